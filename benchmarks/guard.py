@@ -1,0 +1,42 @@
+"""Replays recorded runs through the product's detector.
+
+    python benchmarks/guard.py FOLDER [--json]
+
+Each CSV file of the folder has a row for each training step, with `step` and the signals that `trainables.health` names.
+"""
+
+import argparse
+import csv
+import json
+from pathlib import Path
+
+from trainables.watch import Alarm, Watch
+
+
+def first_alarm(trace: Path) -> Alarm | None:
+    watch = Watch()
+    with trace.open(encoding="utf-8-sig", newline="") as file:
+        for row in csv.DictReader(file):
+            signals = {name: float(value or "nan") for name, value in row.items()}
+            if alarm := watch.see(int(signals.pop("step")), signals):
+                return alarm
+    return None
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--json", action="store_true")
+    arguments = parser.parse_args()
+    alarms = {trace.stem: first_alarm(trace) for trace in sorted(arguments.folder.glob("*.csv"))}
+    if not alarms:
+        parser.error(f"{arguments.folder} holds no .csv files")
+    if arguments.json:
+        print(json.dumps({name: {"alarm": a and a.kind, "step": a and a.step} for name, a in alarms.items()}, indent=1))
+        return
+    for name, alarm in alarms.items():
+        print(f"{name:40}", f"{alarm.kind} at step {alarm.step}: {alarm.seen}" if alarm else "no alarm")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,77 @@
+"""Decoded, split images, as the trainer takes them."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+Shape = tuple[int, int, int]  # channels, height, width
+
+
+@dataclass
+class PixelFile:
+    """Images in the cache, mapped on first use. It travels to another process as its path, not its contents."""
+
+    path: Path
+    shape: tuple[int, ...]
+
+    @cached_property
+    def _array(self) -> np.ndarray:
+        return np.asarray(np.memmap(self.path, dtype=np.uint8, mode="r", shape=self.shape))
+
+    def __getitem__(self, rows: np.ndarray) -> np.ndarray:
+        return self._array[rows]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return PixelFile, (self.path, self.shape)
+
+
+@dataclass(frozen=True)
+class ImageSet:
+    pixels: np.ndarray | PixelFile  # bytes, (images, channels, height, width); shared by the sets of one source
+    rows: np.ndarray  # which of those images are in this set
+    labels: np.ndarray  # class numbers; -1 in an OOD set
+    names: np.ndarray
+
+    @classmethod
+    def of(cls, pixels: np.ndarray, labels: np.ndarray | None = None) -> Self:
+        """A set of all these images."""
+        rows = np.arange(len(pixels))
+        return cls(pixels, rows, np.full(len(rows), -1) if labels is None else labels, rows.astype(str))
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    @property
+    def shape(self) -> Shape:
+        _, channels, height, width = self.pixels.shape
+        return channels, height, width
+
+    def take(self, which: np.ndarray | slice) -> np.ndarray:
+        return self.pixels[self.rows[which]]
+
+    def sample(self, most: int) -> np.ndarray:
+        """Up to `most` images in a shuffled order, the same ones every time."""
+        return self.take(np.random.default_rng(0).permutation(len(self))[:most])
+
+    def subset(self, which: np.ndarray) -> Self:
+        return replace(self, rows=self.rows[which], labels=self.labels[which], names=self.names[which])
+
+
+@dataclass(frozen=True)
+class Split:
+    """Labelled images, and the foreign ones that are scored beside them."""
+
+    images: ImageSet
+    ood: dict[str, ImageSet] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class TrainingData:
+    """All that a trial may see. The test part is not here, so it cannot inform a choice."""
+
+    classes: tuple[str, ...]
+    train: ImageSet
+    val: Split

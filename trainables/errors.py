@@ -1,0 +1,26 @@
+"""The failures that a user can mend. They are shown as a message, never as a traceback."""
+
+from collections.abc import Iterable, Sequence
+from difflib import get_close_matches
+
+
+class JemsweepError(Exception):
+    """Something failed, and the message says what."""
+
+
+class InputError(JemsweepError):
+    """The user's input is wrong. The message names the file, key or row, and the fix."""
+
+
+def suggestion(word: str, choices: Iterable[str]) -> str:
+    """A sentence that offers the nearest choice, or all of them if none is near."""
+    choices = list(choices)
+    if close := get_close_matches(word, choices, n=1):
+        return f"Did you mean {close[0]!r}?"
+    return f"Choose from: {some(choices, 24)}." if choices else "There are none."
+
+
+def some(items: Sequence[str], most: int = 5, separator: str = ", ") -> str:
+    """The first few items, and how many more there are."""
+    more = [f"and {len(items) - most} more"] if len(items) > most else []
+    return separator.join([*items[:most], *more])

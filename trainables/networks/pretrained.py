@@ -1,0 +1,58 @@
+"""Pretrained weights for torchvision's networks: its own, a file's, or those of a Hugging Face repository."""
+
+import pickle
+import re
+from pathlib import Path
+
+import torch
+from safetensors import SafetensorError
+from safetensors.torch import load_file
+from torch import Tensor
+
+from trainables.errors import InputError, some
+from trainables.networks import Net
+from trainables.settings import WEIGHT_FILES, Network
+
+# ImageNet's channel statistics, moved from [0, 1] to [-1, 1].
+MEAN = 2 * torch.tensor([0.485, 0.456, 0.406]) - 1
+STD = 2 * torch.tensor([0.229, 0.224, 0.225])
+
+
+def load_pretrained(net: Net, settings: Network) -> None:
+    """Gives the body its weights, and the normalisation with which they were trained."""
+    where = f"the pretrained weights {settings.pretrained!r} for {settings.name}"
+    try:
+        weights = _fetch(settings)
+    except (OSError, ValueError, RuntimeError, SafetensorError, pickle.UnpicklingError) as error:
+        raise InputError(
+            f"Cannot get {where}: {str(error).strip().splitlines()[0]}\n"
+            "Give a .safetensors or .pth file of tensors, or a Hugging Face name. "
+            "For a machine with no internet, `jemsweep data` fetches them beforehand."
+        ) from error
+    # torchvision's DenseNet files predate its layers' present names.
+    weights = {re.sub(r"\.(norm|conv)\.([12])\.", r".\1\2.", key): value for key, value in weights.items()}
+    wanted = {key: value for key, value in net.body.state_dict().items() if not key.endswith("num_batches_tracked")}
+    unfit = [key for key, value in wanted.items() if key not in weights or weights[key].shape != value.shape]
+    unfit += [key for key in weights.keys() - net.body.state_dict().keys() if not key.startswith(("fc.", "classifier."))]
+    if unfit:
+        raise InputError(f"Cannot use {where}: they are another network's ({some(sorted(unfit), 3)} do not fit).")
+    net.body.load_state_dict({key: weights[key] for key in wanted}, strict=False)
+    net.normalize_by(MEAN, STD)
+
+
+def _fetch(settings: Network) -> dict[str, Tensor]:
+    source = settings.pretrained
+    if isinstance(source, bool):
+        from torchvision.models import get_model_weights
+
+        return dict(get_model_weights(settings.name)["DEFAULT"].get_state_dict(check_hash=True, weights_only=True))
+    path = Path(source) if source.endswith(WEIGHT_FILES) else _from_hub(source)
+    return load_file(path) if path.suffix == ".safetensors" else torch.load(path, "cpu", weights_only=True)
+
+
+def _from_hub(repository: str) -> Path:
+    """The cached copy if there is one, so that every trial has the same weights and none needs the network."""
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
+    cached = try_to_load_from_cache(repository, "model.safetensors")
+    return Path(cached if isinstance(cached, str) else hf_hub_download(repository, "model.safetensors"))

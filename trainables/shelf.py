@@ -1,0 +1,47 @@
+"""Where a trainer keeps its checkpoints. They are its only snapshots: it holds no old state in memory."""
+
+from copy import deepcopy
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Protocol
+
+import safetensors.torch
+
+from trainables.methods.base import State
+from trainables.progress import Progress
+
+
+class Shelf(Protocol):
+    def save(self, state: State, progress: Progress) -> None:
+        """Stores a checkpoint as number `progress.work`. Any that is not in `progress.needed()` may then go."""
+
+    def load(self, number: int) -> tuple[State, Progress] | None:
+        """None if that checkpoint is missing or damaged."""
+
+
+def packable(state: State) -> State:
+    """safetensors takes neither device memory nor channels-last tensors."""
+    return {name: tensor.cpu().contiguous() for name, tensor in state.items()}
+
+
+class TemporaryShelf:
+    """For a run outside a sweep: a folder that lasts as long as this object."""
+
+    def __init__(self) -> None:
+        self.folder = TemporaryDirectory(prefix="jemsweep-")
+        self.progress: dict[int, Progress] = {}
+
+    def save(self, state: State, progress: Progress) -> None:
+        safetensors.torch.save_file(packable(state), self._path(progress.work))
+        self.progress[progress.work] = deepcopy(progress)
+        for number in self.progress.keys() - progress.needed():
+            del self.progress[number]
+            self._path(number).unlink()
+
+    def load(self, number: int) -> tuple[State, Progress] | None:
+        if number not in self.progress:
+            return None
+        return safetensors.torch.load_file(self._path(number)), deepcopy(self.progress[number])
+
+    def _path(self, number: int) -> Path:
+        return Path(self.folder.name, f"{number}.safetensors")
