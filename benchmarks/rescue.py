@@ -61,7 +61,7 @@ WANTED = {"choose": {"convnet": 7, "wrn": 3}, "report": {"convnet": 13, "wrn": 7
 Result = dict[str, Any]
 
 
-def drawn(network: str, seed: int, epochs: int, most_steps: int = 20) -> Jem:
+def drawn(network: str, seed: int, most_steps: int) -> Jem:
     random = np.random.default_rng([seed, len(network)])
 
     def between(low: float, high: float) -> float:
@@ -69,7 +69,7 @@ def drawn(network: str, seed: int, epochs: int, most_steps: int = 20) -> Jem:
 
     steps = round(between(5, most_steps))
     sgld = Sgld(steps=steps, step_size=between(0.5, 4), noise=between(0.003, 0.03), chains=16, buffer=500)
-    return Jem(network=Network(name=network), epochs=epochs, batch_size=32, lr=between(1e-3, 3e-3), sgld=sgld)
+    return Jem(network=Network(name=network), epochs=5, batch_size=32, lr=between(1e-3, 3e-3), sgld=sgld)
 
 
 def passes(settings: Jem) -> int:
@@ -144,29 +144,29 @@ class Bench:
             "restarts": [str(restart) for restart in progress.restarts],
         }
 
-    def screen(self, network: str, first_seed: int, healthy: list[float], **draw: int) -> Iterator[tuple[Jem, int]]:
-        """Settings that diverge unguarded. The AUROCs of those that stay well are added to `healthy`."""
+    def screen(self, network: str, first_seed: int, most_steps: int = 20) -> Iterator[tuple[Jem, int, float | None]]:
+        """Random settings, run unguarded, with their seed and AUROC. That is None if they diverged."""
         for seed in count(first_seed):
-            base = drawn(network, seed, **draw)
+            base = drawn(network, seed, most_steps)
             result = self.arm(base, seed, UNGUARDED, "no-guard")
             assert result
-            if result["ran_away_at"] or result["stalled"]:
-                yield base, seed
-            else:
-                healthy.append(result["auroc"])
+            yield base, seed, None if result["ran_away_at"] or result["stalled"] else result["auroc"]
 
 
 def compare(bench: Bench, stage: str) -> None:
-    healthy: dict[str, list[float]] = {network: [] for network in WANTED[stage]}
-    cases = [
-        case
-        for network, wanted in WANTED[stage].items()
-        for case in islice(bench.screen(network, FIRST_SEED[stage], healthy[network], epochs=5), wanted)
-    ]
-    level = {}
-    for network, aurocs in healthy.items():
-        print(f"{network}: {WANTED[stage][network]} diverged, {len(aurocs)} stayed healthy, AUROC {median(aurocs):.3f}")
-        level[network] = median(aurocs) - 0.03
+    cases, level = [], {}
+    for network, wanted in WANTED[stage].items():
+        diverged, healthy = [], []
+        for base, seed, auroc in bench.screen(network, FIRST_SEED[stage]):
+            if auroc is None:
+                diverged.append((base, seed))
+            else:
+                healthy.append(auroc)
+            if len(diverged) >= wanted and len(healthy) >= 2:
+                break
+        print(f"{network}: {len(diverged)} diverged, {len(healthy)} stayed healthy with AUROC {median(healthy):.3f}")
+        cases += diverged[:wanted]
+        level[network] = median(healthy) - 0.03
     for arm, changes in ARMS[stage].items():
         label = "-".join(arm.replace("'", "").replace(",", "").split())
         for base, seed in cases:
@@ -182,7 +182,8 @@ def compare(bench: Bench, stage: str) -> None:
 
 def lasting(bench: Bench) -> None:
     """Three settings that diverge within 735 steps go on, guarded, to 5,145. Then the remedy is taken away."""
-    for short, seed in islice(bench.screen("convnet", FIRST_SEED["lasting"], [], epochs=5, most_steps=8), 3):
+    screened = bench.screen("convnet", FIRST_SEED["lasting"], most_steps=8)
+    for short, seed in islice(((base, seed) for base, seed, auroc in screened if auroc is None), 3):
         base = short.changed({"epochs": 35})
 
         def cure_then_ease(base: Jem = base, seed: int = seed) -> Result:

@@ -22,6 +22,7 @@ APART = 0.9  # separation at which the model tells samples from data with ease
 LOST = 0.97  # mean separation, and
 FAR = 1.5  # mean distance, of a sampler that has lost the data
 RETREAT = 1.3  # times the closest that the samples have been
+THROWN = 4.0  # likewise
 OUT_OF_RANGE = 2.0  # images lie in [-1, 1]
 STEEP = 0.5  # ∂f/∂x for one pixel; healthy runs stay under a third of this
 
@@ -88,8 +89,9 @@ class Watch:
 
         apart = min(self.separations[-3:]) > APART
         retreating = min(self.distances[-2:]) > RETREAT * self.closest
-        thrown = signals["sample_absmax"] > OUT_OF_RANGE or signals["sgld_grad_rms"] > STEEP
-        if apart and retreating and thrown and gap > 2 * (before := max(map(abs, self.gaps[:-RECENT]))):
+        thrown = signals["sample_absmax"] > OUT_OF_RANGE and signals["distance"] > THROWN * self.closest
+        violent = thrown or signals["sgld_grad_rms"] > STEEP  # a milder excursion may heal, or settle into a stall
+        if apart and retreating and violent and gap > 2 * (before := max(map(abs, self.gaps[:-RECENT]))):
             return self.runaway(step, f"the gap leapt from {before:.3g} to {gap:.3g} as the samples left the data")
         return self._see_stall(step)
 

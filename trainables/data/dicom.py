@@ -1,0 +1,87 @@
+"""DICOM files, shown as a viewer would show them."""
+
+import warnings
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from trainables.data.pixels import Range, Unreadable, brightness, check_size, usual_range
+
+SUFFIXES = (".dcm", ".dicom")
+
+
+def is_dicom(path: Path) -> bool:
+    if path.suffix.lower() in SUFFIXES:
+        return True
+    with path.open("rb") as file:
+        return file.read(132)[128:] == b"DICM"
+
+
+def patient_of(path: Path) -> str:
+    """Empty if the file names none. A damaged file is reported when it is decoded."""
+    import pydicom
+
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            header = pydicom.dcmread(path, stop_before_pixels=True, specific_tags=["PatientID"])
+            return str(header.get("PatientID") or "").strip()
+    except Exception:
+        return ""
+
+
+def read_picture(path: Path, within: Range | None) -> np.ndarray:
+    """Rescaled, windowed (by `within`, if given), and with MONOCHROME1 inverted."""
+    import pydicom
+
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return _displayed(pydicom.dcmread(path), within)
+    except (Unreadable, FileNotFoundError):
+        raise
+    except Exception as error:  # pydicom and its decoders raise many kinds
+        raise Unreadable(f"it is cut off, or no DICOM image ({' '.join(str(error).split())[:160]})") from None
+
+
+def _displayed(file: Any, within: Range | None) -> np.ndarray:
+    from pydicom.pixels import apply_color_lut, apply_modality_lut, apply_voi
+
+    check_size(file.Rows, file.Columns)
+    if (frames := int(file.get("NumberOfFrames") or 1)) > 1:
+        raise Unreadable(f"it holds {frames} frames; store each as an image of its own")
+    stored = file.pixel_array
+    if file.PhotometricInterpretation == "PALETTE COLOR":
+        colours = apply_color_lut(stored, file)
+        return brightness(colours, usual_range(colours))
+    if stored.ndim == 3:
+        return brightness(stored, (0, 2**file.BitsStored - 1))
+
+    values = apply_modality_lut(stored, file)
+    if within:
+        picture = brightness(values, within)
+    elif file.get("WindowCenter") is not None and file.get("WindowWidth"):
+        picture = _windowed(values, file)
+    elif file.get("VOILUTSequence"):
+        bits = file.VOILUTSequence[0].LUTDescriptor[2]
+        picture = brightness(apply_voi(np.rint(values).astype(np.int64), file), (0, 2**bits - 1))
+    else:
+        ends = apply_modality_lut(np.array(_stored_range(stored, file)), file)
+        picture = brightness(values, (float(ends.min()), float(ends.max())))
+    return 1 - picture if file.PhotometricInterpretation == "MONOCHROME1" else picture
+
+
+def _windowed(values: np.ndarray, file: Any) -> np.ndarray:
+    """The file's first window (DICOM PS3.3, C.11.2.1.2)."""
+    centre, width = (float(np.ravel(file.get(key))[0]) for key in ("WindowCenter", "WindowWidth"))
+    function = file.get("VOILUTFunction") or "LINEAR"
+    if function == "SIGMOID":
+        return brightness(np.tanh(2 * (values - centre) / width), (-1, 1))
+    black = centre - width / 2
+    return brightness(values, (black, black + (width if function == "LINEAR_EXACT" else max(width - 1, 1e-6))))
+
+
+def _stored_range(stored: np.ndarray, file: Any) -> Range:
+    if stored.dtype.kind == "f" or (file.BitsStored >= 16 and stored.min() >= 0):
+        return usual_range(stored)
+    low = -(2 ** (file.BitsStored - 1)) if stored.min() < 0 else 0
+    return low, low + 2**file.BitsStored - 1

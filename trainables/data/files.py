@@ -1,0 +1,116 @@
+"""Pictures that are files: finding them by the names that people write, and noticing when they change."""
+
+import hashlib
+import json
+import os
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
+from itertools import chain
+from pathlib import Path, PurePosixPath
+
+import numpy as np
+
+from trainables.data import dicom
+from trainables.data.cache import cache_folder, chunks, workers
+from trainables.data.catalog import tidy
+from trainables.data.pixels import MAX_FILE_BYTES, Range, Unreadable, read_picture
+from trainables.errors import InputError, some
+
+SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".webp", ".gif", ".jp2", ".pgm", ".ppm", *dicom.SUFFIXES)
+CLUTTER = ("thumbs.db", "desktop.ini", "__macosx", "dicomdir")
+MAX_FILES = 5_000_000
+
+
+def is_clutter(name: str) -> bool:
+    return name.startswith(".") or name.lower() in CLUTTER
+
+
+def is_image(path: Path) -> bool:
+    return path.suffix.lower() in SUFFIXES or (path.is_file() and dicom.is_dicom(path))
+
+
+def walk(root: Path) -> Iterator[str]:
+    """Every file below a folder, as a relative path, without what operating systems leave lying about."""
+    found = 0
+    for folder, subfolders, names in os.walk(root, followlinks=True):
+        subfolders[:] = [name for name in subfolders if not is_clutter(name)]
+        if (found := found + len(names)) > MAX_FILES:
+            raise InputError(f"{root} holds more than {MAX_FILES:,} files, which is the limit. Name a smaller folder.")
+        below = PurePosixPath(Path(folder).relative_to(root).as_posix())
+        yield from (str(below / name) for name in names if not is_clutter(name))
+
+
+class Files:
+    size = 64
+
+    def __init__(self, root: Path, within: Range | None) -> None:
+        self.root = root
+        self.within = within
+
+    def read(self, name: str) -> np.ndarray:
+        return read_picture(self.find(name), self.within)
+
+    def find(self, name: str) -> Path:
+        """The file meant by a path or a bare name, with or without its extension. It may not exist."""
+        parts = name.split("/")
+        # CheXpert's paths begin with the release's folder, which is often not the name on disk.
+        for path in (self.root / name, *([self.root.joinpath(*parts[1:])] if len(parts) > 2 else [])):
+            if os.path.isfile(path):  # noqa: PTH113 (unlike Path's, it does not raise for an overlong name)
+                return path
+        whole, endings = self._index
+        parts = _key(name).split("/")
+        matches = endings.get("/".join(parts)) or next(
+            filter(None, (whole.get("/".join(parts[start:])) for start in range(1, len(parts)))), [name]
+        )
+        if len(matches) > 1:
+            raise Unreadable(f"it could be any of {some(sorted(matches), 3)}; give its folder and extension too")
+        return self.root / matches[0]
+
+    @cached_property
+    def _index(self) -> tuple[dict[str, list[str]], dict[str, list[str]]]:
+        """The images below the root by their whole relative paths, and by every ending of those."""
+        whole, endings = defaultdict(list), defaultdict(list)
+        for file in walk(self.root):
+            if is_image(self.root / file):
+                path = PurePosixPath(_key(file))
+                for spelling in {path, path.with_suffix("") if path.suffix in SUFFIXES else path}:
+                    whole[str(spelling)].append(file)
+                    for start in range(len(spelling.parts)):
+                        endings["/".join(spelling.parts[start:])].append(file)
+        return whole, endings
+
+    def scan(self, names: Sequence[str]) -> list[tuple[str, str]]:
+        """Reads every file, unless no size or time has changed since the last scan."""
+        stamps = hashlib.sha256()
+        for name in names:
+            stamps.update(self._stamp(name).encode(errors="surrogateescape"))
+        memo = cache_folder() / f"{stamps.hexdigest()[:32]}.scan.json"
+        if not memo.exists():
+            with ThreadPoolExecutor(workers()) as pool:
+                scanned = pool.map(lambda chunk: [self._identify(name) for name in chunk], chunks(names))
+                partial = memo.with_suffix(f".{os.getpid()}")
+                partial.write_text(json.dumps(list(chain.from_iterable(scanned))))
+            partial.replace(memo)
+        return [(digest, patient) for digest, patient in json.loads(memo.read_text())]
+
+    def _stamp(self, name: str) -> str:
+        try:
+            stat = (path := self.find(name)).stat()
+        except (OSError, ValueError, Unreadable):
+            return f"{name} absent\n"
+        return f"{path.absolute()} {stat.st_size} {stat.st_mtime_ns} {stat.st_ctime_ns}\n"
+
+    def _identify(self, name: str) -> tuple[str, str]:
+        try:
+            if (path := self.find(name)).stat().st_size > MAX_FILE_BYTES:
+                return "unreadable", ""
+            digest = hashlib.sha256(path.read_bytes()).hexdigest()[:32]
+            return digest, dicom.patient_of(path) if dicom.is_dicom(path) else ""
+        except (OSError, ValueError, Unreadable):
+            return "unreadable", ""  # decoding will say why
+
+
+def _key(name: str) -> str:
+    return tidy(name).casefold()

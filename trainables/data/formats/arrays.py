@@ -1,0 +1,120 @@
+"""`.npz` files in MedMNIST's style or with `images` and `labels`, bare `.npy` files, and scikit-learn's digits."""
+
+import hashlib
+import zipfile
+import zlib
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from trainables.data.catalog import SPLIT_NAMES, Catalog, table_of, tidy
+from trainables.data.pixels import Range, Unreadable, brightness, check_size, usual_range
+from trainables.data.sources import Source
+from trainables.errors import InputError, some
+
+MAX_NPZ_BYTES = 32 * 2**30  # unpacked, since it is read whole. A .npy is mapped, and has no limit
+
+
+class Arrays:
+    """An image's name is its row, after its part's name if it has one: `test/17`."""
+
+    def __init__(self, parts: Mapping[str, np.ndarray], within: Range | None) -> None:
+        self.parts = parts
+        # One range for the whole file: a single dark image says nothing about the scale.
+        self.within = within or usual_range(np.concatenate([[part.min(), part.max()] for part in parts.values()]))
+        self.size = min(max(next(iter(parts.values())).shape[1], 4), 1024)
+
+    def scan(self, names: Sequence[str]) -> list[tuple[str, str]]:
+        scale = repr(self.within).encode()
+        return [(hashlib.sha256(scale + self._stored(name).tobytes()).hexdigest()[:32], "") for name in names]
+
+    def read(self, name: str) -> np.ndarray:
+        if not np.isfinite(stored := self._stored(name)).all():
+            raise Unreadable("it holds NaN or infinite values")
+        return brightness(stored, self.within)
+
+    def _stored(self, name: str) -> np.ndarray:
+        part, _, row = name.rpartition("/")
+        return self.parts[part][int(row)]
+
+
+def digits() -> Catalog:
+    from sklearn.datasets import load_digits
+
+    found = load_digits()
+    return _catalog({"": found.images}, {"": found.target}, (0, 16))
+
+
+def read(path: Path, source: Source, labelled: bool) -> Catalog:
+    try:
+        stored = _load(path)
+        keys = {key.removesuffix("images").rstrip("_"): key for key in stored if key.endswith("images")}
+        keys = {part: key for part, key in keys.items() if part in SPLIT_NAMES} or {"": _only_images(stored)}
+        images = {part: _as_images(key, stored[key]) for part, key in keys.items()}
+        labels = {part: _labels(stored, part, len(images[part])) for part in keys} if labelled else {}
+        return _catalog(images, labels, source.pixel_range)
+    except Unreadable as error:
+        raise InputError(f"Cannot use {path}: {error}.") from None
+
+
+def _load(path: Path) -> dict[str, np.ndarray]:
+    try:
+        loaded = np.load(path, mmap_mode="r", allow_pickle=False)
+        if isinstance(loaded, np.ndarray):
+            return {"images": loaded}
+        with loaded:
+            if sum(member.file_size for member in loaded.zip.infolist()) > MAX_NPZ_BYTES:
+                raise Unreadable(f"it unpacks to more than {MAX_NPZ_BYTES >> 30} GiB; store the images as files")
+            return {key.lower(): np.asarray(loaded[key]) for key in loaded}
+    except (OSError, EOFError, ValueError, MemoryError, zipfile.BadZipFile, zlib.error) as error:
+        if "object" in str(error).lower() and "pickled" not in str(error):
+            raise Unreadable("it needs pickle, which could run code; save plain arrays of numbers or text") from None
+        raise Unreadable("it is cut off, a pickle, or no NumPy file; save it again with numpy.savez") from None
+
+
+def _only_images(stored: Mapping[str, np.ndarray]) -> str:
+    candidates = ["images"] if "images" in stored else [key for key, array in stored.items() if array.ndim >= 3]
+    if len(candidates) != 1:
+        raise Unreadable(f"it needs `images` or `train_images`, but holds {some(list(stored)) or 'nothing'}")
+    return candidates[0]
+
+
+def _as_images(key: str, array: np.ndarray) -> np.ndarray:
+    if array.ndim == 4 and array.shape[3] > 4 and array.shape[1] in (1, 3):
+        array = np.moveaxis(array, 1, 3)
+    shaped = array.ndim == 3 or (array.ndim == 4 and array.shape[3] <= 4)
+    if not shaped or not array.size or array.dtype.kind not in "buif":
+        raise Unreadable(f"`{key}` must be numbers of shape (images, height, width[, channels]), not {array.shape}")
+    check_size(*array.shape[1:3])
+    return array
+
+
+def _labels(stored: Mapping[str, np.ndarray], part: str, count: int) -> np.ndarray:
+    key = f"{part}_labels".lstrip("_")
+    if key not in stored:
+        raise Unreadable(f"it has no `{key}`. Training needs labels; without them it can only be an OOD set")
+    labels = stored[key]
+    if labels.ndim == 2 and labels.shape[1] > 1:
+        if not (np.isin(labels, (0, 1)).all() and (labels.sum(axis=1) == 1).all()):
+            raise Unreadable(f"`{key}` has several labels for an image, where each must have exactly one class")
+        labels = labels.argmax(axis=1)
+    if labels.size != count:
+        raise Unreadable(f"`{key}` has {labels.size} labels for {count} images")
+    labels = labels.ravel()
+    if labels.dtype.kind == "f" and len(odd := np.flatnonzero(~np.isfinite(labels) | (labels != labels.round()))):
+        raise Unreadable(f"row {odd[0]} of `{key}` is {labels[odd[0]]}, where a whole number or a name is needed")
+    return labels.astype(int) if labels.dtype.kind in "fb" else labels
+
+
+def _catalog(images: Mapping[str, np.ndarray], labels: Mapping[str, np.ndarray], within: Range | None) -> Catalog:
+    tables = [
+        table_of(
+            [f"{part}/{row}".lstrip("/") for row in range(len(images[part]))],
+            label=[tidy(label) for label in labels[part].astype(str)] if labels else "",
+            split=SPLIT_NAMES.get(part, ""),
+        )
+        for part in sorted(images)
+    ]
+    return Catalog(pd.concat(tables, ignore_index=True), Arrays(images, within))

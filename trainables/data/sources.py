@@ -1,0 +1,75 @@
+"""Where images come from, and how they are chosen and split. Plain dataclasses, like `trainables.settings`."""
+
+import re
+from dataclasses import dataclass
+from typing import Literal
+
+from trainables.settings import Settings, number
+
+DIGITS = "builtin:digits"  # scikit-learn's, which need no download
+
+
+@dataclass(frozen=True, kw_only=True)
+class Columns(Settings):
+    """The headers of a sheet of one's own. Those left out are recognised by their usual names."""
+
+    image: str | None = None
+    label: str | None = None
+    patient: str | None = None
+    split: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Source(Settings):
+    path: str | tuple[str, ...] | None = None  # several only for sheets, which are pooled
+    classes: tuple[str, ...] | None = None
+    images: str | None = None  # the folder in which a sheet's images are looked up; the sheet's own if left out
+    columns: Columns = Columns()
+    patient_pattern: str | None = None
+    uncertain: Literal["positive", "negative", "drop"] = "positive"  # CheXpert
+    views: Literal["frontal", "all"] = "frontal"  # CheXpert
+    pixel_range: tuple[float, float] | None = None  # the stored values of black and of white
+    skip_unreadable: bool = False
+
+    def __post_init__(self) -> None:
+        try:
+            re.compile(self.patient_pattern or "")
+        except re.error as error:
+            raise ValueError(f"patient_pattern is no regular expression: {error}") from None
+        if self.pixel_range and self.pixel_range[0] == self.pixel_range[1]:
+            raise ValueError("pixel_range needs two different values: [BLACK, WHITE]")
+        if self.classes is not None and not 0 < len(self.classes) == len(set(self.classes)):
+            raise ValueError("classes must name at least one class, and each only once")
+
+    @property
+    def paths(self) -> tuple[str, ...]:
+        return (self.path,) if isinstance(self.path, str) else self.path or ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Shares(Settings):
+    """Of the images. One that is left out suits the size of the data."""
+
+    val: float | None = number(None, gt=0, lt=0.5)
+    test: float | None = number(None, gt=0, lt=0.5)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Data(Source):
+    size: int | None = number(None, ge=4, le=1024)  # if left out, an array's own height, or 64 for files
+    channels: Literal[1, 3] | None = None  # if left out, 3 only for colour images
+    split: Shares = Shares()
+    fraction: float = number(1.0, gt=0, le=1)  # of the training patients
+
+
+@dataclass(frozen=True, kw_only=True)
+class Ood(Source):
+    """Foreign images. With no path, `classes` are held out of the labelled data."""
+
+    use: Literal["search", "test"] = "search"
+    limit: int | None = number(None, ge=2)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not self.paths and not self.classes:
+            raise ValueError("give a path, or the classes to hold out of the data")
