@@ -50,9 +50,9 @@ ARMS: dict[str, dict[str, dict[str, Any]]] = {
     },
     "report": {
         "no guard": UNGUARDED,
-        "jemsweep": {},
         "energy penalty": UNGUARDED | {"energy_penalty": 0.1, "sgld.clamp": True},
         "the thesis's remedy": {"guard.ladder": (THESIS,) * 6},
+        "jemsweep": {},
     },
 }
 FIRST_SEED = {"choose": 0, "report": 1000, "lasting": 2000}
@@ -111,7 +111,9 @@ class Bench:
 
     def arm(self, base: Jem, seed: int, changes: Mapping[str, Any], label: str, wait: bool = True) -> Result | None:
         name = f"{base.network.name}-{self.data.train.shape[1]}px-{seed}-{label}"
-        return self.run(name, lambda: self.train(Trainer(base.changed(changes), self.data, seed=seed), base, name), wait)
+        return self.run(
+            name, lambda: self.train(Trainer(base.changed(changes), self.data, seed=seed), base, name), wait
+        )
 
     def train(self, trainer: Trainer, base: Jem, name: str) -> Result:
         progress, recorder, started = trainer.progress, Recorder(), time.process_time()

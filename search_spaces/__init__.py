@@ -1,0 +1,1 @@
+"""What to try: sweep files, their ranges and the presets. Imports no torch."""

@@ -34,7 +34,9 @@ class Evaluation:
 def predict(method: type[Method], net: Net, images: ImageSet) -> Predictions:
     net.eval()
     size = max(8, BATCH_PIXELS // math.prod(images.shape[1:]))
-    batches = (scaled(images.take(slice(start, start + size)), net.mean.device) for start in range(0, len(images), size))
+    batches = (
+        scaled(images.take(slice(start, start + size)), net.mean.device) for start in range(0, len(images), size)
+    )
     outputs, scores = zip(*(method.predict(net, batch) for batch in batches), strict=True)
     return Predictions(
         torch.cat(outputs).cpu().numpy(),

@@ -168,7 +168,7 @@ class Trainer:
             elif state is None and settings.standardize:
                 std, mean = torch.std_mean(scaled(train.sample(1024), torch.device("cpu")), dim=(0, 2, 3))
                 net.normalize_by(mean, std.clamp(min=1e-3))
-            method = kind(settings, net.to(self.device, memory_format=torch.channels_last), train)  # type: ignore[call-overload]
+            method = kind(settings, net.place(self.device), train)
         if settings.fast and self.device.type == "cuda":
             # Before the state is loaded: a trained model's chains are chaotic, and would magnify rounding.
             batch = next(self.feed.batches(epoch_order(train.labels, self.batch_size, 0, False)[:1]))

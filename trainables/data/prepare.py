@@ -16,7 +16,7 @@ from trainables.data.dataset import ImageSet, PixelFile, Shape, Split, TrainingD
 from trainables.data.formats import read_catalog
 from trainables.data.formats.arrays import Arrays
 from trainables.data.pixels import Unreadable, is_colour
-from trainables.data.sources import Data, Ood, Source
+from trainables.data.sources import DIGITS, Data, Ood, Source
 from trainables.errors import InputError, some
 from trainables.seeds import derive
 
@@ -72,7 +72,9 @@ def prepare(data: Data, ood: Mapping[str, Ood] | None = None, seed: int = 0, lab
     whole = read_catalog(data, labelled=True, held_out=held_out)
     classes = tuple(name for name in whole.classes if name not in held_out)
     if len(classes) < 2:
-        raise InputError(f"{data.paths[0]} leaves {some(classes) or 'no class'} to train on. Two classes are the least.")
+        raise InputError(
+            f"{data.paths[0]} leaves {some(classes) or 'no class'} to train on. Two classes are the least."
+        )
     catalog = _identified(whole.without(whole.table["label"].isin(held_out), "held out as an OOD set"), labels_only)
     table = catalog.table.assign(split=splits.split(catalog.table, data.split, seed))
     table["before"] = splits.shares_before(table[table["split"] == "train"], seed)
@@ -86,7 +88,8 @@ def prepare(data: Data, ood: Mapping[str, Ood] | None = None, seed: int = 0, lab
         _check_trainable(part.table, data)
         foreign = {name: _foreign(name, source, data, whole, shape, seed) for name, source in ood.items()}
     searched = tuple(name for name, source in ood.items() if source.use == "search")
-    return Prepared(classes, part, foreign, searched, list(cautions(part.table, classes, own_splits)))
+    said = [] if data.path == DIGITS else list(cautions(part.table, classes, own_splits))
+    return Prepared(classes, part, foreign, searched, said)
 
 
 def _foreign(name: str, source: Ood, data: Data, labelled: Catalog, shape: Shape, seed: int) -> Part:

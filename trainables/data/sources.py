@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Literal
 
 from trainables.settings import Settings, number
@@ -44,6 +45,11 @@ class Source(Settings):
     @property
     def paths(self) -> tuple[str, ...]:
         return (self.path,) if isinstance(self.path, str) else self.path or ()
+
+    def missing(self) -> str | None:
+        """The first of its paths that does not exist."""
+        named = (*self.paths, *([self.images] if self.images else []))
+        return next((path for path in named if path != DIGITS and not Path(path).exists()), None)
 
 
 @dataclass(frozen=True, kw_only=True)

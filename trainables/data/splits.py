@@ -42,7 +42,9 @@ def _deal(table: pd.DataFrame, shares: Mapping[str, float], rest: str, seed: int
         start = 0
         for number, (name, reach) in enumerate(zip(shares, np.cumsum(list(shares.values())), strict=True)):
             # At least one patient for this split, as long as one is left for each that follows.
-            stop = max(start, min(max(int(np.searchsorted(middles, reach)), start + 1), len(units) - len(shares) + number))
+            stop = max(
+                start, min(max(int(np.searchsorted(middles, reach)), start + 1), len(units) - len(shares) + number)
+            )
             names[start:stop], start = name, stop
         dealt.append(pd.Series(names, units.index))
     return table["unit"].map(pd.concat(dealt))

@@ -1,6 +1,6 @@
 """Networks: a body that finds features, under a head for the logits and perhaps one for the energy."""
 
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import torch
 from torch import Tensor, nn
@@ -33,6 +33,10 @@ class Net(nn.Module):
         channels = shape[0] if settings.name in ("convnet", "wrn") else 3
         self.register_buffer("mean", torch.zeros(channels, 1, 1))
         self.register_buffer("std", torch.ones(channels, 1, 1))
+
+    def place(self, device: torch.device) -> Self:
+        """Channels last, in which convolutions are quicker on a CPU as well as on a GPU."""
+        return self.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def normalize_by(self, mean: Tensor, std: Tensor) -> None:
         self.mean.copy_(mean.view(-1, 1, 1))

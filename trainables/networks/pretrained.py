@@ -33,7 +33,9 @@ def load_pretrained(net: Net, settings: Network) -> None:
     weights = {re.sub(r"\.(norm|conv)\.([12])\.", r".\1\2.", key): value for key, value in weights.items()}
     wanted = {key: value for key, value in net.body.state_dict().items() if not key.endswith("num_batches_tracked")}
     unfit = [key for key, value in wanted.items() if key not in weights or weights[key].shape != value.shape]
-    unfit += [key for key in weights.keys() - net.body.state_dict().keys() if not key.startswith(("fc.", "classifier."))]
+    unfit += [
+        key for key in weights.keys() - net.body.state_dict().keys() if not key.startswith(("fc.", "classifier."))
+    ]
     if unfit:
         raise InputError(f"Cannot use {where}: they are another network's ({some(sorted(unfit), 3)} do not fit).")
     net.body.load_state_dict({key: weights[key] for key in wanted}, strict=False)

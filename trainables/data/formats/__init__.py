@@ -26,10 +26,9 @@ def read_catalog(source: Source, labelled: bool, held_out: Sequence[str] = ()) -
 def _read(source: Source, labelled: bool, held_out: Sequence[str]) -> Catalog:
     if source.path == DIGITS:
         return arrays.digits()
+    if gone := source.missing():
+        raise InputError(f"{gone} does not exist.")
     paths = [Path(path) for path in source.paths]
-    for path in (*paths, *([Path(source.images)] if source.images else [])):
-        if not path.exists():
-            raise InputError(f"{path} does not exist.")
     if len(paths) == 1 and paths[0].suffix.lower() in (".npy", ".npz"):
         return arrays.read(paths[0], source, labelled)
     if len(paths) == 1 and paths[0].is_dir():
@@ -52,7 +51,9 @@ def _chosen(catalog: Catalog, source: Source, held_out: Sequence[str]) -> Catalo
     spelling = {}
     for name in (*(source.classes or ()), *held_out):
         if folded(name) not in by_fold:
-            raise InputError(f"{source.paths[0]} has no image of the class {name!r}. {suggestion(name, by_fold.values())}")
+            raise InputError(
+                f"{source.paths[0]} has no image of the class {name!r}. {suggestion(name, by_fold.values())}"
+            )
         spelling[by_fold[folded(name)]] = name
     if source.classes is None:
         spelling = {label: spelling.get(label, label) for label in present if folded(label) in by_fold}

@@ -52,7 +52,9 @@ def _nih_marks(sheet: pd.DataFrame, findings: Sequence[str]) -> pd.DataFrame:
     cells = sheet["findings"]
     named = {cell: {folded(name) for name in cell.split("|")} for cell in cells.unique()}
     known = {folded(name) for name in NIH.findings}
-    refuse(cells.map({c: not names <= known for c, names in named.items()}), cells, "{} is not a list of known findings")
+    refuse(
+        cells.map({c: not names <= known for c, names in named.items()}), cells, "{} is not a list of known findings"
+    )
     marks = {f: cells.map({cell: int(folded(f) in names) for cell, names in named.items()}) for f in findings}
     return pd.DataFrame(marks, sheet.index)
 

@@ -61,7 +61,9 @@ def read_sheet(path: Path, header: Header, wanted: Wanted) -> pd.DataFrame:
     with _errors(path):
         for number, cells in islice(enumerate(_rows(path, header.part), 1), header.row, None):
             if any(cell.strip() for cell in cells[width:]):
-                raise InputError(f"{path}, row {number}: it has more cells than the header. Quote text with separators.")
+                raise InputError(
+                    f"{path}, row {number}: it has more cells than the header. Quote text with separators."
+                )
             if "".join(cells).strip() and cells != header.cells:
                 cells += [""] * (width - len(cells))
                 numbers.append(number)

@@ -1,0 +1,95 @@
+"""A trial's checkpoints in the store. Imports no torch: here they are files with hashes.
+
+Each is a folder LEASE-ATTEMPT-STEP, so that what a replaced worker still writes never outranks its successor's. It exists
+once its `checkpoint.json` does, which is written last.
+"""
+
+import hashlib
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from orchestrator.records import Records, Weights
+from trainables.card import WEIGHTS
+from trainables.errors import JemsweepError
+from trainables.parsing import from_json, to_json
+from trainables.progress import Progress, best_epoch
+
+MANIFEST = "checkpoint.json"
+TRAINING = "training.safetensors"
+
+
+class Damaged(JemsweepError):
+    """A checkpoint is missing, cut off or altered."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Manifest:
+    format: int = 1
+    hashes: dict[str, str]  # SHA-256 of each file
+    progress: Progress
+    kept: dict[int, Weights]  # the checkpoints still needed, this one among them, by `Progress.work`
+
+    @property
+    def best(self) -> Weights | None:
+        epoch = best_epoch(self.progress.epochs)
+        return self.kept[epoch.checkpoint] if epoch else None
+
+
+@dataclass(frozen=True)
+class Checkpoints:
+    records: Records
+    trial: str
+
+    def key(self, *parts: str) -> str:
+        return self.records.key("trials", self.trial, "checkpoints", *parts)
+
+    def names(self) -> list[str]:
+        """Newest first."""
+        names = [key.split("/")[-2] for key in self.records.store.keys(self.key()) if key.endswith(MANIFEST)]
+        return sorted(names, key=lambda name: [int(part) for part in name.split("-")], reverse=True)
+
+    def manifest(self, name: str) -> Manifest:
+        store, key = self.records.store, self.key(name, MANIFEST)
+        stored = store.read(key)
+        try:
+            return from_json(Manifest, stored or b"", store.address(key))
+        except JemsweepError as error:
+            raise Damaged(str(error)) from None
+
+    def fetch(self, name: str, file: str, sha256: str, folder: Path) -> Path:
+        """Copies one verified file into a folder."""
+        store, key = self.records.store, self.key(name, file)
+        if not store.download(key, folder / file):
+            raise Damaged(f"{store.address(key)} is missing.")
+        if _sha256(folder / file) != sha256:
+            raise Damaged(f"{store.address(key)} is cut off or altered: its hash is not the recorded one.")
+        return folder / file
+
+    def write(self, name: str, folder: Path, progress: Progress, earlier: Mapping[int, Weights]) -> Manifest:
+        """Stores the two files in `folder`, and only then drops the checkpoints that are no longer needed."""
+        hashes = {file: _sha256(folder / file) for file in (WEIGHTS, TRAINING)}
+        known = {**earlier, progress.work: Weights(name, hashes[WEIGHTS])}
+        manifest = Manifest(hashes=hashes, progress=progress, kept={n: known[n] for n in sorted(progress.needed())})
+        for file in hashes:
+            self.records.store.upload(self.key(name, file), folder / file)
+        self.records.store.write(self.key(name, MANIFEST), to_json(manifest))
+        # The one before stays as well, to fall back on if this one is found damaged.
+        stay = [*manifest.kept.values(), *earlier.values()] if not progress.outcome else manifest.kept.values()
+        self._keep_only({weights.checkpoint for weights in stay}, (MANIFEST, WEIGHTS, TRAINING))
+        return manifest
+
+    def shrink(self, best: Weights | None) -> None:
+        """Leaves the best weights alone, with which the trial can still be pulled but not trained on."""
+        self._keep_only([best.checkpoint] if best else [], (MANIFEST, WEIGHTS))
+
+    def _keep_only(self, names: Collection[str], files: Collection[str]) -> None:
+        for key in self.records.store.keys(self.key()):  # sorted, so a manifest goes before the files that it names
+            *_, name, file = key.split("/")
+            if name not in names or file not in files:
+                self.records.store.delete(key)
+
+
+def _sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

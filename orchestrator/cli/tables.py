@@ -1,0 +1,80 @@
+"""Summaries as tables for the terminal."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from rich import box
+from rich.table import Table
+
+from orchestrator.cli.output import command, results
+
+COLOURS = {"running": "cyan", "pending": "dim", "pruned": "dim", "diverged": "red", "failed": "red", "lost": "red"}
+HEADLINES = ("auroc", "accuracy", "ece", "mce", "ood/auroc")
+
+
+def table(*columns: str, text: int = 1) -> Table:
+    """The first `text` columns hold words, and the others figures."""
+    made = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
+    for number, name in enumerate(columns):
+        made.add_column(name, justify="left" if number < text else "right", overflow="fold")
+    return made
+
+
+def figure(value: float | None) -> str:
+    return "" if value is None else f"{value:.3f}"
+
+
+def trials_table(trials: Sequence[Mapping[str, Any]], best: Mapping[str, str], with_settings: bool) -> Table:
+    """The figures are those of each trial's best epoch, on validation data."""
+    made = table("trial", "state", "epoch", "restarts", "objective", "AUROC", "OOD", "ECE", text=2)
+    if with_settings:
+        made.add_column("settings", overflow="fold")
+    for trial in trials:
+        winner = trial["id"] in best.values()
+        made.add_row(
+            trial["id"] + (" *" if winner else ""),
+            trial["state"] + (", stalled" if trial["stalled"] and trial["state"] != "running" else ""),
+            str(trial["epoch"]),
+            str(trial["restarts"] or ""),
+            figure(trial["objective"]),
+            *(figure(trial["metrics"].get(f"val/{name}")) for name in ("auroc", "ood/auroc", "ece")),
+            *([" ".join(_settings(trial))] if with_settings else []),
+            style="bold" if winner else COLOURS.get(trial["state"]),
+        )
+    return made
+
+
+def winners_table(summary: Mapping[str, Any]) -> Table:
+    winners = [trial for trial in summary["trials"] if trial["id"] in summary["best"].values()]
+    made = table("winners", *(trial["id"] for trial in winners))
+    for name in (f"{split}/{metric}" for split in ("test", "val") for metric in HEADLINES):
+        if any(name in trial["metrics"] for trial in winners):
+            made.add_row(name, *(figure(trial["metrics"].get(name)) for trial in winners))
+    made.add_row("settings", *("\n".join(_settings(trial)) for trial in winners))
+    return made
+
+
+def print_outcome(summary: Mapping[str, Any], store: str) -> None:
+    """The winners side by side, what was found, and what to type next."""
+    name = summary["name"]
+    if summary["best"]:
+        results.print()
+        results.print(winners_table(summary))
+        results.print()
+        for finding in summary["findings"]:
+            results.print(finding, soft_wrap=True)
+    results.print(f"The sweep {name} is {summary['state']}.", style="bold")
+    if summary["state"] in ("stopped", "lost"):
+        results.print("The `jemsweep run` command that began it goes on from here.")
+    if summary["best"]:
+        model = list(summary["best"])[-1]
+        pull = command("pull", name, "--model", model, "--to", "best", store=store)
+        results.print(f"Next:\n  {command('ui', store=store)}\n  {pull} && jemsweep evaluate best", soft_wrap=True)
+
+
+def _settings(trial: Mapping[str, Any]) -> list[str]:
+    """Those that it ended with. An arrow marks one that a restart changed."""
+    return [
+        f"{key}{'=' if trial['params'].get(key) == value else '→'}{f'{value:.3g}' if type(value) is float else value}"
+        for key, value in trial["effective"].items()
+    ]

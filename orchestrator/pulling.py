@@ -1,0 +1,87 @@
+"""Copies a trial's best weights out of the store, verified, into a folder that stands on its own."""
+
+from dataclasses import asdict
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from orchestrator import plan
+from orchestrator.checkpoints import Checkpoints, Damaged
+from orchestrator.records import Records, SweepRecord, Trial
+from trainables.card import CARD, WEIGHTS, Card, read_card
+from trainables.errors import InputError, JemsweepError, suggestion
+from trainables.parsing import to_json
+from trainables.progress import changes_of
+
+
+def pull(records: Records, to: Path, model: str | None = None, trial: str | None = None) -> dict[Path, Card]:
+    """One model or trial into `to`, or each model into a folder inside it. Nothing is written unless all is whole."""
+    record, chosen = records.read_sweep(), None
+    if to.exists() and not to.is_dir():
+        raise InputError(f"{to} is a file. --to names a folder.")
+    while True:
+        before, chosen = chosen, _choose(record, records.read_trials(), model, trial)
+        try:
+            return _copy(records, record, {to if model or trial else to / one.model: one for one in chosen})
+        except Damaged:
+            if before and [one.weights for one in before] == [one.weights for one in chosen]:
+                raise  # otherwise a running trial had just replaced its best
+
+
+def _choose(record: SweepRecord, trials: dict[str, Trial], model: str | None, trial: str | None) -> list[Trial]:
+    models = list(record.document["models"])
+    if model and trial:
+        raise InputError("Give --model or --trial, not both.")
+    if model and model not in models:
+        raise InputError(f"The sweep has no model {model!r}. {suggestion(model, models)}")
+    if trial and trial not in trials:
+        raise InputError(f"The sweep has no trial {trial!r}. {suggestion(trial, trials)}")
+    named = [one for one in trials.values() if trial in (None, one.id) and model in (None, one.model)]
+    if chosen := [best for name in models if (best := plan.winner(one for one in named if one.model == name))]:
+        return chosen
+    raise JemsweepError(f"{trial or model or 'The sweep'} has no usable epoch, so there is nothing to pull.")
+
+
+def _copy(records: Records, record: SweepRecord, trials: dict[Path, Trial]) -> dict[Path, Card]:
+    cards = {folder: _card(record, trial) for folder, trial in trials.items()}
+    for folder, card in cards.items():
+        there = read_card(folder) if (folder / CARD).exists() else None
+        same = there and (there.sweep_id, there.model) == (card.sweep_id, card.model)
+        if not same and (there or (folder / WEIGHTS).exists()):
+            raise InputError(f"{folder} already holds another model. Remove it, or pull to another folder.")
+    first = next(iter(trials)).absolute()
+    nearest = next(path for path in (first, *first.parents) if path.is_dir())  # so that moving in is a rename
+    with TemporaryDirectory(prefix=".jemsweep-", dir=nearest) as staging:
+        for trial in trials.values():
+            assert trial.weights
+            (staged := Path(staging, trial.id)).mkdir()
+            Checkpoints(records, trial.id).fetch(trial.weights.checkpoint, WEIGHTS, trial.weights.sha256, staged)
+        for folder, trial in trials.items():
+            folder.mkdir(parents=True, exist_ok=True)
+            Path(staging, trial.id, WEIGHTS).replace(folder / WEIGHTS)
+            (folder / CARD).write_bytes(to_json(cards[folder]))
+    return cards
+
+
+def _card(record: SweepRecord, trial: Trial) -> Card:
+    sweep, best = record.sweep, trial.best
+    assert best
+    assert trial.weights
+    model = sweep.models[trial.model]
+    return Card(
+        sweep=sweep.name,
+        sweep_id=record.id,
+        model=trial.model,
+        trial=trial.id,
+        epoch=best.number,
+        provisional=record.state != "finished",
+        stalled=best.stalled,
+        settings=asdict(model.space.settings(trial.params).changed(changes_of(trial.restarts))),
+        classes=record.classes,
+        shape=record.shapes[trial.model],
+        sha256=trial.weights.sha256,
+        metrics=trial.metrics(winner=plan.is_tested(trial, record.fingerprints)),
+        data=model.data,
+        ood=sweep.file.ood,
+        seed=sweep.file.seed,
+        fingerprints=record.fingerprints,
+    )

@@ -1,0 +1,65 @@
+"""Optuna's TPE. The study is rebuilt from the records for each proposal, so there is no other state to keep."""
+
+import warnings
+from collections.abc import Collection
+from typing import Any
+
+import optuna
+from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
+from optuna.trial import FrozenTrial, TrialState, create_trial
+
+from orchestrator.records import Trial
+from search_spaces.ranges import Choice, Params, Space
+from trainables.seeds import derive
+
+optuna.logging.set_verbosity(optuna.logging.ERROR)
+
+
+def propose(space: Space, trials: Collection[Trial], budget: int, seed: int, model: str, number: int) -> Params:
+    """Settings for a model's next trial, given its trials so far."""
+    distributions = {key: _distribution(space, key) for key in space.ranges}
+    sampler = optuna.samplers.TPESampler(
+        n_startup_trials=min(10, max(2, budget // 4)),  # at the default of ten, a dozen trials are random search
+        seed=derive(seed, model, number) % 2**32,
+    )
+    study = optuna.create_study(direction="maximize", sampler=sampler)
+    floor = min((best.score for trial in trials if (best := trial.best) and best.score is not None), default=0.0)
+    with warnings.catch_warnings(action="ignore"):
+        study.add_trials(_told(space, distributions, trial, floor) for trial in trials if trial.state != "failed")
+        drawn = study.ask(distributions).params
+    return {
+        key: span.values[drawn[key]] if isinstance(span, Choice) else drawn[key] for key, span in space.ranges.items()
+    }
+
+
+def _distribution(space: Space, key: str) -> BaseDistribution:
+    span = space.ranges[key]
+    if isinstance(span, Choice):  # searched by position, so that a value may be anything
+        ordered = all(type(value) in (int, float) for value in span.values) and list(span.values) == sorted(span.values)
+        return IntDistribution(0, len(span.values) - 1) if ordered else CategoricalDistribution(range(len(span.values)))
+    if step := space.step(key):
+        return IntDistribution(int(span.min), int(span.max), span.log, step)
+    return FloatDistribution(span.min, span.max, span.log)
+
+
+def _told(space: Space, distributions: dict[str, BaseDistribution], trial: Trial, floor: float) -> FrozenTrial:
+    """What TPE hears of a trial. It ranks complete ones first, then pruned ones, and last those pruned with no value.
+
+    So that is how a diverged or stalled trial is told: TPE ignores one that has failed, and would keep trying its like.
+    """
+    best = trial.best
+    outcome: dict[str, Any]
+    if not trial.ended:
+        outcome = {"state": TrialState.RUNNING}
+    elif trial.state == "diverged" or best is None or best.score is None or best.stalled:
+        outcome = {"state": TrialState.PRUNED}
+    else:
+        # Each rescue halves a trial's lead over the worst, and so does doing all its work twice.
+        value = floor + (best.score - floor) * trial.step / trial.work / 2 ** len(trial.restarts)
+        pruned = {"state": TrialState.PRUNED, "intermediate_values": {trial.epoch: value}}
+        outcome = pruned if trial.state == "pruned" else {"value": value}
+    params = {
+        key: span.values.index(trial.params[key]) if isinstance(span, Choice) else trial.params[key]
+        for key, span in space.ranges.items()
+    }
+    return create_trial(params=params, distributions=distributions, **outcome)

@@ -1,0 +1,43 @@
+"""MLflow's own server, on loopback."""
+
+import os
+import signal
+import socket
+import subprocess
+import sys
+from collections.abc import Callable
+
+from orchestrator.privacy import stay_private
+from orchestrator.store.base import Store
+from orchestrator.tracking.location import Location, without_secrets
+from trainables.errors import InputError, JemsweepError
+
+
+def serve(store: Store, port: int, say: Callable[[str], None]) -> None:
+    """Until it is interrupted."""
+    location = Location.of(store)
+    if location.is_server:
+        say(f"MLFLOW_TRACKING_URI names a server, which has the pages: {without_secrets(location.uri)}")
+        return
+    if not os.environ.get("MLFLOW_TRACKING_URI") and not (location.folder / "mlflow.db").exists():
+        raise InputError(f"There is no MLflow database in {location.folder}. Run a sweep first, or give its --store.")
+    with socket.socket() as probe:
+        if probe.connect_ex(("127.0.0.1", port)) == 0:
+            raise InputError(f"Port {port} is in use. Choose another with --port.")
+    stay_private(store)
+    environment = os.environ | {
+        "MLFLOW_BACKEND_STORE_URI": location.uri,  # not an argument, where others could read a password
+        "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",  # a dozen processes, for features that are not used here
+        "MLFLOW_MODEL_CATALOG_URI": "",  # a price list of language models, which it would download
+    }
+    options = ["--host", "127.0.0.1", "--port", str(port), "--workers", "1", "--uvicorn-opts", "--log-level warning"]
+    say(f"MLflow is starting at http://127.0.0.1:{port}. Ctrl-C ends it.")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    command = [sys.executable, "-m", "mlflow", "server", *options]
+    with subprocess.Popen(command, env=environment, start_new_session=True) as server:
+        try:
+            if server.wait():
+                raise JemsweepError("MLflow's server failed; its messages are above.")
+        finally:
+            if server.returncode is None:
+                os.killpg(server.pid, signal.SIGTERM)  # the group made above: MLflow leaves its own child running

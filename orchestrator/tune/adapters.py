@@ -1,0 +1,81 @@
+"""Tune's hooks, each of which only asks the driver."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from ray.tune import Callback, Stopper
+from ray.tune.experiment import Trial
+from ray.tune.schedulers import FIFOScheduler
+from ray.tune.search import Searcher
+
+from orchestrator.driver import Driver
+from orchestrator.jobs import Report
+
+
+class Unpickled:
+    """Tune pickles its hooks into snapshots that are never read, and runs the originals."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {}
+
+
+class Proposer(Unpickled, Searcher):
+    def __init__(self, driver: Driver, needs: Mapping[str, Mapping[str, float]], slots: Callable[[], int]) -> None:
+        super().__init__()
+        self.driver, self.needs, self.slots = driver, needs, slots
+
+    def suggest(self, trial_id: str) -> Any:
+        """A job is proposed only when it can soon run, so that it is guided by as many results as possible."""
+        driver = self.driver
+        if len(driver.busy) < self.slots() and (job := driver.guarded(driver.next_job)):
+            return {"job": job, "needs": dict(self.needs[job.task.model])}
+        return None if driver.busy and not driver.stopping else Searcher.FINISHED
+
+    def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
+        pass
+
+    def save(self, checkpoint_path: str) -> None:
+        pass
+
+
+class Referee(Unpickled, FIFOScheduler):
+    def __init__(self, driver: Driver) -> None:
+        super().__init__()
+        self.driver = driver
+
+    def on_trial_result(self, tune_controller: Any, trial: Trial, result: dict[str, Any]) -> str:
+        goes_on = self.driver.guarded(self.driver.reported, trial.config["job"], result["report"])
+        return self.CONTINUE if goes_on else self.STOP
+
+
+class Recorder(Unpickled, Callback):
+    def __init__(self, driver: Driver) -> None:
+        self.driver = driver
+        self.idle = False
+
+    def on_trial_start(self, iteration: int, trials: list[Trial], trial: Trial, **info: Any) -> None:
+        self.driver.guarded(self.driver.started, trial.config["job"])
+
+    def on_trial_result(self, iteration: int, trials: list[Trial], trial: Trial, result: Any, **info: Any) -> None:
+        if result["report"].done:  # a scheduler sees all the others, but never the last
+            self.driver.guarded(self.driver.reported, trial.config["job"], result["report"])
+
+    def on_trial_error(self, iteration: int, trials: list[Trial], trial: Trial, **info: Any) -> None:
+        self.driver.guarded(self.driver.reported, trial.config["job"], Report(done=True, error="its worker died"))
+
+    def on_step_end(self, iteration: int, trials: list[Trial], **info: Any) -> None:
+        self.driver.guarded(self.driver.refresh)
+        self.idle = self.driver.stopping and not any(trial.status == Trial.RUNNING for trial in trials)
+
+
+class WhenStopped(Unpickled, Stopper):
+    """Once the running jobs have saved their work, those that are still waiting need not start."""
+
+    def __init__(self, recorder: Recorder) -> None:
+        self.recorder = recorder
+
+    def __call__(self, trial_id: str, result: dict[str, Any]) -> bool:
+        return False
+
+    def stop_all(self) -> bool:
+        return self.recorder.idle

@@ -1,0 +1,109 @@
+"""Sweep files as plain data: reading YAML within limits, and reaching into it by dotted keys."""
+
+from collections.abc import Iterator, Mapping
+from copy import deepcopy
+from io import StringIO
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml.error import MarkedYAMLError
+from ruamel.yaml.nodes import MappingNode, SequenceNode
+
+from trainables.errors import InputError
+
+Document = dict[str, Any]
+
+MAX_BYTES = 128 * 2**10
+MAX_DEPTH = 24
+MAX_VALUES = 50_000  # with aliases written out
+
+
+def read_document(path: Path) -> Document:
+    if path.stat().st_size > MAX_BYTES:
+        raise InputError(f"it is larger than {MAX_BYTES >> 10} KiB, which is the limit for a sweep file.")
+    try:
+        document = parse_yaml(path.read_text(encoding="utf-8-sig"))
+    except UnicodeDecodeError:
+        raise InputError("it is not UTF-8 text. Save it as UTF-8.") from None
+    if not isinstance(document, dict):
+        raise InputError("a sweep file must be a mapping with the keys `data` and `models`.")
+    return document
+
+
+def parse_yaml(text: str) -> Any:
+    try:
+        _check_extent(_yaml().compose(text))
+        return _plain(_yaml().load(text))
+    except MarkedYAMLError as error:
+        line = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
+        problem = f"it is nested more than {MAX_DEPTH} deep" if "depth" in str(error.problem) else error.problem
+        hint = " Indent with spaces, not tabs." if "'\\t'" in str(problem) else ""
+        raise InputError(f"{line}{str(problem)[:200]}.{hint}") from None
+    except (YAMLError, ValueError, TypeError) as error:
+        raise InputError(f"it is not YAML: {str(error).splitlines()[0]}.") from None
+
+
+def to_yaml(document: Document) -> str:
+    yaml, text = YAML(typ="safe", pure=True), StringIO()
+    yaml.representer.sort_base_mapping_type_on_output = False
+    yaml.representer.ignore_aliases = lambda _: True
+    yaml.width = 120
+    yaml.dump(document, text)
+    return text.getvalue()
+
+
+def with_values(document: Mapping[str, Any], values: Mapping[str, Any]) -> Document:
+    """A copy, with these values at dotted keys."""
+    copy = deepcopy(dict(document))
+    for key, value in values.items():
+        *above, name = key.split(".")
+        section = copy
+        for depth, part in enumerate(above, 1):
+            if section.get(part) is None:
+                section[part] = {}
+            if not isinstance(section := section[part], dict):
+                raise InputError(
+                    f"{key} cannot be set, since {'.'.join(above[:depth])} is {section!r}. Set that whole."
+                )
+        section[name] = deepcopy(value)
+    return copy
+
+
+def flattened(document: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in document.items():
+        if isinstance(value, Mapping):
+            yield from flattened(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}", value
+
+
+def _yaml() -> YAML:
+    yaml = YAML(typ="safe", pure=True)
+    yaml.max_depth = MAX_DEPTH
+    return yaml
+
+
+def _check_extent(root: Any) -> None:
+    """A few lines of aliases can stand for billions of values, or for themselves."""
+    level, count = [root], 0
+    for _ in range(MAX_DEPTH + 1):
+        below = []
+        for node in level:
+            if isinstance(node, MappingNode | SequenceNode):
+                below += [value for _, value in node.value] if isinstance(node, MappingNode) else node.value
+            if count + len(below) > MAX_VALUES:
+                raise InputError(f"it holds more than {MAX_VALUES:,} values, which is the limit.")
+        if not below:
+            return
+        level, count = below, count + len(below)
+    raise InputError(f"it is nested more than {MAX_DEPTH} deep.")
+
+
+def _plain(value: Any) -> Any:
+    """Only what JSON has: a date, or a number used as a key, becomes text."""
+    if isinstance(value, dict):
+        return {str(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_plain(item) for item in value]
+    return value if value is None or isinstance(value, bool | int | float | str) else str(value)

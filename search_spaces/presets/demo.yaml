@@ -1,0 +1,28 @@
+# A classifier against a JEM on scikit-learn's 8 × 8 digits. Needs no download, and takes minutes on a laptop.
+data: {path: "builtin:digits"}
+ood:
+  unseen: {classes: [8, 9]}
+models:
+  cnn:
+    method: classifier
+    network: convnet
+    epochs: 12
+    batch_size: 32
+    lr: {min: 1e-3, max: 1e-2, log: true}
+  jem:
+    method: jem
+    network: convnet
+    epochs: 12
+    batch_size: 32
+    # The slope penalty is off and the rate is bold on purpose: some trials diverge, and you see them rescued.
+    lr: {min: 2e-3, max: 1e-2, log: true}
+    sgld:
+      steps: {values: [5, 10, 20]}
+      step_size: {min: 0.5, max: 4, log: true}
+      noise: {min: 0.003, max: 0.03, log: true}
+      chains: 16
+      buffer: 500
+search:
+  trials: 6
+  objective: {val/auroc: 1, val/ood/auroc: 0.25, val/ece: -0.5}
+  halving: {after: 4}

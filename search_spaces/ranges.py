@@ -1,0 +1,112 @@
+"""A model's settings, some of which are ranges to search: `{min, max, log}` or `{values}`."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict, dataclass, is_dataclass
+from itertools import combinations, product
+from typing import Any, Self, get_args
+
+from search_spaces.documents import Document, with_values
+from trainables.errors import InputError
+from trainables.parsing import dotted, method_settings, parse, parse_training
+from trainables.settings import Settings, Training
+
+Params = dict[str, Any]  # a value for each range, by dotted key
+
+MAX_CHOICES = 100
+NEVER_SEARCHED = ("method", "epochs")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Interval(Settings):
+    min: int | float
+    max: int | float
+    log: bool = False
+
+    def __post_init__(self) -> None:
+        if self.min > self.max:
+            raise ValueError(f"the range is reversed: swap min ({self.min}) and max ({self.max})")
+        if self.min == self.max:
+            raise ValueError(f"the range is empty: widen it, or write the value {self.min} alone")
+        if self.log and self.min <= 0:
+            raise ValueError(f"a log range needs a min above 0, not {self.min}")
+
+    @property
+    def corners(self) -> tuple[Any, ...]:
+        return self.min, self.max
+
+
+@dataclass(frozen=True, kw_only=True)
+class Choice(Settings):
+    values: tuple[Any, ...]
+
+    def __post_init__(self) -> None:
+        if not self.values:
+            raise ValueError("the range is empty: give at least one value")
+        if len(self.values) > MAX_CHOICES:
+            raise ValueError(f"a range may list {MAX_CHOICES} values; use min and max for more")
+
+    @property
+    def corners(self) -> tuple[Any, ...]:
+        return self.values
+
+
+@dataclass(frozen=True)
+class Space:
+    kind: type[Training]
+    fixed: Document
+    ranges: dict[str, Interval | Choice]
+
+    @classmethod
+    def parse(cls, raw: Mapping[str, Any], where: str) -> Self:
+        """Refuses a range that holds a value, or with another range a pair of values, that could not be trained."""
+        for key in NEVER_SEARCHED:
+            if isinstance(raw.get(key), Mapping):
+                raise InputError(f"{where}.{key} cannot be searched. Give one value, or make a model for each.")
+        ranges: dict[str, Interval | Choice] = {}
+        space = cls(method_settings(raw, where), _without_ranges(raw, "", ranges, where), ranges)
+        for params in space.corners():
+            parse_training(with_values(space.fixed, params), where)
+        for key, span in ranges.items():
+            if isinstance(span, Interval) and span.log and (space.step(key) or 1) > 1:
+                raise InputError(f"{where}.{key} goes in steps of {space.step(key)}, so it cannot be a log range.")
+        return space
+
+    def settings(self, params: Params) -> Training:
+        return parse_training(with_values(self.fixed, params))
+
+    def corners(self) -> Iterator[Params]:
+        """Every pair of ends or listed values, with the other ranges at their first."""
+        first = {key: span.corners[0] for key, span in self.ranges.items()}
+        for keys in combinations(self.ranges, min(2, len(self.ranges))):
+            for values in product(*(self.ranges[key].corners for key in keys)):
+                yield first | dict(zip(keys, values, strict=True))
+
+    def step(self, key: str) -> int | None:
+        """The distance between the values of an integer setting; None for any other."""
+        kind: Any = self.kind
+        for part in key.split("."):
+            field = kind.__dataclass_fields__[part]
+            kind = field.type
+        return field.metadata.get("step", 1) if not is_dataclass(kind) and int in (kind, *get_args(kind)) else None
+
+    @property
+    def document(self) -> Document:
+        """With every default written out."""
+        settings = asdict(self.settings(next(self.corners())))
+        return with_values(settings, {key: asdict(span) for key, span in self.ranges.items()})
+
+
+def _without_ranges(raw: Mapping[str, Any], prefix: str, ranges: dict[str, Interval | Choice], where: str) -> Document:
+    """What is fixed. The rest goes into `ranges`."""
+    fixed = {}
+    for name, value in raw.items():
+        key = dotted(prefix, name)
+        if not isinstance(value, Mapping):
+            fixed[name] = value
+        elif "values" in value:
+            ranges[key] = parse(Choice, value, dotted(where, key))
+        elif value.keys() & {"min", "max", "log"}:
+            ranges[key] = parse(Interval, value, dotted(where, key))
+        else:
+            fixed[name] = _without_ranges(value, key, ranges, where)
+    return fixed

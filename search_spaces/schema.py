@@ -1,0 +1,163 @@
+"""A checked sweep. The settings of a model and of the data are defined in `trainables`."""
+
+import json
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, dataclass, field, fields, replace
+from typing import Any, Literal, Self
+
+from search_spaces.documents import Document
+from search_spaces.ranges import Space
+from trainables.data.sources import Data, Ood
+from trainables.errors import InputError, suggestion
+from trainables.objective import Objective, natural, validation_metrics
+from trainables.parsing import parse
+from trainables.settings import Settings, number
+
+
+@dataclass(frozen=True, kw_only=True)
+class Halving(Settings):
+    after: int = number(2, ge=1)  # epochs before a trial may be stopped
+    factor: int = number(2, ge=2)  # one in this many goes on at each rung, and rungs lie this many times apart
+
+
+@dataclass(frozen=True, kw_only=True)
+class Search(Settings):
+    trials: int = number(12, ge=1, le=100_000)  # for each model
+    objective: dict[str, float] | str = "val/auroc"
+    halving: Halving | Literal[False] = Halving()
+    max_concurrent: int | None = number(None, ge=1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Resources(Settings):
+    """For each trial. What is left out is chosen when the sweep starts."""
+
+    gpus: float | None = number(None, ge=0)
+    cpus: float | None = number(None, ge=0.01)
+
+    def __post_init__(self) -> None:
+        if self.gpus and not 0.01 <= self.gpus <= 1:
+            raise ValueError(
+                f"a trial runs on at most one GPU, so gpus must be 0, or from 0.01 to 1, not {self.gpus:g}"
+            )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Tracking(Settings):
+    experiment: str | None = None  # the sweep's name if left out
+    tags: dict[str, str | bool] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, kw_only=True)
+class OwnData(Settings):
+    size: int | None = number(None, ge=4, le=1024)
+    fraction: float | None = number(None, gt=0, le=1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Own(Settings):
+    """What a model may set for itself, in place of the sweep's."""
+
+    trials: int | None = number(None, ge=1, le=100_000)
+    objective: dict[str, float] | str | None = None
+    resources: Resources = Resources()
+    data: OwnData = OwnData()
+
+
+@dataclass(frozen=True, kw_only=True)
+class SweepFile(Settings):
+    name: str
+    seed: int = number(0, ge=0)
+    data: Data
+    ood: dict[str, Ood] = field(default_factory=dict)
+    models: dict[str, dict[str, Any]]
+    search: Search = Search()
+    resources: Resources = Resources()
+    tracking: Tracking = Tracking()
+
+
+@dataclass(frozen=True)
+class Model:
+    """One search, with the sweep's settings filled in where it has none of its own."""
+
+    space: Space
+    own: Own
+    trials: int
+    objective: Objective
+    resources: Resources
+    data: Data
+
+
+@dataclass(frozen=True)
+class Sweep:
+    file: SweepFile
+    models: dict[str, Model]
+
+    @classmethod
+    def parse(cls, document: Document) -> Self:
+        file = parse(SweepFile, document)
+        for kind, names in (("name", [file.name]), ("models", file.models), ("ood", file.ood)):
+            for name in names:
+                check_name(name, kind)
+        if not file.data.paths:
+            raise InputError("data.path is missing. Say where the images are, as in data.path=images.npz.")
+        if not file.models:
+            raise InputError("models is empty. Give at least one, as in `cnn: {method: classifier}`.")
+        held_out = {name for source in file.ood.values() if not source.paths for name in source.classes or ()}
+        if both := held_out & set(file.data.classes or ()):
+            raise InputError(f"The class {min(both)!r} is both in data.classes and held out as OOD. Choose one.")
+        sweep = cls(file, {name: _model(file, f"models.{name}", raw) for name, raw in file.models.items()})
+        sweep.check_objectives()
+        return sweep
+
+    @property
+    def name(self) -> str:
+        return self.file.name
+
+    @property
+    def document(self) -> Document:
+        """With every default written out. Parsing it gives this sweep again."""
+        models = {name: model.space.document | _given(asdict(model.own)) for name, model in self.models.items()}
+        return json.loads(json.dumps(asdict(self.file) | {"models": models}))
+
+    def check_objectives(self, classes: Iterable[str] | None = None) -> None:
+        """Until the data's classes are known, any class may be named."""
+        searched = [name for name, source in self.file.ood.items() if source.use == "search"]
+        for name, model in self.models.items():
+            key = "search.objective" if model.own.objective is None else f"models.{name}.objective"
+            if not any(model.objective.values()):
+                raise InputError(f"{key} needs a metric with a weight other than 0.")
+            for metric in model.objective:
+                known = validation_metrics(classes or [], searched)
+                if metric in known or (classes is None and metric.startswith("val/auroc/")):
+                    continue
+                if metric.startswith("test/"):
+                    raise InputError(f"{key} names {metric}, but test data must not steer the search. Use val/….")
+                if metric.startswith("val/ood/") and not searched:
+                    raise InputError(f"{key} names {metric}, but the search has no OOD set. Add one under `ood`.")
+                raise InputError(f"{key} names {metric!r}, which is no metric. {suggestion(metric, known)}")
+
+
+def check_name(name: str, key: str) -> None:
+    if not re.fullmatch(r"[A-Za-z0-9_-]{1,100}", name):
+        raise InputError(f"{key}: {name!r} cannot be a name. Use up to 100 letters (a to z), digits, - and _.")
+
+
+def _model(file: SweepFile, where: str, raw: Mapping[str, Any]) -> Model:
+    own_keys = [field.name for field in fields(Own)]
+    own = parse(Own, {key: raw[key] for key in own_keys if key in raw}, where)
+    objective = file.search.objective if own.objective is None else own.objective
+    return Model(
+        space=Space.parse({key: value for key, value in raw.items() if key not in own_keys}, where),
+        own=own,
+        trials=own.trials or file.search.trials,
+        objective=natural(objective) if isinstance(objective, str) else objective,
+        resources=replace(file.resources, **_given(asdict(own.resources))),
+        data=replace(file.data, **_given(asdict(own.data))),
+    )
+
+
+def _given(values: Document) -> Document:
+    given = {key: _given(value) if isinstance(value, dict) else value for key, value in values.items()}
+    return {key: value for key, value in given.items() if value is not None and value != {}}
