@@ -2,7 +2,7 @@
 
     python benchmarks/guard.py FOLDER [--json]
 
-Each CSV file of the folder has a row for each training step, with `step` and the signals that `trainables.health` names.
+Each CSV file has a row for each training step, with `step` and the signals that `trainables.health` names.
 """
 
 import argparse

@@ -1,7 +1,7 @@
 """A trial's checkpoints in the store. Imports no torch: here they are files with hashes.
 
-Each is a folder LEASE-ATTEMPT-STEP, so that what a replaced worker still writes never outranks its successor's. It exists
-once its `checkpoint.json` does, which is written last.
+Each is a folder LEASE-ATTEMPT-STEP, so that what a replaced worker still writes never outranks its successor's.
+It exists once its `checkpoint.json` does, which is written last.
 """
 
 import hashlib

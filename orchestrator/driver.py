@@ -52,7 +52,7 @@ class Driver:
         return self.lease.stopping
 
     def guarded(self, action: Callable[..., Any], *arguments: Any) -> Any:
-        """Tune would swallow an exception, or run a finished trial again. So it stops the sweep, and is raised after."""
+        """Tune would swallow an exception, or run a finished trial again. So one stops the sweep instead."""
         try:
             return action(*arguments)
         except Exception as error:

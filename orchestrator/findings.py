@@ -21,7 +21,8 @@ def _divergence(trials: list[Trial]) -> Iterator[str]:
     if not troubled:
         return
     lost = sum(trial.state == "diverged" for trial in ran)
-    yield f"{len(troubled)} of {len(ran)} trials diverged, of which {len(troubled) - lost} recovered.{_where(ran, troubled)}"
+    count = f"{len(troubled)} of {len(ran)} trials diverged, of which {len(troubled) - lost} recovered."
+    yield count + _where(ran, troubled)
 
 
 def _where(trials: list[Trial], troubled: set[str]) -> str:

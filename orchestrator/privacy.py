@@ -31,7 +31,7 @@ def cluster_address() -> str | None:
 
 @contextmanager
 def scratch_home() -> Iterator[Path]:
-    """A home folder for a private Ray. Without this file in it, a head asks the cloud metadata addresses who hosts it."""
+    """A home for a private Ray. Without this file in it, a head asks the cloud metadata addresses who hosts it."""
     with TemporaryDirectory(prefix="jemsweep-") as folder:
         Path(folder, "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
         yield Path(folder)

@@ -85,7 +85,7 @@ class Trial:
         return self.params | changes_of(self.restarts)
 
     def metrics(self, winner: bool) -> dict[str, float]:
-        """Of its best epoch. One that was a winner before the sweep grew keeps its test figures, but does not show them."""
+        """Of its best epoch. One that won before the sweep grew keeps its test figures, but does not show them."""
         return (self.best.metrics if self.best else {}) | (self.tested.metrics if winner and self.tested else {})
 
 

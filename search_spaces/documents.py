@@ -88,7 +88,7 @@ def _check_extent(root: Any) -> None:
     """A few lines of aliases can stand for billions of values, or for themselves."""
     level, count = [root], 0
     for _ in range(MAX_DEPTH + 1):
-        below = []
+        below: list[Any] = []
         for node in level:
             if isinstance(node, MappingNode | SequenceNode):
                 below += [value for _, value in node.value] if isinstance(node, MappingNode) else node.value

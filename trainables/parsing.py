@@ -1,7 +1,7 @@
 """Turns plain data into settings and records, or says which key is wrong and how to mend it."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, fields, is_dataclass
 from functools import cache
 from typing import Any, TypeVar, get_args
@@ -12,6 +12,8 @@ from trainables.errors import InputError, JemsweepError, suggestion
 from trainables.settings import METHODS, Network, Training
 
 T = TypeVar("T")
+
+_adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
 
 
 def parse(kind: type[T], raw: Any, where: str = "") -> T:
@@ -55,11 +57,6 @@ def from_json(kind: type[T], stored: bytes, source: object) -> T:
 
 def dotted(*parts: object) -> str:
     return ".".join(str(part) for part in parts if part != "")
-
-
-@cache
-def _adapter(kind: type[T]) -> TypeAdapter[T]:
-    return TypeAdapter(kind)
 
 
 def _explain(kind: Any, raw: Any, error: Any, where: str) -> str:

@@ -1,7 +1,7 @@
 """How one model is built and trained.
 
-Plain dataclasses that import no torch. They are the only schema: pydantic checks sweep files against these very classes,
-and reads each field's bounds from its metadata.
+Plain dataclasses that import no torch. They are the only schema: pydantic checks sweep files against these very
+classes, and reads each field's bounds from its metadata.
 """
 
 import re

@@ -74,9 +74,8 @@ class Trainer:
     def run(self, interrupted: Callable[[], bool] = lambda: False) -> Iterator[Epoch | Restart]:
         """Trains until there is an outcome, or until `interrupted`. What it yields is already in a checkpoint."""
         while not self.progress.outcome and not interrupted():
-            event = self._epoch(interrupted)
-            if isinstance(event, Alarm):
-                event = self._rescue(event)
+            ending = self._epoch(interrupted)
+            event = self._rescue(ending) if isinstance(ending, Alarm) else ending
             self._save()
             if event:
                 yield event

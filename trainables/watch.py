@@ -7,8 +7,8 @@ at every size:
 - `distance`: how far samples lie from the training images, as a multiple of how far real images do. Near 1 when well.
 - `sample_absmax` and `sgld_grad_rms`, which are figures for one pixel.
 
-Every run starts with samples that are noise and a gap that climbs fast. What marks trouble is the direction: in a healthy
-start the samples close in on the data, and in a runaway they move away.
+Every run starts with samples that are noise and a gap that climbs fast. What marks trouble is the direction: in a
+healthy start the samples close in on the data, and in a runaway they move away.
 """
 
 import math

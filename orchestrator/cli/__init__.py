@@ -1,4 +1,4 @@
-"""The `jemsweep` command. Each command imports what it needs as it runs, so that `--help` and `status` start at once."""
+"""The `jemsweep` command. Commands import what they need as they run, so that `--help` and `status` start at once."""
 
 import logging
 import sys

@@ -33,8 +33,8 @@ class Display:
             return
         trials, best = summary["trials"], summary["best"]
         # What does not fit the screen is left out: running trials and winners stay, and then the newest.
-        by_interest = sorted(trials[::-1], key=lambda t: t["state"] != "running" and t["id"] not in best.values())
-        shown = {trial["id"] for trial in by_interest[: max(4, self.console.height - 6)]}
+        by_interest = sorted(trials, key=lambda trial: trial["state"] == "running" or trial["id"] in best.values())
+        shown = {trial["id"] for trial in by_interest[-max(4, self.console.height - 6) :]}
         counts = ", ".join(f"{count} {state}" for state, count in Counter(t["state"] for t in trials).items())
         rows = trials_table([trial for trial in trials if trial["id"] in shown], best, with_settings=False)
         self.live.update(Group("", rows, f"{counts}; validation figures; * best so far"))

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import ray
 from ray import tune
@@ -75,7 +76,8 @@ class Cluster:
 
 @contextmanager
 def connect(sweep: Sweep, shapes: Mapping[str, Shape], verbose: bool) -> Iterator[Cluster]:
-    noise = {"log_to_driver": verbose, "logging_level": logging.INFO if verbose else logging.CRITICAL}
+    level = logging.INFO if verbose else logging.CRITICAL
+    noise: dict[str, Any] = {"log_to_driver": verbose, "logging_level": level}
     with scratch_home() as scratch, warnings.catch_warnings(action="default" if verbose else "ignore"):
         try:
             if address := cluster_address():
@@ -83,14 +85,14 @@ def connect(sweep: Sweep, shapes: Mapping[str, Shape], verbose: bool) -> Iterato
             else:
                 with at_home(scratch):
                     ray.init("local", include_dashboard=False, object_store_memory=2**29, **noise)
-            logging.getLogger("ray.tune").setLevel(noise["logging_level"])
+            logging.getLogger("ray.tune").setLevel(level)
             needs = {name: _needs(name, model, shapes[name]) for name, model in sweep.models.items()}
             yield Cluster(needs, scratch, sweep.file.search.max_concurrent)
         finally:
             ray.shutdown()
 
 
-def _join(address: str, noise: Mapping[str, int]) -> None:
+def _join(address: str, noise: Mapping[str, Any]) -> None:
     try:
         ray.init(address, **noise)
     except (ConnectionError, ValueError, ray.exceptions.RayError) as error:

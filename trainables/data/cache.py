@@ -1,7 +1,7 @@
 """Decodes images once, into a file of bytes that every trial maps. It is keyed by content and settings.
 
-Beside `KEY.pixels` lies `KEY.marks`, with eight bytes for each image: zero until the image is written, and then a hash of
-its pixels. So a build that was interrupted goes on where it stopped, and identical images can be found without reading them.
+Beside `KEY.pixels` lies `KEY.marks`, with eight bytes for each image: zero until the image is written, and then a
+hash of its pixels. So an interrupted build goes on where it stopped, and identical images are found without reading.
 """
 
 import hashlib

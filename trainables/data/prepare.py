@@ -135,8 +135,8 @@ def _decoded(catalog: Catalog, source: Source, shape: Shape, key: str) -> Part:
     if decoded.unreadable and not source.skip_unreadable:
         listed = some([f"{image}: {why}" for image, why in decoded.unreadable.items()], 50, "\n  ")
         raise InputError(
-            f"{len(decoded.unreadable):,} of the {len(table):,} images of {source.paths[0]} cannot be read:\n  {listed}\n"
-            f"Mend them, or set {key}.skip_unreadable=true to go on without them."
+            f"{len(decoded.unreadable):,} of {len(table):,} images in {source.paths[0]} cannot be read:\n"
+            f"  {listed}\nMend them, or set {key}.skip_unreadable=true to go on without them."
         )
     catalog = replace(catalog, table=table.assign(row=np.arange(len(table)), mark=decoded.marks))
     catalog = catalog.without(decoded.marks == 0, "unreadable")

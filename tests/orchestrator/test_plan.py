@@ -1,0 +1,87 @@
+from dataclasses import replace
+
+import pytest
+
+from orchestrator import plan, records
+from orchestrator.findings import findings
+from orchestrator.plan import Task
+from search_spaces.schema import Halving
+from tests.samples import tiny_sweep, trial
+from trainables.progress import Restart
+
+PRINTS = {"data": "abc"}
+RESTART = Restart("runaway", "seen", 50, 0, 0, {"slope_penalty": (0, 1)}, False)
+
+
+def tasks(sweep, trials):
+    """All that could be started at once."""
+    trials, busy = list(trials), []
+    while task := plan.next_task(sweep, trials, busy, PRINTS):
+        busy.append(task)
+        if not any((one.model, one.number) == (task.model, task.number) for one in trials):
+            trials.append(trial(task.number, model=task.model, state="running"))
+    return [f"{task.kind} {task.model} {task.number}" for task in busy]
+
+
+def test_models_take_turns_and_stopped_trials_come_first():
+    assert tasks(tiny_sweep(), []) == ["train cnn 0", "train jem 0", "train cnn 1", "train jem 1"]
+    assert tasks(tiny_sweep(), [trial(0, state="stopped")])[:2] == ["train jem 0", "train cnn 0"]
+
+
+def test_a_large_cluster_does_not_turn_the_search_into_a_random_one():
+    assert len(tasks(tiny_sweep(search={"trials": 12}), [])) == 2 * 4
+    assert len(tasks(tiny_sweep(search={"trials": 12, "max_concurrent": 24}), [])) == 24
+
+
+def test_only_a_winner_is_tested_once_its_search_is_over_and_again_if_the_data_grows():
+    sweep, others = tiny_sweep(), [trial(0, [0.5], "cnn"), trial(1, [0.9], "cnn", "running"), trial(0, [0.7])]
+    best = trial(1, [0.8])
+    assert tasks(sweep, [*others, best]) == ["train cnn 1", "test jem 1"]
+    best = replace(best, tested=records.Tested(plan.testing_key(best, PRINTS), {}))
+    assert tasks(sweep, [*others, best]) == ["train cnn 1"]
+    grown = PRINTS | {"ood.new": "def"}
+    assert plan.next_task(sweep, [*others, best], [Task("train", "cnn", 1)], grown) == Task("test", "jem", 1)
+
+
+def test_the_winner_has_the_best_epoch_that_stands():
+    undone = trial(0, [0.5, 0.99])
+    undone.epochs[1].undone = True
+    trials = [undone, trial(1, [0.98], stalled=True), trial(3, [0.9, 0.6]), trial(2, [0.9], state="diverged")]
+    assert plan.winners(["jem", "cnn"], [*trials, trial(4, [1.0], state="running")]) == {"jem": trials[3]}
+    assert plan.winner([trials[1], trial(5, [None])]) is trials[1]
+
+
+@pytest.mark.parametrize(
+    ("scores", "peers", "pruned"),
+    [
+        ([0.1, 0.2], [trial(1, [0.5, 0.6]), trial(2, [0.5, 0.6, 0.9])], True),
+        ([0.7, 0.2], [trial(1, [0.5, 0.6, 0.9]), trial(2, [0.5, 0.6, 0.9])], False),  # peers count as they were then
+        ([0.5, 0.6], [trial(1, [0.5, 0.6]), trial(2, [0.5, 0.6])], False),  # a tie
+        ([0.1], [trial(1, [0.5, 0.6]), trial(2, [0.5, 0.6])], False),  # before the first rung
+        ([0.1] * 3, [trial(1, [0.5] * 4), trial(2, [0.5] * 4)], False),  # between rungs
+        ([0.1] * 4, [trial(1, [0.5] * 4), trial(2, [0.5] * 4)], True),
+        ([0.1, 0.2], [trial(1, [0.5, 0.6]), trial(2, [0.5])], False),  # too few to compare with
+        ([0.1, 0.2], [trial(1, [0.9, 0.9], "cnn"), trial(2, [0.9, 0.9], "cnn")], False),  # another model
+    ],
+)
+def test_halving(scores, peers, pruned):
+    assert plan.should_prune(trial(0, scores, state="running"), peers, Halving(after=2)) == pruned
+    assert not plan.should_prune(trial(0, scores, state="running"), peers, False)
+
+
+def test_halving_does_not_count_epochs_that_were_done_again():
+    peers = [trial(number, [0.1, 0.5, 0.9, 0.95]) for number in (1, 2, 3)]
+    undone = [replace(epoch, undone=True) for epoch in trial(0, [0.1, 0.1]).epochs]
+    rescued = replace(trial(0), epochs=undone + trial(0, [0.2, 0.6]).epochs)
+    assert rescued.epoch == 2
+    assert not plan.should_prune(rescued, peers, Halving(after=2))
+
+
+def test_findings_name_the_range_that_diverged():
+    trials = [
+        trial(n, [0.9], params={"noise": n % 2, "lr": lr}, restarts=[RESTART] * (lr > 2), state=state)
+        for n, (lr, state) in enumerate([(1, "finished"), (2, "pruned"), (3, "finished"), (4, "diverged")])
+    ]
+    said = "jem: 2 of 4 trials diverged, of which 1 recovered. With lr ≥ 3, 2 of 2 did; elsewhere, 0 of 2."
+    assert findings(["jem"], trials) == [said]
+    assert findings(["jem"], trials[:2]) == []

@@ -1,0 +1,63 @@
+"""Small data, settings and records that tests share."""
+
+from functools import cache
+
+import numpy as np
+from PIL import Image
+
+from orchestrator.records import Trial, Weights
+from search_spaces.schema import Sweep
+from trainables.data.prepare import prepare
+from trainables.data.sources import DIGITS, Data, Ood
+from trainables.progress import Epoch
+from trainables.settings import Classifier, Jem, Sgld
+
+CLASSIFIER = Classifier(epochs=3, batch_size=16, lr=3e-3, warmup=5)
+JEM = Jem(epochs=3, batch_size=16, lr=1e-3, warmup=5, sgld=Sgld(steps=3, chains=8, buffer=64))
+DIVERGING = JEM.changed({"lr": 0.01, "sgld.steps": 2, "warmup": 50, "epochs": 8})
+
+
+@cache
+def digits():
+    """Three digits to tell apart and a fourth that is foreign: 23 batches of 16."""
+    return prepare(Data(path=DIGITS, classes=("0", "1", "2")), {"nines": Ood(classes=("9",))}).training()
+
+
+def tiny_document(**sections):
+    return {
+        "name": "tiny",
+        "data": {"path": DIGITS, "classes": [0, 1, 2]},
+        "ood": {"nines": {"classes": [9]}},
+        "models": {
+            "cnn": {"method": "classifier", "epochs": 2, "warmup": 0, "lr": {"min": 1e-3, "max": 1e-2, "log": True}},
+            "jem": {
+                "method": "jem",
+                "epochs": 2,
+                "sgld": {"steps": {"values": [2, 3]}, "noise": {"min": 0.005, "max": 0.02}, "chains": 8, "buffer": 64},
+            },
+        },
+        "search": {"trials": 2, "objective": "val/loss", "halving": False},
+    } | sections
+
+
+def tiny_sweep(**sections):
+    return Sweep.parse(tiny_document(**sections))
+
+
+def trial(number, scores=(), model="jem", state="finished", stalled=False, **fields):
+    epochs = [Epoch(n, 10 * n, 10 * n, 1e9 + n, {"val/auroc": s}, s, stalled) for n, s in enumerate(scores, 1)]
+    steps = 10 * len(epochs)
+    defaults = {"params": {}, "step": steps, "work": steps, "weights": Weights("1-1-10", f"hash{number}")}
+    return Trial(model=model, number=number, state=state, epochs=epochs, **defaults | fields)
+
+
+def picture(seed=0, size=32):
+    """Smooth grey bytes that reach neither black nor white."""
+    coarse = np.random.default_rng(seed).integers(30, 220, (4, 4), dtype=np.uint8)
+    return np.asarray(Image.fromarray(coarse).resize((size, size), Image.Resampling.BILINEAR))
+
+
+def save_pictures(folder, names):
+    for seed, name in enumerate(names):
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(picture(seed, 16)).save(folder / name, "PNG")

@@ -1,0 +1,185 @@
+import re
+
+import pytest
+
+from search_spaces.changes import conflicts
+from search_spaces.documents import to_yaml
+from search_spaces.loading import PRESETS, load_sweep
+from search_spaces.ranges import Choice, Interval
+from trainables.errors import InputError
+
+FILE = """\
+data: {path: data/a.npz, size: 28}
+ood:
+  no: data/b.npz
+models:
+  jem:
+    method: jem
+    network: wrn-16-2
+    lr: {min: 1e-5, max: 3e-3, log: true}
+    sgld: {steps: {values: [5, 10]}}
+"""
+
+
+@pytest.fixture
+def load(tmp_path):
+    (tmp_path / "data").mkdir()
+    for name in ("a.npz", "b.npz"):
+        (tmp_path / "data" / name).touch()
+
+    def load(*overrides, text=FILE):
+        (tmp_path / "study.yaml").write_bytes(text if isinstance(text, bytes) else text.encode())
+        return load_sweep(str(tmp_path / "study.yaml"), overrides)
+
+    return load
+
+
+def test_a_file_is_named_for_itself_and_its_paths_are_relative_to_it(load, tmp_path):
+    sweep = load()
+    assert (sweep.name, sweep.file.ood["no"].path) == ("study", str(tmp_path / "data/b.npz"))
+    space = sweep.models["jem"].space
+    assert space.ranges == {"lr": Interval(min=1e-5, max=3e-3, log=True), "sgld.steps": Choice(values=(5, 10))}
+    settings = space.settings({"lr": 1e-4, "sgld.steps": 10})
+    assert (settings.network.depth, settings.network.width, settings.sgld.steps) == (16, 2, 10)
+
+
+def test_overrides_replace_values_and_their_paths_are_relative_to_the_current_folder(load, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path / "data")
+    sweep = load("models.jem.sgld.steps=3", "models.jem.network.width=4", "ood.no.limit=9", "ood.more=a.npz")
+    settings = sweep.models["jem"].space.settings({"lr": 1e-4})
+    assert (settings.sgld.steps, settings.network.depth, settings.network.width) == (3, 16, 4)
+    assert (sweep.file.ood["no"].limit, sweep.file.ood["more"].path) == (9, str(tmp_path / "data/a.npz"))
+    assert list(load_sweep("demo", ["models.cnn=null"]).models) == ["jem"]
+
+
+def test_a_model_may_have_its_own_budget_objective_resources_and_data(load):
+    own = ["trials=3", "objective=val/ece", "resources.gpus=0.5", "data.size=64"]
+    model = load("resources={cpus: 2, gpus: 1}", *(f"models.jem.{setting}" for setting in own)).models["jem"]
+    assert (model.trials, model.objective, model.data.size) == (3, {"val/ece": -1}, 64)
+    assert (model.resources.cpus, model.resources.gpus) == (2, 0.5)
+
+
+@pytest.mark.parametrize("preset", PRESETS)
+def test_what_check_prints_is_the_same_sweep(preset, load, tmp_path):
+    sweep = load_sweep(preset, [f"data.path={tmp_path}", "tracking.tags={day: 2024-01-05, run: 7, pilot: true}"])
+    assert load(text=to_yaml(sweep.document)).document == sweep.document
+    assert sweep.file.tracking.tags == {"day": "2024-01-05", "run": "7", "pilot": True}
+    assert {"lr", "sgld.steps", "sgld.step_size", "sgld.noise"} <= sweep.models["jem"].space.ranges.keys()
+    assert sweep.document["models"]["cnn"]["network"] == sweep.document["models"]["jem"]["network"]
+
+
+def test_a_preset_drops_its_ood_term_without_a_set_to_search_on(tmp_path):
+    def terms(*overrides):
+        return load_sweep("xray", [f"data.path={tmp_path}", *overrides]).models["jem"].objective
+
+    assert "val/ood/auroc" in terms(f"ood.a={tmp_path}")
+    assert "val/ood/auroc" not in terms() | terms(f"ood.a={tmp_path}", "ood.a.use=test")
+    with pytest.raises(InputError, match="no OOD set"):
+        terms("search.objective=val/ood/auroc")
+
+
+@pytest.mark.parametrize(
+    "save", [lambda text: "\ufeff" + text.replace("\n", "\r\n"), lambda text: "---\n" + text.replace("data/", "data\\")]
+)
+def test_a_file_saved_on_windows_is_the_same_sweep(load, save):
+    assert load(text=save(FILE)).document == load().document
+
+
+@pytest.mark.parametrize(
+    ("override", "message"),
+    [
+        ("serch.trials=3", "serch is not a known key. Did you mean 'search'?"),
+        ("models.jem.sgld.stepsize=1", "models.jem.sgld.stepsize is not a known key. Did you mean 'step_size'?"),
+        ("models.jem.noise=1", "Did you mean 'noise' under 'sgld'?"),
+        ("models.jem.trails=1", "Did you mean 'trials'?"),
+        ("models.jem.lr={min: 1, mx: 2}", "Did you mean 'max'?"),
+        ("models.jem.guard.ladder=[{lr_facter: 2}]", "Did you mean 'lr_factor'?"),
+        ("search.halving={aftr: 2}", "Did you mean 'after'?"),
+        ("ood.no.limt=3", "Did you mean 'limit'?"),
+        ("models.jem.method=jam", "Did you mean 'jem'?"),
+        ("models.jem.network=resnet19", "Did you mean 'resnet18'?"),
+        ("models.jem.network=wrn-12-2", "6n + 4"),
+        ("models.jem.network.pretrained=true", "pretrained does not apply to wrn"),
+        ("models.jem.lr={min: 2, max: 1}", "models.jem.lr: the range is reversed"),
+        ("models.jem.lr={min: 1, max: 1}", "the range is empty"),
+        ("models.jem.lr={values: []}", "the range is empty"),
+        ("models.jem.lr={min: 0, max: 1, log: true}", "above 0"),
+        ("models.jem.lr={min: 1}", "models.jem.lr.max is missing"),
+        ("models.jem.lr={values: [1, -1]}", "models.jem.lr should be greater than 0"),
+        ("models.jem.lr=.nan", "models.jem.lr should be a finite number"),
+        ("models.jem.lr=true", "models.jem.lr should be a valid number"),
+        ("models.jem.lr=[1, 2]", "write {values: [1, 2]}"),
+        ("models.jem.sgld.steps={min: 1.5, max: 4}", "models.jem.sgld.steps should be a valid integer"),
+        (
+            "models.jem.sgld={chains: {values: [4, 64]}, buffer: {values: [99, 8]}}",
+            "64 chains do not fit a buffer of 8",
+        ),
+        ("models.jem.epochs={values: [1, 2]}", "cannot be searched"),
+        ("models={}", "models is empty"),
+        ("models=3", "models should be"),
+        ("search.objective=val/aurok", "Did you mean 'val/auroc'?"),
+        ("search.objective=test/auroc", "test data must not steer"),
+        ("search.objective={val/auroc: 0}", "weight other than 0"),
+        ("search.trials=0", "search.trials should be greater than or equal to 1"),
+        ("resources.gpus=2", "at most one GPU"),
+        ("name=../up", "cannot be a name"),
+        ("ood.a b=/", "cannot be a name"),
+        ("ood.empty={use: test}", "give a path"),
+        ("data.path=gone.npz", "gone.npz does not exist"),
+        ("data.path=null", "data.path is missing"),
+        ("data.patient_pattern=(", "no regular expression"),
+        ("data.size.x=3", "data.size is 28"),
+        ("search.trials", "KEY=VALUE"),
+        ("seed={", "line 1"),
+    ],
+)
+def test_bad_input_names_the_key_and_the_fix(load, override, message):
+    with pytest.raises(InputError, match=re.escape(message)):
+        load(override)
+
+
+BOMB = "a0: &a0 [1, 1]\n" + "".join(f"a{n}: &a{n} [{', '.join([f'*a{n - 1}'] * 9)}]\n" for n in range(1, 15))
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (FILE + "data: {}\n", "line 10: found duplicate key"),
+        (FILE.replace("  no", "\tno"), "line 3.*not tabs"),
+        (FILE.encode("utf-16"), "not UTF-8"),
+        ("", "must be a mapping"),
+        (FILE + "#" * 200_000, "larger than"),
+        ("a: " + "[" * 5000 + "]" * 5000, "nested more than"),
+        ("a: &a [*a]", "nested more than"),
+        (BOMB, "more than 50,000 values"),
+        ("a: !!python/object/apply:print [1]", "constructor"),
+    ],
+    ids=lambda value: str(value)[:20],
+)
+def test_a_bad_file_is_named_with_its_cause(load, text, message):
+    with pytest.raises(InputError, match=f"study.yaml: .*{message}"):
+        load(text=text)
+
+
+@pytest.mark.parametrize(
+    ("override", "key"),
+    [
+        ("search.trials=40", None),
+        ("models.jem.trials=40", None),
+        ("models.more={method: classifier}", None),
+        ("resources.cpus=2", None),
+        ("tracking.tags.site=vienna", None),
+        ("data.path=/", None),
+        ("ood.more={path: /, use: test}", None),
+        ("models.jem.batch_size=64", None),  # the default, written out
+        ("ood.more=/", "ood.more"),
+        ("ood.no=null", "ood.no"),
+        ("seed=1", "seed"),
+        ("data.size=32", "data.size"),
+        ("models.jem.lr.max=1", "models.jem.lr.max"),
+        ("models.jem.epochs=20", "models.jem.epochs"),
+        ("search.objective=val/ece", "search.objective"),
+    ],
+)
+def test_a_started_sweep_may_change_only_in_what_leaves_its_trials_true(load, override, key):
+    assert [line.split(":")[0] for line in conflicts(load(), load(override))] == ([key] if key else [])

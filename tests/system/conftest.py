@@ -1,0 +1,62 @@
+import json
+import subprocess
+import sys
+
+import pytest
+from mlflow import MlflowClient
+
+from search_spaces.documents import to_yaml
+from tests.samples import tiny_document
+from tests.waiting import wait_for
+
+
+class Shell:
+    """The real command, in a folder that holds `tiny.yaml`."""
+
+    def __init__(self, folder):
+        self.folder = folder
+        self.started = []
+        (folder / "tiny.yaml").write_text(to_yaml(tiny_document()))
+
+    def start(self, line, before=()):
+        command = [*before, sys.executable, "-m", "orchestrator", *line.split()]
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        self.started.append(subprocess.Popen(command, cwd=self.folder, text=True, start_new_session=True, **pipes))
+        return self.started[-1]
+
+    def finish(self, process, status=0):
+        out, self.err = process.communicate(timeout=400)
+        assert process.returncode == status, self.err
+        assert "Traceback" not in self.err
+        return json.loads(out) if "--json" in process.args and out else out
+
+    def __call__(self, line, status=0):
+        return self.finish(self.start(line), status)
+
+    def wait_until_training(self):
+        def midway():
+            out, _ = self.start("status tiny --json").communicate()
+            return out and any(t["state"] == "running" and t["epoch"] for t in json.loads(out)["trials"])
+
+        wait_for(midway)
+
+    def assert_mlflow_mirrors(self, sweep):
+        """One run for each trial and no others, with every epoch once."""
+        client = MlflowClient(f"sqlite:///{self.folder}/sweeps/mlflow.db")
+        runs = client.search_runs([client.get_experiment_by_name("tiny").experiment_id])
+        assert {run.info.run_id: run.info.status for run in runs} == {
+            t["mlflow_run_id"]: "FINISHED" for t in sweep["trials"]
+        }
+        for trial in sweep["trials"]:
+            steps = sorted(point.step for point in client.get_metric_history(trial["mlflow_run_id"], "val/ece"))
+            assert steps == list(range(1, trial["epoch"] + 1))
+        assert {run.info.run_name for run in runs if run.data.tags["winner"] == "true"} == set(sweep["best"].values())
+
+
+@pytest.fixture
+def shell(tmp_path):
+    yield (made := Shell(tmp_path))
+    for process in made.started:
+        if process.poll() is None:
+            process.kill()
+            process.communicate()

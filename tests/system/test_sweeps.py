@@ -1,0 +1,162 @@
+"""Whole sweeps, with real Ray, MLflow and S3."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+from urllib.request import urlopen
+
+import psutil
+import pytest
+import torch
+
+from tests.waiting import free_port, wait_for
+
+LONG = "run tiny.yaml models.cnn=null models.jem.epochs=40 models.jem.slope_penalty=1 models.jem.guard=false --json"
+
+
+def test_from_one_file_to_a_pulled_model_and_mlflows_pages(shell):
+    sweep = shell("run tiny.yaml --json")
+    assert (sweep["state"], [trial["state"] for trial in sweep["trials"]]) == ("finished", ["finished"] * 4)
+    assert all(line.startswith(("Running tiny", "cnn-00", "jem-00")) for line in shell.err.splitlines()), shell.err
+    assert shell("status tiny --json") == sweep
+    shell.assert_mlflow_mirrors(sweep)
+
+    shell("pull tiny --model jem --to best")
+    recorded = next(trial["metrics"] for trial in sweep["trials"] if trial["id"] == sweep["best"]["jem"])
+    expected = {name: value for name, value in recorded.items() if name.startswith("test/")}
+    assert shell("evaluate best --json")["metrics"] == pytest.approx(expected, abs=1e-6)
+
+    assert shell("run tiny.yaml --json") == sweep
+    assert "epoch" not in shell.err
+    shell("run tiny.yaml models.jem.epochs=3", status=2)
+    assert "models.jem.epochs: was 2, is now 3" in shell.err
+
+    server = shell.start(f"ui --port {(port := free_port())}")
+
+    def served():
+        try:
+            return json.load(
+                urlopen(f"http://127.0.0.1:{port}/api/2.0/mlflow/experiments/get-by-name?experiment_name=tiny")
+            )
+        except OSError:
+            return None
+
+    assert wait_for(served)["experiment"]["name"] == "tiny"
+    children = psutil.Process(server.pid).children(recursive=True)
+    server.send_signal(signal.SIGINT)
+    shell.finish(server, 130)
+    assert not psutil.wait_procs(children, timeout=30)[1]
+
+
+def test_on_s3_ctrl_c_then_the_same_command_resumes(shell, s3_uri, monkeypatch):
+    monkeypatch.setenv("JEMSWEEP_STORE", s3_uri)
+    driver = shell.start(LONG)
+    shell.wait_until_training()
+    children = psutil.Process(driver.pid).children(recursive=True)
+    os.killpg(driver.pid, signal.SIGINT)  # as a terminal does; the group is this driver's own
+    stopped = shell.finish(driver, 130)
+    assert stopped["state"] == "stopped"
+    begun = next(trial for trial in stopped["trials"] if trial["epoch"])
+    assert begun["state"] == "stopped"
+    wait_for(lambda: not any(child.is_running() and child.status() != psutil.STATUS_ZOMBIE for child in children), 30)
+
+    sweep = shell(LONG)
+    assert [(trial["state"], trial["epoch"]) for trial in sweep["trials"]] == [("finished", 40)] * 2
+    assert f"{begun['id']}: epoch 1 " not in shell.err
+    shell.assert_mlflow_mirrors(sweep)
+    shell("pull tiny --to best")
+    assert (shell.folder / "best/jem/model.safetensors").exists()
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine without a GPU")
+def test_more_gpus_than_the_machine_has_are_refused(shell):
+    shell("run tiny.yaml resources.gpus=0.5", status=2)
+    assert "this machine has 0" in shell.err
+    assert not (shell.folder / "sweeps").exists()
+
+
+def test_the_product_switches_off_calls_home_before_ray_starts(shell):
+    """The tests' own switches are taken away, and Ray is stopped at the door."""
+    spy = """
+import json, os, pathlib, sys
+
+def at_the_door(*args, **kwargs):
+    config = pathlib.Path.home() / "ray_bootstrap_config.yaml"
+    print(json.dumps({"at import": at_import, "config": config.read_text(), "address": args[0]}), flush=True)
+    os._exit(0)
+
+class Finder:
+    def find_spec(self, name, *_):
+        if name == "ray":
+            at_import.update(os.environ)
+        if name == "orchestrator.tune.adapters":
+            sys.modules["ray"].init = at_the_door
+
+at_import = {}
+sys.meta_path.insert(0, Finder())
+from orchestrator.cli import main
+main()
+"""
+    switches = {
+        "RAY_USAGE_STATS_ENABLED": "0",
+        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+        "AWS_EC2_METADATA_DISABLED": "true",
+        "MLFLOW_DISABLE_TELEMETRY": "true",
+        "DO_NOT_TRACK": "true",
+    }
+    bare = {name: value for name, value in os.environ.items() if name not in switches}
+    bare |= {"HOME": str(shell.folder), "TMPDIR": str(shell.folder)}
+    seen = json.loads(
+        subprocess.check_output([sys.executable, "-c", spy, "run", "tiny.yaml"], cwd=shell.folder, env=bare)
+    )
+    assert {name: seen["at import"].get(name) for name in switches} == switches
+    assert (seen["address"], seen["config"]) == ("local", "provider: {type: local}\n")
+
+
+@pytest.mark.slow
+def test_a_killed_worker_and_a_killed_driver_lose_nothing(shell):
+    driver = shell.start(LONG)
+    shell.wait_until_training()
+    shell(LONG, status=1)
+    assert f"being run by process {driver.pid}" in shell.err
+    children = psutil.Process(driver.pid).children(recursive=True)
+    driver.kill()
+    driver.communicate()
+    assert shell("status tiny --json")["state"] == "lost"
+    psutil.wait_procs(children, timeout=30)
+
+    driver = shell.start(LONG)
+
+    def worker():
+        family = psutil.Process(driver.pid).children(recursive=True)
+        return next((process for process in family if process.name().startswith("ray::Worker")), None)
+
+    wait_for(worker)
+    shell.wait_until_training()
+    worker().kill()
+    sweep = shell.finish(driver)
+    assert "crashed, and starts again" in shell.err
+    assert [(trial["state"], trial["epoch"]) for trial in sweep["trials"]] == [("finished", 40)] * 2
+    shell.assert_mlflow_mirrors(sweep)
+
+
+@pytest.mark.slow
+def test_trials_share_a_card_of_a_cluster(shell, monkeypatch):
+    """The GPU is only declared, so this shows how trials are placed and not that they use it."""
+    monkeypatch.setenv("HOME", str(shell.folder))
+    monkeypatch.setenv("RAY_AUTH_TOKEN", "for-this-test")
+    (shell.folder / "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
+    import ray
+    from ray.cluster_utils import Cluster
+
+    cluster = Cluster(initialize_head=True, connect=True, head_node_args={"num_cpus": 4, "num_gpus": 1})
+    try:
+        monkeypatch.setenv("RAY_ADDRESS", cluster.address)
+        driver = shell.start("run tiny.yaml resources.gpus=0.5 --json")
+        wait_for(lambda: (free := ray.available_resources()).get("CPU") == 2 and not free.get("GPU"))
+        assert shell.finish(driver)["state"] == "finished"
+    finally:
+        ray.shutdown()
+        cluster.shutdown()

@@ -1,0 +1,22 @@
+import socket
+import time
+
+
+def wait_for(condition, seconds=180):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, f"waited in vain for {condition}"
+        time.sleep(0.2)
+    return result
+
+
+def free_port():
+    """Low enough for SeaweedFS, which also listens 10,000 above it."""
+    for port in range(20_000, 22_000):
+        with socket.socket() as probe:
+            try:
+                probe.bind(("127.0.0.1", port))
+            except OSError:
+                continue
+            return port
+    raise RuntimeError("no free port")
