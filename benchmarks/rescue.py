@@ -139,7 +139,7 @@ class Bench:
         return {
             "ran_away_at": recorder.ran_away_at,
             "finished": progress.outcome == "finished" and not recorder.ran_away_at,
-            "stalled": progress.watch.lost(),
+            "stalled": progress.watch.lost(50),
             "auroc": trainer.best and trainer.best.metrics["val/auroc"],
             "compute": compute(),
             "seconds": time.process_time() - started,

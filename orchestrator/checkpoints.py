@@ -74,8 +74,8 @@ class Checkpoints:
         for file in hashes:
             self.records.store.upload(self.key(name, file), folder / file)
         self.records.store.write(self.key(name, MANIFEST), to_json(manifest))
-        # The one before stays as well, to fall back on if this one is found damaged.
-        stay = [*manifest.kept.values(), *earlier.values()] if not progress.outcome else manifest.kept.values()
+        # What the one before needed stays too: the record names it until this is reported, and this may be damaged.
+        stay = [*manifest.kept.values(), *earlier.values()]
         self._keep_only({weights.checkpoint for weights in stay}, (MANIFEST, WEIGHTS, TRAINING))
         return manifest
 

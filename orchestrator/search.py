@@ -1,5 +1,6 @@
 """Optuna's TPE. The study is rebuilt from the records for each proposal, so there is no other state to keep."""
 
+import math
 import warnings
 from collections.abc import Collection
 from typing import Any
@@ -18,13 +19,16 @@ optuna.logging.set_verbosity(optuna.logging.ERROR)
 def propose(space: Space, trials: Collection[Trial], budget: int, seed: int, model: str, number: int) -> Params:
     """Settings for a model's next trial, given its trials so far."""
     distributions = {key: _distribution(space, key) for key in space.ranges}
-    sampler = optuna.samplers.TPESampler(
-        n_startup_trials=min(10, max(2, budget // 4)),  # at the default of ten, a dozen trials are random search
-        seed=derive(seed, model, number) % 2**32,
-    )
-    study = optuna.create_study(direction="maximize", sampler=sampler)
     floor = min((best.score for trial in trials if (best := trial.best) and best.score is not None), default=0.0)
-    with warnings.catch_warnings(action="ignore"):
+    with warnings.catch_warnings(action="ignore"):  # `gamma` goes in Optuna 6
+        # With the defaults (ten random trials, then the best tenth as the model), a dozen trials are no better than
+        # random search.
+        sampler = optuna.samplers.TPESampler(
+            n_startup_trials=min(10, max(2, budget // 4)),
+            gamma=lambda count: min(25, math.ceil(count / 4)),
+            seed=derive(seed, model, number) % 2**32,
+        )
+        study = optuna.create_study(direction="maximize", sampler=sampler)
         study.add_trials(_told(space, distributions, trial, floor) for trial in trials if trial.state != "failed")
         drawn = study.ask(distributions).params
     return {

@@ -10,7 +10,7 @@ from ruamel.yaml import YAML, YAMLError
 from ruamel.yaml.error import MarkedYAMLError
 from ruamel.yaml.nodes import MappingNode, SequenceNode
 
-from trainables.errors import InputError
+from trainables.errors import InputError, gist
 
 Document = dict[str, Any]
 
@@ -41,7 +41,7 @@ def parse_yaml(text: str) -> Any:
         hint = " Indent with spaces, not tabs." if "'\\t'" in str(problem) else ""
         raise InputError(f"{line}{str(problem)[:200]}.{hint}") from None
     except (YAMLError, ValueError, TypeError) as error:
-        raise InputError(f"it is not YAML: {str(error).splitlines()[0]}.") from None
+        raise InputError(f"it is not YAML: {gist(error)}.") from None
 
 
 def to_yaml(document: Document) -> str:

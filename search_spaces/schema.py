@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, field, fields, replace
+from difflib import get_close_matches
 from typing import Any, Literal, Self
 
 from search_spaces.documents import Document
@@ -11,7 +12,7 @@ from search_spaces.ranges import Space
 from trainables.data.sources import Data, Ood
 from trainables.errors import InputError, suggestion
 from trainables.objective import Objective, natural, validation_metrics
-from trainables.parsing import parse
+from trainables.parsing import method_settings, parse
 from trainables.settings import Settings, number
 
 
@@ -146,6 +147,9 @@ def check_name(name: str, key: str) -> None:
 
 def _model(file: SweepFile, where: str, raw: Mapping[str, Any]) -> Model:
     own_keys = [field.name for field in fields(Own)]
+    for key in raw.keys() - method_settings(raw, where).__dataclass_fields__.keys() - set(own_keys):
+        if close := get_close_matches(key, own_keys, n=1, cutoff=0.75):
+            raise InputError(f"{where}.{key} is not a known key. Did you mean {close[0]!r}?")
     own = parse(Own, {key: raw[key] for key in own_keys if key in raw}, where)
     objective = file.search.objective if own.objective is None else own.objective
     return Model(

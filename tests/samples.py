@@ -14,7 +14,7 @@ from trainables.settings import Classifier, Jem, Sgld
 
 CLASSIFIER = Classifier(epochs=3, batch_size=16, lr=3e-3, warmup=5)
 JEM = Jem(epochs=3, batch_size=16, lr=1e-3, warmup=5, sgld=Sgld(steps=3, chains=8, buffer=64))
-DIVERGING = JEM.changed({"lr": 0.01, "sgld.steps": 2, "warmup": 50, "epochs": 8})
+DIVERGING = JEM.changed({"lr": 0.03, "sgld.steps": 2, "warmup": 50, "epochs": 8})
 
 
 @cache

@@ -20,6 +20,11 @@ def suggestion(word: str, choices: Iterable[str]) -> str:
     return f"Choose from: {some(choices, 24)}." if choices else "There are none."
 
 
+def gist(error: Exception) -> str:
+    """A library's error in one line."""
+    return next(iter(str(error).strip().splitlines()), type(error).__name__)
+
+
 def some(items: Sequence[str], most: int = 5, separator: str = ", ") -> str:
     """The first few items, and how many more there are."""
     more = [f"and {len(items) - most} more"] if len(items) > most else []

@@ -5,6 +5,7 @@ import logging
 import torch
 from torch import Tensor
 
+from trainables.errors import gist
 from trainables.methods.base import Executor, Method, Part, State
 from trainables.randomness import seeded
 
@@ -45,19 +46,19 @@ def adopt_if_equal(method: Method, fast: Executor, images: Tensor, labels: Tenso
     """Switches to `fast` if its step agrees with the eager one, or says why not. The state is left as it was."""
     before = {name: tensor.to("cpu", copy=True) for name, tensor in method.state().items()}
 
-    def one_step() -> State:
+    def one_step(seed: int) -> State:
         method.load(before)
-        with seeded(method.device, 0):
+        with seeded(method.device, seed):
             method.step(images, labels, method.settings.lr)
         return method.evidence()
 
-    expected = one_step()
+    expected = one_step(0)
     try:
         method.use(fast)
-        one_step()  # captures
-        problem = _difference(expected, one_step())
+        one_step(1)  # captures; with other draws, so that a graph which froze them is found out
+        problem = _difference(expected, one_step(0))
     except RuntimeError as error:
-        problem = f"capture failed: {str(error).strip().splitlines()[0]}"
+        problem = f"capture failed: {gist(error)}"
     if problem:
         log.warning("Running eagerly, without the fast path (%s).", problem)
         method.use(Executor())

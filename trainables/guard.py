@@ -46,6 +46,9 @@ def give_up(progress: Progress, alarm: Alarm) -> None:
     """Ends the run, keeping its healthy epochs. Stalled ones stay too, marked: their classifier is still of use."""
     if alarm.kind == "runaway":
         progress.undo_after(next((anchor.step for anchor in _before_trouble(progress, alarm)), 0))
+    else:
+        for epoch in progress.epochs:
+            epoch.stalled |= epoch.step > alarm.onset
     progress.outcome = "diverged"
     progress.reason = f"{alarm.kind} at step {alarm.step} ({alarm.seen}), with no remedy left"
 

@@ -8,7 +8,7 @@ from typing import Any, TypeVar, get_args
 
 from pydantic import TypeAdapter, ValidationError
 
-from trainables.errors import InputError, JemsweepError, suggestion
+from trainables.errors import InputError, JemsweepError, gist, suggestion
 from trainables.settings import METHODS, Network, Training
 
 T = TypeVar("T")
@@ -52,7 +52,7 @@ def from_json(kind: type[T], stored: bytes, source: object) -> T:
             raise InputError(f"{source} has format {raw['format']}, which is newer than this jemsweep. Upgrade it.")
         return _adapter(kind).validate_python(raw)
     except (ValueError, KeyError, TypeError) as error:
-        raise JemsweepError(f"{source} is damaged: {str(error).splitlines()[0]}") from None
+        raise JemsweepError(f"{source} is damaged: {gist(error)}") from None
 
 
 def dotted(*parts: object) -> str:

@@ -33,6 +33,7 @@ class Sampler:
     def draw(self) -> None:
         """Takes the chains from distinct slots of the buffer, and starts a few of them anew."""
         device = self.buffer.device
+        self.slope.zero_()
         self.slots.copy_(torch.rand(len(self.buffer), device=device).topk(len(self.slots)).indices)
         fresh = torch.rand(len(self.slots), 1, 1, 1, device=device) < self.settings.fresh
         self.chains.copy_(torch.where(fresh, self.start(len(self.slots)), self.buffer[self.slots]))

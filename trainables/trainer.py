@@ -128,7 +128,7 @@ class Trainer:
             time=time.time(),
             metrics=metrics,
             score=score(self.objective, metrics),
-            stalled=progress.watch.lost(),
+            stalled=progress.watch.lost(STRETCH),
         )
         progress.epochs.append(epoch)
         progress.sums = {}

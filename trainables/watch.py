@@ -57,7 +57,7 @@ class Watch:
     def runaway(self, step: int, seen: str) -> Alarm:
         return Alarm("runaway", seen, step, self.calm_at)
 
-    def lost(self, steps: int = 50) -> bool:
+    def lost(self, steps: int) -> bool:
         """Whether the sampler has been far from the data for the last steps. Never true of a classifier."""
         return bool(self.gaps) and fmean(self.separations[-steps:]) > LOST and fmean(self.distances[-steps:]) > FAR
 

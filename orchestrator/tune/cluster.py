@@ -20,7 +20,7 @@ from orchestrator.tune.adapters import Proposer, Recorder, Referee, WhenStopped
 from orchestrator.tune.worker import Worker
 from search_spaces.schema import Model, Sweep
 from trainables.data.dataset import Shape
-from trainables.errors import InputError, JemsweepError
+from trainables.errors import InputError, JemsweepError, gist
 
 TUNE_SWITCHES = {
     "TUNE_DISABLE_SIGINT_HANDLER": "1",  # the driver stops gracefully by itself
@@ -96,7 +96,7 @@ def _join(address: str, noise: Mapping[str, Any]) -> None:
     try:
         ray.init(address, **noise)
     except (ConnectionError, ValueError, ray.exceptions.RayError) as error:
-        raise JemsweepError(f"Cannot join the Ray cluster at RAY_ADDRESS: {str(error).splitlines()[0]}") from None
+        raise JemsweepError(f"Cannot join the Ray cluster at RAY_ADDRESS: {gist(error)}") from None
 
 
 def _needs(name: str, model: Model, shape: Shape) -> dict[str, float]:

@@ -13,7 +13,7 @@ MAX_PIXELS = 80_000_000  # a mammogram has 14 million
 MAX_FILE_BYTES = 2**30
 FORMATS = ("PNG", "JPEG", "TIFF", "BMP", "WEBP", "GIF", "JPEG2000", "PPM")
 WHOLE_RANGES: tuple[Range, ...] = ((0, 255), (0, 4095), (0, 65535))
-FLOAT_RANGES: tuple[Range, ...] = ((0, 1), (-1, 1), *WHOLE_RANGES)
+UNIT_RANGES: tuple[Range, ...] = ((0, 1), (-1, 1))
 LUMA = np.array([0.299, 0.587, 0.114], dtype=np.float32)
 
 
@@ -28,8 +28,9 @@ def usual_range(values: np.ndarray) -> Range:
     low, high = float(values.min()), float(values.max())
     if not np.isfinite([low, high]).all():
         raise Unreadable("it holds NaN or infinite values")
-    for black, white in FLOAT_RANGES if values.dtype.kind in "fb" else WHOLE_RANGES:
-        slack = (white - black) / 50 if values.dtype.kind == "f" else 0  # resampling overshoots a little
+    fractional = values.dtype.kind in "fb" and high < 16  # z-scores, too, would fit into 0 to 255
+    for black, white in UNIT_RANGES if fractional else WHOLE_RANGES:
+        slack = min(white, 255) / 50 if values.dtype.kind == "f" else 0  # resampling overshoots a little
         if black - slack <= low and high <= white + slack:
             return black, white
     raise Unreadable(f"its values run from {low:.4g} to {high:.4g}; set `pixel_range: [BLACK, WHITE]`")

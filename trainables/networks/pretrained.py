@@ -1,15 +1,13 @@
 """Pretrained weights for torchvision's networks: its own, a file's, or those of a Hugging Face repository."""
 
-import pickle
 import re
 from pathlib import Path
 
 import torch
-from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import Tensor
 
-from trainables.errors import InputError, some
+from trainables.errors import InputError, gist, some
 from trainables.networks import Net
 from trainables.settings import WEIGHT_FILES, Network
 
@@ -23,9 +21,9 @@ def load_pretrained(net: Net, settings: Network) -> None:
     where = f"the pretrained weights {settings.pretrained!r} for {settings.name}"
     try:
         weights = _fetch(settings)
-    except (OSError, ValueError, RuntimeError, SafetensorError, pickle.UnpicklingError) as error:
+    except Exception as error:  # three libraries, each with errors of its own
         raise InputError(
-            f"Cannot get {where}: {str(error).strip().splitlines()[0]}\n"
+            f"Cannot get {where}: {gist(error)}\n"
             "Give a .safetensors or .pth file of tensors, or a Hugging Face name. "
             "For a machine with no internet, `jemsweep data` fetches them beforehand."
         ) from error
@@ -49,7 +47,7 @@ def _fetch(settings: Network) -> dict[str, Tensor]:
 
         return dict(get_model_weights(settings.name)["DEFAULT"].get_state_dict(check_hash=True, weights_only=True))
     path = Path(source) if source.endswith(WEIGHT_FILES) else _from_hub(source)
-    return load_file(path) if path.suffix == ".safetensors" else torch.load(path, "cpu", weights_only=True)
+    return load_file(path) if path.suffix == ".safetensors" else dict(torch.load(path, "cpu", weights_only=True))
 
 
 def _from_hub(repository: str) -> Path:
