@@ -39,6 +39,5 @@ if __name__ == "__main__":
         guided = np.concatenate([searched(budget, seed)[budget // 2 :] for seed in range(SEEDS)])
         for name, points in (("jemsweep", guided), ("random", np.random.default_rng(0).random((100_000, 2)))):
             distance = np.linalg.norm(points - 0.5, axis=1).mean()
-            print(
-                f"{budget} trials, second half, {name:8}: {(points[:, 0] > 0.6).mean():.0%} diverge, distance {distance:.2f}"
-            )
+            diverged = (points[:, 0] > 0.6).mean()
+            print(f"{budget} trials, second half, {name:8}: {diverged:.0%} diverge, distance {distance:.2f}")

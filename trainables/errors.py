@@ -14,10 +14,10 @@ class InputError(JemsweepError):
 
 def suggestion(word: str, choices: Iterable[str]) -> str:
     """A sentence that offers the nearest choice, or all of them if none is near."""
-    choices = list(choices)
-    if close := get_close_matches(word, choices, n=1):
-        return f"Did you mean {close[0]!r}?"
-    return f"Choose from: {some(choices, 24)}." if choices else "There are none."
+    spelt = {choice.lower(): choice for choice in choices}
+    if close := get_close_matches(word.lower(), spelt, n=1):
+        return f"Did you mean {spelt[close[0]]!r}?"
+    return f"Choose from: {some(list(spelt.values()), 24)}." if spelt else "There are none."
 
 
 def gist(error: Exception) -> str:

@@ -97,4 +97,4 @@ def _nearest_key(kind: Any, key: str) -> str:
     for name in names:
         if (section := _section(kind, name)) is not kind and key in section.__dataclass_fields__:
             return f"Did you mean {key!r} under {name!r}?"
-    return suggestion(key.lower(), names)
+    return suggestion(key, names)

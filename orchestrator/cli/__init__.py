@@ -2,6 +2,7 @@
 
 import logging
 import sys
+from io import TextIOWrapper
 
 import typer
 
@@ -29,6 +30,8 @@ app.command()(models.evaluate)
 def main() -> None:
     """Exit status: 0 done, 1 failed, 2 bad input, 130 interrupted."""
     logging.getLogger("trainables").addHandler(logging.StreamHandler())
+    if isinstance(sys.stdout, TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # as standard error does, for a name that the locale lacks
     try:
         app(prog_name="jemsweep")
     except (JemsweepError, OSError) as error:

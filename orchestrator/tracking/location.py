@@ -19,7 +19,8 @@ class Location:
     @classmethod
     def of(cls, store: Store) -> Self:
         folder = store.root if isinstance(store, FolderStore) else Path("sweeps").absolute()
-        return cls(os.environ.get("MLFLOW_TRACKING_URI") or f"sqlite:///{quote(str(folder))}/mlflow.db", folder)
+        escaped = re.sub(r"[%?]", lambda match: quote(match[0]), str(folder))  # MLflow makes the folder as it is spelt
+        return cls(os.environ.get("MLFLOW_TRACKING_URI") or f"sqlite:///{escaped}/mlflow.db", folder)
 
     @property
     def is_server(self) -> bool:

@@ -34,5 +34,5 @@ models:
       noise: {min: 0.003, max: 0.03, log: true}
 search:
   trials: 12
-  objective: {val/auroc: 1, val/ood/auroc: 0.1, val/ece: -0.5}
+  objective: {val/auroc: 1, val/ood/auroc: 0.02, val/ece: -0.1}
   halving: {after: 3}
