@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator
 
 from orchestrator.plan import winners
 from orchestrator.records import Trial
+from trainables.progress import short
 
 
 def findings(models: Collection[str], trials: Collection[Trial]) -> list[str]:
@@ -27,8 +28,13 @@ def _divergence(trials: list[Trial]) -> Iterator[str]:
 
 def _where(trials: list[Trial], troubled: set[str]) -> str:
     """The one cut through one range that best parts the troubled trials from the others."""
+    if not trials[0].params:
+        return ""
+    if len(troubled) == 1:  # some cut always sets one trial apart, and would mean nothing
+        (params,) = (trial.params for trial in trials if trial.id in troubled)
+        return f" It had {', '.join(f'{key} {short(value)}' for key, value in params.items())}."
     if len(troubled) == len(trials):
-        return " No part of the ranges was safe." if trials[0].params and len(trials) > 1 else ""
+        return " No part of the ranges was safe."
     cuts = []
     for key in trials[0].params:
         for value in (trial.params[key] for trial in trials if trial.id in troubled):

@@ -35,7 +35,7 @@ class Restart:
     fresh_chains: bool
 
     def __str__(self) -> str:
-        changes = [f"{key} {_short(old)} → {_short(new)}" for key, (old, new) in self.changes.items()]
+        changes = [f"{key} {short(old)} → {short(new)}" for key, (old, new) in self.changes.items()]
         changed = ", ".join([*changes, *(["fresh chains"] if self.fresh_chains else [])])
         back_to = f"step {self.back_to}" if self.back_to else "the start"
         return f"{self.kind} at step {self.step} ({self.seen}); back to {back_to} with {changed}"
@@ -84,5 +84,6 @@ def changes_of(restarts: Iterable[Restart]) -> dict[str, Any]:
     return {key: new for restart in restarts for key, (_, new) in restart.changes.items()}
 
 
-def _short(value: Any) -> str:
-    return "off" if value is None else f"{value:.3g}"
+def short(value: Any) -> str:
+    """A setting's value, as a person would read it."""
+    return "off" if value is None else f"{value:.3g}" if isinstance(value, float) else str(value)

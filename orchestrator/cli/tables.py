@@ -7,6 +7,7 @@ from rich import box
 from rich.table import Table
 
 from orchestrator.cli.output import command, results
+from trainables.progress import short
 
 COLOURS = {"running": "cyan", "pending": "dim", "pruned": "dim", "diverged": "red", "failed": "red", "lost": "red"}
 HEADLINES = ("auroc", "accuracy", "ece", "mce", "ood/auroc")
@@ -75,6 +76,6 @@ def print_outcome(summary: Mapping[str, Any], store: str) -> None:
 def _settings(trial: Mapping[str, Any]) -> list[str]:
     """Those that it ended with. An arrow marks one that a restart changed."""
     return [
-        f"{key}{'=' if trial['params'].get(key) == value else '→'}{f'{value:.3g}' if type(value) is float else value}"
+        f"{key}{'=' if trial['params'].get(key) == value else '→'}{short(value)}"
         for key, value in trial["effective"].items()
     ]

@@ -6,16 +6,16 @@ models:
   cnn:
     method: classifier
     network: convnet
-    epochs: 12
+    epochs: 16
     batch_size: 32
     lr: {min: 1e-3, max: 1e-2, log: true}
   jem:
     method: jem
     network: convnet
-    epochs: 12
+    epochs: 16
     batch_size: 32
     # The slope penalty is off and the rate is bold on purpose: some trials diverge, and you see them rescued.
-    lr: {min: 2e-3, max: 1e-2, log: true}
+    lr: {min: 4e-3, max: 2e-2, log: true}
     sgld:
       steps: {values: [5, 10, 20]}
       step_size: {min: 0.5, max: 4, log: true}

@@ -85,3 +85,4 @@ def test_findings_name_the_range_that_diverged():
     said = "jem: 2 of 4 trials diverged, of which 1 recovered. With lr ≥ 3, 2 of 2 did; elsewhere, 0 of 2."
     assert findings(["jem"], trials) == [said]
     assert findings(["jem"], trials[:2]) == []
+    assert findings(["jem"], trials[:3])[0].endswith("of which 1 recovered. It had noise 0, lr 3.")
