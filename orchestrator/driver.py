@@ -122,11 +122,8 @@ class Driver:
                 restarts=progress.restarts,
                 weights=manifest.best,
             )
-            if (
-                new_epoch
-                and not trial.ended
-                and plan.should_prune(trial, self.trials.values(), self.sweep.file.search.halving)
-            ):
+            halving = self.sweep.file.search.halving
+            if new_epoch and not trial.ended and plan.should_prune(trial, self.trials.values(), halving):
                 return replace(trial, state="pruned")
         return replace(trial, state="stopped") if report.done and not trial.ended else trial
 

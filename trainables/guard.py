@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from trainables.progress import Anchor, Progress, Restart
+from trainables.progress import Anchor, Progress, Restart, best_epoch
 from trainables.settings import Jem, Remedy, Training
 from trainables.watch import Alarm
 
@@ -45,7 +45,11 @@ def next_restart(settings: Training, progress: Progress, alarm: Alarm, back_to: 
 def give_up(progress: Progress, alarm: Alarm) -> None:
     """Ends the run, keeping its healthy epochs. Stalled ones stay too, marked: their classifier is still of use."""
     if alarm.kind == "runaway":
-        progress.undo_after(next((anchor.step for anchor in _before_trouble(progress, alarm)), 0))
+        healthy = alarm.onset - MARGIN
+        best = best_epoch(epoch for epoch in progress.epochs if epoch.step <= healthy)
+        if best and best.checkpoint not in progress.needed():  # a later one had displaced it
+            healthy = next((anchor.step for anchor in _before_trouble(progress, alarm)), 0)
+        progress.undo_after(healthy)
     else:
         for epoch in progress.epochs:
             epoch.stalled |= epoch.step > alarm.onset

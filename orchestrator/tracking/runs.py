@@ -14,6 +14,7 @@ from mlflow.entities import Metric, Param, Run, RunTag, ViewType
 
 from orchestrator.checkpoints import Checkpoints
 from orchestrator.records import Records, SweepRecord, Trial
+from orchestrator.tracking import view
 from orchestrator.tracking.location import Location
 from search_spaces.documents import flattened
 
@@ -68,8 +69,11 @@ class Runs:
     def _experiment(self, name: str, location: Location) -> str:
         experiment = self.client.get_experiment_by_name(name)
         if experiment is None:
-            kind = {"mlflow.experimentKind": "custom_model_development"}  # opens on the runs, not on LLM traces
-            return self.client.create_experiment(name, location.artifacts, kind)
+            tags = {
+                "mlflow.experimentKind": "custom_model_development",  # opens on the runs, not on LLM traces
+                view.TAG: view.saved_view(self.sweep, self.record.created),
+            }
+            return self.client.create_experiment(name, location.artifacts, tags)
         if experiment.lifecycle_stage == "deleted":
             raise ValueError(f"the experiment {name!r} was deleted. Restore it, or set tracking.experiment.")
         return experiment.experiment_id

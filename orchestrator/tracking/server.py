@@ -1,14 +1,19 @@
 """MLflow's own server, on loopback."""
 
+import json
 import os
 import signal
 import socket
 import subprocess
 import sys
+import time
 from collections.abc import Callable
+from contextlib import closing
+from http.client import HTTPConnection
 
 from orchestrator.privacy import stay_private
 from orchestrator.store.base import Store
+from orchestrator.tracking import view
 from orchestrator.tracking.location import Location, without_secrets
 from trainables.errors import InputError, JemsweepError
 
@@ -21,13 +26,13 @@ def serve(store: Store, port: int, say: Callable[[str], None]) -> None:
         return
     if not os.environ.get("MLFLOW_TRACKING_URI") and not (location.folder / "mlflow.db").exists():
         raise InputError(f"There is no MLflow database in {location.folder}. Run a sweep first, or give its --store.")
-    with socket.socket() as probe:
-        if probe.connect_ex(("127.0.0.1", port)) == 0:
-            raise InputError(f"Port {port} is in use. Choose another with --port.")
+    if _answers(port):
+        raise InputError(f"Port {port} is in use. Choose another with --port.")
     stay_private(store)
     environment = os.environ | {
         "MLFLOW_BACKEND_STORE_URI": location.uri,  # not an argument, where others could read a password
         "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",  # a dozen processes, for features that are not used here
+        "PYTHONWARNINGS": "ignore",
         "MLFLOW_MODEL_CATALOG_URI": "",  # a price list of language models, which it would download
     }
     options = ["--host", "127.0.0.1", "--port", str(port), "--workers", "1", "--uvicorn-opts", "--log-level warning"]
@@ -36,8 +41,26 @@ def serve(store: Store, port: int, say: Callable[[str], None]) -> None:
     command = [sys.executable, "-m", "mlflow", "server", *options]
     with subprocess.Popen(command, env=environment, start_new_session=True) as server:
         try:
+            while server.poll() is None and not _answers(port):
+                time.sleep(0.3)
+            for line in _links(port) if server.poll() is None else ():
+                say(line)
             if server.wait():
                 raise JemsweepError("MLflow's server failed; its messages are above.")
         finally:
             if server.returncode is None:
                 os.killpg(server.pid, signal.SIGTERM)  # the group made above: MLflow leaves its own child running
+
+
+def _answers(port: int) -> bool:
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+def _links(port: int) -> list[str]:
+    """To each sweep's table of trials."""
+    with closing(HTTPConnection("127.0.0.1", port)) as connection:
+        connection.request("GET", "/api/2.0/mlflow/experiments/search?max_results=50")
+        experiments = json.load(connection.getresponse()).get("experiments", [])
+    ours = [one for one in experiments if any(tag["key"] == view.TAG for tag in one.get("tags", []))]
+    return [f"{one['name']}: {view.link(f'http://127.0.0.1:{port}', one['experiment_id'])}" for one in ours]

@@ -35,15 +35,9 @@ def test_from_one_file_to_a_pulled_model_and_mlflows_pages(shell):
 
     server = shell.start(f"ui --port {(port := free_port())}")
 
-    def served():
-        try:
-            return json.load(
-                urlopen(f"http://127.0.0.1:{port}/api/2.0/mlflow/experiments/get-by-name?experiment_name=tiny")
-            )
-        except OSError:
-            return None
-
-    assert wait_for(served)["experiment"]["name"] == "tiny"
+    assert "starting" in server.stdout.readline()
+    assert server.stdout.readline().startswith(f"tiny: http://127.0.0.1:{port}/#/experiments/1/runs?")
+    assert b"MLflow" in urlopen(f"http://127.0.0.1:{port}").read()
     children = psutil.Process(server.pid).children(recursive=True)
     server.send_signal(signal.SIGINT)
     shell.finish(server, 130)

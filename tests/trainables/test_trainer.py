@@ -127,6 +127,12 @@ def test_trouble_that_returns_goes_further_back_and_ends_as_diverged():
     assert all(tensor.isfinite().all() for tensor in state.values())
 
 
+def test_a_run_that_diverges_before_its_first_anchor_keeps_its_healthy_epoch():
+    trainer, events = sabotaged(CLASSIFIER.changed({"guard.ladder": ()}), [43])
+    list(events)
+    assert (trainer.progress.outcome, trainer.progress.anchors, trainer.best.number) == ("diverged", [], 1)
+
+
 def test_a_damaged_anchor_is_passed_over():
     trainer, events = sabotaged(CLASSIFIER.changed({"epochs": 8}), [150])
     trainer.shelf.load = lambda number: None
