@@ -46,10 +46,16 @@ def read_picture(path: Path, within: Range | None) -> np.ndarray:
 def _displayed(file: Any, within: Range | None) -> np.ndarray:
     from pydicom.pixels import apply_color_lut, apply_modality_lut, apply_voi
 
+    if "PixelData" not in file:
+        raise Unreadable("it is cut off, or a DICOM file with no image")
     check_size(file.Rows, file.Columns)
     if (frames := int(file.get("NumberOfFrames") or 1)) > 1:
         raise Unreadable(f"it holds {frames} frames; store each as an image of its own")
-    stored = file.pixel_array
+    try:
+        stored = file.pixel_array
+    except RuntimeError:
+        compression = file.file_meta.TransferSyntaxUID.name
+        raise Unreadable(f"it is cut off, or `pip install pylibjpeg[all]` is needed to decode {compression}") from None
     if file.PhotometricInterpretation == "PALETTE COLOR":
         colours = apply_color_lut(stored, file)
         return brightness(colours, usual_range(colours))
@@ -81,7 +87,10 @@ def _windowed(values: np.ndarray, file: Any) -> np.ndarray:
 
 
 def _stored_range(stored: np.ndarray, file: Any) -> Range:
-    if stored.dtype.kind == "f" or (file.BitsStored >= 16 and stored.min() >= 0):
+    darkest, brightest = int(stored.min()), int(stored.max())
+    if file.BitsStored >= 16 and darkest >= 0:
         return usual_range(stored)
-    low = -(2 ** (file.BitsStored - 1)) if stored.min() < 0 else 0
-    return low, low + 2**file.BitsStored - 1
+    if file.BitsStored >= 16 and brightest - darkest < 4096:  # on the whole signed scale it would be an even grey
+        return darkest, max(brightest, darkest + 1)
+    black = -(2 ** (file.BitsStored - 1)) if darkest < 0 else 0
+    return black, black + 2**file.BitsStored - 1

@@ -133,6 +133,11 @@ def test_cut_off_and_oversized_files_are_refused(tmp_path, monkeypatch, way):
         read_picture(path)
 
 
+def test_a_narrow_signed_picture_with_no_window_keeps_its_contrast(tmp_path):
+    save_dicom(tmp_path / "a.dcm", (WIDE - 100).astype(np.int16), 16)
+    assert read_picture(tmp_path / "a.dcm")[..., 0] == pytest.approx((WIDE - WIDE.min()) / np.ptp(WIDE), abs=1e-6)
+
+
 def test_a_dicom_file_names_its_patient(tmp_path):
     save_dicom(tmp_path / "1.2.840.1", GREY, 8, PatientID="case 7")
     names = list(read_catalog(Source(path=str(tmp_path)), labelled=False).table["image"])
