@@ -37,7 +37,8 @@ def serve(store: Store, port: int, say: Callable[[str], None]) -> None:
     }
     options = ["--host", "127.0.0.1", "--port", str(port), "--workers", "1", "--uvicorn-opts", "--log-level warning"]
     say(f"MLflow is starting at http://127.0.0.1:{port}. Ctrl-C ends it.")
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):  # a shell starts background jobs deaf to SIGINT
+        signal.signal(number, signal.default_int_handler)
     command = [sys.executable, "-m", "mlflow", "server", *options]
     with subprocess.Popen(command, env=environment, start_new_session=True) as server:
         try:

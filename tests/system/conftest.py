@@ -2,6 +2,7 @@ import json
 import subprocess
 import sys
 
+import psutil
 import pytest
 from mlflow import MlflowClient
 
@@ -58,5 +59,6 @@ def shell(tmp_path):
     yield (made := Shell(tmp_path))
     for process in made.started:
         if process.poll() is None:
-            process.kill()
-            process.communicate()
+            for member in (*psutil.Process(process.pid).children(recursive=True), process):
+                member.kill()
+            process.wait()
