@@ -40,7 +40,7 @@ def serve(store: Store, port: int, say: Callable[[str], None]) -> None:
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):  # a shell starts background jobs deaf to SIGINT
         signal.signal(number, signal.default_int_handler)
     command = [sys.executable, "-m", "mlflow", "server", *options]
-    with subprocess.Popen(command, env=environment, start_new_session=True) as server:
+    with subprocess.Popen(command, env=environment, stdout=subprocess.DEVNULL, start_new_session=True) as server:
         try:
             while server.poll() is None and not _answers(port):
                 time.sleep(0.3)
