@@ -8,7 +8,6 @@ from mlflow import MlflowClient
 
 from search_spaces.documents import to_yaml
 from tests.samples import tiny_document
-from tests.waiting import wait_for
 
 
 class Shell:
@@ -34,12 +33,8 @@ class Shell:
     def __call__(self, line, status=0):
         return self.finish(self.start(line), status)
 
-    def wait_until_training(self):
-        def midway():
-            out, _ = self.start("status tiny --json").communicate()
-            return out and any(t["state"] == "running" and t["epoch"] for t in json.loads(out)["trials"])
-
-        wait_for(midway)
+    def wait_until_training(self, driver):
+        assert any(": epoch " in line for line in driver.stderr)
 
     def assert_mlflow_mirrors(self, sweep):
         """One run for each trial and no others, with every epoch once."""

@@ -47,7 +47,7 @@ def test_from_one_file_to_a_pulled_model_and_mlflows_pages(shell):
 def test_on_s3_ctrl_c_then_the_same_command_resumes(shell, s3_uri, monkeypatch):
     monkeypatch.setenv("JEMSWEEP_STORE", s3_uri)
     driver = shell.start(LONG)
-    shell.wait_until_training()
+    shell.wait_until_training(driver)
     children = psutil.Process(driver.pid).children(recursive=True)
     os.killpg(driver.pid, signal.SIGINT)  # as a terminal does; the group is this driver's own
     stopped = shell.finish(driver, 130)
@@ -112,7 +112,7 @@ main()
 @pytest.mark.slow
 def test_a_killed_worker_and_a_killed_driver_lose_nothing(shell):
     driver = shell.start(LONG)
-    shell.wait_until_training()
+    shell.wait_until_training(driver)
     shell(LONG, status=1)
     assert f"being run by process {driver.pid}" in shell.err
     children = psutil.Process(driver.pid).children(recursive=True)
@@ -122,14 +122,10 @@ def test_a_killed_worker_and_a_killed_driver_lose_nothing(shell):
     psutil.wait_procs(children, timeout=30)
 
     driver = shell.start(LONG)
-
-    def worker():
-        family = psutil.Process(driver.pid).children(recursive=True)
-        return next((process for process in family if process.name().startswith("ray::Worker")), None)
-
-    wait_for(worker)
-    shell.wait_until_training()
-    worker().kill()
+    shell.wait_until_training(driver)
+    for process in psutil.Process(driver.pid).children(recursive=True):
+        if process.name().startswith("ray::Worker"):
+            process.kill()
     sweep = shell.finish(driver)
     assert "crashed, and starts again" in shell.err
     assert [(trial["state"], trial["epoch"]) for trial in sweep["trials"]] == [("finished", 40)] * 2
