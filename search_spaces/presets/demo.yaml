@@ -14,10 +14,10 @@ models:
     network: convnet
     epochs: 16
     batch_size: 32
-    # The slope penalty is off and the rate is bold on purpose: some trials diverge, and you see them rescued.
+    # No slope penalty, a bold rate and few steps, on purpose: some trials diverge, and you see them rescued.
     lr: {min: 4e-3, max: 2e-2, log: true}
     sgld:
-      steps: {values: [5, 10, 20]}
+      steps: {values: [2, 5, 10]}
       step_size: {min: 0.5, max: 4, log: true}
       noise: {min: 0.003, max: 0.03, log: true}
       chains: 16
