@@ -1,8 +1,11 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# `create` would empty .tools, and `install` cannot make it.
+ADD_TOOLS = micromamba $$(test -d .tools/conda-meta && echo install || echo create) \
+	--yes --quiet --prefix $(CURDIR)/.tools --channel conda-forge
 export PATH := $(CURDIR)/.tools/bin:$(PATH)
 
-.PHONY: demo test test-slow lint install s3-server
+.PHONY: demo test test-slow lint install s3-server validators
 
 demo: install  ## a classifier against a JEM on scikit-learn's digits
 	$(BIN)/jemsweep run demo
@@ -28,4 +31,9 @@ install: .venv/installed
 s3-server: .tools/bin/weed  ## SeaweedFS, which the S3 tests start
 
 .tools/bin/weed:
-	micromamba create --yes --quiet --prefix $(CURDIR)/.tools --channel conda-forge seaweedfs
+	$(ADD_TOOLS) seaweedfs
+
+validators: .tools/bin/docker-compose .tools/bin/shellcheck  ## what tests/deployment checks docker/ and cluster/ with
+
+.tools/bin/docker-compose .tools/bin/shellcheck:
+	$(ADD_TOOLS) $(@F)
