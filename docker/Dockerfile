@@ -1,0 +1,31 @@
+# One image for Ray's head, its workers and the MLflow server. Build it from the repository's root:
+#   docker build -f docker/Dockerfile -t jemsweep .
+# PyTorch's wheels bring CUDA with them, so a GPU host needs only NVIDIA's driver and container toolkit.
+FROM python:3.11-slim-bookworm
+
+# KubeRay's probes and the compose file's health checks call wget.
+RUN apt-get update \
+    && apt-get install --yes --no-install-recommends wget \
+    && rm -rf /var/lib/apt/lists/*
+
+# No virtual environment: KubeRay may start Ray in a login shell, which resets PATH.
+ARG RAY_VERSION=2.61.0
+RUN --mount=type=bind,target=/source \
+    pip install --no-cache-dir /source "ray[default]==${RAY_VERSION}" "psycopg2-binary>=2.9,<3"
+
+RUN useradd --create-home --uid 1000 --user-group --shell /bin/bash jemsweep
+# By number, or Kubernetes cannot tell that it is not root.
+USER 1000:1000
+WORKDIR /home/jemsweep
+
+# Without the file, a head asks the cloud metadata addresses who hosts it.
+# The folder gives the volume that is mounted on it its owner.
+RUN echo "provider: {type: local}" > ray_bootstrap_config.yaml && mkdir artifacts
+
+ENV HOME=/home/jemsweep \
+    RAY_AUTH_MODE=token \
+    RAY_USAGE_STATS_ENABLED=0 \
+    MLFLOW_DISABLE_TELEMETRY=true \
+    DO_NOT_TRACK=true
+
+CMD ["jemsweep", "--help"]
