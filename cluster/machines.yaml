@@ -21,6 +21,7 @@ file_mounts:
   ~/.jemsweep/source/orchestrator: orchestrator
   ~/.jemsweep/source/search_spaces: search_spaces
   ~/.jemsweep/source/trainables: trainables
+  ~/.jemsweep/source/jemsweep: jemsweep
 rsync_exclude: ["**/__pycache__"]
 
 setup_commands:

@@ -4,13 +4,12 @@ Each is a folder LEASE-ATTEMPT-STEP, so that what a replaced worker still writes
 It exists once its `checkpoint.json` does, which is written last.
 """
 
-import hashlib
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from orchestrator.records import Records, Weights
-from trainables.card import WEIGHTS
+from orchestrator.records import Records, Trial, Weights
+from trainables.card import WEIGHTS, sha256_of
 from trainables.errors import JemsweepError
 from trainables.parsing import from_json, to_json
 from trainables.progress import Progress, best_epoch
@@ -35,6 +34,22 @@ class Manifest:
         epoch = best_epoch(self.progress.epochs)
         return self.kept[epoch.checkpoint] if epoch else None
 
+    def recorded_in(self, trial: Trial) -> Trial:
+        """The trial as this checkpoint has it, even if that cuts its record back."""
+        progress = self.progress
+        return replace(
+            trial,
+            state=progress.outcome or "running",
+            reason=progress.reason,
+            crashes=0 if progress.work > trial.work else trial.crashes,
+            step=progress.step,
+            work=progress.work,
+            seconds=progress.seconds,
+            epochs=progress.epochs,
+            restarts=progress.restarts,
+            weights=self.best,
+        )
+
 
 @dataclass(frozen=True)
 class Checkpoints:
@@ -47,7 +62,7 @@ class Checkpoints:
     def names(self) -> list[str]:
         """Newest first."""
         names = [key.split("/")[-2] for key in self.records.store.keys(self.key()) if key.endswith(MANIFEST)]
-        return sorted(names, key=lambda name: [int(part) for part in name.split("-")], reverse=True)
+        return sorted(names, key=_place, reverse=True)
 
     def manifest(self, name: str) -> Manifest:
         store, key = self.records.store, self.key(name, MANIFEST)
@@ -62,34 +77,37 @@ class Checkpoints:
         store, key = self.records.store, self.key(name, file)
         if not store.download(key, folder / file):
             raise Damaged(f"{store.address(key)} is missing.")
-        if _sha256(folder / file) != sha256:
+        if sha256_of(folder / file) != sha256:
             raise Damaged(f"{store.address(key)} is cut off or altered: its hash is not the recorded one.")
         return folder / file
 
     def write(self, name: str, folder: Path, progress: Progress, earlier: Mapping[int, Weights]) -> Manifest:
-        """Stores the two files in `folder`, and only then drops the checkpoints that are no longer needed."""
-        hashes = {file: _sha256(folder / file) for file in (WEIGHTS, TRAINING)}
+        """Stores the two files in `folder`."""
+        hashes = {file: sha256_of(folder / file) for file in (WEIGHTS, TRAINING)}
         known = {**earlier, progress.work: Weights(name, hashes[WEIGHTS])}
-        manifest = Manifest(hashes=hashes, progress=progress, kept={n: known[n] for n in sorted(progress.needed())})
+        kept = {number: known[number] for number in sorted(progress.needed()) if number in known}
+        manifest = Manifest(hashes=hashes, progress=progress, kept=kept)
         for file in hashes:
             self.records.store.upload(self.key(name, file), folder / file)
         self.records.store.write(self.key(name, MANIFEST), to_json(manifest))
-        # What the one before needed stays too: the record names it until this is reported, and this may be damaged.
-        stay = [*manifest.kept.values(), *earlier.values()]
-        self._keep_only({weights.checkpoint for weights in stay}, (MANIFEST, WEIGHTS, TRAINING))
         return manifest
+
+    def tidy(self, newest: str, stay: Iterable[Weights]) -> None:
+        """Drops the others, unless a later worker has taken the trial over and may need them."""
+        keys = self.records.store.keys(self.key())
+        if all(_place(key.split("/")[-2])[:2] <= _place(newest)[:2] for key in keys):
+            self._keep_only(keys, {weights.checkpoint for weights in stay}, (MANIFEST, WEIGHTS, TRAINING))
 
     def shrink(self, best: Weights | None) -> None:
         """Leaves the best weights alone, with which the trial can still be pulled but not trained on."""
-        self._keep_only([best.checkpoint] if best else [], (MANIFEST, WEIGHTS))
+        self._keep_only(self.records.store.keys(self.key()), [best.checkpoint] if best else [], (MANIFEST, WEIGHTS))
 
-    def _keep_only(self, names: Collection[str], files: Collection[str]) -> None:
-        for key in self.records.store.keys(self.key()):  # sorted, so a manifest goes before the files that it names
+    def _keep_only(self, keys: list[str], names: Collection[str], files: Collection[str]) -> None:
+        for key in keys:  # sorted, so a manifest goes before the files that it names
             *_, name, file = key.split("/")
             if name not in names or file not in files:
                 self.records.store.delete(key)
 
 
-def _sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+def _place(name: str) -> list[int]:
+    return [int(part) for part in name.split("-")]

@@ -3,49 +3,33 @@
 import time
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, Protocol
+from typing import Any
 
 from orchestrator import plan
-from orchestrator.checkpoints import Checkpoints
-from orchestrator.findings import findings
-from orchestrator.jobs import Job, Report
-from orchestrator.lease import Lease
+from orchestrator.jobs import Job, Report, TrialJob
+from orchestrator.lease import FINISH, HALT, STOP, seconds_run
 from orchestrator.plan import Task
-from orchestrator.records import Records, SweepRecord, Tested, Trial
+from orchestrator.records import Trial
+from orchestrator.scribe import Scribe
 from orchestrator.search import propose
-from orchestrator.summary import Summary, summarize, write_summary
-from orchestrator.tracking.tracker import Tracker
+from orchestrator.store.base import StoreError
 from trainables.errors import JemsweepError
 from trainables.seeds import derive
 
-CRASHES = 3  # in a row and with no progress, after which a trial has failed
-REFRESH = 1.0  # seconds between two summaries
-
-
-class Audience(Protocol):
-    def say(self, line: str) -> None:
-        """Something that should stay on the screen."""
-
-    def step(self, line: str) -> None:
-        """Routine progress, which a live table would show anyway."""
-
-    def show(self, summary: Summary) -> None: ...
+CRASHES = 3  # in a row and with no progress, after which a job has failed
 
 
 class Driver:
-    def __init__(
-        self, records: Records, record: SweepRecord, lease: Lease, tracker: Tracker, audience: Audience
-    ) -> None:
-        self.records = records
-        self.record = record
-        self.lease = lease
-        self.tracker = tracker
-        self.audience = audience
-        self.sweep = record.sweep
-        self.trials = records.read_trials()
+    def __init__(self, scribe: Scribe) -> None:
+        self.scribe = scribe
+        self.lease, self.journal, self.trials = scribe.lease, scribe.journal, scribe.trials
+        self.sweep = scribe.record.sweep
         self.busy: set[Task] = set()
+        self.heard: dict[Task, float] = {}  # when each running job last reported
         self.failure: Exception | None = None
-        self._stale, self._refreshed = True, 0.0
+        self._survey_crashes = 0
+        limit = self.sweep.file.search.max_time
+        self._deadline = time.monotonic() + limit - seconds_run(scribe.records) if limit else None
 
     @property
     def stopping(self) -> bool:
@@ -57,73 +41,142 @@ class Driver:
             return action(*arguments)
         except Exception as error:
             self.failure = self.failure or error
-            self.lease.ask_to_stop()
+            self.lease.order(STOP)
             return None
+
+    def tick(self) -> None:
+        """To be called often, whether or not anything has happened."""
+        self._obey()
+        self.scribe.refresh()
+
+    def silent(self) -> list[Task]:
+        """The jobs whose workers have hung. Each is named once."""
+        now = time.monotonic()
+        hung = [task for task, heard in self.heard.items() if now - heard > self.sweep.file.timeouts.worker]
+        for task in hung:
+            self.journal.say(f"{_name(task)}: its worker has been silent for longer than timeouts.worker")
+            del self.heard[task]
+        return hung
 
     def next_job(self) -> Job | None:
-        task = plan.next_task(self.sweep, self.trials.values(), self.busy, self.record.fingerprints)
-        if task is None or self.stopping:
+        self._obey()
+        if self.stopping or (self.busy and self.scribe.store_is_down):
             return None
-        model, seed = self.sweep.models[task.model], self.sweep.file.seed
-        own = {trial.number: trial for trial in self.trials.values() if trial.model == task.model}
-        if task.number not in own:
-            params = propose(model.space, own.values(), model.trials, seed, task.model, task.number)
-            own[task.number] = Trial(model=task.model, number=task.number, params=params)
-        trial = own[task.number]
-        if task.kind == "train":
-            self._write(trial := replace(trial, state="pending", attempts=trial.attempts + 1))
+        if not (task := plan.next_task(self.scribe.record, self.trials.values(), self.busy)):
+            return None
+        job = self._survey(task) if task.kind == "survey" else self._trial_job(task)
+        while not self.scribe.stored():  # a proposal is stored before it is launched
+            if self.busy or self.stopping:  # running jobs need the driver; without any, Tune would not ask again
+                return None
         self.busy.add(task)
-        return Job(
-            task=task,
-            records=self.records,
-            trial=trial.id,
-            settings=model.space.settings(trial.params),
-            objective=model.objective,
-            seed=derive(seed, trial.model, trial.number),
-            lease=self.lease.number,
-            attempt=trial.attempts,
-            weights=trial.weights,
-        )
+        return job
 
     def started(self, job: Job) -> None:
+        self.heard[job.task] = time.monotonic()
         if job.task.kind == "train":
-            self._write(replace(self.trials[job.trial], state="running"))
+            self.scribe.write_trial(replace(self.trials[job.task.trial], state="running"))
 
     def reported(self, job: Job, report: Report) -> bool:
         """Whether the job is to go on."""
-        before = trial = self.trials[job.trial]
+        task = job.task
+        self.heard[task] = time.monotonic()
         for note in report.notes:
-            self.audience.say(f"{trial.id}: {note}")
+            self.journal.say(f"{_name(task)}: {note}")
+        for line in report.trace.splitlines():
+            self.journal.note(f"{_name(task)}: {line}")
+        if report.fatal:
+            self.failure = self.failure or StoreError(report.error)
+            self.lease.order(STOP)
+        ended = self._surveyed(job, report) if task.kind == "survey" else self._trial_reported(job, report)
+        if report.done or ended or isinstance(self.failure, StoreError):  # then workers cannot be told, nor save
+            self.busy.discard(task)
+            del self.heard[task]
+        return task in self.busy
+
+    def _obey(self) -> None:
+        """Gives up the trials that are not to go on. A running one sees the same order, and is given up after it."""
+        if self._deadline and time.monotonic() > self._deadline:
+            self.lease.order(FINISH)
+            self._deadline = None
+        orders, record = self.lease.orders, self.scribe.record
+        if FINISH in orders and not record.cut_short:
+            self.journal.say("Finishing with what there is: running trials end, and the winners are tested.")
+            self.scribe.write_sweep(record := replace(record, cut_short=True))
+        halted = {what.removeprefix(HALT) for what in orders if what.startswith(HALT)}
+        for trial in list(self.trials.values()) if halted or record.cut_short else ():
+            idle = not trial.ended and Task("train", trial.model, trial.number, trial.repeat) not in self.busy
+            if idle and (record.cut_short or trial.id in halted):
+                reason = "stopped by hand" if trial.id in halted else "the sweep was finished early"
+                self.scribe.write_trial(trial.abandoned(reason))
+
+    def _shared(self, task: Task) -> dict[str, Any]:
+        file = self.sweep.file
+        records, lease = self.scribe.records, self.lease.number
+        return {"task": task, "records": records, "lease": lease, "timeouts": file.timeouts, "code": file.code}
+
+    def _survey(self, task: Task) -> Job:
+        record = self.scribe.record
+        self.scribe.write_sweep(replace(record, surveys=record.surveys + 1))
+        return Job(**self._shared(task), key=plan.data_key(record.fingerprints))
+
+    def _trial_job(self, task: Task) -> TrialJob:
+        model, file = self.sweep.models[task.model], self.sweep.file
+        trial = self.trials.get(task.trial) or self._new_trial(task)
+        if task.kind == "train":
+            trial = replace(trial, state="pending", attempts=trial.attempts + 1)
+        self.scribe.write_trial(replace(trial, tests=trial.tests + (task.kind == "test")))
+        return TrialJob(
+            **self._shared(task),
+            key=plan.testing_key(trial, self.scribe.record.fingerprints) if task.kind == "test" else "",
+            settings=model.space.settings(trial.params),
+            objective=model.objective,
+            seed=seed_of(trial, file.seed),
+            split_seed=file.seed,
+            fraction=model.data.fraction,
+            attempt=trial.attempts,
+            rungs=plan.rungs(not trial.repeat and file.search.halving),
+            weights=trial.weights,
+        )
+
+    def _new_trial(self, task: Task) -> Trial:
+        name, number, file = task.model, task.number, self.sweep.file
+        if task.repeat:
+            params = self.trials[replace(task, repeat=0).trial].effective
+            return Trial(kind="repeat", model=name, number=number, repeat=task.repeat, params=params)
+        model, own = self.sweep.models[name], [t for t in self.trials.values() if t.model == name and not t.repeat]
+        params = propose(model.space, own, model.trials, file.seed, name, number, file.search.sampler)
+        return Trial(
+            model=name, number=number, params=params | ({} if number else self.scribe.record.starts.get(name, {}))
+        )
+
+    def _surveyed(self, job: Job, report: Report) -> bool:
+        self._survey_crashes += bool(report.error and not self.stopping)
+        if self._survey_crashes >= CRASHES:
+            self.journal.say(f"Warning: the report will lack its baselines: {report.error}")
+        if (report.done and not report.error) or self._survey_crashes >= CRASHES:
+            self.scribe.write_sweep(replace(self.scribe.record, survey=job.key))
+        return report.done
+
+    def _trial_reported(self, job: Job, report: Report) -> bool:
+        """Whether its training has ended."""
+        before = trial = self.trials[job.task.trial]
         if report.error:
             trial = self._after_error(job, trial, report)
-        elif report.test_metrics is not None:
-            tested = Tested(plan.testing_key(trial, self.record.fingerprints), report.test_metrics)
-            trial = replace(trial, tested=tested, crashes=0)
-        else:
+        elif report.tested:
+            trial = replace(trial, tested=report.tested, crashes=0)
+        elif job.task.kind == "train":
             trial = self._after_training(trial, report)
-        self._write(trial)
-        self._tell(before, trial)
-        if report.done or trial.ended:
-            self.busy.discard(job.task)
-        return job.task in self.busy
+        if trial is not before:
+            self.scribe.write_trial(trial)
+            self._tell(before, trial)
+        return trial.ended and job.task.kind == "train"
 
     def _after_training(self, trial: Trial, report: Report) -> Trial:
         if report.checkpoint:
-            manifest = Checkpoints(self.records, trial.id).manifest(report.checkpoint)
-            progress, new_epoch = manifest.progress, len(manifest.progress.epochs) > len(trial.epochs)
-            trial = replace(
-                trial,
-                state=progress.outcome or "running",
-                reason=progress.reason,
-                crashes=0 if progress.work > trial.work else trial.crashes,
-                step=progress.step,
-                work=progress.work,
-                epochs=progress.epochs,
-                restarts=progress.restarts,
-                weights=manifest.best,
-            )
-            halving = self.sweep.file.search.halving
-            if new_epoch and not trial.ended and plan.should_prune(trial, self.trials.values(), halving):
+            new = report.checkpoint.progress.epochs[len(trial.epochs) :]
+            trial = report.checkpoint.recorded_in(trial)
+            halving, reached = self.sweep.file.search.halving, [epoch.number for epoch in new if not epoch.undone]
+            if not trial.ended and any(plan.should_prune(trial, self.trials.values(), halving, n) for n in reached):
                 return replace(trial, state="pruned")
         return replace(trial, state="stopped") if report.done and not trial.ended else trial
 
@@ -131,72 +184,29 @@ class Driver:
         if self.stopping:  # whatever ended the sweep ended this too, and it is not the trial's fault
             return trial if trial.ended else replace(trial, state="stopped")
         if not report.hopeless and trial.crashes + 1 < CRASHES:
-            self.audience.say(f"{trial.id}: crashed, and starts again from its last checkpoint ({report.error})")
+            self.journal.say(f"{trial.id}: crashed, and starts again from its last checkpoint ({report.error})")
             return replace(trial, crashes=trial.crashes + 1, state=trial.state if trial.ended else "pending")
         if job.task.kind == "test":
-            raise JemsweepError(f"The winner {trial.id} could not be tested: {report.error}")
+            raise JemsweepError(f"{trial.id} could not be tested: {report.error}")
         return replace(trial, state="failed", reason=report.error)
 
     def _tell(self, before: Trial, trial: Trial) -> None:
         for epoch in trial.epochs[len(before.epochs) :]:
             shown = [name for name in ("val/auroc", "val/ood/auroc", "val/ece") if name in epoch.metrics]
             figures = "".join(f"  {name} {epoch.metrics[name]:.3f}" for name in shown)
-            self.audience.step(f"{trial.id}: epoch {epoch.number}{figures}")
+            self.journal.step(f"{trial.id}: epoch {epoch.number}{figures}")
         for restart in trial.restarts[len(before.restarts) :]:
-            self.audience.say(f"{trial.id}: {restart}")
+            self.journal.say(f"{trial.id}: {restart}")
         if trial.ended and not before.ended:
             if trial.reason:
-                self.audience.say(f"{trial.id}: {trial.state}: {trial.reason}")
+                self.journal.say(f"{trial.id}: {trial.state}: {trial.reason}")
             else:
-                self.audience.step(f"{trial.id}: {trial.state}")
+                self.journal.step(f"{trial.id}: {trial.state}")
 
-    def refresh(self, now: bool = False) -> None:
-        """Brings the views of the records up to date: the summary, the screen and MLflow."""
-        if not now and time.monotonic() - self._refreshed < REFRESH:
-            return
-        for trial_id, run_id in self.tracker.run_ids().items():
-            if self.trials[trial_id].mlflow_run_id != run_id:
-                self._write(replace(self.trials[trial_id], mlflow_run_id=run_id))
-        if self._stale and not self.lease.replaced:
-            summary = summarize(self.sweep.models, self.trials.values())
-            self.tracker.publish(self.trials.values(), summary["best"].values())
-            write_summary(self.records, summary)
-            self.audience.show(summary)
-        self._stale, self._refreshed = False, time.monotonic()
 
-    def begin(self) -> None:
-        self.records.write_sweep(self.record)
-        self.refresh(now=True)
+def seed_of(trial: Trial, sweep_seed: int) -> int:
+    return trial.seed or derive(sweep_seed, trial.model, trial.number, *([trial.repeat] if trial.repeat else []))
 
-    def end(self) -> None:
-        """Records how the sweep stands, once no job is running."""
-        if self.lease.replaced:
-            raise JemsweepError(
-                f"Another driver has taken the sweep {self.sweep.name!r} over, so this one has stopped."
-            )
-        for trial in list(self.trials.values()):
-            if trial.state == "running":
-                self._write(replace(trial, state="stopped"))
-        record, trials = self.record, self.trials.values()
-        best = plan.winners(self.sweep.models, trials)
-        if self.failure:
-            record = replace(record, state="failed", reason=str(self.failure))
-        elif plan.next_task(self.sweep, trials, (), record.fingerprints):
-            record = replace(record, state="stopped")
-        elif not best:
-            record = replace(record, state="failed", reason=" ".join(findings(self.sweep.models, trials)))
-        else:
-            record = replace(record, state="finished")
-            for trial in trials:
-                if trial is not best.get(trial.model):
-                    Checkpoints(self.records, trial.id).shrink(trial.weights)
-        self.refresh(now=True)
-        self.records.write_sweep(record)
-        self.tracker.close()
-        self.refresh(now=True)
 
-    def _write(self, trial: Trial) -> None:
-        if not self.lease.replaced:
-            self.records.write_trial(trial)
-        self.trials[trial.id] = trial
-        self._stale = True
+def _name(task: Task) -> str:
+    return "baselines" if task.kind == "survey" else task.trial

@@ -7,11 +7,13 @@ from orchestrator.plan import winners
 from orchestrator.records import Trial
 from trainables.progress import short
 
+CUTS = 30  # tried in each range, at most
+
 
 def findings(models: Collection[str], trials: Collection[Trial]) -> list[str]:
     best, said = winners(models, trials), []
     for model in models:
-        own = [trial for trial in trials if trial.model == model and trial.ended]
+        own = [trial for trial in trials if trial.model == model and trial.ended and not trial.repeat]
         said += [f"{model}: {sentence}" for sentence in (*_divergence(own), *_lack(own, best.get(model)))]
     return said
 
@@ -37,8 +39,10 @@ def _where(trials: list[Trial], troubled: set[str]) -> str:
         return " No part of the ranges was safe."
     cuts = []
     for key in trials[0].params:
-        for value in (trial.params[key] for trial in trials if trial.id in troubled):
-            if all(type(trial.params[key]) in (int, float) for trial in trials):
+        values = [trial.params[key] for trial in trials if trial.id in troubled]
+        numeric = all(type(trial.params[key]) in (int, float) for trial in trials)
+        for value in values[:: 1 + len(values) // CUTS]:
+            if numeric:
                 cuts.append((f"{key} ≥ {value:.3g}", {trial.id for trial in trials if trial.params[key] >= value}))
                 cuts.append((f"{key} ≤ {value:.3g}", {trial.id for trial in trials if trial.params[key] <= value}))
             else:

@@ -1,74 +1,81 @@
-"""All that a sweep needs before it trains: decoded images, pretrained weights, and a record that agrees with them."""
+"""All that a sweep needs before it trains: decoded images, the user's code, and weights to start from."""
 
-import time
-from dataclasses import replace
-from importlib.metadata import version
-from uuid import uuid4
+import hashlib
+import sys
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 
-from orchestrator.jobs import ModelData
-from orchestrator.records import SweepRecord
-from search_spaces.changes import conflicts
+from orchestrator.mirror import mirrored
 from search_spaces.schema import Sweep
-from trainables.data.prepare import Prepared, prepare
-from trainables.errors import InputError, some
+from trainables.data.cache import cache_folder
+from trainables.data.dataset import Shape
+from trainables.data.prepare import prepare
+from trainables.data.prepared import Prepared
+from trainables.errors import InputError
+from trainables.settings import Training
 
-LIBRARIES = ("jemsweep", "torch", "torchvision", "numpy", "pillow", "ray", "optuna", "mlflow")
+
+@dataclass(frozen=True)
+class Inputs:
+    prepared: dict[str, Prepared]  # for each model. Those of one size share theirs, and all are split alike
+    weights: dict[str, Path] = field(default_factory=dict)  # to start from, by `weights_key`
+    staged: bool = False  # the files are to be fetched from the store, by their names
+
+    @property
+    def first(self) -> Prepared:
+        return next(iter(self.prepared.values()))
+
+    @property
+    def shapes(self) -> dict[str, Shape]:
+        return {name: prepared.data.shape for name, prepared in self.prepared.items()}
 
 
-def load_inputs(sweep: Sweep) -> tuple[Prepared, dict[str, ModelData]]:
-    """The data as first prepared (its split is the same at every size), and what each model gets of it."""
+def load_inputs(sweep: Sweep) -> Inputs:
     file = sweep.file
+    find_code(file.code)
+    data, ood = mirrored(file.data), {name: mirrored(source) for name, source in file.ood.items()}
     sizes = dict.fromkeys(model.data.size for model in sweep.models.values())
-    by_size = {size: prepare(replace(file.data, size=size), file.ood, file.seed) for size in sizes}
-    first = next(iter(by_size.values()))
-    sweep.check_objectives(first.classes)
-    data = {}
+    by_size = {size: prepare(replace(data, size=size), ood, file.seed) for size in sizes}
+    inputs = Inputs({name: by_size[model.data.size] for name, model in sweep.models.items()})
+    sweep.check_objectives(inputs.first.classes)
     for name, model in sweep.models.items():
-        prepared = by_size[model.data.size]
-        data[name] = ModelData(prepared.training(model.data.fraction), prepared.split("test"))
-        _check_networks(sweep, name, data[name])
-    return first, data
+        try:
+            for settings in {(one.network, str(one.network.options)): one for one in model.space.extremes()}.values():
+                inputs.weights.update(_checked(settings, inputs.shapes[name], inputs.first.classes))
+        except InputError as error:
+            raise InputError(f"models.{name}: {error}") from None
+    return inputs
 
 
-def check_same_sweep(started: SweepRecord | None, sweep: Sweep) -> None:
-    if started and (lines := conflicts(started.sweep, sweep)):
-        differences = some(lines, 20, "\n  ")
-        raise InputError(
-            f"A different sweep named {sweep.name!r} is already in the store:\n  {differences}\n"
-            "Undo these changes to go on with it, or start a new one with name=ANOTHER."
-        )
+def find_code(folder: str | None) -> None:
+    """Last on the path, so that a user's `random.py` hides nothing."""
+    if folder and folder not in sys.path:
+        sys.path.append(folder)
 
 
-def record_for(
-    sweep: Sweep, prepared: Prepared, data: dict[str, ModelData], started: SweepRecord | None
-) -> SweepRecord:
-    check_same_sweep(started, sweep)
-    fingerprints = prepared.fingerprints
-    if started and (changed := [key for key, old in started.fingerprints.items() if fingerprints[key] != old]):
-        raise InputError(
-            f"The images or labels of {some(changed)} have changed since the sweep {sweep.name!r} began. "
-            "Point it at the data that it began with, or start a new one with name=ANOTHER."
-        )
-    return SweepRecord(
-        id=started.id if started else uuid4().hex,
-        created=started.created if started else time.time(),
-        state="running",
-        document=sweep.document,
-        classes=prepared.classes,
-        shapes={name: model.test.images.shape for name, model in data.items()},
-        fingerprints=fingerprints,
-        versions=started.versions if started else {library: version(library) for library in LIBRARIES},
-    )
+def weights_key(settings: Training) -> str:
+    return repr((settings.network.name, settings.network.pretrained, settings.init))
 
 
-def _check_networks(sweep: Sweep, name: str, data: ModelData) -> None:
-    """Also fetches pretrained weights into their library's cache."""
-    space, shape = sweep.models[name].space, data.training.train.shape
-    for network in {space.settings(params).network for params in space.corners()}:
-        if network.name.startswith("densenet") and shape[1] < 32:
-            raise InputError(f"models.{name}: {network.name} needs images of at least 32 px. Raise data.size.")
-        if network.pretrained:
-            from trainables.networks import Net
-            from trainables.networks.pretrained import load_pretrained
+def _checked(settings: Training, shape: Shape, classes: tuple[str, ...]) -> dict[str, Path]:
+    """Builds what might not build. Weights to start from go into the cache, so that no worker needs their source."""
+    network = settings.network
+    if network.name.startswith("densenet") and shape[1] < 32:
+        raise InputError(f"{network.name} needs images of at least 32 px. Raise data.size.")
+    if not (settings.references or settings.init or network.pretrained):
+        return {}  # and torch need not be imported
 
-            load_pretrained(Net(network, shape, len(data.training.classes)), network)
+    from safetensors.torch import save
+
+    from trainables.methods import method_of
+    from trainables.networks.pretrained import starting_weights
+    from trainables.shelf import packable
+
+    method_of(settings).network(settings, shape, len(classes))
+    if not (weights := starting_weights(settings, shape, classes)):
+        return {}
+    content = save(packable(weights))
+    path = cache_folder() / f"{hashlib.sha256(content).hexdigest()[:32]}.safetensors"
+    if not path.exists() or path.stat().st_size != len(content):
+        path.write_bytes(content)
+    return {weights_key(settings): path}

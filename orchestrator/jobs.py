@@ -2,37 +2,45 @@
 
 from dataclasses import dataclass, field
 
+from orchestrator.checkpoints import Manifest
 from orchestrator.plan import Task
-from orchestrator.records import Records, Weights
-from trainables.data.dataset import Split, TrainingData
+from orchestrator.records import Records, Tested, Weights
+from search_spaces.schema import Timeouts
 from trainables.objective import Objective
 from trainables.settings import Training
-
-
-@dataclass(frozen=True)
-class ModelData:
-    training: TrainingData
-    test: Split  # for winners alone
 
 
 @dataclass(frozen=True, kw_only=True)
 class Job:
     task: Task
     records: Records
-    trial: str
+    lease: int
+    timeouts: Timeouts
+    code: str | None  # the folder of the user's own modules
+    key: str = ""  # under which a test or a survey stores its predictions
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrialJob(Job):
     settings: Training
     objective: Objective
     seed: int
-    lease: int
+    split_seed: int
+    fraction: float
     attempt: int
+    rungs: frozenset[int]
     weights: Weights | None  # to test
 
 
 @dataclass(frozen=True, kw_only=True)
 class Report:
+    """One with nothing in it says that the worker is still at work."""
+
     done: bool
-    checkpoint: str | None = None  # the newest, from which the driver reads all else
-    test_metrics: dict[str, float] | None = None
+    checkpoint: Manifest | None = None  # one that the store has, whole
+    tested: Tested | None = None
     error: str | None = None
+    trace: str = ""
     hopeless: bool = False  # the error would only come again
+    fatal: bool = False  # it is the store's or the disk's, and would meet every trial
     notes: list[str] = field(default_factory=list)

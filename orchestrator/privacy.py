@@ -19,7 +19,8 @@ def stay_private(store: Store) -> None:
     os.environ.update(NO_TELEMETRY)
     if not cluster_address():
         os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # on Linux too, this keeps Ray on loopback
-        os.environ["RAY_AUTH_TOKEN"] = secrets.token_hex()  # keeps the machine's other users out
+        # This keeps the machine's other users out. A process cannot change its token once Ray has read it.
+        os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex())
     if isinstance(store, FolderStore) and not os.environ.get("MLFLOW_TRACKING_URI"):
         os.environ.setdefault("AWS_EC2_METADATA_DISABLED", "true")  # otherwise a machine's role may be needed
 

@@ -6,6 +6,7 @@ from tempfile import TemporaryDirectory
 
 from orchestrator import plan
 from orchestrator.checkpoints import Checkpoints, Damaged
+from orchestrator.model_card import MODEL_CARD, model_card
 from orchestrator.records import Records, SweepRecord, Trial
 from trainables.card import CARD, WEIGHTS, Card, read_card
 from trainables.errors import InputError, JemsweepError, suggestion
@@ -21,7 +22,7 @@ def pull(records: Records, to: Path, model: str | None = None, trial: str | None
     while True:
         before, chosen = chosen, _choose(record, records.read_trials(), model, trial)
         try:
-            return _copy(records, record, {to if model or trial else to / one.model: one for one in chosen})
+            return copy_out(records, record, {to if model or trial else to / one.model: one for one in chosen})
         except Damaged:
             if before and [one.weights for one in before] == [one.weights for one in chosen]:
                 raise  # otherwise a running trial had just replaced its best
@@ -35,14 +36,16 @@ def _choose(record: SweepRecord, trials: dict[str, Trial], model: str | None, tr
         raise InputError(f"The sweep has no model {model!r}. {suggestion(model, models)}")
     if trial and trial not in trials:
         raise InputError(f"The sweep has no trial {trial!r}. {suggestion(trial, trials)}")
-    named = [one for one in trials.values() if trial in (None, one.id) and model in (None, one.model)]
-    if chosen := [best for name in models if (best := plan.winner(one for one in named if one.model == name))]:
+    if trial and trials[trial].best:
+        return [trials[trial]]
+    wanted = [] if trial else [model] if model else models
+    if chosen := [best for name in wanted if (best := plan.winner(t for t in trials.values() if t.model == name))]:
         return chosen
     raise JemsweepError(f"{trial or model or 'The sweep'} has no usable epoch, so there is nothing to pull.")
 
 
-def _copy(records: Records, record: SweepRecord, trials: dict[Path, Trial]) -> dict[Path, Card]:
-    cards = {folder: _card(record, trial) for folder, trial in trials.items()}
+def copy_out(records: Records, record: SweepRecord, trials: dict[Path, Trial]) -> dict[Path, Card]:
+    cards = {folder: _card(records, record, trial) for folder, trial in trials.items()}
     for folder, card in cards.items():
         there = read_card(folder) if (folder / CARD).exists() else None
         same = there and (there.sweep_id, there.model) == (card.sweep_id, card.model)
@@ -59,14 +62,15 @@ def _copy(records: Records, record: SweepRecord, trials: dict[Path, Trial]) -> d
             folder.mkdir(parents=True, exist_ok=True)
             Path(staging, trial.id, WEIGHTS).replace(folder / WEIGHTS)
             (folder / CARD).write_bytes(to_json(cards[folder]))
+            (folder / MODEL_CARD).write_text(model_card(cards[folder]), encoding="utf-8")
     return cards
 
 
-def _card(record: SweepRecord, trial: Trial) -> Card:
+def _card(records: Records, record: SweepRecord, trial: Trial) -> Card:
     sweep, best = record.sweep, trial.best
     assert best
     assert trial.weights
-    model = sweep.models[trial.model]
+    model, tested = sweep.models[trial.model], trial.tested if plan.is_tested(trial, record.fingerprints) else None
     return Card(
         sweep=sweep.name,
         sweep_id=record.id,
@@ -79,9 +83,14 @@ def _card(record: SweepRecord, trial: Trial) -> Card:
         classes=record.classes,
         shape=record.shapes[trial.model],
         sha256=trial.weights.sha256,
-        metrics=trial.metrics(winner=plan.is_tested(trial, record.fingerprints)),
+        metrics=best.metrics | (tested.metrics if tested else {}),
+        intervals=tested.intervals if tested else {},
+        review=Checkpoints(records, trial.id).manifest(trial.weights.checkpoint).progress.review,
+        reviewed=tested.reviewed if tested else {},
         data=model.data,
         ood=sweep.file.ood,
         seed=sweep.file.seed,
         fingerprints=record.fingerprints,
+        repeat=trial.repeat,
+        store=records.store.address(),
     )

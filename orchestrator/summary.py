@@ -12,10 +12,12 @@ from orchestrator.records import Records, Trial
 
 Summary = dict[str, Any]
 
+SUMMARY = "summary.json"
+
 
 def summarize(models: Collection[str], trials: Collection[Trial]) -> Summary:
     best = {model: trial.id for model, trial in winners(models, trials).items()}
-    ordered = sorted(trials, key=lambda trial: (trial.model, trial.number))
+    ordered = sorted(trials, key=lambda trial: (trial.model, trial.number, trial.repeat))
     return {
         "best": best,
         "findings": findings(models, trials),
@@ -23,8 +25,8 @@ def summarize(models: Collection[str], trials: Collection[Trial]) -> Summary:
     }
 
 
-def write_summary(records: Records, summary: Summary) -> None:
-    records.store.write(records.key("summary.json"), json.dumps(summary).encode())
+def packed(summary: Summary) -> bytes:
+    return json.dumps(summary).encode()
 
 
 def status(records: Records) -> Summary:
@@ -34,9 +36,10 @@ def status(records: Records) -> Summary:
     summary = None
     if not lost:  # a driver that died may have left it behind the records
         with suppress(ValueError):
-            summary = json.loads(records.store.read(records.key("summary.json")) or b"")
+            summary = json.loads(records.store.read(records.key(SUMMARY)) or b"")
     summary = summary or summarize(record.document["models"], records.read_trials().values())
     for line in summary["trials"]:
+        line.setdefault("kind", "search")  # format 1 had no other
         if lost and line["state"] == "running":
             line["state"] = "lost"
     return {"name": records.name, "state": "lost" if lost else record.state, "reason": record.reason, **summary}
@@ -47,9 +50,11 @@ def _line(trial: Trial, winner: bool) -> dict[str, Any]:
     return {
         "id": trial.id,
         "model": trial.model,
+        "kind": trial.kind,
         "state": trial.state,
         "reason": trial.reason,
         "epoch": trial.epoch,
+        "seconds": round(trial.seconds, 1),
         "restarts": len(trial.restarts),
         "restart_log": [str(restart) for restart in trial.restarts],
         "stalled": bool(best and best.stalled),

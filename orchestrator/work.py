@@ -1,155 +1,99 @@
-"""What a worker does with a job: train a trial on from its newest whole checkpoint, or test a winner."""
+"""What a worker does with a job. Here it trains a trial on from its newest whole checkpoint; `testing` has the rest."""
 
-import logging
-import math
+import errno
+import threading
 import time
-from collections.abc import Iterator
-from contextlib import suppress
-from io import BytesIO
-from pathlib import Path
-from tempfile import TemporaryDirectory
+import traceback
+from collections.abc import Generator, Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
 
 import torch
-from PIL import Image
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load_file
 
-from orchestrator import lease
-from orchestrator.checkpoints import TRAINING, Checkpoints, Damaged
-from orchestrator.jobs import Job, ModelData, Report
-from orchestrator.records import Weights
-from orchestrator.store.base import StoreError
-from trainables.card import WEIGHTS
+from orchestrator import lease, staging, testing
+from orchestrator.inputs import Inputs, find_code, weights_key
+from orchestrator.jobs import Job, Report, TrialJob
+from orchestrator.store.base import StoreError, patiently
+from orchestrator.stored_shelf import StoredShelf
 from trainables.errors import InputError, JemsweepError
-from trainables.methods.base import State
-from trainables.model import Model
-from trainables.progress import Epoch, Progress
-from trainables.shelf import packable
+from trainables.progress import Epoch
 from trainables.trainer import Trainer
 
-log = logging.getLogger(__name__)
+OUT_OF_MEMORY = (
+    "out of GPU memory. Raise accumulate, lower batch_size, sgld.chains or sgld.buffer, "
+    "or raise resources.gpus so that fewer trials share a card"
+)
+RUNG_WAIT = 3.0  # seconds for a rung's checkpoint to be stored and judged. If it takes longer, training goes on
 
-POLL = 1.0  # seconds between two looks at the lease
 
-
-def reports(job: Job, data: ModelData, device: torch.device) -> Iterator[Report]:
-    """One for each epoch and each restart. The last is `done`, and an error is a report too."""
+def reports(job: Job, inputs: Inputs, device: torch.device) -> Generator[Report]:
+    """One for each checkpoint that reaches the store. The last is `done`, and an error is a report too."""
     try:
-        yield from _train(job, data, device) if job.task.kind == "train" else [_test(job, data, device)]
+        find_code(job.code)
+        inputs = patiently(partial(staging.at_hand, job.records, inputs, job.task.model), job.timeouts.store)
+        prepared = inputs.prepared[job.task.model]
+        if not isinstance(job, TrialJob):
+            yield testing.survey(job, prepared)
+        elif job.task.kind == "test":
+            yield testing.test(job, prepared, device)
+        else:
+            yield from _train(job, inputs, device)
     except torch.OutOfMemoryError:
-        advice = (
-            "Lower batch_size, sgld.chains or sgld.buffer, or raise resources.gpus so that fewer trials share a card"
-        )
-        yield Report(done=True, error=f"out of GPU memory. {advice}", hopeless=True)
+        yield Report(done=True, error=OUT_OF_MEMORY, hopeless=True)
     except JemsweepError as error:
-        yield Report(done=True, error=str(error), hopeless=isinstance(error, InputError))
+        yield Report(
+            done=True, error=str(error), hopeless=isinstance(error, InputError), fatal=isinstance(error, StoreError)
+        )
     except Exception as error:
-        log.debug("%s failed", job.trial, exc_info=True)
-        yield Report(done=True, error=f"{type(error).__name__}: {error}")
+        full = isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
+        yield Report(done=True, error=f"{type(error).__name__}: {error}", trace=traceback.format_exc(), fatal=full)
 
 
-def _train(job: Job, data: ModelData, device: torch.device) -> Iterator[Report]:
-    shelf, stop = StoredShelf(job), StopRequest(job)
-    trainer = Trainer(
-        job.settings,
-        data.training,
-        seed=job.seed,
-        objective=job.objective,
-        device=device,
-        shelf=shelf,
-        checkpoint=shelf.resume(),
-    )
-    if trainer.progress.work and not trainer.progress.outcome:
-        yield Report(done=False, checkpoint=shelf.newest)  # its last worker may have died before reporting this
-    for event in trainer.run(stop):
-        if isinstance(event, Epoch) and (samples := trainer.method.samples()) is not None:
-            job.records.store.write(job.records.samples_key(job.trial, len(trainer.progress.epochs)), _grid(samples))
-        if not trainer.progress.outcome:
-            yield Report(done=False, checkpoint=shelf.newest)
+def _train(job: TrialJob, inputs: Inputs, device: torch.device) -> Iterator[Report]:
+    first_weights = inputs.weights.get(weights_key(job.settings))
+    pulse = min(10.0, job.timeouts.worker / 4)
+    with StoredShelf(job) as shelf, _watching_orders(job) as told_to_stop:
+        trainer = Trainer(
+            job.settings,
+            inputs.prepared[job.task.model].for_repeat(job.split_seed, job.task.repeat).training(job.fraction),
+            seed=job.seed,
+            objective=job.objective,
+            device=device,
+            shelf=shelf,
+            checkpoint=shelf.resume(),
+            save_every=job.timeouts.checkpoint,
+            first_weights=load_file(first_weights) if first_weights else None,
+        )
+        spoke = -pulse
+        while not trainer.progress.outcome and not told_to_stop.is_set():
+            if (checkpoint := shelf.news()) or time.monotonic() - spoke > pulse:
+                yield Report(done=False, checkpoint=checkpoint)
+                spoke = time.monotonic()
+            event = trainer.advance()
+            if isinstance(event, Epoch) and event.number in job.rungs and shelf.outbox.stuck_for < RUNG_WAIT:
+                shelf.outbox.wait(RUNG_WAIT)
+        trainer.save()
+        while not shelf.outbox.wait(pulse):
+            yield Report(done=False, checkpoint=shelf.news())
     yield Report(done=True, checkpoint=shelf.newest)
 
 
-def _test(job: Job, data: ModelData, device: torch.device) -> Report:
-    assert job.weights
-    with TemporaryDirectory() as folder:
-        checkpoints = Checkpoints(job.records, job.trial)
-        weights = checkpoints.fetch(job.weights.checkpoint, WEIGHTS, job.weights.sha256, Path(folder))
-        model = Model.from_weights(weights, job.settings, data.training.classes, data.test.images.shape, device)
-    return Report(done=True, test_metrics=model.evaluate(data.test, "test").metrics)
+@contextmanager
+def _watching_orders(job: Job) -> Iterator[threading.Event]:
+    """From a thread, so that a store that hangs does not hold training up."""
+    ending = {lease.STOP, lease.FINISH, lease.REPLACED, lease.HALT + job.task.trial}
+    told, over = threading.Event(), threading.Event()
 
-
-class StoredShelf:
-    """The trainer's checkpoints, in the store."""
-
-    def __init__(self, job: Job) -> None:
-        self.job = job
-        self.checkpoints = Checkpoints(job.records, job.trial)
-        self.kept: dict[int, Weights] = {}
-
-    @property
-    def newest(self) -> str | None:
-        return self.kept[max(self.kept)].checkpoint if self.kept else None
-
-    def resume(self) -> tuple[State, Progress] | None:
-        for name in self.checkpoints.names():
-            if checkpoint := self._read(name):
-                self.kept = self.checkpoints.manifest(name).kept
-                return checkpoint
-        return None
-
-    def load(self, number: int) -> tuple[State, Progress] | None:
-        return self._read(self.kept[number].checkpoint)
-
-    def save(self, state: State, progress: Progress) -> None:
-        job = self.job
-        if (holder := lease.holder(job.records)) and holder.number > job.lease:
-            raise JemsweepError("another driver has taken the sweep over")
-        weights = {key.removeprefix("model."): tensor for key, tensor in state.items() if key.startswith("model.")}
-        training = {key: tensor for key, tensor in state.items() if not key.startswith("model.")}
-        with TemporaryDirectory() as folder:
-            save_file(packable(weights), Path(folder, WEIGHTS))
-            save_file(packable(training), Path(folder, TRAINING))
-            name = f"{job.lease}-{job.attempt}-{progress.work}"
-            self.kept = self.checkpoints.write(name, Path(folder), progress, self.kept).kept
-
-    def _read(self, name: str) -> tuple[State, Progress] | None:
-        try:
-            manifest = self.checkpoints.manifest(name)
-            with TemporaryDirectory() as folder:
-                weights, training = (
-                    load_file(self.checkpoints.fetch(name, file, manifest.hashes[file], Path(folder)))
-                    for file in (WEIGHTS, TRAINING)
-                )
-        except Damaged as error:
-            log.warning("%s Going further back.", error)
-            return None
-        return {f"model.{key}": tensor for key, tensor in weights.items()} | training, manifest.progress
-
-
-class StopRequest:
-    """Whether the driver has asked its workers to stop. Cheap enough to ask every few steps."""
-
-    def __init__(self, job: Job) -> None:
-        self.job = job
-        self.asked = False
-        self.looked = -math.inf
-
-    def __call__(self) -> bool:
-        if not self.asked and time.monotonic() - self.looked >= POLL:
+    def watch() -> None:
+        while not over.is_set():
             with suppress(StoreError):
-                holder = lease.holder(self.job.records)
-                self.asked = bool(holder and (holder.stop or holder.released or holder.number > self.job.lease))
-            self.looked = time.monotonic()
-        return self.asked
+                if ending & lease.orders(job.records, job.lease):
+                    told.set()
+            over.wait(lease.POLL)
 
-
-def _grid(samples: torch.Tensor) -> bytes:
-    """A square of samples as a PNG, enlarged so that small ones can be seen."""
-    side = math.isqrt(len(samples))
-    pixels = (samples[: side**2].nan_to_num().clamp(-1, 1) + 1).mul(127.5).round().byte().cpu()
-    framed = torch.nn.functional.pad(pixels, (0, 1, 0, 1), value=255)
-    _, channels, height, width = framed.shape
-    grid = framed.reshape(side, side, channels, height, width).permute(0, 3, 1, 4, 2)
-    image = Image.fromarray(grid.reshape(side * height, side * width, channels).squeeze(2).numpy())
-    scale, file = max(1, 512 // image.width), BytesIO()
-    image.resize((image.width * scale, image.height * scale), Image.Resampling.NEAREST).save(file, "PNG")
-    return file.getvalue()
+    threading.Thread(target=watch, name="orders", daemon=True).start()
+    try:
+        yield told
+    finally:
+        over.set()

@@ -7,9 +7,9 @@ from search_spaces.schema import Sweep
 
 # Paths are free because fingerprints say whether the data is the same.
 FREE = re.compile(
-    r"search\.(trials|max_concurrent)"
-    r"|(resources|tracking)\..*"
-    r"|models\.[^.]+\.(trials|resources\..*)"
+    r"search\.(trials|repeats|max_concurrent|max_time)"
+    r"|(resources|tracking|timeouts)\..*|code"
+    r"|models\.[^.]+\.(trials|repeats|resources\..*)"
     r"|(data|ood\.[^.]+)\.(path|images)"
 )
 

@@ -1,40 +1,67 @@
 """From a file or a preset, and `KEY=VALUE` overrides, to a checked sweep."""
 
 import os
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from search_spaces.changes import conflicts
 from search_spaces.documents import Document, parse_yaml, read_document, with_values
 from search_spaces.schema import Sweep
-from trainables.data.sources import DIGITS
+from trainables.card import read_card
+from trainables.data.sources import is_local
 from trainables.errors import InputError, suggestion
 from trainables.settings import WEIGHT_FILES, Network
 
 PRESETS = {path.stem: path for path in sorted(Path(__file__).with_name("presets").glob("*.yaml"))}
 
 
-def load_sweep(source: str, overrides: Sequence[str] = ()) -> Sweep:
-    """`source` is a file if there is one of that name, and otherwise a preset."""
-    is_preset = not Path(source).is_file()
-    if is_preset and source not in PRESETS:
+def load_sweep(
+    source: str, overrides: Sequence[str] = (), started: Callable[[str], Sweep | None] | None = None
+) -> Sweep:
+    """`source` is a file if there is one of that name, and otherwise a preset.
+
+    `started` finds a stored sweep by its name. One that began under an earlier release's preset goes on under that.
+    """
+    if Path(source).is_file():
+        return _load(source, Path(source), overrides, is_preset=False)
+    if source not in PRESETS:
         raise InputError(f"There is no sweep file or preset {source!r}. {suggestion(source, PRESETS)}")
-    path = PRESETS[source] if is_preset else Path(source)
-    with _blaming(source):
-        document = _spelt_out({"name": path.stem} | read_document(path), path.parent)
+    sweep = _load(source, PRESETS[source], overrides, is_preset=True)
+    if started and (stored := started(sweep.name)) and conflicts(stored, sweep):
+        for path in PRESETS[source].parent.glob(f"earlier/*/{source}.yaml"):
+            with suppress(InputError):
+                if not conflicts(stored, earlier := _load(source, path, overrides, is_preset=True)):
+                    return earlier
+    return sweep
+
+
+def overridden(document: Document, overrides: Sequence[str]) -> Document:
     for override in overrides:
         with _blaming(override[:80]):
-            document = _spelt_out(_overridden(document, override), Path.cwd())
+            key, equals, text = override.partition("=")
+            if not equals or not all(key.split(".")):
+                raise InputError("an override is written KEY=VALUE, as in search.trials=4.")
+            document = _spelt_out(with_values(document, {key: parse_yaml(text)}), Path.cwd())
+    return document
+
+
+def _load(source: str, path: Path, overrides: Sequence[str], is_preset: bool) -> Sweep:
+    with _blaming(source):
+        document = _spelt_out({"name": path.stem} | read_document(path), path.parent)
+    document = overridden(document, overrides)
     if is_preset and not any(override.startswith("search.objective") for override in overrides):
         _fit_objective_to_ood(document)
     with _blaming(source):
         sweep = Sweep.parse(document)
-        for key, images in {"data": sweep.file.data, **{f"ood.{n}": s for n, s in sweep.file.ood.items()}}.items():
+        for key, images in sweep.sources.items():
             if gone := images.missing():
                 raise InputError(
                     f"{key}: {gone} does not exist. A path is relative to the file or folder it is given in."
                 )
+    if sweep.references and not sweep.file.code:
+        return Sweep.parse(document | {"code": str(Path.cwd() if is_preset else path.absolute().parent)})
     return sweep
 
 
@@ -46,19 +73,14 @@ def _blaming(source: str) -> Iterator[None]:
         raise InputError(f"{source}: {error}") from None
 
 
-def _overridden(document: Document, override: str) -> Document:
-    key, equals, text = override.partition("=")
-    if not equals or not all(key.split(".")):
-        raise InputError("an override is written KEY=VALUE, as in search.trials=4.")
-    return with_values(document, {key: parse_yaml(text)})
-
-
 def _spelt_out(document: Document, folder: Path) -> Document:
     """Short forms made long, so that an override can reach inside them, and paths made absolute.
 
     A section, model or OOD set that is null is left out. What has the wrong shape is left for the schema to refuse.
     """
     document = {key: value for key, value in document.items() if value is not None}
+    if "code" in document:
+        document["code"] = _absolute(document["code"], folder)
     if "data" in document:
         document["data"] = _source(document["data"], folder)
     for key, spell_out in (("ood", _source), ("models", _model)):
@@ -78,6 +100,10 @@ def _source(source: Any, folder: Path) -> Any:
 def _model(model: Any, folder: Path) -> Any:
     if not isinstance(model, dict):
         return model
+    if isinstance(model.get("init"), str):
+        model["init"] = _absolute(model["init"], folder)
+        if "network" not in model:
+            model["network"] = read_card(Path(model["init"])).settings["network"] | {"pretrained": False}
     if isinstance(model.get("network"), str):
         model["network"] = Network.long_form(model["network"])
     if isinstance(model.get("guard"), bool):
@@ -97,10 +123,12 @@ def _weight_files(network: Any, folder: Path) -> Any:
 def _absolute(path: Any, folder: Path) -> Any:
     if isinstance(path, list):
         return [_absolute(one, folder) for one in path]
-    if not isinstance(path, str | int) or path in ("", DIGITS):
+    if not isinstance(path, str | int) or path == "" or not is_local(str(path)):
         return path or None
     if "://" in str(path):
-        raise InputError("data must be a file or folder of this machine, not an address. Download it first.")
+        raise InputError(
+            "data must be a file or folder of this machine or at s3://, not another address. Download it first."
+        )
     return os.path.abspath(folder / os.path.expanduser(str(path).replace("\\", "/")))  # noqa: PTH100, PTH111 (links stay)
 
 

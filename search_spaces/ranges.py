@@ -1,19 +1,24 @@
 """A model's settings, some of which are ranges to search: `{min, max, log}` or `{values}`."""
 
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from copy import deepcopy
 from dataclasses import asdict, dataclass, is_dataclass
+from functools import reduce
 from itertools import combinations, product
+from operator import getitem
 from typing import Any, Self, get_args
 
 from search_spaces.documents import Document, with_values
-from trainables.errors import InputError
+from trainables.errors import InputError, suggestion
 from trainables.parsing import dotted, method_settings, parse, parse_training
-from trainables.settings import Settings, Training
+from trainables.recipes import RECIPES
+from trainables.settings import NETWORKS, Settings, Training
 
 Params = dict[str, Any]  # a value for each range, by dotted key
 
 MAX_CHOICES = 100
-NEVER_SEARCHED = ("method", "epochs")
+NEVER_SEARCHED = ("method", "epochs", "init")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,6 +39,9 @@ class Interval(Settings):
     def corners(self) -> tuple[Any, ...]:
         return self.min, self.max
 
+    def nearest(self, value: Any) -> Any:
+        return min(max(value, self.min), self.max)
+
 
 @dataclass(frozen=True, kw_only=True)
 class Choice(Settings):
@@ -48,6 +56,9 @@ class Choice(Settings):
     @property
     def corners(self) -> tuple[Any, ...]:
         return self.values
+
+    def nearest(self, value: Any) -> Any:
+        return value if value in self.values else min(self.values, key=lambda listed: abs(listed - value))
 
 
 @dataclass(frozen=True)
@@ -81,10 +92,33 @@ class Space:
             for values in product(*(self.ranges[key].corners for key in keys)):
                 yield first | dict(zip(keys, values, strict=True))
 
+    def extremes(self) -> list[Training]:
+        return [self.settings(params) for params in self.corners()]
+
+    def ends(self) -> list[Training]:
+        """With every range at its low end, and at its high end. Listed values that are no numbers keep their order."""
+        listed = {key: span.corners for key, span in self.ranges.items()}
+        ordered = {k: sorted(v) if all(type(one) in (int, float) for one in v) else v for k, v in listed.items()}
+        return [
+            self.settings({key: values[end] for key, values in ordered.items()})
+            for end in ((0, -1) if listed else (0,))
+        ]
+
+    def nearest(self, settings: Training) -> Params:
+        """The point of these ranges that lies closest to another model's settings. What it lacks is left open."""
+        params, values = {}, asdict(settings)
+        for key, span in self.ranges.items():
+            with suppress(KeyError, TypeError, ValueError):  # it has no such setting, or none that compares
+                params[key] = span.nearest(reduce(getitem, key.split("."), values))
+        return params
+
     def step(self, key: str) -> int | None:
         """The distance between the values of an integer setting; None for any other."""
         kind: Any = self.kind
         for part in key.split("."):
+            if not is_dataclass(kind):  # the user's own keys: `options` are integers if both ends are written so
+                whole = all(isinstance(end, int) for end in self.ranges[key].corners)
+                return 1 if whole and Any in get_args(kind) else None
             field = kind.__dataclass_fields__[part]
             kind = field.type
         return field.metadata.get("step", 1) if not is_dataclass(kind) and int in (kind, *get_args(kind)) else None
@@ -94,6 +128,25 @@ class Space:
         """With every default written out."""
         settings = asdict(self.settings(next(self.corners())))
         return with_values(settings, {key: asdict(span) for key, span in self.ranges.items()})
+
+
+def with_recipe(raw: Mapping[str, Any], where: str) -> Document:
+    """A model's keys laid over those of its `recipe`."""
+    model = deepcopy(dict(raw))
+    if (name := model.pop("recipe", None)) is None:
+        return model
+    if not isinstance(name, str) or name not in RECIPES:
+        raise InputError(f"{where}.recipe cannot be {name!r}. {suggestion(str(name), RECIPES)}")
+    if model.get("method") != "jem":
+        raise InputError(f"{where}.recipe applies only to the method jem. Remove it.")
+    for key, value in RECIPES[name].items():
+        above, _, last = key.rpartition(".")
+        section = model.setdefault(above, {}) if above else model
+        if not isinstance(section, dict) or "values" in section:
+            continue
+        if above != "network" or last in NETWORKS.get(str(section.get("name", "convnet")), ()):
+            section.setdefault(last, value)
+    return model
 
 
 def _without_ranges(raw: Mapping[str, Any], prefix: str, ranges: dict[str, Interval | Choice], where: str) -> Document:

@@ -7,13 +7,18 @@ from dataclasses import asdict, dataclass, field, fields, replace
 from difflib import get_close_matches
 from typing import Any, Literal, Self
 
+from search_spaces import designs
 from search_spaces.documents import Document
-from search_spaces.ranges import Space
-from trainables.data.sources import Data, Ood
+from search_spaces.durations import Duration
+from search_spaces.ranges import Space, with_recipe
+from trainables.data.sources import FRACTION, SIZE, Data, Ood, Source
 from trainables.errors import InputError, suggestion
 from trainables.objective import Objective, natural, validation_metrics
 from trainables.parsing import method_settings, parse
-from trainables.settings import Settings, number
+from trainables.references import is_reference
+from trainables.settings import VARIANCES, Settings, number
+
+NAME = r"[A-Za-z0-9_-]{1,100}"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,7 +32,18 @@ class Search(Settings):
     trials: int = number(12, ge=1, le=100_000)  # for each model
     objective: dict[str, float] | str = "val/auroc"
     halving: Halving | Literal[False] = Halving()
+    sampler: Literal["tpe", "random", "grid", "one_at_a_time"] = "tpe"
+    repeats: int = number(0, ge=0, le=100)  # of each winner, with other seeds
     max_concurrent: int | None = number(None, ge=1)
+    max_time: Duration | None = None  # of running, over all of the sweep's starts
+
+
+@dataclass(frozen=True, kw_only=True)
+class Timeouts(Settings):
+    checkpoint: Duration = 600.0  # between two checkpoints within an epoch
+    worker: Duration = 1800.0  # of silence, after which a worker has hung
+    lease: Duration = 90.0  # of silence, after which a driver on another machine is dead
+    store: Duration = 900.0  # for which S3 may be out of reach before the sweep stops
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,12 +64,21 @@ class Resources(Settings):
 class Tracking(Settings):
     experiment: str | None = None  # the sweep's name if left out
     tags: dict[str, str | bool] = field(default_factory=dict)
+    images: bool | None = None  # patients' images in MLflow's copy of the report; if left out, not on a server
+    register: bool | str = False  # winners go into the registry as NAME-MODEL, with the sweep's name or this one
+    alias: str = "best"
+
+    def __post_init__(self) -> None:
+        if not re.fullmatch(NAME, self.alias) or re.fullmatch(r"latest|v\d+", self.alias.lower()):
+            raise ValueError(f"MLflow does not take the alias {self.alias!r}: use another word, such as best")
+        if isinstance(self.register, str) and not re.fullmatch(NAME, self.register):
+            raise ValueError("register is true, or a name of letters, digits, - and _")
 
 
 @dataclass(frozen=True, kw_only=True)
 class OwnData(Settings):
-    size: int | None = number(None, ge=4, le=1024)
-    fraction: float | None = number(None, gt=0, le=1)
+    size: int | None = number(None, **SIZE)
+    fraction: float | None = number(None, **FRACTION)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,9 +86,15 @@ class Own(Settings):
     """What a model may set for itself, in place of the sweep's."""
 
     trials: int | None = number(None, ge=1, le=100_000)
+    repeats: int | None = number(None, ge=0, le=100)
+    start_from: str | None = None  # SWEEP/MODEL, whose winner's settings are tried first
     objective: dict[str, float] | str | None = None
     resources: Resources = Resources()
     data: OwnData = OwnData()
+
+    def __post_init__(self) -> None:
+        if self.start_from is not None and not re.fullmatch(f"{NAME}/{NAME}", self.start_from):
+            raise ValueError("start_from names a sweep of the same store and one of its models, as in pilot/jem")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -76,6 +107,8 @@ class SweepFile(Settings):
     search: Search = Search()
     resources: Resources = Resources()
     tracking: Tracking = Tracking()
+    timeouts: Timeouts = Timeouts()
+    code: str | None = None  # the folder of the user's own modules
 
 
 @dataclass(frozen=True)
@@ -85,6 +118,7 @@ class Model:
     space: Space
     own: Own
     trials: int
+    repeats: int
     objective: Objective
     resources: Resources
     data: Data
@@ -117,6 +151,18 @@ class Sweep:
         return self.file.name
 
     @property
+    def sources(self) -> dict[str, Source]:
+        return {"data": self.file.data, **{f"ood.{name}": source for name, source in self.file.ood.items()}}
+
+    @property
+    def references(self) -> list[str]:
+        """Every MODULE:NAME in it."""
+        named = {path for source in self.sources.values() for path in source.paths if is_reference(path)}
+        for model in self.models.values():
+            named.update(name for settings in model.space.extremes() for name in settings.references)
+        return sorted(named)
+
+    @property
     def document(self) -> Document:
         """With every default written out. Parsing it gives this sweep again."""
         models = {name: model.space.document | _given(asdict(model.own)) for name, model in self.models.items()}
@@ -130,32 +176,40 @@ class Sweep:
             if not any(model.objective.values()):
                 raise InputError(f"{key} needs a metric with a weight other than 0.")
             for metric in model.objective:
-                known = validation_metrics(classes or [], searched)
+                known = validation_metrics(classes or [], searched, model.space.kind.variances)
                 if metric in known or (classes is None and metric.startswith("val/auroc/")):
                     continue
                 if metric.startswith("test/"):
                     raise InputError(f"{key} names {metric}, but test data must not steer the search. Use val/….")
                 if metric.startswith("val/ood/") and not searched:
                     raise InputError(f"{key} names {metric}, but the search has no OOD set. Add one under `ood`.")
+                if metric in validation_metrics([], searched, VARIANCES):
+                    raise InputError(f"{key} names {metric}, which {name} lacks. Give it an objective of its own.")
                 raise InputError(f"{key} names {metric!r}, which is no metric. {suggestion(metric, known)}")
 
 
 def check_name(name: str, key: str) -> None:
-    if not re.fullmatch(r"[A-Za-z0-9_-]{1,100}", name):
+    if not re.fullmatch(NAME, name):
         raise InputError(f"{key}: {name!r} cannot be a name. Use up to 100 letters (a to z), digits, - and _.")
 
 
 def _model(file: SweepFile, where: str, raw: Mapping[str, Any]) -> Model:
-    own_keys = [field.name for field in fields(Own)]
+    own_keys, raw = [field.name for field in fields(Own)], with_recipe(raw, where)
     for key in raw.keys() - method_settings(raw, where).__dataclass_fields__.keys() - set(own_keys):
-        if close := get_close_matches(key, own_keys, n=1, cutoff=0.75):
+        if close := get_close_matches(key, [*own_keys, "recipe"], n=1, cutoff=0.75):
             raise InputError(f"{where}.{key} is not a known key. Did you mean {close[0]!r}?")
     own = parse(Own, {key: raw[key] for key in own_keys if key in raw}, where)
     objective = file.search.objective if own.objective is None else own.objective
+    space = Space.parse({key: value for key, value in raw.items() if key not in own_keys}, where)
+    size = designs.size(space, file.search.sampler)
+    if size and own.start_from:
+        raise InputError(f"{where}.start_from needs search.sampler tpe or random: the others fix their own trials.")
+    trials = own.trials or file.search.trials
     return Model(
-        space=Space.parse({key: value for key, value in raw.items() if key not in own_keys}, where),
+        space=space,
         own=own,
-        trials=own.trials or file.search.trials,
+        trials=min(trials, size or trials),
+        repeats=file.search.repeats if own.repeats is None else own.repeats,
         objective=natural(objective) if isinstance(objective, str) else objective,
         resources=replace(file.resources, **_given(asdict(own.resources))),
         data=replace(file.data, **_given(asdict(own.data))),

@@ -1,12 +1,14 @@
 """`model.json`: what a pulled folder says about its weights. Imports no torch."""
 
-from dataclasses import dataclass
+import hashlib
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from trainables.data.sources import Data, Ood
-from trainables.errors import InputError, some
+from trainables.errors import InputError, JemsweepError, some
 from trainables.parsing import from_json
+from trainables.review import Review
 
 CARD = "model.json"
 WEIGHTS = "model.safetensors"
@@ -14,7 +16,7 @@ WEIGHTS = "model.safetensors"
 
 @dataclass(frozen=True, kw_only=True)
 class Card:
-    format: int = 1
+    format: int = 2
     sweep: str
     sweep_id: str
     model: str
@@ -27,11 +29,16 @@ class Card:
     shape: tuple[int, int, int]
     sha256: str  # of the weights' file
     metrics: dict[str, float]
+    intervals: dict[str, tuple[float, float]] = field(default_factory=dict)  # 95%, of the headline test figures
+    review: Review | None = None  # format 1 has none
+    reviewed: dict[str, float] = field(default_factory=dict)  # the share of the test images, and of each OOD set's
     # Enough to make the same split again, and to know that it is the same:
     data: Data
     ood: dict[str, Ood]
     seed: int
     fingerprints: dict[str, str]
+    repeat: int = 0  # a repeat may have drawn other validation patients
+    store: str | None = None  # which holds the decoded images, if the sweep ran on a cluster
 
 
 def read_card(folder: Path) -> Card:
@@ -40,3 +47,15 @@ def read_card(folder: Path) -> Card:
     if below := sorted(str(card.parent) for card in folder.glob(f"*/{CARD}")):
         raise InputError(f"{folder} holds a folder for each model. Name one of them: {some(below)}.")
     raise InputError(f"{folder} is not a pulled model: it has no {CARD}. `jemsweep pull` makes one.")
+
+
+def verified_weights(folder: Path, card: Card) -> Path:
+    weights = folder / WEIGHTS
+    if not weights.is_file() or sha256_of(weights) != card.sha256:
+        raise JemsweepError(f"{weights} is missing, cut off or altered. Pull the model again.")
+    return weights
+
+
+def sha256_of(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -1,10 +1,15 @@
-"""The fast path: a step's parts replayed as CUDA graphs, with sampling in bfloat16. It is trusted only once checked."""
+"""The fast path: a step's parts replayed as CUDA graphs, with sampling compiled and in bfloat16.
+
+It is trusted only once its step has been compared with the eager one.
+"""
 
 import logging
+from dataclasses import dataclass, field
 
 import torch
 from torch import Tensor
 
+from trainables.cost import WORTH_HALVING, repays_compiling, sampling_cost
 from trainables.errors import gist
 from trainables.methods.base import Executor, Method, Part, State
 from trainables.randomness import seeded
@@ -14,14 +19,26 @@ log = logging.getLogger(__name__)
 TOLERANCE = 0.25  # relative. bfloat16 moves gradients by a few hundredths; a stale or broken graph, by about 1
 
 
+def speed_up(method: Method, images: Tensor, labels: Tensor, training_images: int) -> None:
+    """Gives the method the fastest executor that works on its device."""
+    shape = images.shape[1], images.shape[2], images.shape[3]
+    if method.device.type != "cuda":
+        # Without these instructions, bfloat16 is many times slower than float32.
+        if sampling_cost(method.settings, shape) > WORTH_HALVING and torch.cpu._is_avx512_bf16_supported():
+            adopt_if_equal(method, Executor(half=True), images, labels)
+        return
+    compiled = repays_compiling(method.settings, shape, training_images)
+    if not (half := torch.cuda.is_bf16_supported(including_emulation=False)):
+        log.warning("This card has no bfloat16, so sampling stays in float32.")
+    if not (compiled and adopt_if_equal(method, Graphs(half, compiled=True), images, labels)):
+        adopt_if_equal(method, Graphs(half), images, labels)
+
+
+@dataclass
 class Graphs(Executor):
     """Captures each part on first use. Capturing runs it several times, which changes the method's state."""
 
-    def __init__(self) -> None:
-        self.half = torch.cuda.is_bf16_supported(including_emulation=False)
-        self.graphs: dict[str, torch.cuda.CUDAGraph] = {}
-        if not self.half:
-            log.warning("This card has no bfloat16, so sampling stays in float32.")
+    graphs: dict[str, torch.cuda.CUDAGraph] = field(default_factory=dict)
 
     def __call__(self, part: Part) -> None:
         if part.__name__ not in self.graphs:
@@ -58,9 +75,9 @@ def adopt_if_equal(method: Method, fast: Executor, images: Tensor, labels: Tenso
         one_step(1)  # captures; with other draws, so that a graph which froze them is found out
         problem = _difference(expected, one_step(0))
     except RuntimeError as error:
-        problem = f"capture failed: {gist(error)}"
+        problem = f"it failed: {gist(error)}"
     if problem:
-        log.warning("Running eagerly, without the fast path (%s).", problem)
+        log.warning("Running without %s (%s).", "compiling" if fast.compiled else "the fast path", problem)
         method.use(Executor())
     method.load(before)
     return not problem

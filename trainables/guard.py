@@ -9,6 +9,7 @@ from trainables.watch import Alarm
 
 ANCHORS = 3
 MARGIN = 20  # steps: trouble brews a little before it shows
+TRAIL = 60  # steps whose gaps a restart keeps, for the report
 RETURN = 200  # steps past the last alarm within which another is the same trouble
 
 
@@ -38,7 +39,10 @@ def next_restart(settings: Training, progress: Progress, alarm: Alarm, back_to: 
         changes = {key: (old, new) for key, (old, new) in changes.items() if old != new}
         fresh_chains = remedy.fresh_chains and isinstance(settings, Jem)
         if changes or fresh_chains:
-            return Restart(alarm.kind, alarm.seen, alarm.step, back_to, rung, changes, fresh_chains)
+            gaps = [float(f"{gap:.3g}") for gap in progress.watch.gaps[-TRAIL:]]
+            return Restart(
+                alarm.kind, alarm.seen, alarm.step, back_to, rung, changes, fresh_chains, progress.work, gaps
+            )
     return None
 
 

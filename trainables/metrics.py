@@ -39,10 +39,15 @@ def calibration(probabilities: ArrayLike, labels: ArrayLike, bins: int = 15) -> 
     if not len(y) or not np.isfinite(p).all():
         return Calibration(np.nan, np.nan)
     confidence = p.max(axis=1)
-    bin_of = np.searchsorted(np.arange(1, bins) / bins, confidence, side="left")
+    bin_of = confidence_bins(p, bins)
     counts = np.bincount(bin_of)
     excess = np.abs(np.bincount(bin_of, weights=confidence - (p.argmax(axis=1) == y)))
     return Calibration(float(excess.sum() / len(y)), float((excess[counts > 0] / counts[counts > 0]).max()))
+
+
+def confidence_bins(probabilities: np.ndarray, bins: int = 15) -> np.ndarray:
+    """For each image, counted from 0."""
+    return np.searchsorted(np.arange(1, bins) / bins, probabilities.max(axis=1), side="left")
 
 
 def ood_detection(inside: ArrayLike, outside: ArrayLike) -> OodDetection:

@@ -1,69 +1,100 @@
-"""A trained model, loaded from a pulled folder."""
+"""A trained model: it predicts, is scored, and if it is a JEM, draws images."""
 
-import hashlib
-import logging
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Self
 
 import torch
 from safetensors.torch import load_file
+from torch import Tensor
 
-from trainables.card import WEIGHTS, Card, read_card
-from trainables.data.dataset import Shape, Split
-from trainables.data.prepare import prepare
-from trainables.data.sources import Data
-from trainables.errors import InputError, JemsweepError
-from trainables.evaluation import Evaluation, evaluate
+from trainables.card import Card, verified_weights
+from trainables.data.dataset import ImageSet, Shape, Split
+from trainables.errors import InputError, some, suggestion
+from trainables.evaluation import Evaluation, evaluate, predict
 from trainables.methods import method_of
-from trainables.networks import Net
+from trainables.methods.base import State
+from trainables.networks import Predictor
 from trainables.parsing import parse_training
-from trainables.settings import Training
+from trainables.predictions import Predictions
+from trainables.randomness import seeded
+from trainables.settings import Jem, McDropout, Training
+from trainables.sgld import Sampler
+from trainables.starts import START, stored_start
 from trainables.trainer import default_device
 
-log = logging.getLogger(__name__)
+MOST_MOVES = 2000
 
 
 @dataclass(frozen=True)
 class Model:
     settings: Training
     classes: tuple[str, ...]
-    net: Net
+    shape: Shape
+    net: Predictor
+    start: State  # the Gaussians from which a JEM's chains began, if any
 
     @classmethod
     def from_weights(
-        cls, weights: Path, settings: Training, classes: tuple[str, ...], shape: Shape, device: torch.device
+        cls, file: Path, settings: Training, classes: tuple[str, ...], shape: Shape, device: torch.device
     ) -> Self:
-        net = method_of(settings).network(settings, shape, len(classes))
-        net.load_state_dict(load_file(weights))
-        return cls(settings, classes, net.place(device))
+        net, weights = method_of(settings).network(settings, shape, len(classes)), load_file(file)
+        start = {name: weights.pop(name) for name in list(weights) if name.startswith(START)}
+        net.load_state_dict(weights)
+        return cls(settings, classes, shape, net.place(device).eval(), start)
 
     @classmethod
-    def load(cls, folder: Path) -> Self:
-        card, weights = read_card(folder), folder / WEIGHTS
-        if not weights.is_file() or hashlib.sha256(weights.read_bytes()).hexdigest() != card.sha256:
-            raise JemsweepError(f"{weights} is missing, cut off or altered. Pull the model again.")
-        return cls.from_weights(weights, parse_training(card.settings), card.classes, card.shape, default_device())
+    def load(cls, folder: Path, card: Card, allow_code: bool = False) -> Self:
+        settings = parse_training(card.settings)
+        if settings.references and not allow_code:
+            raise InputError(
+                f"{folder} needs code from outside jemsweep: {some(settings.references)}. Importing it runs it. "
+                "If you trust it, add --allow-code (in Python, allow_code=True; under MLflow, JEMSWEEP_ALLOW_CODE=1)."
+            )
+        return cls.from_weights(verified_weights(folder, card), settings, card.classes, card.shape, default_device())
+
+    @property
+    def own_score(self) -> str:
+        return method_of(self.settings).own_score
+
+    def with_dropout(self, draws: int) -> Self:
+        """The same weights, asked as `mc_dropout` asks them."""
+        if self.net.nets() != [self.net]:
+            raise InputError(f"MC dropout needs one ordinary network, which {self.settings.method} does not have.")
+        shared = {field.name: self.settings.at(field.name) for field in fields(Training) if field.name != "method"}
+        try:
+            return replace(self, settings=McDropout(**shared, draws=draws))
+        except ValueError:
+            raise InputError("This model was trained without dropout, so MC dropout has nothing to drop.") from None
+
+    def predict(self, images: ImageSet) -> Predictions:
+        return predict(self.settings, self.net, images)
 
     def evaluate(self, split: Split, name: str) -> Evaluation:
-        return evaluate(method_of(self.settings), self.net, self.classes, split, name)
+        return evaluate(self.settings, self.net, self.classes, split, name)
 
+    def sample(self, count: int, name: str, moves: int | None = None, seed: int = 0) -> Tensor:
+        """Images in [-1, 1] by SGLD, of one class. By default a chain runs as long as it did in training."""
+        settings, device = self.settings, self.net.device
+        if not isinstance(settings, Jem):
+            raise InputError(f"Only a JEM can draw images, and this model's method is {settings.method}.")
+        if name not in self.classes:
+            raise InputError(f"The model has no class {name!r}. {suggestion(name, self.classes)}")
+        if settings.sgld.start != "uniform" and not self.start:
+            raise InputError("This model was stored without the Gaussian that its chains began from. Train it on.")
+        label = self.classes.index(name)
 
-def recorded_split(card: Card, name: str, moved_to: Path | None = None) -> tuple[Split, bool]:
-    """The very split on which the sweep scored this model, and whether all its OOD sets could be found."""
-    data: Data = replace(card.data, size=card.shape[1], channels=1 if card.shape[0] == 1 else 3)
-    if moved_to:
-        still_there = data.images and Path(data.images).exists()
-        data = replace(data, path=str(moved_to), images=data.images if still_there else None)
-    elif gone := data.missing():
-        raise InputError(f"The model's data is no longer at {gone}. Say where it is now with --data PATH.")
-    ood = {key: source for key, source in card.ood.items() if not source.missing()}
-    prepared = prepare(data, ood, card.seed)
-    if prepared.fingerprints["data"] != card.fingerprints["data"]:
-        raise InputError(f"{data.paths[0]} is not the data that this model was trained with: images or labels differ.")
-    split = prepared.split(name)
-    needed = [key for key, source in card.ood.items() if name == "test" or source.use == "search"]
-    same = [key for key in needed if prepared.fingerprints.get(f"ood.{key}") == card.fingerprints[f"ood.{key}"]]
-    for key in sorted(set(needed) - set(same)):
-        log.warning("The OOD set %r has moved or changed, so it is left out, and so is the mean over the sets.", key)
-    return Split(split.images, {key: split.ood[key] for key in same}), same == needed
+        def logp(images: Tensor) -> Tensor:
+            logits, logp = self.net(images)
+            return logp + logits.log_softmax(dim=1)[:, label]
+
+        start, drawn = stored_start(self.start, self.shape, label, device), []
+        moves = moves or round(settings.sgld.steps / max(settings.sgld.fresh, settings.sgld.steps / MOST_MOVES))
+        with seeded(device, seed):
+            for done in range(0, count, settings.chains):
+                chains = min(settings.chains, count - done)
+                sampler = Sampler(replace(settings.sgld, buffer=chains), chains, start)
+                for _ in range(moves):
+                    sampler.move(logp)
+                drawn.append(sampler.chains)
+        return torch.cat(drawn)

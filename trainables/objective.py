@@ -1,18 +1,20 @@
 """What a search maximises: a weighted sum of validation metrics."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+
+from trainables.settings import OOD_SCORES, VARIANCES
 
 Objective = Mapping[str, float]
 
-OOD_SCORES = ("msp", "logpx", "mass", "entropy")
-LOWER_IS_BETTER = ("loss", "ece", "mce", "fpr95")
+LOWER_IS_BETTER = ("loss", "ece", "mce", *VARIANCES)  # on familiar images. On foreign ones, only fpr95
 
 
 def natural(metric: str) -> dict[str, float]:
     """The objective that makes one metric as good as it can be."""
     parts = metric.split("/")
-    kind = parts[-1] if "ood" in parts[1:2] else parts[min(1, len(parts) - 1)]  # a class may be named `loss`
-    return {metric: -1.0 if kind in LOWER_IS_BETTER else 1.0}
+    kind = parts[min(1, len(parts) - 1)]  # not the last part: a class may be named `loss`
+    lower = parts[-1] == "fpr95" if kind == "ood" else kind in LOWER_IS_BETTER
+    return {metric: -1.0 if lower else 1.0}
 
 
 def score(objective: Objective, metrics: Mapping[str, float]) -> float | None:
@@ -22,8 +24,9 @@ def score(objective: Objective, metrics: Mapping[str, float]) -> float | None:
     return sum(weight * metrics[name] for name, weight in objective.items())
 
 
-def validation_metrics(classes: Iterable[str], ood_sets: Iterable[str]) -> list[str]:
+def validation_metrics(classes: Iterable[str], ood_sets: Iterable[str], variances: Sequence[str] = ()) -> list[str]:
     """Every metric that an objective may name."""
-    ood = [f"ood/{name}/{by}/{kind}" for name in ood_sets for by in OOD_SCORES for kind in ("auroc", "fpr95")]
-    names = ["auroc", "accuracy", "loss", "ece", "mce", *(f"auroc/{name}" for name in classes)]
+    of_a_set = [*(f"{by}/{kind}" for by in (*OOD_SCORES, *variances) for kind in ("auroc", "fpr95")), *variances]
+    ood = [f"ood/{name}/{metric}" for name in ood_sets for metric in of_a_set]
+    names = ["auroc", "accuracy", "loss", "ece", "mce", *variances, *(f"auroc/{name}" for name in classes)]
     return [f"val/{name}" for name in (*names, *(["ood/auroc"] if ood else []), *ood)]

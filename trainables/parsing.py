@@ -9,7 +9,8 @@ from typing import Any, TypeVar, get_args
 from pydantic import TypeAdapter, ValidationError
 
 from trainables.errors import InputError, JemsweepError, gist, suggestion
-from trainables.settings import METHODS, Network, Training
+from trainables.references import is_reference
+from trainables.settings import METHODS, Network, OwnMethod, Training
 
 T = TypeVar("T")
 
@@ -28,6 +29,8 @@ def parse(kind: type[T], raw: Any, where: str = "") -> T:
 
 def method_settings(raw: Mapping[str, Any], where: str = "") -> type[Training]:
     method = raw.get("method")
+    if is_reference(method):
+        return OwnMethod
     if not isinstance(method, str) or method not in METHODS:
         problem = "is missing." if method is None else f"cannot be {method!r}."
         raise InputError(f"{dotted(where, 'method')} {problem} {suggestion(str(method), METHODS)}")

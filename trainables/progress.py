@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from trainables.review import Review
 from trainables.watch import Watch
 
 
@@ -33,6 +34,8 @@ class Restart:
     rung: int  # of the ladder, from 0
     changes: dict[str, tuple[Any, Any]]  # dotted key: before, after
     fresh_chains: bool
+    work: int = 0  # `Progress.work` at the alarm
+    gaps: list[float] = field(default_factory=list)  # of the last steps before it
 
     def __str__(self) -> str:
         changes = [f"{key} {short(old)} → {short(new)}" for key, (old, new) in self.changes.items()]
@@ -60,6 +63,8 @@ class Progress:
     sums: dict[str, float] = field(default_factory=dict)  # of each signal, over this epoch so far
     outcome: Literal["finished", "diverged"] | None = None
     reason: str | None = None  # why it diverged
+    seconds: float = 0.0  # spent training and validating
+    review: Review | None = None  # fixed at the last epoch, so the best epoch's checkpoint holds its own
 
     def needed(self) -> set[int]:
         """The checkpoints to keep: the last, each anchor, and the best epoch as seen from each of them."""

@@ -1,9 +1,12 @@
-"""Makes torch's randomness a function of a seed, for the length of a block."""
+"""Makes torch's randomness a function of a seed."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 import torch
+from torch import Tensor
+
+from trainables.settings import Sampled
 
 
 @contextmanager
@@ -14,3 +17,12 @@ def seeded(device: torch.device, seed: int) -> Iterator[None]:
         if device.type == "cuda":
             torch.cuda.manual_seed(seed)
         yield
+
+
+def mirrored_noise(settings: Sampled, *shape: int) -> Tensor:
+    """Standard normal, (draws, *shape), in pairs of opposite sign: a few draws then lean to no class.
+
+    It is drawn on the CPU, so that a model predicts alike on every device.
+    """
+    half = torch.randn((settings.draws + 1) // 2, *shape, generator=torch.Generator().manual_seed(settings.draw_seed))
+    return torch.cat([half, -half])[: settings.draws]

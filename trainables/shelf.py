@@ -6,9 +6,11 @@ from tempfile import TemporaryDirectory
 from typing import Protocol
 
 import safetensors.torch
+from torch import Tensor
 
 from trainables.methods.base import State
 from trainables.progress import Progress
+from trainables.starts import START
 
 
 class Shelf(Protocol):
@@ -18,10 +20,24 @@ class Shelf(Protocol):
     def load(self, number: int) -> tuple[State, Progress] | None:
         """None if that checkpoint is missing or damaged."""
 
+    def show(self, epochs: int, samples: Tensor) -> None:
+        """Keeps a picture of the samples after this many epochs, undone ones included."""
+
 
 def packable(state: State) -> State:
     """safetensors takes neither device memory nor channels-last tensors."""
     return {name: tensor.cpu().contiguous() for name, tensor in state.items()}
+
+
+def parted(state: State) -> tuple[State, State]:
+    """What a pulled model holds, and what only training needs."""
+    pulled = {name for name in state if name.startswith(("model.", START))}
+    weights = {name.removeprefix("model."): state[name] for name in pulled}
+    return weights, {name: tensor for name, tensor in state.items() if name not in pulled}
+
+
+def joined(weights: State, training: State) -> State:
+    return {name if name.startswith(START) else f"model.{name}": tensor for name, tensor in weights.items()} | training
 
 
 class TemporaryShelf:
@@ -42,6 +58,9 @@ class TemporaryShelf:
         if number not in self.progress:
             return None
         return safetensors.torch.load_file(self._path(number)), deepcopy(self.progress[number])
+
+    def show(self, epochs: int, samples: Tensor) -> None:
+        pass
 
     def _path(self, number: int) -> Path:
         return Path(self.folder.name, f"{number}.safetensors")

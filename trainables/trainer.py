@@ -12,25 +12,30 @@ import time
 from collections.abc import Callable, Iterator
 from itertools import islice
 
+import numpy as np
 import torch
 
 from trainables import guard
 from trainables.data.dataset import TrainingData
 from trainables.data.feed import Batch, Feed, epoch_order, scaled
 from trainables.evaluation import evaluate
-from trainables.graphs import Graphs, adopt_if_equal
+from trainables.graphs import speed_up
 from trainables.methods import Method, method_of
 from trainables.methods.base import State
-from trainables.networks.pretrained import load_pretrained
+from trainables.networks import Net
+from trainables.networks.pretrained import starting_weights
 from trainables.objective import Objective, score
 from trainables.progress import Epoch, Progress, Restart, best_epoch, changes_of
 from trainables.randomness import seeded
+from trainables.review import Review
 from trainables.seeds import derive
 from trainables.settings import Training
 from trainables.shelf import Shelf, TemporaryShelf
 from trainables.watch import Alarm, Watch
 
 STRETCH = 10  # steps between two looks at the signals, each of which waits for the device
+SAVING_SHARE = 0.05  # of the time, at most, for checkpoints by the clock
+SETTLE_IMAGES = 50_000  # at most, in a method's pass before an evaluation
 
 
 def default_device() -> torch.device:
@@ -48,19 +53,27 @@ class Trainer:
         device: torch.device | None = None,
         shelf: Shelf | None = None,
         checkpoint: tuple[State, Progress] | None = None,
+        save_every: float = 600.0,
+        first_weights: State | None = None,
     ) -> None:
+        """`first_weights` saves fetching those that `init` or `network.pretrained` names."""
         self.proposed = settings
         self.data = data
         self.seed = seed
         self.objective = objective or {"val/auroc": 1.0}
         self.device = device or default_device()
         self.shelf = shelf or TemporaryShelf()
+        self.save_every = save_every
+        self.first_weights = first_weights
         self.feed = Feed(data.train, self.device)
         self.batch_size = min(settings.batch_size, len(data.train))
-        self.epoch_steps = len(data.train) // self.batch_size
+        self.epoch_steps = settings.steps(len(data.train))
         state, self.progress = checkpoint or (None, self._no_progress())
-        self.saved = self.progress.work
         self.method = self._build(state)
+        self.saved, self.save_due = self.progress.work, time.monotonic() + save_every
+        self._batches: Iterator[Batch] | None = None  # what is left of the current epoch
+        if not self.progress.work:
+            self._show_samples()
 
     @property
     def settings(self) -> Training:
@@ -72,31 +85,56 @@ class Trainer:
         return best_epoch(self.progress.epochs)
 
     def run(self, interrupted: Callable[[], bool] = lambda: False) -> Iterator[Epoch | Restart]:
-        """Trains until there is an outcome, or until `interrupted`. What it yields is already in a checkpoint."""
+        """Trains until there is an outcome, or until `interrupted`."""
         while not self.progress.outcome and not interrupted():
-            ending = self._epoch(interrupted)
-            event = self._rescue(ending) if isinstance(ending, Alarm) else ending
-            self._save()
-            if event:
+            if event := self.advance():
                 yield event
+        self.save()
 
-    def _epoch(self, interrupted: Callable[[], bool]) -> Epoch | Alarm | None:
-        """What is left of the current epoch."""
-        progress = self.progress
-        finished, done = divmod(progress.step, self.epoch_steps)
-        balanced = self.proposed.balance == "sampling"
-        order = epoch_order(self.data.train.labels, self.batch_size, derive(self.seed, "order", finished), balanced)
-        batches = self.feed.batches(order[done:])
-        while True:
-            if alarm := self._stretch(islice(batches, STRETCH)):
-                return alarm
-            if progress.step % self.epoch_steps == 0:
-                return self._evaluate()
-            if self.proposed.guard.enabled and guard.wants_anchor(progress):
-                guard.add_anchor(progress)
-                self._save()
-            if interrupted():
-                return None
+    def advance(self) -> Epoch | Restart | None:
+        """A few steps, and whatever falls due after them. What it returns is already on the shelf."""
+        progress, started = self.progress, time.monotonic()
+        self._batches = self._batches or self.feed.batches(self._order())
+        ending: Epoch | Alarm | None = self._stretch(islice(self._batches, STRETCH))
+        if not ending and progress.step % self.epoch_steps == 0:
+            ending = self._evaluate()
+        event = self._rescue(ending) if isinstance(ending, Alarm) else ending
+        if ending:
+            self._batches = None
+        healthy = self.proposed.guard.enabled and not isinstance(ending, Alarm) and not progress.outcome
+        if anchored := healthy and guard.wants_anchor(progress):
+            guard.add_anchor(progress)
+        progress.seconds += time.monotonic() - started
+        if ending or anchored or time.monotonic() >= self.save_due:
+            self.save()
+        return event
+
+    def save(self) -> None:
+        if self.progress.work != self.saved:
+            started = time.monotonic()
+            self.shelf.save(self.method.state(), self.progress)
+            self.saved, now = self.progress.work, time.monotonic()
+            self.save_due = now + max(self.save_every, (now - started) / SAVING_SHARE)
+
+    def _order(self) -> np.ndarray:
+        """The positions of this epoch's remaining batches. An epoch need not be one pass over the data."""
+        labels, balanced = self.data.train.labels, self.proposed.balance == "sampling"
+        first, pass_steps = self.progress.step, len(labels) // self.batch_size
+        steps = self.epoch_steps - first % self.epoch_steps
+
+        def passes(name: str) -> np.ndarray:
+            numbers = range(first // pass_steps, (first + steps - 1) // pass_steps + 1)
+            orders = [epoch_order(labels, self.batch_size, derive(self.seed, name, n), balanced) for n in numbers]
+            return np.concatenate(orders)[first % pass_steps :][:steps]
+
+        return np.stack([passes(f"order{n or ''}") for n in range(self.method.orders)], axis=2).reshape(steps, -1)
+
+    def _lr(self, step: int) -> float:
+        settings = self.method.settings
+        lr = settings.lr * min(1, step / max(1, settings.warmup))
+        if settings.schedule == "cosine":
+            lr *= (1 + math.cos(math.pi * (step - 1) / (settings.epochs * self.epoch_steps))) / 2
+        return lr
 
     def _stretch(self, batches: Iterator[Batch]) -> Alarm | None:
         """A few steps with no wait on the device, then one look at their signals."""
@@ -104,8 +142,8 @@ class Trainer:
         signals = []
         for step, (images, labels) in enumerate(batches, progress.step + 1):
             with seeded(self.device, derive(self.seed, "step", step)):
-                self.method.step(images, labels, settings.lr * min(1, step / max(1, settings.warmup)))
-            signals.append(self.method.signals.clone())
+                self.method.step(images, labels, self._lr(step))
+            signals.append(self.method.signals)
         progress.work += len(signals)
         for values in torch.stack(signals).tolist():
             progress.step += 1
@@ -117,7 +155,9 @@ class Trainer:
 
     def _evaluate(self) -> Epoch | Alarm:
         progress, settings = self.progress, self.proposed
-        metrics = evaluate(type(self.method), self.method.net, self.data.classes, self.data.val, "val").metrics
+        self.method.settle(self.training_images())
+        evaluation = evaluate(settings, self.method.model, self.data.classes, self.data.val, "val")
+        metrics = evaluation.metrics
         if "val/loss" not in metrics and settings.guard.enabled:
             return progress.watch.runaway(progress.step, "the predictions are not finite")
         metrics |= _training_metrics({name: total / self.epoch_steps for name, total in progress.sums.items()})
@@ -132,11 +172,24 @@ class Trainer:
         )
         progress.epochs.append(epoch)
         progress.sums = {}
+        if "val/loss" in metrics:
+            progress.review = Review.fit(evaluation.predictions.familiar.scores, self.method.own_score)
         if epoch.number >= settings.epochs:
             progress.outcome = "finished"
-        elif settings.guard.enabled and guard.wants_anchor(progress):
-            guard.add_anchor(progress)
+        self._show_samples()
         return epoch
+
+    def training_images(self) -> Iterator[torch.Tensor]:
+        chosen = self.data.train.some(SETTLE_IMAGES)
+        for start in range(0, len(chosen), self.batch_size):
+            yield scaled(chosen.take(slice(start, start + self.batch_size)), self.device)
+
+    def any_batch(self, orders: int) -> Batch:
+        return next(self.feed.batches(np.arange(self.batch_size).repeat(orders)[None]))
+
+    def _show_samples(self) -> None:
+        if (samples := self.method.samples()) is not None:
+            self.shelf.show(len(self.progress.epochs), samples)
 
     def _rescue(self, alarm: Alarm) -> Restart | None:
         """Goes back to before the trouble and climbs the ladder, or ends the run if no rung is left."""
@@ -162,16 +215,12 @@ class Trainer:
         kind = method_of(settings)
         with seeded(self.device, derive(self.seed, "weights")):
             net = kind.network(settings, train.shape, len(self.data.classes))
-            if state is None and settings.network.pretrained:
-                load_pretrained(net, settings.network)
-            elif state is None and settings.standardize:
-                std, mean = torch.std_mean(scaled(train.sample(1024), torch.device("cpu")), dim=(0, 2, 3))
-                net.normalize_by(mean, std.clamp(min=1e-3))
+            for part in net.nets() if state is None else ():
+                part.load_state_dict(self._first_weights(part), strict=False)
             method = kind(settings, net.place(self.device), train)
-        if settings.fast and self.device.type == "cuda":
+        if settings.fast and kind.capturable:
             # Before the state is loaded: a trained model's chains are chaotic, and would magnify rounding.
-            batch = next(self.feed.batches(epoch_order(train.labels, self.batch_size, 0, False)[:1]))
-            adopt_if_equal(method, Graphs(), *batch)
+            speed_up(method, *self.any_batch(method.orders), len(train))
         if state is not None:
             method.load(state)
         return method
@@ -179,10 +228,17 @@ class Trainer:
     def _no_progress(self) -> Progress:
         return Progress(watch=Watch(self.proposed.guard.patience, self.proposed.warmup))
 
-    def _save(self) -> None:
-        if self.progress.work != self.saved:
-            self.shelf.save(self.method.state(), self.progress)
-            self.saved = self.progress.work
+    def _first_weights(self, net: Net) -> State:
+        settings, train = self.proposed, self.data.train
+        if given := self.first_weights or starting_weights(settings, train.shape, self.data.classes):
+            return given
+        if not settings.standardize:
+            return {}
+        std, mean = torch.std_mean(scaled(train.sample(1024), torch.device("cpu")), dim=(0, 2, 3))
+        return {
+            "mean": mean.view(-1, 1, 1).expand_as(net.mean),
+            "std": std.clamp(min=1e-3).view(-1, 1, 1).expand_as(net.std),
+        }
 
 
 def _training_metrics(means: dict[str, float]) -> dict[str, float]:

@@ -6,7 +6,7 @@ from io import TextIOWrapper
 
 import typer
 
-from orchestrator.cli import following, models, sweeps
+from orchestrator.cli import following, models, planning, running, steering
 from orchestrator.cli.output import errors
 from trainables.errors import InputError, JemsweepError
 
@@ -17,19 +17,20 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-app.command()(sweeps.run)
-app.command()(sweeps.check)
-app.command()(sweeps.data)
-app.command("list")(following.list_sweeps)
-app.command()(following.status)
-app.command()(following.ui)
-app.command()(models.pull)
-app.command()(models.evaluate)
+for command in (
+    *(planning.check, planning.data, planning.estimate, planning.doctor),
+    *(running.run, running.submit, running.resume, running.finish, running.train),
+    *(following.list_sweeps, following.status, following.logs, following.report, following.ui, following.sync),
+    *(steering.stop, steering.delete),
+    *(models.pull, models.evaluate, models.predict, models.sample),
+):
+    app.command(command.__name__.removesuffix("_sweeps"))(command)
 
 
 def main() -> None:
     """Exit status: 0 done, 1 failed, 2 bad input, 130 interrupted."""
-    logging.getLogger("trainables").addHandler(logging.StreamHandler())
+    for package in ("trainables", "orchestrator"):
+        logging.getLogger(package).addHandler(logging.StreamHandler())
     if isinstance(sys.stdout, TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # as standard error does, for a name that the locale lacks
     try:

@@ -1,14 +1,15 @@
-"""Commands that look at sweeps, from any machine that sees the store: list, status and ui."""
+"""Commands that look at sweeps, from any machine that sees the store: list, status, logs, report, ui, sync."""
 
+from pathlib import Path
 from typing import Annotated
 
 from typer import Option
 
 from orchestrator.cli.options import DEFAULT_STORE, AsJson, StoreUri, SweepName
-from orchestrator.cli.output import print_json, results
+from orchestrator.cli.output import check_writable, print_json, records_of, results, say, tell
 from orchestrator.cli.tables import print_outcome, table, trials_table
 from orchestrator.store import open_store
-from trainables.errors import JemsweepError
+from trainables.errors import InputError, JemsweepError, suggestion
 
 
 def list_sweeps(store: StoreUri = DEFAULT_STORE, as_json: AsJson = False) -> None:
@@ -37,9 +38,8 @@ def list_sweeps(store: StoreUri = DEFAULT_STORE, as_json: AsJson = False) -> Non
 def status(name: SweepName, store: StoreUri = DEFAULT_STORE, as_json: AsJson = False) -> None:
     """Show a sweep's trials, restarts and winners."""
     from orchestrator import summary
-    from orchestrator.records import Records
 
-    seen = summary.status(Records(open_store(store), name))
+    seen = summary.status(records_of(name, store))
     if as_json:
         print_json(seen)
         return
@@ -52,11 +52,79 @@ def status(name: SweepName, store: StoreUri = DEFAULT_STORE, as_json: AsJson = F
         results.print(seen["reason"], soft_wrap=True)
 
 
+def logs(
+    name: SweepName,
+    follow: Annotated[bool, Option("--follow", "-f", help="Go on until its driver has ended.")] = False,
+    trial: Annotated[str | None, Option(metavar="ID", help="Only this trial's lines.")] = None,
+    store: StoreUri = DEFAULT_STORE,
+    as_json: AsJson = False,
+) -> None:
+    """Show what a sweep's drivers have said."""
+    from orchestrator.journal import read_log
+
+    (records := records_of(name, store)).read_sweep()
+    if trial and trial not in (trials := records.store.folders(records.key("trials"))):
+        raise InputError(f"The sweep has no trial {trial!r}. {suggestion(trial, trials)}")
+    lines = (line for line in read_log(records, follow) if not trial or line.split()[1:2] == [f"{trial}:"])
+    if as_json:
+        print_json({"lines": list(lines)})
+    for line in lines:
+        tell(line)
+
+
+def report(
+    name: SweepName,
+    out: Annotated[
+        Path | None, Option(help="The HTML file; NAME.html if left out. The CSV go in a folder beside it.")
+    ] = None,
+    images: Annotated[bool, Option(help="Show patients' images and file names.")] = True,
+    sensitivity: Annotated[
+        float, Option(min=0.01, max=1, help="Each class's threshold reaches it on validation data.")
+    ] = 0.9,
+    store: StoreUri = DEFAULT_STORE,
+    as_json: AsJson = False,
+) -> None:
+    """Write the report as one HTML file, also while the sweep runs."""
+    record = (records := records_of(name, store)).read_sweep()
+    check_writable(out := out or Path(f"{name}.html"))
+
+    from orchestrator.report import Report, Results
+
+    made, folder = (
+        Report(Results(records, record, records.read_trials().values(), sensitivity)),
+        Path(f"{out.with_suffix('')}-tables"),
+    )
+    out.write_bytes(made.html(images))
+    folder.mkdir(exist_ok=True)
+    for file, text in (sheets := made.sheets()).items():
+        (folder / file).write_bytes(text)
+    tell(f"Wrote {out}, and its tables in {folder}.", as_json)
+    if as_json:
+        print_json({"report": str(out), "tables": [str(folder / file) for file in sheets]})
+
+
+def sync(name: SweepName, store: StoreUri = DEFAULT_STORE, as_json: AsJson = False) -> None:
+    """Fill MLflow from the store."""
+    from orchestrator.tracking import filling
+
+    runs = filling.sync(records_of(name, store))
+    tell("Its driver is filling this MLflow already." if runs is None else f"MLflow has its {runs} runs.", as_json)
+    if as_json:
+        print_json({"name": name, "runs": runs})
+
+
 def ui(
     store: StoreUri = DEFAULT_STORE,
     port: Annotated[int, Option(min=1, max=65535, help="On 127.0.0.1.")] = 5000,
 ) -> None:
-    """Serve MLflow's pages for the store's sweeps."""
+    """Fill MLflow from the store, and serve its pages."""
+    from orchestrator.records import Records, sweep_names
+    from orchestrator.tracking import filling
     from orchestrator.tracking.server import serve
 
-    serve(open_store(store), port, lambda line: results.print(line, soft_wrap=True))
+    for name in sweep_names(opened := open_store(store)):
+        try:
+            filling.sync(Records(opened, name))
+        except JemsweepError as error:  # the others are still worth showing
+            say(f"Warning: {name} is left as it is in MLflow. {error}")
+    serve(opened, port, tell)

@@ -1,15 +1,25 @@
 """Arguments and options that several commands share."""
 
+from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
 DEFAULT_STORE = "sweeps"
 
-SweepSource = Annotated[str, Argument(metavar="SWEEP", help="A sweep file, or a preset: demo, xray or chexpert.")]
+SweepSource = Annotated[
+    str, Argument(metavar="SWEEP", help="A sweep file, or a preset: demo, xray, chexpert, thesis or mnist-dropout.")
+]
 Overrides = Annotated[
     list[str] | None, Argument(metavar="[KEY=VALUE]...", help="Replaces a key's value, as in search.trials=4.")
 ]
 SweepName = Annotated[str, Argument(metavar="NAME", help="The sweep's name.")]
+PulledFolder = Annotated[Path, Argument(metavar="DIR", help="A pulled model.")]
 StoreUri = Annotated[str, Option("--store", envvar="JEMSWEEP_STORE", help="A folder, or s3://BUCKET/PREFIX.")]
 AsJson = Annotated[bool, Option("--json", help="One JSON document on standard output, and all else on standard error.")]
+Verbose = Annotated[bool, Option("--verbose", help="Show what Ray and the workers log.")]
+Address = Annotated[
+    str | None, Option(metavar="URL", help="A Ray cluster's dashboard, as http://HEAD:8265; or `local`.")
+]
+AllowCode = Annotated[bool, Option("--allow-code", help="Import the user's own code that the model names.")]
+McDropout = Annotated[int | None, Option(metavar="T", min=2, max=10_000, help="Keep dropout on, and average T passes.")]

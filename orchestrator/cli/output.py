@@ -1,17 +1,20 @@
 """Where a command's words and files go. Users' text stays text: it is never markup, and never a formula."""
 
-import csv
 import json
-import re
 import shlex
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rich.console import Console
 
 from orchestrator.cli.options import DEFAULT_STORE
+from orchestrator.spreadsheet import write_csv
+from orchestrator.store import open_store
 from trainables.errors import InputError
+
+if TYPE_CHECKING:
+    from orchestrator.records import Records
 
 
 def _console(stderr: bool) -> Console:
@@ -23,6 +26,16 @@ def _console(stderr: bool) -> Console:
 
 results = _console(stderr=False)
 errors = _console(stderr=True)
+
+
+def say(line: str) -> None:
+    """Progress, which is never the result."""
+    errors.print(line, soft_wrap=True)
+
+
+def tell(line: str, as_json: bool = False) -> None:
+    """The result in words, which gives way to the one in JSON."""
+    (errors if as_json else results).print(line, soft_wrap=True)
 
 
 def print_json(document: Any) -> None:
@@ -40,14 +53,12 @@ def check_writable(path: Path | None) -> None:
         raise InputError(f"Cannot write {path}: give a file's name in a folder that exists.")
 
 
-def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+def write_sheet(path: Path, rows: Iterable[Sequence[Any]]) -> None:
     with path.open("w", encoding="utf-8", errors="surrogateescape", newline="") as file:
-        writer = csv.writer(file)
-        writer.writerow(map(_inert, header))
-        writer.writerows(map(_inert, row) for row in rows)
+        write_csv(file, rows)
 
 
-def _inert(cell: Any) -> Any:
-    """A spreadsheet would run text that begins like a formula. A plain number is no formula."""
-    formula = isinstance(cell, str) and cell.startswith(tuple("=+-@\t\r")) and not re.fullmatch(r"-?[\d.]+", cell)
-    return f"'{cell}" if formula else cell
+def records_of(name: str, store: str) -> "Records":
+    from orchestrator.records import Records
+
+    return Records(open_store(store), name)

@@ -66,11 +66,12 @@ def print_outcome(summary: Mapping[str, Any], store: str) -> None:
             results.print(finding, soft_wrap=True)
     results.print(f"The sweep {name} is {summary['state']}.", style="bold")
     if summary["state"] in ("stopped", "lost"):
-        results.print("The `jemsweep run` command that began it goes on from here.")
+        results.print(f"`{command('resume', name, store=store)}` goes on from here.", soft_wrap=True)
     if summary["best"]:
         model = list(summary["best"])[-1]
         pull = command("pull", name, "--model", model, "--to", "best", store=store)
-        results.print(f"Next:\n  {command('ui', store=store)}\n  {pull} && jemsweep evaluate best", soft_wrap=True)
+        nexts = [command("report", name, store=store), command("ui", store=store), f"{pull} && jemsweep evaluate best"]
+        results.print("\n  ".join(["Next:", *nexts]), soft_wrap=True)
 
 
 def _settings(trial: Mapping[str, Any]) -> list[str]:

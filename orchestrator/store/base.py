@@ -1,13 +1,24 @@
 """What a store can do. Keys are relative and use `/`. A reader sees all of an object or none of it."""
 
+import time
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import TypeVar
+from uuid import uuid4
 
-from trainables.errors import JemsweepError
+from trainables.errors import InputError, JemsweepError
+
+T = TypeVar("T")
 
 
 class StoreError(JemsweepError):
-    """The store could not be reached, or refused."""
+    """The store refused."""
+
+
+class Outage(StoreError):
+    """The store failed in a way that may pass."""
 
 
 class Store(ABC):
@@ -45,3 +56,35 @@ class Store(ABC):
     @abstractmethod
     def delete(self, key: str) -> None:
         """A key that does not exist is no error."""
+
+    @contextmanager
+    def probe(self) -> Iterator[str]:
+        """The key of an object that is there for the length of the block, by which another machine can be tried."""
+        self.write(key := f".probe-{uuid4().hex}", b"probe")
+        try:
+            yield key
+        finally:
+            self.delete(key)
+
+    def check_seen(self, probe: str) -> None:
+        try:
+            seen = self.read(probe)
+        except StoreError as error:
+            raise InputError(f"{error} Every node needs AWS_ENDPOINT_URL and credentials of its own.") from None
+        if seen is None:
+            raise InputError(
+                f"The store {self.address()} cannot be seen from here. "
+                "Use --store s3://BUCKET/PREFIX, or a folder that every node mounts at that path."
+            )
+
+
+def patiently(action: Callable[[], T], seconds: float) -> T:
+    """Tries again through an outage of up to this length."""
+    began = time.monotonic()
+    while True:
+        try:
+            return action()
+        except Outage as error:
+            if (waited := time.monotonic() - began) > seconds:
+                raise StoreError(f"{error} It has been so for {waited:.0f} s, longer than timeouts.store.") from None
+            time.sleep(min(5, 0.2 + waited / 10))

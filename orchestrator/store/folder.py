@@ -59,7 +59,8 @@ class FolderStore(Store):
     def delete(self, key: str) -> None:
         (self.root / key).unlink(missing_ok=True)
         with suppress(OSError):  # as on S3, a folder goes with its last object
-            (self.root / key).parent.rmdir()
+            for folder in Path(key).parents[:-1]:
+                (self.root / folder).rmdir()
 
     @contextmanager
     def _staged(self, key: str, content: BinaryIO) -> Iterator[Path]:

@@ -12,8 +12,9 @@ import boto3
 from boto3.exceptions import Boto3Error
 from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError, NoCredentialsError, PartialCredentialsError
+from s3transfer.exceptions import RetriesExceededError
 
-from orchestrator.store.base import Store, StoreError
+from orchestrator.store.base import Outage, Store
 from trainables.errors import InputError
 
 ABSENT = ("NoSuchKey", "404")
@@ -33,7 +34,7 @@ class S3Store(Store):
             raise InputError("Write the store as s3://BUCKET/PREFIX. Credentials go in the AWS_* variables.")
         store = cls(bucket, f"{prefix.strip('/')}/".lstrip("/"))
         try:
-            _client(attempts=2).list_objects_v2(Bucket=bucket, Prefix=store.prefix, MaxKeys=1)
+            _client(attempts=2, read_timeout=4).list_objects_v2(Bucket=bucket, Prefix=store.prefix, MaxKeys=1)
         except (NoCredentialsError, PartialCredentialsError):
             raise InputError(f"No credentials for {uri}. Set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY.") from None
         except (BotoCoreError, ValueError) as error:
@@ -46,7 +47,7 @@ class S3Store(Store):
 
     @cached_property
     def _s3(self) -> Any:
-        return _client(attempts=6)
+        return _client(attempts=3, read_timeout=60)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A worker makes its own client, with its own machine's credentials."""
@@ -81,36 +82,46 @@ class S3Store(Store):
         return False
 
     def keys(self, folder: str) -> list[str]:
-        return sorted(item["Key"].removeprefix(self.prefix) for item in self._listing(folder, "Contents"))
+        return sorted(item["Key"].removeprefix(self.prefix) for item in self._listing(f"{folder}/", "Contents"))
+
+    def versions(self, start: str) -> dict[str, str]:
+        """The ETag of every object whose key begins so."""
+        return {item["Key"].removeprefix(self.prefix): item["ETag"] for item in self._listing(start, "Contents")}
 
     def folders(self, folder: str = "") -> list[str]:
-        return sorted(item["Prefix"].split("/")[-2] for item in self._listing(folder, "CommonPrefixes", Delimiter="/"))
+        listed = self._listing(f"{folder}/", "CommonPrefixes", Delimiter="/")
+        return sorted(item["Prefix"].split("/")[-2] for item in listed)
 
     def delete(self, key: str) -> None:
         with self._request(key, passing=ABSENT):
             self._s3.delete_object(Bucket=self.bucket, Key=self.prefix + key)
 
-    def _listing(self, folder: str, part: str, **options: str) -> list[Any]:
-        with self._request(folder):
-            prefix = self.prefix + f"{folder}/".lstrip("/")
+    def _listing(self, start: str, part: str, **options: str) -> list[Any]:
+        with self._request(start):
+            prefix = self.prefix + start.lstrip("/")
             pages = self._s3.get_paginator("list_objects_v2").paginate(Bucket=self.bucket, Prefix=prefix, **options)
             return [item for page in pages for item in page.get(part, [])]
 
     @contextmanager
     def _request(self, key: str, passing: tuple[str, ...] = ()) -> Iterator[None]:
-        """Leaves the block quietly on the error codes in `passing`. Messages are left out: they may quote a key."""
+        """Leaves the block quietly on the error codes in `passing`. Messages are left out: they may quote a key.
+
+        Any refusal may pass: a server that is starting again denies its buckets, and credentials are renewed.
+        """
         try:
             yield
         except ClientError as error:
             if _code(error) not in passing:
-                raise StoreError(f"S3 refused {self.address(key)}: {_code(error)}.") from None
-        except (BotoCoreError, Boto3Error) as error:
-            raise StoreError(f"S3 failed on {self.address(key)}: {type(error).__name__}.") from None
+                raise Outage(f"S3 refused {self.address(key)}: {_code(error)}.") from None
+        except (BotoCoreError, Boto3Error, RetriesExceededError) as error:
+            raise Outage(f"S3 failed on {self.address(key)}: {type(error).__name__}.") from None
 
 
-def _client(attempts: int) -> Any:
+def _client(attempts: int, read_timeout: int) -> Any:
     config = Config(
-        connect_timeout=5,
+        connect_timeout=4,
+        read_timeout=read_timeout,
+        max_pool_connections=16,
         retries={"mode": "standard", "total_max_attempts": attempts},
         # boto3's default checksums break some vendors' servers, and checkpoints carry hashes of their own.
         request_checksum_calculation="when_required",

@@ -1,5 +1,6 @@
 """Where MLflow is: at `MLFLOW_TRACKING_URI`, or else in a database beside the sweeps."""
 
+import logging
 import os
 import re
 from dataclasses import dataclass
@@ -9,6 +10,14 @@ from urllib.parse import quote
 
 from orchestrator.store.base import Store
 from orchestrator.store.folder import FolderStore
+
+CLIENT_SWITCHES = {
+    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "1",  # its default tries a dead server for four minutes
+    "MLFLOW_HTTP_REQUEST_TIMEOUT": "20",
+    "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
+    "MLFLOW_CONFIGURE_LOGGING": "false",
+    "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
+}
 
 
 @dataclass(frozen=True)
@@ -22,14 +31,43 @@ class Location:
         escaped = re.sub(r"[%?]", lambda match: quote(match[0]), str(folder))  # MLflow makes the folder as it is spelt
         return cls(os.environ.get("MLFLOW_TRACKING_URI") or f"sqlite:///{escaped}/mlflow.db", folder)
 
+    @staticmethod
+    def is_shared(store: Store) -> bool:
+        """Whether whoever sees the store finds the same MLflow, and not one in their own folder."""
+        return isinstance(store, FolderStore) or bool(os.environ.get("MLFLOW_TRACKING_URI"))
+
+    @property
+    def name(self) -> str:
+        return without_secrets(self.uri)
+
+    @property
+    def exists(self) -> bool:
+        """False of a database of ours that has not been made yet."""
+        return bool(os.environ.get("MLFLOW_TRACKING_URI")) or (self.folder / "mlflow.db").exists()
+
     @property
     def is_server(self) -> bool:
         return self.uri.startswith(("http:", "https:", "databricks"))
 
     @property
+    def is_private(self) -> bool:
+        return self.uri.startswith("sqlite:")
+
+    @property
     def artifacts(self) -> str | None:
-        return None if self.is_server else (self.folder / "mlflow.artifacts").as_uri()  # no sweep's name has a dot
+        return None if self.is_server else self.artifact_folder.as_uri()
+
+    @property
+    def artifact_folder(self) -> Path:
+        return self.folder / "mlflow.artifacts"  # no sweep's name has a dot
+
+
+def quiet_client() -> None:
+    """Call it before MLflow is imported."""
+    for name, value in CLIENT_SWITCHES.items():
+        os.environ.setdefault(name, value)
+    logging.getLogger("mlflow").addHandler(logging.NullHandler())
 
 
 def without_secrets(text: str) -> str:
-    return re.sub(r"://[^/\s]*@", "://", text)
+    return re.sub(r"(?i)((?:password|token|secret)=)[^&\s]*", r"\1…", re.sub(r"://[^/\s]*@", "://", text))

@@ -31,14 +31,15 @@ STATUS = {
 
 class Runs:
     def __init__(self, location: Location, records: Records, record: SweepRecord) -> None:
+        self.location = location
         self.records = records
         self.record = record
         self.sweep = record.sweep
         if not location.is_server:
             location.folder.mkdir(parents=True, exist_ok=True)
         self.client = MlflowClient(location.uri)
-        self.experiment = self._experiment(self.sweep.file.tracking.experiment or self.sweep.name, location)
-        existing = list(self._existing())
+        self.experiment = self._experiment(experiment_name(record), location)
+        existing = list(runs_of(self.client, record, [self.experiment]))
         self.deleted = {run.info.run_id for run in existing if run.info.lifecycle_stage == "deleted"}
         self.ids = {run.data.tags["trial"]: run.info.run_id for run in existing}
         self.tags = {run.data.tags["trial"]: run.data.tags for run in existing}  # as last written
@@ -49,9 +50,11 @@ class Runs:
             identity = {"jemsweep.sweep_id": self.record.id, "trial": trial.id}
             self.ids[trial.id] = self.client.create_run(self.experiment, tags=identity, run_name=trial.id).info.run_id
         run, old, tags = self.ids[trial.id], self.tags.get(trial.id, {}), self._tags(trial, winner)
+        # A damaged checkpoint cuts a record back. The epochs that are then done again have their points already.
+        logged = int(old.get("jemsweep.epochs", 0))
+        tags["jemsweep.epochs"] = str(max(logged, len(trial.epochs)))
         if run in self.deleted or tags.items() <= old.items():
             return run
-        logged = int(old.get("jemsweep.epochs", 0))
         metrics = list(_epoch_metrics(trial, logged))
         if trial.ended:
             metrics += _final_metrics(trial, winner)
@@ -62,9 +65,14 @@ class Runs:
                 self.client.update_run(run, STATUS[trial.state])
             else:
                 self.client.set_terminated(run, STATUS[trial.state])
-        self.client.log_batch(run, tags=[RunTag(key, value) for key, value in tags.items() if old.get(key) != value])
-        self.tags[trial.id] = tags
+        self.tag(trial, tags)
         return run
+
+    def tag(self, trial: Trial, tags: dict[str, str]) -> None:
+        old = self.tags.get(trial.id, {})
+        changed = [RunTag(key, value) for key, value in tags.items() if old.get(key) != value]
+        self.client.log_batch(self.ids[trial.id], tags=changed)
+        self.tags[trial.id] = old | tags
 
     def _experiment(self, name: str, location: Location) -> str:
         experiment = self.client.get_experiment_by_name(name)
@@ -78,21 +86,13 @@ class Runs:
             raise ValueError(f"the experiment {name!r} was deleted. Restore it, or set tracking.experiment.")
         return experiment.experiment_id
 
-    def _existing(self) -> Iterator[Run]:
-        """This sweep's runs, and no one else's."""
-        ours, token = f"tags.`jemsweep.sweep_id` = '{self.record.id}'", None
-        while True:
-            page = self.client.search_runs([self.experiment], ours, ViewType.ALL, page_token=token)
-            yield from page
-            if not (token := page.token):
-                return
-
     def _params(self, trial: Trial) -> list[Param]:
         model = self.sweep.models[trial.model]
         settings = asdict(model.space.settings(trial.params))
         data = {"size": self.record.shapes[trial.model][1], "fraction": model.data.fraction}
         values = flattened(settings | {"data": data, "seed": self.sweep.file.seed})
-        return [Param(key, json.dumps(value) if isinstance(value, tuple) else str(value)) for key, value in values]
+        texts = ((key, json.dumps(value) if isinstance(value, tuple) else str(value)) for key, value in values)
+        return [Param(safe_name(key), text[:6000]) for key, text in texts]
 
     def _tags(self, trial: Trial, winner: bool) -> dict[str, str]:
         best, weights = trial.best, trial.weights
@@ -101,6 +101,7 @@ class Runs:
             "sweep": self.sweep.name,
             "trial": trial.id,
             "model": trial.model,
+            "kind": trial.kind,
             "state": trial.state,
             "winner": winner,
             "restarts": len(trial.restarts),
@@ -110,8 +111,7 @@ class Runs:
             else "",
             **{f"restart.{number}": restart for number, restart in enumerate(trial.restarts, 1)},
             **({"reason": trial.reason} if trial.reason else {}),
-            "jemsweep.epochs": len(trial.epochs),
-            "jemsweep.tested": trial.tested.key if trial.tested and winner else "",
+            "jemsweep.tested": trial.tested.key if trial.tested and (winner or trial.repeat) else "",
         }
         return {
             key: str(value).lower() if isinstance(value, bool) else str(value)[:5000] for key, value in tags.items()
@@ -123,6 +123,20 @@ class Runs:
                 key = self.records.samples_key(trial.id, count)
                 if self.records.store.download(key, file := Path(folder, posixpath.basename(key))):
                     self.client.log_artifact(run, str(file), "samples")
+
+
+def experiment_name(record: SweepRecord) -> str:
+    return record.sweep.file.tracking.experiment or record.sweep.name
+
+
+def runs_of(client: MlflowClient, record: SweepRecord, experiments: list[str]) -> Iterator[Run]:
+    """This sweep's runs, and no one else's."""
+    ours, token = f"tags.`jemsweep.sweep_id` = '{record.id}'", None
+    while True:
+        page = client.search_runs(experiments, ours, ViewType.ALL, page_token=token)
+        yield from page
+        if not (token := page.token):
+            return
 
 
 def safe_name(name: str) -> str:
@@ -148,7 +162,7 @@ def _final_metrics(trial: Trial, winner: bool) -> Iterator[Metric]:
     values = {"best/objective": best.score, "best/epoch": best.number}
     values |= {f"best/{name}": value for name, value in best.metrics.items() if name.startswith("val/")}
     yield from (Metric(safe_name(name), value, time, step) for name, value in values.items())
-    if winner and trial.tested:
+    if trial.tested and (winner or trial.repeat):
         # Testing again with a further OOD set changes the mean, and of two values at one step MLflow shows the later.
         time += len(trial.tested.metrics)
         yield from (Metric(safe_name(name), value, time, step) for name, value in trial.tested.metrics.items())

@@ -14,7 +14,7 @@ from http.client import HTTPConnection
 from orchestrator.privacy import stay_private
 from orchestrator.store.base import Store
 from orchestrator.tracking import view
-from orchestrator.tracking.location import Location, without_secrets
+from orchestrator.tracking.location import Location
 from trainables.errors import InputError, JemsweepError
 
 
@@ -22,9 +22,9 @@ def serve(store: Store, port: int, say: Callable[[str], None]) -> None:
     """Until it is interrupted."""
     location = Location.of(store)
     if location.is_server:
-        say(f"MLFLOW_TRACKING_URI names a server, which has the pages: {without_secrets(location.uri)}")
+        say(f"MLFLOW_TRACKING_URI names a server, which has the pages: {location.name}")
         return
-    if not os.environ.get("MLFLOW_TRACKING_URI") and not (location.folder / "mlflow.db").exists():
+    if not location.exists:
         raise InputError(f"There is no MLflow database in {location.folder}. Run a sweep first, or give its --store.")
     if _answers(port):
         raise InputError(f"Port {port} is in use. Choose another with --port.")

@@ -1,8 +1,10 @@
 """Tune's hooks, each of which only asks the driver."""
 
+import time
 from collections.abc import Callable, Mapping
 from typing import Any
 
+import ray
 from ray.tune import Callback, Stopper
 from ray.tune.experiment import Trial
 from ray.tune.schedulers import FIFOScheduler
@@ -10,6 +12,9 @@ from ray.tune.search import Searcher
 
 from orchestrator.driver import Driver
 from orchestrator.jobs import Report
+from orchestrator.plan import Task
+
+PATIENCE = 15.0  # seconds for which no job can start, after which the user is told why
 
 
 class Unpickled:
@@ -49,11 +54,14 @@ class Referee(Unpickled, FIFOScheduler):
 
 
 class Recorder(Unpickled, Callback):
-    def __init__(self, driver: Driver) -> None:
-        self.driver = driver
+    def __init__(self, driver: Driver, waiting_for: Callable[[Mapping[str, float]], str]) -> None:
+        self.driver, self.waiting_for = driver, waiting_for
+        self.running: dict[Task, Trial] = {}
         self.idle = False
+        self._waiting_since: float | None = time.monotonic()
 
     def on_trial_start(self, iteration: int, trials: list[Trial], trial: Trial, **info: Any) -> None:
+        self.running[trial.config["job"].task] = trial
         self.driver.guarded(self.driver.started, trial.config["job"])
 
     def on_trial_result(self, iteration: int, trials: list[Trial], trial: Trial, result: Any, **info: Any) -> None:
@@ -64,8 +72,18 @@ class Recorder(Unpickled, Callback):
         self.driver.guarded(self.driver.reported, trial.config["job"], Report(done=True, error="its worker died"))
 
     def on_step_end(self, iteration: int, trials: list[Trial], **info: Any) -> None:
-        self.driver.guarded(self.driver.refresh)
-        self.idle = self.driver.stopping and not any(trial.status == Trial.RUNNING for trial in trials)
+        driver = self.driver
+        driver.guarded(driver.tick)
+        self.running = {task: trial for task, trial in self.running.items() if task in driver.busy}
+        for task in driver.silent():
+            if actor := self.running[task].temporary_state.ray_actor:
+                ray.kill(actor)  # which Tune then reports as an error
+        self.idle = driver.stopping and not self.running
+        if self.running or not driver.busy:
+            self._waiting_since = time.monotonic()
+        elif self._waiting_since and time.monotonic() - self._waiting_since > PATIENCE:
+            driver.journal.say(self.waiting_for(trials[-1].config["needs"]))
+            self._waiting_since = None
 
 
 class WhenStopped(Unpickled, Stopper):

@@ -4,23 +4,31 @@ import logging
 import math
 import os
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import ray
 from ray import tune
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from orchestrator.driver import Driver
-from orchestrator.jobs import ModelData
+from orchestrator.inputs import Inputs
 from orchestrator.privacy import at_home, cluster_address, scratch_home
+from orchestrator.shipping import JOB_MARK, copy_own_code
+from orchestrator.store.base import Store
 from orchestrator.tune.adapters import Proposer, Recorder, Referee, WhenStopped
 from orchestrator.tune.worker import Worker
-from search_spaces.schema import Model, Sweep
+from search_spaces.schema import Sweep
+from trainables.cost import is_small
 from trainables.data.dataset import Shape
 from trainables.errors import InputError, JemsweepError, gist
+
+T = TypeVar("T")
+Needs = dict[str, float]  # CPU and GPU, of one trial
 
 TUNE_SWITCHES = {
     "TUNE_DISABLE_SIGINT_HANDLER": "1",  # the driver stops gracefully by itself
@@ -29,35 +37,80 @@ TUNE_SWITCHES = {
     "RAY_AIR_NEW_OUTPUT": "0",  # the new one prints a banner even when told to be silent
     "RAY_CHDIR_TO_TRIAL_DIR": "0",
 }
+NODE_PATIENCE = 120.0  # seconds for a node to answer, which may first have to install packages
 
 
 @dataclass(frozen=True)
 class Cluster:
-    needs: dict[str, dict[str, float]]  # of a trial of each model
     scratch: Path
-    max_concurrent: int | None
+    home: str | None  # the user's, which a private Ray's workers need back: ~/.aws and the caches are there
 
     def __str__(self) -> str:
         has = ray.cluster_resources()
         return f"{has.get('CPU', 0):g} CPUs and {has.get('GPU', 0):g} GPUs"
 
-    def slots(self) -> int:
-        """One more job than fits is kept waiting: it takes over a finished one's worker, or makes a cluster grow."""
-        has = ray.cluster_resources()
-        fit = max(
-            min(has.get(kind, 0) / amount for kind, amount in need.items() if amount) for need in self.needs.values()
-        )
-        return self.max_concurrent or math.floor(fit) + 1
+    def needs(self, sweep: Sweep, shapes: Mapping[str, Shape]) -> dict[str, Needs]:
+        """Left out, a trial takes one CPU and, if there are GPUs, a card; or a quarter of one if it is small."""
+        has, needs = ray.cluster_resources(), {}
+        for name, model in sweep.models.items():
+            small = all(is_small(settings, shapes[name]) for settings in model.space.extremes())
+            asked, usual_gpus = model.resources, (0.25 if small else 1) if has.get("GPU") else 0
+            needs[name] = {"CPU": asked.cpus or 1, "GPU": usual_gpus if asked.gpus is None else asked.gpus}
+            for kind, amount in needs[name].items():
+                if self.home and amount > has.get(kind, 0):  # a cluster may yet grow
+                    raise InputError(
+                        f"resources.{kind.lower()}s asks for {amount:g} {kind}s for each trial of {name}, but this "
+                        f"machine has {has.get(kind, 0):g}. Lower it or leave it out, or set RAY_ADDRESS to a cluster."
+                    )
+        return needs
 
-    def run(self, driver: Driver, data: Mapping[str, ModelData]) -> None:
-        slots = self.slots()
-        os.environ.update(TUNE_SWITCHES, TUNE_MAX_PENDING_TRIALS_PG=str(slots))
-        home = None if cluster_address() else str(Path.home())
-        recorder = Recorder(driver)
+    def fitting(self, needs: Needs) -> int:
+        """How many such trials run at once."""
+        has = ray.cluster_resources()
+        return math.floor(min(has.get(kind, 0) / amount for kind, amount in needs.items() if amount))
+
+    def call(self, function: Callable[[], T], needs: Needs) -> T:
+        """In a process of its own, with a trial's share of a machine."""
+        task: Any = ray.remote(num_cpus=needs["CPU"], num_gpus=needs["GPU"], max_calls=1, max_retries=0)(_called)
+        return _result(task.remote(function, self.home), None)
+
+    def on_each_node(self, function: Callable[[], T]) -> dict[str, T | JemsweepError]:
+        task: Any = ray.remote(num_cpus=0, max_retries=0)(_called)
+        asked = {
+            f"{node['NodeManagerHostname']} ({node['NodeID'][:6]})": task.options(
+                scheduling_strategy=NodeAffinitySchedulingStrategy(node["NodeID"], soft=False)
+            ).remote(function, self.home)
+            for node in ray.nodes()
+            if node["Alive"]
+        }
+        answers: dict[str, T | JemsweepError] = {}
+        for name, answer in asked.items():
+            try:
+                answers[name] = _result(answer, NODE_PATIENCE)
+            except JemsweepError as error:
+                answers[name] = error
+        return answers
+
+    def check_store(self, store: Store) -> None:
+        if self.home:
+            return
+        with store.probe() as key:
+            for node, answer in self.on_each_node(partial(store.check_seen, key)).items():
+                if isinstance(answer, InputError):  # a node that is merely going away refuses nothing
+                    raise InputError(f"On the node {node}: {answer}")
+
+    def run(self, driver: Driver, inputs: Inputs, needs: Mapping[str, Needs]) -> None:
+        def slots() -> int:
+            """One more than fits is kept waiting: it takes over a finished one's worker, or makes a cluster grow."""
+            return driver.sweep.file.search.max_concurrent or max(map(self.fitting, needs.values())) + 1
+
+        at_first = slots()
+        os.environ.update(TUNE_SWITCHES, TUNE_MAX_PENDING_TRIALS_PG=str(at_first))
+        recorder = Recorder(driver, self._waiting_for)
         tune.Tuner(
-            tune.with_parameters(Worker, data=data, home=home),
+            tune.with_parameters(Worker, inputs=inputs, home=self.home),
             tune_config=tune.TuneConfig(
-                search_alg=Proposer(driver, self.needs, self.slots if cluster_address() else lambda: slots),
+                search_alg=Proposer(driver, needs, (lambda: at_first) if self.home else slots),
                 scheduler=Referee(driver),
                 num_samples=-1,
                 reuse_actors=True,
@@ -73,41 +126,59 @@ class Cluster:
             ),
         ).fit()
 
+    def _waiting_for(self, needs: Mapping[str, float]) -> str:
+        return f"Waiting for a node with {needs['CPU']:g} CPUs and {needs['GPU']:g} GPUs free. The cluster has {self}."
+
 
 @contextmanager
-def connect(sweep: Sweep, shapes: Mapping[str, Shape], verbose: bool) -> Iterator[Cluster]:
+def connect(code: str | None = None, verbose: bool = False) -> Iterator[Cluster]:
+    """`code` is the folder of the user's own modules."""
     level = logging.INFO if verbose else logging.CRITICAL
-    noise: dict[str, Any] = {"log_to_driver": verbose, "logging_level": level}
+    options: dict[str, Any] = {"log_to_driver": verbose, "logging_level": level}
     with scratch_home() as scratch, warnings.catch_warnings(action="default" if verbose else "ignore"):
         try:
             if address := cluster_address():
-                _join(address, noise)
+                if code and Path(code).is_dir() and JOB_MARK not in os.environ:  # a job has brought it along
+                    options["runtime_env"] = {"working_dir": str(copy_own_code(Path(code), scratch / "code"))}
+                _join(address, options)
             else:
                 with at_home(scratch):
-                    ray.init("local", include_dashboard=False, object_store_memory=2**29, **noise)
+                    ray.init("local", include_dashboard=False, object_store_memory=2**29, **options)
             logging.getLogger("ray.tune").setLevel(level)
-            needs = {name: _needs(name, model, shapes[name]) for name, model in sweep.models.items()}
-            yield Cluster(needs, scratch, sweep.file.search.max_concurrent)
+            yield Cluster(scratch, None if address else str(Path.home()))
         finally:
             ray.shutdown()
 
 
-def _join(address: str, noise: Mapping[str, Any]) -> None:
+def gpus_here() -> int:
+    """How many Ray offers on the node of this task."""
+    here = ray.get_runtime_context().get_node_id()
+    return next(int(node["Resources"].get("GPU", 0)) for node in ray.nodes() if node["NodeID"] == here)
+
+
+def _join(address: str, options: Mapping[str, Any]) -> None:
+    if address.startswith("http"):
+        raise InputError("RAY_ADDRESS names a cluster's dashboard. Use `jemsweep submit`, or set it to HEAD:6379.")
     try:
-        ray.init(address, **noise)
-    except (ConnectionError, ValueError, ray.exceptions.RayError) as error:
+        ray.init(address, **options)
+    except (ConnectionError, ValueError, RuntimeError, ray.exceptions.RayError) as error:
         raise JemsweepError(f"Cannot join the Ray cluster at RAY_ADDRESS: {gist(error)}") from None
 
 
-def _needs(name: str, model: Model, shape: Shape) -> dict[str, float]:
-    """Left out, a trial takes one CPU and, if there are GPUs, a card; or a quarter of one for small images."""
-    has, asked = ray.cluster_resources(), model.resources
-    usual_gpus = (0.25 if shape[1] <= 32 else 1) if has.get("GPU") else 0
-    needs = {"CPU": asked.cpus or 1, "GPU": usual_gpus if asked.gpus is None else asked.gpus}
-    for kind, amount in needs.items():
-        if not cluster_address() and amount > has.get(kind, 0):  # a cluster may yet grow
-            raise InputError(
-                f"resources.{kind.lower()}s asks for {amount:g} {kind}s for each trial of {name}, but this machine has "
-                f"{has.get(kind, 0):g}. Lower it or leave it out, or set RAY_ADDRESS to a cluster."
-            )
-    return needs
+def _called(function: Callable[[], T], home: str | None) -> T | JemsweepError:
+    if home:
+        os.environ["HOME"] = home
+    try:
+        return function()
+    except JemsweepError as error:  # Ray would wrap it in a traceback
+        return error
+
+
+def _result(answer: Any, seconds: float | None) -> Any:
+    try:
+        result = ray.get(answer, timeout=seconds)
+    except ray.exceptions.RayError as error:
+        raise JemsweepError(f"A worker failed: {gist(getattr(error, 'cause', error))}") from None
+    if isinstance(result, JemsweepError):
+        raise result
+    return result

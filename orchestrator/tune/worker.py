@@ -2,14 +2,16 @@
 
 import logging
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Generator, Mapping
 from dataclasses import replace
 from logging.handlers import BufferingHandler
 from typing import Any
 
 from ray import tune
 
-from orchestrator.jobs import ModelData, Report
+from orchestrator.inputs import Inputs
+from orchestrator.jobs import Report
+from trainables.data.cache import cache_folder
 
 
 class Worker(tune.Trainable):
@@ -17,19 +19,25 @@ class Worker(tune.Trainable):
     def default_resource_request(cls, config: dict[str, Any]) -> Any:
         return tune.PlacementGroupFactory([config["needs"]]) if "needs" in config else None
 
-    def setup(self, config: dict[str, Any], data: Mapping[str, ModelData], home: str | None) -> None:  # type: ignore[override]
+    def setup(self, config: dict[str, Any], inputs: Inputs, home: str | None) -> None:  # type: ignore[override]
         if home:  # a private Ray has a scratch home, but ~/.aws and the caches of weights are in the real one
             os.environ["HOME"] = home
-        self.data = data
-        self.reports: Iterator[Report] | None = None
+        self.inputs = inputs
+        self.reports: Generator[Report] | None = None
         self.warnings = BufferingHandler(capacity=1000)
         self.warnings.setLevel(logging.WARNING)
         for package in ("trainables", "orchestrator"):
             logging.getLogger(package).addHandler(self.warnings)
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
-        self.reports = None
+        self.cleanup()
         return True
+
+    def cleanup(self) -> None:
+        """A pruned trial's uploads and threads end with it."""
+        if self.reports:
+            self.reports.close()
+        self.reports = None
 
     def step(self) -> dict[str, Any]:
         self.reports = self.reports or self._begin()
@@ -37,18 +45,24 @@ class Worker(tune.Trainable):
         self.warnings.flush()
         return {"report": report, "done": report.done}
 
-    def _begin(self) -> Iterator[Report]:
+    def _begin(self) -> Generator[Report]:
         """Here and not in `setup`, where an error would fail whichever job next met this actor."""
-        import torch
-
         from orchestrator.work import reports
 
-        job, needs = self.config["job"], self.config["needs"]
-        torch.set_num_threads(max(1, int(needs["CPU"])))
-        on_gpu = needs["GPU"] > 0 and torch.cuda.is_available()
-        if on_gpu:
-            torch.backends.cudnn.benchmark = True
-            torch.cuda.empty_cache()  # what the last job left, which others on this card may need
-        elif needs["GPU"]:
-            logging.getLogger(__name__).warning("Ray gave it a GPU that PyTorch cannot use, so it runs on the CPU.")
-        return reports(job, self.data[job.task.model], torch.device("cuda" if on_gpu else "cpu"))
+        return reports(self.config["job"], self.inputs, claim_device(self.config["needs"]))
+
+
+def claim_device(needs: Mapping[str, float]) -> Any:
+    """Sets torch up for this share of a machine."""
+    # Compiled kernels serve every trial of the node, and later sweeps.
+    os.environ.setdefault("TORCHINDUCTOR_CACHE_DIR", str(cache_folder() / "kernels"))
+    import torch
+
+    torch.set_num_threads(max(1, int(needs["CPU"])))
+    if needs["GPU"] > 0 and torch.cuda.is_available():
+        torch.backends.cudnn.benchmark = True
+        torch.cuda.empty_cache()  # what the last job left, which others on this card may need
+        return torch.device("cuda")
+    if needs["GPU"]:
+        logging.getLogger(__name__).warning("Ray gave it a GPU that PyTorch cannot use, so it runs on the CPU.")
+    return torch.device("cpu")

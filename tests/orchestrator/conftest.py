@@ -1,50 +1,80 @@
+import json
+import sys
+from contextlib import closing
+from dataclasses import replace
+
 import pytest
 import torch
 
-from orchestrator import work
-from orchestrator.driver import Driver
-from orchestrator.inputs import load_inputs, record_for
+from orchestrator import lease, work
+from orchestrator.beginning import record_for
+from orchestrator.cli import main
+from orchestrator.ending import end
+from orchestrator.inputs import load_inputs
+from orchestrator.journal import Journal
 from orchestrator.lease import Lease
 from orchestrator.records import Records
+from orchestrator.running import Start, begin
+from orchestrator.scribe import Scribe
 from orchestrator.summary import status
+from orchestrator.tracking.tracker import Tracker
 
 
 class Bystander:
-    """An audience that keeps what is said, and a tracker that tracks nothing."""
+    """An audience that keeps what is said."""
 
     def __init__(self):
         self.lines = []
         self.say = self.lines.append
 
-    def run_ids(self):
-        return {}
-
     def step(self, *_):
         pass
 
-    show = publish = close = step
+    show = step
 
 
 @pytest.fixture
-def drive():
-    """Runs a sweep through the real driver and workers, one job at a time and without Ray.
+def drive(monkeypatch):
+    """Runs a sweep through the real driver and workers, one job at a time, with neither Ray nor MLflow.
 
-    `meddle(driver, job, report)` returns the report that the driver gets.
+    `meddle(driver, job, report)` returns the report that the driver gets. Workers wait for each epoch's upload, so
+    that every epoch is reported. The report takes seconds, so it is made only when asked for.
     """
+    monkeypatch.setattr(lease, "POLL", 0.05)
 
-    def drive(sweep, store, meddle=lambda driver, job, report: report):
+    def drive(sweep, store, meddle=lambda driver, job, report: report, inputs=None, report=False, **start):
         records, bystander = Records(store, sweep.name), Bystander()
-        prepared, data = load_inputs(sweep)
-        record = record_for(sweep, prepared, data, records.find_sweep())
-        with Lease(records) as lease:
-            driver = Driver(records, record, lease, bystander, bystander)
-            driver.begin()
-            while job := driver.next_job():
+        inputs = inputs or load_inputs(sweep)
+        record = record_for(records, sweep, inputs)
+        with Lease(records, sweep.file.timeouts.lease) as held, monkeypatch.context() as patch:
+            if not report:
+                patch.setattr("orchestrator.report.store_report", lambda *_: None)
+            tracker = Tracker(None, records, record, bystander.say, held)
+            driver = begin(Scribe(records, record, held, tracker, Journal(bystander)), Start(**start))
+            while job := driver.guarded(driver.next_job):
                 driver.started(job)
-                for report in work.reports(job, data[job.task.model], torch.device("cpu")):
-                    if not driver.guarded(driver.reported, job, meddle(driver, job, report)):
-                        break
-            driver.end()
+                if job.task.kind == "train":
+                    job = replace(job, rungs=frozenset(range(100)))
+                with closing(work.reports(job, inputs, torch.device("cpu"))) as reports:
+                    while driver.guarded(driver.reported, job, meddle(driver, job, next(reports))):
+                        driver.guarded(driver.tick)
+            end(driver)
         return status(records) | {"said": bystander.lines}
 
     return drive
+
+
+@pytest.fixture
+def jemsweep(monkeypatch, capsys, tmp_path):
+    """The command, in this process. It returns the JSON or the output; or on failure, the errors."""
+    monkeypatch.chdir(tmp_path)
+
+    def jemsweep(line, status=0):
+        monkeypatch.setattr(sys, "argv", ["jemsweep", *line.split()])
+        with pytest.raises(SystemExit) as ended:
+            main()
+        out, err = capsys.readouterr()
+        assert ended.value.code == status, err
+        return err if status else json.loads(out) if "--json" in line else out
+
+    return jemsweep

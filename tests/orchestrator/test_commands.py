@@ -1,36 +1,18 @@
 """The commands that need no Ray, on sweeps made by the real driver."""
 
 import csv
-import json
 import shutil
-import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from orchestrator.cli import main
 from orchestrator.records import Records
 from orchestrator.store import open_store
 from tests.samples import picture, save_pictures, tiny_sweep
 
 CLASSES = ["=1+1", "[red]é,"]
-
-
-@pytest.fixture
-def jemsweep(monkeypatch, capsys, tmp_path):
-    monkeypatch.chdir(tmp_path)
-
-    def jemsweep(line, status=0):
-        monkeypatch.setattr(sys, "argv", ["jemsweep", *line.split()])
-        with pytest.raises(SystemExit) as ended:
-            main()
-        out, err = capsys.readouterr()
-        assert ended.value.code == status, err
-        return err if status else json.loads(out) if "--json" in line else out
-
-    return jemsweep
 
 
 @pytest.fixture
@@ -82,7 +64,9 @@ def test_evaluate_follows_moved_data_and_refuses_changed_data_or_weights(jemswee
     assert found["test/loss"] == pytest.approx(swept["jem"]["metrics"]["test/loss"])
     assert not part(found, "test/ood")
     Path("moved", CLASSES[0], "0.png").unlink()
-    assert "not the data" in jemsweep("evaluate best --data moved", 2)
+    Path("moved").rename("images")
+    assert "not the data" in jemsweep("evaluate best", 2)
+    Path("images").rename("moved")
     Path("best/model.safetensors").write_bytes(b"cut")
     assert "altered" in jemsweep("evaluate best --data moved", 1)
 
@@ -104,7 +88,8 @@ def test_a_running_sweep_can_be_followed_and_pulled(jemsweep, drive):
     seen = []
 
     def look(driver, job, report):
-        if len(driver.trials["cnn-000"].epochs) == 1:
+        if len(driver.trials["cnn-000"].epochs) == 1 and not seen:
+            driver.scribe.stored()
             seen.append((jemsweep("status tiny --json")["state"], jemsweep("pull tiny --to early --json")["models"]))
         return report
 

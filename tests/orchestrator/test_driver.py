@@ -1,11 +1,12 @@
 import json
+import time
 from dataclasses import asdict
 
 import numpy as np
 import pytest
 import torch
 
-from orchestrator import lease, work
+from orchestrator import lease
 from orchestrator.checkpoints import Checkpoints
 from orchestrator.jobs import Report
 from orchestrator.records import Records
@@ -41,18 +42,17 @@ def test_a_sweep_ends_with_tested_winners_and_shrunken_losers(drive, store):
         assert won or files == ["checkpoint.json", "model.safetensors"]
         own = "logpx" if line["model"] == "jem" else "msp"
         assert line["metrics"]["val/ood/auroc"] == line["metrics"][f"val/ood/nines/{own}/auroc"]
-    assert {key.split(".")[-1] for key in store.keys("tiny")} == {"json", "safetensors", "png"}
+    assert {key.split(".")[-1] for key in store.keys("tiny")} == {"json", "safetensors", "png", "npz", "log"}
     store.delete("tiny/summary.json")
     assert status(Records(store, "tiny"))["trials"] == seen["trials"]
 
 
-def test_a_stopped_sweep_goes_on_to_the_very_same_result(drive, store, folder, monkeypatch):
-    monkeypatch.setattr(work, "POLL", 0)
-
+def test_a_stopped_sweep_goes_on_to_the_very_same_result(drive, store, folder):
     def stop_after_the_restart(driver, job, report):
-        if driver.trials[job.trial].restarts:
-            driver.lease.ask_to_stop()
-            wait_for(lambda: lease.holder(driver.records).stop)
+        if driver.trials[job.task.trial].restarts and not driver.stopping:
+            lease.order(job.records, job.lease, lease.STOP)
+            wait_for(lambda: driver.stopping)
+            time.sleep(0.3)  # for the worker to see it too
         return report
 
     stopped = drive(RESCUED, store, stop_after_the_restart)
@@ -65,7 +65,7 @@ def test_a_stopped_sweep_goes_on_to_the_very_same_result(drive, store, folder, m
 
 def test_a_worker_that_dies_between_saving_and_reporting_loses_nothing(drive, tmp_path, folder):
     def die(driver, job, report):
-        first_attempt = job.attempt == 1 and job.task.kind == "train"
+        first_attempt = job.task.kind == "train" and job.attempt == 1 and report.checkpoint
         return Report(done=True, error="died") if first_attempt and report.done == (job.task.number == 0) else report
 
     drive(tiny_sweep(), crashed := open_store(str(tmp_path / "crashed")), die)
@@ -78,10 +78,11 @@ def test_a_damaged_checkpoint_is_passed_over_for_the_one_before(drive, tmp_path,
     sweep = tiny_sweep(models={"cnn": {"method": "classifier", "epochs": 4}}, search=ONE)
 
     def damage(driver, job, report):
-        if job.attempt > 1 or len(driver.trials[job.trial].epochs) < 2:
+        if job.task.kind != "train" or job.attempt > 1 or len(driver.trials["cnn-000"].epochs) < 2:
             return report
-        key = Checkpoints(driver.records, job.trial).key(report.checkpoint, file)
-        driver.records.store.write(key, driver.records.store.read(key)[:-9])
+        checkpoints = Checkpoints(job.records, "cnn-000")
+        key = checkpoints.key(checkpoints.names()[0], file)
+        job.records.store.write(key, job.records.store.read(key)[:-9])
         return Report(done=True, error="died")
 
     drive(sweep, damaged := open_store(str(tmp_path / "damaged")), damage)
@@ -120,8 +121,8 @@ def test_other_settings_other_data_and_a_newer_format_are_refused(drive, folder,
     np.savez(path, images=images, labels=np.arange(1, 31) % 2)
     with pytest.raises(InputError, match="images or labels of data have changed"):
         drive(tiny_sweep(**sections), folder)
-    folder.write("tiny/sweep.json", folder.read("tiny/sweep.json").replace(b'"format": 1', b'"format": 2'))
-    with pytest.raises(InputError, match="format 2, which is newer"):
+    folder.write("tiny/sweep.json", folder.read("tiny/sweep.json").replace(b'"format": 2', b'"format": 3'))
+    with pytest.raises(InputError, match="format 3, which is newer"):
         status(Records(folder, "tiny"))
 
 
@@ -141,7 +142,7 @@ def test_a_model_that_diverges_does_not_end_the_sweep_but_no_usable_trial_fails_
 
 
 @pytest.mark.parametrize(
-    ("error", "attempts", "said"), [(torch.OutOfMemoryError(), 1, "Lower batch_size"), (ValueError("odd"), 3, "odd")]
+    ("error", "attempts", "said"), [(torch.OutOfMemoryError(), 1, "Raise accumulate"), (ValueError("odd"), 3, "odd")]
 )
 def test_a_trial_that_keeps_failing_is_given_up(drive, folder, monkeypatch, error, attempts, said):
     def fail(*_):

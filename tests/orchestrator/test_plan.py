@@ -4,7 +4,7 @@ import pytest
 
 from orchestrator import plan, records
 from orchestrator.findings import findings
-from orchestrator.plan import Task
+from orchestrator.records import SweepRecord
 from search_spaces.schema import Halving
 from tests.samples import tiny_sweep, trial
 from trainables.progress import Restart
@@ -13,14 +13,16 @@ PRINTS = {"data": "abc"}
 RESTART = Restart("runaway", "seen", 50, 0, 0, {"slope_penalty": (0, 1)}, False)
 
 
-def tasks(sweep, trials):
+def tasks(sweep, trials, prints=PRINTS, **fields):
     """All that could be started at once."""
+    blank = {"id": "", "created": 0, "state": "running", "classes": (), "versions": {}, "survey": plan.data_key(prints)}
+    record = SweepRecord(document=sweep.document, shapes={"cnn": (1, 8, 8)}, fingerprints=prints, **blank | fields)
     trials, busy = list(trials), []
-    while task := plan.next_task(sweep, trials, busy, PRINTS):
+    while task := plan.next_task(record, trials, busy):
         busy.append(task)
-        if not any((one.model, one.number) == (task.model, task.number) for one in trials):
-            trials.append(trial(task.number, model=task.model, state="running"))
-    return [f"{task.kind} {task.model} {task.number}" for task in busy]
+        if task.kind == "train" and task.trial not in [one.id for one in trials]:
+            trials.append(trial(task.number, model=task.model, repeat=task.repeat, state="running"))
+    return [f"{task.kind} {task.model} {task.number}" + f" r{task.repeat}" * bool(task.repeat) for task in busy]
 
 
 def test_models_take_turns_and_stopped_trials_come_first():
@@ -37,10 +39,29 @@ def test_only_a_winner_is_tested_once_its_search_is_over_and_again_if_the_data_g
     sweep, others = tiny_sweep(), [trial(0, [0.5], "cnn"), trial(1, [0.9], "cnn", "running"), trial(0, [0.7])]
     best = trial(1, [0.8])
     assert tasks(sweep, [*others, best]) == ["train cnn 1", "test jem 1"]
-    best = replace(best, tested=records.Tested(plan.testing_key(best, PRINTS), {}))
+    best = replace(best, tested=records.Tested(plan.testing_key(best, PRINTS), {}, parameters=1))
     assert tasks(sweep, [*others, best]) == ["train cnn 1"]
     grown = PRINTS | {"ood.new": "def"}
-    assert plan.next_task(sweep, [*others, best], [Task("train", "cnn", 1)], grown) == Task("test", "jem", 1)
+    assert tasks(sweep, [*others, best], grown, survey="old") == ["train cnn 1", "test jem 1", "survey cnn 0"]
+
+
+def test_repeats_follow_the_winner_are_tested_and_never_win():
+    sweep = tiny_sweep(models={"jem": {"method": "jem"}}, search={"trials": 2, "repeats": 2})
+    searched = [trial(0, [0.7]), trial(1, [0.8])]
+    assert tasks(sweep, searched) == ["train jem 1 r1", "train jem 1 r2", "test jem 1"]
+    trials = [*searched, trial(1, [0.99], repeat=1), trial(0, [0.9], repeat=1)]  # the last is a former winner's
+    assert tasks(sweep, trials) == ["train jem 1 r2", "test jem 1", "test jem 1 r1"]
+    assert tasks(sweep, trials, cut_short=True) == ["test jem 1", "test jem 1 r1"]
+    assert plan.winner(trials) is searched[1]
+    assert not plan.should_prune(trial(0, [0.1, 0.1], repeat=1), [trial(n, [1, 1]) for n in (1, 2, 3)], Halving(), 2)
+
+
+def test_one_at_a_time_waits_for_each_setting_before_it_turns_to_the_next():
+    model = {"method": "jem", "lr": {"values": [1, 2, 3]}, "warmup": {"values": [0, 5]}}
+    sweep = tiny_sweep(models={"jem": model}, search={"sampler": "one_at_a_time"})
+    assert tasks(sweep, []) == ["train jem 0"]
+    assert tasks(sweep, [trial(0, [0.5])]) == ["train jem 1", "train jem 2"]
+    assert tasks(sweep, [trial(n, [0.5]) for n in range(3)]) == ["train jem 3"]
 
 
 def test_the_winner_has_the_best_epoch_that_stands():
@@ -65,8 +86,8 @@ def test_the_winner_has_the_best_epoch_that_stands():
     ],
 )
 def test_halving(scores, peers, pruned):
-    assert plan.should_prune(trial(0, scores, state="running"), peers, Halving(after=2)) == pruned
-    assert not plan.should_prune(trial(0, scores, state="running"), peers, False)
+    assert plan.should_prune(trial(0, scores, state="running"), peers, Halving(after=2), len(scores)) == pruned
+    assert not plan.should_prune(trial(0, scores, state="running"), peers, False, len(scores))
 
 
 def test_halving_does_not_count_epochs_that_were_done_again():
@@ -74,7 +95,7 @@ def test_halving_does_not_count_epochs_that_were_done_again():
     undone = [replace(epoch, undone=True) for epoch in trial(0, [0.1, 0.1]).epochs]
     rescued = replace(trial(0), epochs=undone + trial(0, [0.2, 0.6]).epochs)
     assert rescued.epoch == 2
-    assert not plan.should_prune(rescued, peers, Halving(after=2))
+    assert not plan.should_prune(rescued, peers, Halving(after=2), 2)
 
 
 def test_findings_name_the_range_that_diverged():

@@ -80,10 +80,10 @@ def test_a_second_driver_is_told_who_holds_the_sweep(store):
     with Lease(records) as first:
         with pytest.raises(JemsweepError, match=f"process {os.getpid()} on"), Lease(records):
             pass
-        first.ask_to_stop()
-        wait_for(lambda: lease.holder(records).stop)
+        first.order(lease.STOP)
+        assert wait_for(lambda: lease.orders(records, 1)) == {lease.STOP}
     with Lease(records) as second:
-        assert (second.number, lease.holder(records).stop) == (2, False)
+        assert (second.number, lease.orders(records, 2)) == (2, set())
 
 
 def test_a_holder_is_dead_once_its_process_is_or_elsewhere_once_its_heartbeat_is_old(store):
@@ -92,11 +92,24 @@ def test_a_holder_is_dead_once_its_process_is_or_elsewhere_once_its_heartbeat_is
         here = lease.holder(records)
     assert not Holder(1, here.host, here.pid, born=0, heartbeat=time.time()).alive
     assert Holder(1, "elsewhere", 1, 0, heartbeat=time.time()).alive
-    assert not Holder(1, "elsewhere", 1, 0, heartbeat=time.time() - lease.EXPIRY - 1).alive
+    assert not Holder(1, "elsewhere", 1, 0, heartbeat=time.time() - Holder.expiry - 1).alive
 
 
 def test_a_driver_notices_that_it_was_replaced(store, monkeypatch):
-    monkeypatch.setattr(lease, "BEAT", 0.05)
+    monkeypatch.setattr(lease, "POLL", 0.05)
     with Lease(Records(store, "a")) as mine:
         store.write("a/leases/000002.json", to_json(Holder(2, "elsewhere", 1, 0, time.time())))
         assert wait_for(lambda: mine.replaced and mine.stopping)
+
+
+def test_a_driver_elsewhere_is_waited_for_until_it_beats_or_its_lease_runs_out(store, monkeypatch):
+    monkeypatch.setattr(lease, "POLL", 0.05)
+
+    def beat(expiry):
+        store.write("a/leases/000001.json", to_json(Holder(1, "elsewhere", 1, 0, time.time(), expiry=expiry)))
+
+    beat(60)
+    with pytest.raises(JemsweepError, match="process 1 on elsewhere"):
+        lease.refuse_if_held(Records(store, "a"), say=lambda line: beat(60))
+    beat(2)
+    assert lease.refuse_if_held(Records(store, "a"), say=print).number == 1

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from mlflow import MlflowClient
 from mlflow.utils.validation import _validate_metric_name
 
+from orchestrator.lease import Lease
 from orchestrator.records import Records
 from orchestrator.store import open_store
 from orchestrator.tracking.location import Location
@@ -54,9 +55,10 @@ def test_a_run_holds_each_epoch_once_however_often_it_is_written(records):
 def test_a_dead_server_is_said_once_without_its_password(records, monkeypatch):
     monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://me:hunter2@127.0.0.1:{free_port()}")
     said = []
-    tracker = Tracker(records, records.read_sweep(), said.append)
-    tracker.publish(records.read_trials().values(), [])
-    tracker.close()
+    with Lease(records) as lease:
+        tracker = Tracker(Location.of(records.store), records, records.read_sweep(), said.append, lease)
+        tracker.publish(records.read_trials().values(), [])
+        tracker.close(records.read_sweep())
     assert [line.split()[0] for line in said] == ["Cannot", "MLflow"]
     assert "hunter2" not in "".join(said)
     assert tracker.run_ids() == {}

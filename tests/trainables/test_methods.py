@@ -62,13 +62,13 @@ def test_the_energy_head_is_apart_from_the_logits():
 def test_sampling_and_predicting_leave_batch_norm_alone():
     method, (images, labels) = method_and_batch(JEM.changed({"network.name": "wrn", "network.norm": "batch"}))
     method.step(images, labels, 1e-3)
-    method.predict(method.net.eval(), images)
+    method.predict(method.settings, method.net.eval(), images)
     assert {int(value) for key, value in method.state().items() if key.endswith("num_batches_tracked")} == {1}
 
 
 def test_every_score_is_as_defined():
     method, (images, _) = method_and_batch(CLASSIFIER)
-    _, scores = method.predict(method.net, images)
+    _, scores = method.predict(method.settings, method.net, images)
     logits = method.net(images.requires_grad_()).logits.double()
     slope = torch.autograd.grad(logits.logsumexp(dim=1).sum(), images)[0]
     expected = {
@@ -96,10 +96,6 @@ def test_flips_and_rotations_differ_from_image_to_image():
     assert -7.01 < degrees.min() < -6 < 6 < degrees.max() < 7.01
 
 
-class Half(Executor):
-    half = True
-
-
 class Stale(Executor):
     def __call__(self, part):
         if part.__name__ != "_move":
@@ -111,7 +107,9 @@ class Uncapturable(Executor):
         raise RuntimeError("operation not permitted when stream is capturing\nand more")
 
 
-@pytest.mark.parametrize(("fast", "why"), [(Half(), None), (Stale(), "differ"), (Uncapturable(), "capture failed")])
+@pytest.mark.parametrize(
+    ("fast", "why"), [(Executor(half=True), None), (Stale(), "differ"), (Uncapturable(), "it failed")]
+)
 def test_a_fast_path_is_used_only_if_it_agrees_with_the_eager_step(fast, why, caplog):
     method, batch = method_and_batch(JEM)
     before = {name: tensor.clone() for name, tensor in method.state().items()}
@@ -124,7 +122,7 @@ def test_a_fast_path_is_used_only_if_it_agrees_with_the_eager_step(fast, why, ca
 
 def test_the_bfloat16_copy_follows_the_weights():
     method, batch = method_and_batch(JEM)
-    method.use(Half())
+    method.use(Executor(half=True))
     method.step(*batch, 0.1)
     expected = method.net.head.weight.bfloat16()
     method.step(*batch, 0.1)
@@ -132,10 +130,16 @@ def test_the_bfloat16_copy_follows_the_weights():
     assert method.sampler.chains.dtype == torch.float32
 
 
-@pytest.mark.parametrize("start", ["uniform", "gaussian"])
+@pytest.mark.parametrize("start", ["uniform", "gaussian", "classes"])
 def test_a_step_never_reads_a_value_on_the_host(start):
     """Such a read waits for the device, and cannot be captured in a graph."""
-    changes = {"slope_penalty": 1.0, "sgld.start": start, "augment": Augment(flip=True, rotate=5.0)}
+    changes = {
+        "slope_penalty": 1.0,
+        "sgld.start": start,
+        "average": 0.9,
+        "loss": "squared_error",
+        "augment": Augment(flip=True, rotate=5.0),
+    }
     method, batch = method_and_batch(JEM.changed(changes))
     method.optimizer.step = lambda: None  # on a CPU alone, it reads the learning rate
     seen = set()
@@ -155,7 +159,7 @@ def test_a_step_never_reads_a_value_on_the_host(start):
 @pytest.mark.parametrize("settings", [CLASSIFIER, JEM, JEM.changed({"slope_penalty": 1.0})])
 def test_cuda_graphs_pass_their_own_check(settings):
     method, batch = method_and_batch(settings, torch.device("cuda"))
-    assert adopt_if_equal(method, Graphs(), *batch)
+    assert adopt_if_equal(method, Graphs(half=True), *batch)
 
 
 @pytest.mark.parametrize(

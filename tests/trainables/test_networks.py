@@ -5,8 +5,12 @@ from torchvision.models import get_model
 
 from trainables.errors import InputError
 from trainables.networks import Net
-from trainables.networks.pretrained import load_pretrained
-from trainables.settings import Network
+from trainables.networks.pretrained import starting_weights
+from trainables.settings import Classifier, Network
+
+
+def load_pretrained(net, network):
+    net.load_state_dict(starting_weights(Classifier(network=network), (1, 32, 32), "ab"), strict=False)
 
 
 @pytest.mark.parametrize("shape", [(1, 33, 33), (3, 32, 32)])
@@ -15,6 +19,8 @@ from trainables.settings import Network
     [
         Network(),
         Network(name="wrn", depth=16, width=2, norm="group"),
+        Network(norm="batch"),
+        Network(name="mlp"),
         Network(name="resnet18"),
         Network(name="densenet121"),
     ],

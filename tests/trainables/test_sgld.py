@@ -48,6 +48,6 @@ def test_chains_come_from_distinct_slots_and_go_back_to_them():
 def test_gaussian_starts_have_the_datas_mean_and_correlations():
     torch.manual_seed(0)
     train = digits().train
-    data, starts = scaled(train.take(slice(None)), CPU).flatten(1), GaussianStart(train, CPU)(4000).flatten(1)
+    data, starts = scaled(train.take(slice(None)), CPU).flatten(1), GaussianStart.fit(train, CPU)(4000).flatten(1)
     assert (data.mean(0) - starts.mean(0)).abs().mean() < 0.08  # clamping to [-1, 1] moves it a little
     assert np.corrcoef(data.T.cov().flatten(), starts.T.cov().flatten())[0, 1] > 0.95

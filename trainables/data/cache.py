@@ -6,7 +6,7 @@ hash of its pixels. So an interrupted build goes on where it stopped, and identi
 
 import hashlib
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from math import prod
@@ -19,12 +19,13 @@ from platformdirs import user_cache_path
 from rich.console import Console
 from rich.progress import track
 
-from trainables.data.catalog import Pictures
 from trainables.data.dataset import PixelFile, Shape
 from trainables.data.pixels import Unreadable, fitted
 
 VERSION = 1  # raise it when `pixels` would give other bytes for the same file
 CHUNK = 64  # images
+
+Reader = Callable[[str], np.ndarray]  # from a name to what `pixels.brightness` gives
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,7 @@ def chunks(items: Sequence[Any]) -> Iterator[Sequence[Any]]:
     return (items[start : start + CHUNK] for start in range(0, len(items), CHUNK))
 
 
-def decode(pictures: Pictures, names: Sequence[str], content: str, shape: Shape) -> Decoded:
+def decode(read: Reader, names: Sequence[str], content: str, shape: Shape) -> Decoded:
     """`content` identifies the pictures, in this order, and all that is done to them before they are resized."""
     key = hashlib.sha256(repr((VERSION, content, shape)).encode()).hexdigest()[:32]
     pixels = PixelFile(cache_folder() / f"{key}.pixels", (len(names), *shape))
@@ -60,11 +61,11 @@ def decode(pictures: Pictures, names: Sequence[str], content: str, shape: Shape)
                 with path.open("wb") as file:
                     file.truncate(size)
         todo = np.flatnonzero(np.fromfile(marks, dtype=np.uint64) == 0).tolist()
-        unreadable = _fill(pictures, names, todo, pixels, marks) if todo else {}
+        unreadable = _fill(read, names, todo, pixels, marks) if todo else {}
         return Decoded(pixels, np.fromfile(marks, dtype=np.uint64), unreadable)
 
 
-def _fill(pictures: Pictures, names: Sequence[str], todo: list[int], pixels: PixelFile, marks: Path) -> dict[str, str]:
+def _fill(read: Reader, names: Sequence[str], todo: list[int], pixels: PixelFile, marks: Path) -> dict[str, str]:
     _, channels, size, _ = pixels.shape
     unreadable: dict[str, str] = {}
 
@@ -73,7 +74,7 @@ def _fill(pictures: Pictures, names: Sequence[str], todo: list[int], pixels: Pix
         with pixels.path.open("r+b") as pixel_file, marks.open("r+b") as mark_file:
             for row in rows:
                 try:
-                    image = fitted(pictures.read(names[row]), size, channels).tobytes()
+                    image = fitted(read(names[row]), size, channels).tobytes()
                 except Unreadable as error:
                     unreadable[names[row]] = str(error)
                     continue

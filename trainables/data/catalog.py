@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 SPLITS = ("train", "val", "test")
+TRAITS = ("age", "sex", "view")  # for the report alone
 SPLIT_NAMES = {
     **dict.fromkeys(("train", "training"), "train"),
     **dict.fromkeys(("val", "valid", "validation", "validate", "dev"), "val"),
@@ -21,8 +22,8 @@ SPLIT_NAMES = {
 class Pictures(Protocol):
     size: int  # to train at, unless the user says otherwise
 
-    def scan(self, names: Sequence[str]) -> list[tuple[str, str]]:
-        """For each image, a digest of what is stored, and the patient that it names itself (or "")."""
+    def scan(self, names: Sequence[str]) -> list[dict[str, str]]:
+        """For each image, a `digest` of what is stored, and the `patient` and traits if it names them itself."""
 
     def read(self, name: str) -> np.ndarray:
         """As `pixels.brightness` gives it. Raises `Unreadable`."""
@@ -30,7 +31,7 @@ class Pictures(Protocol):
 
 @dataclass(frozen=True)
 class Catalog:
-    table: pd.DataFrame  # the text columns image, label, patient and split; what is not known is ""
+    table: pd.DataFrame  # the text columns image, label, patient, split and the traits; what is not known is ""
     pictures: Pictures
     classes: tuple[str, ...] = ()
     dropped: Counter[str] = field(default_factory=Counter)
@@ -41,7 +42,8 @@ class Catalog:
 
 
 def table_of(image: Sequence[str] | pd.Series, **columns: str | Sequence[str] | pd.Series) -> pd.DataFrame:
-    return pd.DataFrame({"image": image, "label": "", "patient": "", "split": "", **columns}).astype(str)
+    unknown = dict.fromkeys(("label", "patient", "split", *TRAITS), "")
+    return pd.DataFrame({"image": image, **unknown, **columns}).astype(str)
 
 
 def tidy(text: str) -> str:

@@ -34,12 +34,13 @@ class ImageSet:
     rows: np.ndarray  # which of those images are in this set
     labels: np.ndarray  # class numbers; -1 in an OOD set
     names: np.ndarray
+    patients: np.ndarray  # a number for each; an image whose patient is not known has its own
 
     @classmethod
     def of(cls, pixels: np.ndarray, labels: np.ndarray | None = None) -> Self:
         """A set of all these images."""
         rows = np.arange(len(pixels))
-        return cls(pixels, rows, np.full(len(rows), -1) if labels is None else labels, rows.astype(str))
+        return cls(pixels, rows, np.full(len(rows), -1) if labels is None else labels, rows.astype(str), rows)
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -53,11 +54,14 @@ class ImageSet:
         return self.pixels[self.rows[which]]
 
     def sample(self, most: int) -> np.ndarray:
+        return self.some(most).take(slice(None))
+
+    def some(self, most: int) -> Self:
         """Up to `most` images in a shuffled order, the same ones every time."""
-        return self.take(np.random.default_rng(0).permutation(len(self))[:most])
+        return self.subset(np.random.default_rng(0).permutation(len(self))[:most])
 
     def subset(self, which: np.ndarray) -> Self:
-        return replace(self, rows=self.rows[which], labels=self.labels[which], names=self.names[which])
+        return replace(self, **{key: getattr(self, key)[which] for key in ("rows", "labels", "names", "patients")})
 
 
 @dataclass(frozen=True)

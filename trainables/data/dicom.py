@@ -1,6 +1,7 @@
 """DICOM files, shown as a viewer would show them."""
 
 import warnings
+from io import BytesIO
 from pathlib import Path
 from typing import Any
 
@@ -9,28 +10,31 @@ import numpy as np
 from trainables.data.pixels import Range, Unreadable, brightness, check_size, usual_range
 
 SUFFIXES = (".dcm", ".dicom")
+TAGS = {"patient": "PatientID", "age": "PatientAge", "sex": "PatientSex", "view": "ViewPosition"}
 
 
-def is_dicom(path: Path) -> bool:
+def is_dicom(path: Path | BytesIO) -> bool:
+    if isinstance(path, BytesIO):
+        return path.getbuffer()[128:132] == b"DICM"
     if path.suffix.lower() in SUFFIXES:
         return True
     with path.open("rb") as file:
         return file.read(132)[128:] == b"DICM"
 
 
-def patient_of(path: Path) -> str:
-    """Empty if the file names none. A damaged file is reported when it is decoded."""
+def facts_of(path: Path) -> dict[str, str]:
+    """The patient and traits that the file names. A damaged file is reported when it is decoded."""
     import pydicom
 
     try:
         with warnings.catch_warnings(action="ignore"):
-            header = pydicom.dcmread(path, stop_before_pixels=True, specific_tags=["PatientID"])
-            return str(header.get("PatientID") or "").strip()
+            header = pydicom.dcmread(path, stop_before_pixels=True, specific_tags=list(TAGS.values()))
+            return {fact: str(header.get(tag) or "").strip() for fact, tag in TAGS.items()}
     except Exception:
-        return ""
+        return {}
 
 
-def read_picture(path: Path, within: Range | None) -> np.ndarray:
+def read_picture(path: Path | BytesIO, within: Range | None) -> np.ndarray:
     """Rescaled, windowed (by `within`, if given), and with MONOCHROME1 inverted."""
     import pydicom
 

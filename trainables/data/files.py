@@ -35,11 +35,11 @@ def walk(root: Path) -> Iterator[str]:
     """Every file below a folder, as a relative path, without what operating systems leave lying about."""
     found = 0
     for folder, subfolders, names in os.walk(root, followlinks=True):
-        subfolders[:] = [name for name in subfolders if not is_clutter(name)]
+        subfolders[:] = sorted(name for name in subfolders if not is_clutter(name))
         if (found := found + len(names)) > MAX_FILES:
             raise InputError(f"{root} holds more than {MAX_FILES:,} files, which is the limit. Name a smaller folder.")
         below = PurePosixPath(Path(folder).relative_to(root).as_posix())
-        yield from (str(below / name) for name in names if not is_clutter(name))
+        yield from (str(below / name) for name in sorted(names) if not is_clutter(name))
 
 
 class Files:
@@ -81,19 +81,19 @@ class Files:
                         endings["/".join(spelling.parts[start:])].append(file)
         return whole, endings
 
-    def scan(self, names: Sequence[str]) -> list[tuple[str, str]]:
+    def scan(self, names: Sequence[str]) -> list[dict[str, str]]:
         """Reads every file, unless no size or time has changed since the last scan."""
         stamps = hashlib.sha256()
         for name in names:
             stamps.update(self._stamp(name).encode(errors="surrogateescape"))
-        memo = cache_folder() / f"{stamps.hexdigest()[:32]}.scan.json"
+        memo = cache_folder() / f"{stamps.hexdigest()[:32]}.files.json"
         if not memo.exists():
             with ThreadPoolExecutor(workers()) as pool:
                 scanned = pool.map(lambda chunk: [self._identify(name) for name in chunk], chunks(names))
                 partial = memo.with_suffix(f".{os.getpid()}")
                 partial.write_text(json.dumps(list(chain.from_iterable(scanned))))
             partial.replace(memo)
-        return [(digest, patient) for digest, patient in json.loads(memo.read_text())]
+        return json.loads(memo.read_text())
 
     def _stamp(self, name: str) -> str:
         try:
@@ -102,14 +102,14 @@ class Files:
             return f"{name} absent\n"
         return f"{path.absolute()} {stat.st_size} {stat.st_mtime_ns} {stat.st_ctime_ns}\n"
 
-    def _identify(self, name: str) -> tuple[str, str]:
+    def _identify(self, name: str) -> dict[str, str]:
         try:
             if (path := self.find(name)).stat().st_size > MAX_FILE_BYTES:
-                return "unreadable", ""
+                return {"digest": "unreadable"}
             digest = hashlib.sha256(path.read_bytes()).hexdigest()[:32]
-            return digest, dicom.patient_of(path) if dicom.is_dicom(path) else ""
+            return {"digest": digest} | (dicom.facts_of(path) if dicom.is_dicom(path) else {})
         except (OSError, ValueError, Unreadable):
-            return "unreadable", ""  # decoding will say why
+            return {"digest": "unreadable"}  # decoding will say why
 
 
 def _key(name: str) -> str:

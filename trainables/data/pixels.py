@@ -2,6 +2,7 @@
 can tell sets apart by how they were prepared."""
 
 import warnings
+from io import BytesIO
 from pathlib import Path
 
 import numpy as np
@@ -63,12 +64,16 @@ def check_size(height: int, width: int) -> None:
         raise Unreadable(f"it has {width} × {height} pixels, and the limit is {MAX_PIXELS // 10**6} megapixels")
 
 
-def read_picture(path: Path, within: Range | None = None) -> np.ndarray:
+def read_picture(path: Path | BytesIO, within: Range | None = None) -> np.ndarray:
     """An image file of any supported kind, upright and as `brightness` gives it."""
     from trainables.data import dicom
 
     try:
-        if not 0 < (size := path.stat().st_size) <= MAX_FILE_BYTES:
+        if (
+            not 0
+            < (size := path.stat().st_size if isinstance(path, Path) else path.getbuffer().nbytes)
+            <= MAX_FILE_BYTES
+        ):
             raise Unreadable(f"the file is larger than {MAX_FILE_BYTES >> 30} GiB" if size else "the file is empty")
         if dicom.is_dicom(path):
             return dicom.read_picture(path, within)

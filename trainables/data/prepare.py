@@ -1,68 +1,25 @@
 """From settings to split, decoded and fingerprinted images: the way in to this package."""
 
-import hashlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from trainables.data import splits
 from trainables.data.cache import decode
-from trainables.data.catalog import Catalog
+from trainables.data.catalog import TRAITS, Catalog, folded
 from trainables.data.cautions import cautions
-from trainables.data.dataset import ImageSet, PixelFile, Shape, Split, TrainingData
+from trainables.data.dataset import Shape
+from trainables.data.degraded import degraded
 from trainables.data.formats import read_catalog
 from trainables.data.formats.arrays import Arrays
 from trainables.data.pixels import Unreadable, is_colour
+from trainables.data.prepared import Part, Prepared, digest_of
 from trainables.data.sources import DIGITS, Data, Ood, Source
 from trainables.errors import InputError, some
 from trainables.seeds import derive
-
-
-@dataclass(frozen=True)
-class Part:
-    """The labelled data or one OOD set. Its table's `row` points into `pixels`."""
-
-    table: pd.DataFrame
-    dropped: dict[str, int]
-    pixels: PixelFile | None = None  # None if only the labels were read
-
-    @property
-    def fingerprint(self) -> str:
-        """Of the stored images, their labels and their splits; not of where they lie."""
-        return _digest(self.table["digest"] + " " + self.table["split"] + " " + self.table["label"])
-
-    def images(self, rows: pd.Series, classes: tuple[str, ...] = ()) -> ImageSet:
-        assert self.pixels, "only the labels were read"
-        table = self.table[rows]
-        labels = pd.Index(classes, dtype=object).get_indexer(table["label"])
-        return ImageSet(self.pixels, table["row"].to_numpy(), labels, table["image"].to_numpy(dtype=object))
-
-
-@dataclass(frozen=True)
-class Prepared:
-    classes: tuple[str, ...]
-    data: Part
-    ood: dict[str, Part]
-    searched: tuple[str, ...]  # the OOD sets that validation sees
-    cautions: list[str]
-
-    @property
-    def fingerprints(self) -> dict[str, str]:
-        return {"data": self.data.fingerprint} | {f"ood.{name}": part.fingerprint for name, part in self.ood.items()}
-
-    def split(self, name: str) -> Split:
-        ood = {key: part for key, part in self.ood.items() if name == "test" or key in self.searched}
-        return Split(
-            self.data.images(self.data.table["split"] == name, self.classes),
-            {key: part.images(part.table["split"] == name) for key, part in ood.items()},
-        )
-
-    def training(self, fraction: float = 1.0) -> TrainingData:
-        rows = (self.data.table["split"] == "train") & (self.data.table["before"] < fraction)
-        return TrainingData(self.classes, self.data.images(rows, self.classes), self.split("val"))
 
 
 def prepare(data: Data, ood: Mapping[str, Ood] | None = None, seed: int = 0, labels_only: bool = False) -> Prepared:
@@ -78,7 +35,7 @@ def prepare(data: Data, ood: Mapping[str, Ood] | None = None, seed: int = 0, lab
     catalog = _identified(whole.without(whole.table["label"].isin(held_out), "held out as an OOD set"), labels_only)
     table = catalog.table.assign(split=splits.split(catalog.table, data.split, seed))
     table["before"] = splits.shares_before(table[table["split"] == "train"], seed)
-    own_splits, catalog = bool((catalog.table["split"] != "").any()), replace(catalog, table=table)
+    given, catalog = set(catalog.table["split"]) - {""}, replace(catalog, table=table)
 
     part, foreign = Part(table, dict(catalog.dropped)), {}
     if not labels_only:
@@ -86,13 +43,42 @@ def prepare(data: Data, ood: Mapping[str, Ood] | None = None, seed: int = 0, lab
         shape = (data.channels or _channels(catalog), size, size)
         part = _decoded(catalog, data, shape, "data")
         _check_trainable(part.table, data)
-        foreign = {name: _foreign(name, source, data, whole, shape, seed) for name, source in ood.items()}
+        foreign = {name: _foreign(name, source, data, whole, part, seed) for name, source in ood.items()}
     searched = tuple(name for name, source in ood.items() if source.use == "search")
-    said = [] if data.path == DIGITS else list(cautions(part.table, classes, own_splits))
-    return Prepared(classes, part, foreign, searched, said)
+    said = [] if data.path == DIGITS else list(cautions(part.table, classes, bool(given)))
+    return Prepared(classes, part, foreign, searched, said, own_validation="val" in given)
 
 
-def _foreign(name: str, source: Ood, data: Data, labelled: Catalog, shape: Shape, seed: int) -> Part:
+def whole_set(source: Source, shape: Shape, classes: Sequence[str] = ()) -> Part:
+    """Every image of a source, with no split made. Given a model's `classes`, those of them, spelt its way."""
+    if not classes:
+        return _decoded(_identified(read_catalog(source, labelled=False), labels_only=False), source, shape, "")
+    try:  # which lets a release with several findings to an image choose among them
+        catalog = read_catalog(replace(source, classes=tuple(classes)), labelled=True)
+    except InputError:
+        catalog = read_catalog(source, labelled=True)
+    spelling = {folded(name): name for name in classes}
+    labels = catalog.table["label"].map(lambda label: spelling.get(folded(label), ""))
+    if (labels == "").all():
+        raise InputError(
+            f"{source.paths[0]} has none of the model's classes ({some(classes)}), but {some(catalog.classes)}. "
+            "Classes are matched by name."
+        )
+    catalog = replace(catalog, table=catalog.table.assign(label=labels)).without(labels == "", "class not the model's")
+    return _decoded(_identified(catalog, labels_only=False), source, shape, "")
+
+
+def _foreign(name: str, source: Ood, data: Data, labelled: Catalog, part: Part, seed: int) -> Part:
+    if source.paths or source.classes:
+        part = _halved(name, source, data, labelled, part.shape, seed)
+    else:
+        held = part.table[part.table["split"] != "train"].sample(frac=1, random_state=seed % 2**32)
+        kept = held.groupby("split").head(source.limit // 2) if source.limit else held
+        part = Part(kept.sort_index(), {}, part.pixels)
+    return degraded(part, source.blur, source.noise) if source.blur or source.noise else part
+
+
+def _halved(name: str, source: Ood, data: Data, labelled: Catalog, shape: Shape, seed: int) -> Part:
     if source.paths:
         catalog = read_catalog(source, labelled=False)
     else:
@@ -109,13 +95,14 @@ def _foreign(name: str, source: Ood, data: Data, labelled: Catalog, shape: Shape
 
 
 def _identified(catalog: Catalog, labels_only: bool) -> Catalog:
-    """Adds each image's `digest`, the patient that a DICOM file names, and the `unit` that a split keeps together."""
+    """Adds each image's `digest`, what a DICOM file says of its patient, and the `unit` that a split keeps together."""
     table = catalog.table.reset_index(drop=True)
     nameless = isinstance(catalog.pictures, Arrays)  # so their content stands for them, whatever their order
     if nameless or not labels_only:
-        scanned = pd.DataFrame(catalog.pictures.scan(list(table["image"])), columns=["digest", "patient"])
+        scanned = pd.DataFrame(catalog.pictures.scan(list(table["image"])), columns=["digest", "patient", *TRAITS], dtype=object)
         table["digest"] = scanned["digest"]
-        table["patient"] = table["patient"].where(table["patient"] != "", scanned["patient"])
+        for fact in ("patient", *TRAITS):
+            table[fact] = table[fact].where(table[fact] != "", scanned[fact].fillna("").astype(str))
     table["unit"] = table["patient"].where(table["patient"] != "", table["digest" if nameless else "image"])
     return replace(catalog, table=table)
 
@@ -131,12 +118,14 @@ def _channels(catalog: Catalog) -> int:
 
 def _decoded(catalog: Catalog, source: Source, shape: Shape, key: str) -> Part:
     table = catalog.table
-    decoded = decode(catalog.pictures, list(table["image"]), f"{_digest(table['digest'])} {source.pixel_range}", shape)
+    content = f"{digest_of(table['digest'])} {source.pixel_range}"
+    decoded = decode(catalog.pictures.read, list(table["image"]), content, shape)
     if decoded.unreadable and not source.skip_unreadable:
         listed = some([f"{image}: {why}" for image, why in decoded.unreadable.items()], 50, "\n  ")
         raise InputError(
             f"{len(decoded.unreadable):,} of {len(table):,} images in {source.paths[0]} cannot be read:\n"
-            f"  {listed}\nMend them, or set {key}.skip_unreadable=true to go on without them."
+            f"  {listed}\nMend them"
+            + (f", or set {key}.skip_unreadable=true to go on without them." if key else ", or take them out.")
         )
     catalog = replace(catalog, table=table.assign(row=np.arange(len(table)), mark=decoded.marks))
     catalog = catalog.without(decoded.marks == 0, "unreadable")
@@ -150,7 +139,3 @@ def _check_trainable(table: pd.DataFrame, data: Data) -> None:
                 f"The {split} split of {data.paths[0]} would hold {found} of the classes, and an AUROC needs two. "
                 "Each class needs images of at least three patients."
             )
-
-
-def _digest(lines: Iterable[str]) -> str:
-    return hashlib.sha256("\n".join(lines).encode(errors="surrogateescape")).hexdigest()[:32]

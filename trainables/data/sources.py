@@ -5,9 +5,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from trainables.references import is_reference
 from trainables.settings import Settings, number
 
 DIGITS = "builtin:digits"  # scikit-learn's, which need no download
+SIZE = {"ge": 4, "le": 1024}
+FRACTION = {"gt": 0, "le": 1}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,10 +49,17 @@ class Source(Settings):
     def paths(self) -> tuple[str, ...]:
         return (self.path,) if isinstance(self.path, str) else self.path or ()
 
+    @property
+    def local_paths(self) -> list[str]:
+        """Those that name a file or folder of one machine."""
+        return [path for path in (*self.paths, *([self.images] if self.images else [])) if is_local(path)]
+
     def missing(self) -> str | None:
-        """The first of its paths that does not exist."""
-        named = (*self.paths, *([self.images] if self.images else []))
-        return next((path for path in named if path != DIGITS and not Path(path).exists()), None)
+        return next((path for path in self.local_paths if not Path(path).exists()), None)
+
+
+def is_local(path: str) -> bool:
+    return path != DIGITS and not path.startswith("s3://") and not is_reference(path)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,20 +72,22 @@ class Shares(Settings):
 
 @dataclass(frozen=True, kw_only=True)
 class Data(Source):
-    size: int | None = number(None, ge=4, le=1024)  # if left out, an array's own height, or 64 for files
+    size: int | None = number(None, **SIZE)  # if left out, an array's own height, or 64 for files
     channels: Literal[1, 3] | None = None  # if left out, 3 only for colour images
     split: Shares = Shares()
-    fraction: float = number(1.0, gt=0, le=1)  # of the training patients
+    fraction: float = number(1.0, **FRACTION)  # of the training patients
 
 
 @dataclass(frozen=True, kw_only=True)
 class Ood(Source):
-    """Foreign images. With no path, `classes` are held out of the labelled data."""
+    """Foreign images. With no path, `classes` are held out of the labelled data, or else it is a copy of that."""
 
     use: Literal["search", "test"] = "search"
     limit: int | None = number(None, ge=2)
+    blur: float = number(0.0, ge=0, le=100)  # a Gaussian's standard deviation, in pixels at the training size
+    noise: float = number(0.0, ge=0, le=10)  # likewise, on the scale of [-1, 1]
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if not self.paths and not self.classes:
-            raise ValueError("give a path, or the classes to hold out of the data")
+        if not self.paths and not (self.classes or self.blur or self.noise):
+            raise ValueError("give a path, the classes to hold out of the data, or the blur or noise for a copy of it")

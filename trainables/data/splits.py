@@ -21,6 +21,13 @@ def split(table: pd.DataFrame, shares: Shares, seed: int) -> pd.Series:
     return given.where(given != "train", _deal(pool, wanted, "train", seed)) if wanted and len(pool) else given
 
 
+def redrawn(table: pd.DataFrame, seed: int) -> pd.Series:
+    """As many validation patients, drawn anew from those and the training ones. The test patients stay."""
+    pool = table[table["split"] != "test"]
+    share = float((pool["split"] == "val").mean())
+    return table["split"].where(table["split"] == "test", _deal(pool, {"val": share}, "train", seed))
+
+
 def halves(table: pd.DataFrame, seed: int) -> pd.Series:
     """`val` or `test` for each row of an OOD set."""
     return _deal(table.assign(label=""), {"val": 0.5}, "test", seed)

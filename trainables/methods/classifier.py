@@ -2,12 +2,11 @@
 
 from torch import Tensor
 
-from trainables.methods.base import Method
+from trainables.methods.gradient import GradientMethod
 
 
-class ClassifierMethod(Method):
-    own_score = "msp"
+class ClassifierMethod(GradientMethod):
+    capturable = True
 
     def loss(self, images: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
-        loss = self.cross_entropy(self.net(images).logits)
-        return loss, {"cross_entropy": loss}
+        return self.classification(self.net(images).logits, self.labels)

@@ -3,6 +3,7 @@
 from torch import nn
 
 from trainables.data.dataset import Shape
+from trainables.networks.wrn import activation
 from trainables.settings import Network
 
 
@@ -12,11 +13,11 @@ def convnet(settings: Network, shape: Shape) -> tuple[nn.Module, int]:
     narrow, wide = 16 * settings.width, 32 * settings.width
     body = nn.Sequential(
         nn.Conv2d(channels, narrow, 3, padding=1),
-        nn.LeakyReLU(0.2),
+        activation(narrow, settings.norm),
         nn.Conv2d(narrow, wide, 4, stride=2, padding=1),
-        nn.LeakyReLU(0.2),
+        activation(wide, settings.norm),
         nn.Conv2d(wide, wide, 4, stride=2, padding=1),
-        nn.LeakyReLU(0.2),
+        activation(wide, settings.norm),
         nn.Flatten(),
     )
     return body, wide * (height // 4) * (width // 4)

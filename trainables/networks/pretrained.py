@@ -1,23 +1,50 @@
-"""Pretrained weights for torchvision's networks: its own, a file's, or those of a Hugging Face repository."""
+"""Weights to start from: a pulled model's, or for torchvision's networks its own, a file's or Hugging Face's."""
 
 import re
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import torch
 from safetensors.torch import load_file
 from torch import Tensor
 
+from trainables.card import read_card, verified_weights
+from trainables.data.dataset import Shape
 from trainables.errors import InputError, gist, some
 from trainables.networks import Net
-from trainables.settings import WEIGHT_FILES, Network
+from trainables.settings import WEIGHT_FILES, Network, Training
 
 # ImageNet's channel statistics, moved from [0, 1] to [-1, 1].
 MEAN = 2 * torch.tensor([0.485, 0.456, 0.406]) - 1
 STD = 2 * torch.tensor([0.229, 0.224, 0.225])
 
 
-def load_pretrained(net: Net, settings: Network) -> None:
-    """Gives the body its weights, and the normalisation with which they were trained."""
+def starting_weights(settings: Training, shape: Shape, classes: Sequence[str]) -> dict[str, Tensor]:
+    """The part of a `Net`'s state that is not drawn at random."""
+    if not (settings.init or settings.network.pretrained):
+        return {}
+    net = Net(settings.network, shape, len(classes))
+    return _pulled(net, Path(settings.init), classes) if settings.init else _pretrained(net, settings.network)
+
+
+def _pulled(net: Net, folder: Path, classes: Sequence[str]) -> dict[str, Tensor]:
+    """With other classes, or another number of features, the head starts afresh."""
+    card, wanted = read_card(folder), net.state_dict()
+    weights = load_file(verified_weights(folder, card))
+    unfit = _unfit(wanted, weights)
+    needed = [key for key in unfit if not key.startswith("head.")]
+    if needed := needed + [key for key in weights if key.startswith("body.") and key not in wanted]:
+        raise InputError(
+            f"init: {folder} holds another network, or one for other images ({some(needed, 3)} do not fit). "
+            "Leave `network` out to take its own."
+        )
+    heads = ("head.",) if card.classes == tuple(classes) else ()
+    kept = ("body.", "mean", "std", *(() if unfit else (*heads, "energy_head.")))
+    return {key: tensor for key, tensor in weights.items() if key.startswith(kept)}
+
+
+def _pretrained(net: Net, settings: Network) -> dict[str, Tensor]:
+    """The body's weights, and the normalisation with which they were trained."""
     where = f"the pretrained weights {settings.pretrained!r} for {settings.name}"
     try:
         weights = _fetch(settings)
@@ -30,14 +57,16 @@ def load_pretrained(net: Net, settings: Network) -> None:
     # torchvision's DenseNet files predate its layers' present names.
     weights = {re.sub(r"\.(norm|conv)\.([12])\.", r".\1\2.", key): value for key, value in weights.items()}
     wanted = {key: value for key, value in net.body.state_dict().items() if not key.endswith("num_batches_tracked")}
-    unfit = [key for key, value in wanted.items() if key not in weights or weights[key].shape != value.shape]
-    unfit += [
+    unfit = _unfit(wanted, weights) + [
         key for key in weights.keys() - net.body.state_dict().keys() if not key.startswith(("fc.", "classifier."))
     ]
     if unfit:
         raise InputError(f"Cannot use {where}: they are another network's ({some(sorted(unfit), 3)} do not fit).")
-    net.body.load_state_dict({key: weights[key] for key in wanted}, strict=False)
-    net.normalize_by(MEAN, STD)
+    return {f"body.{key}": weights[key] for key in wanted} | {"mean": MEAN.view(3, 1, 1), "std": STD.view(3, 1, 1)}
+
+
+def _unfit(wanted: Mapping[str, Tensor], given: Mapping[str, Tensor]) -> list[str]:
+    return [key for key, tensor in wanted.items() if key not in given or given[key].shape != tensor.shape]
 
 
 def _fetch(settings: Network) -> dict[str, Tensor]:

@@ -15,16 +15,16 @@ def wide_resnet(settings: Network, shape: Shape) -> tuple[nn.Module, int]:
             wider = 16 * 2**stage * settings.width
             layers.append(Block(channels, wider, stride=2 if stage and not block else 1, norm=settings.norm))
             channels = wider
-    return nn.Sequential(*layers, _activation(channels, settings.norm), nn.AdaptiveAvgPool2d(1), nn.Flatten()), channels
+    return nn.Sequential(*layers, activation(channels, settings.norm), nn.AdaptiveAvgPool2d(1), nn.Flatten()), channels
 
 
 class Block(nn.Module):
     def __init__(self, inputs: int, outputs: int, stride: int, norm: str) -> None:
         super().__init__()
         self.residual = nn.Sequential(
-            _activation(inputs, norm),
+            activation(inputs, norm),
             nn.Conv2d(inputs, outputs, 3, padding=1),
-            _activation(outputs, norm),
+            activation(outputs, norm),
             nn.Conv2d(outputs, outputs, 3, stride=stride, padding=1),
         )
         same_shape = inputs == outputs and stride == 1
@@ -34,7 +34,7 @@ class Block(nn.Module):
         return self.shortcut(x) + self.residual(x)
 
 
-def _activation(channels: int, norm: str) -> nn.Module:
+def activation(channels: int, norm: str) -> nn.Module:
     if norm == "none":
         return nn.LeakyReLU(0.2)
     return nn.Sequential(nn.BatchNorm2d(channels) if norm == "batch" else nn.GroupNorm(8, channels), nn.LeakyReLU(0.2))

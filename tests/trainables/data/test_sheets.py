@@ -41,7 +41,7 @@ def read(folder, text, name="labels.csv", **source):
 
 @pytest.mark.parametrize("text", SAVED.values(), ids=SAVED)
 def test_a_sheet_as_people_save_it_gives_the_clean_result(tmp_path, text):
-    assert read(tmp_path, text).table.values.tolist() == ROWS
+    assert read(tmp_path, text).table.iloc[:, :4].values.tolist() == ROWS
 
 
 def test_excel_with_a_title_a_first_sheet_of_notes_and_columns_of_any_name(tmp_path):
@@ -50,7 +50,7 @@ def test_excel_with_a_title_a_first_sheet_of_notes_and_columns_of_any_name(tmp_p
         rows = pd.DataFrame(ROWS, columns=["Bild", "Befund", "Fall", "Teil"]).astype({"Fall": float})
         rows.to_excel(book, sheet_name="labels", index=False, startrow=2, startcol=1)
     columns = Columns(image="bild", label="Befund", patient="Fall", split="Teil")
-    assert read_catalog(Source(path=str(tmp_path / "a.xlsx"), columns=columns), True).table.values.tolist() == ROWS
+    assert read_catalog(Source(path=str(tmp_path / "a.xlsx"), columns=columns), True).table.iloc[:, :4].values.tolist() == ROWS
 
 
 def test_labels_that_look_like_nothing_stay_labels(tmp_path):
@@ -178,7 +178,7 @@ def test_chestxray14(tmp_path):
     save_pictures(tmp_path, ["images_001/images/a.png", "images_002/images/c.png"])
     (tmp_path / "Data_Entry_2017.csv").write_text(text)
     catalog = read_catalog(Source(path=str(tmp_path), classes=("Mass", "none")), labelled=True)
-    assert catalog.table.values.tolist() == [
+    assert catalog.table.iloc[:, :4].values.tolist() == [
         ["a.png", "Mass", "1", ""],
         ["b.png", "Mass", "1", ""],
         ["c.png", "none", "2", ""],

@@ -9,6 +9,7 @@ from trainables.data.catalog import Catalog, folded, in_order
 from trainables.data.formats import arrays, findings, folders, own, sheets
 from trainables.data.sources import DIGITS, Source
 from trainables.errors import InputError, some, suggestion
+from trainables.references import is_reference
 
 
 def read_catalog(source: Source, labelled: bool, held_out: Sequence[str] = ()) -> Catalog:
@@ -26,6 +27,8 @@ def read_catalog(source: Source, labelled: bool, held_out: Sequence[str] = ()) -
 def _read(source: Source, labelled: bool, held_out: Sequence[str]) -> Catalog:
     if source.path == DIGITS:
         return arrays.digits()
+    if is_reference(source.path):
+        return arrays.read(source.paths[0], source, labelled)
     if gone := source.missing():
         raise InputError(f"{gone} does not exist.")
     paths = [Path(path) for path in source.paths]

@@ -1,4 +1,4 @@
-"""`.npz` files in MedMNIST's style or with `images` and `labels`, bare `.npy` files, and scikit-learn's digits."""
+"""`.npz` files in MedMNIST's style or with `images` and `labels`, bare `.npy` files, and arrays made by code."""
 
 import hashlib
 import zipfile
@@ -13,6 +13,7 @@ from trainables.data.catalog import SPLIT_NAMES, Catalog, table_of, tidy
 from trainables.data.pixels import Range, Unreadable, brightness, check_size, usual_range
 from trainables.data.sources import Source
 from trainables.errors import InputError, some
+from trainables.references import imported
 
 MAX_NPZ_BYTES = 32 * 2**30  # unpacked, since it is read whole. A .npy is mapped, and has no limit
 
@@ -26,18 +27,24 @@ class Arrays:
         self.within = within or usual_range(np.concatenate([[part.min(), part.max()] for part in parts.values()]))
         self.size = min(max(next(iter(parts.values())).shape[1], 4), 1024)
 
-    def scan(self, names: Sequence[str]) -> list[tuple[str, str]]:
+    def scan(self, names: Sequence[str]) -> list[dict[str, str]]:
         scale = repr(self.within).encode()
-        return [(hashlib.sha256(scale + self._stored(name).tobytes()).hexdigest()[:32], "") for name in names]
+        return [{"digest": hashlib.sha256(scale + self._stored(name).tobytes()).hexdigest()[:32]} for name in names]
 
     def read(self, name: str) -> np.ndarray:
-        if not np.isfinite(stored := self._stored(name)).all():
-            raise Unreadable("it holds NaN or infinite values")
-        return brightness(stored, self.within)
+        return picture_of(self._stored(name), self.within)
 
     def _stored(self, name: str) -> np.ndarray:
         part, _, row = name.rpartition("/")
         return self.parts[part][int(row)]
+
+
+def picture_of(values: np.ndarray, within: Range | None) -> np.ndarray:
+    """One image that is given as an array."""
+    (image,) = _as_images("the image", values[None])
+    if not np.isfinite(image).all():
+        raise Unreadable("it holds NaN or infinite values")
+    return brightness(image, within or usual_range(image))
 
 
 def digits() -> Catalog:
@@ -47,14 +54,20 @@ def digits() -> Catalog:
     return _catalog({"": found.images}, {"": found.target}, (0, 16))
 
 
-def read(path: Path, source: Source, labelled: bool) -> Catalog:
+def read(path: Path | str, source: Source, labelled: bool) -> Catalog:
+    """From a file, or from what a user's `MODULE:NAME` returns."""
     try:
-        stored = _load(path)
+        stored = _load(path) if isinstance(path, Path) else _made_by(path)
         keys = {key.removesuffix("images").rstrip("_"): key for key in stored if key.endswith("images")}
         keys = {part: key for part, key in keys.items() if part in SPLIT_NAMES} or {"": _only_images(stored)}
         images = {part: _as_images(key, stored[key]) for part, key in keys.items()}
         labels = {part: _labels(stored, part, len(images[part])) for part in keys} if labelled else {}
-        return _catalog(images, labels, source.pixel_range)
+        catalog = _catalog(images, labels, source.pixel_range)
+        if isinstance(path, str) and "patients" in stored:
+            if stored["patients"].shape != (len(catalog.table),) or "" not in images:
+                raise Unreadable("`patients` needs one entry for each of `images`")
+            catalog.table["patient"] = stored["patients"].astype(str)
+        return catalog
     except Unreadable as error:
         raise InputError(f"Cannot use {path}: {error}.") from None
 
@@ -72,6 +85,20 @@ def _load(path: Path) -> dict[str, np.ndarray]:
         if "object" in str(error).lower() and "pickled" not in str(error):
             raise Unreadable("it needs pickle, which could run code; save plain arrays of numbers or text") from None
         raise Unreadable("it is cut off, a pickle, or no NumPy file; save it again with numpy.savez") from None
+
+
+def _made_by(reference: str) -> dict[str, np.ndarray]:
+    """The arrays that a .npz would hold, or (image, label) pairs as a torch `Dataset` has them."""
+    make = imported(reference)
+    try:
+        if isinstance(made := make(), Mapping):
+            return {key: np.asarray(array) for key, array in made.items()}
+        images, labels = zip(*(made[number] for number in range(len(made))), strict=True)
+        return {"images": np.stack([np.asarray(image) for image in images]), "labels": np.asarray(labels)}
+    except Exception as error:  # the user's code may raise anything
+        raise Unreadable(
+            f"it must return a mapping of arrays, or (image, label) pairs of one size ({type(error).__name__}: {error})"
+        ) from None
 
 
 def _only_images(stored: Mapping[str, np.ndarray]) -> str:

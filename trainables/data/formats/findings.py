@@ -9,7 +9,7 @@ import pandas as pd
 
 from trainables.data.catalog import Catalog, folded, table_of
 from trainables.data.files import Files, is_clutter
-from trainables.data.formats.sheets import find_header, once_each, read_sheet, refuse
+from trainables.data.formats.sheets import TRAIT_HEADERS, find_header, once_each, read_sheet, refuse, traits_in
 from trainables.data.sources import Columns, Source
 from trainables.errors import InputError, suggestion
 
@@ -61,7 +61,7 @@ def _nih_marks(sheet: pd.DataFrame, findings: Sequence[str]) -> pd.DataFrame:
 
 CHEXPERT = Release(
     "CheXpert",
-    {"image": ("Path",), "view": ("Frontal/Lateral",)},
+    {"image": ("Path",), "side": ("Frontal/Lateral",)},
     (
         *("No Finding", "Enlarged Cardiomediastinum", "Cardiomegaly", "Lung Opacity", "Lung Lesion", "Edema"),
         *("Consolidation", "Pneumonia", "Atelectasis", "Pneumothorax", "Pleural Effusion", "Pleural Other"),
@@ -109,10 +109,10 @@ def read(release: Release, paths: Sequence[Path], source: Source, labelled: bool
     findings = [name for name in classes if name != NONE]
     sheet = pd.concat([_read(release, path, findings) for path in paths])
     files = Files(Path(source.images or paths[0].parent), source.pixel_range)
-    catalog = Catalog(table_of(sheet["image"], patient=release.patients(sheet)), files, classes)
-    if "view" in sheet and source.views == "frontal":
-        views = sheet["view"].str.lower()
-        refuse(~views.isin(["frontal", "lateral"]), sheet["view"], "the view {} is neither Frontal nor Lateral")
+    catalog = Catalog(table_of(sheet["image"], patient=release.patients(sheet), **traits_in(sheet)), files, classes)
+    if "side" in sheet and source.views == "frontal":
+        views = sheet["side"].str.lower()
+        refuse(~views.isin(["frontal", "lateral"]), sheet["side"], "the view {} is neither Frontal nor Lateral")
         catalog, sheet = catalog.without(views == "lateral", "lateral view"), sheet[views == "frontal"]
     if labelled and len(sheet):
         catalog = _single_findings(catalog, release.marks(sheet, findings), source.uncertain)
@@ -122,7 +122,7 @@ def read(release: Release, paths: Sequence[Path], source: Source, labelled: bool
 def _read(release: Release, path: Path, findings: Sequence[str]) -> pd.DataFrame:
     if not (header := find_header(path, release.headers)):
         raise InputError(f"{path} does not have {release.name}'s header, as the first sheet does.")
-    return read_sheet(path, header, release.headers | {finding: (finding,) for finding in findings})
+    return read_sheet(path, header, TRAIT_HEADERS | release.headers | {finding: (finding,) for finding in findings})
 
 
 def _classes(release: Release, names: Sequence[str]) -> tuple[str, ...]:

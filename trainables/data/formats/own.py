@@ -5,9 +5,17 @@ from pathlib import Path
 
 import pandas as pd
 
-from trainables.data.catalog import SPLIT_NAMES, Catalog, folded, table_of
+from trainables.data.catalog import SPLIT_NAMES, TRAITS, Catalog, folded, table_of
 from trainables.data.files import Files
-from trainables.data.formats.sheets import find_header, first_row, once_each, read_sheet, refuse
+from trainables.data.formats.sheets import (
+    TRAIT_HEADERS,
+    find_header,
+    first_row,
+    once_each,
+    read_sheet,
+    refuse,
+    traits_in,
+)
 from trainables.data.sources import Source
 from trainables.errors import InputError, some
 
@@ -21,7 +29,7 @@ USUAL_HEADERS = {
 
 def read(paths: Sequence[Path], source: Source, labelled: bool, held_out: Sequence[str]) -> Catalog:
     sheet = pd.concat([_read(path, source, labelled) for path in paths]).fillna("")
-    for column in sheet.columns.difference(["image"] if labelled else ["image", "label", "split"]):
+    for column in sheet.columns.difference(["image", *TRAITS, *([] if labelled else ["label", "split"])]):
         refuse(sheet[column] == "", sheet[column], f"it has no {column}. Fill it in, or remove the row")
     columns = {"patient": _one_spelling(sheet["patient"])} if "patient" in sheet else {}
     if labelled:
@@ -34,7 +42,7 @@ def read(paths: Sequence[Path], source: Source, labelled: bool, held_out: Sequen
         columns["split"] = splits = sheet["split"].str.lower().map(SPLIT_NAMES)
         refuse(splits.isna(), sheet["split"], "the split {} is none of train, val and test")
     files = Files(Path(source.images or paths[0].parent), source.pixel_range)
-    return once_each(Catalog(table_of(sheet["image"], **columns), files))
+    return once_each(Catalog(table_of(sheet["image"], **columns, **traits_in(sheet)), files))
 
 
 def _read(path: Path, source: Source, labelled: bool) -> pd.DataFrame:
@@ -46,7 +54,7 @@ def _read(path: Path, source: Source, labelled: bool) -> pd.DataFrame:
             f"{path} has no header with the columns {', '.join(names[0] for names in required.values())}; it begins "
             f"with: {first_row(path)}\nName yours, as in `columns: {{image: File, label: Diagnosis, patient: Case}}`."
         )
-    return read_sheet(path, header, wanted)
+    return read_sheet(path, header, wanted | TRAIT_HEADERS)
 
 
 def _one_spelling(names: pd.Series) -> pd.Series:

@@ -11,13 +11,19 @@ from pathlib import Path
 
 import pandas as pd
 
-from trainables.data.catalog import Catalog, folded, tidy
+from trainables.data.catalog import TRAITS, Catalog, folded, tidy
 from trainables.errors import InputError
 
 SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".xlsm")
 MAX_BYTES = 2**30  # CheXpert's has 25 MB. For Excel, unpacked
 HEADER_ROWS = 100  # how far down the header may stand
 SEPARATORS = ",;\t|"
+
+TRAIT_HEADERS = {
+    "age": ("age", "patient age"),
+    "sex": ("sex", "patient sex", "gender", "patient gender"),
+    "view": ("view", "view position", "AP/PA"),
+}
 
 Wanted = Mapping[str, Sequence[str]]  # a column: the headers that it may have, by preference
 
@@ -54,8 +60,8 @@ def read_sheet(path: Path, header: Header, wanted: Wanted) -> pd.DataFrame:
     """The wanted columns that it has, as tidy text, indexed by file and row number. Empty rows are passed over."""
     places = {column: place for column, names in wanted.items() if (place := header.place(names)) is not None}
     keys = [_key(cell) for cell in header.cells]
-    for place in places.values():
-        if keys.count(keys[place]) > 1:
+    for column, place in places.items():
+        if keys.count(keys[place]) > 1 and column not in TRAITS:
             raise InputError(f"{path} has two columns named {header.cells[place]!r}. Rename or remove one.")
     numbers, rows, width = [], [], len(keys)
     with _errors(path):
@@ -76,6 +82,10 @@ def read_sheet(path: Path, header: Header, wanted: Wanted) -> pd.DataFrame:
     return table
 
 
+def traits_in(sheet: pd.DataFrame) -> dict[str, pd.Series]:
+    return {trait: sheet[trait].fillna("") for trait in TRAITS if trait in sheet}
+
+
 def refuse(rows: pd.Series, values: pd.Series, problem: str) -> None:
     """If any of `rows` is true, names the first, with its value in place of `{}`."""
     if rows.any():
@@ -88,7 +98,7 @@ def refuse(rows: pd.Series, values: pd.Series, problem: str) -> None:
 def once_each(catalog: Catalog) -> Catalog:
     """In the order of the images' names, so that the order of rows decides nothing, and with no image twice."""
     refuse(catalog.table["image"] == "", catalog.table["image"], "it names no image. Fill it in, or remove the row")
-    catalog = catalog.without(catalog.table.duplicated(), "listed twice")
+    catalog = catalog.without(catalog.table.drop(columns=list(TRAITS)).duplicated(), "listed twice")
     images = catalog.table["image"]
     refuse(images.duplicated(), images, "{} is listed before with another label, patient or split. Keep one")
     return replace(catalog, table=catalog.table.sort_values("image", ignore_index=True))

@@ -1,0 +1,141 @@
+"""Commands for before a sweep: check, data, estimate and doctor."""
+
+import sys
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Exit, Option
+
+from orchestrator.cli.options import DEFAULT_STORE, Address, AsJson, Overrides, StoreUri, SweepSource
+from orchestrator.cli.output import check_writable, errors, print_json, results, say, tell, write_sheet
+from orchestrator.cli.tables import table
+from orchestrator.store import open_store
+
+
+def check(source: SweepSource, overrides: Overrides = None, as_json: AsJson = False) -> None:
+    """Validate a sweep, and print it with every default filled in."""
+    from search_spaces.documents import to_yaml
+    from search_spaces.loading import load_sweep
+
+    document = load_sweep(source, overrides or ()).document
+    if as_json:
+        print_json(document)
+    else:
+        print(to_yaml(document), end="")
+
+
+def data(
+    source: SweepSource,
+    overrides: Overrides = None,
+    labels_only: Annotated[bool, Option("--labels-only", help="Look for no image, and fetch nothing.")] = False,
+    manifest: Annotated[Path | None, Option(help="Write image,label,patient,split to this CSV file.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Read, split and decode a sweep's data, and fetch its pretrained weights."""
+    from orchestrator.inputs import find_code, load_inputs
+    from orchestrator.mirror import mirrored
+    from search_spaces.loading import load_sweep
+    from trainables.data.overview import overview
+    from trainables.data.prepare import prepare
+
+    sweep = load_sweep(source, overrides or ())
+    check_writable(manifest)
+    file = sweep.file
+    find_code(file.code)
+    prepared = prepare(mirrored(file.data), file.ood, file.seed, True) if labels_only else load_inputs(sweep).first
+    if manifest:
+        columns = ["image", "label", "patient", "split"]
+        write_sheet(manifest, [columns, *prepared.data.table[columns].itertuples(index=False)])
+    if as_json:
+        print_json(overview(prepared))
+    else:
+        _print_data(overview(prepared))
+    for caution in prepared.cautions:
+        errors.print(f"Warning: {caution}", style="bold yellow", soft_wrap=True)
+
+
+def estimate(
+    source: SweepSource,
+    overrides: Overrides = None,
+    address: Address = None,
+    store: StoreUri = DEFAULT_STORE,
+    as_json: AsJson = False,
+) -> None:
+    """Time a few real steps of each model, and say what the sweep will take."""
+    from search_spaces.loading import load_sweep
+
+    sweep, opened = load_sweep(source, overrides or ()), open_store(store)
+
+    from orchestrator import estimating
+    from orchestrator.inputs import load_inputs
+    from orchestrator.submitting import ask
+    from orchestrator.tune.jobs_api import Jobs
+
+    with redirect_stdout(sys.stderr):
+        if address in (None, "local"):
+            found = estimating.estimate(sweep, opened, load_inputs(sweep), say)
+        else:
+            found = ask("estimate", Jobs(address, say), opened, sweep)
+    if as_json:
+        print_json(found)
+    else:
+        _print_estimate(found)
+
+
+def doctor(address: Address = None, store: StoreUri = DEFAULT_STORE, as_json: AsJson = False) -> None:
+    """Check Ray, versions, the store, MLflow and GPUs, as the workers see them."""
+    from orchestrator.doctor import examine, examine_cluster
+
+    with redirect_stdout(sys.stderr):
+        checks = examine(store) if address in (None, "local") else examine_cluster(address, store, say)
+    healthy = all(check["ok"] for check in checks)
+    if as_json:
+        print_json({"ok": healthy, "checks": checks})
+    for check in () if as_json else checks:
+        line = f"{'ok  ' if check['ok'] else 'FAIL'}  {check['where']}: {check['check']}: {check['detail']}"
+        results.print(line, style=None if check["ok"] else "red", soft_wrap=True)
+    if not healthy:
+        raise Exit(1)
+
+
+def _print_estimate(found: dict[str, Any]) -> None:
+    from rich.filesize import decimal
+
+    from search_spaces.durations import spoken
+
+    def size(count: float) -> str:
+        return decimal(int(count))
+
+    rows = table("model", "device", "runs", "at once", "a trial's time", "its memory", "its storage", text=2)
+    for name, model in found["models"].items():
+        if trial := model.get("trial"):
+            spans = zip((spoken, size, size), trial.values(), strict=True)
+            cells = (" to ".join(dict.fromkeys(map(unit, ends))) for unit, ends in spans)
+            rows.add_row(name, model["device"], str(model["trials"] + model["repeats"]), str(model["at_once"]), *cells)
+    results.print(rows)
+    tell(
+        f"\nThe sweep will take about {spoken(found['seconds'])}, and more if trials need rescuing. It will leave "
+        f"{size(found['storage_bytes'])} in the store, and needs up to {size(found['peak_storage_bytes'])} meanwhile."
+    )
+    for name, model in found["models"].items():
+        if model["advice"]:
+            results.print(f"{name}: {model['advice']}", style="red", soft_wrap=True)
+
+
+def _print_data(seen: dict) -> None:
+    splits = seen["splits"].values()
+    counts = table("class", "all", *seen["splits"])
+    for name, total in seen["per_class"].items():
+        counts.add_row(name, *(f"{count:,}" for count in (total, *(split["per_class"][name] for split in splits))))
+    for kind in ("images", "patients"):
+        counts.add_row(kind, *(f"{part[kind]:,}" for part in (seen, *splits)), style="bold")
+    results.print(counts)
+    results.print()
+    for reason, count in seen["dropped"].items():
+        results.print(f"Dropped {count:,}: {reason}.")
+    for name, part in seen["ood"].items():
+        dropped = "".join(f" Dropped {count:,}: {reason}." for reason, count in part["dropped"].items())
+        results.print(f"OOD set {name}: {part['val']:,} images for validation, {part['test']:,} for the test.{dropped}")
+    if margin := seen["test_auroc_margin"]:
+        results.print(f"A test AUROC near 0.85 will have a 95% interval of about ±{margin:.3f}.")

@@ -1,0 +1,137 @@
+"""Commands that start a driver, here or on a cluster: run, submit, resume, finish and train."""
+
+import sys
+from contextlib import nullcontext, redirect_stdout
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Exit, Option
+
+from orchestrator.cli.options import (
+    DEFAULT_STORE,
+    Address,
+    AsJson,
+    Overrides,
+    StoreUri,
+    SweepName,
+    SweepSource,
+    Verbose,
+)
+from orchestrator.cli.output import command, print_json, records_of, say, tell
+from orchestrator.cli.tables import print_outcome
+from orchestrator.store import open_store
+from trainables.errors import JemsweepError
+
+if TYPE_CHECKING:
+    from orchestrator.inputs import Inputs
+    from search_spaces.schema import Sweep
+
+
+def run(
+    source: SweepSource,
+    overrides: Overrides = None,
+    store: StoreUri = DEFAULT_STORE,
+    as_json: AsJson = False,
+    verbose: Verbose = False,
+) -> None:
+    """Run a sweep. Run again, it resumes."""
+    from orchestrator.records import sweep_for
+
+    _launch(sweep_for(source, overrides or (), open_store(store)), None, store, as_json, verbose=verbose)
+
+
+def submit(
+    source: SweepSource,
+    address: Annotated[str, Option(metavar="URL", help="A Ray cluster's dashboard, as http://HEAD:8265.")],
+    overrides: Overrides = None,
+    store: StoreUri = DEFAULT_STORE,
+    as_json: AsJson = False,
+) -> None:
+    """Hand a sweep to a Ray cluster, and return once it has begun."""
+    from orchestrator.records import sweep_for
+
+    _launch(sweep_for(source, overrides or (), open_store(store)), None, store, as_json, address)
+
+
+def resume(
+    name: SweepName,
+    retry_failed: Annotated[bool, Option("--retry-failed", help="Give failed trials another try.")] = False,
+    address: Address = None,
+    store: StoreUri = DEFAULT_STORE,
+    as_json: AsJson = False,
+    verbose: Verbose = False,
+) -> None:
+    """Go on with a sweep, on the cluster to which it was submitted."""
+    _resume(name, store, as_json, address, retry_failed=retry_failed, verbose=verbose)
+
+
+def finish(name: SweepName, address: Address = None, store: StoreUri = DEFAULT_STORE, as_json: AsJson = False) -> None:
+    """End a sweep with what it has: pick the winners, test them and write the report."""
+    from orchestrator import lease, steering, summary
+
+    records = records_of(name, store)
+    if lease.live_holder(records):
+        say("Waiting for its driver to test the winners and write the report.")
+        steering.order_and_wait(records, lease.FINISH)
+    if records.read_sweep().state == "finished":
+        _show(summary.status(records), store, as_json)
+    else:
+        _resume(name, store, as_json, address, finish=True)
+
+
+def train(
+    name: SweepName,
+    new: Annotated[str, Option("--as", help="The new sweep's name.")],
+    overrides: Annotated[list[str] | None, Argument(metavar="[KEY=VALUE]...", help="As in epochs=100.")] = None,
+    model: Annotated[str | None, Option(help="Whose winner to train on.")] = None,
+    address: Address = None,
+    store: StoreUri = DEFAULT_STORE,
+    as_json: AsJson = False,
+    verbose: Verbose = False,
+) -> None:
+    """Train a winner on, with its optimiser and replay buffer, as a new sweep of one trial."""
+    from orchestrator.sequel import sequel
+
+    _launch(*sequel(records_of(name, store), model, new, overrides or ()), store, as_json, address, verbose=verbose)
+
+
+def _resume(name: str, store: str, as_json: bool, address: str | None, **options: bool) -> None:
+    from orchestrator.lease import refuse_if_held
+    from orchestrator.staging import local_paths, reachable_inputs
+
+    record = (records := records_of(name, store)).read_sweep()
+    refuse_if_held(records, say)
+    sweep = record.sweep
+    inputs = reachable_inputs(records, sweep) if local_paths(sweep) else None
+    _launch(sweep, inputs, store, as_json, address or record.address, **options)
+
+
+def _launch(
+    sweep: "Sweep", inputs: "Inputs | None", store: str, as_json: bool, address: str | None = None, **options: bool
+) -> None:
+    from orchestrator.cli.live import Display
+    from orchestrator.cli.output import errors
+    from orchestrator.running import Start, run_sweep
+    from orchestrator.submitting import submit
+
+    start = Start(address=None if address == "local" else address, **options)
+    if start.address:
+        job = submit(sweep, open_store(store), start, say, inputs)
+        follow = command("logs", sweep.name, "--follow", store=store)
+        tell(f"The sweep {sweep.name} is with the cluster, and no longer needs this machine.\nNext: {follow}", as_json)
+        if as_json:
+            print_json({"name": sweep.name, "address": start.address, "job": job})
+        return
+    with redirect_stdout(sys.stderr) if as_json else nullcontext(), Display(errors) as display:
+        summary = run_sweep(sweep, open_store(store), display, start, inputs)
+    _show(summary, store, as_json)
+
+
+def _show(summary: dict[str, Any], store: str, as_json: bool) -> None:
+    if as_json:
+        print_json(summary)
+    else:
+        print_outcome(summary, store)
+    if summary["state"] == "failed":
+        raise JemsweepError(summary["reason"])
+    if summary["state"] == "stopped":
+        raise Exit(130)

@@ -1,0 +1,53 @@
+"""Commands that end a sweep or a trial: stop and delete."""
+
+from typing import Annotated
+
+from typer import Abort, Option, confirm
+
+from orchestrator.cli.options import DEFAULT_STORE, AsJson, StoreUri, SweepName
+from orchestrator.cli.output import command, print_json, records_of, tell
+from trainables.errors import InputError
+
+
+def stop(
+    name: SweepName,
+    trial: Annotated[str | None, Option(metavar="ID", help="End this trial for good, and let the sweep go on.")] = None,
+    store: StoreUri = DEFAULT_STORE,
+    as_json: AsJson = False,
+) -> None:
+    """Stop a sweep once its running trials have saved their work."""
+    from orchestrator import lease, steering, summary
+
+    records = records_of(name, store)
+    if trial:
+        halted = steering.halt(records, trial)
+        tell(f"{trial} {'is ending, and keeps its best epoch' if halted else 'had ended already'}.", as_json)
+    else:
+        steering.order_and_wait(records, lease.STOP)
+        steering.mark_stopped(records)
+        state = records.read_sweep().state
+        goes_on = f" `{command('resume', name, store=store)}` goes on." if state == "stopped" else ""
+        tell(f"The sweep {name} is {state}.{goes_on}", as_json)
+    if as_json:
+        print_json(summary.status(records))
+
+
+def delete(
+    name: SweepName,
+    yes: Annotated[bool, Option("--yes", "-y", help="Do not ask.")] = False,
+    store: StoreUri = DEFAULT_STORE,
+    as_json: AsJson = False,
+) -> None:
+    """Remove a sweep from the store and from MLflow."""
+    from orchestrator import lease, steering
+
+    (records := records_of(name, store)).read_sweep()
+    lease.refuse_if_held(records)
+    try:
+        agreed = yes or confirm(f"Delete {records.store.address(name)} and its MLflow runs, for good?", err=True)
+    except Abort:
+        raise InputError("There was no answer, so nothing was deleted. --yes deletes without asking.") from None
+    runs = steering.delete(records) if agreed else 0
+    tell(f"Deleted {name}, and {runs} MLflow runs." if agreed else "Nothing was deleted.", as_json)
+    if as_json:
+        print_json({"name": name, "deleted": agreed, "runs": runs})

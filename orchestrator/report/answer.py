@@ -1,0 +1,87 @@
+"""The answer, in a few plain sentences."""
+
+from collections.abc import Iterator, Sequence
+
+from orchestrator.report.results import LEADING, Entry, Results, is_clear
+from trainables.bootstrap import Estimate
+
+
+def answer(results: Results) -> list[str]:
+    if not results.models:
+        return [_untested(results)]
+    sets = _and(results.leading_sets)
+    questions = {
+        "auroc": "Telling the classes apart",
+        "ece": "Honest confidence",
+        LEADING: f"Noticing foreign images ({sets})",
+    }
+    said = [
+        f"{question}: {' '.join(_compared(results, figure))}"
+        for figure, question in questions.items()
+        if _having(results.models, figure)
+    ]
+    return [*said, *_cautions(results)]
+
+
+def _untested(results: Results) -> str:
+    if results.record.state == "finished":
+        return (
+            "This sweep was stored without its test predictions, so its figures have no intervals. "
+            f"`jemsweep resume {results.records.name}` adds them, and trains nothing."
+        )
+    return "There is no answer yet: a model meets the test data only when its search has ended."
+
+
+def _compared(results: Results, figure: str) -> Iterator[str]:
+    name, sign = {"auroc": ("AUROC", 1), "ece": ("ECE", -1), LEADING: ("OOD AUROC", 1)}[figure]
+
+    def ranked(entries: Sequence[Entry]) -> list[Entry]:
+        return sorted(_having(entries, figure), key=lambda entry: -sign * entry.figures[figure].value)
+
+    best, *others = ranked(results.models)
+    own = best.figures[figure]
+    alike = [other for other in others if not is_clear(own - other.figures[figure])]
+    if not others:
+        yield f"{best.name} has an {name} of {_spelt(own)}."
+    elif alike:
+        yield f"the data cannot tell {best.name}, with an {name} of {_spelt(own)}, apart from {_listed(alike, figure)}."
+        if behind := [other for other in others if all(other is not one for one in alike)]:
+            yield f"It is better than {_listed(behind, figure)}."
+    else:
+        yield f"{best.name}, with an {name} of {_spelt(own)}, is better than {_listed(others, figure)}."
+    for baseline in ranked(results.baselines)[:1]:
+        lead, rival = own - baseline.figures[figure], f"the best baseline, {_listed([baseline], figure)}"
+        if not is_clear(lead):
+            yield f"It cannot be told apart from {rival}."
+        else:
+            yield f"It {'beats' if sign * lead.value > 0 else 'loses to'} {rival}."
+
+
+def _cautions(results: Results) -> Iterator[str]:
+    for model in results.models:
+        own = model.first.outcome.own_score
+        areas = {name: model.figures.get(f"ood/{name}/{own}/auroc") for name in results.ood_sets}
+        if backwards := [f"{name} ({area.value:.2f})" for name, area in areas.items() if area and area.value < 0.5]:
+            yield f"Worse than guessing: {model.name} finds {_and(backwards)} more familiar than the test images."
+    if results.ood_sets and results.steered(results.leading_sets[0]):
+        yield "Every OOD set took part in the search, which flatters those figures. Add one with use: test."
+    if single := [model.name for model in results.models if len(model.runs) == 1]:
+        yield f"With one training of {_and(single)}, the intervals leave out the seed's luck. Set search.repeats."
+    if waiting := [name for name in results.record.sweep.models if name not in [m.name for m in results.models]]:
+        yield f"No test figures for {_and(waiting)}."
+
+
+def _having(entries: Sequence[Entry], figure: str) -> list[Entry]:
+    return [entry for entry in entries if figure in entry.figures]
+
+
+def _spelt(estimate: Estimate) -> str:
+    return "{:.3f} ({:.3f} to {:.3f})".format(estimate.value, *estimate.interval())
+
+
+def _listed(entries: Sequence[Entry], figure: str) -> str:
+    return _and([f"{entry.name} ({entry.figures[figure].value:.3f})" for entry in entries])
+
+
+def _and(names: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))

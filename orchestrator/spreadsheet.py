@@ -1,0 +1,18 @@
+"""CSV in which users' text stays text."""
+
+import csv
+import re
+from collections.abc import Iterable, Sequence
+from typing import Any, TextIO
+
+
+def write_csv(file: TextIO, rows: Iterable[Sequence[Any]]) -> None:
+    csv.writer(file).writerows(map(_inert, row) for row in rows)
+
+
+def _inert(cell: Any) -> Any:
+    """A spreadsheet would run text that begins like a formula. A plain number is no formula, and NaN is left empty."""
+    if isinstance(cell, bool):
+        return str(cell).lower()
+    formula = isinstance(cell, str) and cell.startswith(tuple("=+-@\t\r")) and not re.fullmatch(r"-?[\d.]+", cell)
+    return f"'{cell}" if formula else "" if cell != cell else cell

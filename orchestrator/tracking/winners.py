@@ -1,0 +1,91 @@
+"""What a winner's run gets once the sweep has finished: the report, and the model itself."""
+
+from importlib.metadata import version
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import mlflow.pyfunc
+from mlflow.entities import LoggedModelOutput
+from mlflow.exceptions import MlflowException
+from mlflow.models import ModelSignature
+from mlflow.types import ColSpec, Schema
+
+import trainables
+from orchestrator.pulling import copy_out
+from orchestrator.records import SweepRecord, Trial
+from orchestrator.tracking.runs import Runs
+from trainables.card import Card
+from trainables.parsing import parse_training
+from trainables.settings import OOD_SCORES
+
+# What `trainables` needs to predict. It travels with the model, which therefore needs no jemsweep installed.
+REQUIREMENTS = (
+    *("torch", "torchvision", "numpy", "pandas", "pillow", "pydicom", "python-gdcm", "safetensors", "pydantic"),
+    *("filelock", "platformdirs", "rich", "mlflow"),
+)
+
+
+def attach(runs: Runs, record: SweepRecord, trial: Trial) -> None:
+    """Each part once: a tag says that it is there."""
+    run, tracking = runs.ids[trial.id], record.sweep.file.tracking
+    if record.state != "finished" or run in runs.deleted or not trial.tested:
+        return
+    images = runs.location.is_private if tracking.images is None else tracking.images
+    if record.report and runs.tags[trial.id].get("jemsweep.report") != (report := f"{record.report} {images}"):
+        with TemporaryDirectory() as folder:
+            if runs.records.store.download(runs.records.report_key(images), file := Path(folder, "report.html")):
+                runs.client.log_artifact(run, str(file))
+        runs.tag(trial, {"jemsweep.report": report})
+    if "model_uri" not in runs.tags[trial.id]:
+        runs.tag(trial, {"model_uri": _log_model(runs, record, trial)})
+    if tracking.register:
+        name = f"{record.sweep.name if tracking.register is True else tracking.register}-{trial.model}"
+        if runs.tags[trial.id].get("registered") != (registered := f"models:/{name}@{tracking.alias}"):
+            _register(runs, trial, name, tracking.alias)
+            runs.tag(trial, {"registered": registered})
+
+
+def _log_model(runs: Runs, record: SweepRecord, trial: Trial) -> str:
+    client, run = runs.client, runs.ids[trial.id]
+    with TemporaryDirectory() as folder:
+        pulled, saved = Path(folder, "pulled"), Path(folder, "model")
+        card = copy_out(runs.records, record, {pulled: trial})[pulled]
+        mlflow.pyfunc.save_model(
+            saved,
+            loader_module="trainables.serving",
+            data_path=str(pulled),
+            code_paths=[str(Path(trainables.__file__).parent)],
+            signature=_signature(card),
+            pip_requirements=[f"{name}=={version(name).partition('+')[0]}" for name in REQUIREMENTS],
+        )
+        model = client.create_logged_model(runs.experiment, "model", run)
+        client.log_model_artifacts(model.model_id, str(saved))
+    client.finalize_logged_model(model.model_id, "READY")
+    client.log_outputs(run, [LoggedModelOutput(model.model_id, len(trial.epochs))])
+    return f"models:/{model.model_id}"
+
+
+def _signature(card: Card) -> ModelSignature:
+    variances = [kind for kind in parse_training(card.settings).variances if f"val/{kind}" in card.metrics]
+    figures = [*(f"p_{name}" for name in card.classes), *OOD_SCORES, *variances]
+    outputs = [
+        ("string", "predicted"),
+        *(("double", name) for name in figures),
+        ("boolean", "review"),
+        ("string", "reason"),
+    ]
+    return ModelSignature(Schema([ColSpec("binary", "image")]), Schema([ColSpec(*output) for output in outputs]))
+
+
+def _register(runs: Runs, trial: Trial, name: str, alias: str) -> None:
+    client, run, source = runs.client, runs.ids[trial.id], runs.tags[trial.id]["model_uri"]
+    try:
+        client.create_registered_model(name)
+    except MlflowException as error:
+        if error.error_code != "RESOURCE_ALREADY_EXISTS":
+            raise
+    known = client.search_model_versions(f"name = '{name}' and run_id = '{run}'")
+    made = (
+        known[0] if known else client.create_model_version(name, source, run, model_id=source.removeprefix("models:/"))
+    )
+    client.set_registered_model_alias(name, alias, made.version)

@@ -1,0 +1,156 @@
+"""Ray's Jobs API: finds what a cluster lacks, and starts `orchestrator.remote` there with a request."""
+
+import json
+import logging
+import os
+import shlex
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from importlib.metadata import requires, version
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+from urllib.parse import urlsplit
+from uuid import uuid4
+
+from packaging.requirements import Requirement
+
+from orchestrator.privacy import NO_TELEMETRY
+from orchestrator.shipping import JOB_MARK, copy_jemsweep, copy_own_code
+from trainables.errors import InputError, JemsweepError, gist, some
+
+REQUEST = "request.json"
+ANSWER = "jemsweep answers: "  # begins the line of a job's output that holds its result
+CONTACT = 8.0  # seconds for the dashboard's first answer
+
+# Needs nothing but Python, so that it can say what else is missing.
+INVENTORY = (
+    "import importlib.metadata as m, json;"
+    f"print({ANSWER!r} + json.dumps({{'result': {{str(d.name).lower().replace('_', '-'): d.version "
+    "for d in reversed(list(m.distributions()))}}))"
+)
+
+
+class Jobs:
+    def __init__(self, address: str, say: Callable[[str], None]) -> None:
+        parts = urlsplit(address)
+        if parts.scheme not in ("http", "https") or not parts.hostname or parts.username:
+            raise InputError("Write --address as http://HEAD:8265, Ray's dashboard. The token goes in RAY_AUTH_TOKEN.")
+        self.address, self.say = address.rstrip("/"), say
+        os.environ.update(NO_TELEMETRY, RAY_API_SERVER_ADDRESS=self.address)  # which would outrank the argument
+        if os.environ.get("RAY_AUTH_TOKEN"):
+            os.environ.setdefault("RAY_AUTH_MODE", "token")
+        self.ray_version = self._contact()
+
+        from ray.job_submission import JobSubmissionClient
+
+        logging.getLogger("ray.dashboard").setLevel(logging.ERROR)
+        for name in (
+            "dashboard.modules.dashboard_sdk",
+            "_private.runtime_env.packaging",
+            "_common.runtime_env_package",
+        ):
+            logging.getLogger(f"ray.{name}").setLevel(logging.ERROR)
+        with self._errors():
+            self.client = JobSubmissionClient(self.address)
+            self.client.list_jobs()
+
+    def lacking(self) -> list[str]:
+        """The requirements that the head's Python does not meet. Ray itself cannot be swapped, so that is refused."""
+        with self._errors():
+            job = self.client.submit_job(
+                entrypoint=shlex.join(["python", "-c", INVENTORY]), submission_id=_job_id("look")
+            )
+        has, wanted = self.result(job), [Requirement(line) for line in requires("jemsweep") or ()]
+        lacking = []
+        for one in (one for one in wanted if not one.marker):
+            found = has.get(one.name.lower().replace("_", "-"))
+            if one.name == "ray" and found != self.ray_version:
+                raise InputError(
+                    "The `python` on the head's PATH is not the one that runs Ray. Start Ray from a shell where it is."
+                )
+            if one.name == "ray" and found not in one.specifier:
+                raise InputError(
+                    f"The cluster runs Ray {found}, and jemsweep needs {one.specifier}. Use another image."
+                )
+            if not found or not one.specifier.contains(found, prereleases=True):
+                lacking.append(f"{one.name}=={version(one.name).partition('+')[0]}")
+        return lacking
+
+    def start(self, name: str, request: dict[str, Any], code: str | None) -> str:
+        """The job's id. Nothing of this machine's environment goes along."""
+        environment: dict[str, Any] = {"env_vars": {JOB_MARK: "1", "RAY_JOB_STOP_WAIT_TIME_S": "300"}}
+        if lacking := self.lacking():
+            self.say(f"The cluster lacks {some(lacking, 30)}, which Ray will install.")
+            environment["pip"] = lacking
+        with TemporaryDirectory() as folder, self._errors():
+            copy_jemsweep(Path(folder))
+            if code and Path(code).is_dir():
+                copy_own_code(Path(code), Path(folder))
+            Path(folder, REQUEST).write_text(json.dumps(request))
+            return self.client.submit_job(
+                entrypoint="python -m orchestrator.remote",
+                submission_id=_job_id(name),
+                runtime_env=environment | {"working_dir": folder},
+            )
+
+    def result(self, job: str, unless: Callable[[], object] = lambda: False) -> Any:
+        """Waits for the job's answer, or until `unless`. Its errors are raised here."""
+        while not unless():
+            with self._errors():
+                info = self.client.get_job_info(job)
+                output = self.client.get_job_logs(job) if info.status.is_terminal() else None
+            if output is not None:
+                return _answer(info, output)
+            time.sleep(0.5)
+        return None
+
+    def _contact(self) -> str:
+        """The client would wait for ever on an address that swallows packets."""
+        import requests
+        from ray._private.authentication.http_token_authentication import get_auth_headers_if_auth_enabled
+
+        try:
+            answer = requests.get(
+                f"{self.address}/api/version", headers=get_auth_headers_if_auth_enabled({}), timeout=CONTACT
+            )
+            if answer.status_code in (401, 403):
+                raise InputError(f"The cluster at {self.address} refused the token. Set RAY_AUTH_TOKEN to its own.")
+            return str(answer.json()["ray_version"])
+        except (requests.RequestException, KeyError, TypeError) as error:
+            raise InputError(
+                f"No Ray dashboard answers at {self.address} ({type(error).__name__}). Check --address and any tunnel."
+            ) from None
+
+    @contextmanager
+    def _errors(self) -> Iterator[None]:
+        from ray.exceptions import AuthenticationError
+
+        try:
+            yield
+        except AuthenticationError:
+            raise InputError(
+                f"The cluster at {self.address} refused the token. Set RAY_AUTH_TOKEN to its own."
+            ) from None
+        except (OSError, RuntimeError) as error:
+            raise JemsweepError(f"The cluster at {self.address} failed: {gist(error)}") from None
+
+
+def _answer(info: Any, output: str) -> Any:
+    if not (lines := [line for line in output.splitlines() if line.startswith(ANSWER)]):
+        if "runtime_env setup failed" in (info.message or "") and (pip := (info.runtime_env or {}).get("pip")):
+            raise JemsweepError(
+                f"The cluster could not install {some(pip['packages'], 30)}. "
+                "If its nodes are offline, add these to its image."
+            )
+        last = "\n".join((output.strip() or info.message or "").splitlines()[-12:])
+        raise JemsweepError(f"The job {info.submission_id} is {info.status.value.lower()}:\n{last}")
+    answer = json.loads(lines[-1].removeprefix(ANSWER))
+    if "error" in answer:
+        raise (InputError if answer["bad_input"] else JemsweepError)(f"On the cluster: {answer['error']}")
+    return answer["result"]
+
+
+def _job_id(name: str) -> str:
+    return f"jemsweep-{name}-{uuid4().hex[:8]}"

@@ -1,0 +1,111 @@
+"""What all methods that descend a loss share: the optimiser, accumulated gradients and averaged weights."""
+
+from abc import abstractmethod
+from copy import deepcopy
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from trainables.augment import augmented
+from trainables.data.dataset import ImageSet
+from trainables.methods.base import Method, State
+
+
+class GradientMethod(Method):
+    def __init__(self, settings: Any, net: Any, train: ImageSet) -> None:
+        super().__init__(settings, net, train)
+        self.input_noise = settings.input_noise
+        part = max(1, min(settings.batch_size, len(train)) // settings.accumulate) * self.orders
+        self.images = torch.zeros(part, *train.shape, device=self.device)
+        self.labels = torch.zeros(part, dtype=torch.long, device=self.device)
+
+        counts = np.bincount(train.labels, minlength=net.classes).clip(min=1)
+        weighted = settings.balance == "weights"
+        self.class_weights = torch.tensor(1 / counts, dtype=torch.float32, device=self.device) if weighted else None
+
+        self.weights = [weight for weight in net.parameters() if weight.requires_grad]
+        self.lr = torch.tensor(settings.lr, device=self.device)  # a tensor, so that a captured update follows it
+        self.optimizer = _optimizer(settings, self.weights, self.lr)
+        if settings.average:
+            self.model = deepcopy(net).requires_grad_(False)
+            self.updates = torch.zeros((), device=self.device)
+        for weight in self.weights:
+            weight.grad = torch.zeros_like(weight)
+
+    @abstractmethod
+    def loss(self, images: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
+        """The loss on augmented images whose labels are `self.labels`, and signals, `cross_entropy` among them."""
+
+    def classification(self, logits: Tensor, labels: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
+        """The loss that the settings ask for, and its signal."""
+        loss = cross_entropy = F.cross_entropy(logits, labels, self.class_weights)
+        if self.settings.loss == "squared_error":
+            errors = (logits.softmax(dim=1) - torch.zeros_like(logits).scatter_(1, labels[:, None], 1)).square()
+            weights = torch.ones_like(logits[:, 0]) if self.class_weights is None else self.class_weights[labels]
+            loss = errors.mean(dim=1) @ weights / weights.sum()
+        return loss, {"cross_entropy": cross_entropy}
+
+    def step(self, images: Tensor, labels: Tensor, lr: float) -> None:
+        self.lr.fill_(lr)
+        self.execute(self._clear)
+        size, signals = len(self.images), []
+        for start in range(0, len(images) - size + 1, size):
+            self.images.copy_(images[start : start + size])
+            self.labels.copy_(labels[start : start + size])
+            self.before_loss()
+            self.execute(self._accumulate)
+            signals.append(self._signals.clone())
+        self.signals = torch.stack(signals).mean(dim=0)
+        self.execute(self._update)
+
+    def before_loss(self) -> None:
+        """Work for the coming part of the batch that is not itself differentiated."""
+
+    def _clear(self) -> None:
+        self.optimizer.zero_grad(set_to_none=False)  # captured graphs add into these very tensors
+
+    def _accumulate(self) -> None:
+        self.net.train()
+        loss, signals = self.loss(augmented(self.images, self.settings.augment, self.input_noise))
+        (loss / self.settings.accumulate).backward(inputs=self.weights)
+        self.signal_names, self._signals = tuple(signals), torch.stack(list(signals.values())).detach()
+
+    def _update(self) -> None:
+        self.optimizer.step()
+        if self.settings.average:
+            self.updates += 1
+            # A young average is short, or it would long remember the random weights that it began with.
+            share = (9 / (9 + self.updates)).clamp(min=1 - self.settings.average)
+            for mean, now in zip(self.model.state_dict().values(), self.net.state_dict().values(), strict=True):
+                mean.lerp_(now, share) if mean.is_floating_point() else mean.copy_(now)
+
+    def evidence(self) -> State:
+        return {"gradients": torch.cat([weight.grad.flatten() for weight in self.weights])}
+
+    def state(self) -> State:
+        state = super().state()
+        for name, weight in self.net.named_parameters():
+            moments = self.optimizer.state.get(weight, {})
+            state |= {f"optimizer.{name}.{key}": tensor for key, tensor in moments.items()}
+        if self.settings.average:
+            state |= {f"live.{name}": tensor for name, tensor in self.net.state_dict().items()}
+            state["updates"] = self.updates
+        return state
+
+
+def _optimizer(settings: Any, weights: list[Tensor], lr: Tensor) -> torch.optim.Optimizer:
+    """With its state already made: it would make that at its first step, too late to load a checkpoint into."""
+    optimizer: torch.optim.Optimizer
+    if settings.optimizer == "sgd":
+        optimizer = torch.optim.SGD(weights, lr, settings.momentum, weight_decay=settings.weight_decay, fused=True)
+        for weight in weights if settings.momentum else ():
+            optimizer.state[weight] = {"momentum_buffer": torch.zeros_like(weight)}
+        return optimizer
+    optimizer = torch.optim.AdamW(weights, lr, weight_decay=settings.weight_decay, fused=True, capturable=lr.is_cuda)
+    for weight in weights:
+        moments = {name: torch.zeros_like(weight) for name in ("exp_avg", "exp_avg_sq")}
+        optimizer.state[weight] = {"step": torch.zeros_like(lr), **moments}
+    return optimizer

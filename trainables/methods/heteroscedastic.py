@@ -1,0 +1,49 @@
+"""Gaussian noise on the logits, whose spread the network learns for each image (Kendall and Gal 2017)."""
+
+from collections.abc import Iterator
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from trainables.data.dataset import Shape
+from trainables.methods.base import State, log_mean
+from trainables.methods.gradient import GradientMethod
+from trainables.networks import Net, Output
+from trainables.randomness import mirrored_noise
+from trainables.settings import Heteroscedastic, Network
+
+
+class NoisyNet(Net):
+    def __init__(self, settings: Network, shape: Shape, classes: int) -> None:
+        super().__init__(settings, shape, classes)
+        self.spread = nn.Linear(self.head.in_features, classes)
+
+    def noisy_logits(self, images: Tensor, noise: Tensor) -> Tensor:
+        """(draws, images, classes), from standard normal noise that broadcasts to that."""
+        features = self.features(images)
+        return self.head(features) + F.softplus(self.spread(features)) * noise
+
+
+class HeteroscedasticMethod(GradientMethod):
+    own_score = "entropy"
+    capturable = True
+
+    @classmethod
+    def network(cls, settings: Heteroscedastic, shape: Shape, classes: int) -> NoisyNet:
+        return NoisyNet(settings.network, shape, classes)
+
+    def loss(self, images: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
+        noise = torch.randn(self.settings.draws, len(images), self.net.classes, device=self.device)
+        return self.classification(log_mean(self.net.noisy_logits(images, noise).log_softmax(dim=2)), self.labels)
+
+    @classmethod
+    def draws(cls, settings: Heteroscedastic, net: NoisyNet, images: Tensor) -> Iterator[Output]:
+        noise = mirrored_noise(settings, 1, net.classes).to(images.device)
+        return map(Output.of, net.noisy_logits(images, noise))
+
+    @staticmethod
+    def variances(p: Tensor) -> State:
+        """The draws differ by the data's noise and not by the weights', so all the variance is aleatoric."""
+        mean = p.mean(dim=0)
+        return {"aleatoric": -(mean * (1 - mean)).mean(dim=1)}

@@ -1,0 +1,80 @@
+"""A Laplace approximation (MacKay 1992) over the last layer, fitted anew before each evaluation.
+
+The posterior's precision is the Hessian of the summed cross-entropy plus the prior's. Only draws from it are kept.
+"""
+
+from collections.abc import Iterable, Iterator
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from trainables.data.dataset import Shape
+from trainables.methods.classifier import ClassifierMethod
+from trainables.networks import Net, Output
+from trainables.randomness import mirrored_noise
+from trainables.settings import Laplace
+
+# Rows of the Hessian. A larger layer has it along its features' leading directions, and the prior alone in the others.
+MOST = 2048
+
+
+class LaplaceNet(Net):
+    offsets: Tensor  # (draws, classes, features + 1): what each draw adds to the head's weights and bias
+    prior_precision: Tensor
+
+    def __init__(self, settings: Laplace, shape: Shape, classes: int) -> None:
+        super().__init__(settings.network, shape, classes)
+        self.register_buffer("offsets", torch.zeros(settings.draws, classes, self.head.in_features + 1))
+        self.register_buffer("prior_precision", torch.ones(()))
+
+
+class LaplaceMethod(ClassifierMethod):
+    own_score = "epistemic"
+
+    @classmethod
+    def network(cls, settings: Laplace, shape: Shape, classes: int) -> LaplaceNet:
+        return LaplaceNet(settings, shape, classes)
+
+    @torch.no_grad()
+    def settle(self, batches: Iterable[Tensor]) -> None:
+        net = self.model.eval()
+        features = torch.cat([_with_bias(net.features(images)) for images in batches]).double()
+        weights = torch.cat([net.head.weight, net.head.bias[:, None]], dim=1).double()
+        if not (features.isfinite().all() and weights.isfinite().all()):
+            return  # the predictions will not be finite either, which is the guard's matter
+        basis = torch.linalg.eigh(features.T @ features).eigenvectors[:, -max(1, MOST // net.classes) :]
+        curvatures, axes = torch.linalg.eigh(hessian(features @ basis, (features @ weights.T).softmax(dim=1)))
+        curvatures = curvatures.clamp(min=0)
+        prior = prior_by_evidence(curvatures, weights)
+
+        noise = mirrored_noise(self.settings, *weights.shape).to(weights)
+        shrinkage = ((prior + curvatures).rsqrt() - prior.rsqrt()) * ((noise @ basis).flatten(1) @ axes)
+        net.offsets.copy_(noise * prior.rsqrt() + (shrinkage @ axes.T).unflatten(1, (net.classes, -1)) @ basis.T)
+        net.prior_precision.copy_(prior)
+
+    @classmethod
+    def draws(cls, settings: Laplace, net: LaplaceNet, images: Tensor) -> Iterator[Output]:
+        features = net.features(images)
+        return map(Output.of, net.head(features) + _with_bias(features) @ net.offsets.mT)
+
+
+def hessian(features: Tensor, p: Tensor) -> Tensor:
+    """Σ (diag p − p pᵀ) ⊗ φ φᵀ: of the summed cross-entropy, for weights laid out as (classes, features)."""
+    total = torch.block_diag(*((features.T * share) @ features for share in p.T))
+    for some_features, some_p in zip(features.split(1024), p.split(1024), strict=True):
+        spread = (some_p[:, :, None] * some_features[:, None]).flatten(1)
+        total.addmm_(spread.T, spread, alpha=-1)
+    return total
+
+
+def prior_by_evidence(curvatures: Tensor, weights: Tensor) -> Tensor:
+    """The λ that maximises −λ‖w‖²/2 − Σ log(1 + curvature/λ)/2, by MacKay's fixed point."""
+    prior = curvatures.new_ones(())
+    for _ in range(200):
+        prior = ((curvatures / (curvatures + prior)).sum() / weights.square().sum()).clamp(1e-4, 1e8)
+    return prior
+
+
+def _with_bias(features: Tensor) -> Tensor:
+    return F.pad(features, (0, 1), value=1)

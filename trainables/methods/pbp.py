@@ -1,0 +1,117 @@
+"""Probabilistic backpropagation (Hernández-Lobato and Adams 2015), as regression on one-hot targets.
+
+Every weight is a Gaussian. Means and variances are carried forward, and each image in turn moves them to the moments
+of its posterior. There is no optimiser and no learning rate.
+"""
+
+import math
+from collections.abc import Iterator
+from itertools import pairwise
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from trainables.augment import augmented
+from trainables.data.dataset import ImageSet, Shape
+from trainables.data.feed import scaled
+from trainables.methods.base import Method
+from trainables.networks import Output, Predictor
+from trainables.randomness import mirrored_noise
+from trainables.settings import Network, Pbp
+
+PRIOR_VARIANCE = 1.2  # the paper's: the mean of 1/λ for λ ~ Gamma(6, 6)
+NODES, NODE_WEIGHTS = np.polynomial.hermite_e.hermegauss(16)
+
+
+class GaussianMlp(Predictor):
+    centre: Tensor
+    scale: Tensor
+    noise: Tensor  # the variance of the targets around the outputs
+
+    def __init__(self, settings: Network, shape: Shape, classes: int) -> None:
+        super().__init__(classes)
+        sizes = [math.prod(shape), *[settings.units] * settings.layers, classes]
+        self.means = nn.ParameterList(torch.randn(after, before + 1) for before, after in pairwise(sizes))
+        self.variances = nn.ParameterList(torch.full_like(mean, PRIOR_VARIANCE) for mean in self.means)
+        self.register_buffer("centre", torch.zeros(sizes[0]))
+        self.register_buffer("scale", torch.ones(()))
+        self.register_buffer("noise", torch.tensor(1 / classes))
+
+    def moments(self, images: Tensor) -> tuple[Tensor, Tensor]:
+        """The outputs' means and variances."""
+        mean = (images.flatten(1) - self.centre) / self.scale
+        variance = torch.zeros_like(mean)
+        for layer, (m, v) in enumerate(zip(self.means, self.variances, strict=True)):
+            mean, variance = rectified(mean, variance) if layer else (mean, variance)
+            mean, variance, width = F.pad(mean, (0, 1), value=1), F.pad(variance, (0, 1)), m.shape[1]
+            spread = (variance + mean.square()) @ v.T + (variance @ m.square().T if layer else 0)
+            mean, variance = mean @ m.T / math.sqrt(width), spread / width
+        return mean, variance
+
+    def output(self, values: Tensor, spread: Tensor) -> Output:
+        """A class's probability is the share of noisy outputs in which it is the largest, here by quadrature."""
+        nodes, weights = values.new_tensor(NODES), values.new_tensor(NODE_WEIGHTS)
+        with torch.no_grad():
+            lead = (values[:, :, None] - values[:, None])[..., None] / spread + nodes
+            beats = torch.special.log_ndtr(lead).sum(dim=2) - torch.special.log_ndtr(nodes)  # less the class itself
+        return Output((beats + weights.log()).logsumexp(dim=2), values.logsumexp(dim=1))
+
+    def forward(self, images: Tensor) -> Output:
+        return self.output(self.moments(images)[0], self.noise.sqrt())
+
+
+def rectified(mean: Tensor, variance: Tensor) -> tuple[Tensor, Tensor]:
+    """The moments of max(0, x) for a Gaussian x."""
+    spread = variance.clamp(min=1e-12).sqrt()
+    z = mean / spread
+    below, density = torch.special.ndtr(z), (-z.square() / 2).exp() / math.sqrt(2 * math.pi)
+    first = mean * below + spread * density
+    second = (mean.square() + variance) * below + mean * spread * density
+    return first, (second - first.square()).clamp(min=0)
+
+
+class PbpMethod(Method):
+    own_score = "epistemic"
+
+    def __init__(self, settings: Pbp, net: GaussianMlp, train: ImageSet) -> None:
+        super().__init__(settings, net, train)
+        pixels = scaled(train.sample(2048), self.device).flatten(1)
+        net.centre.copy_(pixels.mean(dim=0))
+        net.scale.copy_((pixels - net.centre).std().clamp(min=1e-3))
+        self.memory = len(train)  # images over which the noise is estimated
+        self.signal_names = ("cross_entropy",)
+
+    @classmethod
+    def network(cls, settings: Pbp, shape: Shape, classes: int) -> GaussianMlp:
+        return GaussianMlp(settings.network, shape, classes)
+
+    def step(self, images: Tensor, labels: Tensor, lr: float) -> None:
+        images = augmented(images, self.settings.augment, self.settings.input_noise)
+        with torch.no_grad():
+            self.signals = F.cross_entropy(self.net(images).logits, labels)[None]
+        for image, target in zip(images, F.one_hot(labels, self.net.classes).float(), strict=True):
+            self.absorb(image, target)
+
+    def absorb(self, image: Tensor, target: Tensor) -> None:
+        """Assumed density filtering: with Z the image's evidence, m += v ∂Z and v −= v² ((∂ₘZ)² − 2 ∂ᵥZ), in logs."""
+        net = self.net
+        means, variances = list(net.means), list(net.variances)
+        mean, variance = net.moments(image[None])
+        total, error = variance + net.noise, target - mean
+        slopes = torch.autograd.grad(-(total.log() + error.square() / total).sum() / 2, [*means, *variances])
+        with torch.no_grad():
+            for m, v, by_m, by_v in zip(means, variances, slopes, slopes[len(means) :], strict=False):
+                new = v - v.square() * (by_m.square() - 2 * by_v)
+                sound = new > 1e-10  # an update that would leave no variance is passed over
+                m.add_(v * by_m * sound)
+                v.copy_(torch.where(sound, new, v))
+            trust = net.noise / total  # one step of online EM, on the residual's expected square
+            net.noise.lerp_(((error * trust).square() + variance * trust).mean(), 1 / self.memory)
+
+    @classmethod
+    def draws(cls, settings: Pbp, net: GaussianMlp, images: Tensor) -> Iterator[Output]:
+        mean, variance = net.moments(images)
+        outputs = mean + variance.sqrt() * mirrored_noise(settings, 1, net.classes).to(images.device)
+        return (net.output(values, net.noise.sqrt()) for values in outputs)

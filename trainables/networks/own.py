@@ -1,0 +1,23 @@
+"""A user's own body: `MODULE:NAME`, called with the images' shape and `network.options`."""
+
+import torch
+from torch import nn
+
+from trainables.data.dataset import Shape
+from trainables.errors import InputError, gist
+from trainables.references import imported
+from trainables.settings import Network
+
+
+def own_body(settings: Network, shape: Shape) -> tuple[nn.Module, int]:
+    """The body, and the number of features that it gives."""
+    build = imported(settings.name)
+    try:
+        body = nn.Sequential(build(shape, **settings.options), nn.Flatten()).eval()
+        with torch.no_grad():
+            return body, body(torch.zeros(2, *shape)).shape[1]
+    except Exception as error:  # the user's code may raise anything
+        raise InputError(
+            f"The network {settings.name} must take the shape {shape} and return a module that turns such images "
+            f"into features, but it raised {type(error).__name__}: {gist(error)}"
+        ) from error
