@@ -1,16 +1,13 @@
 import os
 import shutil
-import subprocess
 from uuid import uuid4
 
-import boto3
 import pytest
 import torch
-from botocore.exceptions import BotoCoreError, ClientError
 from hypothesis import settings
 
 from orchestrator.store import open_store
-from tests.waiting import free_port, wait_for
+from tests.servers import Seaweed
 
 NO_S3 = "SeaweedFS (`weed`) is not on the PATH, so the S3 tests were skipped. `make s3-server` installs it."
 
@@ -41,38 +38,15 @@ def isolated(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def s3_server(isolated, tmp_path_factory):
-    """The environment that reaches a SeaweedFS with the bucket `sweeps`."""
     if not shutil.which("weed"):
         (pytest.fail if os.environ.get("CI") else pytest.skip)(NO_S3)
-    folder, port = tmp_path_factory.mktemp("seaweed"), free_port()
-    keys = {"AWS_ACCESS_KEY_ID": "tests", "AWS_SECRET_ACCESS_KEY": uuid4().hex}
-    environment = keys | {"AWS_ENDPOINT_URL": f"http://127.0.0.1:{port}", "AWS_DEFAULT_REGION": "us-east-1"}
-    command = f"weed mini -ip 127.0.0.1 -ip.bind 127.0.0.1 -s3.port {port} -master.telemetry=false".split()
-    client = boto3.client(
-        "s3", "us-east-1", endpoint_url=f"http://127.0.0.1:{port}", **{k.lower(): v for k, v in keys.items()}
-    )
-
-    def ready():
-        try:
-            if not client.list_buckets()["Buckets"]:
-                client.create_bucket(Bucket="sweeps")
-            return client.put_object(Bucket="sweeps", Key="probe", Body=b"probe")
-        except (BotoCoreError, ClientError):
-            return False
-
-    with (folder / "log").open("w") as log:
-        server = subprocess.Popen([*command, "-dir", folder], env=os.environ | keys, stdout=log, stderr=log, cwd=folder)
-    try:
-        wait_for(ready)
-        yield environment
-    finally:
-        server.kill()
-        server.wait()
+    with Seaweed(tmp_path_factory.mktemp("seaweed")) as server:
+        yield server
 
 
 @pytest.fixture
 def s3_uri(s3_server, monkeypatch):
-    for name, value in s3_server.items():
+    for name, value in s3_server.environment.items():
         monkeypatch.setenv(name, value)
     return f"s3://sweeps/{uuid4().hex}"
 

@@ -14,7 +14,13 @@ from trainables.settings import Classifier, Jem, Sgld
 
 CLASSIFIER = Classifier(epochs=3, batch_size=16, lr=3e-3, warmup=5)
 JEM = Jem(epochs=3, batch_size=16, lr=1e-3, warmup=5, sgld=Sgld(steps=3, chains=8, buffer=64))
-DIVERGING = JEM.changed({"lr": 0.03, "sgld.steps": 2, "warmup": 50, "epochs": 8})
+# On every seed tried, so on any processor too: a setting near the edge diverges on one and not on another.
+DIVERGING = JEM.changed({"lr": 0.01, "sgld.steps": 1, "sgld.step_size": 4.0, "warmup": 50, "epochs": 8})
+# A command whose two trials last long enough to be disturbed.
+LONG = (
+    "run tiny.yaml models.cnn=null models.jem.epochs=60 models.jem.epoch_steps=12 "
+    "models.jem.slope_penalty=1 models.jem.guard=false --json"
+)
 
 
 @cache

@@ -111,7 +111,9 @@ def with_temperature(outcome: Outcome) -> Outcome:
         return Predictions(log_p, {"msp": np.exp(log_p.max(axis=1))})
 
     def loss(log_temperature: float) -> float:
-        return _loss(scaled(outcome.val, log_temperature).log_probabilities, outcome.val_labels)
+        # With Platt's allowance for one error more: with none on validation data, the best temperature would be 0.
+        log_p, doubt = scaled(outcome.val, log_temperature).log_probabilities, 1 / (len(outcome.val_labels) + 2)
+        return (1 - doubt) * _loss(log_p, outcome.val_labels) - doubt * float(log_p.mean())
 
     best = minimize_scalar(loss, bounds=(-3, 3), method="bounded").x
     foreign = {name: scaled(predictions, best) for name, predictions in outcome.test.foreign.items()}

@@ -12,6 +12,7 @@ _FEW_STEPS: Recipe = {
     "sgld.buffer": 500,  # so that few chains still come back to each slot often
     "sgld.clamp": True,
 }
+_AVERAGED: Recipe = {"average": 0.98, "schedule": "cosine"}
 
 RECIPES: dict[str, Recipe] = {
     # Grathwohl et al. 2019
@@ -29,6 +30,7 @@ RECIPES: dict[str, Recipe] = {
         "augment_density": False,
     },
     "slope": _FEW_STEPS,
+    "slope-averaged": _FEW_STEPS | _AVERAGED | {"sgld.steps": 10},
     "informed": _FEW_STEPS | {"sgld.start": "classes"},
-    "averaged": _FEW_STEPS | {"sgld.start": "classes", "average": 0.98, "schedule": "cosine"},
+    "informed-averaged": _FEW_STEPS | _AVERAGED | {"sgld.start": "classes"},
 }

@@ -5,7 +5,6 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Protocol
 
-import safetensors.torch
 from torch import Tensor
 
 from trainables.methods.base import State
@@ -48,16 +47,18 @@ class TemporaryShelf:
         self.progress: dict[int, Progress] = {}
 
     def save(self, state: State, progress: Progress) -> None:
-        safetensors.torch.save_file(packable(state), self._path(progress.work))
+        from safetensors.torch import save_file  # here, so that training steps need nothing but torch
+
+        save_file(packable(state), self._path(progress.work))
         self.progress[progress.work] = deepcopy(progress)
         for number in self.progress.keys() - progress.needed():
             del self.progress[number]
             self._path(number).unlink()
 
     def load(self, number: int) -> tuple[State, Progress] | None:
-        if number not in self.progress:
-            return None
-        return safetensors.torch.load_file(self._path(number)), deepcopy(self.progress[number])
+        from safetensors.torch import load_file
+
+        return (load_file(self._path(number)), deepcopy(self.progress[number])) if number in self.progress else None
 
     def show(self, epochs: int, samples: Tensor) -> None:
         pass

@@ -23,7 +23,6 @@ from trainables.graphs import speed_up
 from trainables.methods import Method, method_of
 from trainables.methods.base import State
 from trainables.networks import Net
-from trainables.networks.pretrained import starting_weights
 from trainables.objective import Objective, score
 from trainables.progress import Epoch, Progress, Restart, best_epoch, changes_of
 from trainables.randomness import seeded
@@ -95,7 +94,7 @@ class Trainer:
         """A few steps, and whatever falls due after them. What it returns is already on the shelf."""
         progress, started = self.progress, time.monotonic()
         self._batches = self._batches or self.feed.batches(self._order())
-        ending: Epoch | Alarm | None = self._stretch(islice(self._batches, STRETCH))
+        ending: Epoch | Alarm | None = self.stretch(islice(self._batches, STRETCH))
         if not ending and progress.step % self.epoch_steps == 0:
             ending = self._evaluate()
         event = self._rescue(ending) if isinstance(ending, Alarm) else ending
@@ -136,7 +135,7 @@ class Trainer:
             lr *= (1 + math.cos(math.pi * (step - 1) / (settings.epochs * self.epoch_steps))) / 2
         return lr
 
-    def _stretch(self, batches: Iterator[Batch]) -> Alarm | None:
+    def stretch(self, batches: Iterator[Batch]) -> Alarm | None:
         """A few steps with no wait on the device, then one look at their signals."""
         progress, settings = self.progress, self.method.settings
         signals = []
@@ -230,8 +229,10 @@ class Trainer:
 
     def _first_weights(self, net: Net) -> State:
         settings, train = self.proposed, self.data.train
-        if given := self.first_weights or starting_weights(settings, train.shape, self.data.classes):
-            return given
+        if settings.init or settings.network.pretrained:
+            from trainables.networks.pretrained import starting_weights
+
+            return self.first_weights or starting_weights(settings, train.shape, self.data.classes)
         if not settings.standardize:
             return {}
         std, mean = torch.std_mean(scaled(train.sample(1024), torch.device("cpu")), dim=(0, 2, 3))

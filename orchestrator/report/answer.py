@@ -6,21 +6,18 @@ from orchestrator.report.results import LEADING, Entry, Results, is_clear
 from trainables.bootstrap import Estimate
 
 
-def answer(results: Results) -> list[str]:
+def answer(results: Results) -> list[tuple[str, str]]:
+    """Paragraphs, each with the words that lead it."""
     if not results.models:
-        return [_untested(results)]
-    sets = _and(results.leading_sets)
+        return [("", _untested(results))]
     questions = {
-        "auroc": "Telling the classes apart",
-        "ece": "Honest confidence",
-        LEADING: f"Noticing foreign images ({sets})",
+        "auroc": "Telling the classes apart.",
+        "ece": "Honest confidence.",
+        LEADING: f"Noticing foreign images ({_and(results.leading_sets)}).",
     }
-    said = [
-        f"{question}: {' '.join(_compared(results, figure))}"
-        for figure, question in questions.items()
-        if _having(results.models, figure)
-    ]
-    return [*said, *_cautions(results)]
+    asked = [figure for figure in questions if _having(results.models, figure)]
+    said = [(questions[figure], " ".join(_compared(results, figure))) for figure in asked]
+    return said + [("Take care.", cautions) for cautions in [" ".join(_cautions(results))] if cautions]
 
 
 def _untested(results: Results) -> str:
@@ -41,18 +38,15 @@ def _compared(results: Results, figure: str) -> Iterator[str]:
     best, *others = ranked(results.models)
     own = best.figures[figure]
     alike = [other for other in others if not is_clear(own - other.figures[figure])]
-    if not others:
-        yield f"{best.name} has an {name} of {_spelt(own)}."
-    elif alike:
-        yield f"the data cannot tell {best.name}, with an {name} of {_spelt(own)}, apart from {_listed(alike, figure)}."
-        if behind := [other for other in others if all(other is not one for one in alike)]:
-            yield f"It is better than {_listed(behind, figure)}."
-    else:
-        yield f"{best.name}, with an {name} of {_spelt(own)}, is better than {_listed(others, figure)}."
+    yield f"{best.name} has {'the best' if others else 'an'} {name}{',' if others else ' of'} {_spelt(own)}."
+    if behind := [other for other in others if all(other is not one for one in alike)]:
+        yield f"It is clearly better than {_listed(behind, figure)}."
+    if alike:
+        yield f"The data cannot tell it apart from {_listed(alike, figure)}."
     for baseline in ranked(results.baselines)[:1]:
         lead, rival = own - baseline.figures[figure], f"the best baseline, {_listed([baseline], figure)}"
         if not is_clear(lead):
-            yield f"It cannot be told apart from {rival}."
+            yield f"It is not clearly different from {rival}."
         else:
             yield f"It {'beats' if sign * lead.value > 0 else 'loses to'} {rival}."
 
@@ -62,11 +56,13 @@ def _cautions(results: Results) -> Iterator[str]:
         own = model.first.outcome.own_score
         areas = {name: model.figures.get(f"ood/{name}/{own}/auroc") for name in results.ood_sets}
         if backwards := [f"{name} ({area.value:.2f})" for name, area in areas.items() if area and area.value < 0.5]:
-            yield f"Worse than guessing: {model.name} finds {_and(backwards)} more familiar than the test images."
+            yield f"{model.name} finds {_and(backwards)} more familiar than the test images: worse than guessing."
     if results.ood_sets and results.steered(results.leading_sets[0]):
-        yield "Every OOD set took part in the search, which flatters those figures. Add one with use: test."
+        yield "Every OOD set took part in the search, which flatters those figures. Keep one for the test alone."
     if single := [model.name for model in results.models if len(model.runs) == 1]:
         yield f"With one training of {_and(single)}, the intervals leave out the seed's luck. Set search.repeats."
+    if pairs := [model.name for model in results.models if len(model.runs) == 2]:
+        yield f"Two trainings of {_and(pairs)} say little about the seed's luck, so the intervals are wide."
     if waiting := [name for name in results.record.sweep.models if name not in [m.name for m in results.models]]:
         yield f"No test figures for {_and(waiting)}."
 

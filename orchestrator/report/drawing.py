@@ -28,7 +28,7 @@ STYLE: Any = {
     "axes.formatter.useoffset": False,
     "axes.prop_cycle": cycler(linestyle=["-", "--", ":"]) * cycler(color=COLOURS),
     "legend.fontsize": 8,
-    "legend.frameon": False,
+    "legend.edgecolor": "#d9dce1",
     "lines.linewidth": 1.4,
 }
 

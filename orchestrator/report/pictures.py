@@ -82,7 +82,7 @@ def _row(title: str, gallery: Gallery, captions: list[str]) -> Row:
         pixels = np.moveaxis(gallery.pixels[number], 0, 2) * np.ones(3)
         if gallery.heat is not None:
             heat = gallery.heat[number]
-            pixels += 0.6 * heat[..., None] * (255 * mpl.colormaps["autumn"](heat)[..., :3] - pixels)
+            pixels += 0.55 * heat[..., None] ** 2 * (255 * mpl.colormaps["autumn"](heat)[..., :3] - pixels)
         image, file = Image.fromarray(pixels.round().astype(np.uint8)), BytesIO()
         image.thumbnail((MOST_PIXELS, MOST_PIXELS))
         image.save(file, "PNG")

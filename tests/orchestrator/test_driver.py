@@ -148,6 +148,6 @@ def test_a_trial_that_keeps_failing_is_given_up(drive, folder, monkeypatch, erro
     def fail(*_):
         raise error
 
-    monkeypatch.setattr(Trainer, "_stretch", fail)
+    monkeypatch.setattr(Trainer, "stretch", fail)
     assert said in drive(tiny_sweep(search=ONE), folder)["reason"]
     assert {(t.state, t.attempts) for t in Records(folder, "tiny").read_trials().values()} == {("failed", attempts)}

@@ -37,6 +37,6 @@ def test_a_sweep_opens_and_goes_on_from_its_checkpoint(stored, drive, tmp_path):
     first_epoch = records.read_trials()["jem-000"].epochs[0]
     assert b"cnn" in Report(Results(records, records.read_sweep(), records.read_trials().values())).html()
     assert drive(records.read_sweep().sweep, records.store, report=True)["state"] == "finished"
-    assert b"cannot tell" in records.store.read(records.report_key(images=True))
+    assert b"Honest confidence." in records.store.read(records.report_key(images=True))
     assert records.read_trials()["jem-000"].epochs[0] == first_epoch
     assert len(pull(records, tmp_path / "best")) == 2

@@ -44,7 +44,7 @@ def test_a_run_holds_each_epoch_once_however_often_it_is_written(records):
     assert (tags["model"], tags["state"], tags["winner"], run.info.status) == ("jem", "finished", "true", "FINISHED")
     assert (tags["restarts"], tags["restart.1"]) == (str(len(trial.restarts)), str(trial.restarts[0]))
     assert tags["checkpoint"].endswith(trial.weights.checkpoint)
-    assert run.data.params["sgld.steps"] == "2"
+    assert run.data.params["sgld.steps"] == "1"
     assert len(client.list_artifacts(run.info.run_id, "samples")) == len(trial.epochs)
 
     other = Runs(location, records, replace(record, id="another")).write(trial, False)

@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 import sys
 
@@ -34,19 +35,35 @@ class Shell:
         return self.finish(self.start(line), status)
 
     def wait_until_training(self, driver):
-        assert any(": epoch " in line for line in driver.stderr)
+        self.wait_for_line(driver, ": epoch ")
 
-    def assert_mlflow_mirrors(self, sweep):
+    def wait_for_line(self, driver, words):
+        lines = []
+        while words not in (line := driver.stderr.readline()):
+            assert line, f"it ended without saying {words!r}:\n{''.join(lines)}"
+            lines.append(line)
+
+    def workers(self, process):
+        return [one for one in psutil.Process(process.pid).children(recursive=True) if "ray::Worker" in title(one)]
+
+    def assert_mlflow_mirrors(self, sweep, status="FINISHED"):
         """One run for each trial and no others, with every epoch once."""
-        client = MlflowClient(f"sqlite:///{self.folder}/sweeps/mlflow.db")
+        client = MlflowClient(os.environ.get("MLFLOW_TRACKING_URI") or f"sqlite:///{self.folder}/sweeps/mlflow.db")
         runs = client.search_runs([client.get_experiment_by_name("tiny").experiment_id])
         assert {run.info.run_id: run.info.status for run in runs} == {
-            t["mlflow_run_id"]: "FINISHED" for t in sweep["trials"]
+            t["mlflow_run_id"]: status for t in sweep["trials"]
         }
         for trial in sweep["trials"]:
             steps = sorted(point.step for point in client.get_metric_history(trial["mlflow_run_id"], "val/ece"))
             assert steps == list(range(1, trial["epoch"] + 1))
         assert {run.info.run_name for run in runs if run.data.tags["winner"] == "true"} == set(sweep["best"].values())
+
+
+def title(process):
+    try:
+        return " ".join(process.cmdline())
+    except psutil.Error:
+        return ""
 
 
 @pytest.fixture

@@ -11,9 +11,8 @@ import psutil
 import pytest
 import torch
 
+from tests.samples import LONG
 from tests.waiting import free_port, wait_for
-
-LONG = "run tiny.yaml models.cnn=null models.jem.epochs=40 models.jem.slope_penalty=1 models.jem.guard=false --json"
 
 
 def test_from_one_file_to_a_pulled_model_and_mlflows_pages(shell):
@@ -28,6 +27,7 @@ def test_from_one_file_to_a_pulled_model_and_mlflows_pages(shell):
     expected = {name: value for name, value in recorded.items() if name.startswith("test/")}
     assert shell("evaluate best --json")["metrics"] == pytest.approx(expected, abs=1e-6)
 
+    assert b"which model can be trusted" in (shell.folder / "sweeps/tiny/report/report.html").read_bytes()
     assert shell("run tiny.yaml --json") == sweep
     assert "epoch" not in shell.err
     shell("run tiny.yaml models.jem.epochs=3", status=2)
@@ -57,7 +57,7 @@ def test_on_s3_ctrl_c_then_the_same_command_resumes(shell, s3_uri, monkeypatch):
     wait_for(lambda: not any(child.is_running() and child.status() != psutil.STATUS_ZOMBIE for child in children), 30)
 
     sweep = shell(LONG)
-    assert [(trial["state"], trial["epoch"]) for trial in sweep["trials"]] == [("finished", 40)] * 2
+    assert [(trial["state"], trial["epoch"]) for trial in sweep["trials"]] == [("finished", 60)] * 2
     assert f"{begun['id']}: epoch 1 " not in shell.err
     shell.assert_mlflow_mirrors(sweep)
     shell("pull tiny --to best")
@@ -107,46 +107,3 @@ main()
     )
     assert {name: seen["at import"].get(name) for name in switches} == switches
     assert (seen["address"], seen["config"]) == ("local", "provider: {type: local}\n")
-
-
-@pytest.mark.slow
-def test_a_killed_worker_and_a_killed_driver_lose_nothing(shell):
-    driver = shell.start(LONG)
-    shell.wait_until_training(driver)
-    shell(LONG, status=1)
-    assert f"being run by process {driver.pid}" in shell.err
-    children = psutil.Process(driver.pid).children(recursive=True)
-    driver.kill()
-    driver.communicate()
-    assert shell("status tiny --json")["state"] == "lost"
-    psutil.wait_procs(children, timeout=30)
-
-    driver = shell.start(LONG)
-    shell.wait_until_training(driver)
-    for process in psutil.Process(driver.pid).children(recursive=True):
-        if process.name().startswith("ray::Worker"):
-            process.kill()
-    sweep = shell.finish(driver)
-    assert "crashed, and starts again" in shell.err
-    assert [(trial["state"], trial["epoch"]) for trial in sweep["trials"]] == [("finished", 40)] * 2
-    shell.assert_mlflow_mirrors(sweep)
-
-
-@pytest.mark.slow
-def test_trials_share_a_card_of_a_cluster(shell, monkeypatch):
-    """The GPU is only declared, so this shows how trials are placed and not that they use it."""
-    monkeypatch.setenv("HOME", str(shell.folder))
-    monkeypatch.setenv("RAY_AUTH_TOKEN", "for-this-test")
-    (shell.folder / "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
-    import ray
-    from ray.cluster_utils import Cluster
-
-    cluster = Cluster(initialize_head=True, connect=True, head_node_args={"num_cpus": 4, "num_gpus": 1})
-    try:
-        monkeypatch.setenv("RAY_ADDRESS", cluster.address)
-        driver = shell.start("run tiny.yaml resources.gpus=0.5 --json")
-        wait_for(lambda: (free := ray.available_resources()).get("CPU") == 2 and not free.get("GPU"))
-        assert shell.finish(driver)["state"] == "finished"
-    finally:
-        ray.shutdown()
-        cluster.shutdown()

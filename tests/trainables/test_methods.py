@@ -166,6 +166,7 @@ def test_cuda_graphs_pass_their_own_check(settings):
     ("modules", "banned"),
     [
         ("trainables.trainer, trainables.model", "ray optuna mlflow boto3 orchestrator search_spaces"),
+        ("trainables.trainer", "pydantic pandas safetensors PIL scipy sklearn"),
         ("search_spaces.loading", "torch pandas orchestrator"),
         ("orchestrator.cli, orchestrator.summary, orchestrator.pulling", "torch ray optuna mlflow boto3 pandas"),
     ],

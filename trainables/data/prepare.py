@@ -99,7 +99,9 @@ def _identified(catalog: Catalog, labels_only: bool) -> Catalog:
     table = catalog.table.reset_index(drop=True)
     nameless = isinstance(catalog.pictures, Arrays)  # so their content stands for them, whatever their order
     if nameless or not labels_only:
-        scanned = pd.DataFrame(catalog.pictures.scan(list(table["image"])), columns=["digest", "patient", *TRAITS], dtype=object)
+        scanned = pd.DataFrame(
+            catalog.pictures.scan(list(table["image"])), columns=["digest", "patient", *TRAITS], dtype=object
+        )
         table["digest"] = scanned["digest"]
         for fact in ("patient", *TRAITS):
             table[fact] = table[fact].where(table[fact] != "", scanned[fact].fillna("").astype(str))

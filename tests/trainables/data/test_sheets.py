@@ -50,7 +50,10 @@ def test_excel_with_a_title_a_first_sheet_of_notes_and_columns_of_any_name(tmp_p
         rows = pd.DataFrame(ROWS, columns=["Bild", "Befund", "Fall", "Teil"]).astype({"Fall": float})
         rows.to_excel(book, sheet_name="labels", index=False, startrow=2, startcol=1)
     columns = Columns(image="bild", label="Befund", patient="Fall", split="Teil")
-    assert read_catalog(Source(path=str(tmp_path / "a.xlsx"), columns=columns), True).table.iloc[:, :4].values.tolist() == ROWS
+    assert (
+        read_catalog(Source(path=str(tmp_path / "a.xlsx"), columns=columns), True).table.iloc[:, :4].values.tolist()
+        == ROWS
+    )
 
 
 def test_labels_that_look_like_nothing_stay_labels(tmp_path):

@@ -1,0 +1,89 @@
+"""One JEM iteration: jemsweep's own, guard included, beside the paper's plain loop. It needs only torch and NumPy.
+
+    python benchmarks/jem_step.py [WORK…] --json
+
+With no work named, a GPU runs the four of published size, and a CPU the two small ones.
+"""
+
+import argparse
+import json
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+from statistics import median
+
+import numpy as np
+import torch
+
+sys.path.insert(0, str(Path(__file__).parents[1]))  # so that it runs in a clone, with nothing installed
+
+from benchmarks.plain_jem import PlainJem
+from trainables.data.dataset import ImageSet, Split, TrainingData
+from trainables.data.feed import scaled
+from trainables.methods.base import Executor
+from trainables.networks import Net
+from trainables.settings import Jem, Network, Sgld
+from trainables.trainer import STRETCH, Trainer, default_device
+
+WORKS = {  # network, images' shape, batch, SGLD steps
+    "convnet28": ("convnet", (1, 28, 28), 64, 20),
+    "small28": ("wrn-16-2", (1, 28, 28), 64, 20),
+    "cifar32": ("wrn-28-10", (3, 32, 32), 64, 20),
+    "thesis64": ("wrn-52-2", (3, 64, 64), 32, 40),
+    "thesis224": ("wrn-52-2", (3, 224, 224), 32, 40),
+}
+DEVICE = default_device()
+GPU = DEVICE.type == "cuda"
+
+
+def milliseconds(steps: Callable[[int], object]) -> float:
+    """Of one step: the median of three rounds, after one to warm up. `steps` must end by waiting for the device."""
+    count, times = STRETCH if GPU else 1, []
+    for _ in range(4):
+        started = time.perf_counter()
+        steps(count)
+        times.append(1000 * (time.perf_counter() - started) / count)
+    return median(times[1:])
+
+
+def measure(work: str, sampling: str | None) -> dict[str, float]:
+    network, shape, batch, moves = WORKS[work]
+    # As in a long run of the paper's, so that compiling repays and the rate is still tiny.
+    long_run = {"epochs": 200, "epoch_steps": 1000, "lr": 1e-4, "warmup": 1000, "fast": not sampling}
+    settings = Jem(network=Network(**Network.long_form(network)), batch_size=batch, sgld=Sgld(steps=moves), **long_run)
+    pixels = np.random.default_rng(0).integers(0, 256, (512, *shape), dtype=np.uint8)
+    images = ImageSet.of(pixels, np.arange(512) % 10)
+
+    plain = PlainJem(settings, Net(settings.network, shape, 10).to(DEVICE), shape)
+    on_host = scaled(pixels[:batch], torch.device("cpu")), torch.as_tensor(images.labels[:batch])
+    plain_ms = milliseconds(lambda count, plain=plain: [plain.step(*on_host) for _ in range(count)])
+    del plain
+
+    trainer = Trainer(settings, TrainingData(tuple("0123456789"), images, Split(images)), device=DEVICE)
+    if sampling:
+        trainer.method.use(Executor(compiled=sampling == "compiled"))
+    order = np.tile(np.arange(batch), (STRETCH, 1))
+    tuned_ms = milliseconds(lambda count: trainer.stretch(trainer.feed.batches(order[:count])))
+    return {"plain_ms": plain_ms, "tuned_ms": tuned_ms, "ratio": plain_ms / tuned_ms}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("works", nargs="*", metavar="WORK", help=", ".join(WORKS))
+    parser.add_argument("--json", action="store_true")
+    parser.add_argument("--sampling", choices=["eager", "compiled"], help="in float32, in place of the fast path")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.works) - set(WORKS):
+        parser.error(f"there is no work {min(unknown)}")
+    torch.backends.cudnn.benchmark = True
+    works = arguments.works or (list(WORKS)[1:] if GPU else list(WORKS)[:2])
+    results = {work: measure(work, arguments.sampling) for work in works}
+    if arguments.json:
+        print(json.dumps(results, indent=2))
+    for work, found in () if arguments.json else results.items():
+        print("{:10} plain {plain_ms:8.1f} ms, tuned {tuned_ms:8.1f} ms: {ratio:.2f}×".format(work, **found))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,166 @@
+"""What does the sweep around the trials cost?
+
+    python benchmarks/sweep_overhead.py          # the same trials as a bare loop, under stock Tune, and under jemsweep
+    python benchmarks/sweep_overhead.py scale    # the driver's time and memory at 100 and at 1,000 tiny trials
+
+Each arm runs a trial on every core, and is timed from the moment that all cores have ended an epoch until the first
+has nothing left to do. So start-up and the tail are left out, but not what happens between trials.
+"""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import time
+from concurrent.futures import ProcessPoolExecutor
+from functools import cache
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import psutil
+
+from orchestrator.privacy import at_home, scratch_home, stay_private
+from orchestrator.records import Records
+from orchestrator.store import open_store
+
+CORES = os.cpu_count() or 1
+NOISE = {"min": 0.005, "max": 0.02}  # a range that leaves the work as it is
+JEM = {"method": "jem", "epochs": 10, "slope_penalty": 1, "sgld": {"steps": 20, "buffer": 500, "noise": NOISE}}
+TINY = {"method": "classifier", "network": "mlp", "epochs": 1, "epoch_steps": 1, "lr": {"min": 1e-4, "max": 1e-2}}
+
+Times = list[list[float]]  # for each trial, when each of its epochs ended
+
+
+class NoShelf:
+    def save(self, *_: object) -> None:
+        pass
+
+    load = show = save
+
+
+@cache
+def digits() -> Any:
+    from trainables.data.prepare import prepare
+    from trainables.data.sources import DIGITS, Data
+
+    return prepare(Data(path=DIGITS)).training()
+
+
+def trainer(noise: float) -> Any:
+    import torch
+
+    from trainables.parsing import parse_training
+    from trainables.trainer import Trainer
+
+    torch.set_num_threads(1)
+    settings = parse_training(JEM | {"sgld": JEM["sgld"] | {"noise": noise}})
+    return Trainer(settings, digits(), device=torch.device("cpu"), shelf=NoShelf())
+
+
+def bare_trial(noise: float) -> list[float]:
+    return [epoch.time for epoch in trainer(noise).run()]
+
+
+def bare(trials: int, folder: Path) -> Times:
+    with ProcessPoolExecutor(CORES) as pool:
+        return list(pool.map(bare_trial, [0.01] * trials))
+
+
+def stock(trials: int, folder: Path) -> Times:
+    stay_private(open_store(str(folder)))
+    import ray
+    from ray import tune
+    from ray.air.integrations.mlflow import MLflowLoggerCallback
+    from ray.tune.search.optuna import OptunaSearch
+
+    def trial(config: dict[str, float]) -> None:
+        import torch
+
+        sys.path.append(str(Path(__file__).parent))
+        from sweep_overhead import trainer
+
+        for epoch in (training := trainer(config["noise"])).run():
+            with TemporaryDirectory() as saved:
+                torch.save(training.method.state(), Path(saved, "state.pt"))
+                tune.report(epoch.metrics | {"ended": epoch.time}, checkpoint=tune.Checkpoint.from_directory(saved))
+
+    with scratch_home() as home, at_home(home):
+        ray.init("local", include_dashboard=False, log_to_driver=False)
+        tracking = MLflowLoggerCallback(f"sqlite:///{folder}/mlflow.db", experiment_name="stock")
+        results = tune.Tuner(
+            trial,
+            param_space={"noise": tune.uniform(NOISE["min"], NOISE["max"])},
+            tune_config=tune.TuneConfig("max", "val/auroc", OptunaSearch(), num_samples=trials, reuse_actors=True),
+            run_config=tune.RunConfig(storage_path=str(folder), callbacks=[tracking], verbose=0),
+        ).fit()
+        ray.shutdown()
+    return [list(result.metrics_dataframe["ended"]) for result in results]
+
+
+def start_jemsweep(model: dict[str, Any], trials: int, folder: Path) -> "subprocess.Popen[bytes]":
+    sweep = {"data": "builtin:digits", "models": {"m": model}, "search": {"trials": trials, "halving": False}}
+    (folder / "bench.yaml").write_text(json.dumps(sweep | {"resources": {"gpus": 0}}))
+    command = [sys.executable, "-m", "orchestrator", "run", "bench.yaml"]
+    return subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE)
+
+
+def jemsweep(trials: int, folder: Path) -> Times:
+    start_jemsweep(JEM, trials, folder).communicate()
+    stored = Records(open_store(str(folder / "sweeps")), "bench").read_trials()
+    return [[epoch.time for epoch in trial.epochs] for trial in stored.values()]
+
+
+def seconds_a_trial(times: Times) -> float:
+    begin, end = sorted(epochs[0] for epochs in times)[CORES - 1], sorted(epochs[-1] for epochs in times)[-CORES]
+    ended = sum(begin < moment <= end for epochs in times for moment in epochs)
+    return (end - begin) * CORES * len(times[0]) / ended
+
+
+def overhead(trials: int) -> dict[str, Any]:
+    found: dict[str, Any] = {}
+    for arm in (bare, jemsweep, stock):
+        with TemporaryDirectory() as folder:
+            os.chdir(folder)  # where stock MLflow leaves its artifacts
+            began, times = time.time(), arm(trials, Path(folder))
+            os.chdir(Path.home())
+        found[arm.__name__] = {"seconds_a_trial": seconds_a_trial(times), "whole_seconds": time.time() - began}
+        found[arm.__name__]["ratio"] = seconds_a_trial(times) / found["bare"]["seconds_a_trial"]
+    return found
+
+
+def scale(trials: int) -> dict[str, float]:
+    """The driver's processor time, MLflow's thread included, from the end of the 20th trial to that of the last."""
+    with TemporaryDirectory() as folder:
+        process = start_jemsweep(TINY, trials, Path(folder))
+        driver, used, memory = psutil.Process(process.pid), [], 0
+        for line in process.stderr or ():
+            if line.endswith(b": finished\n"):
+                used.append(sum(driver.cpu_times()[:2]))
+                memory = max(memory, driver.memory_info().rss)
+        process.wait()
+        return {
+            "driver_ms_a_trial": 1000 * (used[-1] - used[19]) / (len(used) - 20),
+            "driver_mb": memory / 1e6,
+            "status_seconds": command_seconds(folder, "status", "bench"),
+            "check_seconds": command_seconds(folder, "check", "demo"),
+            "help_seconds": command_seconds(folder, "--help"),
+        }
+
+
+def command_seconds(folder: str, *words: str) -> float:
+    began = time.perf_counter()
+    subprocess.run([sys.executable, "-m", "orchestrator", *words], cwd=folder, check=True, capture_output=True)
+    return time.perf_counter() - began
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("stage", nargs="?", choices=["overhead", "scale"], default="overhead")
+    parser.add_argument("--trials", type=int, nargs="+")
+    arguments = parser.parse_args()
+    if arguments.stage == "overhead":
+        print(json.dumps(overhead(arguments.trials[0] if arguments.trials else 6 * CORES), indent=2))
+    else:
+        print(json.dumps({trials: scale(trials) for trials in arguments.trials or (100, 1000)}, indent=2))

@@ -1,0 +1,131 @@
+"""A laptop, and a cluster of plain processes set up as the compose stack is.
+
+The head has no CPUs. The two workers have folders of their own and a declared GPU each, which PyTorch cannot use.
+"""
+
+import os
+import sys
+from contextlib import contextmanager
+from pathlib import Path
+from unittest.mock import patch
+
+import numpy as np
+import pytest
+
+from orchestrator.store import open_store
+from tests.samples import LONG, picture
+from tests.servers import Mlflow
+from tests.waiting import free_port, wait_for
+
+pytestmark = pytest.mark.slow
+
+TOKEN = "for-this-test"
+OWN = """
+from torch import nn
+
+def body(shape):
+    return nn.Sequential(nn.Conv2d(shape[0], 8, 3), nn.ReLU())
+"""
+
+
+class Nodes:
+    def __init__(self, folder, environment):
+        from ray.cluster_utils import Cluster
+
+        self.folder, self.environment, self.port = folder, environment, free_port()
+        self.address = f"http://127.0.0.1:{self.port}"
+        with self.machine("head"):
+            head = {"num_cpus": 0, "include_dashboard": True, "dashboard_port": self.port}
+            self.cluster = Cluster(initialize_head=True, head_node_args=head)
+
+    @contextmanager
+    def machine(self, name):
+        (home := self.folder / name).mkdir()
+        (home / "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
+        path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+        own = {"HOME": str(home), "JEMSWEEP_CACHE": str(home / "cache"), "PATH": path}
+        with patch.dict(os.environ, self.environment | own):
+            yield
+
+    def add(self, name):
+        with self.machine(name):
+            return self.cluster.add_node(num_cpus=2, num_gpus=1, object_store_memory=2**27)
+
+
+@pytest.fixture
+def nodes(s3_server, s3_uri, tmp_path_factory, monkeypatch):
+    for name, value in {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": TOKEN, "JEMSWEEP_STORE": s3_uri}.items():
+        monkeypatch.setenv(name, value)
+    with Mlflow(tmp_path_factory.mktemp("mlflow")) as mlflow:
+        made = Nodes(tmp_path_factory.mktemp("nodes"), s3_server.environment)
+        monkeypatch.setenv("MLFLOW_TRACKING_URI", mlflow.url)
+        try:
+            yield made
+        finally:
+            made.cluster.shutdown()
+
+
+def test_a_sweep_is_submitted_loses_a_node_and_is_picked_up_from_another_machine(shell, nodes, s3_uri, monkeypatch):
+    images = np.stack([picture(seed, 8) // (1 + seed % 2) for seed in range(300)])
+    np.savez(shell.folder / "mine.npz", images=images, labels=np.arange(300) % 2)
+    np.save(shell.folder / "dark.npy", images[:20] // 8)
+    open_store(s3_uri).upload("dark.npy", shell.folder / "dark.npy")
+    (shell.folder / "mine.py").write_text(OWN)
+    there = f"--address {nodes.address}"
+    inputs = f"data=mine.npz ood.nines={s3_uri}/dark.npy models.jem.network=mine:body resources.gpus=0.75"
+    submit = f"{LONG.replace('run', 'submit')} {inputs} {there}"
+
+    with monkeypatch.context() as wrong:
+        wrong.setenv("RAY_AUTH_TOKEN", "wrong")
+        shell(submit, status=2)
+        assert "refused the token" in shell.err
+    job = shell(submit)["job"]
+    assert shell("status tiny --json")["state"] == "running"
+    (shell.folder / "mine.npz").unlink()
+    wait_for(lambda: "Waiting for a node with 1 CPUs and 0.75 GPUs" in shell("logs tiny"))
+
+    doomed = nodes.add("doomed")
+    wait_for(lambda: ": epoch 2" in shell("logs tiny"))
+    nodes.cluster.remove_node(doomed, allow_graceful=False)
+    nodes.add("steady")
+    wait_for(lambda: "crashed, and starts again" in shell("logs tiny"))
+    assert shell("stop tiny --json")["state"] == "stopped"
+
+    monkeypatch.setenv("JEMSWEEP_CACHE", str(shell.folder / "another-laptop"))
+    assert shell("resume tiny --json")["address"] == nodes.address
+    assert shell("logs tiny --follow").endswith("The sweep is finished.\n")
+    sweep = shell("status tiny --json")
+    assert [(trial["state"], trial["epoch"]) for trial in sweep["trials"]] == [("finished", 60)] * 2
+    shell.assert_mlflow_mirrors(sweep)
+    assert all(len(list((nodes.folder / name).glob("cache/fetched/*.pixels"))) == 2 for name in ("doomed", "steady"))
+
+    shell("pull tiny --model jem --to best")
+    shell("evaluate best", status=2)
+    assert "mine:body" in shell.err
+    recorded = next(trial["metrics"] for trial in sweep["trials"] if trial["id"] == sweep["best"]["jem"])
+    expected = {name: value for name, value in recorded.items() if name.startswith("test/")}
+    assert shell("evaluate best --allow-code --json")["metrics"] == pytest.approx(expected, abs=1e-6)
+
+    from ray.job_submission import JobSubmissionClient
+
+    described = str(JobSubmissionClient(nodes.address).get_job_info(job))
+    store = open_store(s3_uri)
+    stored = b"".join(store.read(key) for key in store.keys("tiny") if key.endswith((".json", ".log"))).decode()
+    assert not any(secret in described + stored for secret in (TOKEN, os.environ["AWS_SECRET_ACCESS_KEY"]))
+
+
+def test_doctor_and_estimate_see_what_the_workers_see(shell, nodes, monkeypatch):
+    nodes.add("good")
+    found = shell(f"estimate tiny.yaml models.cnn=null --address {nodes.address} --json")["models"]["jem"]
+    assert (found["at_once"], found["fits"]) == (2, True)
+
+    nodes.environment = nodes.environment | {"AWS_SECRET_ACCESS_KEY": "wrong"}
+    nodes.add("locked-out")
+    checks = shell(f"doctor --address {nodes.address} --json", status=1)["checks"]
+    assert sorted(check["check"] for check in checks if not check["ok"]) == ["GPUs", "GPUs", "store"]
+    assert any("Check the AWS credentials" in check["detail"] for check in checks)
+    shell(f"submit tiny.yaml --address {nodes.address}", status=2)
+    assert "Every node needs AWS_ENDPOINT_URL and credentials" in shell.err
+
+    shell(f"submit tiny.yaml --address http://127.0.0.1:{free_port()}", status=2)
+    assert "No Ray dashboard answers" in shell.err
