@@ -10,12 +10,21 @@ from search_spaces.schema import Sweep
 from trainables.data.prepare import prepare
 from trainables.data.sources import DIGITS, Data, Ood
 from trainables.progress import Epoch
-from trainables.settings import Classifier, Jem, Sgld
+from trainables.settings import METHODS, Classifier, Jem, Network, Sgld
 
 CLASSIFIER = Classifier(epochs=3, batch_size=16, lr=3e-3, warmup=5)
 JEM = Jem(epochs=3, batch_size=16, lr=1e-3, warmup=5, sgld=Sgld(steps=3, chains=8, buffer=64))
 # On every seed tried, so on any processor too: a setting near the edge diverges on one and not on another.
 DIVERGING = JEM.changed({"lr": 0.01, "sgld.steps": 1, "sgld.step_size": 4.0, "warmup": 50, "epochs": 8})
+_OWN = {
+    "jem": {"sgld": JEM.sgld.changed({"start": "classes"}), "average": 0.5, "slope_penalty": 1.0},
+    "mc_dropout": {"network": Network(dropout=0.2, norm="batch"), "draws": 6},
+    "ensemble": {"members": 2},
+    "pbp": {"network": Network(name="mlp", layers=1)},
+}
+EVERY_METHOD = {
+    name: kind(epochs=3, batch_size=16, lr=3e-3, warmup=5, **_OWN.get(name, {})) for name, kind in METHODS.items()
+}
 # A command whose two trials last long enough to be disturbed.
 LONG = (
     "run tiny.yaml models.cnn=null models.jem.epochs=60 models.jem.epoch_steps=12 "

@@ -1,9 +1,12 @@
 import math
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 
+from orchestrator.plan import winner
 from orchestrator.search import propose
+from search_spaces import designs
 from search_spaces.ranges import Space
 from tests.samples import trial
 from trainables.progress import Restart
@@ -73,3 +76,34 @@ def test_the_search_prefers_settings_that_need_no_rescue():
 
     late = np.concatenate([search(outcome, 24, seed)[12:] for seed in range(15)])
     assert (late[:, 0] > 0.5).mean() < 0.3
+
+
+def test_a_grid_is_covered_once_and_random_search_ignores_results():
+    raw = {"method": "jem", "lr": {"min": 1e-4, "max": 1, "log": True}, "sgld": {"steps": {"min": 2, "max": 4}}}
+    points = [propose(Space.parse(raw, "jem"), [], 15, 0, "jem", number, "grid") for number in range(15)]
+    assert sorted((round(math.log10(p["lr"]), 6), p["sgld.steps"]) for p in points) == list(
+        product(range(-4, 1), (2, 3, 4))
+    )
+    assert len({p["sgld.steps"] for p in points[:4]}) == 3
+    history = [trial(n, [n], params=propose(SPACE, [], 8, 0, "jem", n)) for n in range(7)]
+    assert propose(SPACE, history, 8, 0, "jem", 7, "random") == propose(SPACE, [], 8, 0, "jem", 7, "random")
+    assert propose(SPACE, history, 8, 0, "jem", 7) != propose(SPACE, [], 8, 0, "jem", 7)
+
+
+def test_one_at_a_time_finds_the_best_of_a_separable_objective():
+    trials = []
+    for number in range(designs.size(SPACE, "one_at_a_time")):
+        params = propose(SPACE, trials, 9, 0, "jem", number, "one_at_a_time")
+        trials.append(trial(number, [-math.dist(place(params), (0.25, 1))], params=params))
+    assert len(trials) == 9
+    assert np.allclose(place(winner(trials).params), (0.25, 1))
+
+
+def test_a_long_search_still_knows_its_best_and_where_it_diverged():
+    def outcome(number, x, y):
+        return trial(number, state="diverged") if x > 0.6 else trial(number, [-math.dist((x, y), (0.3, 0.5))])
+
+    drawn = [{"lr": 10 ** (4 * x - 4), "sgld.step_size": 1 + y} for x, y in np.random.default_rng(0).random((1000, 2))]
+    trials = [replace(outcome(number, *place(params)), params=params) for number, params in enumerate(drawn)]
+    late = [place(propose(SPACE, trials, 2000, 0, "jem", number)) for number in range(1000, 1010)]
+    assert np.median(np.linalg.norm(np.array(late) - (0.3, 0.5), axis=1)) < 0.1

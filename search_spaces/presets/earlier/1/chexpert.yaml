@@ -1,0 +1,38 @@
+# The comparison of Maruszczak (2022) on CheXpert, at 64 px, and a classifier on the JEM's own network, without which
+# the method could not be told from the network. It needs GPUs. Give data.path.
+data:
+  size: 64
+  classes: [Cardiomegaly, Pleural Effusion, Fracture, Lung Lesion]
+  views: frontal
+  uncertain: positive
+  split: {val: 0.05, test: 0.05}
+models:
+  pretrained: &classifier
+    method: classifier
+    network: {name: wide_resnet50_2, pretrained: true}
+    epochs: 20
+    batch_size: 32
+    lr: {min: 3e-5, max: 1e-3, log: true}
+    warmup: 1000
+    augment: {flip: true, rotate: 7}
+  scratch:
+    <<: *classifier
+    network: wide_resnet50_2
+  cnn:
+    <<: *classifier
+    network: wrn-52-2
+  jem:
+    <<: *classifier
+    method: jem
+    network: wrn-52-2
+    lr: {min: 3e-5, max: 3e-4, log: true}
+    energy_head: true
+    slope_penalty: 1
+    sgld:
+      steps: {values: [10, 20, 40]}
+      step_size: {min: 0.25, max: 4, log: true}
+      noise: {min: 0.003, max: 0.03, log: true}
+search:
+  trials: 12
+  objective: {val/auroc: 1, val/ood/auroc: 0.02, val/ece: -0.1}
+  halving: {after: 3}
