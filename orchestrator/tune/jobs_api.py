@@ -15,6 +15,7 @@ from urllib.parse import urlsplit
 from uuid import uuid4
 
 from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 
 from orchestrator.privacy import NO_TELEMETRY
 from orchestrator.shipping import JOB_MARK, copy_jemsweep, copy_own_code
@@ -27,8 +28,7 @@ CONTACT = 8.0  # seconds for the dashboard's first answer
 # Needs nothing but Python, so that it can say what else is missing.
 INVENTORY = (
     "import importlib.metadata as m, json;"
-    f"print({ANSWER!r} + json.dumps({{'result': {{str(d.name).lower().replace('_', '-'): d.version "
-    "for d in reversed(list(m.distributions()))}}))"
+    f"print({ANSWER!r} + json.dumps({{'result': [[str(d.name), d.version] for d in m.distributions()]}}))"
 )
 
 
@@ -62,10 +62,10 @@ class Jobs:
             job = self.client.submit_job(
                 entrypoint=shlex.join(["python", "-c", INVENTORY]), submission_id=_job_id("look")
             )
-        has, wanted = self.result(job), [Requirement(line) for line in requires("jemsweep") or ()]
-        lacking = []
+        has = {canonicalize_name(name): found for name, found in reversed(self.result(job))}  # the first on the path
+        wanted, lacking = [Requirement(line) for line in requires("jemsweep") or ()], []
         for one in (one for one in wanted if not one.marker):
-            found = has.get(one.name.lower().replace("_", "-"))
+            found = has.get(canonicalize_name(one.name))
             if one.name == "ray" and found != self.ray_version:
                 raise InputError(
                     "The `python` on the head's PATH is not the one that runs Ray. Start Ray from a shell where it is."

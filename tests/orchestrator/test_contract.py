@@ -31,7 +31,8 @@ def test_a_method_trains_resumes_is_pulled_and_predicts(name, drive, jemsweep):
             time.sleep(0.3)
         return report
 
-    assert drive(sweep, broken := open_store("broken"), crash_then_stop)["state"] == "stopped"
+    broken = open_store("broken")
+    assert drive(sweep, broken, crash_then_stop)["state"] == "stopped"
     drive(sweep, broken)
     (trial,) = drive(sweep, whole := open_store("sweeps"))["trials"]
     assert story(broken) == story(whole)

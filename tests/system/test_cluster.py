@@ -80,6 +80,7 @@ def test_a_sweep_is_submitted_loses_a_node_and_is_picked_up_from_another_machine
         shell(submit, status=2)
         assert "refused the token" in shell.err
     job = shell(submit)["job"]
+    assert "lacks" not in shell.err
     assert shell("status tiny --json")["state"] == "running"
     (shell.folder / "mine.npz").unlink()
     wait_for(lambda: "Waiting for a node with 1 CPUs and 0.75 GPUs" in shell("logs tiny"))

@@ -38,10 +38,10 @@ def test_the_two_variances_sum_to_that_of_the_prediction(name):
 
 
 def test_mc_dropout_has_the_moments_of_dropout_and_leaves_batch_norm_in_evaluation_mode():
-    method, images = trained("mc_dropout", **{"draws": 4000, "network.norm": "batch", "network.dropout": 0.3})
+    method, images = trained("mc_dropout", **{"network.norm": "batch", "network.dropout": 0.3})
     net = method.model.eval()
     with torch.no_grad():
-        logits = torch.stack([one.logits for one in method.draws(method.settings, net, images[:2])])
+        logits = torch.stack([one.logits for one in method.draws(replace(method.settings, draws=4000), net, images[:2])])
         variance = net.features(images[:2]).square() @ net.head.weight.square().T * 0.3 / 0.7
         torch.testing.assert_close(logits.mean(dim=0), net(images[:2]).logits, atol=0.05, rtol=0)
     torch.testing.assert_close(logits.var(dim=0), variance, atol=0, rtol=0.1)
@@ -98,13 +98,14 @@ def test_an_ensembles_members_are_trained_as_if_alone():
 
 
 def test_heteroscedastic_probabilities_are_the_mean_under_the_learned_noise():
-    method, images = trained("heteroscedastic", draws=1000)
+    method, images = trained("heteroscedastic")
     net = method.model.eval()
-    net.spread.bias.data.fill_(3)
+    net.spread.weight.data.zero_()
+    net.spread.bias.data.fill_(6)
     with torch.no_grad():
         spread, logits = F.softplus(net.spread(net.features(images))), net(images).logits
         expected = torch.distributions.Normal(logits, spread).sample((100_000,)).softmax(dim=2).mean(dim=0)
-    log_p, scores = method.predict(method.settings, net, images)
+    log_p, scores = method.predict(replace(method.settings, draws=2000), net, images)
     torch.testing.assert_close(log_p.exp().float(), expected, atol=0.03, rtol=0)
     assert (expected - logits.softmax(dim=1)).abs().max() > 0.1
     assert "epistemic" not in scores

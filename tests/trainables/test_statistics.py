@@ -137,4 +137,5 @@ def test_grad_cam_finds_a_planted_patch(network):
     list(trainer.run())
     heat = grad_cam(trainer.method.model, scaled(pixels[1:80:2], CPU), torch.ones(40, dtype=torch.long))
     hottest = np.stack(np.unravel_index(heat.flatten(1).argmax(dim=1).numpy(), (24, 24)), axis=1)
-    assert (np.abs(hottest - corners[1:80:2] - 2.5).max(axis=1) <= 5).mean() >= 0.9
+    outside = np.abs(hottest - corners[1:80:2] - 2.5).max(axis=1) - 2.5
+    assert (outside < 4).mean() >= 0.9  # the map's cells are 4 px wide. By chance, a quarter would be

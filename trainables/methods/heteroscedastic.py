@@ -19,10 +19,9 @@ class NoisyNet(Net):
         super().__init__(settings, shape, classes)
         self.spread = nn.Linear(self.head.in_features, classes)
 
-    def noisy_logits(self, images: Tensor, noise: Tensor) -> Tensor:
-        """(draws, images, classes), from standard normal noise that broadcasts to that."""
+    def logits_and_spread(self, images: Tensor) -> tuple[Tensor, Tensor]:
         features = self.features(images)
-        return self.head(features) + F.softplus(self.spread(features)) * noise
+        return self.head(features), F.softplus(self.spread(features))
 
 
 class HeteroscedasticMethod(GradientMethod):
@@ -35,12 +34,13 @@ class HeteroscedasticMethod(GradientMethod):
 
     def loss(self, images: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
         noise = torch.randn(self.settings.draws, len(images), self.net.classes, device=self.device)
-        return self.classification(log_mean(self.net.noisy_logits(images, noise).log_softmax(dim=2)), self.labels)
+        logits, spread = self.net.logits_and_spread(images)
+        return self.classification(log_mean((logits + spread * noise).log_softmax(dim=2)), self.labels)
 
     @classmethod
     def draws(cls, settings: Heteroscedastic, net: NoisyNet, images: Tensor) -> Iterator[Output]:
-        noise = mirrored_noise(settings, 1, net.classes).to(images.device)
-        return map(Output.of, net.noisy_logits(images, noise))
+        logits, spread = net.logits_and_spread(images)
+        return (Output.of(logits + spread * noise) for noise in mirrored_noise(settings, net.classes).to(images.device))
 
     @staticmethod
     def variances(p: Tensor) -> State:

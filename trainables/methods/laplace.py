@@ -56,7 +56,8 @@ class LaplaceMethod(ClassifierMethod):
     @classmethod
     def draws(cls, settings: Laplace, net: LaplaceNet, images: Tensor) -> Iterator[Output]:
         features = net.features(images)
-        return map(Output.of, net.head(features) + _with_bias(features) @ net.offsets.mT)
+        logits, features = net.head(features), _with_bias(features)
+        return (Output.of(logits + features @ offset.T) for offset in net.offsets)
 
 
 def hessian(features: Tensor, p: Tensor) -> Tensor:

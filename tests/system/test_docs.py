@@ -1,0 +1,64 @@
+"""The docs' examples, as they stand."""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from orchestrator.cli import app
+from search_spaces.loading import load_sweep
+from tests.samples import save_pictures
+
+ROOT = Path(__file__).parents[2]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
+
+
+def test_the_python_examples(tmp_path):
+    save_pictures(tmp_path / "new-images", ["a.png", "b.png"])
+    once_more = 'assert jemsweep.run("demo", "name=again", "models.jem=null", "search.trials=1").state == "finished"'
+    script = "\n".join([*blocks("python.md", "python"), once_more, 'print(jemsweep.open_sweep("again").best)'])
+    printed = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True)
+    assert all(words in printed for words in ("jem-001", "new-images/b.png", "{'cnn': 'cnn-000'}"))
+
+
+def test_the_example_of_ones_own_code(shell):
+    for name, language in (("mine.py", "python"), ("mine.yaml", "yaml")):
+        (shell.folder / name).write_text(blocks("methods.md", language)[0])
+    sweep = shell("run mine.yaml --json")
+    best = next(trial for trial in sweep["trials"] if trial["id"] == sweep["best"]["smoothed"])
+    assert best["metrics"]["test/auroc"] > 0.95
+    assert 0.01 <= best["params"]["options.smoothing"] <= 0.2
+    shell("pull mine --model smoothed --to best")
+    shell("evaluate best", status=2)
+    assert "mine:Smoothed, mine:body" in shell.err
+    found = shell("evaluate best --allow-code --json")["metrics"]
+    assert found["test/auroc"] == pytest.approx(best["metrics"]["test/auroc"])
+
+
+def test_the_example_of_a_sweep_file(tmp_path):
+    (tmp_path / "study.yaml").write_text(blocks("sweep-file.md", "yaml")[0])
+    (tmp_path / "data").mkdir()
+    for name in ("pneumoniamnist.npz", "breastmnist.npz", "nih"):
+        (tmp_path / "data" / name).touch()
+    assert list(load_sweep(str(tmp_path / "study.yaml")).models) == ["cnn", "jem"]
+
+
+def test_every_command_is_listed():
+    listed = (ROOT / "docs/commands.md").read_text()
+    assert [command.name for command in app.registered_commands if f"`{command.name}" not in listed] == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for target, heading in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        path = page.parent / target if target else page
+        assert path.exists()
+        if heading:
+            titles = re.findall(r"^#+ (.*)", path.read_text(), re.MULTILINE)
+            assert heading in [re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles]
