@@ -53,7 +53,8 @@ def run_sweep(sweep: Sweep, store: Store, audience: Audience, start: Start, inpu
             cluster.check_store(store)
             needs = cluster.needs(sweep, record.shapes)
             inputs = stage(records, inputs, journal.say) if cluster_address() else inputs
-            journal.say(f"Running {sweep.name} on {cluster}. Ctrl-C stops it, and the same command goes on.")
+            by_hand = "" if start.address else " Ctrl-C stops it, and the same command goes on."
+            journal.say(f"Running {sweep.name} on {cluster}.{by_hand}")
         lease = held.enter_context(Lease(records, sweep.file.timeouts.lease))
         held.enter_context(_stopping_on_signals(lease, journal))
         # Again, now that no one else can change it.
