@@ -77,7 +77,8 @@ def order(records: Records, number: int, what: str) -> None:
 
 def orders(records: Records, number: int) -> frozenset[str]:
     found = [key.split("/")[-1].split(".", 1) for key in records.store.keys(records.key("leases"))]
-    return frozenset(what if int(lease) == number else REPLACED for lease, what in found if int(lease) >= number)
+    given = {what if int(lease) == number else REPLACED for lease, what in found if int(lease) >= number}
+    return frozenset(given - {"json"})  # which is the lease itself
 
 
 def refuse_if_held(records: Records, say: Callable[[str], None] | None = None) -> Holder | None:

@@ -84,8 +84,9 @@ def _register(runs: Runs, trial: Trial, name: str, alias: str) -> None:
     except MlflowException as error:
         if error.error_code != "RESOURCE_ALREADY_EXISTS":
             raise
-    known = client.search_model_versions(f"name = '{name}' and run_id = '{run}'")
-    made = (
-        known[0] if known else client.create_model_version(name, source, run, model_id=source.removeprefix("models:/"))
-    )
-    client.set_registered_model_alias(name, alias, made.version)
+    if not (versions := list(client.search_model_versions(f"name = '{name}' and run_id = '{run}'"))):
+        model = client.get_logged_model(source.removeprefix("models:/"))
+        # A database would look a `models:/` address up in the process's default MLflow, and not in itself.
+        source = source if runs.location.is_server else model.artifact_location
+        versions = [client.create_model_version(name, source, run, model_id=model.model_id)]
+    client.set_registered_model_alias(name, alias, versions[0].version)

@@ -7,6 +7,8 @@ models:
     network: convnet
     epochs: 10
     batch_size: 32
+    schedule: cosine
+    average: 0.98
     augment: {rotate: 7}
     lr: {min: 5e-4, max: 5e-3, log: true}
   jem:

@@ -8,12 +8,15 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from orchestrator import lease
+from orchestrator.checkpoints import TRAINING, Checkpoints
 from orchestrator.lease import Holder, Lease
 from orchestrator.records import Records
 from orchestrator.store import open_store
 from tests.waiting import free_port, wait_for
+from trainables.card import WEIGHTS
 from trainables.errors import InputError, JemsweepError
 from trainables.parsing import to_json
+from trainables.progress import Progress
 
 
 def test_objects_are_written_replaced_and_deleted(store):
@@ -113,3 +116,22 @@ def test_a_driver_elsewhere_is_waited_for_until_it_beats_or_its_lease_runs_out(s
         lease.refuse_if_held(Records(store, "a"), say=lambda line: beat(60))
     beat(2)
     assert lease.refuse_if_held(Records(store, "a"), say=print).number == 1
+
+
+@pytest.mark.slow
+def test_a_checkpoint_of_several_hundred_megabytes(store, tmp_path):
+    (tmp_path / "back").mkdir()
+    for file, megabytes in ((WEIGHTS, 300), (TRAINING, 1)):
+        (tmp_path / file).write_bytes(os.urandom(megabytes * 2**20))
+    checkpoints = Checkpoints(Records(store, "big"), "jem-000")
+    hashes = checkpoints.write("1-1-0", tmp_path, Progress(), {}).hashes
+    assert checkpoints.fetch("1-1-0", WEIGHTS, hashes[WEIGHTS], tmp_path / "back").stat().st_size == 300 * 2**20
+
+
+def test_a_folder_that_a_node_does_not_share_is_refused(tmp_path):
+    here, there = (open_store(str(tmp_path / name)) for name in ("laptop", "node"))
+    with here.probe() as key:
+        here.check_seen(key)
+        with pytest.raises(InputError, match="cannot be seen from here"):
+            there.check_seen(key)
+    assert here.read(key) is None

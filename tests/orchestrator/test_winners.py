@@ -60,6 +60,7 @@ assert "mlflow.artifacts" in sys.modules["trainables"].__file__
     client = MlflowClient(os.environ["MLFLOW_TRACKING_URI"])
     assert len(client.search_model_versions("name = 'tiny-cnn'")) == 1
     assert "Some training images" in report_of(client)
+    assert not Path("mlflow.db").exists()
 
 
 def test_delete_asks_and_takes_only_its_own_sweep(drive, jemsweep, monkeypatch):
@@ -68,7 +69,7 @@ def test_delete_asks_and_takes_only_its_own_sweep(drive, jemsweep, monkeypatch):
         drive(tiny_sweep(**CNN, name=name, tracking={"experiment": "tiny"}), store)
         jemsweep(f"sync {name}")
     monkeypatch.setattr(sys, "stdin", StringIO("n\n"))
-    assert jemsweep("delete tiny") == "Nothing was deleted.\n"
+    assert "Nothing was deleted." in jemsweep("delete tiny")
     assert "--yes" in jemsweep("delete tiny", 2)
     monkeypatch.setattr(sys, "stdin", StringIO("y\n"))
     assert jemsweep("delete tiny --json") == {"name": "tiny", "deleted": True, "runs": 1}

@@ -64,6 +64,11 @@ def test_what_check_prints_is_the_same_sweep(preset, load, tmp_path):
     sweep = load_sweep(preset, [f"data.path={tmp_path}", "tracking.tags={day: 2024-01-05, run: 7, pilot: true}"])
     assert load(text=to_yaml(sweep.document)).document == sweep.document
     assert sweep.file.tracking.tags == {"day": "2024-01-05", "run": "7", "pilot": True}
+
+
+@pytest.mark.parametrize("preset", ["demo", "xray", "chexpert"])
+def test_a_preset_searches_the_sampler_and_compares_on_one_network(preset, tmp_path):
+    sweep = load_sweep(preset, [f"data.path={tmp_path}"])
     assert {"lr", "sgld.steps", "sgld.step_size", "sgld.noise"} <= sweep.models["jem"].space.ranges.keys()
     assert sweep.document["models"]["cnn"]["network"] == sweep.document["models"]["jem"]["network"]
 
@@ -183,3 +188,32 @@ def test_a_bad_file_is_named_with_its_cause(load, text, message):
 )
 def test_a_started_sweep_may_change_only_in_what_leaves_its_trials_true(load, override, key):
     assert [line.split(":")[0] for line in conflicts(load(), load(override))] == ([key] if key else [])
+
+
+def test_a_recipe_lies_beneath_the_models_own_keys(load):
+    space = load("models.jem.recipe=jem++", "models.jem.sgld.clip=0.5").models["jem"].space
+    settings = space.settings({"lr": 1e-4, "sgld.steps": 5})
+    assert (settings.sgld.start, settings.network.norm) == ("classes", "batch")
+    assert (settings.sgld.steps, settings.sgld.clip, settings.network.depth) == (5, 0.5, 16)
+    assert load("models.jem.recipe=jem++", "models.jem.network=resnet18").models["jem"].space.ends()[0].sgld.clip == 0.1
+    with pytest.raises(InputError, match="Did you mean 'sada'"):
+        load("models.jem.recipe=sadda")
+
+
+@pytest.mark.parametrize(("written", "seconds"), [("90", 90), ("45m", 2700), ("1h30m", 5400), ("1.5 days", 129_600)])
+def test_lengths_of_time(load, written, seconds):
+    assert load(f"search.max_time={written}").file.search.max_time == seconds
+
+
+@pytest.mark.parametrize("written", ["0", "-5", "true", "3 weeks", "12:00:00", "5ms"])
+def test_what_is_no_length_of_time_is_refused(load, written):
+    with pytest.raises(InputError, match=r"search\.max_time.* is no length of time"):
+        load(f"search.max_time={written}")
+
+
+def test_the_thesis_has_each_model_at_each_size_and_two_with_less_data(tmp_path):
+    models = load_sweep("thesis", [f"data.path={tmp_path}"]).models
+    found = {name: (model.data.size, model.data.fraction) for name, model in models.items()}
+    sizes = {f"{kind}-{size}": (size, 1) for kind in ("pretrained", "scratch", "jem") for size in (64, 128, 224)}
+    shares = {f"{kind}-224-{share}pct": (224, share / 100) for kind in ("pretrained", "jem") for share in (60, 30)}
+    assert found == sizes | shares

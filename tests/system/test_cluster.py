@@ -13,9 +13,11 @@ import numpy as np
 import pytest
 
 from orchestrator.store import open_store
+from orchestrator.tune import jobs_api
 from tests.samples import LONG, picture
 from tests.servers import Mlflow
 from tests.waiting import free_port, wait_for
+from trainables.errors import JemsweepError
 
 pytestmark = pytest.mark.slow
 
@@ -43,7 +45,7 @@ class Nodes:
         (home := self.folder / name).mkdir()
         (home / "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
         path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-        own = {"HOME": str(home), "JEMSWEEP_CACHE": str(home / "cache"), "PATH": path}
+        own = {"HOME": str(home), "JEMSWEEP_CACHE": str(home / "cache"), "PATH": path, "PIP_NO_INDEX": "1"}
         with patch.dict(os.environ, self.environment | own):
             yield
 
@@ -130,3 +132,12 @@ def test_doctor_and_estimate_see_what_the_workers_see(shell, nodes, monkeypatch)
 
     shell(f"submit tiny.yaml --address http://127.0.0.1:{free_port()}", status=2)
     assert "No Ray dashboard answers" in shell.err
+
+
+def test_a_package_that_offline_nodes_cannot_install_is_named(nodes, monkeypatch):
+    monkeypatch.setattr(jobs_api, "requires", lambda _: ["numpy", "not-on-the-cluster>=1"])
+    monkeypatch.setattr(jobs_api, "version", lambda _: "1.2")
+    with patch.dict(os.environ):
+        jobs = jobs_api.Jobs(nodes.address, print)
+        with pytest.raises(JemsweepError, match=r"could not install not-on-the-cluster==1\.2\. "):
+            jobs.result(jobs.start("lacking", {}, None))

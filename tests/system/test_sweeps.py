@@ -107,3 +107,13 @@ main()
     )
     assert {name: seen["at import"].get(name) for name in switches} == switches
     assert (seen["address"], seen["config"]) == ("local", "provider: {type: local}\n")
+
+
+def test_estimate_and_doctor_write_no_sweep(shell):
+    found = shell("estimate tiny.yaml models.cnn=null search.trials=7 --json")
+    jem = found["models"]["jem"]
+    assert (jem["fits"], jem["trials"]) == (True, 7)
+    assert found["peak_storage_bytes"] > 7 * jem["trial"]["storage_bytes"][0] > 7 * 100_000
+    checks = shell("doctor --json")["checks"]
+    assert {check["check"] for check in checks if check["ok"]} == {"store", "MLflow", "Ray", "versions", "GPUs"}
+    assert shell("list --json") == []

@@ -41,7 +41,9 @@ def test_mc_dropout_has_the_moments_of_dropout_and_leaves_batch_norm_in_evaluati
     method, images = trained("mc_dropout", **{"network.norm": "batch", "network.dropout": 0.3})
     net = method.model.eval()
     with torch.no_grad():
-        logits = torch.stack([one.logits for one in method.draws(replace(method.settings, draws=4000), net, images[:2])])
+        logits = torch.stack(
+            [one.logits for one in method.draws(replace(method.settings, draws=4000), net, images[:2])]
+        )
         variance = net.features(images[:2]).square() @ net.head.weight.square().T * 0.3 / 0.7
         torch.testing.assert_close(logits.mean(dim=0), net(images[:2]).logits, atol=0.05, rtol=0)
     torch.testing.assert_close(logits.var(dim=0), variance, atol=0, rtol=0.1)

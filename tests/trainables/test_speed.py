@@ -5,6 +5,7 @@ from copy import deepcopy
 import numpy as np
 import pytest
 import torch
+from torch.utils.flop_counter import FlopCounterMode
 
 from benchmarks.plain_jem import PlainJem
 from tests.samples import CLASSIFIER, JEM, digits
@@ -90,7 +91,7 @@ def test_a_missing_compiler_falls_back_with_one_line(monkeypatch, caplog, tmp_pa
     "network", [Network(), Network(name="wrn", depth=16, width=2), Network(name="mlp")], ids=lambda n: n.name
 )
 def test_the_cost_of_a_network_is_known_before_it_is_built(network):
-    with torch.utils.flop_counter.FlopCounterMode(display=False) as counter:
+    with FlopCounterMode(display=False) as counter:
         Net(network, (1, 28, 28), 2)(torch.zeros(1, 1, 28, 28))
     assert 0.5 < cost.multiply_adds(network, (1, 28, 28)) / (counter.get_total_flops() / 2) < 2
 

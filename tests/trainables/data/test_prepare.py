@@ -201,3 +201,21 @@ def test_other_bad_sources_name_the_cause(folder):
         prepared(folder, patient_pattern=r"ill\d+")
     with pytest.raises(InputError, match="Did you mean 'well'"):
         prepared(folder, classes=("ill", "wel"))
+
+
+def test_blurred_and_noisy_copies_hold_no_training_image():
+    prepared = prepare(Data(path=DIGITS), {"blurred": Ood(blur=1), "noisy": Ood(noise=0.2)})
+    for split in map(prepared.split, ("val", "test")):
+        assert list(split.ood["blurred"].names) == list(split.images.names)
+        plain, blurred, noisy = (images.take(slice(None)) / 127.5 for images in (split.images, *split.ood.values()))
+        assert blurred.mean() == pytest.approx(plain.mean(), abs=0.01)
+        assert np.abs(np.diff(blurred)).mean() < np.abs(np.diff(plain)).mean() / 1.5
+        assert (noisy - plain)[abs(plain - 1) < 0.3].std() == pytest.approx(0.2, abs=0.02)
+
+
+def test_age_and_sex_are_counted_where_a_sheet_gives_them(tmp_path):
+    ages = ["045Y", "47", "6M", "81.5", ""] * 4
+    rows = [f"{number}.png,{'ab'[number % 2]},{age},{'FFFM'[number % 4]}" for number, age in enumerate(ages)]
+    (tmp_path / "study.csv").write_text("\n".join(["image,label,Age,Sex", *rows]))
+    traits = overview(prepare(Data(path=str(tmp_path / "study.csv")), labels_only=True))["traits"]
+    assert traits == {"age": {"0–9": 4, "40–49": 8, "80–89": 4}, "sex": {"F": 15, "M": 5}}
