@@ -3,6 +3,7 @@
 import logging
 import os
 import re
+import warnings
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -67,6 +68,7 @@ def quiet_client() -> None:
     for name, value in CLIENT_SWITCHES.items():
         os.environ.setdefault(name, value)
     logging.getLogger("mlflow").addHandler(logging.NullHandler())
+    warnings.filterwarnings("ignore", module="mlflow")
 
 
 def without_secrets(text: str) -> str:
