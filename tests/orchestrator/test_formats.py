@@ -1,6 +1,6 @@
 """What earlier releases stored must open, whole. Never make these folders again: add one for a new format.
 
-Format 1 holds a sweep in which `cnn` has finished and `jem` was stopped after an epoch, and the pulled `cnn`.
+Each holds a sweep in which `cnn` has finished and `jem` was stopped halfway, and the pulled `cnn`.
 """
 
 import shutil

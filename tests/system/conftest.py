@@ -44,7 +44,8 @@ class Shell:
             lines.append(line)
 
     def workers(self, process):
-        return [one for one in psutil.Process(process.pid).children(recursive=True) if "ray::Worker" in title(one)]
+        children = psutil.Process(process.pid).children(recursive=True)
+        return [one for one in children if title(one).startswith(("ray::Worker", "ray::_Inner"))]  # idle, and busy
 
     def assert_mlflow_mirrors(self, sweep, status="FINISHED"):
         """One run for each trial and no others, with every epoch once."""

@@ -46,11 +46,11 @@ def test_a_killed_driver_a_killed_worker_and_a_hung_one(shell):
     shell(LONG, status=1)
     assert f"being run by process {driver.pid}" in shell.err
     shell("delete tiny --yes", status=1)
-    children = psutil.Process(driver.pid).children(recursive=True)
+    children, workers = psutil.Process(driver.pid).children(recursive=True), shell.workers(driver)
     driver.kill()
-    driver.communicate()
+    driver.wait()
     assert shell("status tiny --json")["state"] == "lost"
-    gone(children)
+    gone(workers)
 
     driver = shell.start(f"{LONG} timeouts.worker=25")
     for trial in ("jem-000", "jem-001"):
@@ -61,7 +61,7 @@ def test_a_killed_driver_a_killed_worker_and_a_hung_one(shell):
     sweep = shell.finish(driver)
     assert shell.err.count("crashed, and starts again") == 2
     assert "silent for longer than timeouts.worker" in shell.err
-    gone([hung])
+    gone([hung, *children])  # Ray's agents outlive a killed driver by a minute
     assert_whole(shell, sweep)
 
 
