@@ -6,6 +6,7 @@ from search_spaces.documents import flattened
 from trainables.card import Card
 from trainables.parsing import parse_training
 from trainables.review import SHARE
+from trainables.settings import Network
 
 MODEL_CARD = "MODEL_CARD.md"
 
@@ -13,7 +14,6 @@ MODEL_CARD = "MODEL_CARD.md"
 def model_card(card: Card) -> str:
     channels, size, _ = card.shape
     references = parse_training(card.settings).references
-    settings = [f"{key}={value}" for key, value in flattened(card.settings) if value and not key.startswith("guard.")]
     lines = [
         f"# {card.sweep}: {card.trial}, epoch {card.epoch}",
         "",
@@ -26,12 +26,19 @@ def model_card(card: Card) -> str:
         f"- Classes: {_listed(card.classes)}",
         f"- Images: {size} × {size} px, {'grey' if channels == 1 else 'colour'}",
         f"- Data: {_listed(card.data.paths)}, fingerprint `{card.fingerprints['data']}`, split with seed {card.seed}",
-        f"- Settings that are not off: {_listed(settings)}",
+        f"- Settings that are not off: {_listed(_settings(card))}",
         "",
         *_figures(card),
         *_thresholds(card),
     ]
     return "\n".join(lines) + "\n"
+
+
+def _settings(card: Card) -> list[str]:
+    network = card.settings["network"]
+    shown = {key: value for key, value in network.items() if key in Network.keys_of(network["name"])}
+    flat = flattened(card.settings | {"network": shown, "guard": None})
+    return [f"{key}={value}" for key, value in flat if value]
 
 
 def _figures(card: Card) -> list[str]:

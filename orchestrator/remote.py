@@ -42,8 +42,10 @@ def answer(request: dict[str, Any]) -> Any:
 
 
 if __name__ == "__main__":
+    sent = json.loads(Path(REQUEST).read_text())
+    os.chdir("/")  # Ray deletes the job's folder and unpacks it anew when another node starts on this machine
     try:
-        print(ANSWER + json.dumps({"result": answer(json.loads(Path(REQUEST).read_text()))}), flush=True)
+        print(ANSWER + json.dumps({"result": answer(sent)}), flush=True)
     except (JemsweepError, OSError) as error:
         print(ANSWER + json.dumps({"error": str(error), "bad_input": isinstance(error, InputError)}), flush=True)
         sys.exit(1)

@@ -73,8 +73,7 @@ class Network(Settings):
         if self.name not in NETWORKS and not is_reference(self.name):
             raise ValueError(f"there is no network {self.name!r}. {suggestion(self.name, NETWORKS)}")
         for key in fields(self):
-            foreign = key.name not in ("name", "dropout", *NETWORKS.get(self.name, ["options"]))
-            if foreign and self.at(key.name) not in (key.default, {}):
+            if key.name not in self.keys_of(self.name) and self.at(key.name) not in (key.default, {}):
                 raise ValueError(f"{key.name} does not apply to {self.name}: remove it, or choose another network")
         if (self.depth - 4) % 6:
             raise ValueError(f"a wrn's depth is 6n + 4 (10, 16, 22, 28, …), not {self.depth}")
@@ -84,6 +83,11 @@ class Network(Settings):
 
     def dropout_after(self, layer: int) -> float:
         return self.layer_dropout.get(str(layer), self.dropout)
+
+    @staticmethod
+    def keys_of(name: str) -> tuple[str, ...]:
+        """The settings that apply to that network."""
+        return "name", "dropout", *NETWORKS.get(name, ["options"])
 
     @staticmethod
     def long_form(name: str) -> dict[str, Any]:

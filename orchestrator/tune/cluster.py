@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 
 import ray
 from ray import tune
+from ray.tune.execution.class_cache import ENV_VARS_TO_PROPAGATE
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from orchestrator.driver import Driver
@@ -106,6 +107,8 @@ class Cluster:
 
         at_first = slots()
         os.environ.update(TUNE_SWITCHES, TUNE_MAX_PENDING_TRIALS_PG=str(at_first))
+        # Tune would copy this machine's credentials into the description of every worker.
+        ENV_VARS_TO_PROPAGATE.difference_update([name for name in os.environ if name.startswith("AWS_")])
         recorder = Recorder(driver, self._waiting_for)
         tune.Tuner(
             tune.with_parameters(Worker, inputs=inputs, home=self.home),

@@ -78,6 +78,7 @@ def test_review_takes_the_share_asked_for_and_the_users_own_thresholds(jemsweep,
         words in card
         for words in ("not a medical device", "`above`, `below`", "| test/auroc |", " to 1.000 |", "(unsure)")
     )
+    assert ("network.width=1" in card, "network.depth" in card, "guard" in card) == (True, False, False)
 
     dropped = load("best", review=0.3, mc_dropout=10).predict(familiar)
     assert (dropped.epistemic < 0).all()

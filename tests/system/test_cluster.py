@@ -115,6 +115,9 @@ def test_a_sweep_is_submitted_loses_a_node_and_is_picked_up_from_another_machine
     store = open_store(s3_uri)
     stored = b"".join(store.read(key) for key in store.keys("tiny") if key.endswith((".json", ".log"))).decode()
     assert not any(secret in described + stored for secret in (TOKEN, os.environ["AWS_SECRET_ACCESS_KEY"]))
+    logs = Path(nodes.cluster.head_node.get_logs_dir_path()).glob("runtime_env_agent*.log")
+    of_workers = "".join(log.read_text() for log in logs)
+    assert ("RAY_CHDIR_TO_TRIAL_DIR" in of_workers, "AWS_" in of_workers) == (True, False)
 
 
 def test_doctor_and_estimate_see_what_the_workers_see(shell, nodes, monkeypatch):
