@@ -14,6 +14,8 @@ models:
     batch_size: 32
     lr: {min: 3e-5, max: 1e-3, log: true}
     warmup: 1000
+    schedule: cosine
+    average: 0.98
     augment: {flip: true, rotate: 7}
   scratch:
     <<: *classifier
@@ -24,14 +26,16 @@ models:
   jem:
     <<: *classifier
     method: jem
+    recipe: informed-averaged
     network: wrn-52-2
     lr: {min: 3e-5, max: 3e-4, log: true}
     energy_head: true
-    slope_penalty: 1
     sgld:
-      steps: {values: [10, 20, 40]}
+      steps: {values: [5, 10, 20, 40]}
       step_size: {min: 0.25, max: 4, log: true}
       noise: {min: 0.003, max: 0.03, log: true}
+      chains: 32
+      buffer: 10000
 search:
   trials: 12
   objective: {val/auroc: 1, val/ood/auroc: 0.02, val/ece: -0.1}

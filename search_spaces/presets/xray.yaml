@@ -14,15 +14,12 @@ models:
   jem:
     <<: *shared
     method: jem
+    recipe: informed-averaged
     lr: {min: 1e-3, max: 4e-3, log: true}
-    slope_penalty: 1
     sgld:
       steps: {values: [5, 10, 15]}
       step_size: {min: 1, max: 4, log: true}
       noise: {min: 0.003, max: 0.03, log: true}
-      chains: 16
-      buffer: 500
-      clamp: true
 search:
   trials: 8
   # Between epochs the OOD AUROC moves by tenths, the ECE by hundredths and the AUROC by thousandths.
