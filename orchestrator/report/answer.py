@@ -43,7 +43,7 @@ def _compared(results: Results, figure: str) -> Iterator[str]:
         yield f"It is clearly better than {_listed(behind, figure)}."
     if alike:
         yield f"The data cannot tell it apart from {_listed(alike, figure)}."
-    for baseline in ranked(results.baselines)[:1]:
+    for baseline in ranked(results.baselines if figure == "ece" else results.on_pixels)[:1]:
         lead, rival = own - baseline.figures[figure], f"the best baseline, {_listed([baseline], figure)}"
         if not is_clear(lead):
             yield f"It is not clearly different from {rival}."

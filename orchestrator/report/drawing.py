@@ -48,7 +48,7 @@ def panel(into: list[Picture], title: str, x: str, y: str) -> Iterator[Axes]:
     """Whatever is drawn with a label gets into the legend. The title is the page's, where it can wrap."""
     with mpl.rc_context(STYLE), warnings.catch_warnings(action="ignore"):  # of glyphs that only the browser has
         figure = Figure((3.6, 2.8))
-        axes = figure.add_axes((0.19, 0.17, 0.77, 0.8), xlabel=x, ylabel=y)
+        axes = figure.add_axes((0.22, 0.17, 0.74, 0.8), xlabel=x, ylabel=y)
         yield axes
         if axes.get_legend_handles_labels()[0]:
             axes.legend()

@@ -53,8 +53,8 @@ def reliability(results: Results) -> list[Picture]:
         with panel(pictures, title, "confidence", "accuracy") as axes:
             for number in np.unique(bins):
                 accuracy, middle = (p.argmax(axis=1) == labels)[bins == number].mean(), (number + 0.5) / 15
-                axes.bar(middle, accuracy, 0.9 / 15, color=COLOURS[0] if entry.trials else GREY, alpha=0.8)
-                axes.text(middle, accuracy + 0.02, str((bins == number).sum()), ha="center", fontsize=7)
+                axes.bar(middle, accuracy, 0.9 / 15, color=COLOURS[0] if entry.trials else GREY, alpha=0.55)
+                axes.text(middle, 0.02, str((bins == number).sum()), ha="center", fontsize=7)
             axes.plot([0, 1], [0, 1], color="black", linewidth=0.8, linestyle="--")
             axes.set(xlim=(max(0, 1 / p.shape[1] - 0.05), 1), ylim=(0, 1.08))
     return pictures
@@ -107,8 +107,7 @@ def referral(results: Results) -> list[Picture]:
 
 
 def _classifying(results: Results) -> list[Entry]:
-    """A temperature hardly changes any order, so it gets no curve."""
-    return [*results.models, *(entry for entry in results.baselines if entry.first is results.survey.get("regression"))]
+    return [entry for entry in (*results.models, *results.on_pixels) if "auroc" in entry.figures]
 
 
 def _style(entry: Entry) -> dict:

@@ -67,15 +67,24 @@ class Results:
         return unpack(stored) if stored and self.models else {}
 
     @cached_property
-    def baselines(self) -> list[Entry]:
-        scaled = [
-            self._entry(
-                f"{model.name} + temperature", [replace(r, outcome=with_temperature(r.outcome)) for r in model.runs]
+    def scaled(self) -> list[Entry]:
+        """The classifiers with a temperature, which mends confidence and hardly changes any order."""
+        return [
+            replace(
+                self._entry(model.name, [replace(run, outcome=with_temperature(run.outcome)) for run in model.runs]),
+                name=f"{model.name} + temperature",
             )
             for model in self.models
             if self.record.document["models"][model.name]["method"] == "classifier"
         ]
-        return [*scaled, *(self._entry(BASELINES[name], [evidence]) for name, evidence in self.survey.items())]
+
+    @cached_property
+    def on_pixels(self) -> list[Entry]:
+        return [self._entry(BASELINES[name], [evidence]) for name, evidence in self.survey.items()]
+
+    @property
+    def baselines(self) -> list[Entry]:
+        return [*self.scaled, *self.on_pixels]
 
     @property
     def entries(self) -> list[Entry]:
@@ -108,7 +117,8 @@ class Results:
         self._truth = self._truth or runs[0].truth  # all are alike, so its resamples are drawn once
         each = [self._figures(run, self._truth) for run in runs]
         shared = [figure for figure in each[0] if all(figure in figures for figures in each)]
-        mean = {figure: Estimate.over_runs([one[figure] for one in each], derive(name, figure)) for figure in shared}
+        luck = derive(name)  # one for these trainings, so that equal figures get equal intervals in every table
+        mean = {figure: Estimate.over_runs([one[figure] for one in each], luck) for figure in shared}
         return Entry(name, runs, each, mean, trials or [])
 
     def _figures(self, run: Evidence, truth: Truth) -> dict[str, Estimate]:

@@ -93,6 +93,11 @@ def test_the_report_of_a_whole_sweep(drive, jemsweep, hostile):
         assert value == pytest.approx(np.mean([metrics[f"test/{metric}"] for metrics in tested]))
         assert low <= value <= high
     assert float(headline["mean brightness"]["OOD AUROC"]) == 1
+    by_score = {(row["model"], row["score"]): row for row in sheet("ood")}
+    assert by_score["jem", "logpx (own)"]["dark (test only) low"] == headline["jem"]["OOD AUROC low"]
+    pairs = {(row["model"], row["less"], row["figure"]): row for row in sheet("differences")}
+    assert float(pairs["cnn", "cnn + temperature", "accuracy"]["difference high"]) == 0
+    assert page.text.count("the best baseline, cnn + temperature") <= 1  # for the ECE alone
     assert list(sheet("ood")[0])[2::3] == ["dark (test only)", "blurred (steered the search)"]
 
     bare = Page(Path("sweeps/tiny/report/report-without-images.html").read_text())
