@@ -3,8 +3,9 @@
     python benchmarks/sweep_overhead.py          # the same trials as a bare loop, under stock Tune, and under jemsweep
     python benchmarks/sweep_overhead.py scale    # the driver's time and memory at 100 and at 1,000 tiny trials
 
-Each arm runs a trial on every core, and is timed from the moment that all cores have ended an epoch until the first
-has nothing left to do. So start-up and the tail are left out, but not what happens between trials.
+A trial is sized to take ten seconds here. Each arm runs one on every core, and is timed from the moment that all cores
+have ended an epoch until the first has nothing left to do. So start-up and the tail are left out, but not what happens
+between trials.
 """
 
 import argparse
@@ -28,8 +29,10 @@ from orchestrator.store import open_store
 CORES = os.cpu_count() or 1
 NOISE = {"min": 0.005, "max": 0.02}  # a range that leaves the work as it is
 JEM = {"method": "jem", "epochs": 10, "slope_penalty": 1, "sgld": {"steps": 20, "buffer": 500, "noise": NOISE}}
+TRIAL_SECONDS = 10
 TINY = {"method": "classifier", "network": "mlp", "epochs": 1, "epoch_steps": 1, "lr": {"min": 1e-4, "max": 1e-2}}
 
+Model = dict[str, Any]
 Times = list[list[float]]  # for each trial, when each of its epochs ended
 
 
@@ -48,27 +51,27 @@ def digits() -> Any:
     return prepare(Data(path=DIGITS)).training()
 
 
-def trainer(noise: float) -> Any:
+def trainer(model: Model, noise: float) -> Any:
     import torch
 
     from trainables.parsing import parse_training
     from trainables.trainer import Trainer
 
     torch.set_num_threads(1)
-    settings = parse_training(JEM | {"sgld": JEM["sgld"] | {"noise": noise}})
+    settings = parse_training(model | {"sgld": model["sgld"] | {"noise": noise}})
     return Trainer(settings, digits(), device=torch.device("cpu"), shelf=NoShelf())
 
 
-def bare_trial(noise: float) -> list[float]:
-    return [epoch.time for epoch in trainer(noise).run()]
+def bare_trial(model: Model) -> list[float]:
+    return [epoch.time for epoch in trainer(model, 0.01).run()]
 
 
-def bare(trials: int, folder: Path) -> Times:
+def bare(model: Model, trials: int, folder: Path) -> Times:
     with ProcessPoolExecutor(CORES) as pool:
-        return list(pool.map(bare_trial, [0.01] * trials))
+        return list(pool.map(bare_trial, [model] * trials))
 
 
-def stock(trials: int, folder: Path) -> Times:
+def stock(model: Model, trials: int, folder: Path) -> Times:
     stay_private(open_store(str(folder)))
     import ray
     from ray import tune
@@ -81,7 +84,7 @@ def stock(trials: int, folder: Path) -> Times:
         sys.path.append(str(Path(__file__).parent))
         from sweep_overhead import trainer
 
-        for epoch in (training := trainer(config["noise"])).run():
+        for epoch in (training := trainer(model, config["noise"])).run():
             with TemporaryDirectory() as saved:
                 torch.save(training.method.state(), Path(saved, "state.pt"))
                 tune.report(epoch.metrics | {"ended": epoch.time}, checkpoint=tune.Checkpoint.from_directory(saved))
@@ -99,15 +102,15 @@ def stock(trials: int, folder: Path) -> Times:
     return [list(result.metrics_dataframe["ended"]) for result in results]
 
 
-def start_jemsweep(model: dict[str, Any], trials: int, folder: Path) -> "subprocess.Popen[bytes]":
+def start_jemsweep(model: Model, trials: int, folder: Path) -> "subprocess.Popen[bytes]":
     sweep = {"data": "builtin:digits", "models": {"m": model}, "search": {"trials": trials, "halving": False}}
     (folder / "bench.yaml").write_text(json.dumps(sweep | {"resources": {"gpus": 0}}))
     command = [sys.executable, "-m", "orchestrator", "run", "bench.yaml"]
     return subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE)
 
 
-def jemsweep(trials: int, folder: Path) -> Times:
-    start_jemsweep(JEM, trials, folder).communicate()
+def jemsweep(model: Model, trials: int, folder: Path) -> Times:
+    start_jemsweep(model, trials, folder).communicate()
     stored = Records(open_store(str(folder / "sweeps")), "bench").read_trials()
     return [[epoch.time for epoch in trial.epochs] for trial in stored.values()]
 
@@ -119,11 +122,14 @@ def seconds_a_trial(times: Times) -> float:
 
 
 def overhead(trials: int) -> dict[str, Any]:
+    steps = 10
+    pilot = seconds_a_trial(bare(JEM | {"epoch_steps": steps}, CORES, Path()))
+    model = JEM | {"epoch_steps": round(steps * TRIAL_SECONDS / pilot)}
     found: dict[str, Any] = {}
     for arm in (bare, jemsweep, stock):
         with TemporaryDirectory() as folder:
             os.chdir(folder)  # where stock MLflow leaves its artifacts
-            began, times = time.time(), arm(trials, Path(folder))
+            began, times = time.time(), arm(model, trials, Path(folder))
             os.chdir(Path.home())
         found[arm.__name__] = {"seconds_a_trial": seconds_a_trial(times), "whole_seconds": time.time() - began}
         found[arm.__name__]["ratio"] = seconds_a_trial(times) / found["bare"]["seconds_a_trial"]
