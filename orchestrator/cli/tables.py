@@ -11,6 +11,7 @@ from trainables.progress import short
 
 COLOURS = {"running": "cyan", "pending": "dim", "pruned": "dim", "diverged": "red", "failed": "red", "lost": "red"}
 HEADLINES = ("auroc", "accuracy", "ece", "mce", "ood/auroc")
+TRIAL_COLUMNS = ("trial", "state", "epoch", "restarts", "objective", "AUROC", "OOD", "ECE")
 
 
 def table(*columns: str, text: int = 1) -> Table:
@@ -27,21 +28,13 @@ def figure(value: float | None) -> str:
 
 def trials_table(trials: Sequence[Mapping[str, Any]], best: Mapping[str, str], with_settings: bool) -> Table:
     """The figures are those of each trial's best epoch, on validation data."""
-    made = table("trial", "state", "epoch", "restarts", "objective", "AUROC", "OOD", "ECE", text=2)
-    if with_settings:
-        made.add_column("settings", overflow="fold")
-    for trial in trials:
-        winner = trial["id"] in best.values()
-        made.add_row(
-            trial["id"] + (" *" if winner else ""),
-            trial["state"] + (", stalled" if trial["stalled"] and trial["state"] != "running" else ""),
-            str(trial["epoch"]),
-            str(trial["restarts"] or ""),
-            figure(trial["objective"]),
-            *(figure(trial["metrics"].get(f"val/{name}")) for name in ("auroc", "ood/auroc", "ece")),
-            *([" ".join(_settings(trial))] if with_settings else []),
-            style="bold" if winner else COLOURS.get(trial["state"]),
-        )
+    rows = [TRIAL_COLUMNS, *(_cells(trial, trial["id"] in best.values()) for trial in trials)]
+    head, *lines = _aligned(rows, text=2)  # one cell each: Rich takes seconds over a thousand trials' cells
+    made = table(head, *(["settings"] if with_settings else []), text=2)
+    made.columns[0].no_wrap = len(head) + len("  settings") <= results.width
+    for trial, line in zip(trials, lines, strict=True):
+        style = "bold" if trial["id"] in best.values() else COLOURS.get(trial["state"])
+        made.add_row(line, *([" ".join(_settings(trial))] if with_settings else []), style=style)
     return made
 
 
@@ -72,6 +65,23 @@ def print_outcome(summary: Mapping[str, Any], store: str) -> None:
         pull = command("pull", name, "--model", model, "--to", "best", store=store)
         nexts = [command("report", name, store=store), command("ui", store=store), f"{pull} && jemsweep evaluate best"]
         results.print("\n  ".join(["Next:", *nexts]), soft_wrap=True)
+
+
+def _cells(trial: Mapping[str, Any], winner: bool) -> tuple[str, ...]:
+    return (
+        trial["id"] + (" *" if winner else ""),
+        trial["state"] + (", stalled" if trial["stalled"] and trial["state"] != "running" else ""),
+        str(trial["epoch"]),
+        str(trial["restarts"] or ""),
+        figure(trial["objective"]),
+        *(figure(trial["metrics"].get(f"val/{name}")) for name in ("auroc", "ood/auroc", "ece")),
+    )
+
+
+def _aligned(rows: Sequence[Sequence[str]], text: int) -> list[str]:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    layout = "  ".join(f"{{:{'<' if number < text else '>'}{width}}}" for number, width in enumerate(widths))
+    return [layout.format(*row) for row in rows]
 
 
 def _settings(trial: Mapping[str, Any]) -> list[str]:
