@@ -70,7 +70,7 @@ class Jobs:
                 raise InputError(
                     "The `python` on the head's PATH is not the one that runs Ray. Start Ray from a shell where it is."
                 )
-            if one.name == "ray" and found not in one.specifier:
+            if one.name == "ray" and self.ray_version not in one.specifier:
                 raise InputError(
                     f"The cluster runs Ray {found}, and jemsweep needs {one.specifier}. Use another image."
                 )

@@ -62,7 +62,7 @@ def whole_set(source: Source, shape: Shape, classes: Sequence[str] = ()) -> Part
     if (labels == "").all():
         raise InputError(
             f"{source.paths[0]} has none of the model's classes ({some(classes)}), but {some(catalog.classes)}. "
-            "Classes are matched by name."
+            "Classes are matched by name, so rename its folders or labels."
         )
     catalog = replace(catalog, table=catalog.table.assign(label=labels)).without(labels == "", "class not the model's")
     return _decoded(_identified(catalog, labels_only=False), source, shape, "")
