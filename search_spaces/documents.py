@@ -39,6 +39,8 @@ def parse_yaml(text: str) -> Any:
         line = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
         problem = f"it is nested more than {MAX_DEPTH} deep" if "depth" in str(error.problem) else error.problem
         hint = " Indent with spaces, not tabs." if "'\\t'" in str(problem) else ""
+        if "\N{NO-BREAK SPACE}" in text:
+            hint += " It holds no-break spaces, as text from a web page may: make them plain ones."
         raise InputError(f"{line}{str(problem)[:200]}.{hint}") from None
     except (YAMLError, ValueError, TypeError) as error:
         raise InputError(f"it is not YAML: {gist(error)}.") from None

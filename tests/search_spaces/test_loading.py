@@ -151,6 +151,7 @@ BOMB = "a0: &a0 [1, 1]\n" + "".join(f"a{n}: &a{n} [{', '.join([f'*a{n - 1}'] * 9
     [
         (FILE + "data: {}\n", "line 10: found duplicate key"),
         (FILE.replace("  no", "\tno"), "line 3.*not tabs"),
+        (FILE.replace(": ", ":\N{NO-BREAK SPACE}", 1), "no-break spaces"),
         (FILE.encode("utf-16"), "not UTF-8"),
         ("", "must be a mapping"),
         (FILE + "#" * 200_000, "larger than"),
