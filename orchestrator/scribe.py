@@ -78,7 +78,6 @@ class Scribe:
 
     def _put(self, key: str, content: bytes | Callable[[], bytes]) -> None:
         def write() -> None:
-            if self.lease.still_held():
-                self.records.store.write(key, content() if callable(content) else content)
+            self.records.store.write_if(key, content() if callable(content) else content, self.lease.still_held)
 
         self._outbox.put(key, write)

@@ -34,6 +34,10 @@ class Store(ABC):
     def write(self, key: str, content: bytes) -> None: ...
 
     @abstractmethod
+    def write_if(self, key: str, content: bytes, allowed: Callable[[], bool]) -> None:
+        """A writer that freezes just after it was allowed does not, on waking, undo its successor's `write_if`."""
+
+    @abstractmethod
     def create(self, key: str, content: bytes) -> bool:
         """Writes only if there is no such object. Of several at once, exactly one gets True."""
 

@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from io import BytesIO
@@ -29,6 +29,16 @@ class FolderStore(Store):
     def write(self, key: str, content: bytes) -> None:
         with self._staged(key, BytesIO(content)) as staged:
             staged.replace(self.root / key)
+
+    def write_if(self, key: str, content: bytes, allowed: Callable[[], bool]) -> None:
+        place = self.root / key
+        with self._staged(key, BytesIO(content)) as staged:
+            overtaken = set(place.parent.glob(f".{place.name}.*")) - {staged}
+            if allowed():
+                for copy in overtaken:
+                    copy.unlink(missing_ok=True)
+                with suppress(FileNotFoundError):  # this one was overtaken in its turn
+                    staged.replace(place)
 
     def create(self, key: str, content: bytes) -> bool:
         with self._staged(key, BytesIO(content)) as staged:
@@ -64,7 +74,7 @@ class FolderStore(Store):
 
     @contextmanager
     def _staged(self, key: str, content: BinaryIO) -> Iterator[Path]:
-        staged = (self.root / key).with_name(f".{uuid4().hex}")
+        staged = (self.root / key).with_name(f".{Path(key).name}.{uuid4().hex}")
         try:
             staged.parent.mkdir(parents=True, exist_ok=True)
             with staged.open("wb") as file:

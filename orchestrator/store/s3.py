@@ -1,7 +1,7 @@
 """A store under an S3 prefix, on AWS or any compatible server. Endpoint and credentials come from the environment."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
@@ -19,6 +19,7 @@ from trainables.errors import InputError
 
 ABSENT = ("NoSuchKey", "404")
 TAKEN = ("PreconditionFailed", "ConditionalRequestConflict")
+UNSUPPORTED = ("NotImplemented", "InvalidArgument", "InvalidRequest")
 
 
 @dataclass(frozen=True)
@@ -64,6 +65,16 @@ class S3Store(Store):
     def write(self, key: str, content: bytes) -> None:
         with self._request(key):
             self._s3.put_object(Bucket=self.bucket, Key=self.prefix + key, Body=content)
+
+    def write_if(self, key: str, content: bytes, allowed: Callable[[], bool]) -> None:
+        seen = self.versions(key).get(key)
+        unchanged = {"IfMatch": seen} if seen else {"IfNoneMatch": "*"}
+        if allowed():
+            with self._request(key, passing=(*TAKEN, *ABSENT, *UNSUPPORTED)):
+                self._s3.put_object(Bucket=self.bucket, Key=self.prefix + key, Body=content, **unchanged)
+                return
+        if allowed():  # so it met a predecessor's last write, a retry of its own, or a server without If-Match
+            self.write(key, content)
 
     def create(self, key: str, content: bytes) -> bool:
         with self._request(key, passing=TAKEN):

@@ -135,3 +135,21 @@ def test_a_folder_that_a_node_does_not_share_is_refused(tmp_path):
         with pytest.raises(InputError, match="cannot be seen from here"):
             there.check_seen(key)
     assert here.read(key) is None
+
+
+@pytest.mark.parametrize("exists", [False, True])
+def test_a_writer_that_froze_once_allowed_does_not_undo_its_successor(store, exists):
+    if exists:
+        store.write_if("a/record.json", b"first", lambda: True)
+
+    def allowed_and_then_replaced():
+        if allowed := store.read("a/record.json") != b"the successor's":
+            store.write_if("a/record.json", b"the successor's", lambda: True)
+        return allowed
+
+    store.write_if("a/record.json", b"stale", allowed_and_then_replaced)
+    assert store.read("a/record.json") == b"the successor's"
+    store.write_if("a/record.json", b"refused", lambda: False)
+    assert store.read("a/record.json") == b"the successor's"
+    store.write_if("a/record.json", b"next", lambda: True)
+    assert (store.keys("a"), store.read("a/record.json")) == (["a/record.json"], b"next")
