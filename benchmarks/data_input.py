@@ -22,11 +22,11 @@ import torch
 from torch.utils.data import DataLoader
 from torchvision import datasets, transforms
 
+from trainables.data.batches import BatchLoader, epoch_order
 from trainables.data.dataset import ImageSet
-from trainables.data.feed import Feed, epoch_order
 from trainables.data.formats.findings import CHEXPERT
 from trainables.data.prepare import prepare
-from trainables.data.sources import Data
+from trainables.settings.sources import Data
 
 BATCH = 64
 
@@ -39,7 +39,7 @@ def everything(folder: Path, size: int) -> ImageSet:
 def epoch_seconds(images: ImageSet) -> float:
     """With the making of the feed, which a trial pays only once."""
     started = time.perf_counter()
-    for _ in Feed(images, torch.device("cpu")).batches(epoch_order(images.labels, BATCH, 0, balanced=False)):
+    for _ in BatchLoader(images, torch.device("cpu")).batches(epoch_order(images.labels, BATCH, 0, balanced=False)):
         pass
     return time.perf_counter() - started
 

@@ -10,11 +10,11 @@ import csv
 import json
 from pathlib import Path
 
-from trainables.watch import Alarm, Watch
+from trainables.training.divergence import Alarm, DivergenceMonitor
 
 
 def first_alarm(trace: Path) -> Alarm | None:
-    watch = Watch()
+    watch = DivergenceMonitor()
     with trace.open(encoding="utf-8-sig", newline="") as file:
         for row in csv.DictReader(file):
             signals = {name: float(value or "nan") for name, value in row.items()}

@@ -12,8 +12,8 @@ import torch
 
 from trainables.data.dataset import ImageSet, Split, TrainingData
 from trainables.settings import Jem, Network, Sgld
-from trainables.trainer import Trainer
-from trainables.watch import Watch
+from trainables.training.divergence import DivergenceMonitor
+from trainables.training.trainer import Trainer
 
 WORKS = {"convnet, 12 px": ("convnet", 12), "convnet, 28 px": ("convnet", 28), "wrn-10-1, 28 px": ("wrn", 28)}
 
@@ -33,12 +33,12 @@ def share(network: str, size: int) -> tuple[float, float]:
     images = ImageSet.of(pixels, np.arange(1024) % 2)
     settings = Jem(network=Network(name=network), batch_size=32, sgld=Sgld(steps=10, chains=16, buffer=500))
     trainer = Trainer(settings, TrainingData(("a", "b"), images, Split(images)), device=torch.device("cpu"))
-    method, batch, watch = trainer.method, next(trainer.feed.batches(np.arange(32)[None])), Watch()
+    method, batch, watch = trainer.method, next(trainer.loader.batches(np.arange(32)[None])), DivergenceMonitor()
     step = seconds(lambda: method.step(*batch, 1e-5), 15)
     logp = torch.randn(48)
 
     def guard() -> None:
-        signals = method.health(logp[:32], logp[32:], method.sampler.chains, method.sampler.slope)
+        signals = method.diagnostics(logp[:32], logp[32:], method.sampler.chains, method.sampler.slope)
         watch.see(1000, dict(zip(signals, torch.stack(list(signals.values())).tolist(), strict=True)))
 
     return step, seconds(guard, 600)

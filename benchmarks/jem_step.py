@@ -19,12 +19,12 @@ import torch
 sys.path.insert(0, str(Path(__file__).parents[1]))  # so that it runs in a clone, with nothing installed
 
 from benchmarks.plain_jem import PlainJem
+from trainables.data.batches import scaled
 from trainables.data.dataset import ImageSet, Split, TrainingData
-from trainables.data.feed import scaled
 from trainables.methods.base import Executor
 from trainables.networks import Net
 from trainables.settings import Jem, Network, Sgld
-from trainables.trainer import STRETCH, Trainer, default_device
+from trainables.training.trainer import STRETCH, Trainer, default_device
 
 WORKS = {  # network, images' shape, batch, SGLD steps
     "convnet28": ("convnet", (1, 28, 28), 64, 20),
@@ -64,7 +64,7 @@ def measure(work: str, sampling: str | None) -> dict[str, float]:
     if sampling:
         trainer.method.use(Executor(compiled=sampling == "compiled"))
     order = np.tile(np.arange(batch), (STRETCH, 1))
-    tuned_ms = milliseconds(lambda count: trainer.stretch(trainer.feed.batches(order[:count])))
+    tuned_ms = milliseconds(lambda count: trainer.stretch(trainer.loader.batches(order[:count])))
     return {"plain_ms": plain_ms, "tuned_ms": tuned_ms, "ratio": plain_ms / tuned_ms}
 
 

@@ -27,11 +27,11 @@ from filelock import FileLock, Timeout
 
 from trainables.data.dataset import TrainingData
 from trainables.data.prepare import prepare
-from trainables.data.sources import Data
-from trainables.progress import Restart
 from trainables.settings import Guard, Jem, Network, Remedy, Sgld
-from trainables.trainer import Trainer
-from trainables.watch import Alarm, Watch
+from trainables.settings.sources import Data
+from trainables.training.divergence import Alarm, DivergenceMonitor
+from trainables.training.progress import Restart
+from trainables.training.trainer import Trainer
 
 BUDGET = 4  # a run is ended at this many times its undisturbed compute
 THESIS = Remedy(lr_factor=0.5, steps_factor=1.5)
@@ -79,7 +79,7 @@ def passes(settings: Jem) -> int:
 
 
 @dataclass
-class Recorder(Watch):
+class DriverCallback(DivergenceMonitor):
     """Keeps an unguarded run's signals, and judges it by a rule that owes nothing to the detector."""
 
     rows: list[dict[str, float]] = field(default_factory=list)
@@ -116,7 +116,7 @@ class Bench:
         )
 
     def train(self, trainer: Trainer, base: Jem, name: str) -> Result:
-        progress, recorder, started = trainer.progress, Recorder(), time.process_time()
+        progress, recorder, started = trainer.progress, DriverCallback(), time.process_time()
         if not trainer.settings.guard.enabled:
             progress.watch = recorder
         undisturbed = passes(base) * base.epochs * trainer.epoch_steps

@@ -12,9 +12,9 @@ import torch
 from rescue import drawn
 
 from trainables.data.prepare import prepare
-from trainables.data.sources import Data
-from trainables.trainer import Trainer
-from trainables.watch import Watch
+from trainables.settings.sources import Data
+from trainables.training.divergence import DivergenceMonitor
+from trainables.training.trainer import Trainer
 
 SEED = 1002
 
@@ -22,7 +22,7 @@ SEED = 1002
 def main(data: str, picture: str) -> None:
     torch.set_num_threads(1)
     trainer = Trainer(drawn("convnet", SEED, 20), prepare(Data(path=data, size=12)).training(), seed=SEED)
-    with patch.object(Watch, "see", autospec=True, side_effect=Watch.see) as see:
+    with patch.object(DivergenceMonitor, "see", autospec=True, side_effect=DivergenceMonitor.see) as see:
         list(trainer.run())
     seen = (call.args[1:] for call in see.call_args_list)
     rows = np.array([(step, s["logp_data"] - s["logp_samples"], s["distance"]) for step, s in seen])

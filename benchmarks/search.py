@@ -10,10 +10,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from orchestrator.records import Trial
-from orchestrator.search import propose
+from orchestrator.records.sweep import Trial
+from orchestrator.search.sampler import propose
 from search_spaces.ranges import Space
-from trainables.progress import Epoch
+from trainables.training.progress import Epoch
 
 KEYS = ("energy_penalty", "slope_penalty")  # any two settings that may range from 0 to 1
 SPACE = Space.parse({"method": "jem", **{key: {"min": 0, "max": 1} for key in KEYS}}, "jem")

@@ -23,7 +23,7 @@ from typing import Any
 import psutil
 
 from orchestrator.privacy import at_home, scratch_home, stay_private
-from orchestrator.records import Records
+from orchestrator.records.sweep import Records
 from orchestrator.store import open_store
 
 CORES = os.cpu_count() or 1
@@ -46,7 +46,7 @@ class NoShelf:
 @cache
 def digits() -> Any:
     from trainables.data.prepare import prepare
-    from trainables.data.sources import DIGITS, Data
+    from trainables.settings.sources import DIGITS, Data
 
     return prepare(Data(path=DIGITS)).training()
 
@@ -54,12 +54,12 @@ def digits() -> Any:
 def trainer(model: Model, noise: float) -> Any:
     import torch
 
-    from trainables.parsing import parse_training
-    from trainables.trainer import Trainer
+    from trainables.settings.parsing import parse_training
+    from trainables.training.trainer import Trainer
 
     torch.set_num_threads(1)
     settings = parse_training(model | {"sgld": model["sgld"] | {"noise": noise}})
-    return Trainer(settings, digits(), device=torch.device("cpu"), shelf=NoShelf())
+    return Trainer(settings, digits(), device=torch.device("cpu"), checkpointer=NoShelf())
 
 
 def bare_trial(model: Model) -> list[float]:

@@ -20,11 +20,11 @@ import torch
 
 from trainables.data.dataset import TrainingData
 from trainables.data.prepare import prepare
-from trainables.data.sources import Data, Ood
-from trainables.progress import Epoch
-from trainables.recipes import RECIPES
+from trainables.methods.jem.recipes import RECIPES
 from trainables.settings import Jem, Network
-from trainables.trainer import Trainer
+from trainables.settings.sources import Data, Ood
+from trainables.training.progress import Epoch
+from trainables.training.trainer import Trainer
 
 GPU = torch.cuda.is_available()
 BASE = Jem(network=Network(name="wrn", depth=16, width=2) if GPU else Network(), epochs=20 if GPU else 10, fast=False)

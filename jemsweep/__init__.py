@@ -1,13 +1,43 @@
-"""jemsweep from Python. This package is all of the public interface, beside `trainables.metrics`.
+"""jemsweep from Python. This package is all of the public interface.
 
-import jemsweep
+    import jemsweep
+    trials = jemsweep.run("demo", "search.trials=2").trials
+    predictions = jemsweep.load("best").predict("new-images")
 
-trials = jemsweep.run("demo", "search.trials=2").trials
-predictions = jemsweep.load("best").predict("new-images")
+Each name is imported on first use. So `import jemsweep` is quick, and a user's own method can import `GradientMethod`
+beside the older copy of `trainables` that a logged MLflow model carries.
 """
 
-from jemsweep.sweeps import Sweep, load, open_sweep, run
-from trainables.errors import InputError, JemsweepError
-from trainables.methods.gradient import GradientMethod
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
 
-__all__ = ["GradientMethod", "InputError", "JemsweepError", "Sweep", "load", "open_sweep", "run"]
+if TYPE_CHECKING:
+    from jemsweep import metrics
+    from jemsweep.models import load
+    from jemsweep.sweeps import Sweep, open_sweep, run
+    from trainables.errors import InputError, JemsweepError
+    from trainables.methods.gradient import GradientMethod
+
+__all__ = ["GradientMethod", "InputError", "JemsweepError", "Sweep", "load", "metrics", "open_sweep", "run"]
+
+_MODULES = {
+    "GradientMethod": "trainables.methods.gradient",
+    "InputError": "trainables.errors",
+    "JemsweepError": "trainables.errors",
+    "Sweep": "jemsweep.sweeps",
+    "load": "jemsweep.models",
+    "open_sweep": "jemsweep.sweeps",
+    "run": "jemsweep.sweeps",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name == "metrics":
+        return import_module("jemsweep.metrics")
+    if name not in _MODULES:
+        raise AttributeError(f"module 'jemsweep' has no attribute {name!r}")
+    return getattr(import_module(_MODULES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

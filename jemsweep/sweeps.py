@@ -1,4 +1,4 @@
-"""What the commands `run`, `status`, `pull` and `predict` do, as functions."""
+"""What the commands `run`, `status` and `pull` do, as functions."""
 
 import os
 from dataclasses import dataclass
@@ -7,18 +7,14 @@ from pathlib import Path
 import pandas as pd
 from rich.console import Console
 
-from orchestrator import pulling
-from orchestrator.cli.live import Display
-from orchestrator.cli.options import DEFAULT_STORE
-from orchestrator.records import Records, sweep_for
-from orchestrator.running import Start, run_sweep
-from orchestrator.scoring import Pulled
-from orchestrator.store import open_store
+from orchestrator.export.pull import pull_models
+from orchestrator.records.sweep import Records, sweep_for
+from orchestrator.search.summary import status
+from orchestrator.store import DEFAULT_STORE, open_store
 from orchestrator.store.base import Store
-from orchestrator.summary import status
+from orchestrator.sweep.run import Start, run_sweep
+from orchestrator.terminal.live import Display
 from trainables.errors import JemsweepError
-from trainables.predicting import Screener
-from trainables.review import SHARE
 
 Where = str | os.PathLike[str]
 
@@ -48,7 +44,7 @@ class Sweep:
         return pd.DataFrame(rows, columns=None if rows else ["id"]).set_index("id")
 
     def pull(self, model: str, to: Where) -> Path:
-        pulling.pull(self._records, Path(to), model)
+        pull_models(self._records, Path(to), model)
         return Path(to)
 
 
@@ -66,19 +62,6 @@ def run(sweep: Where, *overrides: str, store: Where | None = None) -> Sweep:
 def open_sweep(name: str, store: Where | None = None) -> Sweep:
     (records := Records(_store(store), name)).read_sweep()
     return Sweep(records)
-
-
-def load(
-    folder: Where,
-    *,
-    review: float = SHARE,
-    min_confidence: float | None = None,
-    min_familiarity: float | None = None,
-    mc_dropout: int | None = None,
-    allow_code: bool = False,
-) -> Screener:
-    """A pulled model. Its `predict(images)` gives the rows of `jemsweep predict` as a pandas frame."""
-    return Pulled(Path(folder), allow_code, mc_dropout).screener(review, min_confidence, min_familiarity)
 
 
 def _store(uri: Where | None) -> Store:

@@ -9,10 +9,10 @@ from typing import Any
 from search_spaces.changes import conflicts
 from search_spaces.documents import Document, parse_yaml, read_document, with_values
 from search_spaces.schema import Sweep
-from trainables.card import read_card
-from trainables.data.sources import is_local
 from trainables.errors import InputError, suggestion
+from trainables.inference.manifest import read_manifest
 from trainables.settings import WEIGHT_FILES, Network
+from trainables.settings.sources import is_local
 
 PRESETS = {path.stem: path for path in sorted(Path(__file__).with_name("presets").glob("*.yaml"))}
 
@@ -103,7 +103,7 @@ def _model(model: Any, folder: Path) -> Any:
     if isinstance(model.get("init"), str):
         model["init"] = _absolute(model["init"], folder)
         if "network" not in model:
-            model["network"] = read_card(Path(model["init"])).settings["network"] | {"pretrained": False}
+            model["network"] = read_manifest(Path(model["init"])).settings["network"] | {"pretrained": False}
     if isinstance(model.get("network"), str):
         model["network"] = Network.long_form(model["network"])
     if isinstance(model.get("guard"), bool):

@@ -11,9 +11,9 @@ from typing import Any, Self, get_args
 
 from search_spaces.documents import Document, with_values
 from trainables.errors import InputError, suggestion
-from trainables.parsing import dotted, method_settings, parse, parse_training
-from trainables.recipes import RECIPES
+from trainables.methods.jem.recipes import RECIPES
 from trainables.settings import NETWORKS, Settings, Training
+from trainables.settings.parsing import dotted, method_settings, parse, parse_training
 
 Params = dict[str, Any]  # a value for each range, by dotted key
 

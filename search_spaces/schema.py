@@ -11,12 +11,12 @@ from search_spaces import designs
 from search_spaces.documents import Document
 from search_spaces.durations import Duration
 from search_spaces.ranges import Space, with_recipe
-from trainables.data.sources import FRACTION, SIZE, Data, Ood, Source
 from trainables.errors import InputError, suggestion
-from trainables.objective import Objective, natural, validation_metrics
-from trainables.parsing import method_settings, parse
-from trainables.references import is_reference
+from trainables.evaluation.objective import Objective, natural, validation_metrics
 from trainables.settings import VARIANCES, Settings, number
+from trainables.settings.parsing import method_settings, parse
+from trainables.settings.references import is_reference
+from trainables.settings.sources import FRACTION, SIZE, Data, Ood, Source
 
 NAME = r"[A-Za-z0-9_-]{1,100}"
 

@@ -5,12 +5,12 @@ from functools import cache
 import numpy as np
 from PIL import Image
 
-from orchestrator.records import Trial, Weights
+from orchestrator.records.sweep import Trial, Weights
 from search_spaces.schema import Sweep
 from trainables.data.prepare import prepare
-from trainables.data.sources import DIGITS, Data, Ood
-from trainables.progress import Epoch
 from trainables.settings import METHODS, Classifier, Jem, Network, Sgld
+from trainables.settings.sources import DIGITS, Data, Ood
+from trainables.training.progress import Epoch
 
 CLASSIFIER = Classifier(epochs=3, batch_size=16, lr=3e-3, warmup=5)
 JEM = Jem(epochs=3, batch_size=16, lr=1e-3, warmup=5, sgld=Sgld(steps=3, chains=8, buffer=64))

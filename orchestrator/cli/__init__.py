@@ -7,7 +7,7 @@ from io import TextIOWrapper
 import typer
 
 from orchestrator.cli import following, models, planning, running, steering
-from orchestrator.cli.output import errors
+from orchestrator.terminal.console import errors
 from trainables.errors import InputError, JemsweepError
 
 app = typer.Typer(

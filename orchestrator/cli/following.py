@@ -5,17 +5,18 @@ from typing import Annotated
 
 from typer import Option
 
-from orchestrator.cli.options import DEFAULT_STORE, AsJson, StoreUri, SweepName
-from orchestrator.cli.output import check_writable, print_json, records_of, results, say, tell
-from orchestrator.cli.tables import print_outcome, table, trials_table
-from orchestrator.store import open_store
+from orchestrator.cli.options import AsJson, StoreUri, SweepName
+from orchestrator.cli.output import check_writable, print_json, records_of
+from orchestrator.store import DEFAULT_STORE, open_store
+from orchestrator.terminal.console import results, say, tell
+from orchestrator.terminal.tables import print_outcome, table, trials_table
 from trainables.errors import InputError, JemsweepError, suggestion
 
 
 def list_sweeps(store: StoreUri = DEFAULT_STORE, as_json: AsJson = False) -> None:
     """List the sweeps in the store."""
-    from orchestrator import summary
-    from orchestrator.records import Records, sweep_names
+    from orchestrator.records.sweep import Records, sweep_names
+    from orchestrator.search import summary
 
     opened, sweeps = open_store(store), []
     for name in sweep_names(opened):
@@ -37,7 +38,7 @@ def list_sweeps(store: StoreUri = DEFAULT_STORE, as_json: AsJson = False) -> Non
 
 def status(name: SweepName, store: StoreUri = DEFAULT_STORE, as_json: AsJson = False) -> None:
     """Show a sweep's trials, restarts and winners."""
-    from orchestrator import summary
+    from orchestrator.search import summary
 
     seen = summary.status(records_of(name, store))
     if as_json:
@@ -60,7 +61,7 @@ def logs(
     as_json: AsJson = False,
 ) -> None:
     """Show what a sweep's drivers have said."""
-    from orchestrator.journal import read_log
+    from orchestrator.driver.log import read_log
 
     (records := records_of(name, store)).read_sweep()
     if trial and trial not in (trials := records.store.folders(records.key("trials"))):
@@ -88,7 +89,8 @@ def report(
     record = (records := records_of(name, store)).read_sweep()
     check_writable(out := out or Path(f"{name}.html"))
 
-    from orchestrator.report import Report, Results
+    from orchestrator.report.page import Report
+    from orchestrator.report.results import Results
 
     made, folder = (
         Report(Results(records, record, records.read_trials().values(), sensitivity)),
@@ -105,9 +107,9 @@ def report(
 
 def sync(name: SweepName, store: StoreUri = DEFAULT_STORE, as_json: AsJson = False) -> None:
     """Fill MLflow from the store."""
-    from orchestrator.tracking import filling
+    from orchestrator.tracking.sync import sync_sweep
 
-    runs = filling.sync(records_of(name, store))
+    runs = sync_sweep(records_of(name, store))
     tell("Its driver is filling this MLflow already." if runs is None else f"MLflow has its {runs} runs.", as_json)
     if as_json:
         print_json({"name": name, "runs": runs})
@@ -118,13 +120,13 @@ def ui(
     port: Annotated[int, Option(min=1, max=65535, help="On 127.0.0.1.")] = 5000,
 ) -> None:
     """Fill MLflow from the store, and serve its pages."""
-    from orchestrator.records import Records, sweep_names
-    from orchestrator.tracking import filling
+    from orchestrator.records.sweep import Records, sweep_names
     from orchestrator.tracking.server import serve
+    from orchestrator.tracking.sync import sync_sweep
 
     for name in sweep_names(opened := open_store(store)):
         try:
-            filling.sync(Records(opened, name))
+            sync_sweep(Records(opened, name))
         except JemsweepError as error:  # the others are still worth showing
             say(f"Warning: {name} is left as it is in MLflow. {error}")
     serve(opened, port, tell)

@@ -8,9 +8,11 @@ from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 
-from orchestrator.cli.options import DEFAULT_STORE, AllowCode, AsJson, McDropout, PulledFolder, StoreUri, SweepName
-from orchestrator.cli.output import check_writable, command, print_json, records_of, results, tell, write_sheet
-from orchestrator.cli.tables import table
+from orchestrator.cli.options import AllowCode, AsJson, McDropout, PulledFolder, StoreUri, SweepName
+from orchestrator.cli.output import check_writable, print_json, records_of, write_sheet
+from orchestrator.store import DEFAULT_STORE
+from orchestrator.terminal.console import command, results, tell
+from orchestrator.terminal.tables import table
 from trainables.errors import InputError, JemsweepError
 
 
@@ -23,15 +25,17 @@ def pull(
     as_json: AsJson = False,
 ) -> None:
     """Copy the best checkpoint, verified, into a folder that stands on its own."""
-    from orchestrator import pulling
+    from orchestrator.export.pull import pull_models
 
-    cards = pulling.pull(records_of(name, store), to, model, trial)
-    for folder, card in cards.items():
-        note = " It is only the best so far: the sweep has not finished." if card.provisional else ""
-        tell(f"Pulled {card.trial}, epoch {card.epoch}, to {folder}.{note}", as_json)
-    tell(f"Next: {command('evaluate', str(list(cards)[-1]))}", as_json)
+    manifests = pull_models(records_of(name, store), to, model, trial)
+    for folder, manifest in manifests.items():
+        note = " It is only the best so far: the sweep has not finished." if manifest.provisional else ""
+        tell(f"Pulled {manifest.trial}, epoch {manifest.epoch}, to {folder}.{note}", as_json)
+    tell(f"Next: {command('evaluate', str(list(manifests)[-1]))}", as_json)
     if as_json:
-        pulled = {c.model: {"path": str(f), "trial": c.trial, "provisional": c.provisional} for f, c in cards.items()}
+        pulled = {
+            c.model: {"path": str(f), "trial": c.trial, "provisional": c.provisional} for f, c in manifests.items()
+        }
         print_json({"models": pulled})
 
 
@@ -50,30 +54,30 @@ def evaluate(
 ) -> None:
     """Score a pulled model."""
     from search_spaces.schema import check_name
-    from trainables.card import read_card
+    from trainables.inference.manifest import read_manifest
 
-    card, added = read_card(folder), {name: path for name, _, path in (one.partition("=") for one in ood or ())}
+    manifest, added = read_manifest(folder), {name: path for name, _, path in (one.partition("=") for one in ood or ())}
     check_writable(predictions)
     for name, path in added.items():
         if not path:
             raise InputError(f"--ood is written NAME=PATH, as in --ood breast=breastmnist.npz, not {name!r}.")
         check_name(name, "--ood")
 
-    from orchestrator.scoring import Pulled
-    from trainables.predicting import columns
+    from orchestrator.export.pulled import PulledModel
+    from trainables.inference.predict import columns
 
-    pulled = Pulled(folder, allow_code, mc_dropout, store)
+    pulled = PulledModel(folder, allow_code, mc_dropout, store)
     scored, every_ood_set = pulled.split(split, data, added)
     evaluation, images = pulled.model.evaluate(scored, split), scored.images
     metrics = {name: v for name, v in evaluation.metrics.items() if every_ood_set or name != f"{split}/ood/auroc"}
     if predictions:
-        known = {"image": list(images.names), "label": [card.classes[label] for label in images.labels]}
-        sheet = known | columns(card.classes, evaluation.predictions.familiar)
+        known = {"image": list(images.names), "label": [manifest.classes[label] for label in images.labels]}
+        sheet = known | columns(manifest.classes, evaluation.predictions.familiar)
         write_sheet(predictions, [list(sheet), *zip(*sheet.values(), strict=True)])
     if as_json:
         print_json({"metrics": metrics})
         return
-    rows = table(f"{card.trial} on {len(images):,} images", "")
+    rows = table(f"{manifest.trial} on {len(images):,} images", "")
     for name, value in metrics.items():
         rows.add_row(name, f"{value:.4f}" if abs(value) >= 1e-3 or not value else f"{value:.2e}")
     results.print(rows)
@@ -91,17 +95,17 @@ def predict(
     as_json: AsJson = False,
 ) -> None:
     """Classify images, and mark those that a person should look at."""
-    from trainables.card import read_card
+    from trainables.inference.manifest import read_manifest
 
-    read_card(folder)
+    read_manifest(folder)
     check_writable(out)
     if out.resolve() in [Path(path).resolve() for path in images]:
         raise InputError(f"{out} is one of the inputs. Write the predictions to another file.")
 
-    from orchestrator.mirror import mirror
-    from orchestrator.scoring import Pulled
+    from orchestrator.export.pulled import PulledModel
+    from orchestrator.inputs.mirror import mirror
 
-    screener = Pulled(folder, allow_code, mc_dropout).screener(review, min_confidence, min_familiarity)
+    screener = PulledModel(folder, allow_code, mc_dropout).screener(review, min_confidence, min_familiarity)
     rows, counts = screener.rows(map(mirror, images)), Counter[str]()
     if not (first := next(rows, None)):
         raise InputError(f"There is no image in {', '.join(images[:5])}.")
@@ -137,11 +141,11 @@ def sample(
 
     import torch
 
-    from orchestrator.scoring import Pulled
-    from trainables.grids import grid_png
+    from orchestrator.export.pulled import PulledModel
+    from trainables.inference.sample_grid import grid_png
     from trainables.seeds import derive
 
-    model = Pulled(folder, allow_code).model
+    model = PulledModel(folder, allow_code).model
     classes = list(model.classes) if name is None else [name]
     drawn = torch.cat([model.sample(count, one, steps, derive(seed, one)) for one in classes])
     out.write_bytes(grid_png(drawn, count if name is None else None))

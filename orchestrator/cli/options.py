@@ -5,8 +5,6 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-DEFAULT_STORE = "sweeps"
-
 SweepSource = Annotated[
     str, Argument(metavar="SWEEP", help="A sweep file, or a preset: demo, xray, chexpert, thesis or mnist-dropout.")
 ]

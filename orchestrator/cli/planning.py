@@ -7,10 +7,11 @@ from typing import Annotated, Any
 
 from typer import Exit, Option
 
-from orchestrator.cli.options import DEFAULT_STORE, Address, AsJson, Overrides, StoreUri, SweepSource
-from orchestrator.cli.output import check_writable, errors, print_json, results, say, tell, write_sheet
-from orchestrator.cli.tables import table
-from orchestrator.store import open_store
+from orchestrator.cli.options import Address, AsJson, Overrides, StoreUri, SweepSource
+from orchestrator.cli.output import check_writable, print_json, write_sheet
+from orchestrator.store import DEFAULT_STORE, open_store
+from orchestrator.terminal.console import errors, results, say, tell
+from orchestrator.terminal.tables import table
 
 
 def check(source: SweepSource, overrides: Overrides = None, as_json: AsJson = False) -> None:
@@ -33,8 +34,8 @@ def data(
     as_json: AsJson = False,
 ) -> None:
     """Read, split and decode a sweep's data, and fetch its pretrained weights."""
-    from orchestrator.inputs import find_code, load_inputs
-    from orchestrator.mirror import mirrored
+    from orchestrator.inputs.loading import find_code, load_inputs
+    from orchestrator.inputs.mirror import mirrored
     from search_spaces.loading import load_sweep
     from trainables.data.overview import overview
     from trainables.data.prepare import prepare
@@ -67,14 +68,14 @@ def estimate(
 
     sweep, opened = load_sweep(source, overrides or ()), open_store(store)
 
-    from orchestrator import estimating
-    from orchestrator.inputs import load_inputs
-    from orchestrator.submitting import ask
+    from orchestrator.inputs.loading import load_inputs
+    from orchestrator.remote.submit import ask
+    from orchestrator.sweep.estimate import estimate_sweep
     from orchestrator.tune.jobs_api import Jobs
 
     with redirect_stdout(sys.stderr):
         if address in (None, "local"):
-            found = estimating.estimate(sweep, opened, load_inputs(sweep), say)
+            found = estimate_sweep(sweep, opened, load_inputs(sweep), say)
         else:
             found = ask("estimate", Jobs(address, say), opened, sweep)
     if as_json:
@@ -85,7 +86,7 @@ def estimate(
 
 def doctor(address: Address = None, store: StoreUri = DEFAULT_STORE, as_json: AsJson = False) -> None:
     """Check Ray, versions, the store, MLflow and GPUs, as the workers see them."""
-    from orchestrator.doctor import examine, examine_cluster
+    from orchestrator.remote.doctor import examine, examine_cluster
 
     with redirect_stdout(sys.stderr):
         checks = examine(store) if address in (None, "local") else examine_cluster(address, store, say)

@@ -6,23 +6,15 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Exit, Option
 
-from orchestrator.cli.options import (
-    DEFAULT_STORE,
-    Address,
-    AsJson,
-    Overrides,
-    StoreUri,
-    SweepName,
-    SweepSource,
-    Verbose,
-)
-from orchestrator.cli.output import command, print_json, records_of, say, tell
-from orchestrator.cli.tables import print_outcome
-from orchestrator.store import open_store
+from orchestrator.cli.options import Address, AsJson, Overrides, StoreUri, SweepName, SweepSource, Verbose
+from orchestrator.cli.output import print_json, records_of
+from orchestrator.store import DEFAULT_STORE, open_store
+from orchestrator.terminal.console import command, say, tell
+from orchestrator.terminal.tables import print_outcome
 from trainables.errors import JemsweepError
 
 if TYPE_CHECKING:
-    from orchestrator.inputs import Inputs
+    from orchestrator.inputs.loading import Inputs
     from search_spaces.schema import Sweep
 
 
@@ -34,7 +26,7 @@ def run(
     verbose: Verbose = False,
 ) -> None:
     """Run a sweep. Run again, it resumes."""
-    from orchestrator.records import sweep_for
+    from orchestrator.records.sweep import sweep_for
 
     _launch(sweep_for(source, overrides or (), open_store(store)), None, store, as_json, verbose=verbose)
 
@@ -47,7 +39,7 @@ def submit(
     as_json: AsJson = False,
 ) -> None:
     """Hand a sweep to a Ray cluster, and return once it has begun."""
-    from orchestrator.records import sweep_for
+    from orchestrator.records.sweep import sweep_for
 
     _launch(sweep_for(source, overrides or (), open_store(store)), None, store, as_json, address)
 
@@ -66,12 +58,14 @@ def resume(
 
 def finish(name: SweepName, address: Address = None, store: StoreUri = DEFAULT_STORE, as_json: AsJson = False) -> None:
     """End a sweep with what it has: pick the winners, test them and write the report."""
-    from orchestrator import lease, steering, summary
+    from orchestrator.records import lease
+    from orchestrator.search import summary
+    from orchestrator.sweep import control
 
     records = records_of(name, store)
     if lease.live_holder(records):
         say("Waiting for its driver to test the winners and write the report.")
-        steering.order_and_wait(records, lease.FINISH)
+        control.order_and_wait(records, lease.FINISH)
     if records.read_sweep().state == "finished":
         _show(summary.status(records), store, as_json)
     else:
@@ -89,14 +83,20 @@ def train(
     verbose: Verbose = False,
 ) -> None:
     """Train a winner on, with its optimiser and replay buffer, as a new sweep of one trial."""
-    from orchestrator.sequel import sequel
+    from orchestrator.sweep.continue_training import continue_training
 
-    _launch(*sequel(records_of(name, store), model, new, overrides or ()), store, as_json, address, verbose=verbose)
+    _launch(
+        *continue_training(records_of(name, store), model, new, overrides or ()),
+        store,
+        as_json,
+        address,
+        verbose=verbose,
+    )
 
 
 def _resume(name: str, store: str, as_json: bool, address: str | None, **options: bool) -> None:
-    from orchestrator.lease import refuse_if_held
-    from orchestrator.staging import local_paths, reachable_inputs
+    from orchestrator.inputs.staging import local_paths, reachable_inputs
+    from orchestrator.records.lease import refuse_if_held
 
     record = (records := records_of(name, store)).read_sweep()
     refuse_if_held(records, say)
@@ -108,10 +108,10 @@ def _resume(name: str, store: str, as_json: bool, address: str | None, **options
 def _launch(
     sweep: "Sweep", inputs: "Inputs | None", store: str, as_json: bool, address: str | None = None, **options: bool
 ) -> None:
-    from orchestrator.cli.live import Display
-    from orchestrator.cli.output import errors
-    from orchestrator.running import Start, run_sweep
-    from orchestrator.submitting import submit
+    from orchestrator.remote.submit import submit
+    from orchestrator.sweep.run import Start, run_sweep
+    from orchestrator.terminal.console import errors
+    from orchestrator.terminal.live import Display
 
     start = Start(address=None if address == "local" else address, **options)
     if start.address:

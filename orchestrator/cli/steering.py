@@ -4,8 +4,10 @@ from typing import Annotated
 
 from typer import Abort, Option, confirm
 
-from orchestrator.cli.options import DEFAULT_STORE, AsJson, StoreUri, SweepName
-from orchestrator.cli.output import command, print_json, records_of, tell
+from orchestrator.cli.options import AsJson, StoreUri, SweepName
+from orchestrator.cli.output import print_json, records_of
+from orchestrator.store import DEFAULT_STORE
+from orchestrator.terminal.console import command, tell
 from trainables.errors import InputError
 
 
@@ -16,15 +18,17 @@ def stop(
     as_json: AsJson = False,
 ) -> None:
     """Stop a sweep once its running trials have saved their work."""
-    from orchestrator import lease, steering, summary
+    from orchestrator.records import lease
+    from orchestrator.search import summary
+    from orchestrator.sweep import control
 
     records = records_of(name, store)
     if trial:
-        halted = steering.halt(records, trial)
+        halted = control.halt(records, trial)
         tell(f"{trial} {'is ending, and keeps its best epoch' if halted else 'had ended already'}.", as_json)
     else:
-        steering.order_and_wait(records, lease.STOP)
-        steering.mark_stopped(records)
+        control.order_and_wait(records, lease.STOP)
+        control.mark_stopped(records)
         state = records.read_sweep().state
         goes_on = f" `{command('resume', name, store=store)}` goes on." if state == "stopped" else ""
         tell(f"The sweep {name} is {state}.{goes_on}", as_json)
@@ -39,7 +43,8 @@ def delete(
     as_json: AsJson = False,
 ) -> None:
     """Remove a sweep from the store and from MLflow."""
-    from orchestrator import lease, steering
+    from orchestrator.records import lease
+    from orchestrator.sweep import control
 
     (records := records_of(name, store)).read_sweep()
     lease.refuse_if_held(records)
@@ -47,7 +52,7 @@ def delete(
         agreed = yes or confirm(f"Delete {records.store.address(name)} and its MLflow runs, for good?", err=True)
     except Abort:
         raise InputError("There was no answer, so nothing was deleted. --yes deletes without asking.") from None
-    runs = steering.delete(records) if agreed else 0
+    runs = control.delete(records) if agreed else 0
     tell(f"Deleted {name}, and {runs} MLflow runs." if agreed else "Nothing was deleted.", as_json)
     if as_json:
         print_json({"name": name, "deleted": agreed, "runs": runs})

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from orchestrator.report.results import LEADING, Entry, Results, is_clear
-from trainables.bootstrap import Estimate
+from trainables.evaluation.bootstrap import Estimate
 
 
 def answer(results: Results) -> list[tuple[str, str]]:

@@ -1,5 +1,7 @@
 """Puts the report together. The template escapes all text, and the page may load and run nothing."""
 
+import hashlib
+from collections.abc import Collection
 from functools import cached_property
 from io import StringIO
 from pathlib import Path
@@ -7,13 +9,14 @@ from typing import Any
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from orchestrator.findings import findings
-from orchestrator.report import pictures, quality_charts, search_charts
+from orchestrator.records.sweep import Records, SweepRecord, Trial
+from orchestrator.report import galleries, quality_plots, search_plots
 from orchestrator.report.answer import answer
 from orchestrator.report.drawing import embedded
 from orchestrator.report.results import Results
+from orchestrator.report.spreadsheet import write_csv
 from orchestrator.report.tables import Figure, tables
-from orchestrator.spreadsheet import write_csv
+from orchestrator.search.findings import findings
 from search_spaces.documents import to_yaml
 
 
@@ -34,9 +37,9 @@ class Report:
         """Without `images` it names no patient and no file of one either: the data's warnings may."""
         results = self.results
         personal = {
-            "examples": pictures.examples(results) if images else [],
-            "unusual": pictures.unusual(results) if images else [],
-            "explanations": pictures.explanations(results) if images else [],
+            "examples": galleries.examples(results) if images else [],
+            "unusual": galleries.unusual(results) if images else [],
+            "explanations": galleries.explanations(results) if images else [],
             "warnings": [
                 warning if images else warning.partition(": ")[0].rstrip(".") + "."
                 for warning in results.record.overview.get("warnings", [])
@@ -64,17 +67,27 @@ class Report:
             "downloads": {
                 name.removesuffix(".csv"): embedded(text, "text/csv") for name, text in self.sheets().items()
             },
-            "roc": quality_charts.roc_curves(results) if tested else [],
-            "confusions": quality_charts.confusions(results),
-            "reliability": quality_charts.reliability(results),
-            "own_scores": quality_charts.score_histograms(results, own=True),
-            "other_scores": quality_charts.score_histograms(results, own=False),
-            "referral": quality_charts.referral(results) if tested else [],
-            "curves": search_charts.learning_curves(results),
-            "over_time": search_charts.objective_over_time(results),
-            "settings": search_charts.settings(results),
-            "rescues": search_charts.rescues(results),
-            "samples": pictures.samples(results),
+            "roc": quality_plots.roc_curves(results) if tested else [],
+            "confusions": quality_plots.confusions(results),
+            "reliability": quality_plots.reliability(results),
+            "own_scores": quality_plots.score_histograms(results, own=True),
+            "other_scores": quality_plots.score_histograms(results, own=False),
+            "referral": quality_plots.referral(results) if tested else [],
+            "curves": search_plots.learning_curves(results),
+            "over_time": search_plots.objective_over_time(results),
+            "settings": search_plots.settings(results),
+            "rescues": search_plots.rescues(results),
+            "samples": galleries.samples(results),
             "findings": findings(results.record.sweep.models, results.trials),
             "document": to_yaml(results.record.document),
         }
+
+
+def store_report(records: Records, record: SweepRecord, trials: Collection[Trial]) -> str:
+    """With patients' images and without, and its tables. Returns its hash."""
+    report = Report(Results(records, record, trials))
+    for name, text in report.sheets().items():
+        records.store.write(records.key("report", name), text)
+    for images in (False, True):
+        records.store.write(records.report_key(images), page := report.html(images))
+    return hashlib.sha256(page).hexdigest()[:32]

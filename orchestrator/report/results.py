@@ -6,12 +6,12 @@ from functools import cached_property
 
 import numpy as np
 
-from orchestrator import plan
-from orchestrator.evidence import Evidence, unpack
-from orchestrator.records import Records, SweepRecord, Trial
-from trainables.baselines import with_temperature
-from trainables.bootstrap import Estimate
-from trainables.outcome import SENSITIVITY, Truth
+from orchestrator.records.predictions import StoredPredictions, unpack
+from orchestrator.records.sweep import Records, SweepRecord, Trial
+from orchestrator.search import scheduler
+from trainables.evaluation.baselines import with_temperature
+from trainables.evaluation.bootstrap import Estimate
+from trainables.evaluation.test_results import SENSITIVITY, GroundTruth
 from trainables.seeds import derive
 
 BASELINES = {
@@ -26,13 +26,13 @@ LEADING = "ood"  # the figure for the mean over the leading OOD sets, by the own
 @dataclass(frozen=True)
 class Entry:
     name: str
-    runs: list[Evidence]  # the winner's first
+    runs: list[StoredPredictions]  # the winner's first
     each: list[dict[str, Estimate]]  # the figures of each run
     figures: dict[str, Estimate]  # of their mean
     trials: list[Trial]  # none for a baseline
 
     @property
-    def first(self) -> Evidence:
+    def first(self) -> StoredPredictions:
         return self.runs[0]
 
 
@@ -42,28 +42,28 @@ class Results:
     record: SweepRecord
     trials: Collection[Trial]
     sensitivity: float = SENSITIVITY
-    _truth: Truth | None = None
+    _truth: GroundTruth | None = None
 
     @cached_property
     def winners(self) -> dict[str, Trial]:
         """The best so far, where a search has not ended."""
         own = {name: [trial for trial in self.trials if trial.model == name] for name in self.record.sweep.models}
-        return {name: best for name, trials in own.items() if (best := plan.winner(trials))}
+        return {name: best for name, trials in own.items() if (best := scheduler.winner(trials))}
 
     @cached_property
     def models(self) -> list[Entry]:
         """Those that have been tested."""
         entries = []
         for name, best in self.winners.items():
-            found = [(trial, self._evidence(trial)) for trial in (best, *plan.repeats_of(best, self.trials))]
+            found = [(trial, self._evidence(trial)) for trial in (best, *scheduler.repeats_of(best, self.trials))]
             if found[0][1]:
                 entries.append(self._entry(name, [run for _, run in found if run], [t for t, run in found if run]))
         return entries
 
     @cached_property
-    def survey(self) -> dict[str, Evidence]:
+    def survey(self) -> dict[str, StoredPredictions]:
         """Held back until a model has been tested: its test figures, too, could steer a person's search."""
-        stored = self.records.store.read(self.records.survey_key(plan.data_key(self.record.fingerprints)))
+        stored = self.records.store.read(self.records.survey_key(scheduler.data_key(self.record.fingerprints)))
         return unpack(stored) if stored and self.models else {}
 
     @cached_property
@@ -107,13 +107,13 @@ class Results:
         """Jobs that were started on the test data. Format 1 did not count them."""
         return self.record.surveys + sum(max(trial.tests, bool(trial.tested)) for trial in self.trials)
 
-    def _evidence(self, trial: Trial) -> Evidence | None:
-        if not trial.tested or not plan.is_tested(trial, self.record.fingerprints):
+    def _evidence(self, trial: Trial) -> StoredPredictions | None:
+        if not trial.tested or not scheduler.is_tested(trial, self.record.fingerprints):
             return None
         stored = self.records.store.read(self.records.predictions_key(trial.id, trial.tested.key))
         return replace(unpack(stored)[""], seconds=trial.seconds or None) if stored else None
 
-    def _entry(self, name: str, runs: list[Evidence], trials: list[Trial] | None = None) -> Entry:
+    def _entry(self, name: str, runs: list[StoredPredictions], trials: list[Trial] | None = None) -> Entry:
         self._truth = self._truth or runs[0].truth  # all are alike, so its resamples are drawn once
         each = [self._figures(run, self._truth) for run in runs]
         shared = [figure for figure in each[0] if all(figure in figures for figures in each)]
@@ -121,7 +121,7 @@ class Results:
         mean = {figure: Estimate.over_runs([one[figure] for one in each], luck) for figure in shared}
         return Entry(name, runs, each, mean, trials or [])
 
-    def _figures(self, run: Evidence, truth: Truth) -> dict[str, Estimate]:
+    def _figures(self, run: StoredPredictions, truth: GroundTruth) -> dict[str, Estimate]:
         figures = run.outcome.figures(truth, self.sensitivity)
         for score in run.outcome.test.familiar.scores:
             areas = [figures.get(f"ood/{name}/{score}/auroc") for name in self.leading_sets]

@@ -7,9 +7,9 @@ from typing import Any
 
 from orchestrator.report.results import LEADING, Entry, Results, is_clear
 from search_spaces.durations import spoken
-from trainables.bootstrap import Estimate
-from trainables.progress import short
+from trainables.evaluation.bootstrap import Estimate
 from trainables.settings import OOD_SCORES, VARIANCES
+from trainables.training.progress import short
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,8 @@ from orchestrator.store.base import Store
 from orchestrator.store.folder import FolderStore
 from trainables.errors import InputError
 
+DEFAULT_STORE = "sweeps"
+
 
 def open_store(uri: str) -> Store:
     if uri.startswith("s3://"):

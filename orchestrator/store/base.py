@@ -82,7 +82,7 @@ class Store(ABC):
             )
 
 
-def patiently(action: Callable[[], T], seconds: float) -> T:
+def with_retries(action: Callable[[], T], seconds: float) -> T:
     """Tries again through an outage of up to this length."""
     began = time.monotonic()
     while True:

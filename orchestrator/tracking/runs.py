@@ -12,8 +12,8 @@ from tempfile import TemporaryDirectory
 from mlflow import MlflowClient
 from mlflow.entities import Metric, Param, Run, RunTag, ViewType
 
-from orchestrator.checkpoints import Checkpoints
-from orchestrator.records import Records, SweepRecord, Trial
+from orchestrator.records.checkpoints import Checkpoints
+from orchestrator.records.sweep import Records, SweepRecord, Trial
 from orchestrator.tracking import view
 from orchestrator.tracking.location import Location
 from search_spaces.documents import flattened

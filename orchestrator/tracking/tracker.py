@@ -4,8 +4,8 @@ import threading
 from collections.abc import Callable, Collection
 from typing import Any
 
-from orchestrator.lease import Lease
-from orchestrator.records import Records, SweepRecord, Trial
+from orchestrator.records.lease import Lease
+from orchestrator.records.sweep import Records, SweepRecord, Trial
 from orchestrator.store.base import Outage
 from orchestrator.tracking.location import Location, quiet_client, without_secrets
 

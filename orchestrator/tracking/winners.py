@@ -11,12 +11,12 @@ from mlflow.models import ModelSignature
 from mlflow.types import ColSpec, Schema
 
 import trainables
-from orchestrator.pulling import copy_out
-from orchestrator.records import SweepRecord, Trial
+from orchestrator.export.pull import copy_out
+from orchestrator.records.sweep import SweepRecord, Trial
 from orchestrator.tracking.runs import Runs
-from trainables.card import Card
-from trainables.parsing import parse_training
+from trainables.inference.manifest import ModelManifest
 from trainables.settings import OOD_SCORES
+from trainables.settings.parsing import parse_training
 
 # What `trainables` needs to predict. It travels with the model, which therefore needs no jemsweep installed.
 REQUIREMENTS = (
@@ -49,13 +49,13 @@ def _log_model(runs: Runs, record: SweepRecord, trial: Trial) -> str:
     client, run = runs.client, runs.ids[trial.id]
     with TemporaryDirectory() as folder:
         pulled, saved = Path(folder, "pulled"), Path(folder, "model")
-        card = copy_out(runs.records, record, {pulled: trial})[pulled]
+        manifest = copy_out(runs.records, record, {pulled: trial})[pulled]
         mlflow.pyfunc.save_model(
             saved,
             loader_module="trainables.serving",
             data_path=str(pulled),
             code_paths=[str(Path(trainables.__file__).parent)],
-            signature=_signature(card),
+            signature=_signature(manifest),
             pip_requirements=[f"{name}=={version(name).partition('+')[0]}" for name in REQUIREMENTS],
         )
         model = client.create_logged_model(runs.experiment, "model", run)
@@ -65,9 +65,9 @@ def _log_model(runs: Runs, record: SweepRecord, trial: Trial) -> str:
     return f"models:/{model.model_id}"
 
 
-def _signature(card: Card) -> ModelSignature:
-    variances = [kind for kind in parse_training(card.settings).variances if f"val/{kind}" in card.metrics]
-    figures = [*(f"p_{name}" for name in card.classes), *OOD_SCORES, *variances]
+def _signature(manifest: ModelManifest) -> ModelSignature:
+    variances = [kind for kind in parse_training(manifest.settings).variances if f"val/{kind}" in manifest.metrics]
+    figures = [*(f"p_{name}" for name in manifest.classes), *OOD_SCORES, *variances]
     outputs = [
         ("string", "predicted"),
         *(("double", name) for name in figures),

@@ -10,9 +10,9 @@ from ray.tune.experiment import Trial
 from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
 
-from orchestrator.driver import Driver
-from orchestrator.jobs import Report
-from orchestrator.plan import Task
+from orchestrator.driver.loop import Driver
+from orchestrator.search.scheduler import Task
+from orchestrator.worker.protocol import JobUpdate
 
 PATIENCE = 15.0  # seconds for which no job can start, after which the user is told why
 
@@ -24,7 +24,7 @@ class Unpickled:
         return {}
 
 
-class Proposer(Unpickled, Searcher):
+class DriverSearcher(Unpickled, Searcher):
     def __init__(self, driver: Driver, needs: Mapping[str, Mapping[str, float]], slots: Callable[[], int]) -> None:
         super().__init__()
         self.driver, self.needs, self.slots = driver, needs, slots
@@ -43,7 +43,7 @@ class Proposer(Unpickled, Searcher):
         pass
 
 
-class Referee(Unpickled, FIFOScheduler):
+class DriverScheduler(Unpickled, FIFOScheduler):
     def __init__(self, driver: Driver) -> None:
         super().__init__()
         self.driver = driver
@@ -53,7 +53,7 @@ class Referee(Unpickled, FIFOScheduler):
         return self.CONTINUE if goes_on else self.STOP
 
 
-class Recorder(Unpickled, Callback):
+class DriverCallback(Unpickled, Callback):
     def __init__(self, driver: Driver, waiting_for: Callable[[Mapping[str, float]], str]) -> None:
         self.driver, self.waiting_for = driver, waiting_for
         self.running: dict[Task, Trial] = {}
@@ -69,7 +69,7 @@ class Recorder(Unpickled, Callback):
             self.driver.guarded(self.driver.reported, trial.config["job"], result["report"])
 
     def on_trial_error(self, iteration: int, trials: list[Trial], trial: Trial, **info: Any) -> None:
-        self.driver.guarded(self.driver.reported, trial.config["job"], Report(done=True, error="its worker died"))
+        self.driver.guarded(self.driver.reported, trial.config["job"], JobUpdate(done=True, error="its worker died"))
 
     def on_step_end(self, iteration: int, trials: list[Trial], **info: Any) -> None:
         driver = self.driver
@@ -82,14 +82,14 @@ class Recorder(Unpickled, Callback):
         if self.running or not driver.busy:
             self._waiting_since = time.monotonic()
         elif self._waiting_since and time.monotonic() - self._waiting_since > PATIENCE:
-            driver.journal.say(self.waiting_for(trials[-1].config["needs"]))
+            driver.log.say(self.waiting_for(trials[-1].config["needs"]))
             self._waiting_since = None
 
 
 class WhenStopped(Unpickled, Stopper):
     """Once the running jobs have saved their work, those that are still waiting need not start."""
 
-    def __init__(self, recorder: Recorder) -> None:
+    def __init__(self, recorder: DriverCallback) -> None:
         self.recorder = recorder
 
     def __call__(self, trial_id: str, result: dict[str, Any]) -> bool:

@@ -16,17 +16,17 @@ from ray import tune
 from ray.tune.execution.class_cache import ENV_VARS_TO_PROPAGATE
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from orchestrator.driver import Driver
-from orchestrator.inputs import Inputs
+from orchestrator.driver.loop import Driver
+from orchestrator.inputs.loading import Inputs
 from orchestrator.privacy import at_home, cluster_address, scratch_home
-from orchestrator.shipping import JOB_MARK, copy_own_code
 from orchestrator.store.base import Store
-from orchestrator.tune.adapters import Proposer, Recorder, Referee, WhenStopped
-from orchestrator.tune.worker import Worker
+from orchestrator.tune.actor import Worker
+from orchestrator.tune.adapters import DriverCallback, DriverScheduler, DriverSearcher, WhenStopped
+from orchestrator.tune.shipping import JOB_MARK, copy_own_code
 from search_spaces.schema import Sweep
-from trainables.cost import is_small
 from trainables.data.dataset import Shape
 from trainables.errors import InputError, JemsweepError, gist
+from trainables.settings.cost import is_small
 
 T = TypeVar("T")
 Needs = dict[str, float]  # CPU and GPU, of one trial
@@ -109,12 +109,12 @@ class Cluster:
         os.environ.update(TUNE_SWITCHES, TUNE_MAX_PENDING_TRIALS_PG=str(at_first))
         # Tune would copy this machine's credentials into the description of every worker.
         ENV_VARS_TO_PROPAGATE.difference_update([name for name in os.environ if name.startswith("AWS_")])
-        recorder = Recorder(driver, self._waiting_for)
+        recorder = DriverCallback(driver, self._waiting_for)
         tune.Tuner(
             tune.with_parameters(Worker, inputs=inputs, home=self.home),
             tune_config=tune.TuneConfig(
-                search_alg=Proposer(driver, needs, (lambda: at_first) if self.home else slots),
-                scheduler=Referee(driver),
+                search_alg=DriverSearcher(driver, needs, (lambda: at_first) if self.home else slots),
+                scheduler=DriverScheduler(driver),
                 num_samples=-1,
                 reuse_actors=True,
                 trial_dirname_creator=lambda trial: trial.trial_id,

@@ -18,7 +18,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from orchestrator.privacy import NO_TELEMETRY
-from orchestrator.shipping import JOB_MARK, copy_jemsweep, copy_own_code
+from orchestrator.tune.shipping import JOB_MARK, copy_jemsweep, copy_own_code
 from trainables.errors import InputError, JemsweepError, gist, some
 
 REQUEST = "request.json"

@@ -6,21 +6,22 @@ from dataclasses import replace
 import pytest
 import torch
 
-from orchestrator import lease, work
-from orchestrator.beginning import record_for
 from orchestrator.cli import main
-from orchestrator.ending import end
-from orchestrator.inputs import load_inputs
-from orchestrator.journal import Journal
-from orchestrator.lease import Lease
-from orchestrator.records import Records
-from orchestrator.running import Start, begin
-from orchestrator.scribe import Scribe
-from orchestrator.summary import status
+from orchestrator.driver.log import SweepLog
+from orchestrator.driver.state import DriverState
+from orchestrator.inputs.loading import load_inputs
+from orchestrator.records import lease
+from orchestrator.records.lease import Lease
+from orchestrator.records.sweep import Records
+from orchestrator.search.summary import status
+from orchestrator.sweep.create import record_for
+from orchestrator.sweep.finalize import end
+from orchestrator.sweep.run import Start, begin
 from orchestrator.tracking.tracker import Tracker
+from orchestrator.worker import train
 
 
-class Bystander:
+class KeptLines:
     """An audience that keeps what is said."""
 
     def __init__(self):
@@ -43,19 +44,19 @@ def drive(monkeypatch):
     monkeypatch.setattr(lease, "POLL", 0.05)
 
     def drive(sweep, store, meddle=lambda driver, job, report: report, inputs=None, report=False, **start):
-        records, bystander = Records(store, sweep.name), Bystander()
+        records, bystander = Records(store, sweep.name), KeptLines()
         inputs = inputs or load_inputs(sweep)
         record = record_for(records, sweep, inputs)
         with Lease(records, sweep.file.timeouts.lease) as held, monkeypatch.context() as patch:
             if not report:
-                patch.setattr("orchestrator.report.store_report", lambda *_: None)
+                patch.setattr("orchestrator.report.page.store_report", lambda *_: None)
             tracker = Tracker(None, records, record, bystander.say, held)
-            driver = begin(Scribe(records, record, held, tracker, Journal(bystander)), Start(**start))
+            driver = begin(DriverState(records, record, held, tracker, SweepLog(bystander)), Start(**start))
             while job := driver.guarded(driver.next_job):
                 driver.started(job)
                 if job.task.kind == "train":
                     job = replace(job, rungs=frozenset(range(100)))
-                with closing(work.reports(job, inputs, torch.device("cpu"))) as reports:
+                with closing(train.reports(job, inputs, torch.device("cpu"))) as reports:
                     while driver.guarded(driver.reported, job, meddle(driver, job, next(reports))):
                         driver.guarded(driver.tick)
             end(driver)

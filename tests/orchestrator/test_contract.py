@@ -9,10 +9,10 @@ import pytest
 import torch
 
 from jemsweep import load
-from orchestrator import lease
-from orchestrator.jobs import Report
+from orchestrator.records import lease
 from orchestrator.store import open_store
-from tests.orchestrator.test_driver import story
+from orchestrator.worker.protocol import JobUpdate
+from tests.orchestrator.driver.test_loop import story
 from tests.samples import EVERY_METHOD, digits, tiny_sweep
 
 
@@ -25,7 +25,7 @@ def test_a_method_trains_resumes_is_pulled_and_predicts(name, drive, jemsweep):
 
     def crash_then_stop(driver, job, report):
         if job.task.kind == "train" and report.checkpoint and job.attempt == 1:
-            return Report(done=True, error="died")
+            return JobUpdate(done=True, error="died")
         if job.task.kind == "train" and job.attempt == 2:
             driver.lease.order(lease.STOP)
             time.sleep(0.3)

@@ -9,7 +9,7 @@ from collections import Counter
 import psutil
 import pytest
 
-from orchestrator.records import Records
+from orchestrator.records.sweep import Records
 from orchestrator.store import open_store
 from tests.samples import LONG
 from tests.servers import Mlflow, Relay

@@ -20,7 +20,7 @@ from rich.console import Console
 from rich.progress import track
 
 from trainables.data.dataset import PixelFile, Shape
-from trainables.data.pixels import Unreadable, fitted
+from trainables.data.decoding.pixels import Unreadable, fitted
 
 VERSION = 1  # raise it when `pixels` would give other bytes for the same file
 CHUNK = 64  # images

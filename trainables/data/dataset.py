@@ -70,6 +70,7 @@ class Split:
 
     images: ImageSet
     ood: dict[str, ImageSet] = field(default_factory=dict)
+    unsteered: tuple[str, ...] = ()  # the OOD sets that took no part in the search
 
 
 @dataclass(frozen=True)

@@ -12,10 +12,10 @@ from pathlib import Path, PurePosixPath
 
 import numpy as np
 
-from trainables.data import dicom
 from trainables.data.cache import cache_folder, chunks, workers
 from trainables.data.catalog import tidy
-from trainables.data.pixels import MAX_FILE_BYTES, Range, Unreadable, read_picture
+from trainables.data.decoding import dicom
+from trainables.data.decoding.pixels import MAX_FILE_BYTES, Range, Unreadable, read_picture
 from trainables.errors import InputError, some
 
 SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".webp", ".gif", ".jp2", ".pgm", ".ppm", *dicom.SUFFIXES)

@@ -5,8 +5,8 @@ from typing import Any
 import pandas as pd
 
 from trainables.data.catalog import SPLITS, TRAITS
-from trainables.data.cautions import auroc_margin
 from trainables.data.prepared import Prepared
+from trainables.data.warnings import auroc_margin
 
 
 def overview(prepared: Prepared) -> dict[str, Any]:

@@ -10,16 +10,16 @@ import pandas as pd
 from trainables.data import splits
 from trainables.data.cache import decode
 from trainables.data.catalog import TRAITS, Catalog, folded
-from trainables.data.cautions import cautions
 from trainables.data.dataset import Shape
+from trainables.data.decoding.pixels import Unreadable, is_colour
 from trainables.data.degraded import degraded
 from trainables.data.formats import read_catalog
 from trainables.data.formats.arrays import Arrays
-from trainables.data.pixels import Unreadable, is_colour
 from trainables.data.prepared import Part, Prepared, digest_of
-from trainables.data.sources import DIGITS, Data, Ood, Source
+from trainables.data.warnings import cautions
 from trainables.errors import InputError, some
 from trainables.seeds import derive
+from trainables.settings.sources import DIGITS, Data, Ood, Source
 
 
 def prepare(data: Data, ood: Mapping[str, Ood] | None = None, seed: int = 0, labels_only: bool = False) -> Prepared:

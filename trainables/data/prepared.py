@@ -59,6 +59,7 @@ class Prepared:
         return Split(
             self.data.images(self.data.table["split"] == name, self.classes),
             {key: part.images(part.table["split"] == name) for key, part in ood.items()},
+            tuple(key for key in ood if key not in self.searched),
         )
 
     def training(self, fraction: float = 1.0) -> TrainingData:

@@ -8,8 +8,8 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
-from trainables.data.sources import Shares
 from trainables.seeds import derive
+from trainables.settings.sources import Shares
 
 
 def split(table: pd.DataFrame, shares: Shares, seed: int) -> pd.Series:

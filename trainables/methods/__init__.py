@@ -1,32 +1,5 @@
-"""Ways to train a network and to ask it how sure it is. Each is one small file, and one class in `settings`."""
+"""Ways to train a network and to ask it how sure it is.
 
-from inspect import isabstract
-
-from trainables.errors import InputError
-from trainables.methods.base import Method
-from trainables.methods.classifier import ClassifierMethod
-from trainables.methods.ensemble import EnsembleMethod
-from trainables.methods.heteroscedastic import HeteroscedasticMethod
-from trainables.methods.jem import JemMethod
-from trainables.methods.laplace import LaplaceMethod
-from trainables.methods.mc_dropout import McDropoutMethod
-from trainables.methods.pbp import PbpMethod
-from trainables.references import imported
-from trainables.settings import Training
-
-_METHODS: dict[str, type[Method]] = {
-    "classifier": ClassifierMethod,
-    "jem": JemMethod,
-    "mc_dropout": McDropoutMethod,
-    "laplace": LaplaceMethod,
-    "ensemble": EnsembleMethod,
-    "heteroscedastic": HeteroscedasticMethod,
-    "pbp": PbpMethod,
-}
-
-
-def method_of(settings: Training) -> type[Method]:
-    kind = _METHODS.get(settings.method) or imported(settings.method)
-    if not (isinstance(kind, type) and issubclass(kind, Method)) or isabstract(kind):
-        raise InputError(f"The method {settings.method} must be a subclass of jemsweep.GradientMethod, with a `loss`.")
-    return kind
+A new method is one file here, a class in `settings` and a line in `registry`.
+It may import `settings`, `data` and `networks`.
+"""

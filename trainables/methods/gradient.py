@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from trainables.augment import augmented
+from trainables.data.augmentation import augmented
 from trainables.data.dataset import ImageSet
 from trainables.methods.base import Method, State
 

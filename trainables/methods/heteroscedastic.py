@@ -9,8 +9,8 @@ from torch.nn import functional as F
 from trainables.data.dataset import Shape
 from trainables.methods.base import State, log_mean
 from trainables.methods.gradient import GradientMethod
+from trainables.methods.randomness import mirrored_noise
 from trainables.networks import Net, Output
-from trainables.randomness import mirrored_noise
 from trainables.settings import Heteroscedastic, Network
 
 

@@ -11,8 +11,8 @@ from torch.nn import functional as F
 
 from trainables.data.dataset import Shape
 from trainables.methods.classifier import ClassifierMethod
+from trainables.methods.randomness import mirrored_noise
 from trainables.networks import Net, Output
-from trainables.randomness import mirrored_noise
 from trainables.settings import Laplace
 
 # Rows of the Hessian. A larger layer has it along its features' leading directions, and the prior alone in the others.

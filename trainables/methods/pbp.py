@@ -13,12 +13,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from trainables.augment import augmented
+from trainables.data.augmentation import augmented
+from trainables.data.batches import scaled
 from trainables.data.dataset import ImageSet, Shape
-from trainables.data.feed import scaled
 from trainables.methods.base import Method
+from trainables.methods.randomness import mirrored_noise
 from trainables.networks import Output, Predictor
-from trainables.randomness import mirrored_noise
 from trainables.settings import Network, Pbp
 
 PRIOR_VARIANCE = 1.2  # the paper's: the mean of 1/λ for λ ~ Gamma(6, 6)

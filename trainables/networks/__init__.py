@@ -9,7 +9,7 @@ from trainables.data.dataset import Shape
 from trainables.networks.convnet import convnet
 from trainables.networks.mlp import mlp
 from trainables.networks.own import own_body
-from trainables.networks.vision import vision_body
+from trainables.networks.torchvision_models import vision_body
 from trainables.networks.wrn import wide_resnet
 from trainables.settings import TORCHVISION, Network
 

@@ -5,8 +5,8 @@ from torch import nn
 
 from trainables.data.dataset import Shape
 from trainables.errors import InputError, gist
-from trainables.references import imported
 from trainables.settings import Network
+from trainables.settings.references import imported
 
 
 def own_body(settings: Network, shape: Shape) -> tuple[nn.Module, int]:

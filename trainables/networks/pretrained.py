@@ -8,9 +8,9 @@ import torch
 from safetensors.torch import load_file
 from torch import Tensor
 
-from trainables.card import read_card, verified_weights
 from trainables.data.dataset import Shape
 from trainables.errors import InputError, gist, some
+from trainables.inference.manifest import read_manifest, verified_weights
 from trainables.networks import Net
 from trainables.settings import WEIGHT_FILES, Network, Training
 
@@ -29,8 +29,8 @@ def starting_weights(settings: Training, shape: Shape, classes: Sequence[str]) -
 
 def _pulled(net: Net, folder: Path, classes: Sequence[str]) -> dict[str, Tensor]:
     """With other classes, or another number of features, the head starts afresh."""
-    card, wanted = read_card(folder), net.state_dict()
-    weights = load_file(verified_weights(folder, card))
+    manifest, wanted = read_manifest(folder), net.state_dict()
+    weights = load_file(verified_weights(folder, manifest))
     unfit = _unfit(wanted, weights)
     needed = [key for key in unfit if not key.startswith("head.")]
     if needed := needed + [key for key in weights if key.startswith("body.") and key not in wanted]:
@@ -38,7 +38,7 @@ def _pulled(net: Net, folder: Path, classes: Sequence[str]) -> dict[str, Tensor]
             f"init: {folder} holds another network, or one for other images ({some(needed, 3)} do not fit). "
             "Leave `network` out to take its own."
         )
-    heads = ("head.",) if card.classes == tuple(classes) else ()
+    heads = ("head.",) if manifest.classes == tuple(classes) else ()
     kept = ("body.", "mean", "std", *(() if unfit else (*heads, "energy_head.")))
     return {key: tensor for key, tensor in weights.items() if key.startswith(kept)}
 

@@ -11,8 +11,8 @@ from tests.samples import picture, save_pictures
 from trainables.data import cache, files
 from trainables.data.overview import overview
 from trainables.data.prepare import prepare
-from trainables.data.sources import DIGITS, Data, Ood
 from trainables.errors import InputError
+from trainables.settings.sources import DIGITS, Data, Ood
 
 NAMES = [
     f"{label}/{label}{patient}_{view}.png" for label in ("ill", "well") for patient in range(10) for view in (1, 2)

@@ -5,10 +5,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from trainables.data import splits
-from trainables.data.cautions import auroc_margin
-from trainables.data.feed import epoch_order
-from trainables.data.sources import Shares
-from trainables.metrics import ood_detection
+from trainables.data.batches import epoch_order
+from trainables.data.warnings import auroc_margin
+from trainables.evaluation.metrics import ood_detection
+from trainables.settings.sources import Shares
 
 SEEDS = st.integers(0, 10_000)
 

@@ -7,9 +7,9 @@ from pathlib import Path, PurePosixPath
 
 from trainables.data.catalog import Catalog, folded, in_order
 from trainables.data.formats import arrays, findings, folders, own, sheets
-from trainables.data.sources import DIGITS, Source
 from trainables.errors import InputError, some, suggestion
-from trainables.references import is_reference
+from trainables.settings.references import is_reference
+from trainables.settings.sources import DIGITS, Source
 
 
 def read_catalog(source: Source, labelled: bool, held_out: Sequence[str] = ()) -> Catalog:

@@ -10,10 +10,10 @@ import numpy as np
 import pandas as pd
 
 from trainables.data.catalog import SPLIT_NAMES, Catalog, table_of, tidy
-from trainables.data.pixels import Range, Unreadable, brightness, check_size, usual_range
-from trainables.data.sources import Source
+from trainables.data.decoding.pixels import Range, Unreadable, brightness, check_size, usual_range
 from trainables.errors import InputError, some
-from trainables.references import imported
+from trainables.settings.references import imported
+from trainables.settings.sources import Source
 
 MAX_NPZ_BYTES = 32 * 2**30  # unpacked, since it is read whole. A .npy is mapped, and has no limit
 

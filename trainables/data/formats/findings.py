@@ -10,8 +10,8 @@ import pandas as pd
 from trainables.data.catalog import Catalog, folded, table_of
 from trainables.data.files import Files, is_clutter
 from trainables.data.formats.sheets import TRAIT_HEADERS, find_header, once_each, read_sheet, refuse, traits_in
-from trainables.data.sources import Columns, Source
 from trainables.errors import InputError, suggestion
+from trainables.settings.sources import Columns, Source
 
 NONE = "none"
 UNCERTAIN = -1

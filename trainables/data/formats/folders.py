@@ -6,8 +6,8 @@ import numpy as np
 
 from trainables.data.catalog import SPLIT_NAMES, Catalog, table_of, tidy
 from trainables.data.files import Files, is_image, walk
-from trainables.data.sources import Source
 from trainables.errors import InputError, some
+from trainables.settings.sources import Source
 
 
 def read(root: Path, source: Source, labelled: bool) -> Catalog:

@@ -16,8 +16,8 @@ from trainables.data.formats.sheets import (
     refuse,
     traits_in,
 )
-from trainables.data.sources import Source
 from trainables.errors import InputError, some
+from trainables.settings.sources import Source
 
 USUAL_HEADERS = {
     "image": ("image", "image path", "file path", "path", "file", "file name", "image file", "image name", "image id"),

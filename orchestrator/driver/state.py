@@ -1,0 +1,83 @@
+"""Keeps the store, the screen and MLflow up with the driver's records, without making it wait."""
+
+import time
+from collections.abc import Callable
+from dataclasses import replace
+
+from orchestrator.driver.log import SweepLog
+from orchestrator.records.lease import Lease
+from orchestrator.records.sweep import Records, SweepRecord, Trial
+from orchestrator.search.summary import SUMMARY, packed, summarize
+from orchestrator.store.base import StoreError
+from orchestrator.store.write_queue import WriteQueue
+from orchestrator.tracking.tracker import Tracker
+from trainables.settings.parsing import to_json
+
+REFRESH = 1.0  # seconds between two summaries, or more if they would take over
+REFRESH_SHARE = 0.005  # of the time
+TROUBLE = 5.0  # seconds for one small write, past which the store counts as down
+
+
+class DriverState:
+    """`record` and `trials` are as last written here, whether or not the store has them yet."""
+
+    def __init__(self, records: Records, record: SweepRecord, lease: Lease, tracker: Tracker, log: SweepLog) -> None:
+        self.records = records
+        self.record = record
+        self.lease = lease
+        self.tracker = tracker
+        self.log = log
+        self.trials = records.read_trials()
+        self._write_queue = WriteQueue(record.sweep.file.timeouts.store)
+        self._stale, self._due, self._down = True, 0.0, False
+
+    @property
+    def store_is_down(self) -> bool:
+        return self._write_queue.stuck_for > TROUBLE
+
+    def write_trial(self, trial: Trial) -> None:
+        self.trials[trial.id], self._stale = trial, True
+        self._put(self.records.trial_key(trial.id), lambda: to_json(trial))
+
+    def write_sweep(self, record: SweepRecord) -> None:
+        self.record = record
+        self._put(self.records.key("sweep.json"), lambda: to_json(record))
+
+    def stored(self, seconds: float = TROUBLE) -> bool:
+        """Whether all has reached the store within that time. Raises once an outage has lasted too long."""
+        done = self._write_queue.wait(seconds)
+        if self._write_queue.stuck_for > self._write_queue.patience:  # a server that hangs raises nothing for minutes
+            raise StoreError(f"{self.records.store.address()} has not answered for longer than timeouts.store.")
+        return done
+
+    def refresh(self, now: bool = False) -> None:
+        """Brings the views of the records up to date: the summary, the log, the screen and MLflow."""
+        if not now and time.monotonic() < self._due:
+            return
+        started = time.thread_time()
+        if self._down != (down := self.store_is_down):
+            self._down = down
+            self.log.say("The store does not answer. Running trials go on." if down else "The store is back.")
+        for trial_id, run_id in self.tracker.run_ids().items():
+            if self.trials[trial_id].mlflow_run_id != run_id:
+                self.write_trial(replace(self.trials[trial_id], mlflow_run_id=run_id))
+        if self._stale:
+            summary = summarize(self.record.sweep.models, self.trials.values())
+            # A proposal may not be stored yet, and MLflow's parameters can never be changed.
+            self.tracker.publish([t for t in self.trials.values() if t.state != "pending"], summary["best"].values())
+            self._put(self.records.key(SUMMARY), packed(summary))
+            self.log.show(summary)
+        for key, piece in self.log.unwritten(self.records, self.lease.number):
+            self._put(key, piece)
+        self._stale = False
+        self._due = time.monotonic() + max(REFRESH, (time.thread_time() - started) / REFRESH_SHARE)
+        self.stored(0)
+
+    def close(self) -> None:
+        self._write_queue.close()
+
+    def _put(self, key: str, content: bytes | Callable[[], bytes]) -> None:
+        def write() -> None:
+            self.records.store.write_if(key, content() if callable(content) else content, self.lease.still_held)
+
+        self._write_queue.put(key, write)

@@ -1,0 +1,4 @@
+"""Images and first weights, made ready for the workers.
+
+It may import `store`, `records` and `search`.
+"""

@@ -1,0 +1,115 @@
+"""A trial's checkpoints in the store. Imports no torch: here they are files with hashes.
+
+Each is a folder LEASE-ATTEMPT-STEP, so that what a replaced worker still writes never outranks its successor's.
+It exists once its `checkpoint.json` does, which is written last.
+"""
+
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from orchestrator.records.sweep import Records, Trial, Weights
+from trainables.errors import JemsweepError
+from trainables.inference.manifest import WEIGHTS, sha256_of
+from trainables.settings.parsing import from_json, to_json
+from trainables.training.progress import Progress, best_epoch
+
+CHECKPOINT_MANIFEST = "checkpoint.json"
+TRAINING = "training.safetensors"
+
+
+class DamagedCheckpoint(JemsweepError):
+    """A checkpoint is missing, cut off or altered."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class CheckpointManifest:
+    format: int = 1
+    hashes: dict[str, str]  # SHA-256 of each file
+    progress: Progress
+    kept: dict[int, Weights]  # the checkpoints still needed, this one among them, by `Progress.work`
+
+    @property
+    def best(self) -> Weights | None:
+        epoch = best_epoch(self.progress.epochs)
+        return self.kept[epoch.checkpoint] if epoch else None
+
+    def recorded_in(self, trial: Trial) -> Trial:
+        """The trial as this checkpoint has it, even if that cuts its record back."""
+        progress = self.progress
+        return replace(
+            trial,
+            state=progress.outcome or "running",
+            reason=progress.reason,
+            crashes=0 if progress.work > trial.work else trial.crashes,
+            step=progress.step,
+            work=progress.work,
+            seconds=progress.seconds,
+            epochs=progress.epochs,
+            restarts=progress.restarts,
+            weights=self.best,
+        )
+
+
+@dataclass(frozen=True)
+class Checkpoints:
+    records: Records
+    trial: str
+
+    def key(self, *parts: str) -> str:
+        return self.records.key("trials", self.trial, "checkpoints", *parts)
+
+    def names(self) -> list[str]:
+        """Newest first."""
+        names = [key.split("/")[-2] for key in self.records.store.keys(self.key()) if key.endswith(CHECKPOINT_MANIFEST)]
+        return sorted(names, key=_place, reverse=True)
+
+    def manifest(self, name: str) -> CheckpointManifest:
+        store, key = self.records.store, self.key(name, CHECKPOINT_MANIFEST)
+        stored = store.read(key)
+        try:
+            return from_json(CheckpointManifest, stored or b"", store.address(key))
+        except JemsweepError as error:
+            raise DamagedCheckpoint(str(error)) from None
+
+    def fetch(self, name: str, file: str, sha256: str, folder: Path) -> Path:
+        """Copies one verified file into a folder."""
+        store, key = self.records.store, self.key(name, file)
+        if not store.download(key, folder / file):
+            raise DamagedCheckpoint(f"{store.address(key)} is missing.")
+        if sha256_of(folder / file) != sha256:
+            raise DamagedCheckpoint(f"{store.address(key)} is cut off or altered: its hash is not the recorded one.")
+        return folder / file
+
+    def write(self, name: str, folder: Path, progress: Progress, earlier: Mapping[int, Weights]) -> CheckpointManifest:
+        """Stores the two files in `folder`."""
+        hashes = {file: sha256_of(folder / file) for file in (WEIGHTS, TRAINING)}
+        known = {**earlier, progress.work: Weights(name, hashes[WEIGHTS])}
+        kept = {number: known[number] for number in sorted(progress.needed()) if number in known}
+        manifest = CheckpointManifest(hashes=hashes, progress=progress, kept=kept)
+        for file in hashes:
+            self.records.store.upload(self.key(name, file), folder / file)
+        self.records.store.write(self.key(name, CHECKPOINT_MANIFEST), to_json(manifest))
+        return manifest
+
+    def tidy(self, newest: str, stay: Iterable[Weights]) -> None:
+        """Drops the others, unless a later worker has taken the trial over and may need them."""
+        keys = self.records.store.keys(self.key())
+        if all(_place(key.split("/")[-2])[:2] <= _place(newest)[:2] for key in keys):
+            self._keep_only(keys, {weights.checkpoint for weights in stay}, (CHECKPOINT_MANIFEST, WEIGHTS, TRAINING))
+
+    def shrink(self, best: Weights | None) -> None:
+        """Leaves the best weights alone, with which the trial can still be pulled but not trained on."""
+        self._keep_only(
+            self.records.store.keys(self.key()), [best.checkpoint] if best else [], (CHECKPOINT_MANIFEST, WEIGHTS)
+        )
+
+    def _keep_only(self, keys: list[str], names: Collection[str], files: Collection[str]) -> None:
+        for key in keys:  # sorted, so a manifest goes before the files that it names
+            *_, name, file = key.split("/")
+            if name not in names or file not in files:
+                self.records.store.delete(key)
+
+
+def _place(name: str) -> list[int]:
+    return [int(part) for part in name.split("-")]

@@ -1,0 +1,174 @@
+"""One driver at a time. The highest number in `leases/` owns the sweep.
+
+Beside its `NUMBER.json` anyone may leave an order for that driver and its workers: `NUMBER.stop`, `NUMBER.finish` or
+`NUMBER.halt-TRIAL`. One listing shows them all, and whether there is a later driver.
+"""
+
+import os
+import socket
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Self
+
+import psutil
+
+from orchestrator.records.sweep import Records
+from orchestrator.store.base import StoreError
+from trainables.errors import JemsweepError
+from trainables.settings.parsing import from_json, to_json
+
+POLL = 1.0  # seconds between two looks at the orders
+BEATS = 9  # in the time that a lease lasts
+STOP, FINISH, HALT = "stop", "finish", "halt-"
+REPLACED = "replaced"  # which no one writes: it stands for a later lease
+
+
+@dataclass(frozen=True)
+class Holder:
+    number: int
+    host: str
+    pid: int
+    born: float  # when that process started, since process ids are used again
+    heartbeat: float
+    began: float | None = None
+    expiry: float = 90.0  # seconds without a beat, after which it counts as dead
+    tracks_to: str | None = None  # the MLflow that it is filling
+    released: bool = False
+
+    @property
+    def is_here(self) -> bool:
+        return self.host == socket.gethostname()
+
+    @property
+    def alive(self) -> bool:
+        if self.released or time.time() - self.heartbeat > self.expiry:
+            return False
+        if not self.is_here:
+            return True
+        try:
+            process = psutil.Process(self.pid)
+            return abs(process.create_time() - self.born) < 5 and process.status() != psutil.STATUS_ZOMBIE
+        except psutil.Error:
+            return False
+
+
+def holder(records: Records) -> Holder | None:
+    """The last to have taken the sweep, alive or not."""
+    keys = _lease_keys(records)
+    return _read(records, keys[-1]) if keys else None
+
+
+def live_holder(records: Records) -> Holder | None:
+    return last if (last := holder(records)) and last.alive else None
+
+
+def seconds_run(records: Records) -> float:
+    """By all its drivers, killed ones too."""
+    holders = filter(None, (_read(records, key) for key in _lease_keys(records)))
+    return sum(one.heartbeat - one.began for one in holders if one.began)
+
+
+def order(records: Records, number: int, what: str) -> None:
+    records.store.write(records.key("leases", f"{number:06}.{what}"), b"")
+
+
+def orders(records: Records, number: int) -> frozenset[str]:
+    found = [key.split("/")[-1].split(".", 1) for key in records.store.keys(records.key("leases"))]
+    given = {what if int(lease) == number else REPLACED for lease, what in found if int(lease) >= number}
+    return frozenset(given - {"json"})  # which is the lease itself
+
+
+def refuse_if_held(records: Records, say: Callable[[str], None] | None = None) -> Holder | None:
+    """With `say`, a driver on another machine is watched until it beats again or its lease runs out."""
+    first = last = holder(records)
+    if say and first and first.alive and not first.is_here:
+        say(f"A driver on {first.host} holds the sweep. Waiting up to {first.expiry:.0f} s to see whether it lives.")
+        while last == first and first.alive:
+            time.sleep(POLL)
+            last = holder(records)
+    if last and last.alive:
+        raise JemsweepError(
+            f"The sweep {records.name!r} is being run by process {last.pid} on {last.host}. "
+            f"Follow it with `jemsweep status {records.name}`, or end it with `jemsweep stop {records.name}`."
+        )
+    return last
+
+
+class Lease:
+    """Held for the length of a `with` block, and renewed in the background."""
+
+    def __init__(self, records: Records, expiry: float = Holder.expiry) -> None:
+        self.records = records
+        self.expiry = expiry
+        self.tracks_to: str | None = None
+        self._given: frozenset[str] = frozenset()  # by this driver itself
+        self._seen: frozenset[str] = frozenset()
+        self._released = False
+        self._wake = threading.Event()
+        self._thread = threading.Thread(target=self._keep, name="lease", daemon=True)
+
+    def __enter__(self) -> Self:
+        while True:
+            last, now = refuse_if_held(self.records), time.time()
+            self.number = last.number + 1 if last else 1
+            self._key = self.records.key("leases", f"{self.number:06}.json")
+            born = psutil.Process().create_time()
+            self._me = Holder(self.number, socket.gethostname(), os.getpid(), born, now, now, self.expiry)
+            if self.records.store.create(self._key, to_json(self._me)):
+                self._thread.start()
+                return self
+
+    def __exit__(self, *_: object) -> None:
+        self._released = True
+        self._wake.set()
+        self._thread.join(15)  # in an outage, it must be left to run out
+
+    @property
+    def orders(self) -> frozenset[str]:
+        return self._given | self._seen
+
+    @property
+    def replaced(self) -> bool:
+        return REPLACED in self._seen
+
+    @property
+    def stopping(self) -> bool:
+        return bool(self.orders & {STOP, REPLACED})
+
+    def order(self, what: str) -> None:
+        """Passes it on to the workers. It does not wait, so a signal handler may call it."""
+        self._given |= {what}
+        self._wake.set()
+
+    def still_held(self) -> bool:
+        """Looks now: a driver that was frozen may wake to find another in its place."""
+        self._seen |= orders(self.records, self.number)
+        return not self.replaced
+
+    def _keep(self) -> None:
+        released = False
+        while not released:
+            self._wake.wait(min(POLL, self.expiry / BEATS))
+            self._wake.clear()
+            released = self._released
+            with suppress(StoreError):  # the next round tries again
+                if not self.still_held():
+                    return
+                for what in self._given - self._seen:
+                    order(self.records, self.number, what)
+                now = replace(self._me, tracks_to=self.tracks_to, released=released)
+                if now != self._me or time.time() - now.heartbeat >= self.expiry / BEATS:
+                    self.records.store.write(self._key, to_json(now := replace(now, heartbeat=time.time())))
+                    self._me = now
+
+
+def _lease_keys(records: Records) -> list[str]:
+    return [key for key in records.store.keys(records.key("leases")) if key.endswith(".json")]
+
+
+def _read(records: Records, key: str) -> Holder | None:
+    stored = records.store.read(key)
+    return from_json(Holder, stored, records.store.address(key)) if stored else None

@@ -1,0 +1,4 @@
+"""Handing work to a Ray cluster: `submit` runs on the user's machine, and `__main__` on the cluster's head.
+
+It may import every folder of `orchestrator` but `cli`.
+"""

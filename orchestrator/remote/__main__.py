@@ -1,0 +1,51 @@
+"""What a submitted job runs on the cluster's head: the request that `submitting` sent along with the code."""
+
+import json
+import os
+import sys
+from pathlib import Path
+from typing import Any
+
+from rich.console import Console
+
+from orchestrator.inputs.loading import load_inputs
+from orchestrator.inputs.staging import staged_inputs
+from orchestrator.records.sweep import Records
+from orchestrator.remote.doctor import examine
+from orchestrator.store import open_store
+from orchestrator.sweep.estimate import estimate_sweep
+from orchestrator.sweep.run import Start, run_sweep
+from orchestrator.terminal.live import Display
+from orchestrator.tune.jobs_api import ANSWER, REQUEST
+from search_spaces.schema import Sweep
+from trainables.errors import InputError, JemsweepError
+
+
+def answer(request: dict[str, Any]) -> Any:
+    if request["tracking"]:  # the head's own setting comes first: it may know the server by another name
+        os.environ.setdefault("MLFLOW_TRACKING_URI", request["tracking"])
+    if request["action"] == "doctor":
+        return examine(request["store"], request["probe"])
+    store, sweep = open_store(request["store"]), Sweep.parse(request["sweep"])
+    if request["probe"]:
+        store.check_seen(request["probe"])
+    inputs = staged_inputs(Records(store, sweep.name)) if request["staged"] else load_inputs(sweep)
+    if not inputs:
+        raise InputError(f"{store.address()} is not the store that the data was put in. Check AWS_ENDPOINT_URL there.")
+    display = Display(Console(markup=False, emoji=False, highlight=False))
+    if request["action"] == "estimate":
+        return estimate_sweep(sweep, store, inputs, display.say)
+    summary = run_sweep(sweep, store, display, Start(**request["start"]), inputs)
+    if summary["state"] == "failed":
+        raise JemsweepError(summary["reason"])
+    return summary["state"]
+
+
+if __name__ == "__main__":
+    sent = json.loads(Path(REQUEST).read_text())
+    os.chdir("/")  # Ray deletes the job's folder and unpacks it anew when another node starts on this machine
+    try:
+        print(ANSWER + json.dumps({"result": answer(sent)}), flush=True)
+    except (JemsweepError, OSError) as error:
+        print(ANSWER + json.dumps({"error": str(error), "bad_input": isinstance(error, InputError)}), flush=True)
+        sys.exit(1)

@@ -1,0 +1,122 @@
+"""Checks Ray, versions, the store, MLflow and GPUs as each node sees them, and says how to mend what is wrong."""
+
+from collections.abc import Callable
+from contextlib import ExitStack
+from functools import partial
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from orchestrator.privacy import stay_private
+from orchestrator.store import open_store
+from orchestrator.store.folder import FolderStore
+from orchestrator.tracking.location import Location
+from orchestrator.tracking.sync import reach
+from trainables.errors import JemsweepError
+
+Check = dict[str, Any]  # check, where, ok, detail
+
+COMPARED = ("ray", "torch", "torchvision", "numpy", "pandas", "pydantic", "safetensors")
+
+
+def checked(what: str, where: str, test: Callable[[], str]) -> Check:
+    try:
+        return {"check": what, "where": where, "ok": True, "detail": test()}
+    except (JemsweepError, OSError) as error:
+        return {"check": what, "where": where, "ok": False, "detail": str(error)}
+
+
+def examine_here(uri: str, where: str) -> list[Check]:
+    checks = [checked("store", where, partial(_try_store, uri, None))]
+    return [*checks, checked("MLflow", where, partial(_try_mlflow, uri))] if checks[0]["ok"] else checks
+
+
+def examine(uri: str, probe: str | None = None) -> list[Check]:
+    """From the driver's place. `probe` is an object that the user's machine has put in the store."""
+    checks = examine_here(uri, "driver")
+    stay_private(store := open_store(uri) if checks[0]["ok"] else FolderStore(Path()))
+
+    from orchestrator.tune.cluster import connect
+
+    with ExitStack() as held:
+        if checks[0]["ok"] and not probe:
+            probe = held.enter_context(store.probe())
+        try:
+            cluster = held.enter_context(connect())
+        except JemsweepError as error:
+            return [*checks, {"check": "Ray", "where": "driver", "ok": False, "detail": str(error)}]
+        checks.append(checked("Ray", "driver", lambda: f"{version('ray')}, with {cluster}"))
+        for node, found in cluster.on_each_node(partial(_examine_node, uri, probe, _versions())).items():
+            if isinstance(found, JemsweepError):
+                found = [{"check": "Ray", "ok": False, "detail": f"{found} Give every node the same image."}]
+            checks += [check | {"where": node} for check in found]
+    return checks
+
+
+def examine_cluster(address: str, uri: str, say: Callable[[str], None]) -> list[Check]:
+    """From this machine, and then by a job from there."""
+    from orchestrator.remote.submit import ask
+    from orchestrator.tune.jobs_api import Jobs
+
+    checks = examine_here(uri, "this machine")
+    try:
+        jobs = Jobs(address, say)
+        checks.append(checked("Jobs API", "this machine", lambda: f"Ray {jobs.ray_version} at {jobs.address}"))
+        return checks + (ask("doctor", jobs, open_store(uri)) if checks[0]["ok"] else [])
+    except JemsweepError as error:
+        return [*checks, {"check": "Ray", "where": "this machine", "ok": False, "detail": str(error)}]
+
+
+def _examine_node(uri: str, probe: str | None, drivers: dict[str, str]) -> list[Check]:
+    from orchestrator.tune.cluster import gpus_here
+
+    tests: dict[str, Callable[[], str]] = {
+        "versions": partial(_compare, drivers),
+        "store": partial(_try_store, uri, probe),
+        "GPUs": partial(_try_gpus, gpus_here()),
+    }
+    return [checked(what, "", test) for what, test in tests.items()]
+
+
+def _versions() -> dict[str, str]:
+    return {name: version(name).partition("+")[0] for name in COMPARED}
+
+
+def _compare(drivers: dict[str, str]) -> str:
+    own = _versions()
+    if differing := [f"{name} {own[name]}, not {drivers[name]}" for name in own if own[name] != drivers[name]]:
+        raise JemsweepError(f"It has {'; '.join(differing)}. Give every node the driver's image.")
+    return f"as the driver's: torch {own['torch']}"
+
+
+def _try_store(uri: str, probe: str | None) -> str:
+    store = open_store(uri)
+    if probe:
+        store.check_seen(probe)
+    try:
+        with store.probe() as key:
+            read, overwritten = store.read(key), store.create(key, b"again")
+    except JemsweepError as error:
+        raise JemsweepError(f"{error} It must allow writing, reading and deleting.") from None
+    if read != b"probe" or store.read(key) is not None:
+        raise JemsweepError(f"{store.address()} does not show at once what was written or deleted. Use another server.")
+    if overwritten:
+        raise JemsweepError("The server ignores If-None-Match, so two drivers could run one sweep. Upgrade it.")
+    return f"{store.address()}: wrote, read and deleted"
+
+
+def _try_mlflow(uri: str) -> str:
+    reach(store := open_store(uri))
+    location = Location.of(store)
+    return location.name if location.exists else f"{location.name}, to be made. Set MLFLOW_TRACKING_URI for a server"
+
+
+def _try_gpus(declared: int) -> str:
+    import torch
+
+    if (usable := torch.cuda.device_count()) < declared:
+        raise JemsweepError(
+            f"Ray offers {declared}, but PyTorch can use {usable}, so trials would run on the CPU. "
+            "Check the driver with nvidia-smi, and that this is a CUDA build of torch."
+        )
+    return ", ".join(torch.cuda.get_device_name(number) for number in range(declared)) or "none; trials use the CPU"

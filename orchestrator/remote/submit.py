@@ -1,0 +1,70 @@
+"""The laptop's side of a job on a cluster. `remote` is the other."""
+
+import os
+from collections.abc import Callable
+from contextlib import nullcontext
+from dataclasses import asdict, replace
+from typing import Any
+
+from orchestrator.inputs.loading import Inputs, load_inputs
+from orchestrator.inputs.staging import local_paths, stage
+from orchestrator.records import lease
+from orchestrator.records.sweep import Records
+from orchestrator.store.base import Store
+from orchestrator.store.folder import FolderStore
+from orchestrator.sweep.create import check_same_sweep, record_for, starts
+from orchestrator.sweep.run import Start
+from orchestrator.tracking.location import without_secrets
+from orchestrator.tune.jobs_api import Jobs
+from search_spaces.schema import Sweep
+
+
+def submit(sweep: Sweep, store: Store, start: Start, say: Callable[[str], None], inputs: Inputs | None = None) -> str:
+    """Returns the job's id once its driver has the sweep, so that whatever is refused there is refused here."""
+    assert start.address
+    records = Records(store, sweep.name)
+    check_same_sweep(started := records.find_sweep(), sweep)
+    starts(records, sweep, started)
+    jobs, last = Jobs(start.address, say), lease.refuse_if_held(records, say)
+    request = _sweep_request(records, sweep, inputs, say) | {"start": asdict(replace(start, address=jobs.address))}
+
+    def has_begun() -> bool:
+        now = lease.live_holder(records)
+        record = records.find_sweep() if now and now.number > (last.number if last else 0) else None
+        return bool(record and record.state == "running")
+
+    with _probe(store) as probe:
+        job = jobs.start(sweep.name, _request("run", store, probe) | request, sweep.file.code)
+        say(f"Submitted as the Ray job {job}. Waiting for its driver to begin; Ctrl-C leaves it to that.")
+        jobs.result(job, unless=has_begun)
+    return job
+
+
+def ask(action: str, jobs: Jobs, store: Store, sweep: Sweep | None = None) -> Any:
+    """Runs `estimate` or `doctor` on the cluster, and waits for what it finds."""
+    request = _sweep_request(Records(store, sweep.name), sweep, None, jobs.say) if sweep else {}
+    with _probe(store) as probe:
+        return jobs.result(
+            jobs.start(action, _request(action, store, probe) | request, sweep.file.code if sweep else None)
+        )
+
+
+def _request(action: str, store: Store, probe: str | None) -> dict[str, Any]:
+    tracking = os.environ.get("MLFLOW_TRACKING_URI", "")
+    server = without_secrets(tracking) if tracking.startswith(("http:", "https:")) else None
+    return {"action": action, "store": store.address(), "probe": probe, "tracking": server}
+
+
+def _sweep_request(records: Records, sweep: Sweep, inputs: Inputs | None, say: Callable[[str], None]) -> dict[str, Any]:
+    """What only this machine may have is decoded here. Data that is all on S3 is left to the cluster."""
+    pretrained = any(one.network.pretrained for model in sweep.models.values() for one in model.space.extremes())
+    if staged := bool(inputs or local_paths(sweep) or sweep.references or pretrained):
+        inputs = inputs or load_inputs(sweep)
+        record_for(records, sweep, inputs)  # which refuses changed data before it replaces the stored copy
+        stage(records, inputs, say)
+    return {"sweep": sweep.document, "staged": staged}
+
+
+def _probe(store: Store) -> Any:
+    """A folder of the same name on the cluster need not be the same folder."""
+    return store.probe() if isinstance(store, FolderStore) else nullcontext()

@@ -1,0 +1,116 @@
+"""Proposes settings. Optuna's study is rebuilt from the records each time, so there is no other state to keep."""
+
+import math
+import warnings
+from collections.abc import Collection
+from dataclasses import replace
+from typing import Any
+
+import optuna
+from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
+from optuna.trial import FrozenTrial, TrialState, create_trial
+
+from orchestrator.records.sweep import Trial
+from orchestrator.search.scheduler import winner
+from search_spaces import designs
+from search_spaces.ranges import Choice, Params, Space
+from trainables.seeds import derive
+
+optuna.logging.set_verbosity(optuna.logging.ERROR)
+
+HISTORY = 100  # trials that TPE hears of. With more, a proposal would cost ever more in a long search
+
+
+def propose(
+    space: Space,
+    trials: Collection[Trial],
+    budget: int,
+    seed: int,
+    model: str,
+    number: int,
+    sampler: str = "tpe",
+) -> Params:
+    """Settings for a model's next trial, given its trials so far."""
+    if sampler == "grid":
+        return designs.grid_point(space, number, derive(seed, model))
+    if sampler == "one_at_a_time":
+        changes = designs.changes_in_turn(space)
+        best = winner(trial for trial in trials if trial.number < designs.turn_begins(space, number))
+        return (best.params if best else changes[0]) | changes[number]
+    with warnings.catch_warnings(action="ignore"):  # `gamma` goes in Optuna 6
+        # With the defaults (ten random trials, then the best tenth as the model), a dozen trials are no better than
+        # random search.
+        tpe = optuna.samplers.TPESampler(
+            n_startup_trials=min(10, max(2, budget // 4)),
+            gamma=lambda count: min(25, math.ceil(count / 4)),
+            seed=derive(seed, model, number) % 2**32,
+        )
+        study = _study(space, _telling(trials) if sampler == "tpe" else [], tpe)  # with no history, TPE is random
+        drawn = study.ask({key: _distribution(space, key) for key in space.ranges}).params
+    return {
+        key: span.values[drawn[key]] if isinstance(span, Choice) else drawn[key] for key, span in space.ranges.items()
+    }
+
+
+def importances(space: Space, trials: Collection[Trial]) -> dict[str, float]:
+    """Each searched setting's share in what sets the good trials apart. Empty while there are too few to say."""
+    scored = [replace(trial, state="finished") for trial in trials if trial.ended and trial.best]
+    if len(scored) < 6 or len(space.ranges) < 2:
+        return {}
+    with warnings.catch_warnings(action="ignore"):
+        evaluator = optuna.importance.FanovaImportanceEvaluator(n_trees=16, seed=0)
+        try:
+            return optuna.importance.get_param_importances(_study(space, scored), evaluator=evaluator)
+        except (RuntimeError, ValueError):  # they all scored the same, or all stalled
+            return {}
+
+
+def _telling(trials: Collection[Trial]) -> list[Trial]:
+    """Of a long history the best quarter of `HISTORY`, and an even sample of the others. Crashes say nothing."""
+    heard = [trial for trial in trials if trial.state != "failed" and (trial.best or not trial.given_up)]
+    if len(heard) <= HISTORY:
+        return heard
+    heard.sort(key=lambda trial: trial.best.standing if trial.best else (False, -math.inf), reverse=True)
+    best, others, room = heard[: HISTORY // 4], heard[HISTORY // 4 :], HISTORY - HISTORY // 4
+    return sorted([*best, *(others[n * len(others) // room] for n in range(room))], key=lambda trial: trial.number)
+
+
+def _study(space: Space, trials: Collection[Trial], sampler: optuna.samplers.BaseSampler | None = None) -> optuna.Study:
+    distributions = {key: _distribution(space, key) for key in space.ranges}
+    floor = min((best.score for trial in trials if (best := trial.best) and best.score is not None), default=0.0)
+    study = optuna.create_study(direction="maximize", sampler=sampler)
+    study.add_trials(_told(space, distributions, trial, floor) for trial in trials)
+    return study
+
+
+def _distribution(space: Space, key: str) -> BaseDistribution:
+    span = space.ranges[key]
+    if isinstance(span, Choice):  # searched by position, so that a value may be anything
+        ordered = all(type(value) in (int, float) for value in span.values) and list(span.values) == sorted(span.values)
+        return IntDistribution(0, len(span.values) - 1) if ordered else CategoricalDistribution(range(len(span.values)))
+    if step := space.step(key):
+        return IntDistribution(int(span.min), int(span.max), span.log, step)
+    return FloatDistribution(span.min, span.max, span.log)
+
+
+def _told(space: Space, distributions: dict[str, BaseDistribution], trial: Trial, floor: float) -> FrozenTrial:
+    """What TPE hears of a trial. It ranks complete ones first, then pruned ones, and last those pruned with no value.
+
+    So that is how a diverged or stalled trial is told: TPE ignores one that has failed, and would keep trying its like.
+    """
+    best = trial.best
+    outcome: dict[str, Any]
+    if not trial.ended:
+        outcome = {"state": TrialState.RUNNING}
+    elif trial.state == "diverged" or best is None or best.score is None or best.stalled:
+        outcome = {"state": TrialState.PRUNED}
+    else:
+        # Each rescue halves a trial's lead over the worst, and so does doing all its work twice.
+        value = floor + (best.score - floor) * trial.step / trial.work / 2 ** len(trial.restarts)
+        pruned = {"state": TrialState.PRUNED, "intermediate_values": {trial.epoch: value}}
+        outcome = pruned if trial.state in ("pruned", "stopped") else {"value": value}
+    params = {
+        key: span.values.index(trial.params[key]) if isinstance(span, Choice) else trial.params[key]
+        for key, span in space.ranges.items()
+    }
+    return create_trial(params=params, distributions=distributions, **outcome)

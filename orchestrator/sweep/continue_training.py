@@ -1,0 +1,106 @@
+"""A new sweep of one trial, which goes on from another sweep's winner."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import asdict, fields, replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from orchestrator.driver.loop import seed_of
+from orchestrator.inputs.loading import Inputs
+from orchestrator.inputs.staging import on_this_machine, reachable_inputs
+from orchestrator.records.checkpoints import TRAINING, Checkpoints, DamagedCheckpoint
+from orchestrator.records.sweep import Records, SweepRecord, Trial
+from orchestrator.search import scheduler
+from orchestrator.sweep.create import record_for
+from search_spaces.documents import flattened
+from search_spaces.loading import overridden
+from search_spaces.schema import Sweep, SweepFile
+from trainables.errors import InputError, suggestion
+from trainables.inference.manifest import WEIGHTS
+from trainables.settings import Training
+from trainables.training.progress import Anchor
+
+# The checkpoint's tensors, or its place in the data, mean nothing under another value of these.
+FIXED = (
+    *("method", "network.", "init", "batch_size", "epoch_steps", "optimizer", "standardize", "energy_head"),
+    *("sgld.buffer", "sgld.start", "members", "draws"),
+)
+ON_OR_OFF = ("average", "momentum")  # which have state only when they are not 0
+
+
+def continue_training(parent: Records, model: str | None, name: str, overrides: Sequence[str]) -> tuple[Sweep, Inputs]:
+    """Stores the new sweep, stopped at the winner's best epoch. If it is there already, it is left as it stands."""
+    record, records = parent.read_sweep(), Records(parent.store, name)
+    best = _winner(parent, record, model)
+    before = record.sweep.models[best.model].space.settings(best.effective)
+    sweep = _sweep(record, best, before, name, overrides)
+    inputs = on_this_machine(parent, reachable_inputs(parent, sweep), best.model)
+    if inputs.first.fingerprints["data"] != record.fingerprints["data"]:
+        raise InputError("The images or labels are not the winner's. To train on other data, start from `init`.")
+    new = record_for(records, sweep, inputs)
+    if not records.find_sweep():
+        records.write_trial(_copied(parent, records, best, seed_of(best, sweep.file.seed)))
+        records.write_sweep(replace(new, state="stopped"))
+    return sweep, inputs
+
+
+def _winner(parent: Records, record: SweepRecord, model: str | None) -> Trial:
+    models = list(record.sweep.models)
+    if (model := model or (models[0] if len(models) == 1 else "")) not in models:
+        raise InputError(f"--model must name one of the sweep's models. {suggestion(model, models)}")
+    if not (best := scheduler.winners([model], parent.read_trials().values()).get(model)):
+        raise InputError(f"{model} has no winner yet. Let the sweep run, or end it with `jemsweep finish`.")
+    return best
+
+
+def _sweep(record: SweepRecord, best: Trial, before: Training, name: str, overrides: Sequence[str]) -> Sweep:
+    old, model = record.sweep.document, best.model
+    own = {key: old["models"][model][key] for key in ("objective", "resources", "data") if key in old["models"][model]}
+    search = {"trials": 1, "halving": False, "objective": old["search"]["objective"]}
+    document = old | {"name": name, "search": search, "models": {model: json.loads(json.dumps(asdict(before))) | own}}
+    sections = {field.name for field in fields(SweepFile)} - {"name", "seed"}
+    keyed = [one if one.partition("=")[0].split(".")[0] in sections else f"models.{model}.{one}" for one in overrides]
+    sweep = Sweep.parse(overridden(document, keyed))
+
+    new = sweep.models.get(model)
+    if not new or len(sweep.models) > 1 or new.space.ranges or new.trials > 1:
+        raise InputError("train goes on with one trial, so it takes no range and no other model. Try `start_from`.")
+    was, now = dict(flattened(asdict(before))), dict(flattened(asdict(after := new.space.settings({}))))
+    changed = [key for key in was | now if key.startswith(FIXED) and was.get(key) != now.get(key)]
+    changed += [key for key in ON_OR_OFF if bool(was[key]) != bool(now[key])]
+    old_data = record.sweep.models[model].data
+    changed += [f"data.{key}" for key in ("size", "channels", "fraction") if old_data.at(key) != new.data.at(key)]
+    if changed:
+        raise InputError(
+            f"{changed[0]} cannot change in the middle of training. Pull the model, and start from `init`."
+        )
+    assert best.best
+    if after.epochs <= best.best.number:
+        raise InputError(f"The winner's best epoch is {best.best.number}. Ask for more in all, as in epochs=100.")
+    return sweep
+
+
+def _copied(parent: Records, records: Records, best: Trial, seed: int) -> Trial:
+    assert best.weights
+    source, trial = Checkpoints(parent, best.id), Trial(model=best.model, number=0, params={}, seed=seed)
+    manifest = source.manifest(name := best.weights.checkpoint)
+    then = manifest.progress
+    # Its remedies are now plain settings, so the ladder is whole again.
+    progress = replace(
+        then,
+        epochs=[epoch for epoch in then.epochs if not epoch.undone],
+        restarts=[],
+        anchors=[Anchor(then.step, then.work)],
+        outcome=None,
+    )
+    with TemporaryDirectory() as folder:
+        try:
+            for file in (WEIGHTS, TRAINING):
+                source.fetch(name, file, manifest.hashes[file], Path(folder))
+        except DamagedCheckpoint as error:
+            raise DamagedCheckpoint(
+                f"{error} Without its training state, pull the model and start from `init`."
+            ) from None
+        copy = Checkpoints(records, trial.id).write(f"0-0-{then.work}", Path(folder), progress, {})
+    return replace(copy.recorded_in(trial), state="stopped")

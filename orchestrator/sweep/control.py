@@ -1,0 +1,63 @@
+"""Orders to a sweep from outside its driver, and the end of its record."""
+
+import time
+from dataclasses import replace
+
+from orchestrator.records import lease
+from orchestrator.records.lease import HALT, Lease
+from orchestrator.records.sweep import Records
+from orchestrator.search.summary import SUMMARY
+from trainables.errors import InputError, suggestion
+
+
+def order_and_wait(records: Records, what: str) -> bool:
+    """Until its driver has ended. False if there was none."""
+    records.read_sweep()
+    if not (driver := lease.live_holder(records)):
+        return False
+    lease.order(records, driver.number, what)
+    while (now := lease.live_holder(records)) and now.number == driver.number:
+        time.sleep(lease.POLL / 2)
+    return True
+
+
+def mark_stopped(records: Records) -> None:
+    """What a driver that was lost left as running."""
+    if records.read_sweep().state == "running" and not lease.live_holder(records):
+        with Lease(records):
+            for trial in records.read_trials().values():
+                if trial.state == "running":
+                    records.write_trial(replace(trial, state="stopped"))
+            records.store.delete(records.key(SUMMARY))
+            records.write_sweep(replace(records.read_sweep(), state="stopped"))
+
+
+def halt(records: Records, trial_id: str) -> bool:
+    """Ends one trial for good, with the epochs that it has. False if it had ended already."""
+    records.read_sweep()
+    if trial_id not in (trials := records.read_trials()):
+        raise InputError(f"The sweep has no trial {trial_id!r}. {suggestion(trial_id, trials)}")
+    if trials[trial_id].ended:
+        return False
+    if driver := lease.live_holder(records):
+        lease.order(records, driver.number, HALT + trial_id)
+        return True
+    with Lease(records):
+        records.write_trial(records.read_trials()[trial_id].abandoned("stopped by hand"))
+        records.store.delete(records.key(SUMMARY))
+    return True
+
+
+def delete(records: Records) -> int:
+    """Returns the number of its MLflow runs. `sweep.json` goes last, so that a broken-off deletion can be repeated."""
+    from orchestrator.tracking.sync import forget
+
+    store, last = records.store, records.key("sweep.json")
+    with Lease(records):
+        runs = forget(store, records.read_sweep())
+        for key in store.keys(records.name):
+            if key != last and not key.startswith(records.key("leases/")):
+                store.delete(key)
+    for key in sorted(store.keys(records.name), key=lambda key: key == last):
+        store.delete(key)
+    return runs

@@ -1,0 +1,77 @@
+"""What is left to do once no job runs: the sweep's state, its report, and the last of MLflow."""
+
+from dataclasses import replace
+
+from orchestrator.driver.loop import Driver
+from orchestrator.driver.state import DriverState
+from orchestrator.records.checkpoints import Checkpoints
+from orchestrator.records.sweep import SweepRecord
+from orchestrator.search import scheduler
+from orchestrator.search.findings import findings
+from orchestrator.store.base import Outage, StoreError, with_retries
+from trainables.errors import JemsweepError, gist
+
+
+def end(driver: Driver) -> None:
+    """The state is written last, so whoever sees `finished` finds all else in place."""
+    state = driver.state
+    try:
+        for trial in list(state.trials.values()):
+            if trial.state == "running":
+                state.write_trial(replace(trial, state="stopped"))
+        driver.tick()
+        _flush(state)
+        record = _with_state(driver)
+        if record.state == "finished":
+            record = with_retries(lambda: _wound_up(state, record), record.sweep.file.timeouts.store)
+        state.log.note(f"The sweep is {record.state}. {record.reason or ''}".strip())
+        best = scheduler.winners(record.sweep.models, state.trials.values())
+        state.tracker.publish(state.trials.values(), [trial.id for trial in best.values()])
+        state.tracker.close(record)
+        state.refresh(now=True)
+        state.write_sweep(record)
+        _flush(state)
+    except StoreError as error:
+        raise StoreError(
+            f"{error} The sweep has stopped. What is stored is whole: `jemsweep resume {driver.sweep.name}` goes on "
+            "from there once the store works again."
+        ) from None
+    finally:
+        state.close()
+
+
+def _flush(state: DriverState) -> None:
+    while not state.stored():
+        pass
+    if state.lease.replaced:
+        raise JemsweepError(f"Another driver has taken the sweep {state.records.name!r} over, so this one has stopped.")
+
+
+def _with_state(driver: Driver) -> SweepRecord:
+    record, trials = driver.state.record, driver.trials.values()
+    if driver.failure:
+        return replace(record, state="failed", reason=str(driver.failure))
+    if scheduler.next_task(record, trials, ()):
+        return replace(record, state="stopped")
+    if scheduler.winners(record.sweep.models, trials):
+        return replace(record, state="finished")
+    reason = scheduler.shared_failure(trials) or " ".join(findings(record.sweep.models, trials))
+    return replace(record, state="failed", reason=reason or "It was finished before any trial had started.")
+
+
+def _wound_up(state: DriverState, record: SweepRecord) -> SweepRecord:
+    records, trials = state.records, state.trials.values()
+    best = scheduler.winners(record.sweep.models, trials)
+    for trial in trials:
+        if trial is not best.get(trial.model) and trial.state != "failed":  # which may yet be tried again
+            Checkpoints(records, trial.id).shrink(trial.weights)
+
+    from orchestrator.report.page import store_report  # Matplotlib and SciPy take a second to import
+
+    try:
+        return replace(record, report=store_report(records, record, trials))
+    except Outage:
+        raise
+    except Exception as error:  # the results stand without it
+        state.log.say(f"Warning: the report could not be made: {type(error).__name__}: {gist(error)}")
+        return record

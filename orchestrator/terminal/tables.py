@@ -1,0 +1,92 @@
+"""Summaries as tables for the terminal."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from rich import box
+from rich.table import Table
+
+from orchestrator.terminal.console import command, results
+from trainables.training.progress import short
+
+COLOURS = {"running": "cyan", "pending": "dim", "pruned": "dim", "diverged": "red", "failed": "red", "lost": "red"}
+HEADLINES = ("auroc", "accuracy", "ece", "mce", "ood/auroc")
+TRIAL_COLUMNS = ("trial", "state", "epoch", "restarts", "objective", "AUROC", "OOD", "ECE")
+
+
+def table(*columns: str, text: int = 1) -> Table:
+    """The first `text` columns hold words, and the others figures."""
+    made = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
+    for number, name in enumerate(columns):
+        made.add_column(name, justify="left" if number < text else "right", overflow="fold")
+    return made
+
+
+def figure(value: float | None) -> str:
+    return "" if value is None else f"{value:.3f}"
+
+
+def trials_table(trials: Sequence[Mapping[str, Any]], best: Mapping[str, str], with_settings: bool) -> Table:
+    """The figures are those of each trial's best epoch, on validation data."""
+    rows = [TRIAL_COLUMNS, *(_cells(trial, trial["id"] in best.values()) for trial in trials)]
+    head, *lines = _aligned(rows, text=2)  # one cell each: Rich takes seconds over a thousand trials' cells
+    made = table(head, *(["settings"] if with_settings else []), text=2)
+    made.columns[0].no_wrap = len(head) + len("  settings") <= results.width
+    for trial, line in zip(trials, lines, strict=True):
+        style = "bold" if trial["id"] in best.values() else COLOURS.get(trial["state"])
+        made.add_row(line, *([" ".join(_settings(trial))] if with_settings else []), style=style)
+    return made
+
+
+def winners_table(summary: Mapping[str, Any]) -> Table:
+    winners = [trial for trial in summary["trials"] if trial["id"] in summary["best"].values()]
+    made = table("winners", *(trial["id"] for trial in winners))
+    for name in (f"{split}/{metric}" for split in ("test", "val") for metric in HEADLINES):
+        if any(name in trial["metrics"] for trial in winners):
+            made.add_row(name, *(figure(trial["metrics"].get(name)) for trial in winners))
+    made.add_row("settings", *("\n".join(_settings(trial)) for trial in winners))
+    return made
+
+
+def print_outcome(summary: Mapping[str, Any], store: str) -> None:
+    """The winners side by side, what was found, and what to type next."""
+    name = summary["name"]
+    if summary["best"]:
+        results.print()
+        results.print(winners_table(summary))
+        results.print()
+        for finding in summary["findings"]:
+            results.print(finding, soft_wrap=True)
+    results.print(f"The sweep {name} is {summary['state']}.", style="bold")
+    if summary["state"] in ("stopped", "lost"):
+        results.print(f"`{command('resume', name, store=store)}` goes on from here.", soft_wrap=True)
+    if summary["best"]:
+        model = list(summary["best"])[-1]
+        pull = command("pull", name, "--model", model, "--to", "best", store=store)
+        nexts = [command("report", name, store=store), command("ui", store=store), f"{pull} && jemsweep evaluate best"]
+        results.print("\n  ".join(["Next:", *nexts]), soft_wrap=True)
+
+
+def _cells(trial: Mapping[str, Any], winner: bool) -> tuple[str, ...]:
+    return (
+        trial["id"] + (" *" if winner else ""),
+        trial["state"] + (", stalled" if trial["stalled"] and trial["state"] != "running" else ""),
+        str(trial["epoch"]),
+        str(trial["restarts"] or ""),
+        figure(trial["objective"]),
+        *(figure(trial["metrics"].get(f"val/{name}")) for name in ("auroc", "ood/auroc", "ece")),
+    )
+
+
+def _aligned(rows: Sequence[Sequence[str]], text: int) -> list[str]:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    layout = "  ".join(f"{{:{'<' if number < text else '>'}{width}}}" for number, width in enumerate(widths))
+    return [layout.format(*row) for row in rows]
+
+
+def _settings(trial: Mapping[str, Any]) -> list[str]:
+    """Those that it ended with. An arrow marks one that a restart changed."""
+    return [
+        f"{key}{'=' if trial['params'].get(key) == value else '→'}{short(value)}"
+        for key, value in trial["effective"].items()
+    ]

@@ -1,0 +1,68 @@
+"""The Ray actor. It is reused from job to job, and imports torch only once it has one."""
+
+import logging
+import os
+from collections.abc import Generator, Mapping
+from dataclasses import replace
+from logging.handlers import BufferingHandler
+from typing import Any
+
+from ray import tune
+
+from orchestrator.inputs.loading import Inputs
+from orchestrator.worker.protocol import JobUpdate
+from trainables.data.cache import cache_folder
+
+
+class Worker(tune.Trainable):
+    @classmethod
+    def default_resource_request(cls, config: dict[str, Any]) -> Any:
+        return tune.PlacementGroupFactory([config["needs"]]) if "needs" in config else None
+
+    def setup(self, config: dict[str, Any], inputs: Inputs, home: str | None) -> None:  # type: ignore[override]
+        if home:  # a private Ray has a scratch home, but ~/.aws and the caches of weights are in the real one
+            os.environ["HOME"] = home
+        self.inputs = inputs
+        self.reports: Generator[JobUpdate] | None = None
+        self.warnings = BufferingHandler(capacity=1000)
+        self.warnings.setLevel(logging.WARNING)
+        for package in ("trainables", "orchestrator"):
+            logging.getLogger(package).addHandler(self.warnings)
+
+    def reset_config(self, new_config: dict[str, Any]) -> bool:
+        self.cleanup()
+        return True
+
+    def cleanup(self) -> None:
+        """A pruned trial's uploads and threads end with it."""
+        if self.reports:
+            self.reports.close()
+        self.reports = None
+
+    def step(self) -> dict[str, Any]:
+        self.reports = self.reports or self._begin()
+        report = replace(next(self.reports), notes=[record.getMessage() for record in self.warnings.buffer])
+        self.warnings.flush()
+        return {"report": report, "done": report.done}
+
+    def _begin(self) -> Generator[JobUpdate]:
+        """Here and not in `setup`, where an error would fail whichever job next met this actor."""
+        from orchestrator.worker.train import reports
+
+        return reports(self.config["job"], self.inputs, claim_device(self.config["needs"]))
+
+
+def claim_device(needs: Mapping[str, float]) -> Any:
+    """Sets torch up for this share of a machine."""
+    # Compiled kernels serve every trial of the node, and later sweeps.
+    os.environ.setdefault("TORCHINDUCTOR_CACHE_DIR", str(cache_folder() / "kernels"))
+    import torch
+
+    torch.set_num_threads(max(1, int(needs["CPU"])))
+    if needs["GPU"] > 0 and torch.cuda.is_available():
+        torch.backends.cudnn.benchmark = True
+        torch.cuda.empty_cache()  # what the last job left, which others on this card may need
+        return torch.device("cuda")
+    if needs["GPU"]:
+        logging.getLogger(__name__).warning("Ray gave it a GPU that PyTorch cannot use, so it runs on the CPU.")
+    return torch.device("cpu")

@@ -1,0 +1,122 @@
+"""The trainer's checkpoints, in the store. Each is written to this machine's disk, and uploaded in the background."""
+
+import logging
+import shutil
+from collections.abc import Callable
+from copy import deepcopy
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Self, TypeVar
+
+from safetensors import SafetensorError
+from safetensors.torch import load_file, save_file
+from torch import Tensor
+
+from orchestrator.records import lease
+from orchestrator.records.checkpoints import TRAINING, CheckpointManifest, Checkpoints, DamagedCheckpoint
+from orchestrator.records.sweep import Weights
+from orchestrator.store.base import StoreError, with_retries
+from orchestrator.store.write_queue import WriteQueue
+from orchestrator.worker.protocol import TrialJob
+from trainables.errors import JemsweepError
+from trainables.inference.manifest import WEIGHTS
+from trainables.inference.sample_grid import grid_png
+from trainables.methods.base import State
+from trainables.training.checkpointer import for_safetensors, join_state, split_state
+from trainables.training.progress import Progress
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+
+
+class StoreCheckpointer:
+    def __init__(self, job: TrialJob) -> None:
+        self.job = job
+        self.checkpoints = Checkpoints(job.records, job.task.trial)
+        self.newest: CheckpointManifest | None = None  # that the store has
+        self.reported: CheckpointManifest | None = None  # the driver's record names its files, so they must stay
+        self._spooled: set[int] = set()
+
+    def __enter__(self) -> Self:
+        self._spool = TemporaryDirectory(prefix="jemsweep-", ignore_cleanup_errors=True)
+        self.write_queue = WriteQueue(self.job.timeouts.store)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.write_queue.close()
+        self._spool.cleanup()
+
+    def news(self) -> CheckpointManifest | None:
+        """The newest stored checkpoint, if the driver has not been told of it."""
+        self.write_queue.wait(0)
+        if (newest := self.newest) is self.reported:
+            return None
+        self.reported = newest
+        return newest
+
+    def resume(self) -> tuple[State, Progress] | None:
+        for name in self._with_retries(self.checkpoints.names):
+            if found := self._with_retries(partial(self._read, name)):
+                state, self.newest = found
+                return state, deepcopy(self.newest.progress)
+        return None
+
+    def load(self, number: int) -> tuple[State, Progress] | None:
+        self.write_queue.wait()
+        weights = self._kept.get(number)
+        found = self._with_retries(partial(self._read, weights.checkpoint)) if weights else None
+        return (found[0], found[1].progress) if found else None
+
+    def save(self, state: State, progress: Progress) -> None:
+        folder = self._folder(progress.work)
+        try:
+            folder.mkdir()
+            for file, tensors in zip((WEIGHTS, TRAINING), split_state(state), strict=True):
+                save_file(for_safetensors(tensors), folder / file)
+        except (OSError, SafetensorError) as error:
+            raise StoreError(f"Cannot write a checkpoint to {folder}: {error}. Make room, or set TMPDIR.") from None
+        self.write_queue.put(progress.work, partial(self._upload, folder, deepcopy(progress)))
+        for number in self._spooled - progress.needed():  # so however slow the store, only a few ever wait
+            if self.write_queue.drop(number):
+                shutil.rmtree(self._folder(number))
+        self._spooled = (self._spooled | {progress.work}) & progress.needed()
+
+    def show(self, epochs: int, samples: Tensor) -> None:
+        key = self.job.records.samples_key(self.job.task.trial, epochs)
+        self.write_queue.put(key, partial(self.job.records.store.write, key, grid_png(samples)))
+
+    @property
+    def _kept(self) -> dict[int, Weights]:
+        return self.newest.kept if self.newest else {}
+
+    def _folder(self, number: int) -> Path:
+        return Path(self._spool.name, f"{self.job.lease}-{self.job.attempt}-{number}")
+
+    def _upload(self, folder: Path, progress: Progress) -> None:
+        if lease.REPLACED in lease.orders(self.job.records, self.job.lease):
+            raise JemsweepError("another driver has taken the sweep over")
+        earlier = self._kept
+        manifest = self.checkpoints.write(folder.name, folder, progress, earlier)
+        # What the one before needed stays too, in case this one is damaged.
+        named = self.reported.kept if self.reported else {}
+        self.checkpoints.tidy(folder.name, [*manifest.kept.values(), *earlier.values(), *named.values()])
+        self.newest = manifest
+        shutil.rmtree(folder)
+
+    def _read(self, name: str) -> tuple[State, CheckpointManifest] | None:
+        try:
+            manifest = self.checkpoints.manifest(name)
+            with TemporaryDirectory() as folder:
+                files = (
+                    self.checkpoints.fetch(name, file, manifest.hashes[file], Path(folder))
+                    for file in (WEIGHTS, TRAINING)
+                )
+                return join_state(*map(load_file, files)), manifest
+        except DamagedCheckpoint as error:
+            log.warning("%s Going further back.", error)
+            return None
+
+    def _with_retries(self, action: Callable[[], T]) -> T:
+        return with_retries(action, self.job.timeouts.store)

@@ -1,0 +1,105 @@
+"""What a worker does with a job. Here it trains a trial on from its newest whole checkpoint; `testing` has the rest."""
+
+import errno
+import threading
+import time
+import traceback
+from collections.abc import Generator, Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
+
+import torch
+from safetensors.torch import load_file
+
+from orchestrator.inputs import staging
+from orchestrator.inputs.loading import Inputs, find_code, weights_key
+from orchestrator.records import lease
+from orchestrator.store.base import StoreError, with_retries
+from orchestrator.worker import evaluate
+from orchestrator.worker.checkpointer import StoreCheckpointer
+from orchestrator.worker.protocol import Job, JobUpdate, TrialJob
+from trainables.errors import InputError, JemsweepError
+from trainables.training.progress import Epoch
+from trainables.training.trainer import Trainer
+
+OUT_OF_MEMORY = (
+    "out of GPU memory. Raise accumulate, lower batch_size, sgld.chains or sgld.buffer, "
+    "or raise resources.gpus so that fewer trials share a card"
+)
+RUNG_WAIT = 3.0  # seconds for a rung's checkpoint to be stored and judged. If it takes longer, training goes on
+
+
+def reports(job: Job, inputs: Inputs, device: torch.device) -> Generator[JobUpdate]:
+    """One for each checkpoint that reaches the store. The last is `done`, and an error is a report too."""
+    try:
+        find_code(job.code)
+        inputs = with_retries(partial(staging.on_this_machine, job.records, inputs, job.task.model), job.timeouts.store)
+        prepared = inputs.prepared[job.task.model]
+        if not isinstance(job, TrialJob):
+            yield evaluate.survey(job, prepared)
+        elif job.task.kind == "test":
+            yield evaluate.test(job, prepared, device)
+        else:
+            yield from _train(job, inputs, device)
+    except torch.OutOfMemoryError:
+        yield JobUpdate(done=True, error=OUT_OF_MEMORY, hopeless=True)
+    except JemsweepError as error:
+        yield JobUpdate(
+            done=True, error=str(error), hopeless=isinstance(error, InputError), fatal=isinstance(error, StoreError)
+        )
+    except Exception as error:
+        full = isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
+        yield JobUpdate(done=True, error=f"{type(error).__name__}: {error}", trace=traceback.format_exc(), fatal=full)
+
+
+def _train(job: TrialJob, inputs: Inputs, device: torch.device) -> Iterator[JobUpdate]:
+    first_weights = inputs.weights.get(weights_key(job.settings))
+    pulse = min(10.0, job.timeouts.worker / 4)
+    with StoreCheckpointer(job) as checkpointer, _watching_orders(job) as told_to_stop:
+        trainer = Trainer(
+            job.settings,
+            inputs.prepared[job.task.model].for_repeat(job.split_seed, job.task.repeat).training(job.fraction),
+            seed=job.seed,
+            objective=job.objective,
+            device=device,
+            checkpointer=checkpointer,
+            checkpoint=checkpointer.resume(),
+            save_every=job.timeouts.checkpoint,
+            first_weights=load_file(first_weights) if first_weights else None,
+        )
+        spoke = -pulse
+        while not trainer.progress.outcome and not told_to_stop.is_set():
+            if (checkpoint := checkpointer.news()) or time.monotonic() - spoke > pulse:
+                yield JobUpdate(done=False, checkpoint=checkpoint)
+                spoke = time.monotonic()
+            event = trainer.advance()
+            if (
+                isinstance(event, Epoch)
+                and event.number in job.rungs
+                and checkpointer.write_queue.stuck_for < RUNG_WAIT
+            ):
+                checkpointer.write_queue.wait(RUNG_WAIT)
+        trainer.save()
+        while not checkpointer.write_queue.wait(pulse):
+            yield JobUpdate(done=False, checkpoint=checkpointer.news())
+    yield JobUpdate(done=True, checkpoint=checkpointer.newest)
+
+
+@contextmanager
+def _watching_orders(job: Job) -> Iterator[threading.Event]:
+    """From a thread, so that a store that hangs does not hold training up."""
+    ending = {lease.STOP, lease.FINISH, lease.REPLACED, lease.HALT + job.task.trial}
+    told, over = threading.Event(), threading.Event()
+
+    def watch() -> None:
+        while not over.is_set():
+            with suppress(StoreError):
+                if ending & lease.orders(job.records, job.lease):
+                    told.set()
+            over.wait(lease.POLL)
+
+    threading.Thread(target=watch, name="orders", daemon=True).start()
+    try:
+        yield told
+    finally:
+        over.set()

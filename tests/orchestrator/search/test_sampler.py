@@ -1,0 +1,109 @@
+import math
+from dataclasses import replace
+from itertools import product
+
+import numpy as np
+
+from orchestrator.search.sampler import propose
+from orchestrator.search.scheduler import winner
+from search_spaces import designs
+from search_spaces.ranges import Space
+from tests.samples import trial
+from trainables.training.progress import Restart
+
+RESTART = Restart("runaway", "seen", 50, 0, 0, {}, False)
+SPACE = Space.parse(
+    {"method": "jem", "lr": {"min": 1e-4, "max": 1, "log": True}, "sgld": {"step_size": {"min": 1, "max": 2}}}, "jem"
+)
+
+
+def place(params):
+    """In the unit square."""
+    return 1 + math.log10(params["lr"]) / 4, params["sgld.step_size"] - 1
+
+
+def search(outcome, budget, seed, in_flight=1):
+    trials = []
+    for number in range(budget):
+        known = len(trials) - in_flight + 1
+        seen = [one if one.number < known else replace(one, state="running", epochs=[]) for one in trials]
+        params = propose(SPACE, seen, budget, seed, "jem", number)
+        trials.append(replace(outcome(number, *place(params)), params=params))
+    return np.array([place(one.params) for one in trials])
+
+
+def test_proposals_keep_to_their_ranges_and_types_and_repeat_with_their_seed():
+    raw = {
+        "method": "jem",
+        "network": {"name": "wrn", "depth": {"min": 10, "max": 28}, "norm": {"values": ["none", "batch"]}},
+        "slope_penalty": {"min": 0, "max": 1},
+        "sgld": {"steps": {"min": 2, "max": 40, "log": True}, "clip": {"values": [None, 0.1]}},
+    }
+    space, trials = Space.parse(raw, "jem"), []
+    for number in range(12):
+        params = propose(space, trials, 12, 0, "jem", number)
+        assert params == propose(space, trials, 12, 0, "jem", number)
+        assert space.settings(params).network.depth in (10, 16, 22, 28)
+        assert 0 < params["slope_penalty"] < 1
+        trials.append(trial(number, [number % 5], params=params, state=["finished", "pruned", "failed"][number % 3]))
+    assert len({str(one.params) for one in trials}) == 12
+
+
+def test_a_dozen_trials_with_four_in_flight_are_guided():
+    def outcome(number, x, y):
+        return trial(number, [-math.dist((x, y), (0.25, 0.75))])
+
+    late = np.concatenate([search(outcome, 12, seed, in_flight=4)[6:] for seed in range(30)])
+    random = np.random.default_rng(0).random((10_000, 2))
+    assert (
+        np.linalg.norm(late - (0.25, 0.75), axis=1).mean() < 0.8 * np.linalg.norm(random - (0.25, 0.75), axis=1).mean()
+    )
+
+
+def test_the_search_learns_to_stay_clear_of_divergence():
+    """Two fifths of the space diverge, and the best settings lie near its edge."""
+
+    def outcome(number, x, y):
+        return trial(number, state="diverged") if x > 0.6 else trial(number, [-math.dist((x, y), (0.5, 0.5))])
+
+    late = np.concatenate([search(outcome, 40, seed)[20:] for seed in range(20)])
+    assert (late[:, 0] > 0.6).mean() <= 2 / 3 * 0.4
+
+
+def test_the_search_prefers_settings_that_need_no_rescue():
+    def outcome(number, x, y):
+        return trial(number, [y], restarts=[RESTART], work=14) if x > 0.5 else trial(number, [y])
+
+    late = np.concatenate([search(outcome, 24, seed)[12:] for seed in range(15)])
+    assert (late[:, 0] > 0.5).mean() < 0.3
+
+
+def test_a_grid_is_covered_once_and_random_search_ignores_results():
+    raw = {"method": "jem", "lr": {"min": 1e-4, "max": 1, "log": True}, "sgld": {"steps": {"min": 2, "max": 4}}}
+    points = [propose(Space.parse(raw, "jem"), [], 15, 0, "jem", number, "grid") for number in range(15)]
+    assert sorted((round(math.log10(p["lr"]), 6), p["sgld.steps"]) for p in points) == list(
+        product(range(-4, 1), (2, 3, 4))
+    )
+    assert len({p["sgld.steps"] for p in points[:4]}) == 3
+    history = [trial(n, [n], params=propose(SPACE, [], 8, 0, "jem", n)) for n in range(7)]
+    assert propose(SPACE, history, 8, 0, "jem", 7, "random") == propose(SPACE, [], 8, 0, "jem", 7, "random")
+    assert propose(SPACE, history, 8, 0, "jem", 7) != propose(SPACE, [], 8, 0, "jem", 7)
+
+
+def test_one_at_a_time_finds_the_best_of_a_separable_objective():
+    trials = []
+    for number in range(designs.size(SPACE, "one_at_a_time")):
+        params = propose(SPACE, trials, 9, 0, "jem", number, "one_at_a_time")
+        trials.append(trial(number, [-math.dist(place(params), (0.25, 1))], params=params))
+    assert len(trials) == 9
+    assert np.allclose(place(winner(trials).params), (0.25, 1))
+
+
+def test_a_long_search_still_knows_its_best_and_where_it_diverged():
+    def outcome(number, x, y):
+        return trial(number, state="diverged") if x > 0.6 else trial(number, [-math.dist((x, y), (0.3, 0.5))])
+
+    drawn = [{"lr": 10 ** (4 * x - 4), "sgld.step_size": 1 + y} for x, y in np.random.default_rng(0).random((1000, 2))]
+    trials = [replace(outcome(number, *place(params)), params=params) for number, params in enumerate(drawn)]
+    late = [place(propose(SPACE, trials, 2000, 0, "jem", number)) for number in range(1000, 1010)]
+    assert np.median(np.linalg.norm(np.array(late) - (0.3, 0.5), axis=1)) < 0.1

@@ -1,0 +1,118 @@
+from dataclasses import replace
+
+import pytest
+
+from orchestrator.records.sweep import SweepRecord
+from orchestrator.search import scheduler
+from orchestrator.search.findings import findings
+from search_spaces.schema import Halving
+from tests.samples import tiny_sweep, trial
+from trainables.training.progress import Restart
+
+PRINTS = {"data": "abc"}
+RESTART = Restart("runaway", "seen", 50, 0, 0, {"slope_penalty": (0, 1)}, False)
+
+
+def tasks(sweep, trials, prints=PRINTS, **fields):
+    """All that could be started at once."""
+    blank = {
+        "id": "",
+        "created": 0,
+        "state": "running",
+        "classes": (),
+        "versions": {},
+        "survey": scheduler.data_key(prints),
+    }
+    record = SweepRecord(document=sweep.document, shapes={"cnn": (1, 8, 8)}, fingerprints=prints, **blank | fields)
+    trials, busy = list(trials), []
+    while task := scheduler.next_task(record, trials, busy):
+        busy.append(task)
+        if task.kind == "train" and task.trial not in [one.id for one in trials]:
+            trials.append(trial(task.number, model=task.model, repeat=task.repeat, state="running"))
+    return [f"{task.kind} {task.model} {task.number}" + f" r{task.repeat}" * bool(task.repeat) for task in busy]
+
+
+def test_models_take_turns_and_stopped_trials_come_first():
+    assert tasks(tiny_sweep(), []) == ["train cnn 0", "train jem 0", "train cnn 1", "train jem 1"]
+    assert tasks(tiny_sweep(), [trial(0, state="stopped")])[:2] == ["train jem 0", "train cnn 0"]
+
+
+def test_a_large_cluster_does_not_turn_the_search_into_a_random_one():
+    assert len(tasks(tiny_sweep(search={"trials": 12}), [])) == 2 * 4
+    assert len(tasks(tiny_sweep(search={"trials": 12, "max_concurrent": 24}), [])) == 24
+
+
+def test_only_a_winner_is_tested_once_its_search_is_over_and_again_if_the_data_grows():
+    sweep, others = tiny_sweep(), [trial(0, [0.5], "cnn"), trial(1, [0.9], "cnn", "running"), trial(0, [0.7])]
+    best = trial(1, [0.8])
+    assert tasks(sweep, [*others, best]) == ["train cnn 1", "test jem 1"]
+    best = replace(best, tested=records.Tested(scheduler.testing_key(best, PRINTS), {}, parameters=1))
+    assert tasks(sweep, [*others, best]) == ["train cnn 1"]
+    grown = PRINTS | {"ood.new": "def"}
+    assert tasks(sweep, [*others, best], grown, survey="old") == ["train cnn 1", "test jem 1", "survey cnn 0"]
+
+
+def test_repeats_follow_the_winner_are_tested_and_never_win():
+    sweep = tiny_sweep(models={"jem": {"method": "jem"}}, search={"trials": 2, "repeats": 2})
+    searched = [trial(0, [0.7]), trial(1, [0.8])]
+    assert tasks(sweep, searched) == ["train jem 1 r1", "train jem 1 r2", "test jem 1"]
+    trials = [*searched, trial(1, [0.99], repeat=1), trial(0, [0.9], repeat=1)]  # the last is a former winner's
+    assert tasks(sweep, trials) == ["train jem 1 r2", "test jem 1", "test jem 1 r1"]
+    assert tasks(sweep, trials, cut_short=True) == ["test jem 1", "test jem 1 r1"]
+    assert scheduler.winner(trials) is searched[1]
+    assert not scheduler.should_prune(
+        trial(0, [0.1, 0.1], repeat=1), [trial(n, [1, 1]) for n in (1, 2, 3)], Halving(), 2
+    )
+
+
+def test_one_at_a_time_waits_for_each_setting_before_it_turns_to_the_next():
+    model = {"method": "jem", "lr": {"values": [1, 2, 3]}, "warmup": {"values": [0, 5]}}
+    sweep = tiny_sweep(models={"jem": model}, search={"sampler": "one_at_a_time"})
+    assert tasks(sweep, []) == ["train jem 0"]
+    assert tasks(sweep, [trial(0, [0.5])]) == ["train jem 1", "train jem 2"]
+    assert tasks(sweep, [trial(n, [0.5]) for n in range(3)]) == ["train jem 3"]
+
+
+def test_the_winner_has_the_best_epoch_that_stands():
+    undone = trial(0, [0.5, 0.99])
+    undone.epochs[1].undone = True
+    trials = [undone, trial(1, [0.98], stalled=True), trial(3, [0.9, 0.6]), trial(2, [0.9], state="diverged")]
+    assert scheduler.winners(["jem", "cnn"], [*trials, trial(4, [1.0], state="running")]) == {"jem": trials[3]}
+    assert scheduler.winner([trials[1], trial(5, [None])]) is trials[1]
+
+
+@pytest.mark.parametrize(
+    ("scores", "peers", "pruned"),
+    [
+        ([0.1, 0.2], [trial(1, [0.5, 0.6]), trial(2, [0.5, 0.6, 0.9])], True),
+        ([0.7, 0.2], [trial(1, [0.5, 0.6, 0.9]), trial(2, [0.5, 0.6, 0.9])], False),  # peers count as they were then
+        ([0.5, 0.6], [trial(1, [0.5, 0.6]), trial(2, [0.5, 0.6])], False),  # a tie
+        ([0.1], [trial(1, [0.5, 0.6]), trial(2, [0.5, 0.6])], False),  # before the first rung
+        ([0.1] * 3, [trial(1, [0.5] * 4), trial(2, [0.5] * 4)], False),  # between rungs
+        ([0.1] * 4, [trial(1, [0.5] * 4), trial(2, [0.5] * 4)], True),
+        ([0.1, 0.2], [trial(1, [0.5, 0.6]), trial(2, [0.5])], False),  # too few to compare with
+        ([0.1, 0.2], [trial(1, [0.9, 0.9], "cnn"), trial(2, [0.9, 0.9], "cnn")], False),  # another model
+    ],
+)
+def test_halving(scores, peers, pruned):
+    assert scheduler.should_prune(trial(0, scores, state="running"), peers, Halving(after=2), len(scores)) == pruned
+    assert not scheduler.should_prune(trial(0, scores, state="running"), peers, False, len(scores))
+
+
+def test_halving_does_not_count_epochs_that_were_done_again():
+    peers = [trial(number, [0.1, 0.5, 0.9, 0.95]) for number in (1, 2, 3)]
+    undone = [replace(epoch, undone=True) for epoch in trial(0, [0.1, 0.1]).epochs]
+    rescued = replace(trial(0), epochs=undone + trial(0, [0.2, 0.6]).epochs)
+    assert rescued.epoch == 2
+    assert not scheduler.should_prune(rescued, peers, Halving(after=2), 2)
+
+
+def test_findings_name_the_range_that_diverged():
+    trials = [
+        trial(n, [0.9], params={"noise": n % 2, "lr": lr}, restarts=[RESTART] * (lr > 2), state=state)
+        for n, (lr, state) in enumerate([(1, "finished"), (2, "pruned"), (3, "finished"), (4, "diverged")])
+    ]
+    said = "jem: 2 of 4 trials diverged, of which 1 recovered. With lr ≥ 3, 2 of 2 did; elsewhere, 0 of 2."
+    assert findings(["jem"], trials) == [said]
+    assert findings(["jem"], trials[:2]) == []
+    assert findings(["jem"], trials[:3])[0].endswith("of which 1 recovered. It had noise 0, lr 3.")

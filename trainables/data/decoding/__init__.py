@@ -1,0 +1,1 @@
+"""From a file's bytes to pixel values. It imports nothing else of `data`."""

@@ -1,0 +1,92 @@
+"""From a stored picture to bytes of one size. Training, OOD sets and prediction all come through here, so that no model
+can tell sets apart by how they were prepared."""
+
+import warnings
+from io import BytesIO
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageOps, UnidentifiedImageError
+
+Range = tuple[float, float]  # the stored values of black and of white
+
+MAX_PIXELS = 80_000_000  # a mammogram has 14 million
+MAX_FILE_BYTES = 2**30
+FORMATS = ("PNG", "JPEG", "TIFF", "BMP", "WEBP", "GIF", "JPEG2000", "PPM")
+WHOLE_RANGES: tuple[Range, ...] = ((0, 255), (0, 4095), (0, 65535))
+UNIT_RANGES: tuple[Range, ...] = ((0, 1), (-1, 1))
+LUMA = np.array([0.299, 0.587, 0.114], dtype=np.float32)
+
+
+class Unreadable(Exception):
+    """One image cannot be used. The message says why, and leaves its name to the caller."""
+
+
+def usual_range(values: np.ndarray) -> Range:
+    """The narrowest of the usual ranges that holds these values: 16-bit files often hold 12-bit pictures."""
+    if values.dtype == np.uint8:
+        return 0, 255
+    low, high = float(values.min()), float(values.max())
+    if not np.isfinite([low, high]).all():
+        raise Unreadable("it holds NaN or infinite values")
+    fractional = values.dtype.kind in "fb" and high < 16  # z-scores, too, would fit into 0 to 255
+    for black, white in UNIT_RANGES if fractional else WHOLE_RANGES:
+        slack = min(white, 255) / 50 if values.dtype.kind == "f" else 0  # resampling overshoots a little
+        if black - slack <= low and high <= white + slack:
+            return black, white
+    raise Unreadable(f"its values run from {low:.4g} to {high:.4g}; set `pixel_range: [BLACK, WHITE]`")
+
+
+def brightness(values: np.ndarray, within: Range) -> np.ndarray:
+    """(height, width[, channels]) as (height, width, 1 or 3) in [0, 1], without any alpha."""
+    values = np.atleast_3d(values)
+    values = values[..., : 3 if values.shape[2] >= 3 else 1].astype(np.float32)
+    black, white = within
+    return np.clip((values - black) / (white - black), 0, 1)
+
+
+def fitted(picture: np.ndarray, size: int, channels: int) -> np.ndarray:
+    """What `brightness` gives, as (channels, size, size) bytes. The whole picture is kept, squeezed if not square."""
+    if channels == 1 and picture.shape[2] == 3:
+        picture = (picture @ LUMA)[..., None]
+    planes = [Image.fromarray(np.ascontiguousarray(plane, dtype=np.float32)) for plane in np.moveaxis(picture, 2, 0)]
+    resized = np.stack([np.asarray(plane.resize((size, size), Image.Resampling.BILINEAR)) for plane in planes])
+    return np.broadcast_to(np.rint(resized * 255).astype(np.uint8), (channels, size, size))
+
+
+def is_colour(picture: np.ndarray) -> bool:
+    """Grey pictures are often stored as RGB."""
+    return float(np.ptp(picture, axis=2).mean()) > 0.005
+
+
+def check_size(height: int, width: int) -> None:
+    if height * width > MAX_PIXELS:
+        raise Unreadable(f"it has {width} × {height} pixels, and the limit is {MAX_PIXELS // 10**6} megapixels")
+
+
+def read_picture(path: Path | BytesIO, within: Range | None = None) -> np.ndarray:
+    """An image file of any supported kind, upright and as `brightness` gives it."""
+    from trainables.data.decoding import dicom
+
+    try:
+        if (
+            not 0
+            < (size := path.stat().st_size if isinstance(path, Path) else path.getbuffer().nbytes)
+            <= MAX_FILE_BYTES
+        ):
+            raise Unreadable(f"the file is larger than {MAX_FILE_BYTES >> 30} GiB" if size else "the file is empty")
+        if dicom.is_dicom(path):
+            return dicom.read_picture(path, within)
+        with warnings.catch_warnings(action="ignore"), Image.open(path, formats=FORMATS) as image:
+            check_size(image.height, image.width)
+            upright = ImageOps.exif_transpose(image)
+            values = np.asarray(upright if upright.mode[0] in "IF" or upright.mode == "L" else upright.convert("RGB"))
+    except FileNotFoundError:
+        raise Unreadable("the file is missing") from None
+    except UnidentifiedImageError:
+        raise Unreadable("it is not an image of a known kind") from None
+    except Image.DecompressionBombError:
+        raise Unreadable(f"it is past the limit of {MAX_PIXELS // 10**6} megapixels") from None
+    except (OSError, SyntaxError, ValueError) as error:
+        raise Unreadable(f"it is cut off or damaged ({error})") from None
+    return brightness(values, within or usual_range(values))

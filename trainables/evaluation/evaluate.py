@@ -1,0 +1,68 @@
+"""From a model and a split to predictions, and from those to named metrics."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from trainables.data.batches import scaled
+from trainables.data.dataset import ImageSet, Split
+from trainables.evaluation import metrics
+from trainables.evaluation.predictions import Predictions, SplitPredictions
+from trainables.methods.registry import method_of
+from trainables.networks import Predictor
+from trainables.settings import VARIANCES, Training
+
+BATCH_PIXELS = 2**17  # height × width × images
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    metrics: dict[str, float]  # an undefined figure is absent
+    predictions: SplitPredictions
+
+
+def predict(settings: Training, net: Predictor, images: ImageSet) -> Predictions:
+    net.eval()
+    size = max(8, BATCH_PIXELS // math.prod(images.shape[1:])) // settings.accumulate or 1
+    batches = (scaled(images.take(slice(start, start + size)), net.device) for start in range(0, len(images), size))
+    outputs, scores = zip(*(method_of(settings).predict(settings, net, batch) for batch in batches), strict=True)
+    return Predictions(
+        torch.cat(outputs).cpu().numpy(),
+        {name: torch.cat([batch[name] for batch in scores]).cpu().numpy() for name in scores[0]},
+    )
+
+
+def evaluate(settings: Training, net: Predictor, classes: tuple[str, ...], split: Split, prefix: str) -> Evaluation:
+    """Every metric of one split, named `PREFIX/…`."""
+    familiar = predict(settings, net, split.images)
+    foreign = {name: predict(settings, net, images) for name, images in split.ood.items()}
+    figures = _classification(familiar, split.images.labels, classes) | _variances(familiar)
+    for name, predictions in foreign.items():
+        figures |= {f"ood/{name}/{kind}": value for kind, value in _variances(predictions).items()}
+        for by, scores in predictions.scores.items():
+            detection = metrics.ood_detection(familiar.scores[by], scores)
+            figures |= {f"ood/{name}/{by}/auroc": detection.auroc, f"ood/{name}/{by}/fpr95": detection.fpr95}
+    if foreign:
+        own = method_of(settings).own_score
+        figures["ood/auroc"] = float(np.mean([figures[f"ood/{name}/{own}/auroc"] for name in foreign]))
+    named = {f"{prefix}/{name}": value for name, value in figures.items() if math.isfinite(value)}
+    return Evaluation(named, SplitPredictions(familiar, foreign))
+
+
+def _variances(predictions: Predictions) -> dict[str, float]:
+    return {kind: -float(predictions.scores[kind].mean()) for kind in VARIANCES if kind in predictions.scores}
+
+
+def _classification(predictions: Predictions, labels: np.ndarray, classes: tuple[str, ...]) -> dict[str, float]:
+    p = predictions.probabilities
+    if not np.isfinite(p).all():
+        return {}
+    return {
+        "auroc": metrics.auroc(p, labels),
+        **{f"auroc/{classes[number]}": area for number, area in metrics.class_aurocs(p, labels).items()},
+        "accuracy": float((p.argmax(axis=1) == labels).mean()),
+        "loss": float(-predictions.log_probabilities[np.arange(len(labels)), labels].mean()),
+        **metrics.calibration(p, labels)._asdict(),
+    }

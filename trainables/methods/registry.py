@@ -1,0 +1,32 @@
+"""Finds the class that implements a `method:` setting."""
+
+from inspect import isabstract
+
+from trainables.errors import InputError
+from trainables.methods.base import Method
+from trainables.methods.classifier import ClassifierMethod
+from trainables.methods.ensemble import EnsembleMethod
+from trainables.methods.heteroscedastic import HeteroscedasticMethod
+from trainables.methods.jem.method import JemMethod
+from trainables.methods.laplace import LaplaceMethod
+from trainables.methods.mc_dropout import McDropoutMethod
+from trainables.methods.pbp import PbpMethod
+from trainables.settings import Training
+from trainables.settings.references import imported
+
+_METHODS: dict[str, type[Method]] = {
+    "classifier": ClassifierMethod,
+    "jem": JemMethod,
+    "mc_dropout": McDropoutMethod,
+    "laplace": LaplaceMethod,
+    "ensemble": EnsembleMethod,
+    "heteroscedastic": HeteroscedasticMethod,
+    "pbp": PbpMethod,
+}
+
+
+def method_of(settings: Training) -> type[Method]:
+    kind = _METHODS.get(settings.method) or imported(settings.method)
+    if not (isinstance(kind, type) and issubclass(kind, Method)) or isabstract(kind):
+        raise InputError(f"The method {settings.method} must be a subclass of jemsweep.GradientMethod, with a `loss`.")
+    return kind

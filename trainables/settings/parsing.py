@@ -1,0 +1,103 @@
+"""Turns plain data into settings and records, or says which key is wrong and how to mend it."""
+
+import json
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, fields, is_dataclass
+from functools import cache
+from typing import Any, TypeVar, get_args
+
+from pydantic import TypeAdapter, ValidationError
+
+from trainables.errors import InputError, JemsweepError, gist, suggestion
+from trainables.settings import METHODS, Network, OwnMethod, Training
+from trainables.settings.references import is_reference
+
+T = TypeVar("T")
+
+_adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
+
+
+def parse(kind: type[T], raw: Any, where: str = "") -> T:
+    """`where` is the dotted key at which `raw` stands."""
+    try:
+        return _adapter(kind).validate_python(raw)
+    except ValidationError as error:
+        # Of a union's complaints the deepest is the most telling; a misspelt key explains a missing one.
+        worst = max(error.errors(), key=lambda e: (e["type"] == "unexpected_keyword_argument", len(e["loc"])))
+        raise InputError(_explain(kind, raw, worst, where)) from None
+
+
+def method_settings(raw: Mapping[str, Any], where: str = "") -> type[Training]:
+    method = raw.get("method")
+    if is_reference(method):
+        return OwnMethod
+    if not isinstance(method, str) or method not in METHODS:
+        problem = "is missing." if method is None else f"cannot be {method!r}."
+        raise InputError(f"{dotted(where, 'method')} {problem} {suggestion(str(method), METHODS)}")
+    return METHODS[method]
+
+
+def parse_training(raw: Mapping[str, Any], where: str = "") -> Training:
+    if isinstance(raw.get("network"), str):
+        raw = {**raw, "network": Network.long_form(raw["network"])}
+    return parse(method_settings(raw, where), raw, where)
+
+
+def to_json(record: Any) -> bytes:
+    return json.dumps(asdict(record), indent=1).encode()
+
+
+def from_json(kind: type[T], stored: bytes, source: object) -> T:
+    """A stored record. Where its class has a format version, a newer one is refused."""
+    try:
+        raw = json.loads(stored)
+        if hasattr(kind, "format") and raw["format"] > kind.format:  # type: ignore[attr-defined]
+            raise InputError(f"{source} has format {raw['format']}, which is newer than this jemsweep. Upgrade it.")
+        return _adapter(kind).validate_python(raw)
+    except (ValueError, KeyError, TypeError) as error:
+        raise JemsweepError(f"{source} is damaged: {gist(error)}") from None
+
+
+def dotted(*parts: object) -> str:
+    return ".".join(str(part) for part in parts if part != "")
+
+
+def _explain(kind: Any, raw: Any, error: Any, where: str) -> str:
+    path: list[str | int] = []
+    for part in error["loc"]:  # which also holds the names of a union's members
+        if (isinstance(raw, Mapping) and part in raw) or (isinstance(raw, list | tuple) and isinstance(part, int)):
+            path.append(part)
+            raw = raw[part] if isinstance(raw, Mapping) or part < len(raw) else None
+    key = dotted(where, *path)
+    if error["type"] == "unexpected_keyword_argument":
+        for part in path[:-1]:
+            kind = _section(kind, part)
+        return f"{key} is not a known key. {_nearest_key(kind, str(path[-1]))}"
+    if error["type"] == "missing":
+        return f"{dotted(key, error['loc'][-1])} is missing."
+    if error["type"] == "value_error":
+        problem = str(error["ctx"]["error"])
+        return f"{key}: {problem}{'' if problem.endswith(('.', '?')) else '.'}"
+    message = "should be a mapping of keys to values" if error["type"].startswith("dataclass") else error["msg"]
+    hint = ""
+    if isinstance(raw, list) and error["type"] in ("int_type", "float_type"):
+        hint = f" To search over them, write {{values: {raw}}}."
+    return f"{key} {message.removeprefix('Input ')}, not {repr(error['input'])[:80]}.{hint}"
+
+
+def _section(kind: Any, part: str | int) -> Any:
+    """The dataclass below this key, through any union, tuple or dictionary; or `kind` itself if there is none."""
+    pending = [field.type for field in fields(kind) if field.name == part]
+    while pending:
+        if is_dataclass(candidate := pending.pop()):
+            return candidate
+        pending += get_args(candidate)
+    return kind
+
+
+def _nearest_key(kind: Any, key: str) -> str:
+    names = [field.name for field in fields(kind)]
+    for name in names:
+        if (section := _section(kind, name)) is not kind and key in section.__dataclass_fields__:
+            return f"Did you mean {key!r} under {name!r}?"
+    return suggestion(key, names)

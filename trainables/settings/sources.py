@@ -1,0 +1,93 @@
+"""Where images come from, and how they are chosen and split. Plain dataclasses, like `trainables.settings`."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from trainables.settings import Settings, number
+from trainables.settings.references import is_reference
+
+DIGITS = "builtin:digits"  # scikit-learn's, which need no download
+SIZE = {"ge": 4, "le": 1024}
+FRACTION = {"gt": 0, "le": 1}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Columns(Settings):
+    """The headers of a sheet of one's own. Those left out are recognised by their usual names."""
+
+    image: str | None = None
+    label: str | None = None
+    patient: str | None = None
+    split: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Source(Settings):
+    path: str | tuple[str, ...] | None = None  # several only for sheets, which are pooled
+    classes: tuple[str, ...] | None = None
+    images: str | None = None  # the folder in which a sheet's images are looked up; the sheet's own if left out
+    columns: Columns = Columns()
+    patient_pattern: str | None = None
+    uncertain: Literal["positive", "negative", "drop"] = "positive"  # CheXpert
+    views: Literal["frontal", "all"] = "frontal"  # CheXpert
+    pixel_range: tuple[float, float] | None = None  # the stored values of black and of white
+    skip_unreadable: bool = False
+
+    def __post_init__(self) -> None:
+        try:
+            re.compile(self.patient_pattern or "")
+        except re.error as error:
+            raise ValueError(f"patient_pattern is no regular expression: {error}") from None
+        if self.pixel_range and self.pixel_range[0] == self.pixel_range[1]:
+            raise ValueError("pixel_range needs two different values: [BLACK, WHITE]")
+        if self.classes is not None and not 0 < len(self.classes) == len(set(self.classes)):
+            raise ValueError("classes must name at least one class, and each only once")
+
+    @property
+    def paths(self) -> tuple[str, ...]:
+        return (self.path,) if isinstance(self.path, str) else self.path or ()
+
+    @property
+    def local_paths(self) -> list[str]:
+        """Those that name a file or folder of one machine."""
+        return [path for path in (*self.paths, *([self.images] if self.images else [])) if is_local(path)]
+
+    def missing(self) -> str | None:
+        return next((path for path in self.local_paths if not Path(path).exists()), None)
+
+
+def is_local(path: str) -> bool:
+    return path != DIGITS and not path.startswith("s3://") and not is_reference(path)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Shares(Settings):
+    """Of the images. One that is left out suits the size of the data."""
+
+    val: float | None = number(None, gt=0, lt=0.5)
+    test: float | None = number(None, gt=0, lt=0.5)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Data(Source):
+    size: int | None = number(None, **SIZE)  # if left out, an array's own height, or 64 for files
+    channels: Literal[1, 3] | None = None  # if left out, 3 only for colour images
+    split: Shares = Shares()
+    fraction: float = number(1.0, **FRACTION)  # of the training patients
+
+
+@dataclass(frozen=True, kw_only=True)
+class Ood(Source):
+    """Foreign images. With no path, `classes` are held out of the labelled data, or else it is a copy of that."""
+
+    use: Literal["search", "test"] = "search"
+    limit: int | None = number(None, ge=2)
+    blur: float = number(0.0, ge=0, le=100)  # a Gaussian's standard deviation, in pixels at the training size
+    noise: float = number(0.0, ge=0, le=10)  # likewise, on the scale of [-1, 1]
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not self.paths and not (self.classes or self.blur or self.noise):
+            raise ValueError("give a path, the classes to hold out of the data, or the blur or noise for a copy of it")

@@ -1,0 +1,94 @@
+"""How far one training run has come: all of a checkpoint that is not a tensor. Imports no torch."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from trainables.evaluation.review import Review
+from trainables.training.divergence import DivergenceMonitor
+
+
+@dataclass
+class Epoch:
+    number: int  # from 1; an epoch that is done again after a rollback has the same number
+    step: int
+    checkpoint: int  # `Progress.work` when it ended
+    time: float  # seconds since 1970
+    metrics: dict[str, float]
+    score: float | None  # the objective
+    stalled: bool = False
+    undone: bool = False
+
+    @property
+    def standing(self) -> tuple[bool, float]:
+        """Sorts from worst to best. However well it scores, a JEM whose sampler is lost is no density."""
+        return not self.stalled, float("-inf") if self.score is None else self.score
+
+
+@dataclass
+class Restart:
+    kind: Literal["runaway", "stalled"]
+    seen: str
+    step: int
+    back_to: int  # a step
+    rung: int  # of the ladder, from 0
+    changes: dict[str, tuple[Any, Any]]  # dotted key: before, after
+    fresh_chains: bool
+    work: int = 0  # `Progress.work` at the alarm
+    gaps: list[float] = field(default_factory=list)  # of the last steps before it
+
+    def __str__(self) -> str:
+        changes = [f"{key} {short(old)} → {short(new)}" for key, (old, new) in self.changes.items()]
+        changed = ", ".join([*changes, *(["fresh chains"] if self.fresh_chains else [])])
+        back_to = f"step {self.back_to}" if self.back_to else "the start"
+        return f"{self.kind} at step {self.step} ({self.seen}); back to {back_to} with {changed}"
+
+
+@dataclass(frozen=True)
+class Anchor:
+    """A checkpoint taken while all looked well, to which the run may go back."""
+
+    step: int
+    checkpoint: int
+
+
+@dataclass
+class Progress:
+    step: int = 0  # the place in the run, which a rollback sets back
+    work: int = 0  # every step ever taken. It never repeats, so it names checkpoints
+    epochs: list[Epoch] = field(default_factory=list)
+    restarts: list[Restart] = field(default_factory=list)
+    anchors: list[Anchor] = field(default_factory=list)
+    watch: DivergenceMonitor = field(default_factory=DivergenceMonitor)
+    sums: dict[str, float] = field(default_factory=dict)  # of each signal, over this epoch so far
+    outcome: Literal["finished", "diverged"] | None = None
+    reason: str | None = None  # why it diverged
+    seconds: float = 0.0  # spent training and validating
+    review: Review | None = None  # fixed at the last epoch, so the best epoch's checkpoint holds its own
+
+    def needed(self) -> set[int]:
+        """The checkpoints to keep: the last, each anchor, and the best epoch as seen from each of them."""
+        points = [*self.anchors, Anchor(self.step, self.work)]
+        bests = (best_epoch(epoch for epoch in self.epochs if epoch.step <= point.step) for point in points)
+        return {point.checkpoint for point in points} | {best.checkpoint for best in bests if best}
+
+    def undo_after(self, step: int) -> None:
+        self.anchors = [anchor for anchor in self.anchors if anchor.step <= step]
+        for epoch in self.epochs:
+            epoch.undone |= epoch.step > step
+
+
+def best_epoch(epochs: Iterable[Epoch]) -> Epoch | None:
+    """The earliest of the best. Undone epochs never count: a diverged model still scores well on OOD sets."""
+    counted = (epoch for epoch in epochs if not epoch.undone and epoch.score is not None)
+    return max(counted, key=lambda epoch: epoch.standing, default=None)
+
+
+def changes_of(restarts: Iterable[Restart]) -> dict[str, Any]:
+    """What the restarts have changed, by dotted key, as it stands now."""
+    return {key: new for restart in restarts for key, (_, new) in restart.changes.items()}
+
+
+def short(value: Any) -> str:
+    """A setting's value, as a person would read it."""
+    return "off" if value is None else f"{value:.3g}" if isinstance(value, float) else str(value)

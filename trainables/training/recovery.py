@@ -1,0 +1,79 @@
+"""What to do about an alarm: where to go back to, and what to change. Imports no torch."""
+
+import math
+from typing import Any
+
+from trainables.settings import Jem, Remedy, Training
+from trainables.training.divergence import Alarm
+from trainables.training.progress import Anchor, Progress, Restart, best_epoch
+
+ANCHORS = 3
+MARGIN = 20  # steps: trouble brews a little before it shows
+TRAIL = 60  # steps whose gaps a restart keeps, for the report
+RETURN = 200  # steps past the last alarm within which another is the same trouble
+
+
+def wants_anchor(progress: Progress) -> bool:
+    """Anchors lie a tenth of the run apart: a rollback redoes a small share, and a long run writes few of them."""
+    last = progress.anchors[-1].step if progress.anchors else 0
+    return progress.watch.calm_at == progress.step and progress.step - last >= max(50, progress.step // 10)
+
+
+def add_anchor(progress: Progress) -> None:
+    progress.anchors = [*progress.anchors, Anchor(progress.step, progress.work)][-ANCHORS:]
+
+
+def targets(progress: Progress, alarm: Alarm) -> list[Anchor]:
+    """Where to go back to, by preference; failing these, to the start. Trouble that returns sends it further back."""
+    anchors = _before_trouble(progress, alarm)
+    if progress.restarts and alarm.onset < (last := progress.restarts[-1]).step + RETURN:
+        return [anchor for anchor in anchors if anchor.step < last.back_to]
+    return anchors
+
+
+def next_restart(settings: Training, progress: Progress, alarm: Alarm, back_to: int) -> Restart | None:
+    """The next rung of the ladder that changes anything, or None if it has run out."""
+    first = progress.restarts[-1].rung + 1 if progress.restarts else 0
+    for rung, remedy in enumerate(settings.guard.ladder[first:], first):
+        changes = {key: (settings.at(key), new) for key, new in _apply(remedy, settings).items()}
+        changes = {key: (old, new) for key, (old, new) in changes.items() if old != new}
+        fresh_chains = remedy.fresh_chains and isinstance(settings, Jem)
+        if changes or fresh_chains:
+            gaps = [float(f"{gap:.3g}") for gap in progress.watch.gaps[-TRAIL:]]
+            return Restart(
+                alarm.kind, alarm.seen, alarm.step, back_to, rung, changes, fresh_chains, progress.work, gaps
+            )
+    return None
+
+
+def give_up(progress: Progress, alarm: Alarm) -> None:
+    """Ends the run, keeping its healthy epochs. Stalled ones stay too, marked: their classifier is still of use."""
+    if alarm.kind == "runaway":
+        healthy = alarm.onset - MARGIN
+        best = best_epoch(epoch for epoch in progress.epochs if epoch.step <= healthy)
+        if best and best.checkpoint not in progress.needed():  # a later one had displaced it
+            healthy = next((anchor.step for anchor in _before_trouble(progress, alarm)), 0)
+        progress.undo_after(healthy)
+    else:
+        for epoch in progress.epochs:
+            epoch.stalled |= epoch.step > alarm.onset
+    progress.outcome = "diverged"
+    progress.reason = f"{alarm.kind} at step {alarm.step} ({alarm.seen}), with no remedy left"
+
+
+def _before_trouble(progress: Progress, alarm: Alarm) -> list[Anchor]:
+    """The anchors from before the trouble began, newest first."""
+    return [anchor for anchor in reversed(progress.anchors) if anchor.step <= alarm.onset - MARGIN]
+
+
+def _apply(remedy: Remedy, settings: Training) -> dict[str, Any]:
+    values: dict[str, Any] = {"lr": settings.lr * remedy.lr_factor}
+    if isinstance(settings, Jem):
+        values |= {
+            "slope_penalty": max(settings.slope_penalty, remedy.slope_penalty),
+            "sgld.steps": math.ceil(settings.sgld.steps * remedy.steps_factor),
+            "sgld.step_size": settings.sgld.step_size * remedy.step_size_factor,
+            "sgld.noise": settings.sgld.noise * remedy.noise_factor,
+            "sgld.clip": remedy.clip or settings.sgld.clip,
+        }
+    return values

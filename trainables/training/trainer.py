@@ -1,0 +1,255 @@
+"""The one training loop: epochs, evaluation, checkpoints and rollbacks, for every method.
+
+    for event in Trainer(Jem(epochs=3), data).run():
+        print(event)
+
+A step's randomness and its batch are functions of the seed and the step's number. So a checkpoint needs no generator
+state, and a run that is resumed or rolled back draws exactly what it would have drawn.
+"""
+
+import math
+import time
+from collections.abc import Callable, Iterator
+from itertools import islice
+
+import numpy as np
+import torch
+
+from trainables.data.batches import Batch, BatchLoader, epoch_order, scaled
+from trainables.data.dataset import TrainingData
+from trainables.evaluation.evaluate import evaluate
+from trainables.evaluation.objective import Objective, score
+from trainables.evaluation.review import Review
+from trainables.methods.base import Method, State
+from trainables.methods.randomness import seeded
+from trainables.methods.registry import method_of
+from trainables.networks import Net
+from trainables.seeds import derive
+from trainables.settings import Training
+from trainables.training import recovery
+from trainables.training.checkpointer import Checkpointer, TemporaryCheckpointer
+from trainables.training.divergence import Alarm, DivergenceMonitor
+from trainables.training.graphs import speed_up
+from trainables.training.progress import Epoch, Progress, Restart, best_epoch, changes_of
+
+STRETCH = 10  # steps between two looks at the signals, each of which waits for the device
+SAVING_SHARE = 0.05  # of the time, at most, for checkpoints by the clock
+SETTLE_IMAGES = 50_000  # at most, in a method's pass before an evaluation
+
+
+def default_device() -> torch.device:
+    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+
+class Trainer:
+    def __init__(
+        self,
+        settings: Training,
+        data: TrainingData,
+        *,
+        seed: int = 0,
+        objective: Objective | None = None,
+        device: torch.device | None = None,
+        checkpointer: Checkpointer | None = None,
+        checkpoint: tuple[State, Progress] | None = None,
+        save_every: float = 600.0,
+        first_weights: State | None = None,
+    ) -> None:
+        """`first_weights` saves fetching those that `init` or `network.pretrained` names."""
+        self.proposed = settings
+        self.data = data
+        self.seed = seed
+        self.objective = objective or {"val/auroc": 1.0}
+        self.device = device or default_device()
+        self.checkpointer = checkpointer or TemporaryCheckpointer()
+        self.save_every = save_every
+        self.first_weights = first_weights
+        self.loader = BatchLoader(data.train, self.device)
+        self.batch_size = min(settings.batch_size, len(data.train))
+        self.epoch_steps = settings.steps(len(data.train))
+        state, self.progress = checkpoint or (None, self._no_progress())
+        self.method = self._build(state)
+        self.saved, self.save_due = self.progress.work, time.monotonic() + save_every
+        self._batches: Iterator[Batch] | None = None  # what is left of the current epoch
+        if not self.progress.work:
+            self._show_samples()
+
+    @property
+    def settings(self) -> Training:
+        """As they stand after the restarts so far."""
+        return self.proposed.changed(changes_of(self.progress.restarts))
+
+    @property
+    def best(self) -> Epoch | None:
+        return best_epoch(self.progress.epochs)
+
+    def run(self, interrupted: Callable[[], bool] = lambda: False) -> Iterator[Epoch | Restart]:
+        """Trains until there is an outcome, or until `interrupted`."""
+        while not self.progress.outcome and not interrupted():
+            if event := self.advance():
+                yield event
+        self.save()
+
+    def advance(self) -> Epoch | Restart | None:
+        """A few steps, and whatever falls due after them. What it returns is already on the shelf."""
+        progress, started = self.progress, time.monotonic()
+        self._batches = self._batches or self.loader.batches(self._order())
+        ending: Epoch | Alarm | None = self.stretch(islice(self._batches, STRETCH))
+        if not ending and progress.step % self.epoch_steps == 0:
+            ending = self._evaluate()
+        event = self._rescue(ending) if isinstance(ending, Alarm) else ending
+        if ending:
+            self._batches = None
+        healthy = self.proposed.guard.enabled and not isinstance(ending, Alarm) and not progress.outcome
+        if anchored := healthy and recovery.wants_anchor(progress):
+            recovery.add_anchor(progress)
+        progress.seconds += time.monotonic() - started
+        if ending or anchored or time.monotonic() >= self.save_due:
+            self.save()
+        return event
+
+    def save(self) -> None:
+        if self.progress.work != self.saved:
+            started = time.monotonic()
+            self.checkpointer.save(self.method.state(), self.progress)
+            self.saved, now = self.progress.work, time.monotonic()
+            self.save_due = now + max(self.save_every, (now - started) / SAVING_SHARE)
+
+    def _order(self) -> np.ndarray:
+        """The positions of this epoch's remaining batches. An epoch need not be one pass over the data."""
+        labels, balanced = self.data.train.labels, self.proposed.balance == "sampling"
+        first, pass_steps = self.progress.step, len(labels) // self.batch_size
+        steps = self.epoch_steps - first % self.epoch_steps
+
+        def passes(name: str) -> np.ndarray:
+            numbers = range(first // pass_steps, (first + steps - 1) // pass_steps + 1)
+            orders = [epoch_order(labels, self.batch_size, derive(self.seed, name, n), balanced) for n in numbers]
+            return np.concatenate(orders)[first % pass_steps :][:steps]
+
+        return np.stack([passes(f"order{n or ''}") for n in range(self.method.orders)], axis=2).reshape(steps, -1)
+
+    def _lr(self, step: int) -> float:
+        settings = self.method.settings
+        lr = settings.lr * min(1, step / max(1, settings.warmup))
+        if settings.schedule == "cosine":
+            lr *= (1 + math.cos(math.pi * (step - 1) / (settings.epochs * self.epoch_steps))) / 2
+        return lr
+
+    def stretch(self, batches: Iterator[Batch]) -> Alarm | None:
+        """A few steps with no wait on the device, then one look at their signals."""
+        progress, settings = self.progress, self.method.settings
+        signals = []
+        for step, (images, labels) in enumerate(batches, progress.step + 1):
+            with seeded(self.device, derive(self.seed, "step", step)):
+                self.method.step(images, labels, self._lr(step))
+            signals.append(self.method.signals)
+        progress.work += len(signals)
+        for values in torch.stack(signals).tolist():
+            progress.step += 1
+            row = dict(zip(self.method.signal_names, values, strict=True))
+            if (alarm := progress.watch.see(progress.step, row)) and settings.guard.enabled:
+                return alarm
+            progress.sums = {name: progress.sums.get(name, 0.0) + value for name, value in row.items()}
+        return None
+
+    def _evaluate(self) -> Epoch | Alarm:
+        progress, settings = self.progress, self.proposed
+        self.method.settle(self.training_images())
+        evaluation = evaluate(settings, self.method.model, self.data.classes, self.data.val, "val")
+        metrics = evaluation.metrics
+        if "val/loss" not in metrics and settings.guard.enabled:
+            return progress.watch.runaway(progress.step, "the predictions are not finite")
+        metrics |= _training_metrics({name: total / self.epoch_steps for name, total in progress.sums.items()})
+        epoch = Epoch(
+            number=progress.step // self.epoch_steps,
+            step=progress.step,
+            checkpoint=progress.work,
+            time=time.time(),
+            metrics=metrics,
+            score=score(self.objective, metrics),
+            stalled=progress.watch.lost(STRETCH),
+        )
+        progress.epochs.append(epoch)
+        progress.sums = {}
+        if "val/loss" in metrics:
+            progress.review = Review.fit(evaluation.predictions.familiar.scores, self.method.own_score)
+        if epoch.number >= settings.epochs:
+            progress.outcome = "finished"
+        self._show_samples()
+        return epoch
+
+    def training_images(self) -> Iterator[torch.Tensor]:
+        chosen = self.data.train.some(SETTLE_IMAGES)
+        for start in range(0, len(chosen), self.batch_size):
+            yield scaled(chosen.take(slice(start, start + self.batch_size)), self.device)
+
+    def any_batch(self, orders: int) -> Batch:
+        return next(self.loader.batches(np.arange(self.batch_size).repeat(orders)[None]))
+
+    def _show_samples(self) -> None:
+        if (samples := self.method.samples()) is not None:
+            self.checkpointer.show(len(self.progress.epochs), samples)
+
+    def _rescue(self, alarm: Alarm) -> Restart | None:
+        """Goes back to before the trouble and climbs the ladder, or ends the run if no rung is left."""
+        progress = self.progress
+        stored = (self.checkpointer.load(anchor.checkpoint) for anchor in recovery.targets(progress, alarm))
+        state, then = next(filter(None, stored), (None, self._no_progress()))
+        restart = recovery.next_restart(self.settings, progress, alarm, then.step)
+        if restart is None:
+            recovery.give_up(progress, alarm)
+            return None
+        progress.restarts.append(restart)
+        progress.undo_after(then.step)
+        progress.step, progress.watch, progress.sums = then.step, then.watch, then.sums
+        del self.method  # frees the device's memory for its successor
+        self.method = self._build(state)
+        if restart.fresh_chains:
+            with seeded(self.device, derive(self.seed, "chains", progress.work)):
+                self.method.forget_samples()
+        return restart
+
+    def _build(self, state: State | None) -> Method:
+        settings, train = self.settings, self.data.train
+        kind = method_of(settings)
+        with seeded(self.device, derive(self.seed, "weights")):
+            net = kind.network(settings, train.shape, len(self.data.classes))
+            for part in net.nets() if state is None else ():
+                part.load_state_dict(self._first_weights(part), strict=False)
+            method = kind(settings, net.place(self.device), train)
+        if settings.fast and kind.capturable:
+            # Before the state is loaded: a trained model's chains are chaotic, and would magnify rounding.
+            speed_up(method, *self.any_batch(method.orders), len(train))
+        if state is not None:
+            method.load(state)
+        return method
+
+    def _no_progress(self) -> Progress:
+        return Progress(watch=DivergenceMonitor(self.proposed.guard.patience, self.proposed.warmup))
+
+    def _first_weights(self, net: Net) -> State:
+        settings, train = self.proposed, self.data.train
+        if settings.init or settings.network.pretrained:
+            from trainables.networks.pretrained import starting_weights
+
+            return self.first_weights or starting_weights(settings, train.shape, self.data.classes)
+        if not settings.standardize:
+            return {}
+        std, mean = torch.std_mean(scaled(train.sample(1024), torch.device("cpu")), dim=(0, 2, 3))
+        return {
+            "mean": mean.view(-1, 1, 1).expand_as(net.mean),
+            "std": std.clamp(min=1e-3).view(-1, 1, 1).expand_as(net.std),
+        }
+
+
+def _training_metrics(means: dict[str, float]) -> dict[str, float]:
+    """An epoch's mean signals under the names that users see."""
+    metrics = {"train/loss": means["cross_entropy"]}
+    if "separation" in means:
+        metrics |= {
+            "sampler/gap": means["logp_data"] - means["logp_samples"],
+            "sampler/separation": means["separation"],
+            "sampler/distance": means["distance"],
+            "sampler/slope": means["sgld_grad_rms"],
+        }
+    return {name: value for name, value in metrics.items() if math.isfinite(value)}
