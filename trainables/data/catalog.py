@@ -1,4 +1,4 @@
-"""What every format is read into: a table with a row for each image, and a way to get at the pictures."""
+"""What every format is read into: a table with a row for each image, and a way to read the images."""
 
 import re
 import unicodedata
@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 SPLITS = ("train", "val", "test")
-TRAITS = ("age", "sex", "view")  # for the report alone
+TRAITS = ("age", "sex", "view")  # facts about an image that only the report uses
 SPLIT_NAMES = {
     **dict.fromkeys(("train", "training"), "train"),
     **dict.fromkeys(("val", "valid", "validation", "validate", "dev"), "val"),
@@ -20,39 +20,44 @@ SPLIT_NAMES = {
 
 
 class Pictures(Protocol):
-    size: int  # to train at, unless the user says otherwise
+    """Reads the images of a catalog by their names, from files or from arrays."""
+
+    size: int  # the side in pixels to train at, unless the user sets one
 
     def scan(self, names: Sequence[str]) -> list[dict[str, str]]:
-        """For each image, a `digest` of what is stored, and the `patient` and traits if it names them itself."""
+        """For each image, the `digest` of its content, and the `patient` and traits if the file records them."""
 
     def read(self, name: str) -> np.ndarray:
-        """As `pixels.brightness` gives it. Raises `Unreadable`."""
+        """The image as (height, width, channels) values from 0 to 1. Raises `Unreadable`."""
 
 
 @dataclass(frozen=True)
 class Catalog:
+    """The images of one source, with their labels, and a count of what was left out for each reason."""
+
     table: pd.DataFrame  # the text columns image, label, patient, split and the traits; what is not known is ""
     pictures: Pictures
     classes: tuple[str, ...] = ()
     dropped: Counter[str] = field(default_factory=Counter)
 
     def without(self, rows: np.ndarray | pd.Series, reason: str) -> Self:
-        """These rows left out, and counted."""
+        """A copy that leaves these rows out, and counts them under `reason`."""
         return replace(self, table=self.table[~rows], dropped=self.dropped + Counter({reason: int(rows.sum())}))
 
 
 def table_of(image: Sequence[str] | pd.Series, **columns: str | Sequence[str] | pd.Series) -> pd.DataFrame:
+    """A catalog's table. The columns that are not given are empty."""
     unknown = dict.fromkeys(("label", "patient", "split", *TRAITS), "")
     return pd.DataFrame({"image": image, **unknown, **columns}).astype(str)
 
 
 def tidy(text: str) -> str:
-    """One spelling for what looks the same: macOS stores an accent apart from its letter."""
+    """The text without outer spaces, and with each accent joined to its letter, which macOS stores apart."""
     return unicodedata.normalize("NFC", text).strip()
 
 
 def folded(name: str) -> str:
-    """What is left of a header or a class's name when case, spaces and underscores do not count."""
+    """A name for comparing: in lower case, and without spaces or underscores."""
     return re.sub(r"[\s_]+", "", tidy(name).casefold())
 
 

@@ -1,4 +1,4 @@
-"""Pictures that are files: finding them by the names that people write, and noticing when they change."""
+"""Image files: finding them by the names that people write, and noticing when they change."""
 
 import hashlib
 import json
@@ -32,17 +32,20 @@ def is_image(path: Path) -> bool:
 
 
 def walk(root: Path) -> Iterator[str]:
-    """Every file below a folder, as a relative path, without what operating systems leave lying about."""
+    """Every file below a folder, as a relative path, without hidden files and those of the operating system."""
     found = 0
     for folder, subfolders, names in os.walk(root, followlinks=True):
         subfolders[:] = sorted(name for name in subfolders if not is_clutter(name))
-        if (found := found + len(names)) > MAX_FILES:
+        found += len(names)
+        if found > MAX_FILES:
             raise InputError(f"{root} holds more than {MAX_FILES:,} files, which is the limit. Name a smaller folder.")
         below = PurePosixPath(Path(folder).relative_to(root).as_posix())
         yield from (str(below / name) for name in sorted(names) if not is_clutter(name))
 
 
 class Files:
+    """The image files below a folder. `within` is the stored values of black and white, if the user gave them."""
+
     size = 64
 
     def __init__(self, root: Path, within: Range | None) -> None:
@@ -70,7 +73,7 @@ class Files:
 
     @cached_property
     def _index(self) -> tuple[dict[str, list[str]], dict[str, list[str]]]:
-        """The images below the root by their whole relative paths, and by every ending of those."""
+        """Two lookups of the images below the root: by the whole relative path, and by its last parts."""
         whole, endings = defaultdict(list), defaultdict(list)
         for file in walk(self.root):
             if is_image(self.root / file):
@@ -82,7 +85,7 @@ class Files:
         return whole, endings
 
     def scan(self, names: Sequence[str]) -> list[dict[str, str]]:
-        """Reads every file, unless no size or time has changed since the last scan."""
+        """Reads every file. The result is cached until the size or time of a file changes."""
         stamps = hashlib.sha256()
         for name in names:
             stamps.update(self._stamp(name).encode(errors="surrogateescape"))
@@ -97,14 +100,16 @@ class Files:
 
     def _stamp(self, name: str) -> str:
         try:
-            stat = (path := self.find(name)).stat()
+            path = self.find(name)
+            stat = path.stat()
         except (OSError, ValueError, Unreadable):
             return f"{name} absent\n"
         return f"{path.absolute()} {stat.st_size} {stat.st_mtime_ns} {stat.st_ctime_ns}\n"
 
     def _identify(self, name: str) -> dict[str, str]:
         try:
-            if (path := self.find(name)).stat().st_size > MAX_FILE_BYTES:
+            path = self.find(name)
+            if path.stat().st_size > MAX_FILE_BYTES:
                 return {"digest": "unreadable"}
             digest = hashlib.sha256(path.read_bytes()).hexdigest()[:32]
             return {"digest": digest} | (dicom.facts_of(path) if dicom.is_dicom(path) else {})

@@ -25,6 +25,8 @@ class Columns(Settings):
 
 @dataclass(frozen=True, kw_only=True)
 class Source(Settings):
+    """Where a set of images lies, and how to read it."""
+
     path: str | tuple[str, ...] | None = None  # several only for sheets, which are pooled
     classes: tuple[str, ...] | None = None
     images: str | None = None  # the folder in which a sheet's images are looked up; the sheet's own if left out
@@ -51,7 +53,7 @@ class Source(Settings):
 
     @property
     def local_paths(self) -> list[str]:
-        """Those that name a file or folder of one machine."""
+        """The paths that name a local file or folder."""
         return [path for path in (*self.paths, *([self.images] if self.images else [])) if is_local(path)]
 
     def missing(self) -> str | None:
@@ -64,7 +66,7 @@ def is_local(path: str) -> bool:
 
 @dataclass(frozen=True, kw_only=True)
 class Shares(Settings):
-    """Of the images. One that is left out suits the size of the data."""
+    """The shares of the images for validation and test. One that is left out is chosen from the size of the data."""
 
     val: float | None = number(None, gt=0, lt=0.5)
     test: float | None = number(None, gt=0, lt=0.5)
@@ -72,6 +74,8 @@ class Shares(Settings):
 
 @dataclass(frozen=True, kw_only=True)
 class Data(Source):
+    """The labelled images: their source, the shape to train at, and their split."""
+
     size: int | None = number(None, **SIZE)  # if left out, an array's own height, or 64 for files
     channels: Literal[1, 3] | None = None  # if left out, 3 only for colour images
     split: Shares = Shares()

@@ -1,4 +1,7 @@
-"""Tells a source's format from its path, and reads it into a catalog."""
+"""Tells a source's format from its path, and reads it into a catalog.
+
+To add a format, write a module here whose `read` returns a `Catalog`, and add a branch for it to `_read`.
+"""
 
 import re
 from collections.abc import Sequence
@@ -6,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
 from trainables.data.catalog import Catalog, folded, in_order
-from trainables.data.formats import arrays, findings, folders, own, sheets
+from trainables.data.formats import arrays, findings, folders, label_sheet, sheets
 from trainables.errors import InputError, some, suggestion
 from trainables.settings.references import is_reference
 from trainables.settings.sources import DIGITS, Source
@@ -43,11 +46,11 @@ def _read(source: Source, labelled: bool, held_out: Sequence[str]) -> Catalog:
             raise InputError(f"{path} is of no known format. Give a folder, or a .npz, .npy, .csv, .tsv or .xlsx file.")
     if release_kind := findings.kind_of(paths[0], source):
         return findings.read(release_kind, paths, source, labelled, held_out)
-    return own.read(paths, source, labelled, held_out)
+    return label_sheet.read(paths, source, labelled, held_out)
 
 
 def _chosen(catalog: Catalog, source: Source, held_out: Sequence[str]) -> Catalog:
-    """Only the classes asked for, in that order and spelt that way."""
+    """Keeps the classes that the user asked for, in the user's order and spelling."""
     labels = catalog.table["label"]
     present = catalog.classes or in_order(labels.unique())
     by_fold = {folded(label): label for label in labels.unique()}

@@ -19,8 +19,10 @@ UNCERTAIN = -1
 
 @dataclass(frozen=True)
 class Release:
+    """A public data set's sheet: how to recognise it, and how to read its patients and findings."""
+
     name: str
-    headers: dict[str, tuple[str]]  # by which it is known
+    headers: dict[str, tuple[str]]  # a sheet with these columns is taken for this release
     findings: tuple[str, ...]
     default_classes: tuple[str, ...]
     patients: Callable[[pd.DataFrame], pd.Series]
@@ -98,7 +100,7 @@ def release_sheets(folder: Path) -> list[Path]:
 
 
 def kind_of(sheet: Path, source: Source) -> Release | None:
-    """None for a sheet of one's own, as any is whose columns the user names."""
+    """The release that a sheet belongs to, or None. A sheet whose columns the user names belongs to none."""
     if source.columns != Columns():
         return None
     return next((release for release in (CHEXPERT, NIH) if find_header(sheet, release.headers)), None)

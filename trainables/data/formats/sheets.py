@@ -25,11 +25,13 @@ TRAIT_HEADERS = {
     "view": ("view", "view position", "AP/PA"),
 }
 
-Wanted = Mapping[str, Sequence[str]]  # a column: the headers that it may have, by preference
+Wanted = Mapping[str, Sequence[str]]  # for each column, the headers that it may have, the preferred one first
 
 
 @dataclass(frozen=True)
 class Header:
+    """A sheet's header row, and where it was found."""
+
     part: str  # the separator of a text file, or the name of an Excel sheet
     row: int
     cells: list[str]
@@ -40,7 +42,7 @@ class Header:
 
 
 def find_header(path: Path, required: Wanted) -> Header | None:
-    """In a text file, the separator is the one by which such a row appears."""
+    """The first row that has every required column. Each separator, or each Excel worksheet, is tried in turn."""
     with _errors(path):
         for part in _parts(path):
             for number, cells in enumerate(islice(_rows(path, part, strict=False), HEADER_ROWS), 1):
@@ -87,7 +89,7 @@ def traits_in(sheet: pd.DataFrame) -> dict[str, pd.Series]:
 
 
 def refuse(rows: pd.Series, values: pd.Series, problem: str) -> None:
-    """If any of `rows` is true, names the first, with its value in place of `{}`."""
+    """Raises an error for the first of `rows` that is true, with its value in place of `{}` in `problem`."""
     if rows.any():
         values = values[rows]
         file, number = values.index[0]
@@ -96,7 +98,7 @@ def refuse(rows: pd.Series, values: pd.Series, problem: str) -> None:
 
 
 def once_each(catalog: Catalog) -> Catalog:
-    """In the order of the images' names, so that the order of rows decides nothing, and with no image twice."""
+    """Drops repeated rows, and sorts by image so that the order of the rows decides nothing."""
     refuse(catalog.table["image"] == "", catalog.table["image"], "it names no image. Fill it in, or remove the row")
     catalog = catalog.without(catalog.table.drop(columns=list(TRAITS)).duplicated(), "listed twice")
     images = catalog.table["image"]
