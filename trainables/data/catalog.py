@@ -39,6 +39,7 @@ class Catalog:
     pictures: Pictures
     classes: tuple[str, ...] = ()
     dropped: Counter[str] = field(default_factory=Counter)
+    warnings: tuple[str, ...] = ()  # names of files or patients follow ": ", where a report without images cuts them
 
     def without(self, rows: np.ndarray | pd.Series, reason: str) -> Self:
         """A copy that leaves these rows out, and counts them under `reason`."""

@@ -31,6 +31,7 @@ class Source(Settings):
     classes: tuple[str, ...] | None = None
     images: str | None = None  # the folder in which a sheet's images are looked up; the sheet's own if left out
     columns: Columns = Columns()
+    exclude: tuple[str, ...] = ()  # patterns of files or folders to leave out, such as `*_mask.png` or `masks`
     patient_pattern: str | None = None
     uncertain: Literal["positive", "negative", "drop"] = "positive"  # CheXpert
     views: Literal["frontal", "all"] = "frontal"  # CheXpert

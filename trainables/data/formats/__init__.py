@@ -15,7 +15,7 @@ from trainables.settings.references import is_reference
 from trainables.settings.sources import DIGITS, Source
 
 
-def read_catalog(source: Source, labelled: bool, held_out: Sequence[str] = ()) -> Catalog:
+def read_catalog(source: Source, labelled: bool, held_out: Sequence[str] = (), first_reading: bool = False) -> Catalog:
     """The images of the source's classes and of `held_out`. Unless `labelled`, it need not have labels at all."""
     labelled = labelled or source.classes is not None
     catalog = _read(source, labelled, held_out)

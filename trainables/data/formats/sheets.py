@@ -41,6 +41,10 @@ class Header:
         return next((keys.index(_key(name)) for name in names if _key(name) in keys), None)
 
 
+def is_sheet(path: Path | str) -> bool:
+    return str(path).lower().endswith(SUFFIXES)
+
+
 def find_header(path: Path, required: Wanted) -> Header | None:
     """The first row that has every required column. Each separator, or each Excel worksheet, is tried in turn."""
     with _errors(path):
