@@ -8,8 +8,8 @@ from typing import Any, Self
 import numpy as np
 
 from trainables.data.dataset import ImageSet
+from trainables.evaluation.model_results import GroundTruth, ModelResults
 from trainables.evaluation.predictions import Predictions, SplitPredictions
-from trainables.evaluation.test_results import GroundTruth, ModelResults
 
 
 @dataclass(frozen=True)

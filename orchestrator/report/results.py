@@ -11,7 +11,7 @@ from orchestrator.records.sweep import Records, SweepRecord, Trial
 from orchestrator.search import scheduler
 from trainables.evaluation.baselines import with_temperature
 from trainables.evaluation.bootstrap import Estimate
-from trainables.evaluation.test_results import SENSITIVITY, GroundTruth
+from trainables.evaluation.model_results import SENSITIVITY, GroundTruth
 from trainables.seeds import derive
 
 BASELINES = {

@@ -18,9 +18,9 @@ from trainables.data.dataset import ImageSet
 from trainables.data.prepared import Prepared
 from trainables.evaluation import baselines
 from trainables.evaluation.gradcam import grad_cam
+from trainables.evaluation.model_results import GroundTruth, ModelResults
 from trainables.evaluation.predictions import Predictions
 from trainables.evaluation.review import Review
-from trainables.evaluation.test_results import GroundTruth, ModelResults
 from trainables.inference.manifest import WEIGHTS
 from trainables.inference.model import Model
 

@@ -11,8 +11,8 @@ from scipy.special import log_softmax
 
 from trainables.data.dataset import ImageSet, Split, TrainingData
 from trainables.data.decoding.pixels import fitted
+from trainables.evaluation.model_results import ModelResults
 from trainables.evaluation.predictions import Predictions, SplitPredictions
-from trainables.evaluation.test_results import ModelResults
 
 SIZE = 32  # px, to which larger images are shrunk
 COMPONENTS = 5

@@ -2,19 +2,15 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 
+from trainables.evaluation.metric_names import METRICS, direction
 from trainables.settings import OOD_SCORES, VARIANCES
 
 Objective = Mapping[str, float]
 
-LOWER_IS_BETTER = ("loss", "ece", "mce", *VARIANCES)  # on familiar images. On foreign ones, only fpr95
-
 
 def natural(metric: str) -> dict[str, float]:
     """The objective that makes one metric as good as it can be."""
-    parts = metric.split("/")
-    kind = parts[min(1, len(parts) - 1)]  # not the last part: a class may be named `loss`
-    lower = parts[-1] == "fpr95" if kind == "ood" else kind in LOWER_IS_BETTER
-    return {metric: -1.0 if lower else 1.0}
+    return {metric: float(direction(metric))}
 
 
 def score(objective: Objective, metrics: Mapping[str, float]) -> float | None:
@@ -26,7 +22,12 @@ def score(objective: Objective, metrics: Mapping[str, float]) -> float | None:
 
 def validation_metrics(classes: Iterable[str], ood_sets: Iterable[str], variances: Sequence[str] = ()) -> list[str]:
     """Every metric that an objective may name."""
-    of_a_set = [*(f"{by}/{kind}" for by in (*OOD_SCORES, *variances) for kind in ("auroc", "fpr95")), *variances]
-    ood = [f"ood/{name}/{metric}" for name in ood_sets for metric in of_a_set]
-    names = ["auroc", "accuracy", "loss", "ece", "mce", *variances, *(f"auroc/{name}" for name in classes)]
-    return [f"val/{name}" for name in (*names, *(["ood/auroc"] if ood else []), *ood)]
+    names = [name for name, metric in METRICS.items() if metric.recorded and not name.startswith("ood/")]
+    names = [name for name in names if name in variances or name not in VARIANCES]
+    names += [f"auroc/{name}" for name in classes]
+
+    of_one_set = [f"{by}/{kind}" for by in (*OOD_SCORES, *variances) for kind in ("auroc", "fpr95")]
+    ood = [f"ood/{name}/{metric}" for name in ood_sets for metric in (*of_one_set, *variances)]
+    if ood:
+        names += ["ood/auroc", *ood]
+    return [f"val/{name}" for name in names]

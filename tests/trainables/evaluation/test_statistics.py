@@ -12,9 +12,9 @@ from trainables.data.dataset import ImageSet, Split, TrainingData
 from trainables.evaluation import baselines, bootstrap, metrics
 from trainables.evaluation.bootstrap import Estimate
 from trainables.evaluation.gradcam import grad_cam
+from trainables.evaluation.model_results import GroundTruth, ModelResults
 from trainables.evaluation.predictions import Predictions, SplitPredictions
 from trainables.evaluation.review import Review
-from trainables.evaluation.test_results import GroundTruth, ModelResults
 from trainables.settings import Classifier, Network
 from trainables.training.trainer import Trainer
 
