@@ -2,17 +2,43 @@
 
 import json
 from collections.abc import Collection
-from contextlib import suppress
 from typing import Any
 
 from orchestrator.records import lease
-from orchestrator.records.sweep import Records, Trial
+from orchestrator.records.sweep import Records, SweepRecord, Trial
 from orchestrator.search.findings import findings
-from orchestrator.search.scheduler import winners
+from orchestrator.search.scheduler import is_tested, winners
+from trainables.evaluation.metric_names import HEADLINE, with_unsteered
 
 Summary = dict[str, Any]
 
 SUMMARY = "summary.json"
+
+
+def unsteered_sets(record: SweepRecord) -> list[str]:
+    """The OOD sets with `use: test`. They are read from the document, since parsing it may import a user's code."""
+    sets = record.document.get("ood") or {}
+    return [name for name, ood in sets.items() if ood and ood.get("use") == "test"]
+
+
+def shown_metrics(record: SweepRecord, trial: Trial, winner: bool) -> dict[str, float]:
+    """A trial's own metrics at its best epoch, as they are shown everywhere. The test's headline comes first.
+
+    Only a winner or a repeat shows test metrics, and only those of its present weights on the sweep's present data.
+    """
+    metrics = dict(trial.best.metrics) if trial.best else {}
+    if trial.tested and (winner or trial.repeat) and trial.weights and is_tested(trial, record.fingerprints):
+        metrics = with_unsteered(metrics | trial.tested.metrics, unsteered_sets(record))
+    first = [f"test/{name}" for name in HEADLINE]
+    return {name: metrics[name] for name in first if name in metrics} | metrics
+
+
+def summary_of(record: SweepRecord, trials: Collection[Trial]) -> Summary:
+    summary = summarize(record.document["models"], trials)
+    by_id = {trial.id: trial for trial in trials}
+    for line in summary["trials"]:
+        line["metrics"] = shown_metrics(record, by_id[line["id"]], line["id"] in summary["best"].values())
+    return {"unsteered_ood": unsteered_sets(record), **summary}
 
 
 def summarize(models: Collection[str], trials: Collection[Trial]) -> Summary:
@@ -32,17 +58,27 @@ def packed(summary: Summary) -> bytes:
 def status(records: Records) -> Summary:
     """What `status --json` and `run --json` print."""
     record = records.read_sweep()
-    lost = record.state == "running" and not ((last := lease.holder(records)) and last.alive)
-    summary = None
-    if not lost:  # a driver that died may have left it behind the records
-        with suppress(ValueError):
-            summary = json.loads(records.store.read(records.key(SUMMARY)) or b"")
-    summary = summary or summarize(record.document["models"], records.read_trials().values())
+    lost = record.state == "running" and not _has_driver(records)
+    summary = None if lost else _stored(records)  # a driver that died may have left it behind the records
+    summary = summary or summary_of(record, records.read_trials().values())
     for line in summary["trials"]:
-        line.setdefault("kind", "search")  # format 1 had no other
         if lost and line["state"] == "running":
             line["state"] = "lost"
     return {"name": records.name, "state": "lost" if lost else record.state, "reason": record.reason, **summary}
+
+
+def _has_driver(records: Records) -> bool:
+    holder = lease.holder(records)
+    return holder is not None and holder.alive
+
+
+def _stored(records: Records) -> Summary | None:
+    """None if it is missing or damaged, or if an earlier release wrote it with fewer fields."""
+    try:
+        summary = json.loads(records.store.read(records.key(SUMMARY)) or b"")
+    except ValueError:
+        return None
+    return summary if "unsteered_ood" in summary else None
 
 
 def _line(trial: Trial, winner: bool) -> dict[str, Any]:

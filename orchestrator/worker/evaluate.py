@@ -18,13 +18,13 @@ from trainables.data.dataset import ImageSet
 from trainables.data.prepared import Prepared
 from trainables.evaluation import baselines
 from trainables.evaluation.gradcam import grad_cam
+from trainables.evaluation.metric_names import HEADLINE
 from trainables.evaluation.model_results import GroundTruth, ModelResults
 from trainables.evaluation.predictions import Predictions
 from trainables.evaluation.review import Review
 from trainables.inference.manifest import WEIGHTS
 from trainables.inference.model import Model
 
-HEADLINES = ("auroc", "accuracy", "ece", "ood/auroc")
 SCREENED = 2000  # training images among which the most unusual are sought
 SHOWN = 8  # images in a gallery
 
@@ -51,7 +51,7 @@ def test(job: TrialJob, prepared: Prepared, device: torch.device) -> JobUpdate:
 
     figures, thresholds = outcome.figures(evidence.truth), Review.fit(outcome.val.scores, model.own_score).at()
     sets = {"test": outcome.test.familiar} | {f"ood/{name}": found for name, found in outcome.test.foreign.items()}
-    intervals = {f"test/{name}": figures[name].interval() for name in HEADLINES if name in figures}
+    intervals = {f"test/{name}": figures[name].interval() for name in HEADLINE if name in figures}
     reviewed = {name: thresholds.share(predictions.scores) for name, predictions in sets.items()}
     return JobUpdate(done=True, tested=Tested(job.key, evaluation.metrics, intervals, reviewed, parameters))
 

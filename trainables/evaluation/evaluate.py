@@ -9,6 +9,7 @@ import torch
 from trainables.data.batches import scaled
 from trainables.data.dataset import ImageSet, Split
 from trainables.evaluation import metrics
+from trainables.evaluation.metric_names import OOD_AUROC, UNSTEERED_AUROC
 from trainables.evaluation.predictions import Predictions, SplitPredictions
 from trainables.methods.registry import method_of
 from trainables.networks import Predictor
@@ -46,7 +47,9 @@ def evaluate(settings: Training, net: Predictor, classes: tuple[str, ...], split
             figures |= {f"ood/{name}/{by}/auroc": detection.auroc, f"ood/{name}/{by}/fpr95": detection.fpr95}
     if foreign:
         own = method_of(settings).own_score
-        figures["ood/auroc"] = float(np.mean([figures[f"ood/{name}/{own}/auroc"] for name in foreign]))
+        for mean, sets in ((UNSTEERED_AUROC, split.unsteered), (OOD_AUROC, tuple(foreign))):
+            if sets:
+                figures[mean] = float(np.mean([figures[f"ood/{name}/{own}/auroc"] for name in sets]))
     named = {f"{prefix}/{name}": value for name, value in figures.items() if math.isfinite(value)}
     return Evaluation(named, SplitPredictions(familiar, foreign))
 

@@ -4,7 +4,12 @@ A recorded name begins with its split, as `test/auroc` does. The names in the ta
 Quick commands read this module, so it imports neither torch, NumPy nor pandas.
 """
 
+import math
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
+
+OOD_AUROC = "ood/auroc"  # the mean over all OOD sets
+UNSTEERED_AUROC = "ood/unsteered_auroc"  # the mean over those that did not steer the search; only in the test split
 
 
 @dataclass(frozen=True)
@@ -27,7 +32,8 @@ METRICS = {
         Metric("loss", "cross-entropy", -1),
         Metric("ece", "ECE", -1, headline=True, progress=True),
         Metric("mce", "MCE", -1),
-        Metric("ood/auroc", "OOD AUROC", 1, headline=True, progress=True),
+        Metric(UNSTEERED_AUROC, "OOD AUROC, sets that did not steer", 1, headline=True),
+        Metric(OOD_AUROC, "OOD AUROC", 1, headline=True, progress=True),
         Metric("epistemic", "epistemic variance", -1),
         Metric("aleatoric", "aleatoric variance", -1),
         Metric("average_precision", "average precision", 1, recorded=False),
@@ -48,3 +54,43 @@ def direction(recorded_name: str) -> int:
     if kind == "ood":
         return -1 if name.endswith("/fpr95") else 1
     return METRICS[kind].direction if kind in METRICS else 1
+
+
+def headline(split: str, metrics: Collection[str]) -> dict[str, str]:
+    """The recorded names of the headline metrics that are among `metrics`, in the order to show, with their labels."""
+    labels = {f"{split}/{name}": METRICS[name].label for name in HEADLINE if f"{split}/{name}" in metrics}
+    if f"{split}/{UNSTEERED_AUROC}" in labels and f"{split}/{OOD_AUROC}" in labels:
+        labels[f"{split}/{OOD_AUROC}"] += ", all sets"
+    return labels
+
+
+def with_unsteered(metrics: Mapping[str, float], unsteered: Collection[str]) -> dict[str, float]:
+    """A model's metrics with `test/ood/unsteered_auroc`, which is derived if they were recorded without it."""
+    name = f"test/{UNSTEERED_AUROC}"
+    if name in metrics or not unsteered:
+        return dict(metrics)
+
+    # A record does not name the model's own score. It is the one whose mean over the sets is `ood/auroc`.
+    test, val = _ood_aurocs(metrics, "test"), _ood_aurocs(metrics, "val")
+    own = [score for score in test if _has_mean(test[score], metrics.get(f"test/{OOD_AUROC}"))]
+    if f"val/{OOD_AUROC}" in metrics:
+        own = [score for score in own if _has_mean(val.get(score, {}), metrics[f"val/{OOD_AUROC}"])]
+    complete = [test[score] for score in own if test[score].keys() >= set(unsteered)]
+    means = {math.fsum(by_set[ood_set] for ood_set in unsteered) / len(unsteered) for by_set in complete}
+    if len(means) != 1:  # a set was not scored, or two scores fit and disagree
+        return dict(metrics)
+    return {**metrics, name: means.pop()}
+
+
+def _ood_aurocs(metrics: Mapping[str, float], split: str) -> dict[str, dict[str, float]]:
+    """For each OOD score, its AUROC on each set."""
+    aurocs: dict[str, dict[str, float]] = {}
+    for name, value in metrics.items():
+        match name.split("/"):
+            case [prefix, "ood", ood_set, score, "auroc"] if prefix == split:
+                aurocs.setdefault(score, {})[ood_set] = value
+    return aurocs
+
+
+def _has_mean(by_set: Mapping[str, float], mean: float | None) -> bool:
+    return mean is not None and bool(by_set) and math.isclose(sum(by_set.values()) / len(by_set), mean, rel_tol=1e-12)
