@@ -1,21 +1,21 @@
-"""From a stored picture to bytes of one size. Training, OOD sets and prediction all come through here, so that no model
-can tell sets apart by how they were prepared."""
+"""From stored values to brightness, and from brightness to bytes of one size.
 
-import warnings
-from io import BytesIO
-from pathlib import Path
+Training, OOD sets and prediction all come through here, so that no model can tell sets apart by how they were prepared.
+"""
+
+from importlib import import_module
+from typing import Any
 
 import numpy as np
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import Image
 
 Range = tuple[float, float]  # the stored values of black and of white
 
 MAX_PIXELS = 80_000_000  # a mammogram has 14 million
 MAX_FILE_BYTES = 2**30
-FORMATS = ("PNG", "JPEG", "TIFF", "BMP", "WEBP", "GIF", "JPEG2000", "PPM")
 WHOLE_RANGES: tuple[Range, ...] = ((0, 255), (0, 4095), (0, 65535))
 UNIT_RANGES: tuple[Range, ...] = ((0, 1), (-1, 1))
-LUMA = np.array([0.299, 0.587, 0.114], dtype=np.float32)
+LUMA = np.array([0.299, 0.587, 0.114], dtype=np.float32)  # the shares of red, green and blue in grey
 
 
 class Unreadable(Exception):
@@ -64,29 +64,8 @@ def check_size(height: int, width: int) -> None:
         raise Unreadable(f"it has {width} × {height} pixels, and the limit is {MAX_PIXELS // 10**6} megapixels")
 
 
-def read_picture(path: Path | BytesIO, within: Range | None = None) -> np.ndarray:
-    """An image file of any supported kind, upright and as `brightness` gives it."""
-    from trainables.data.decoding import dicom
-
-    try:
-        if (
-            not 0
-            < (size := path.stat().st_size if isinstance(path, Path) else path.getbuffer().nbytes)
-            <= MAX_FILE_BYTES
-        ):
-            raise Unreadable(f"the file is larger than {MAX_FILE_BYTES >> 30} GiB" if size else "the file is empty")
-        if dicom.is_dicom(path):
-            return dicom.read_picture(path, within)
-        with warnings.catch_warnings(action="ignore"), Image.open(path, formats=FORMATS) as image:
-            check_size(image.height, image.width)
-            upright = ImageOps.exif_transpose(image)
-            values = np.asarray(upright if upright.mode[0] in "IF" or upright.mode == "L" else upright.convert("RGB"))
-    except FileNotFoundError:
-        raise Unreadable("the file is missing") from None
-    except UnidentifiedImageError:
-        raise Unreadable("it is not an image of a known kind") from None
-    except Image.DecompressionBombError:
-        raise Unreadable(f"it is past the limit of {MAX_PIXELS // 10**6} megapixels") from None
-    except (OSError, SyntaxError, ValueError) as error:
-        raise Unreadable(f"it is cut off or damaged ({error})") from None
-    return brightness(values, within or usual_range(values))
+def __getattr__(name: str) -> Any:
+    """`read_picture` has moved to `read`."""
+    if name == "read_picture":
+        return import_module("trainables.data.decoding.read").read_picture
+    raise AttributeError(name)

@@ -8,7 +8,8 @@ from pydicom.uid import RLELossless, SecondaryCaptureImageStorage, generate_uid
 
 from tests.samples import picture
 from trainables.data.decoding import pixels
-from trainables.data.decoding.pixels import Unreadable, fitted, read_picture
+from trainables.data.decoding.pixels import Unreadable, fitted
+from trainables.data.decoding.read import read_picture
 from trainables.data.files import Files
 from trainables.data.formats import read_catalog
 from trainables.settings.sources import Source
