@@ -1,6 +1,7 @@
 """DICOM files, shown as a viewer would show them."""
 
 import warnings
+from collections.abc import Callable
 from io import BytesIO
 from pathlib import Path
 from typing import Any
@@ -34,20 +35,20 @@ def facts_of(path: Path) -> dict[str, str]:
         return {}
 
 
-def read_picture(path: Path | BytesIO, within: Range | None) -> np.ndarray:
+def read_picture(path: Path | BytesIO, within: Range | None, usual: Callable[[np.ndarray], Range]) -> np.ndarray:
     """Rescaled, windowed (by `within`, if given), and with MONOCHROME1 inverted."""
     import pydicom
 
     try:
         with warnings.catch_warnings(action="ignore"):
-            return _displayed(pydicom.dcmread(path), within)
+            return _displayed(pydicom.dcmread(path), within, usual)
     except (Unreadable, FileNotFoundError):
         raise
     except Exception as error:  # pydicom and its decoders raise many kinds
         raise Unreadable(f"it is cut off, or no DICOM image ({' '.join(str(error).split())[:160]})") from None
 
 
-def _displayed(file: Any, within: Range | None) -> np.ndarray:
+def _displayed(file: Any, within: Range | None, usual: Callable[[np.ndarray], Range]) -> np.ndarray:
     from pydicom.pixels import apply_color_lut, apply_modality_lut, apply_voi
 
     if "PixelData" not in file:
@@ -75,7 +76,7 @@ def _displayed(file: Any, within: Range | None) -> np.ndarray:
         bits = file.VOILUTSequence[0].LUTDescriptor[2]
         picture = brightness(apply_voi(np.rint(values).astype(np.int64), file), (0, 2**bits - 1))
     else:
-        ends = apply_modality_lut(np.array(_stored_range(stored, file)), file)
+        ends = apply_modality_lut(np.array(_stored_range(stored, file, usual)), file)
         picture = brightness(values, (float(ends.min()), float(ends.max())))
     return 1 - picture if file.PhotometricInterpretation == "MONOCHROME1" else picture
 
@@ -90,10 +91,10 @@ def _windowed(values: np.ndarray, file: Any) -> np.ndarray:
     return brightness(values, (black, black + (width if function == "LINEAR_EXACT" else max(width - 1, 1e-6))))
 
 
-def _stored_range(stored: np.ndarray, file: Any) -> Range:
+def _stored_range(stored: np.ndarray, file: Any, usual: Callable[[np.ndarray], Range]) -> Range:
     darkest, brightest = int(stored.min()), int(stored.max())
     if file.BitsStored >= 16 and darkest >= 0:
-        return usual_range(stored)
+        return usual(stored)
     if file.BitsStored >= 16 and brightest - darkest < 4096:  # on the whole signed scale it would be an even grey
         return darkest, max(brightest, darkest + 1)
     black = -(2 ** (file.BitsStored - 1)) if darkest < 0 else 0
