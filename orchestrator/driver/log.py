@@ -8,26 +8,30 @@ from orchestrator.records import lease
 from orchestrator.records.sweep import Records
 from orchestrator.search.summary import Summary
 
-PIECE = 500  # lines
+PIECE = 500  # lines in one object of the log
 
 
 class Listener(Protocol):
+    """Whoever shows a running sweep to a person."""
+
     def say(self, line: str) -> None:
-        """Something that should stay on the screen."""
+        """Shows a line that should stay on the screen."""
 
     def step(self, line: str) -> None:
-        """Routine progress, which a live table would show anyway."""
+        """Shows routine progress, unless a live table shows it already."""
 
-    def show(self, summary: Summary) -> None: ...
+    def show(self, summary: Summary) -> None:
+        """Shows where all the trials stand."""
 
 
 class SweepLog:
-    """An audience that passes everything on, and keeps it for the log."""
+    """A listener that passes every line on to another, and keeps it for the store."""
 
     def __init__(self, listener: Listener) -> None:
         self.listener = listener
         self._lines: list[str] = []  # of the pieces that are not yet full
-        self._piece = self._taken = 0
+        self._piece = 0  # the number of the piece that is being filled
+        self._written = 0  # how many of its lines have been handed out
 
     def say(self, line: str) -> None:
         self.note(line)
@@ -41,27 +45,28 @@ class SweepLog:
         self.listener.show(summary)
 
     def note(self, text: str) -> None:
-        """For the log alone."""
+        """Keeps text for the log without showing it."""
         now = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
         self._lines += [f"{now} {line}\n" for line in text.splitlines()]
 
     def unwritten(self, records: Records, lease_number: int) -> Iterator[tuple[str, bytes]]:
         """The pieces that have grown since the last call, with their keys."""
-        while len(self._lines) > self._taken:
+        while len(self._lines) > self._written:
             lines = self._lines[:PIECE]
             key = records.key("logs", f"{lease_number:06}-{self._piece:06}.log")
             yield key, "".join(lines).encode(errors="backslashreplace")
-            self._taken = len(lines) % PIECE
-            if not self._taken:
+            self._written = len(lines) % PIECE
+            if not self._written:
                 del self._lines[:PIECE]
                 self._piece += 1
 
 
 def read_log(records: Records, follow: bool = False) -> Iterator[str]:
-    """With `follow`, for as long as a driver lives."""
+    """The log's lines. With `follow`, new ones keep coming for as long as a driver lives."""
     piece, shown = "", 0
     while True:
-        more_to_come = follow and lease.live_holder(records)  # asked first, so that its last words are not missed
+        # Asked before reading, so that the last lines of a driver that ends meanwhile are not missed.
+        more_to_come = follow and lease.live_holder(records)
         for key in records.store.keys(records.key("logs")):
             if key >= piece:
                 lines = (records.store.read(key) or b"").decode().splitlines()

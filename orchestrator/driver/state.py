@@ -13,13 +13,13 @@ from orchestrator.store.write_queue import WriteQueue
 from orchestrator.tracking.tracker import Tracker
 from trainables.settings.parsing import to_json
 
-REFRESH = 1.0  # seconds between two summaries, or more if they would take over
-REFRESH_SHARE = 0.005  # of the time
-TROUBLE = 5.0  # seconds for one small write, past which the store counts as down
+REFRESH = 1.0  # seconds between two summaries, at least
+REFRESH_SHARE = 0.005  # of the driver's time that summaries may take, so a large sweep refreshes less often
+SLOW_WRITE = 5.0  # seconds for one small write, past which the store counts as down
 
 
 class DriverState:
-    """`record` and `trials` are as last written here, whether or not the store has them yet."""
+    """The sweep's record and trials as the driver last wrote them, whether or not the store has them yet."""
 
     def __init__(self, records: Records, record: SweepRecord, lease: Lease, tracker: Tracker, log: SweepLog) -> None:
         self.records = records
@@ -29,21 +29,24 @@ class DriverState:
         self.log = log
         self.trials = records.read_trials()
         self._write_queue = WriteQueue(record.sweep.file.timeouts.store)
-        self._stale, self._due, self._down = True, 0.0, False
+        self._stale = True  # a trial has changed since the last summary
+        self._due = 0.0  # when the next refresh is, in monotonic seconds
+        self._down = False  # what the user was last told about the store
 
     @property
     def store_is_down(self) -> bool:
-        return self._write_queue.stuck_for > TROUBLE
+        return self._write_queue.stuck_for > SLOW_WRITE
 
     def write_trial(self, trial: Trial) -> None:
-        self.trials[trial.id], self._stale = trial, True
+        self.trials[trial.id] = trial
+        self._stale = True
         self._put(self.records.trial_key(trial.id), lambda: to_json(trial))
 
     def write_sweep(self, record: SweepRecord) -> None:
         self.record = record
         self._put(self.records.key("sweep.json"), lambda: to_json(record))
 
-    def stored(self, seconds: float = TROUBLE) -> bool:
+    def stored(self, seconds: float = SLOW_WRITE) -> bool:
         """Whether all has reached the store within that time. Raises once an outage has lasted too long."""
         done = self._write_queue.wait(seconds)
         if self._write_queue.stuck_for > self._write_queue.patience:  # a server that hangs raises nothing for minutes
@@ -55,7 +58,8 @@ class DriverState:
         if not now and time.monotonic() < self._due:
             return
         started = time.thread_time()
-        if self._down != (down := self.store_is_down):
+        down = self.store_is_down
+        if down != self._down:
             self._down = down
             self.log.say("The store does not answer. Running trials go on." if down else "The store is back.")
         for trial_id, run_id in self.tracker.run_ids().items():
@@ -71,7 +75,7 @@ class DriverState:
             self._put(key, piece)
         self._stale = False
         self._due = time.monotonic() + max(REFRESH, (time.thread_time() - started) / REFRESH_SHARE)
-        self.stored(0)
+        self.stored(0)  # raises if an outage has lasted too long
 
     def close(self) -> None:
         self._write_queue.close()

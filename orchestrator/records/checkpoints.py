@@ -24,6 +24,8 @@ class DamagedCheckpoint(JemsweepError):
 
 @dataclass(frozen=True, kw_only=True)
 class CheckpointManifest:
+    """What `checkpoint.json` holds: the files' hashes, and how far training had come."""
+
     format: int = 1
     hashes: dict[str, str]  # SHA-256 of each file
     progress: Progress
@@ -53,6 +55,8 @@ class CheckpointManifest:
 
 @dataclass(frozen=True)
 class Checkpoints:
+    """One trial's checkpoints in the store."""
+
     records: Records
     trial: str
 
@@ -62,7 +66,7 @@ class Checkpoints:
     def names(self) -> list[str]:
         """Newest first."""
         names = [key.split("/")[-2] for key in self.records.store.keys(self.key()) if key.endswith(CHECKPOINT_MANIFEST)]
-        return sorted(names, key=_place, reverse=True)
+        return sorted(names, key=_sort_key, reverse=True)
 
     def manifest(self, name: str) -> CheckpointManifest:
         store, key = self.records.store, self.key(name, CHECKPOINT_MANIFEST)
@@ -82,7 +86,7 @@ class Checkpoints:
         return folder / file
 
     def write(self, name: str, folder: Path, progress: Progress, earlier: Mapping[int, Weights]) -> CheckpointManifest:
-        """Stores the two files in `folder`."""
+        """Uploads the two files in `folder`, and then their manifest. `earlier` is what the last manifest kept."""
         hashes = {file: sha256_of(folder / file) for file in (WEIGHTS, TRAINING)}
         known = {**earlier, progress.work: Weights(name, hashes[WEIGHTS])}
         kept = {number: known[number] for number in sorted(progress.needed()) if number in known}
@@ -93,13 +97,13 @@ class Checkpoints:
         return manifest
 
     def tidy(self, newest: str, stay: Iterable[Weights]) -> None:
-        """Drops the others, unless a later worker has taken the trial over and may need them."""
+        """Deletes all checkpoints but `stay`, unless a later worker has taken the trial over and may need them."""
         keys = self.records.store.keys(self.key())
-        if all(_place(key.split("/")[-2])[:2] <= _place(newest)[:2] for key in keys):
+        if all(_sort_key(key.split("/")[-2])[:2] <= _sort_key(newest)[:2] for key in keys):
             self._keep_only(keys, {weights.checkpoint for weights in stay}, (CHECKPOINT_MANIFEST, WEIGHTS, TRAINING))
 
     def shrink(self, best: Weights | None) -> None:
-        """Leaves the best weights alone, with which the trial can still be pulled but not trained on."""
+        """Deletes all but the best weights. The trial can then still be pulled, but not trained on."""
         self._keep_only(
             self.records.store.keys(self.key()), [best.checkpoint] if best else [], (CHECKPOINT_MANIFEST, WEIGHTS)
         )
@@ -111,5 +115,6 @@ class Checkpoints:
                 self.records.store.delete(key)
 
 
-def _place(name: str) -> list[int]:
+def _sort_key(name: str) -> list[int]:
+    """A checkpoint's lease, attempt and step."""
     return [int(part) for part in name.split("-")]

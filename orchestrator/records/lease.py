@@ -21,18 +21,20 @@ from trainables.errors import JemsweepError
 from trainables.settings.parsing import from_json, to_json
 
 POLL = 1.0  # seconds between two looks at the orders
-BEATS = 9  # in the time that a lease lasts
+BEATS = 9  # heartbeats in the time that a lease lasts
 STOP, FINISH, HALT = "stop", "finish", "halt-"
 REPLACED = "replaced"  # which no one writes: it stands for a later lease
 
 
 @dataclass(frozen=True)
 class Holder:
+    """What a lease's file says about the driver that took it."""
+
     number: int
     host: str
     pid: int
     born: float  # when that process started, since process ids are used again
-    heartbeat: float
+    heartbeat: float  # seconds since 1970, as are `born` and `began`
     began: float | None = None
     expiry: float = 90.0  # seconds without a beat, after which it counts as dead
     tracks_to: str | None = None  # the MLflow that it is filling
@@ -62,11 +64,12 @@ def holder(records: Records) -> Holder | None:
 
 
 def live_holder(records: Records) -> Holder | None:
-    return last if (last := holder(records)) and last.alive else None
+    last = holder(records)
+    return last if last and last.alive else None
 
 
 def seconds_run(records: Records) -> float:
-    """By all its drivers, killed ones too."""
+    """How long the sweep has run under all its drivers, killed ones too."""
     holders = filter(None, (_read(records, key) for key in _lease_keys(records)))
     return sum(one.heartbeat - one.began for one in holders if one.began)
 
@@ -76,13 +79,17 @@ def order(records: Records, number: int, what: str) -> None:
 
 
 def orders(records: Records, number: int) -> frozenset[str]:
+    """The orders left for the driver with this lease, and `REPLACED` if there is a later lease."""
     found = [key.split("/")[-1].split(".", 1) for key in records.store.keys(records.key("leases"))]
     given = {what if int(lease) == number else REPLACED for lease, what in found if int(lease) >= number}
     return frozenset(given - {"json"})  # which is the lease itself
 
 
 def refuse_if_held(records: Records, say: Callable[[str], None] | None = None) -> Holder | None:
-    """With `say`, a driver on another machine is watched until it beats again or its lease runs out."""
+    """Raises if a driver lives, and otherwise returns the last one.
+
+    With `say`, a driver on another machine is watched until it beats again or its lease runs out.
+    """
     first = last = holder(records)
     if say and first and first.alive and not first.is_here:
         say(f"A driver on {first.host} holds the sweep. Waiting up to {first.expiry:.0f} s to see whether it lives.")
@@ -98,17 +105,17 @@ def refuse_if_held(records: Records, say: Callable[[str], None] | None = None) -
 
 
 class Lease:
-    """Held for the length of a `with` block, and renewed in the background."""
+    """The right to write a sweep's records. It is held for a `with` block, and renewed in the background."""
 
     def __init__(self, records: Records, expiry: float = Holder.expiry) -> None:
         self.records = records
         self.expiry = expiry
         self.tracks_to: str | None = None
         self._given: frozenset[str] = frozenset()  # by this driver itself
-        self._seen: frozenset[str] = frozenset()
+        self._seen: frozenset[str] = frozenset()  # in the store
         self._released = False
         self._wake = threading.Event()
-        self._thread = threading.Thread(target=self._keep, name="lease", daemon=True)
+        self._thread = threading.Thread(target=self._renew, name="lease", daemon=True)
 
     def __enter__(self) -> Self:
         while True:
@@ -124,7 +131,7 @@ class Lease:
     def __exit__(self, *_: object) -> None:
         self._released = True
         self._wake.set()
-        self._thread.join(15)  # in an outage, it must be left to run out
+        self._thread.join(15)  # seconds. In an outage the release cannot be stored, and the lease runs out instead
 
     @property
     def orders(self) -> frozenset[str]:
@@ -139,16 +146,16 @@ class Lease:
         return bool(self.orders & {STOP, REPLACED})
 
     def order(self, what: str) -> None:
-        """Passes it on to the workers. It does not wait, so a signal handler may call it."""
+        """Gives an order to this driver and its workers. It does not wait, so a signal handler may call it."""
         self._given |= {what}
         self._wake.set()
 
     def still_held(self) -> bool:
-        """Looks now: a driver that was frozen may wake to find another in its place."""
+        """Asks the store now, since a driver that was frozen may wake to find another in its place."""
         self._seen |= orders(self.records, self.number)
         return not self.replaced
 
-    def _keep(self) -> None:
+    def _renew(self) -> None:
         released = False
         while not released:
             self._wake.wait(min(POLL, self.expiry / BEATS))
@@ -159,10 +166,11 @@ class Lease:
                     return
                 for what in self._given - self._seen:
                     order(self.records, self.number, what)
-                now = replace(self._me, tracks_to=self.tracks_to, released=released)
-                if now != self._me or time.time() - now.heartbeat >= self.expiry / BEATS:
-                    self.records.store.write(self._key, to_json(now := replace(now, heartbeat=time.time())))
-                    self._me = now
+                me = replace(self._me, tracks_to=self.tracks_to, released=released)
+                if me != self._me or time.time() - me.heartbeat >= self.expiry / BEATS:
+                    me = replace(me, heartbeat=time.time())
+                    self.records.store.write(self._key, to_json(me))
+                    self._me = me
 
 
 def _lease_keys(records: Records) -> list[str]:

@@ -18,7 +18,7 @@ from trainables.seeds import derive
 
 optuna.logging.set_verbosity(optuna.logging.ERROR)
 
-HISTORY = 100  # trials that TPE hears of. With more, a proposal would cost ever more in a long search
+HISTORY = 100  # trials that TPE learns from. With more, a proposal would cost ever more in a long search
 
 
 def propose(
@@ -45,7 +45,7 @@ def propose(
             gamma=lambda count: min(25, math.ceil(count / 4)),
             seed=derive(seed, model, number) % 2**32,
         )
-        study = _study(space, _telling(trials) if sampler == "tpe" else [], tpe)  # with no history, TPE is random
+        study = _study(space, _history(trials) if sampler == "tpe" else [], tpe)  # with no history, TPE is random
         drawn = study.ask({key: _distribution(space, key) for key in space.ranges}).params
     return {
         key: span.values[drawn[key]] if isinstance(span, Choice) else drawn[key] for key, span in space.ranges.items()
@@ -65,21 +65,22 @@ def importances(space: Space, trials: Collection[Trial]) -> dict[str, float]:
             return {}
 
 
-def _telling(trials: Collection[Trial]) -> list[Trial]:
-    """Of a long history the best quarter of `HISTORY`, and an even sample of the others. Crashes say nothing."""
-    heard = [trial for trial in trials if trial.state != "failed" and (trial.best or not trial.given_up)]
-    if len(heard) <= HISTORY:
-        return heard
-    heard.sort(key=lambda trial: trial.best.standing if trial.best else (False, -math.inf), reverse=True)
-    best, others, room = heard[: HISTORY // 4], heard[HISTORY // 4 :], HISTORY - HISTORY // 4
+def _history(trials: Collection[Trial]) -> list[Trial]:
+    """At most `HISTORY` trials: the best fill a quarter, and an even sample the rest. Crashes are left out."""
+    usable = [trial for trial in trials if trial.state != "failed" and (trial.best or not trial.given_up)]
+    if len(usable) <= HISTORY:
+        return usable
+    usable.sort(key=lambda trial: trial.best.standing if trial.best else (False, -math.inf), reverse=True)
+    best, others = usable[: HISTORY // 4], usable[HISTORY // 4 :]
+    room = HISTORY - len(best)
     return sorted([*best, *(others[n * len(others) // room] for n in range(room))], key=lambda trial: trial.number)
 
 
 def _study(space: Space, trials: Collection[Trial], sampler: optuna.samplers.BaseSampler | None = None) -> optuna.Study:
     distributions = {key: _distribution(space, key) for key in space.ranges}
-    floor = min((best.score for trial in trials if (best := trial.best) and best.score is not None), default=0.0)
+    floor = min((t.best.score for t in trials if t.best and t.best.score is not None), default=0.0)
     study = optuna.create_study(direction="maximize", sampler=sampler)
-    study.add_trials(_told(space, distributions, trial, floor) for trial in trials)
+    study.add_trials(_optuna_trial(space, distributions, trial, floor) for trial in trials)
     return study
 
 
@@ -88,15 +89,17 @@ def _distribution(space: Space, key: str) -> BaseDistribution:
     if isinstance(span, Choice):  # searched by position, so that a value may be anything
         ordered = all(type(value) in (int, float) for value in span.values) and list(span.values) == sorted(span.values)
         return IntDistribution(0, len(span.values) - 1) if ordered else CategoricalDistribution(range(len(span.values)))
-    if step := space.step(key):
+    step = space.step(key)
+    if step:
         return IntDistribution(int(span.min), int(span.max), span.log, step)
     return FloatDistribution(span.min, span.max, span.log)
 
 
-def _told(space: Space, distributions: dict[str, BaseDistribution], trial: Trial, floor: float) -> FrozenTrial:
-    """What TPE hears of a trial. It ranks complete ones first, then pruned ones, and last those pruned with no value.
+def _optuna_trial(space: Space, distributions: dict[str, BaseDistribution], trial: Trial, floor: float) -> FrozenTrial:
+    """A trial as TPE sees it. TPE ranks complete ones first, then pruned ones, and last those pruned with no value.
 
-    So that is how a diverged or stalled trial is told: TPE ignores one that has failed, and would keep trying its like.
+    A diverged or stalled trial is of the last kind, since TPE ignores a failed one and would keep trying its like.
+    `floor` is the worst score so far.
     """
     best = trial.best
     outcome: dict[str, Any]

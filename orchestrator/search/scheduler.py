@@ -1,4 +1,4 @@
-"""What next, stop this trial?, and who won: pure functions of the sweep and its records."""
+"""Which task is next, which trial halving stops, and who won. All are pure functions of the sweep and its records."""
 
 import hashlib
 import math
@@ -11,12 +11,14 @@ from search_spaces import designs
 from search_spaces.schema import Halving, Model, Search
 from trainables.training.progress import best_epoch
 
-ALIKE = 3  # trials that fail with one error, before any has worked, after which a model is given up
+SAME_FAILURES = 3  # trials that fail with one error, before any has worked, after which a model is given up
 
 
 @dataclass(frozen=True)
 class Task:
-    kind: Literal["train", "test", "survey"]  # a survey fits the baselines
+    """One thing to do: train a trial, test it, or fit the baselines."""
+
+    kind: Literal["train", "test", "baselines"]
     model: str
     number: int = 0  # one that has no record yet is a new trial
     repeat: int = 0
@@ -37,11 +39,14 @@ def next_task(record: SweepRecord, trials: Collection[Trial], busy: Collection[T
         searches_left |= wants_more
         if wants_more and _has_room(sweep.file.search, model, own):
             new.append(Task("train", name, len(own)))
-        elif not wants_more and all(trial.ended for trial in own) and (best := winner(own)):
-            later += _after_search(record, model, best, trials)
+        elif not wants_more and all(trial.ended for trial in own):
+            best = winner(own)
+            later += _after_search(record, model, best, trials) if best else []
     new.sort(key=lambda task: task.number / sweep.models[task.model].trials)
-    if not searches_left and record.survey != data_key(record.fingerprints) and any(t.ended and t.best for t in trials):
-        later.append(Task("survey", max(record.shapes, key=lambda name: record.shapes[name][1])))
+    has_baselines = record.survey == data_key(record.fingerprints)
+    if not searches_left and not has_baselines and any(trial.ended and trial.best for trial in trials):
+        with_largest_images = max(record.shapes, key=lambda name: record.shapes[name][1])
+        later.append(Task("baselines", with_largest_images))
     return next((task for task in (*unfinished, *new, *later) if task not in busy), None)
 
 
@@ -56,6 +61,7 @@ def _has_room(search: Search, model: Model, own: list[Trial]) -> bool:
 
 
 def _after_search(record: SweepRecord, model: Model, best: Trial, trials: Iterable[Trial]) -> Iterator[Task]:
+    """The winner's next repeat, and the tests that it and its repeats still lack."""
     repeats = repeats_of(best, trials)
     if len(repeats) < model.repeats and not record.cut_short:
         yield Task("train", best.model, best.number, len(repeats) + 1)
@@ -71,7 +77,7 @@ def repeats_of(best: Trial, trials: Iterable[Trial]) -> list[Trial]:
 def shared_failure(trials: Iterable[Trial]) -> str | None:
     """The one error with which all of a model's ended trials have failed, if there are several."""
     ended = [trial for trial in trials if trial.ended]
-    alike = len(ended) >= ALIKE and all((t.state, t.reason) == ("failed", ended[0].reason) for t in ended)
+    alike = len(ended) >= SAME_FAILURES and all((t.state, t.reason) == ("failed", ended[0].reason) for t in ended)
     return ended[0].reason if alike else None
 
 
@@ -94,12 +100,13 @@ def should_prune(trial: Trial, trials: Iterable[Trial], halving: Halving | Liter
 
     rivals = (t for t in trials if t.model == trial.model and t.number != trial.number and not t.repeat)
     peers, own = [standing(rival) for rival in rivals if rival.epoch >= rung], standing(trial)
-    return len(peers) >= 2 and sum(peer > own for peer in peers) >= math.ceil((len(peers) + 1) / halving.factor)
+    places = math.ceil((len(peers) + 1) / halving.factor)  # how many trials may go on past this rung
+    return len(peers) >= 2 and sum(peer > own for peer in peers) >= places
 
 
 def winner(trials: Iterable[Trial]) -> Trial | None:
     """The one with the best epoch. A stalled one wins only if no other can, and ties go to the lowest id."""
-    scored = [(best.standing, -trial.number, trial) for trial in trials if (best := trial.best) and not trial.repeat]
+    scored = [(trial.best.standing, -trial.number, trial) for trial in trials if trial.best and not trial.repeat]
     return max(scored, key=lambda entry: entry[:2])[2] if scored else None
 
 
@@ -110,6 +117,7 @@ def winners(models: Iterable[str], trials: Collection[Trial]) -> dict[str, Trial
 
 
 def data_key(fingerprints: Mapping[str, str], weights: str = "") -> str:
+    """Names the predictions of these weights on this data, so that it is known when they no longer hold."""
     return hashlib.sha256(repr((weights, sorted(fingerprints.items()))).encode()).hexdigest()[:32]
 
 

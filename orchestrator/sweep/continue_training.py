@@ -47,9 +47,11 @@ def continue_training(parent: Records, model: str | None, name: str, overrides: 
 
 def _winner(parent: Records, record: SweepRecord, model: str | None) -> Trial:
     models = list(record.sweep.models)
-    if (model := model or (models[0] if len(models) == 1 else "")) not in models:
+    model = model or (models[0] if len(models) == 1 else "")
+    if model not in models:
         raise InputError(f"--model must name one of the sweep's models. {suggestion(model, models)}")
-    if not (best := scheduler.winners([model], parent.read_trials().values()).get(model)):
+    best = scheduler.winners([model], parent.read_trials().values()).get(model)
+    if not best:
         raise InputError(f"{model} has no winner yet. Let the sweep run, or end it with `jemsweep finish`.")
     return best
 
@@ -66,7 +68,8 @@ def _sweep(record: SweepRecord, best: Trial, before: Training, name: str, overri
     new = sweep.models.get(model)
     if not new or len(sweep.models) > 1 or new.space.ranges or new.trials > 1:
         raise InputError("train goes on with one trial, so it takes no range and no other model. Try `start_from`.")
-    was, now = dict(flattened(asdict(before))), dict(flattened(asdict(after := new.space.settings({}))))
+    after = new.space.settings({})
+    was, now = dict(flattened(asdict(before))), dict(flattened(asdict(after)))
     changed = [key for key in was | now if key.startswith(FIXED) and was.get(key) != now.get(key)]
     changed += [key for key in ON_OR_OFF if bool(was[key]) != bool(now[key])]
     old_data = record.sweep.models[model].data
@@ -84,7 +87,8 @@ def _sweep(record: SweepRecord, best: Trial, before: Training, name: str, overri
 def _copied(parent: Records, records: Records, best: Trial, seed: int) -> Trial:
     assert best.weights
     source, trial = Checkpoints(parent, best.id), Trial(model=best.model, number=0, params={}, seed=seed)
-    manifest = source.manifest(name := best.weights.checkpoint)
+    name = best.weights.checkpoint
+    manifest = source.manifest(name)
     then = manifest.progress
     # Its remedies are now plain settings, so the ladder is whole again.
     progress = replace(

@@ -11,9 +11,10 @@ from trainables.errors import InputError, suggestion
 
 
 def order_and_wait(records: Records, what: str) -> bool:
-    """Until its driver has ended. False if there was none."""
-    records.read_sweep()
-    if not (driver := lease.live_holder(records)):
+    """Gives the driver an order, and waits until it has ended. False if there was no driver."""
+    records.read_sweep()  # refuses an unknown name
+    driver = lease.live_holder(records)
+    if not driver:
         return False
     lease.order(records, driver.number, what)
     while (now := lease.live_holder(records)) and now.number == driver.number:
@@ -22,7 +23,7 @@ def order_and_wait(records: Records, what: str) -> bool:
 
 
 def mark_stopped(records: Records) -> None:
-    """What a driver that was lost left as running."""
+    """Marks as stopped whatever a lost driver left as running."""
     if records.read_sweep().state == "running" and not lease.live_holder(records):
         with Lease(records):
             for trial in records.read_trials().values():
@@ -34,12 +35,14 @@ def mark_stopped(records: Records) -> None:
 
 def halt(records: Records, trial_id: str) -> bool:
     """Ends one trial for good, with the epochs that it has. False if it had ended already."""
-    records.read_sweep()
-    if trial_id not in (trials := records.read_trials()):
+    records.read_sweep()  # refuses an unknown name
+    trials = records.read_trials()
+    if trial_id not in trials:
         raise InputError(f"The sweep has no trial {trial_id!r}. {suggestion(trial_id, trials)}")
     if trials[trial_id].ended:
         return False
-    if driver := lease.live_holder(records):
+    driver = lease.live_holder(records)
+    if driver:
         lease.order(records, driver.number, HALT + trial_id)
         return True
     with Lease(records):

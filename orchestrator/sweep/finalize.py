@@ -12,7 +12,7 @@ from orchestrator.store.base import Outage, StoreError, with_retries
 from trainables.errors import JemsweepError, gist
 
 
-def end(driver: Driver) -> None:
+def finalize(driver: Driver) -> None:
     """The state is written last, so whoever sees `finished` finds all else in place."""
     state = driver.state
     try:
@@ -21,9 +21,9 @@ def end(driver: Driver) -> None:
                 state.write_trial(replace(trial, state="stopped"))
         driver.tick()
         _flush(state)
-        record = _with_state(driver)
+        record = _with_final_state(driver)
         if record.state == "finished":
-            record = with_retries(lambda: _wound_up(state, record), record.sweep.file.timeouts.store)
+            record = with_retries(lambda: _shrink_and_report(state, record), record.sweep.file.timeouts.store)
         state.log.note(f"The sweep is {record.state}. {record.reason or ''}".strip())
         best = scheduler.winners(record.sweep.models, state.trials.values())
         state.tracker.publish(state.trials.values(), [trial.id for trial in best.values()])
@@ -47,7 +47,7 @@ def _flush(state: DriverState) -> None:
         raise JemsweepError(f"Another driver has taken the sweep {state.records.name!r} over, so this one has stopped.")
 
 
-def _with_state(driver: Driver) -> SweepRecord:
+def _with_final_state(driver: Driver) -> SweepRecord:
     record, trials = driver.state.record, driver.trials.values()
     if driver.failure:
         return replace(record, state="failed", reason=str(driver.failure))
@@ -59,11 +59,11 @@ def _with_state(driver: Driver) -> SweepRecord:
     return replace(record, state="failed", reason=reason or "It was finished before any trial had started.")
 
 
-def _wound_up(state: DriverState, record: SweepRecord) -> SweepRecord:
+def _shrink_and_report(state: DriverState, record: SweepRecord) -> SweepRecord:
     records, trials = state.records, state.trials.values()
     best = scheduler.winners(record.sweep.models, trials)
     for trial in trials:
-        if trial is not best.get(trial.model) and trial.state != "failed":  # which may yet be tried again
+        if trial is not best.get(trial.model) and trial.state != "failed":  # a failed one may be retried
             Checkpoints(records, trial.id).shrink(trial.weights)
 
     from orchestrator.report.page import store_report  # Matplotlib and SciPy take a second to import

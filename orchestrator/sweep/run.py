@@ -18,7 +18,7 @@ from orchestrator.search import scheduler
 from orchestrator.search.summary import Summary, status
 from orchestrator.store.base import Store
 from orchestrator.sweep.create import check_same_sweep, record_for
-from orchestrator.sweep.finalize import end
+from orchestrator.sweep.finalize import finalize
 from orchestrator.tracking.location import Location
 from orchestrator.tracking.tracker import Tracker
 from search_spaces.schema import Sweep
@@ -27,16 +27,19 @@ from trainables.errors import JemsweepError
 
 @dataclass(frozen=True, kw_only=True)
 class Start:
+    """How the user asked for a sweep to be started or resumed."""
+
     retry_failed: bool = False
-    finish: bool = False
+    finish: bool = False  # train no more: test the winners and write the report
     verbose: bool = False
     address: str | None = None  # where it was submitted
 
 
 def run_sweep(sweep: Sweep, store: Store, listener: Listener, start: Start, inputs: Inputs | None = None) -> Summary:
-    """Whatever is refused is refused before the store is written to."""
+    """Returns the sweep's status once it has ended or stopped. Bad input is refused before the store is written to."""
     records, log = Records(store, sweep.name), SweepLog(listener)
-    check_same_sweep(started := records.find_sweep(), sweep)
+    started = records.find_sweep()
+    check_same_sweep(started, sweep)
     refuse_if_held(records, log.say)
     inputs = inputs or load_inputs(sweep)
     record = record_for(records, sweep, inputs)
@@ -45,9 +48,10 @@ def run_sweep(sweep: Sweep, store: Store, listener: Listener, start: Start, inpu
 
     stay_private(store)
     with ExitStack() as held:
-        cluster, over = None, started and started.state == "finished" and not start.retry_failed
-        if not over or scheduler.next_task(record, records.read_trials().values(), ()):
-            from orchestrator.tune.cluster import connect  # Ray reads the switches above as it is imported
+        cluster = None
+        finished = started and started.state == "finished" and not start.retry_failed
+        if not finished or scheduler.next_task(record, records.read_trials().values(), ()):
+            from orchestrator.tune.cluster import connect  # Ray reads the privacy switches on import
 
             cluster = held.enter_context(connect(sweep.file.code, start.verbose))
             cluster.check_store(store)
@@ -57,7 +61,7 @@ def run_sweep(sweep: Sweep, store: Store, listener: Listener, start: Start, inpu
             log.say(f"Running {sweep.name} on {cluster}.{by_hand}")
         lease = held.enter_context(Lease(records, sweep.file.timeouts.lease))
         held.enter_context(_stopping_on_signals(lease, log))
-        # Again, now that no one else can change it.
+        # The record is made again, since another driver could have changed it before the lease was taken.
         record = replace(record_for(records, sweep, inputs), address=start.address)
         # A database in a submitted job's folder would go with the job. `sync` and `ui` fill the user's own.
         location = Location.of(store) if Location.is_shared(store) or not start.address else None
@@ -67,13 +71,14 @@ def run_sweep(sweep: Sweep, store: Store, listener: Listener, start: Start, inpu
             if cluster:
                 driver.guarded(cluster.run, driver, inputs, needs)
         finally:
-            end(driver)
+            finalize(driver)
     if driver.failure and not isinstance(driver.failure, JemsweepError):
         raise driver.failure
     return status(records)
 
 
 def begin(state: DriverState, start: Start) -> Driver:
+    """Stores the record, and makes pending again the trials that an earlier driver left running."""
     state.write_sweep(state.record)
     for trial in list(state.trials.values()):
         if trial.state == "running" or (trial.state == "failed" and start.retry_failed):
@@ -86,7 +91,7 @@ def begin(state: DriverState, start: Start) -> Driver:
 
 @contextmanager
 def _stopping_on_signals(lease: Lease, listener: Listener) -> Iterator[None]:
-    """Comes after Ray has started, which sets handlers of its own."""
+    """Stops the sweep on Ctrl-C or SIGTERM. Enter it after Ray has started, since Ray sets handlers of its own."""
 
     def stop(number: int, _: object) -> None:
         if lease.stopping and number == signal.SIGINT:

@@ -15,6 +15,8 @@ from trainables.data.cache import cache_folder
 
 
 class Worker(tune.Trainable):
+    """Runs one job at a time. Each of Tune's steps returns the job's next update."""
+
     @classmethod
     def default_resource_request(cls, config: dict[str, Any]) -> Any:
         return tune.PlacementGroupFactory([config["needs"]]) if "needs" in config else None
@@ -23,7 +25,7 @@ class Worker(tune.Trainable):
         if home:  # a private Ray has a scratch home, but ~/.aws and the caches of weights are in the real one
             os.environ["HOME"] = home
         self.inputs = inputs
-        self.reports: Generator[JobUpdate] | None = None
+        self.updates: Generator[JobUpdate] | None = None
         self.warnings = BufferingHandler(capacity=1000)
         self.warnings.setLevel(logging.WARNING)
         for package in ("trainables", "orchestrator"):
@@ -34,26 +36,26 @@ class Worker(tune.Trainable):
         return True
 
     def cleanup(self) -> None:
-        """A pruned trial's uploads and threads end with it."""
-        if self.reports:
-            self.reports.close()
-        self.reports = None
+        """Ends the job, and with it a pruned trial's uploads and threads."""
+        if self.updates:
+            self.updates.close()
+        self.updates = None
 
     def step(self) -> dict[str, Any]:
-        self.reports = self.reports or self._begin()
-        report = replace(next(self.reports), notes=[record.getMessage() for record in self.warnings.buffer])
+        self.updates = self.updates or self._begin()
+        update = replace(next(self.updates), notes=[record.getMessage() for record in self.warnings.buffer])
         self.warnings.flush()
-        return {"report": report, "done": report.done}
+        return {"update": update, "done": update.done}
 
     def _begin(self) -> Generator[JobUpdate]:
-        """Here and not in `setup`, where an error would fail whichever job next met this actor."""
-        from orchestrator.worker.train import reports
+        """Starts the job. An error in `setup` would instead fail whichever job next met this actor."""
+        from orchestrator.worker.train import updates
 
-        return reports(self.config["job"], self.inputs, claim_device(self.config["needs"]))
+        return updates(self.config["job"], self.inputs, claim_device(self.config["needs"]))
 
 
 def claim_device(needs: Mapping[str, float]) -> Any:
-    """Sets torch up for this share of a machine."""
+    """Sets torch up for this share of a machine, and returns the device to train on."""
     # Compiled kernels serve every trial of the node, and later sweeps.
     os.environ.setdefault("TORCHINDUCTOR_CACHE_DIR", str(cache_folder() / "kernels"))
     import torch
@@ -61,7 +63,7 @@ def claim_device(needs: Mapping[str, float]) -> Any:
     torch.set_num_threads(max(1, int(needs["CPU"])))
     if needs["GPU"] > 0 and torch.cuda.is_available():
         torch.backends.cudnn.benchmark = True
-        torch.cuda.empty_cache()  # what the last job left, which others on this card may need
+        torch.cuda.empty_cache()  # what the last job left, which others on this GPU may need
         return torch.device("cuda")
     if needs["GPU"]:
         logging.getLogger(__name__).warning("Ray gave it a GPU that PyTorch cannot use, so it runs on the CPU.")

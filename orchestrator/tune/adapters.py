@@ -18,13 +18,15 @@ PATIENCE = 15.0  # seconds for which no job can start, after which the user is t
 
 
 class Unpickled:
-    """Tune pickles its hooks into snapshots that are never read, and runs the originals."""
+    """A hook that pickles as empty. Tune runs the original, and pickles it only into snapshots that nothing reads."""
 
     def __getstate__(self) -> dict[str, Any]:
         return {}
 
 
 class DriverSearcher(Unpickled, Searcher):
+    """Gives Tune the driver's next job whenever a slot is free."""
+
     def __init__(self, driver: Driver, needs: Mapping[str, Mapping[str, float]], slots: Callable[[], int]) -> None:
         super().__init__()
         self.driver, self.needs, self.slots = driver, needs, slots
@@ -32,7 +34,8 @@ class DriverSearcher(Unpickled, Searcher):
     def suggest(self, trial_id: str) -> Any:
         """A job is proposed only when it can soon run, so that it is guided by as many results as possible."""
         driver = self.driver
-        if len(driver.busy) < self.slots() and (job := driver.guarded(driver.next_job)):
+        job = driver.guarded(driver.next_job) if len(driver.busy) < self.slots() else None
+        if job:
             return {"job": job, "needs": dict(self.needs[job.task.model])}
         return None if driver.busy and not driver.stopping else Searcher.FINISHED
 
@@ -44,20 +47,24 @@ class DriverSearcher(Unpickled, Searcher):
 
 
 class DriverScheduler(Unpickled, FIFOScheduler):
+    """Hands a job's updates to the driver, and stops the job when the driver says so."""
+
     def __init__(self, driver: Driver) -> None:
         super().__init__()
         self.driver = driver
 
     def on_trial_result(self, tune_controller: Any, trial: Trial, result: dict[str, Any]) -> str:
-        goes_on = self.driver.guarded(self.driver.reported, trial.config["job"], result["report"])
+        goes_on = self.driver.guarded(self.driver.on_update, trial.config["job"], result["update"])
         return self.CONTINUE if goes_on else self.STOP
 
 
 class DriverCallback(Unpickled, Callback):
+    """Tells the driver when jobs start, end or die, and kills workers that have hung."""
+
     def __init__(self, driver: Driver, waiting_for: Callable[[Mapping[str, float]], str]) -> None:
         self.driver, self.waiting_for = driver, waiting_for
         self.running: dict[Task, Trial] = {}
-        self.idle = False
+        self.idle = False  # the sweep is stopping, and no job runs any more
         self._waiting_since: float | None = time.monotonic()
 
     def on_trial_start(self, iteration: int, trials: list[Trial], trial: Trial, **info: Any) -> None:
@@ -65,18 +72,19 @@ class DriverCallback(Unpickled, Callback):
         self.driver.guarded(self.driver.started, trial.config["job"])
 
     def on_trial_result(self, iteration: int, trials: list[Trial], trial: Trial, result: Any, **info: Any) -> None:
-        if result["report"].done:  # a scheduler sees all the others, but never the last
-            self.driver.guarded(self.driver.reported, trial.config["job"], result["report"])
+        if result["update"].done:  # Tune shows its scheduler every update but the last
+            self.driver.guarded(self.driver.on_update, trial.config["job"], result["update"])
 
     def on_trial_error(self, iteration: int, trials: list[Trial], trial: Trial, **info: Any) -> None:
-        self.driver.guarded(self.driver.reported, trial.config["job"], JobUpdate(done=True, error="its worker died"))
+        self.driver.guarded(self.driver.on_update, trial.config["job"], JobUpdate(done=True, error="its worker died"))
 
     def on_step_end(self, iteration: int, trials: list[Trial], **info: Any) -> None:
         driver = self.driver
         driver.guarded(driver.tick)
         self.running = {task: trial for task, trial in self.running.items() if task in driver.busy}
         for task in driver.silent():
-            if actor := self.running[task].temporary_state.ray_actor:
+            actor = self.running[task].temporary_state.ray_actor
+            if actor:
                 ray.kill(actor)  # which Tune then reports as an error
         self.idle = driver.stopping and not self.running
         if self.running or not driver.busy:
@@ -87,13 +95,13 @@ class DriverCallback(Unpickled, Callback):
 
 
 class WhenStopped(Unpickled, Stopper):
-    """Once the running jobs have saved their work, those that are still waiting need not start."""
+    """Ends Tune's run once a stopping sweep's running jobs have saved their work. Waiting jobs never start."""
 
-    def __init__(self, recorder: DriverCallback) -> None:
-        self.recorder = recorder
+    def __init__(self, callback: DriverCallback) -> None:
+        self.callback = callback
 
     def __call__(self, trial_id: str, result: dict[str, Any]) -> bool:
         return False
 
     def stop_all(self) -> bool:
-        return self.recorder.idle
+        return self.callback.idle

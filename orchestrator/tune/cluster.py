@@ -43,20 +43,24 @@ NODE_PATIENCE = 120.0  # seconds for a node to answer, which may first have to i
 
 @dataclass(frozen=True)
 class Cluster:
-    scratch: Path
-    home: str | None  # the user's, which a private Ray's workers need back: ~/.aws and the caches are there
+    """The Ray that this process is connected to."""
+
+    scratch: Path  # a temporary folder for what Tune writes
+    home: str | None  # the user's, where a private Ray's workers find ~/.aws and the caches. None on a cluster
 
     def __str__(self) -> str:
         has = ray.cluster_resources()
         return f"{has.get('CPU', 0):g} CPUs and {has.get('GPU', 0):g} GPUs"
 
     def needs(self, sweep: Sweep, shapes: Mapping[str, Shape]) -> dict[str, Needs]:
-        """Left out, a trial takes one CPU and, if there are GPUs, a card; or a quarter of one if it is small."""
+        """What each model's trials take. The default is a CPU and, if there are any, a GPU, or a quarter if small."""
         has, needs = ray.cluster_resources(), {}
         for name, model in sweep.models.items():
             small = all(is_small(settings, shapes[name]) for settings in model.space.extremes())
-            asked, usual_gpus = model.resources, (0.25 if small else 1) if has.get("GPU") else 0
-            needs[name] = {"CPU": asked.cpus or 1, "GPU": usual_gpus if asked.gpus is None else asked.gpus}
+            gpus = model.resources.gpus
+            if gpus is None and has.get("GPU"):
+                gpus = 0.25 if small else 1
+            needs[name] = {"CPU": model.resources.cpus or 1, "GPU": gpus or 0}
             for kind, amount in needs[name].items():
                 if self.home and amount > has.get(kind, 0):  # a cluster may yet grow
                     raise InputError(
@@ -71,11 +75,12 @@ class Cluster:
         return math.floor(min(has.get(kind, 0) / amount for kind, amount in needs.items() if amount))
 
     def call(self, function: Callable[[], T], needs: Needs) -> T:
-        """In a process of its own, with a trial's share of a machine."""
+        """Calls a function in a process of its own, with a trial's share of a machine."""
         task: Any = ray.remote(num_cpus=needs["CPU"], num_gpus=needs["GPU"], max_calls=1, max_retries=0)(_called)
         return _result(task.remote(function, self.home), None)
 
     def on_each_node(self, function: Callable[[], T]) -> dict[str, T | JemsweepError]:
+        """A function's result or error on each live node, by the node's name."""
         task: Any = ray.remote(num_cpus=0, max_retries=0)(_called)
         asked = {
             f"{node['NodeManagerHostname']} ({node['NodeID'][:6]})": task.options(
@@ -93,6 +98,7 @@ class Cluster:
         return answers
 
     def check_store(self, store: Store) -> None:
+        """Refuses a store that some node cannot see."""
         if self.home:
             return
         with store.probe() as key:
@@ -101,6 +107,8 @@ class Cluster:
                     raise InputError(f"On the node {node}: {answer}")
 
     def run(self, driver: Driver, inputs: Inputs, needs: Mapping[str, Needs]) -> None:
+        """Runs the driver's jobs until it has no more."""
+
         def slots() -> int:
             """One more than fits is kept waiting: it takes over a finished one's worker, or makes a cluster grow."""
             return driver.sweep.file.search.max_concurrent or max(map(self.fitting, needs.values())) + 1
@@ -109,7 +117,7 @@ class Cluster:
         os.environ.update(TUNE_SWITCHES, TUNE_MAX_PENDING_TRIALS_PG=str(at_first))
         # Tune would copy this machine's credentials into the description of every worker.
         ENV_VARS_TO_PROPAGATE.difference_update([name for name in os.environ if name.startswith("AWS_")])
-        recorder = DriverCallback(driver, self._waiting_for)
+        callback = DriverCallback(driver, self._waiting_for)
         tune.Tuner(
             tune.with_parameters(Worker, inputs=inputs, home=self.home),
             tune_config=tune.TuneConfig(
@@ -122,8 +130,8 @@ class Cluster:
             run_config=tune.RunConfig(
                 name="tune",
                 storage_path=str(self.scratch),
-                callbacks=[recorder],
-                stop=WhenStopped(recorder),
+                callbacks=[callback],
+                stop=WhenStopped(callback),
                 checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
                 verbose=0,
             ),
@@ -139,8 +147,9 @@ def connect(code: str | None = None, verbose: bool = False) -> Iterator[Cluster]
     level = logging.INFO if verbose else logging.CRITICAL
     options: dict[str, Any] = {"log_to_driver": verbose, "logging_level": level}
     with scratch_home() as scratch, warnings.catch_warnings(action="default" if verbose else "ignore"):
+        address = cluster_address()
         try:
-            if address := cluster_address():
+            if address:
                 if code and Path(code).is_dir() and JOB_MARK not in os.environ:  # a job has brought it along
                     options["runtime_env"] = {"working_dir": str(copy_own_code(Path(code), scratch / "code"))}
                 _join(address, options)

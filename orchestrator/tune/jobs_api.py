@@ -33,12 +33,14 @@ INVENTORY = (
 
 
 class Jobs:
+    """A connection to a cluster's dashboard, through which jobs are submitted and followed."""
+
     def __init__(self, address: str, say: Callable[[str], None]) -> None:
         parts = urlsplit(address)
         if parts.scheme not in ("http", "https") or not parts.hostname or parts.username:
             raise InputError("Write --address as http://HEAD:8265, Ray's dashboard. The token goes in RAY_AUTH_TOKEN.")
         self.address, self.say = address.rstrip("/"), say
-        os.environ.update(NO_TELEMETRY, RAY_API_SERVER_ADDRESS=self.address)  # which would outrank the argument
+        os.environ.update(NO_TELEMETRY, RAY_API_SERVER_ADDRESS=self.address)  # Ray prefers it to an argument
         if os.environ.get("RAY_AUTH_TOKEN"):
             os.environ.setdefault("RAY_AUTH_MODE", "token")
         self.ray_version = self._contact()
@@ -63,8 +65,10 @@ class Jobs:
                 entrypoint=shlex.join(["python", "-c", INVENTORY]), submission_id=_job_id("look")
             )
         has = {canonicalize_name(name): found for name, found in reversed(self.result(job))}  # the first on the path
-        wanted, lacking = [Requirement(line) for line in requires("jemsweep") or ()], []
-        for one in (one for one in wanted if not one.marker):
+        lacking = []
+        for one in map(Requirement, requires("jemsweep") or ()):
+            if one.marker:  # an extra
+                continue
             found = has.get(canonicalize_name(one.name))
             if one.name == "ray" and found != self.ray_version:
                 raise InputError(
@@ -79,9 +83,10 @@ class Jobs:
         return lacking
 
     def start(self, name: str, request: dict[str, Any], code: str | None) -> str:
-        """The job's id. Nothing of this machine's environment goes along."""
+        """Submits a request and returns the job's id. Nothing of this machine's environment goes along."""
         environment: dict[str, Any] = {"env_vars": {JOB_MARK: "1", "RAY_JOB_STOP_WAIT_TIME_S": "300"}}
-        if lacking := self.lacking():
+        lacking = self.lacking()
+        if lacking:
             self.say(f"The cluster lacks {some(lacking, 30)}, which Ray will install.")
             environment["pip"] = lacking
         with TemporaryDirectory() as folder, self._errors():
@@ -107,7 +112,7 @@ class Jobs:
         return None
 
     def _contact(self) -> str:
-        """The client would wait for ever on an address that swallows packets."""
+        """Returns the cluster's version of Ray. Ray's client would wait for ever on an address that drops packets."""
         import requests
         from ray._private.authentication.http_token_authentication import get_auth_headers_if_auth_enabled
 
@@ -138,8 +143,10 @@ class Jobs:
 
 
 def _answer(info: Any, output: str) -> Any:
-    if not (lines := [line for line in output.splitlines() if line.startswith(ANSWER)]):
-        if "runtime_env setup failed" in (info.message or "") and (pip := (info.runtime_env or {}).get("pip")):
+    lines = [line for line in output.splitlines() if line.startswith(ANSWER)]
+    if not lines:
+        pip = (info.runtime_env or {}).get("pip")
+        if pip and "runtime_env setup failed" in (info.message or ""):
             raise JemsweepError(
                 f"The cluster could not install {some(pip['packages'], 30)}. "
                 "If its nodes are offline, add these to its image."

@@ -9,29 +9,31 @@ from trainables.errors import InputError
 
 PACKAGES = ("jemsweep", "orchestrator", "search_spaces", "trainables")
 JOB_MARK = "JEMSWEEP_JOB"  # in the environment of a submitted job
-MOST_BYTES = 50 * 2**20  # of the user's code. Ray takes 100 MiB in all
+MAX_CODE_BYTES = 50 * 2**20  # of the user's code. Ray takes 100 MiB in all
 
 
 def copy_jemsweep(to: Path) -> None:
-    """With its version, so that the cluster needs no jemsweep of its own, and runs this one if it has another."""
+    """Copies the packages and their version, so that a cluster runs this jemsweep whether or not it has another."""
     for package in PACKAGES:
         spec = find_spec(package)
         assert spec
         assert spec.origin
         shutil.copytree(Path(spec.origin).parent, to / package, ignore=shutil.ignore_patterns("__pycache__"))
     installed = distribution("jemsweep")
-    (info := to / f"jemsweep-{installed.version}.dist-info").mkdir()
+    info = to / f"jemsweep-{installed.version}.dist-info"
+    info.mkdir()
     (info / "METADATA").write_text(installed.read_text("METADATA") or "", encoding="utf-8")
 
 
 def copy_own_code(folder: Path, to: Path) -> Path:
-    """The Python files of the modules and packages in a folder. Data beside them stays behind."""
+    """Copies the Python files of the modules and packages in a folder. Data beside them stays behind."""
     packages = [init.parent for init in folder.glob("*/__init__.py") if init.parent.name not in PACKAGES]
     files = [*folder.glob("*.py"), *(file for package in packages for file in package.rglob("*.py"))]
-    if sum(file.stat().st_size for file in files) > MOST_BYTES:
-        raise InputError(f"{folder} holds over {MOST_BYTES >> 20} MiB of Python. Set `code` to a smaller folder.")
+    if sum(file.stat().st_size for file in files) > MAX_CODE_BYTES:
+        raise InputError(f"{folder} holds over {MAX_CODE_BYTES >> 20} MiB of Python. Set `code` to a smaller folder.")
     to.mkdir(exist_ok=True)
     for file in files:
-        (copy := to / file.relative_to(folder)).parent.mkdir(parents=True, exist_ok=True)
+        copy = to / file.relative_to(folder)
+        copy.parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(file, copy)
     return to

@@ -32,12 +32,14 @@ T = TypeVar("T")
 
 
 class StoreCheckpointer:
+    """Saves and loads one trial's checkpoints for the trainer, without making it wait for the store."""
+
     def __init__(self, job: TrialJob) -> None:
         self.job = job
         self.checkpoints = Checkpoints(job.records, job.task.trial)
-        self.newest: CheckpointManifest | None = None  # that the store has
-        self.reported: CheckpointManifest | None = None  # the driver's record names its files, so they must stay
-        self._spooled: set[int] = set()
+        self.newest: CheckpointManifest | None = None  # the last one that the store has whole
+        self.announced: CheckpointManifest | None = None  # the last that the driver was sent, whose files must stay
+        self._spooled: set[int] = set()  # checkpoints that may still wait on this disk, by `Progress.work`
 
     def __enter__(self) -> Self:
         self._spool = TemporaryDirectory(prefix="jemsweep-", ignore_cleanup_errors=True)
@@ -48,17 +50,19 @@ class StoreCheckpointer:
         self.write_queue.close()
         self._spool.cleanup()
 
-    def news(self) -> CheckpointManifest | None:
+    def unannounced(self) -> CheckpointManifest | None:
         """The newest stored checkpoint, if the driver has not been told of it."""
         self.write_queue.wait(0)
-        if (newest := self.newest) is self.reported:
+        newest = self.newest  # read once, since the upload thread sets it
+        if newest is self.announced:
             return None
-        self.reported = newest
+        self.announced = newest
         return newest
 
     def resume(self) -> tuple[State, Progress] | None:
         for name in self._with_retries(self.checkpoints.names):
-            if found := self._with_retries(partial(self._read, name)):
+            found = self._with_retries(partial(self._read, name))
+            if found:
                 state, self.newest = found
                 return state, deepcopy(self.newest.progress)
         return None
@@ -78,7 +82,8 @@ class StoreCheckpointer:
         except (OSError, SafetensorError) as error:
             raise StoreError(f"Cannot write a checkpoint to {folder}: {error}. Make room, or set TMPDIR.") from None
         self.write_queue.put(progress.work, partial(self._upload, folder, deepcopy(progress)))
-        for number in self._spooled - progress.needed():  # so however slow the store, only a few ever wait
+        # Those no longer needed are never uploaded, so only a few wait however slow the store is.
+        for number in self._spooled - progress.needed():
             if self.write_queue.drop(number):
                 shutil.rmtree(self._folder(number))
         self._spooled = (self._spooled | {progress.work}) & progress.needed()
@@ -100,7 +105,7 @@ class StoreCheckpointer:
         earlier = self._kept
         manifest = self.checkpoints.write(folder.name, folder, progress, earlier)
         # What the one before needed stays too, in case this one is damaged.
-        named = self.reported.kept if self.reported else {}
+        named = self.announced.kept if self.announced else {}
         self.checkpoints.tidy(folder.name, [*manifest.kept.values(), *earlier.values(), *named.values()])
         self.newest = manifest
         shutil.rmtree(folder)

@@ -12,29 +12,33 @@ from trainables.settings import Training
 
 @dataclass(frozen=True, kw_only=True)
 class Job:
+    """A task with all that a worker needs to do it. A plain one fits the baselines."""
+
     task: Task
     records: Records
-    lease: int
+    lease: int  # the number of the driver's lease
     timeouts: Timeouts
     code: str | None  # the folder of the user's own modules
-    key: str = ""  # under which a test or a survey stores its predictions
+    key: str = ""  # under which a test or the baselines store their predictions
 
 
 @dataclass(frozen=True, kw_only=True)
 class TrialJob(Job):
+    """A job that trains or tests one trial."""
+
     settings: Training
     objective: Objective
     seed: int
     split_seed: int
-    fraction: float
+    fraction: float  # of the training images to use
     attempt: int
-    rungs: frozenset[int]
+    rungs: frozenset[int]  # the epochs after which halving may stop it
     weights: Weights | None  # to test
 
 
 @dataclass(frozen=True, kw_only=True)
 class JobUpdate:
-    """One with nothing in it says that the worker is still at work."""
+    """What a worker sends the driver about its job. An empty one says only that the worker is alive."""
 
     done: bool
     checkpoint: CheckpointManifest | None = None  # one that the store has, whole
@@ -43,4 +47,4 @@ class JobUpdate:
     trace: str = ""
     hopeless: bool = False  # the error would only come again
     fatal: bool = False  # it is the store's or the disk's, and would meet every trial
-    notes: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)  # warnings that the worker logged

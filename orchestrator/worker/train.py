@@ -1,4 +1,4 @@
-"""What a worker does with a job. Here it trains a trial on from its newest whole checkpoint; `testing` has the rest."""
+"""What a worker does with a job. Training, from the newest whole checkpoint, is here; `evaluate` has the rest."""
 
 import errno
 import threading
@@ -24,13 +24,13 @@ from trainables.training.trainer import Trainer
 
 OUT_OF_MEMORY = (
     "out of GPU memory. Raise accumulate, lower batch_size, sgld.chains or sgld.buffer, "
-    "or raise resources.gpus so that fewer trials share a card"
+    "or raise resources.gpus so that fewer trials share a GPU"
 )
 RUNG_WAIT = 3.0  # seconds for a rung's checkpoint to be stored and judged. If it takes longer, training goes on
 
 
-def reports(job: Job, inputs: Inputs, device: torch.device) -> Generator[JobUpdate]:
-    """One for each checkpoint that reaches the store. The last is `done`, and an error is a report too."""
+def updates(job: Job, inputs: Inputs, device: torch.device) -> Generator[JobUpdate]:
+    """Does a job, with an update for each checkpoint that reaches the store. The last is `done`, and has any error."""
     try:
         find_code(job.code)
         inputs = with_retries(partial(staging.on_this_machine, job.records, inputs, job.task.model), job.timeouts.store)
@@ -54,7 +54,7 @@ def reports(job: Job, inputs: Inputs, device: torch.device) -> Generator[JobUpda
 
 def _train(job: TrialJob, inputs: Inputs, device: torch.device) -> Iterator[JobUpdate]:
     first_weights = inputs.weights.get(weights_key(job.settings))
-    pulse = min(10.0, job.timeouts.worker / 4)
+    pulse = min(10.0, job.timeouts.worker / 4)  # seconds between two updates, at most
     with StoreCheckpointer(job) as checkpointer, _watching_orders(job) as told_to_stop:
         trainer = Trainer(
             job.settings,
@@ -67,27 +67,25 @@ def _train(job: TrialJob, inputs: Inputs, device: torch.device) -> Iterator[JobU
             save_every=job.timeouts.checkpoint,
             first_weights=load_file(first_weights) if first_weights else None,
         )
-        spoke = -pulse
+        uploads, last_update = checkpointer.write_queue, -pulse
         while not trainer.progress.outcome and not told_to_stop.is_set():
-            if (checkpoint := checkpointer.news()) or time.monotonic() - spoke > pulse:
+            checkpoint = checkpointer.unannounced()
+            if checkpoint or time.monotonic() - last_update > pulse:
                 yield JobUpdate(done=False, checkpoint=checkpoint)
-                spoke = time.monotonic()
+                last_update = time.monotonic()
             event = trainer.advance()
-            if (
-                isinstance(event, Epoch)
-                and event.number in job.rungs
-                and checkpointer.write_queue.stuck_for < RUNG_WAIT
-            ):
-                checkpointer.write_queue.wait(RUNG_WAIT)
+            at_rung = isinstance(event, Epoch) and event.number in job.rungs
+            if at_rung and uploads.stuck_for < RUNG_WAIT:
+                uploads.wait(RUNG_WAIT)
         trainer.save()
-        while not checkpointer.write_queue.wait(pulse):
-            yield JobUpdate(done=False, checkpoint=checkpointer.news())
+        while not uploads.wait(pulse):
+            yield JobUpdate(done=False, checkpoint=checkpointer.unannounced())
     yield JobUpdate(done=True, checkpoint=checkpointer.newest)
 
 
 @contextmanager
 def _watching_orders(job: Job) -> Iterator[threading.Event]:
-    """From a thread, so that a store that hangs does not hold training up."""
+    """An event that is set once the job is to stop. A thread looks, so that a hung store does not hold training up."""
     ending = {lease.STOP, lease.FINISH, lease.REPLACED, lease.HALT + job.task.trial}
     told, over = threading.Event(), threading.Event()
 

@@ -14,15 +14,16 @@ from orchestrator.records import lease
 from orchestrator.records.lease import Lease
 from orchestrator.records.sweep import Records
 from orchestrator.search.summary import status
+from orchestrator.store import open_store
 from orchestrator.sweep.create import record_for
-from orchestrator.sweep.finalize import end
+from orchestrator.sweep.finalize import finalize
 from orchestrator.sweep.run import Start, begin
 from orchestrator.tracking.tracker import Tracker
 from orchestrator.worker import train
 
 
 class KeptLines:
-    """An audience that keeps what is said."""
+    """A listener that keeps what is said."""
 
     def __init__(self):
         self.lines = []
@@ -38,29 +39,29 @@ class KeptLines:
 def drive(monkeypatch):
     """Runs a sweep through the real driver and workers, one job at a time, with neither Ray nor MLflow.
 
-    `meddle(driver, job, report)` returns the report that the driver gets. Workers wait for each epoch's upload, so
-    that every epoch is reported. The report takes seconds, so it is made only when asked for.
+    `meddle(driver, job, update)` returns the update that the driver gets. Workers wait for each epoch's upload, so
+    that the driver hears of every epoch. The report takes seconds, so it is made only when asked for.
     """
     monkeypatch.setattr(lease, "POLL", 0.05)
 
-    def drive(sweep, store, meddle=lambda driver, job, report: report, inputs=None, report=False, **start):
-        records, bystander = Records(store, sweep.name), KeptLines()
+    def drive(sweep, store, meddle=lambda driver, job, update: update, inputs=None, report=False, **start):
+        records, listener = Records(store, sweep.name), KeptLines()
         inputs = inputs or load_inputs(sweep)
         record = record_for(records, sweep, inputs)
         with Lease(records, sweep.file.timeouts.lease) as held, monkeypatch.context() as patch:
             if not report:
                 patch.setattr("orchestrator.report.page.store_report", lambda *_: None)
-            tracker = Tracker(None, records, record, bystander.say, held)
-            driver = begin(DriverState(records, record, held, tracker, SweepLog(bystander)), Start(**start))
+            tracker = Tracker(None, records, record, listener.say, held)
+            driver = begin(DriverState(records, record, held, tracker, SweepLog(listener)), Start(**start))
             while job := driver.guarded(driver.next_job):
                 driver.started(job)
                 if job.task.kind == "train":
                     job = replace(job, rungs=frozenset(range(100)))
-                with closing(train.reports(job, inputs, torch.device("cpu"))) as reports:
-                    while driver.guarded(driver.reported, job, meddle(driver, job, next(reports))):
+                with closing(train.updates(job, inputs, torch.device("cpu"))) as updates:
+                    while driver.guarded(driver.on_update, job, meddle(driver, job, next(updates))):
                         driver.guarded(driver.tick)
-            end(driver)
-        return status(records) | {"said": bystander.lines}
+            finalize(driver)
+        return status(records) | {"said": listener.lines}
 
     return drive
 
@@ -79,3 +80,9 @@ def jemsweep(monkeypatch, capsys, tmp_path):
         return err if status else json.loads(out) if "--json" in line else out
 
     return jemsweep
+
+
+@pytest.fixture
+def sweeps(jemsweep):
+    """The store that the `jemsweep` fixture uses unless it is told another."""
+    return open_store("sweeps")

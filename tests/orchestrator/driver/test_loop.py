@@ -48,12 +48,12 @@ def test_a_sweep_ends_with_tested_winners_and_shrunken_losers(drive, store):
 
 
 def test_a_stopped_sweep_goes_on_to_the_very_same_result(drive, store, folder):
-    def stop_after_the_restart(driver, job, report):
+    def stop_after_the_restart(driver, job, update):
         if driver.trials[job.task.trial].restarts and not driver.stopping:
             lease.order(job.records, job.lease, lease.STOP)
             wait_for(lambda: driver.stopping)
             time.sleep(0.3)  # for the worker to see it too
-        return report
+        return update
 
     stopped = drive(RESCUED, store, stop_after_the_restart)
     assert (stopped["state"], stopped["trials"][0]["state"]) == ("stopped", "stopped")
@@ -64,9 +64,9 @@ def test_a_stopped_sweep_goes_on_to_the_very_same_result(drive, store, folder):
 
 
 def test_a_worker_that_dies_between_saving_and_reporting_loses_nothing(drive, tmp_path, folder):
-    def die(driver, job, report):
-        first_attempt = job.task.kind == "train" and job.attempt == 1 and report.checkpoint
-        return JobUpdate(done=True, error="died") if first_attempt and report.done == (job.task.number == 0) else report
+    def die(driver, job, update):
+        first_attempt = job.task.kind == "train" and job.attempt == 1 and update.checkpoint
+        return JobUpdate(done=True, error="died") if first_attempt and update.done == (job.task.number == 0) else update
 
     drive(tiny_sweep(), crashed := open_store(str(tmp_path / "crashed")), die)
     drive(tiny_sweep(), folder)
@@ -77,9 +77,9 @@ def test_a_worker_that_dies_between_saving_and_reporting_loses_nothing(drive, tm
 def test_a_damaged_checkpoint_is_passed_over_for_the_one_before(drive, tmp_path, folder, file, caplog):
     sweep = tiny_sweep(models={"cnn": {"method": "classifier", "epochs": 4}}, search=ONE)
 
-    def damage(driver, job, report):
+    def damage(driver, job, update):
         if job.task.kind != "train" or job.attempt > 1 or len(driver.trials["cnn-000"].epochs) < 2:
-            return report
+            return update
         checkpoints = Checkpoints(job.records, "cnn-000")
         key = checkpoints.key(checkpoints.names()[0], file)
         job.records.store.write(key, job.records.store.read(key)[:-9])

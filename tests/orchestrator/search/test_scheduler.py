@@ -2,6 +2,7 @@ from dataclasses import replace
 
 import pytest
 
+from orchestrator.records import sweep as sweep_records
 from orchestrator.records.sweep import SweepRecord
 from orchestrator.search import scheduler
 from orchestrator.search.findings import findings
@@ -46,10 +47,10 @@ def test_only_a_winner_is_tested_once_its_search_is_over_and_again_if_the_data_g
     sweep, others = tiny_sweep(), [trial(0, [0.5], "cnn"), trial(1, [0.9], "cnn", "running"), trial(0, [0.7])]
     best = trial(1, [0.8])
     assert tasks(sweep, [*others, best]) == ["train cnn 1", "test jem 1"]
-    best = replace(best, tested=records.Tested(scheduler.testing_key(best, PRINTS), {}, parameters=1))
+    best = replace(best, tested=sweep_records.Tested(scheduler.testing_key(best, PRINTS), {}, parameters=1))
     assert tasks(sweep, [*others, best]) == ["train cnn 1"]
     grown = PRINTS | {"ood.new": "def"}
-    assert tasks(sweep, [*others, best], grown, survey="old") == ["train cnn 1", "test jem 1", "survey cnn 0"]
+    assert tasks(sweep, [*others, best], grown, survey="old") == ["train cnn 1", "test jem 1", "baselines cnn 0"]
 
 
 def test_repeats_follow_the_winner_are_tested_and_never_win():

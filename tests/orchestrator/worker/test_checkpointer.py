@@ -1,0 +1,48 @@
+"""A worker's checkpoints, when the store is slow or the worker was replaced."""
+
+import time
+
+import torch
+
+from orchestrator.inputs.loading import load_inputs
+from orchestrator.records.sweep import Records
+from orchestrator.store import open_store
+from orchestrator.store.folder import FolderStore
+from orchestrator.worker import train
+from orchestrator.worker.protocol import JobUpdate
+from tests.samples import tiny_document, tiny_sweep
+
+CNN = tiny_document()["models"]["cnn"]
+
+
+def test_what_a_replaced_worker_still_saves_harms_nothing(drive, sweeps):
+    sweep, zombies = tiny_sweep(models={"cnn": CNN | {"epochs": 9}}, search={"trials": 1}), []
+
+    def lose_it(driver, job, update):
+        if job.task.kind == "train" and job.attempt == 1:
+            zombies.append(train.updates(job, load_inputs(sweep), torch.device("cpu")))
+            next(zombies[0])
+            return JobUpdate(done=True, error="its node was lost")
+        if update.done and zombies:
+            kept = set(sweeps.keys("tiny/trials/cnn-000/checkpoints"))
+            assert list(zombies.pop())[-1].checkpoint
+            assert kept < set(sweeps.keys("tiny/trials/cnn-000/checkpoints"))
+        return update
+
+    assert drive(sweep, sweeps, lose_it)["state"] == "finished"
+    assert Records(sweeps, "tiny").read_trials()["cnn-000"].weights.checkpoint.startswith("1-2-")
+
+
+def test_a_slow_store_skips_checkpoints_and_does_not_hold_training_up(drive, sweeps, monkeypatch):
+    sweep, upload, uploaded = (
+        tiny_sweep(models={"cnn": CNN | {"epochs": 30}}, search={"trials": 1}),
+        FolderStore.upload,
+        [],
+    )
+    expected = drive(sweep, open_store("quick"))["trials"][0]["metrics"]
+    monkeypatch.setattr(train, "RUNG_WAIT", 0)
+    monkeypatch.setattr(
+        FolderStore, "upload", lambda self, key, file: (time.sleep(0.5), upload(self, key, file), uploaded.append(key))
+    )
+    assert drive(sweep, sweeps)["trials"][0]["metrics"] == expected
+    assert len(uploaded) < 30
