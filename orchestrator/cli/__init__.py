@@ -1,4 +1,7 @@
-"""The `jemsweep` command. Commands import what they need as they run, so that `--help` and `status` start at once."""
+"""The `jemsweep` command: arguments in, text out. The work is done in the other folders, any of which it may import.
+
+Commands import what they need as they run, so that `--help` and `status` start at once.
+"""
 
 import logging
 import sys
@@ -6,7 +9,7 @@ from io import TextIOWrapper
 
 import typer
 
-from orchestrator.cli import following, models, planning, running, steering
+from orchestrator.cli import control, models, monitoring, planning, running, tracking
 from orchestrator.terminal.console import errors
 from trainables.errors import InputError, JemsweepError
 
@@ -20,8 +23,9 @@ app = typer.Typer(
 for command in (
     *(planning.check, planning.data, planning.estimate, planning.doctor),
     *(running.run, running.submit, running.resume, running.finish, running.train),
-    *(following.list_sweeps, following.status, following.logs, following.report, following.ui, following.sync),
-    *(steering.stop, steering.delete),
+    *(monitoring.list_sweeps, monitoring.status, monitoring.logs, monitoring.report),
+    *(tracking.ui, tracking.sync),
+    *(control.stop, control.delete),
     *(models.pull, models.evaluate, models.predict, models.sample),
 ):
     app.command(command.__name__.removesuffix("_sweeps"))(command)

@@ -18,7 +18,7 @@ def print_json(document: Any) -> None:
 
 
 def check_writable(path: Path | None) -> None:
-    """Before the work whose result it is to hold."""
+    """Refuses a path that cannot be written. Call it before the work whose result goes there."""
     if path and (path.is_dir() or not path.parent.is_dir()):
         raise InputError(f"Cannot write {path}: give a file's name in a folder that exists.")
 

@@ -85,20 +85,16 @@ def train(
     """Train a winner on, with its optimiser and replay buffer, as a new sweep of one trial."""
     from orchestrator.sweep.continue_training import continue_training
 
-    _launch(
-        *continue_training(records_of(name, store), model, new, overrides or ()),
-        store,
-        as_json,
-        address,
-        verbose=verbose,
-    )
+    sweep, inputs = continue_training(records_of(name, store), model, new, overrides or ())
+    _launch(sweep, inputs, store, as_json, address, verbose=verbose)
 
 
 def _resume(name: str, store: str, as_json: bool, address: str | None, **options: bool) -> None:
     from orchestrator.inputs.staging import local_paths, reachable_inputs
     from orchestrator.records.lease import refuse_if_held
 
-    record = (records := records_of(name, store)).read_sweep()
+    records = records_of(name, store)
+    record = records.read_sweep()
     refuse_if_held(records, say)
     sweep = record.sweep
     inputs = reachable_inputs(records, sweep) if local_paths(sweep) else None
@@ -108,6 +104,7 @@ def _resume(name: str, store: str, as_json: bool, address: str | None, **options
 def _launch(
     sweep: "Sweep", inputs: "Inputs | None", store: str, as_json: bool, address: str | None = None, **options: bool
 ) -> None:
+    """Runs the sweep here and shows its outcome, or hands it to the cluster at `address`."""
     from orchestrator.remote.submit import submit
     from orchestrator.sweep.run import Start, run_sweep
     from orchestrator.terminal.console import errors
@@ -127,6 +124,7 @@ def _launch(
 
 
 def _show(summary: dict[str, Any], store: str, as_json: bool) -> None:
+    """Prints how a sweep has ended, and exits with the status that goes with it."""
     if as_json:
         print_json(summary)
     else:

@@ -1,4 +1,4 @@
-"""What a submitted job runs on the cluster's head: the request that `submitting` sent along with the code."""
+"""What a submitted job runs on the cluster's head: the request that `submit` sent along with the code."""
 
 import json
 import os
@@ -22,6 +22,7 @@ from trainables.errors import InputError, JemsweepError
 
 
 def answer(request: dict[str, Any]) -> Any:
+    """Does what the request asks: `doctor`, `estimate` or `run`."""
     if request["tracking"]:  # the head's own setting comes first: it may know the server by another name
         os.environ.setdefault("MLFLOW_TRACKING_URI", request["tracking"])
     if request["action"] == "doctor":

@@ -20,6 +20,7 @@ COMPARED = ("ray", "torch", "torchvision", "numpy", "pandas", "pydantic", "safet
 
 
 def checked(what: str, where: str, test: Callable[[], str]) -> Check:
+    """Runs one test, which returns what it found or raises what is wrong."""
     try:
         return {"check": what, "where": where, "ok": True, "detail": test()}
     except (JemsweepError, OSError) as error:
@@ -27,19 +28,22 @@ def checked(what: str, where: str, test: Callable[[], str]) -> Check:
 
 
 def examine_here(uri: str, where: str) -> list[Check]:
+    """Checks the store and MLflow from this process."""
     checks = [checked("store", where, partial(_try_store, uri, None))]
     return [*checks, checked("MLflow", where, partial(_try_mlflow, uri))] if checks[0]["ok"] else checks
 
 
 def examine(uri: str, probe: str | None = None) -> list[Check]:
-    """From the driver's place. `probe` is an object that the user's machine has put in the store."""
+    """Checks everything from the driver's machine. `probe` is an object that the user's machine has put in the store."""
     checks = examine_here(uri, "driver")
-    stay_private(store := open_store(uri) if checks[0]["ok"] else FolderStore(Path()))
+    store_works = checks[0]["ok"]
+    store = open_store(uri) if store_works else FolderStore(Path())
+    stay_private(store)
 
     from orchestrator.tune.cluster import connect
 
     with ExitStack() as held:
-        if checks[0]["ok"] and not probe:
+        if store_works and not probe:
             probe = held.enter_context(store.probe())
         try:
             cluster = held.enter_context(connect())
@@ -54,7 +58,7 @@ def examine(uri: str, probe: str | None = None) -> list[Check]:
 
 
 def examine_cluster(address: str, uri: str, say: Callable[[str], None]) -> list[Check]:
-    """From this machine, and then by a job from there."""
+    """Checks from this machine, and then from the cluster's head by a job."""
     from orchestrator.remote.submit import ask
     from orchestrator.tune.jobs_api import Jobs
 
@@ -84,7 +88,8 @@ def _versions() -> dict[str, str]:
 
 def _compare(drivers: dict[str, str]) -> str:
     own = _versions()
-    if differing := [f"{name} {own[name]}, not {drivers[name]}" for name in own if own[name] != drivers[name]]:
+    differing = [f"{name} {own[name]}, not {drivers[name]}" for name in own if own[name] != drivers[name]]
+    if differing:
         raise JemsweepError(f"It has {'; '.join(differing)}. Give every node the driver's image.")
     return f"as the driver's: torch {own['torch']}"
 
@@ -106,7 +111,8 @@ def _try_store(uri: str, probe: str | None) -> str:
 
 
 def _try_mlflow(uri: str) -> str:
-    reach(store := open_store(uri))
+    store = open_store(uri)
+    reach(store)
     location = Location.of(store)
     return location.name if location.exists else f"{location.name}, to be made. Set MLFLOW_TRACKING_URI for a server"
 
@@ -114,7 +120,8 @@ def _try_mlflow(uri: str) -> str:
 def _try_gpus(declared: int) -> str:
     import torch
 
-    if (usable := torch.cuda.device_count()) < declared:
+    usable = torch.cuda.device_count()
+    if usable < declared:
         raise JemsweepError(
             f"Ray offers {declared}, but PyTorch can use {usable}, so trials would run on the CPU. "
             "Check the driver with nvidia-smi, and that this is a CUDA build of torch."

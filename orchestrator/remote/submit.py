@@ -1,4 +1,4 @@
-"""The laptop's side of a job on a cluster. `remote` is the other."""
+"""The user's side of a job on a cluster. `__main__` is the cluster's side."""
 
 import os
 from collections.abc import Callable
@@ -23,14 +23,17 @@ def submit(sweep: Sweep, store: Store, start: Start, say: Callable[[str], None],
     """Returns the job's id once its driver has the sweep, so that whatever is refused there is refused here."""
     assert start.address
     records = Records(store, sweep.name)
-    check_same_sweep(started := records.find_sweep(), sweep)
+    started = records.find_sweep()
+    check_same_sweep(started, sweep)
     starts(records, sweep, started)
-    jobs, last = Jobs(start.address, say), lease.refuse_if_held(records, say)
+    jobs = Jobs(start.address, say)
+    last_driver = lease.refuse_if_held(records, say)
+    last_number = last_driver.number if last_driver else 0
     request = _sweep_request(records, sweep, inputs, say) | {"start": asdict(replace(start, address=jobs.address))}
 
     def has_begun() -> bool:
-        now = lease.live_holder(records)
-        record = records.find_sweep() if now and now.number > (last.number if last else 0) else None
+        driver = lease.live_holder(records)
+        record = records.find_sweep() if driver and driver.number > last_number else None
         return bool(record and record.state == "running")
 
     with _probe(store) as probe:
@@ -44,9 +47,8 @@ def ask(action: str, jobs: Jobs, store: Store, sweep: Sweep | None = None) -> An
     """Runs `estimate` or `doctor` on the cluster, and waits for what it finds."""
     request = _sweep_request(Records(store, sweep.name), sweep, None, jobs.say) if sweep else {}
     with _probe(store) as probe:
-        return jobs.result(
-            jobs.start(action, _request(action, store, probe) | request, sweep.file.code if sweep else None)
-        )
+        job = jobs.start(action, _request(action, store, probe) | request, sweep.file.code if sweep else None)
+        return jobs.result(job)
 
 
 def _request(action: str, store: Store, probe: str | None) -> dict[str, Any]:
@@ -58,7 +60,8 @@ def _request(action: str, store: Store, probe: str | None) -> dict[str, Any]:
 def _sweep_request(records: Records, sweep: Sweep, inputs: Inputs | None, say: Callable[[str], None]) -> dict[str, Any]:
     """What only this machine may have is decoded here. Data that is all on S3 is left to the cluster."""
     pretrained = any(one.network.pretrained for model in sweep.models.values() for one in model.space.extremes())
-    if staged := bool(inputs or local_paths(sweep) or sweep.references or pretrained):
+    staged = bool(inputs or local_paths(sweep) or sweep.references or pretrained)
+    if staged:
         inputs = inputs or load_inputs(sweep)
         record_for(records, sweep, inputs)  # which refuses changed data before it replaces the stored copy
         stage(records, inputs, say)

@@ -14,7 +14,7 @@ T = TypeVar("T")
 
 
 class StoreError(JemsweepError):
-    """The store refused."""
+    """The store refused a request."""
 
 
 class Outage(StoreError):
@@ -22,6 +22,8 @@ class Outage(StoreError):
 
 
 class Store(ABC):
+    """Objects under keys, which the driver and every worker can reach."""
+
     @abstractmethod
     def address(self, key: str = "") -> str:
         """Where a person finds this key."""
@@ -35,7 +37,7 @@ class Store(ABC):
 
     @abstractmethod
     def write_if(self, key: str, content: bytes, allowed: Callable[[], bool]) -> None:
-        """A writer that freezes just after it was allowed does not, on waking, undo its successor's `write_if`."""
+        """Writes if `allowed()`. A writer that freezes after that check cannot undo a later `write_if` on waking."""
 
     @abstractmethod
     def create(self, key: str, content: bytes) -> bool:
@@ -63,14 +65,16 @@ class Store(ABC):
 
     @contextmanager
     def probe(self) -> Iterator[str]:
-        """The key of an object that is there for the length of the block, by which another machine can be tried."""
-        self.write(key := f".probe-{uuid4().hex}", b"probe")
+        """Keeps a temporary object and yields its key, so that another machine can check that it sees this store."""
+        key = f".probe-{uuid4().hex}"
+        self.write(key, b"probe")
         try:
             yield key
         finally:
             self.delete(key)
 
     def check_seen(self, probe: str) -> None:
+        """Raises unless this machine sees the object that another has written with `probe`."""
         try:
             seen = self.read(probe)
         except StoreError as error:
@@ -89,6 +93,7 @@ def with_retries(action: Callable[[], T], seconds: float) -> T:
         try:
             return action()
         except Outage as error:
-            if (waited := time.monotonic() - began) > seconds:
+            waited = time.monotonic() - began
+            if waited > seconds:
                 raise StoreError(f"{error} It has been so for {waited:.0f} s, longer than timeouts.store.") from None
             time.sleep(min(5, 0.2 + waited / 10))

@@ -15,6 +15,8 @@ from orchestrator.store.base import Store, StoreError
 
 @dataclass(frozen=True)
 class FolderStore(Store):
+    """A store on a local disk, or on one that every node mounts at the same path."""
+
     root: Path
 
     def address(self, key: str = "") -> str:
@@ -33,11 +35,12 @@ class FolderStore(Store):
     def write_if(self, key: str, content: bytes, allowed: Callable[[], bool]) -> None:
         place = self.root / key
         with self._staged(key, BytesIO(content)) as staged:
+            # Deleting the staged copies of earlier writers keeps a frozen one from moving its copy into place later.
             overtaken = set(place.parent.glob(f".{place.name}.*")) - {staged}
             if allowed():
                 for copy in overtaken:
                     copy.unlink(missing_ok=True)
-                with suppress(FileNotFoundError):  # this one was overtaken in its turn
+                with suppress(FileNotFoundError):  # a later writer has deleted this copy
                     staged.replace(place)
 
     def create(self, key: str, content: bytes) -> bool:
@@ -74,6 +77,7 @@ class FolderStore(Store):
 
     @contextmanager
     def _staged(self, key: str, content: BinaryIO) -> Iterator[Path]:
+        """Yields a hidden file beside the key's place, with the content flushed to disk."""
         staged = (self.root / key).with_name(f".{Path(key).name}.{uuid4().hex}")
         try:
             staged.parent.mkdir(parents=True, exist_ok=True)

@@ -17,6 +17,7 @@ from s3transfer.exceptions import RetriesExceededError
 from orchestrator.store.base import Outage, Store
 from trainables.errors import InputError
 
+# S3's error codes, by what they mean here.
 ABSENT = ("NoSuchKey", "404")
 TAKEN = ("PreconditionFailed", "ConditionalRequestConflict")
 UNSUPPORTED = ("NotImplemented", "InvalidArgument", "InvalidRequest")
@@ -24,6 +25,8 @@ UNSUPPORTED = ("NotImplemented", "InvalidArgument", "InvalidRequest")
 
 @dataclass(frozen=True)
 class S3Store(Store):
+    """A store under a prefix of an S3 bucket."""
+
     bucket: str
     prefix: str  # empty, or ending in /
 
@@ -58,7 +61,7 @@ class S3Store(Store):
         return f"s3://{self.bucket}/{self.prefix}{key}"
 
     def read(self, key: str) -> bytes | None:
-        with self._request(key, passing=ABSENT):
+        with self._request(key, ignored=ABSENT):
             return self._s3.get_object(Bucket=self.bucket, Key=self.prefix + key)["Body"].read()
         return None
 
@@ -70,14 +73,15 @@ class S3Store(Store):
         seen = self.versions(key).get(key)
         unchanged = {"IfMatch": seen} if seen else {"IfNoneMatch": "*"}
         if allowed():
-            with self._request(key, passing=(*TAKEN, *ABSENT, *UNSUPPORTED)):
+            with self._request(key, ignored=(*TAKEN, *ABSENT, *UNSUPPORTED)):
                 self._s3.put_object(Bucket=self.bucket, Key=self.prefix + key, Body=content, **unchanged)
                 return
-        if allowed():  # so it met a predecessor's last write, a retry of its own, or a server without If-Match
+        # The condition failed on an earlier driver's last write or on our own retry, or the server lacks If-Match.
+        if allowed():
             self.write(key, content)
 
     def create(self, key: str, content: bytes) -> bool:
-        with self._request(key, passing=TAKEN):
+        with self._request(key, ignored=TAKEN):
             self._s3.put_object(Bucket=self.bucket, Key=self.prefix + key, Body=content, IfNoneMatch="*")
             return True
         return self.read(key) == content  # a retry may have met this very write
@@ -87,7 +91,7 @@ class S3Store(Store):
             self._s3.upload_file(str(file), self.bucket, self.prefix + key)
 
     def download(self, key: str, file: Path) -> bool:
-        with self._request(key, passing=ABSENT):
+        with self._request(key, ignored=ABSENT):
             self._s3.download_file(self.bucket, self.prefix + key, str(file))
             return True
         return False
@@ -96,7 +100,7 @@ class S3Store(Store):
         return sorted(item["Key"].removeprefix(self.prefix) for item in self._listing(f"{folder}/", "Contents"))
 
     def versions(self, start: str) -> dict[str, str]:
-        """The ETag of every object whose key begins so."""
+        """The ETag of every object whose key begins with `start`."""
         return {item["Key"].removeprefix(self.prefix): item["ETag"] for item in self._listing(start, "Contents")}
 
     def folders(self, folder: str = "") -> list[str]:
@@ -104,7 +108,7 @@ class S3Store(Store):
         return sorted(item["Prefix"].split("/")[-2] for item in listed)
 
     def delete(self, key: str) -> None:
-        with self._request(key, passing=ABSENT):
+        with self._request(key, ignored=ABSENT):
             self._s3.delete_object(Bucket=self.bucket, Key=self.prefix + key)
 
     def _listing(self, start: str, part: str, **options: str) -> list[Any]:
@@ -114,15 +118,16 @@ class S3Store(Store):
             return [item for page in pages for item in page.get(part, [])]
 
     @contextmanager
-    def _request(self, key: str, passing: tuple[str, ...] = ()) -> Iterator[None]:
-        """Leaves the block quietly on the error codes in `passing`. Messages are left out: they may quote a key.
+    def _request(self, key: str, ignored: tuple[str, ...] = ()) -> Iterator[None]:
+        """Leaves the block quietly on the `ignored` error codes, and turns every other error into an `Outage`.
 
-        Any refusal may pass: a server that is starting again denies its buckets, and credentials are renewed.
+        Even a refusal may be temporary: a restarting server denies its buckets, and credentials get renewed.
+        The server's messages are left out, since they may quote a credential.
         """
         try:
             yield
         except ClientError as error:
-            if _code(error) not in passing:
+            if _code(error) not in ignored:
                 raise Outage(f"S3 refused {self.address(key)}: {_code(error)}.") from None
         except (BotoCoreError, Boto3Error, RetriesExceededError) as error:
             raise Outage(f"S3 failed on {self.address(key)}: {type(error).__name__}.") from None

@@ -13,13 +13,13 @@ class WriteQueue:
     """A write that is still waiting is replaced by a later one of the same key, so an outage makes no backlog."""
 
     def __init__(self, patience: float) -> None:
-        self.patience = patience  # seconds for which an outage is sat out
+        self.patience = patience  # seconds for which a write is retried during an outage
         self.failure: Exception | None = None
         self._waiting: dict[Hashable, Write] = {}
-        self._began: float | None = None  # the write that is under way
+        self._began: float | None = None  # when the write under way began
         self._closed = False
         self._changed = threading.Condition()
-        self._thread = threading.Thread(target=self._work, name="outbox", daemon=True)
+        self._thread = threading.Thread(target=self._work, name="write queue", daemon=True)
         self._thread.start()
 
     @property
@@ -54,13 +54,14 @@ class WriteQueue:
             self._changed.notify_all()
 
     def _work(self) -> None:
-        while write := self._next():
+        for write in iter(self._next, None):
             try:
                 with_retries(lambda write=write: self._closed or write(), self.patience)  # type: ignore[misc]
-            except Exception as error:  # for the thread that waits
+            except Exception as error:  # `wait` raises it in the caller's thread
                 self.failure = StoreError(f"Cannot write: {error}") if isinstance(error, OSError) else error
 
     def _next(self) -> Write | None:
+        """Waits for the oldest write. None once the queue has closed or failed."""
         with self._changed:
             self._began = None
             self._changed.notify_all()

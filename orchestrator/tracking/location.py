@@ -23,13 +23,16 @@ CLIENT_SWITCHES = {
 
 @dataclass(frozen=True)
 class Location:
+    """The MLflow that a store's sweeps are written to."""
+
     uri: str
     folder: Path  # for the database, if it is ours, and for artifacts unless a server keeps them
 
     @classmethod
     def of(cls, store: Store) -> Self:
         folder = store.root if isinstance(store, FolderStore) else Path("sweeps").absolute()
-        escaped = re.sub(r"[%?]", lambda match: quote(match[0]), str(folder))  # MLflow makes the folder as it is spelt
+        # Only what would break the URL is escaped, since MLflow also makes a folder of the path as it is spelt.
+        escaped = re.sub(r"[%?]", lambda match: quote(match[0]), str(folder))
         return cls(os.environ.get("MLFLOW_TRACKING_URI") or f"sqlite:///{escaped}/mlflow.db", folder)
 
     @staticmethod
@@ -52,6 +55,7 @@ class Location:
 
     @property
     def is_private(self) -> bool:
+        """Whether it is a file, which no more people can read than can read the store."""
         return self.uri.startswith("sqlite:")
 
     @property
@@ -64,7 +68,7 @@ class Location:
 
 
 def quiet_client() -> None:
-    """Call it before MLflow is imported."""
+    """Makes MLflow's client silent and quick to give up. Call it before MLflow is imported."""
     for name, value in CLIENT_SWITCHES.items():
         os.environ.setdefault(name, value)
     logging.getLogger("mlflow").addHandler(logging.NullHandler())
@@ -72,4 +76,6 @@ def quiet_client() -> None:
 
 
 def without_secrets(text: str) -> str:
-    return re.sub(r"(?i)((?:password|token|secret)=)[^&\s]*", r"\1…", re.sub(r"://[^/\s]*@", "://", text))
+    """Removes the credentials from every URL in a text."""
+    without_login = re.sub(r"://[^/\s]*@", "://", text)
+    return re.sub(r"(?i)((?:password|token|secret)=)[^&\s]*", r"\1…", without_login)

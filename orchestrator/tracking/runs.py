@@ -30,6 +30,8 @@ STATUS = {
 
 
 class Runs:
+    """A sweep's runs in MLflow."""
+
     def __init__(self, location: Location, records: Records, record: SweepRecord) -> None:
         self.location = location
         self.records = records

@@ -19,7 +19,7 @@ from trainables.errors import InputError, JemsweepError
 
 
 def serve(store: Store, port: int, say: Callable[[str], None]) -> None:
-    """Until it is interrupted."""
+    """Runs the server until it is interrupted."""
     location = Location.of(store)
     if location.is_server:
         say(f"MLFLOW_TRACKING_URI names a server, which has the pages: {location.name}")
@@ -59,7 +59,7 @@ def _answers(port: int) -> bool:
 
 
 def _links(port: int) -> list[str]:
-    """To each sweep's table of trials."""
+    """A link to each sweep's table of trials."""
     with closing(HTTPConnection("127.0.0.1", port)) as connection:
         connection.request("GET", "/api/2.0/mlflow/experiments/search?max_results=50")
         experiments = json.load(connection.getresponse()).get("experiments", [])

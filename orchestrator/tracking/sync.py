@@ -1,15 +1,15 @@
 """MLflow from outside a driver: filling it from the store, trying it, and taking a sweep out of it."""
 
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 
 from orchestrator.privacy import stay_private
 from orchestrator.records.lease import Lease, live_holder
-from orchestrator.records.sweep import Records, SweepRecord
+from orchestrator.records.sweep import Records, SweepRecord, sweep_names
 from orchestrator.search import scheduler
-from orchestrator.search.summary import SUMMARY, packed, summarize
+from orchestrator.search.summary import SUMMARY, packed, summary_of
 from orchestrator.store.base import Store
 from orchestrator.tracking.location import Location, quiet_client, without_secrets
 from trainables.errors import JemsweepError, gist
@@ -18,7 +18,8 @@ from trainables.errors import JemsweepError, gist
 def sync_sweep(records: Records) -> int | None:
     """How many runs MLflow now has of the sweep; None if its driver is filling that very MLflow itself."""
     record, location = records.read_sweep(), Location.of(records.store)
-    if (driver := live_holder(records)) and driver.tracks_to == location.name:
+    driver = live_holder(records)
+    if driver and driver.tracks_to == location.name:
         return None
     trials = records.read_trials()
     best = scheduler.winners(record.sweep.models, trials.values()).values()
@@ -39,13 +40,23 @@ def sync_sweep(records: Records) -> int | None:
             for trial_id, run in changed.items():
                 trials[trial_id] = replace(trials[trial_id], mlflow_run_id=run)
                 records.write_trial(trials[trial_id])
-            records.store.write(records.key(SUMMARY), packed(summarize(record.sweep.models, trials.values())))
+            records.store.write(records.key(SUMMARY), packed(summary_of(record, trials.values())))
     return len(ids)
+
+
+def sync_store(store: Store, say: Callable[[str], None]) -> None:
+    """Fills MLflow with every sweep of a store. One that fails does not keep the others out."""
+    for name in sweep_names(store):
+        try:
+            sync_sweep(Records(store, name))
+        except JemsweepError as error:
+            say(f"Warning: {name} is left as it is in MLflow. {error}")
 
 
 def reach(store: Store) -> None:
     """Raises if MLflow does not answer, or refuses the credentials."""
-    if (location := Location.of(store)).exists:
+    location = Location.of(store)
+    if location.exists:
         with _reaching(store):
             from mlflow import MlflowClient
 
@@ -57,7 +68,8 @@ def forget(store: Store, record: SweepRecord) -> int:
 
     The experiment stays: others may share it, and a deleted one would block its name.
     """
-    if not (location := Location.of(store)).exists:
+    location = Location.of(store)
+    if not location.exists:
         return 0
     with _reaching(store):
         from mlflow import MlflowClient

@@ -14,6 +14,8 @@ PATIENCE = 60.0  # seconds without progress, at the end of a sweep
 
 
 class Tracker:
+    """The driver's writer to MLflow. When MLflow fails, it warns once and keeps trying."""
+
     def __init__(
         self,
         location: Location | None,
@@ -47,8 +49,9 @@ class Tracker:
         """Waits for what is left for as long as it is being written."""
         self.record = record
         self._closing.set()
-        writes = None
-        while self._thread.is_alive() and writes != (writes := self._writes):
+        writes_seen = None
+        while self._thread.is_alive() and self._writes != writes_seen:
+            writes_seen = self._writes
             self._thread.join(PATIENCE)
         if not self._complete:
             self.warn(
@@ -70,7 +73,7 @@ class Tracker:
                 self._write(runs, last_round)
                 failing, self._complete = False, last_round
             except Outage:
-                runs = None  # it is the store's, and the driver says so
+                runs = None  # the store is down, which the driver reports
             except Exception as error:  # whatever is wrong with MLflow, the sweep goes on
                 if not failing:
                     self.warn(f"Cannot write to MLflow, but training goes on: {without_secrets(str(error))[:300]}")

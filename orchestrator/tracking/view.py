@@ -10,7 +10,7 @@ METRICS = ("best/objective", "best/val/auroc", "best/val/ood/auroc", "best/val/e
 
 
 def saved_view(sweep: Sweep, created: float) -> str:
-    """The best trials first, with their figures and the settings that were searched."""
+    """The best trials first, with their metrics and the settings that were searched."""
     searched = dict.fromkeys(key for model in sweep.models.values() for key in model.space.ranges)
     columns = [
         *(f"metrics.`{name}`" for name in METRICS),

@@ -67,10 +67,10 @@ def _log_model(runs: Runs, record: SweepRecord, trial: Trial) -> str:
 
 def _signature(manifest: ModelManifest) -> ModelSignature:
     variances = [kind for kind in parse_training(manifest.settings).variances if f"val/{kind}" in manifest.metrics]
-    figures = [*(f"p_{name}" for name in manifest.classes), *OOD_SCORES, *variances]
+    numbers = [*(f"p_{name}" for name in manifest.classes), *OOD_SCORES, *variances]
     outputs = [
         ("string", "predicted"),
-        *(("double", name) for name in figures),
+        *(("double", name) for name in numbers),
         ("boolean", "review"),
         ("string", "reason"),
     ]

@@ -1,4 +1,4 @@
-"""Commands that look at sweeps, from any machine that sees the store: list, status, logs, report, ui, sync."""
+"""Commands that look at sweeps, from any machine that sees the store: list, status, logs and report."""
 
 from pathlib import Path
 from typing import Annotated
@@ -8,7 +8,7 @@ from typer import Option
 from orchestrator.cli.options import AsJson, StoreUri, SweepName
 from orchestrator.cli.output import check_writable, print_json, records_of
 from orchestrator.store import DEFAULT_STORE, open_store
-from orchestrator.terminal.console import results, say, tell
+from orchestrator.terminal.console import results, tell
 from orchestrator.terminal.tables import print_outcome, table, trials_table
 from trainables.errors import InputError, JemsweepError, suggestion
 
@@ -63,8 +63,10 @@ def logs(
     """Show what a sweep's drivers have said."""
     from orchestrator.driver.log import read_log
 
-    (records := records_of(name, store)).read_sweep()
-    if trial and trial not in (trials := records.store.folders(records.key("trials"))):
+    records = records_of(name, store)
+    records.read_sweep()
+    trials = records.store.folders(records.key("trials"))
+    if trial and trial not in trials:
         raise InputError(f"The sweep has no trial {trial!r}. {suggestion(trial, trials)}")
     lines = (line for line in read_log(records, follow) if not trial or line.split()[1:2] == [f"{trial}:"])
     if as_json:
@@ -86,47 +88,21 @@ def report(
     as_json: AsJson = False,
 ) -> None:
     """Write the report as one HTML file, also while the sweep runs."""
-    record = (records := records_of(name, store)).read_sweep()
-    check_writable(out := out or Path(f"{name}.html"))
+    records = records_of(name, store)
+    record = records.read_sweep()
+    out = out or Path(f"{name}.html")
+    check_writable(out)
 
     from orchestrator.report.page import Report
     from orchestrator.report.results import Results
 
-    made, folder = (
-        Report(Results(records, record, records.read_trials().values(), sensitivity)),
-        Path(f"{out.with_suffix('')}-tables"),
-    )
+    made = Report(Results(records, record, records.read_trials().values(), sensitivity))
+    folder = Path(f"{out.with_suffix('')}-tables")
     out.write_bytes(made.html(images))
     folder.mkdir(exist_ok=True)
-    for file, text in (sheets := made.sheets()).items():
+    sheets = made.sheets()
+    for file, text in sheets.items():
         (folder / file).write_bytes(text)
     tell(f"Wrote {out}, and its tables in {folder}.", as_json)
     if as_json:
         print_json({"report": str(out), "tables": [str(folder / file) for file in sheets]})
-
-
-def sync(name: SweepName, store: StoreUri = DEFAULT_STORE, as_json: AsJson = False) -> None:
-    """Fill MLflow from the store."""
-    from orchestrator.tracking.sync import sync_sweep
-
-    runs = sync_sweep(records_of(name, store))
-    tell("Its driver is filling this MLflow already." if runs is None else f"MLflow has its {runs} runs.", as_json)
-    if as_json:
-        print_json({"name": name, "runs": runs})
-
-
-def ui(
-    store: StoreUri = DEFAULT_STORE,
-    port: Annotated[int, Option(min=1, max=65535, help="On 127.0.0.1.")] = 5000,
-) -> None:
-    """Fill MLflow from the store, and serve its pages."""
-    from orchestrator.records.sweep import Records, sweep_names
-    from orchestrator.tracking.server import serve
-    from orchestrator.tracking.sync import sync_sweep
-
-    for name in sweep_names(opened := open_store(store)):
-        try:
-            sync_sweep(Records(opened, name))
-        except JemsweepError as error:  # the others are still worth showing
-            say(f"Warning: {name} is left as it is in MLflow. {error}")
-    serve(opened, port, tell)

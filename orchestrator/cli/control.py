@@ -46,7 +46,8 @@ def delete(
     from orchestrator.records import lease
     from orchestrator.sweep import control
 
-    (records := records_of(name, store)).read_sweep()
+    records = records_of(name, store)
+    records.read_sweep()
     lease.refuse_if_held(records)
     try:
         agreed = yes or confirm(f"Delete {records.store.address(name)} and its MLflow runs, for good?", err=True)
