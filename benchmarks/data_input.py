@@ -3,7 +3,7 @@
     python benchmarks/data_input.py FOLDER    # a folder for each class, of JPEG or PNG files
 
 1. An epoch's batches from the cache, against torchvision's ImageFolder with a DataLoader on the same cores.
-2. Time and private memory, to decode and feed the folder and ten times as many images.
+2. Time and private memory, to decode and load the folder and ten times as many images.
 3. Reading and splitting 224,000 rows of CheXpert's labels.
 """
 
@@ -37,7 +37,7 @@ def everything(folder: Path, size: int) -> ImageSet:
 
 
 def epoch_seconds(images: ImageSet) -> float:
-    """With the making of the feed, which a trial pays only once."""
+    """With the making of the loader, which a trial pays only once."""
     started = time.perf_counter()
     for _ in BatchLoader(images, torch.device("cpu")).batches(epoch_order(images.labels, BATCH, 0, balanced=False)):
         pass
@@ -81,7 +81,8 @@ def cost(folder: Path) -> tuple[int, float, float]:
 
     threading.Thread(target=watch).start()
     started = time.perf_counter()
-    epoch_seconds(images := everything(folder, 256))
+    images = everything(folder, 256)
+    epoch_seconds(images)
     done.set()
     return len(images), time.perf_counter() - started, (peak[0] - base) / 2**20
 
@@ -89,7 +90,8 @@ def cost(folder: Path) -> tuple[int, float, float]:
 def scaling(folder: Path, scratch: Path) -> None:
     for times in (1, 10):
         for file in (path for path in folder.glob("*/*") if path.is_file()):
-            (place := scratch / f"times{times}" / file.parent.name).mkdir(parents=True, exist_ok=True)
+            place = scratch / f"times{times}" / file.parent.name
+            place.mkdir(parents=True, exist_ok=True)
             for copy in range(times):
                 (place / f"{copy}-{file.name}").symlink_to(file.absolute())
         with ProcessPoolExecutor(1, get_context("spawn")) as process:

@@ -1,8 +1,9 @@
-"""Replays recorded runs through the product's detector.
+"""Replays recorded runs through the divergence monitor.
 
     python benchmarks/guard.py FOLDER [--json]
 
-Each CSV file has a row for each training step, with `step` and the signals that `trainables.health` names.
+Each CSV file has a row for each training step, with `step` and a JEM's signals, as `trainables.methods.jem.diagnostics`
+names them.
 """
 
 import argparse
@@ -10,15 +11,18 @@ import csv
 import json
 from pathlib import Path
 
+from trainables.methods.jem.diagnostics import sampler_health
 from trainables.training.divergence import Alarm, DivergenceMonitor
 
 
 def first_alarm(trace: Path) -> Alarm | None:
-    watch = DivergenceMonitor()
+    monitor = DivergenceMonitor()
     with trace.open(encoding="utf-8-sig", newline="") as file:
         for row in csv.DictReader(file):
             signals = {name: float(value or "nan") for name, value in row.items()}
-            if alarm := watch.see(int(signals.pop("step")), signals):
+            step = int(signals.pop("step"))
+            alarm = monitor.see(step, signals, sampler_health(signals) if "separation" in signals else None)
+            if alarm:
                 return alarm
     return None
 

@@ -33,13 +33,15 @@ def share(network: str, size: int) -> tuple[float, float]:
     images = ImageSet.of(pixels, np.arange(1024) % 2)
     settings = Jem(network=Network(name=network), batch_size=32, sgld=Sgld(steps=10, chains=16, buffer=500))
     trainer = Trainer(settings, TrainingData(("a", "b"), images, Split(images)), device=torch.device("cpu"))
-    method, batch, watch = trainer.method, next(trainer.loader.batches(np.arange(32)[None])), DivergenceMonitor()
+    method, monitor = trainer.method, DivergenceMonitor()
+    batch = next(trainer.loader.batches(np.arange(32)[None]))
     step = seconds(lambda: method.step(*batch, 1e-5), 15)
     logp = torch.randn(48)
 
     def guard() -> None:
-        signals = method.diagnostics(logp[:32], logp[32:], method.sampler.chains, method.sampler.slope)
-        watch.see(1000, dict(zip(signals, torch.stack(list(signals.values())).tolist(), strict=True)))
+        signals = method.diagnostics(logp[:32], logp[32:], method.sampler.chains, method.sampler.gradient)
+        row = dict(zip(signals, torch.stack(list(signals.values())).tolist(), strict=True))
+        monitor.see(1000, row, method.sampler_health(row))
 
     return step, seconds(guard, 600)
 

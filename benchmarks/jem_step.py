@@ -74,14 +74,16 @@ def main() -> None:
     parser.add_argument("--json", action="store_true")
     parser.add_argument("--sampling", choices=["eager", "compiled"], help="in float32, in place of the fast path")
     arguments = parser.parse_args()
-    if unknown := set(arguments.works) - set(WORKS):
+    unknown = set(arguments.works) - set(WORKS)
+    if unknown:
         parser.error(f"there is no work {min(unknown)}")
     torch.backends.cudnn.benchmark = True
     works = arguments.works or (list(WORKS)[1:] if GPU else list(WORKS)[:2])
     results = {work: measure(work, arguments.sampling) for work in works}
     if arguments.json:
         print(json.dumps(results, indent=2))
-    for work, found in () if arguments.json else results.items():
+        return
+    for work, found in results.items():
         print("{:10} plain {plain_ms:8.1f} ms, tuned {tuned_ms:8.1f} ms: {ratio:.2f}×".format(work, **found))
 
 

@@ -9,6 +9,8 @@ from trainables.settings import Jem
 
 
 class PlainJem:
+    """The baseline against which jemsweep's step is timed."""
+
     def __init__(self, settings: Jem, net: Net, shape: tuple[int, int, int]) -> None:
         self.settings = settings
         self.net = nn.Sequential(net.body, net.head).to(memory_format=torch.contiguous_format)  # type: ignore[call-overload]
@@ -23,8 +25,8 @@ class PlainJem:
         sgld = self.settings.sgld
         for _ in range(sgld.steps):
             chains = chains.detach().requires_grad_()
-            (slope,) = torch.autograd.grad(self.f(chains).sum(), chains)
-            chains = chains + sgld.step_size * slope + sgld.noise * torch.randn_like(chains)
+            (gradient,) = torch.autograd.grad(self.f(chains).sum(), chains)
+            chains = chains + sgld.step_size * gradient + sgld.noise * torch.randn_like(chains)
         return chains.detach()
 
     def loss(self, images: Tensor, labels: Tensor, samples: Tensor) -> Tensor:

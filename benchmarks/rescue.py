@@ -27,6 +27,7 @@ from filelock import FileLock, Timeout
 
 from trainables.data.dataset import TrainingData
 from trainables.data.prepare import prepare
+from trainables.methods.health import SamplerHealth
 from trainables.settings import Guard, Jem, Network, Remedy, Sgld
 from trainables.settings.sources import Data
 from trainables.training.divergence import Alarm, DivergenceMonitor
@@ -79,21 +80,23 @@ def passes(settings: Jem) -> int:
 
 
 @dataclass
-class DriverCallback(DivergenceMonitor):
-    """Keeps an unguarded run's signals, and judges it by a rule that owes nothing to the detector."""
+class Recorder(DivergenceMonitor):
+    """Keeps an unguarded run's signals, and judges it by a rule that owes nothing to the monitor."""
 
     rows: list[dict[str, float]] = field(default_factory=list)
     ran_away_at: int | None = None
 
-    def see(self, step: int, signals: Mapping[str, float]) -> Alarm | None:
+    def see(self, step: int, signals: Mapping[str, float], health: SamplerHealth | None = None) -> Alarm | None:
         self.rows.append({"step": step, **signals})
         if not signals["logp_data"] - signals["logp_samples"] <= 100:
             self.ran_away_at = self.ran_away_at or step
-        return super().see(step, signals)
+        return super().see(step, signals, health)
 
 
 @dataclass
 class Bench:
+    """Trains runs on one data set, and keeps each result in a folder."""
+
     data: TrainingData
     folder: Path
 
@@ -116,7 +119,7 @@ class Bench:
         )
 
     def train(self, trainer: Trainer, base: Jem, name: str) -> Result:
-        progress, recorder, started = trainer.progress, DriverCallback(), time.process_time()
+        progress, recorder, started = trainer.progress, Recorder(), time.process_time()
         if not trainer.settings.guard.enabled:
             progress.watch = recorder
         undisturbed = passes(base) * base.epochs * trainer.epoch_steps

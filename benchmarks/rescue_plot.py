@@ -25,7 +25,7 @@ def main(data: str, picture: str) -> None:
     with patch.object(DivergenceMonitor, "see", autospec=True, side_effect=DivergenceMonitor.see) as see:
         list(trainer.run())
     seen = (call.args[1:] for call in see.call_args_list)
-    rows = np.array([(step, s["logp_data"] - s["logp_samples"], s["distance"]) for step, s in seen])
+    rows = np.array([(step, health.gap, health.distance) for step, _, health in seen])
     restart = trainer.progress.restarts[0]
     before, after = rows[: restart.step], rows[restart.step :]
 

@@ -36,7 +36,9 @@ Model = dict[str, Any]
 Times = list[list[float]]  # for each trial, when each of its epochs ended
 
 
-class NoShelf:
+class NoCheckpointer:
+    """Stores nothing, so that a bare trial does nothing but train."""
+
     def save(self, *_: object) -> None:
         pass
 
@@ -59,7 +61,7 @@ def trainer(model: Model, noise: float) -> Any:
 
     torch.set_num_threads(1)
     settings = parse_training(model | {"sgld": model["sgld"] | {"noise": noise}})
-    return Trainer(settings, digits(), device=torch.device("cpu"), checkpointer=NoShelf())
+    return Trainer(settings, digits(), device=torch.device("cpu"), checkpointer=NoCheckpointer())
 
 
 def bare_trial(model: Model) -> list[float]:
@@ -84,7 +86,8 @@ def stock(model: Model, trials: int, folder: Path) -> Times:
         sys.path.append(str(Path(__file__).parent))
         from sweep_overhead import trainer
 
-        for epoch in (training := trainer(model, config["noise"])).run():
+        training = trainer(model, config["noise"])
+        for epoch in training.run():
             with TemporaryDirectory() as saved:
                 torch.save(training.method.state(), Path(saved, "state.pt"))
                 tune.report(epoch.metrics | {"ended": epoch.time}, checkpoint=tune.Checkpoint.from_directory(saved))

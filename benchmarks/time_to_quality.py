@@ -28,7 +28,7 @@ from trainables.training.trainer import Trainer
 
 GPU = torch.cuda.is_available()
 BASE = Jem(network=Network(name="wrn", depth=16, width=2) if GPU else Network(), epochs=20 if GPU else 10, fast=False)
-FIGURES = ("val/auroc", "val/ood/auroc")
+METRICS = ("val/auroc", "val/ood/auroc")
 clock: Callable[[], float] = time.perf_counter if GPU else time.process_time  # so that a busy machine does not count
 
 Run = list[dict[str, Any]]  # the epochs that stand
@@ -46,8 +46,8 @@ def reached(run: Run, level: dict[str, float]) -> float:
     return next(good, math.inf)
 
 
-def last(runs: list[Run], figure: str) -> list[float]:
-    return [epoch[figure] for run in runs for epoch in run[-3:]]
+def last(runs: list[Run], metric: str) -> list[float]:
+    return [epoch[metric] for run in runs for epoch in run[-3:]]
 
 
 def main() -> None:
@@ -70,7 +70,7 @@ def main() -> None:
         return [json.loads(path.read_text()) for path in paths.values()]
 
     baseline = runs("original", False)
-    level = {figure: median(last(baseline, figure)) for figure in FIGURES}
+    level = {metric: median(last(baseline, metric)) for metric in METRICS}
     whole = median(run[-1]["seconds"] for run in baseline)
     first = median(min(reached(run, level), run[-1]["seconds"]) for run in baseline)
     print(f"level {level}; the baseline takes {whole:.0f} s, and is first there (or ends) after {first:.0f} s")

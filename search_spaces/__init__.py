@@ -1,1 +1,4 @@
-"""What to try: sweep files, their ranges and the presets. Imports no torch."""
+"""What to try: sweep files, their ranges and the presets.
+
+It may import the modules of `trainables` that need no torch.
+"""

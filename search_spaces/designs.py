@@ -13,9 +13,12 @@ def levels(space: Space, key: str) -> list[Any]:
     span = space.ranges[key]
     if isinstance(span, Choice):
         return list(span.values)
-    low, high, shares = span.min, span.max, [level / (LEVELS - 1) for level in range(LEVELS - 1)]
-    values = [*(low * (high / low) ** share if span.log else low + (high - low) * share for share in shares), high]
-    if step := space.step(key):
+    low, high = span.min, span.max
+    shares = [level / (LEVELS - 1) for level in range(LEVELS - 1)]
+    values = [low * (high / low) ** share if span.log else low + (high - low) * share for share in shares]
+    values.append(high)  # exactly, with no rounding
+    step = space.step(key)
+    if step:
         return sorted({int(low) + round((value - low) / step) * step for value in values})
     return [float(value) for value in values]
 
@@ -29,22 +32,26 @@ def size(space: Space, sampler: str) -> int | None:
 
 def grid_point(space: Space, number: int, seed: int) -> Params:
     """In a scattered order, so that a budget smaller than the grid is not spent in one corner of it."""
-    points, params = size(space, "grid") or 1, {}
+    points = size(space, "grid") or 1
+    # A stride that shares no factor with the grid's size visits every point once. The golden ratio spreads them evenly.
     stride = next(stride for stride in range(int(0.618 * points), points + 1) if math.gcd(stride, points) == 1)
     place = (Random(seed).randrange(points) + number * stride) % points
+    params = {}
     for key in space.ranges:
-        place, level = divmod(place, len(values := levels(space, key)))
+        values = levels(space, key)
+        place, level = divmod(place, len(values))
         params[key] = values[level]
     return params
 
 
 def changes_in_turn(space: Space) -> list[Params]:
     """For each trial, what it changes in the best settings so far. The first sets all to their middle."""
-    middle = {key: (values := levels(space, key))[len(values) // 2] for key in space.ranges}
-    return [middle, *({key: value} for key in space.ranges for value in levels(space, key) if value != middle[key])]
+    listed = {key: levels(space, key) for key in space.ranges}
+    middle = {key: values[len(values) // 2] for key, values in listed.items()}
+    return [middle, *({key: value} for key, values in listed.items() for value in values if value != middle[key])]
 
 
 def turn_begins(space: Space, number: int) -> int:
     """The first trial that changes the same setting as this one. All before it must have ended."""
     keys = [list(changes) for changes in changes_in_turn(space)]
-    return number and keys.index(keys[number], 1)
+    return keys.index(keys[number], 1) if number else 0

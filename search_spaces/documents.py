@@ -64,7 +64,8 @@ def with_values(document: Mapping[str, Any], values: Mapping[str, Any]) -> Docum
         for depth, part in enumerate(above, 1):
             if section.get(part) is None:
                 section[part] = {}
-            if not isinstance(section := section[part], dict):
+            section = section[part]
+            if not isinstance(section, dict):
                 raise InputError(
                     f"{key} cannot be set, since {'.'.join(above[:depth])} is {section!r}. Set that whole."
                 )

@@ -29,10 +29,12 @@ def load_sweep(
     if source not in PRESETS:
         raise InputError(f"There is no sweep file or preset {source!r}. {suggestion(source, PRESETS)}")
     sweep = _load(source, PRESETS[source], overrides, is_preset=True)
-    if started and (stored := started(sweep.name)) and conflicts(stored, sweep):
+    stored = started(sweep.name) if started else None
+    if stored and conflicts(stored, sweep):
         for path in PRESETS[source].parent.glob(f"earlier/*/{source}.yaml"):
             with suppress(InputError):
-                if not conflicts(stored, earlier := _load(source, path, overrides, is_preset=True)):
+                earlier = _load(source, path, overrides, is_preset=True)
+                if not conflicts(stored, earlier):
                     return earlier
     return sweep
 
@@ -56,7 +58,8 @@ def _load(source: str, path: Path, overrides: Sequence[str], is_preset: bool) ->
     with _blaming(source):
         sweep = Sweep.parse(document)
         for key, images in sweep.sources.items():
-            if gone := images.missing():
+            gone = images.missing()
+            if gone:
                 raise InputError(
                     f"{key}: {gone} does not exist. A path is relative to the file or folder it is given in."
                 )
@@ -84,9 +87,11 @@ def _spelt_out(document: Document, folder: Path) -> Document:
     if "data" in document:
         document["data"] = _source(document["data"], folder)
     for key, spell_out in (("ood", _source), ("models", _model)):
-        if isinstance(entries := document.get(key), dict):
+        entries = document.get(key)
+        if isinstance(entries, dict):
             document[key] = {name: spell_out(entry, folder) for name, entry in entries.items() if entry is not None}
-    if isinstance(search := document.get("search"), dict) and search.get("halving") is True:
+    search = document.get("search")
+    if isinstance(search, dict) and search.get("halving") is True:
         search["halving"] = {}
     return document
 

@@ -23,6 +23,8 @@ NEVER_SEARCHED = ("method", "epochs", "init")
 
 @dataclass(frozen=True, kw_only=True)
 class Interval(Settings):
+    """The numbers from `min` to `max`, on a linear or a log scale."""
+
     min: int | float
     max: int | float
     log: bool = False
@@ -45,6 +47,8 @@ class Interval(Settings):
 
 @dataclass(frozen=True, kw_only=True)
 class Choice(Settings):
+    """A list of values to choose from."""
+
     values: tuple[Any, ...]
 
     def __post_init__(self) -> None:
@@ -63,6 +67,8 @@ class Choice(Settings):
 
 @dataclass(frozen=True)
 class Space:
+    """One model's settings: those that are fixed, and the ranges of those that are searched."""
+
     kind: type[Training]
     fixed: Document
     ranges: dict[str, Interval | Choice]
@@ -99,10 +105,8 @@ class Space:
         """With every range at its low end, and at its high end. Listed values that are no numbers keep their order."""
         listed = {key: span.corners for key, span in self.ranges.items()}
         ordered = {k: sorted(v) if all(type(one) in (int, float) for one in v) else v for k, v in listed.items()}
-        return [
-            self.settings({key: values[end] for key, values in ordered.items()})
-            for end in ((0, -1) if listed else (0,))
-        ]
+        ends = (0, -1) if listed else (0,)
+        return [self.settings({key: values[end] for key, values in ordered.items()}) for end in ends]
 
     def nearest(self, settings: Training) -> Params:
         """The point of these ranges that lies closest to another model's settings. What it lacks is left open."""
@@ -133,7 +137,8 @@ class Space:
 def with_recipe(raw: Mapping[str, Any], where: str) -> Document:
     """A model's keys laid over those of its `recipe`."""
     model = deepcopy(dict(raw))
-    if (name := model.pop("recipe", None)) is None:
+    name = model.pop("recipe", None)
+    if name is None:
         return model
     if not isinstance(name, str) or name not in RECIPES:
         raise InputError(f"{where}.recipe cannot be {name!r}. {suggestion(str(name), RECIPES)}")

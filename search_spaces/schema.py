@@ -23,12 +23,16 @@ NAME = r"[A-Za-z0-9_-]{1,100}"
 
 @dataclass(frozen=True, kw_only=True)
 class Halving(Settings):
+    """When the scheduler stops the weaker trials."""
+
     after: int = number(2, ge=1)  # epochs before a trial may be stopped
     factor: int = number(2, ge=2)  # one in this many goes on at each rung, and rungs lie this many times apart
 
 
 @dataclass(frozen=True, kw_only=True)
 class Search(Settings):
+    """The budget, the objective and the sampler of each model's search."""
+
     trials: int = number(12, ge=1, le=100_000)  # for each model
     objective: dict[str, float] | str = "val/auroc"
     halving: Halving | Literal[False] = Halving()
@@ -40,6 +44,8 @@ class Search(Settings):
 
 @dataclass(frozen=True, kw_only=True)
 class Timeouts(Settings):
+    """How long a sweep waits, in seconds."""
+
     checkpoint: Duration = 600.0  # between two checkpoints within an epoch
     worker: Duration = 1800.0  # of silence, after which a worker has hung
     lease: Duration = 90.0  # of silence, after which a driver on another machine is dead
@@ -48,7 +54,7 @@ class Timeouts(Settings):
 
 @dataclass(frozen=True, kw_only=True)
 class Resources(Settings):
-    """For each trial. What is left out is chosen when the sweep starts."""
+    """The GPUs and CPUs of each trial. What is left out is chosen when the sweep starts."""
 
     gpus: float | None = number(None, ge=0)
     cpus: float | None = number(None, ge=0.01)
@@ -62,6 +68,8 @@ class Resources(Settings):
 
 @dataclass(frozen=True, kw_only=True)
 class Tracking(Settings):
+    """What goes into MLflow, and under which names."""
+
     experiment: str | None = None  # the sweep's name if left out
     tags: dict[str, str | bool] = field(default_factory=dict)
     images: bool | None = None  # patients' images in MLflow's copy of the report; if left out, not on a server
@@ -77,6 +85,8 @@ class Tracking(Settings):
 
 @dataclass(frozen=True, kw_only=True)
 class OwnData(Settings):
+    """The settings of the data that a model may have for itself."""
+
     size: int | None = number(None, **SIZE)
     fraction: float | None = number(None, **FRACTION)
 
@@ -99,6 +109,8 @@ class Own(Settings):
 
 @dataclass(frozen=True, kw_only=True)
 class SweepFile(Settings):
+    """A sweep file's keys, with its models still as they were written."""
+
     name: str
     seed: int = number(0, ge=0)
     data: Data
@@ -126,6 +138,8 @@ class Model:
 
 @dataclass(frozen=True)
 class Sweep:
+    """A checked sweep file, and the search of each of its models."""
+
     file: SweepFile
     models: dict[str, Model]
 
@@ -140,7 +154,8 @@ class Sweep:
         if not file.models:
             raise InputError("models is empty. Give at least one, as in `cnn: {method: classifier}`.")
         held_out = {name for source in file.ood.values() if not source.paths for name in source.classes or ()}
-        if both := held_out & set(file.data.classes or ()):
+        both = held_out & set(file.data.classes or ())
+        if both:
             raise InputError(f"The class {min(both)!r} is both in data.classes and held out as OOD. Choose one.")
         sweep = cls(file, {name: _model(file, f"models.{name}", raw) for name, raw in file.models.items()})
         sweep.check_objectives()
@@ -194,9 +209,11 @@ def check_name(name: str, key: str) -> None:
 
 
 def _model(file: SweepFile, where: str, raw: Mapping[str, Any]) -> Model:
-    own_keys, raw = [field.name for field in fields(Own)], with_recipe(raw, where)
+    own_keys = [field.name for field in fields(Own)]
+    raw = with_recipe(raw, where)
     for key in raw.keys() - method_settings(raw, where).__dataclass_fields__.keys() - set(own_keys):
-        if close := get_close_matches(key, [*own_keys, "recipe"], n=1, cutoff=0.75):
+        close = get_close_matches(key, [*own_keys, "recipe"], n=1, cutoff=0.75)
+        if close:
             raise InputError(f"{where}.{key} is not a known key. Did you mean {close[0]!r}?")
     own = parse(Own, {key: raw[key] for key in own_keys if key in raw}, where)
     objective = file.search.objective if own.objective is None else own.objective

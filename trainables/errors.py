@@ -15,7 +15,8 @@ class InputError(JemsweepError):
 def suggestion(word: str, choices: Iterable[str]) -> str:
     """A sentence that offers the nearest choice, or all of them if none is near."""
     spelt = {choice.lower(): choice for choice in choices}
-    if close := get_close_matches(word.lower(), spelt, n=1):
+    close = get_close_matches(word.lower(), spelt, n=1)
+    if close:
         return f"Did you mean {spelt[close[0]]!r}?"
     return f"Choose from: {some(list(spelt.values()), 24)}." if spelt else "There are none."
 

@@ -22,6 +22,8 @@ def scaled(pixels: Tensor | np.ndarray, device: torch.device) -> Tensor:
 
 
 class BatchLoader:
+    """Gives batches of one set of images, on one device."""
+
     def __init__(self, images: ImageSet, device: torch.device) -> None:
         self.images = images
         self.device = device

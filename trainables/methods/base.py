@@ -10,10 +10,15 @@ import torch
 from torch import Tensor
 
 from trainables.data.dataset import ImageSet, Shape
+from trainables.errors import InputError
+from trainables.methods.health import SamplerHealth
 from trainables.networks import Net, Output, Predictor
 
 State = dict[str, Tensor]
 Part = Callable[[], None]  # works in place on tensors that outlive it, so that it can be captured and replayed
+
+# The prefix of the tensors that say where a sampler starts. Drawing images needs them, so a pulled model holds them.
+START = "sampler.start."
 
 
 @dataclass
@@ -28,6 +33,8 @@ class Executor:
 
 
 class Method(ABC):
+    """One way to train a network and to predict with it."""
+
     own_score: ClassVar[str] = "msp"  # the OOD score that stands for this method
     capturable: ClassVar[bool] = False  # whether its step goes through `execute`, and can be replayed as graphs
     orders = 1  # independent orders of the data. A step gets a batch of each, interleaved
@@ -39,7 +46,7 @@ class Method(ABC):
         self.device: torch.device = net.device
         self.execute = Executor()
         self.signal_names: tuple[str, ...] = ()  # `cross_entropy` among them
-        self.signals = torch.zeros(0)  # of the last step, for the guard
+        self.signals = torch.zeros(0)  # of the last step, for the divergence monitor
 
     @classmethod
     def network(cls, settings: Any, shape: Shape, classes: int) -> Predictor:
@@ -63,7 +70,7 @@ class Method(ABC):
     def use(self, executor: Executor) -> None:
         self.execute = executor
 
-    def evidence(self) -> State:
+    def step_results(self) -> State:
         """What the last step computed, by which a fast executor is checked against the eager one."""
         return {}
 
@@ -73,6 +80,18 @@ class Method(ABC):
 
     def forget_samples(self) -> None:  # noqa: B027 (most methods have none)
         """Starts every chain anew."""
+
+    @staticmethod
+    def sampler_health(signals: Mapping[str, float]) -> SamplerHealth | None:
+        """What a step's signals, or their means, say of the sampler. None if the method has no sampler."""
+        return None
+
+    @classmethod
+    def generate(
+        cls, settings: Any, net: Predictor, start: State, shape: Shape, label: int, count: int, steps: int | None = None
+    ) -> Tensor:
+        """New images of one class, (count, *shape) in [-1, 1]. `start` holds a pulled model's `START` tensors."""
+        raise InputError(f"Only a JEM can draw images, and this model's method is {settings.method}.")
 
     @classmethod
     def draws(cls, settings: Any, net: Any, images: Tensor) -> Iterator[Output]:
@@ -89,11 +108,11 @@ class Method(ABC):
         with torch.enable_grad():
             x = images.detach().requires_grad_()
             for logits, logp in cls.draws(settings, net, x):
-                (slope,) = torch.autograd.grad(logp.sum(), x, retain_graph=True)
-                mass = -slope.flatten(1).double().norm(dim=1)
+                (gradient,) = torch.autograd.grad(logp.sum(), x, retain_graph=True)
+                mass = -gradient.flatten(1).double().norm(dim=1)
                 drawn.append((logits.detach().double().log_softmax(dim=1), logp.detach().double(), mass))
                 del logits, logp  # frees this draw's graph before the next is made
-        each, logp, mass = map(torch.stack, zip(*drawn, strict=True))
+        each, logp, mass = map(torch.stack, zip(*drawn, strict=True))  # each is (draws, images, classes)
         log_probabilities = log_mean(each)
         probabilities = log_probabilities.exp()
         scores = {
@@ -102,14 +121,16 @@ class Method(ABC):
             "mass": mass.mean(dim=0),
             "entropy": (probabilities * log_probabilities).sum(dim=1),
         }
-        return log_probabilities, scores | (cls.variances(each.exp()) if len(each) > 1 else {})
+        if len(each) > 1:
+            scores |= cls.variances(each.exp())
+        return log_probabilities, scores
 
     @staticmethod
     def variances(p: Tensor) -> State:
-        """Negated, from (draws, images, classes): the means of the diagonals in Kwon et al. 2018."""
+        """Negated variances of probabilities (draws, images, classes): the diagonals' means in Kwon et al. 2018."""
         return {"epistemic": -p.var(dim=0, correction=0).mean(dim=1), "aleatoric": -(p * (1 - p)).mean(dim=(0, 2))}
 
 
 def log_mean(log_probabilities: Tensor) -> Tensor:
-    """Of the probabilities, over the first dimension."""
+    """The log of the mean probability, over the first dimension."""
     return log_probabilities.logsumexp(dim=0) - math.log(len(log_probabilities))

@@ -6,6 +6,8 @@ from trainables.methods.gradient import GradientMethod
 
 
 class ClassifierMethod(GradientMethod):
+    """Descends the classification loss alone."""
+
     capturable = True
 
     def loss(self, images: Tensor) -> tuple[Tensor, dict[str, Tensor]]:

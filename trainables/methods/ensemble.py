@@ -16,6 +16,8 @@ from trainables.settings import Ensemble
 
 
 class Members(Predictor):
+    """The ensemble's networks, which predict as one by their mean probability."""
+
     def __init__(self, settings: Ensemble, shape: Shape, classes: int) -> None:
         super().__init__(classes)
         self.members = nn.ModuleList(Net(settings.network, shape, classes) for _ in range(settings.members))
@@ -26,7 +28,9 @@ class Members(Predictor):
 
 
 class EnsembleMethod(GradientMethod):
-    own_score = "epistemic"
+    """Trains every member in each step, each on a batch of its own."""
+
+    own_score = Ensemble.own_score
     capturable = True
 
     def __init__(self, settings: Ensemble, net: Members, train: ImageSet) -> None:
@@ -38,12 +42,13 @@ class EnsembleMethod(GradientMethod):
         return Members(settings, shape, classes)
 
     def loss(self, images: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
-        each = [
-            self.classification(member(images[number :: self.orders]).logits, self.labels[number :: self.orders])
-            for number, member in enumerate(self.net.members)
-        ]
-        cross_entropy = torch.stack([signals["cross_entropy"] for _, signals in each]).mean()
-        return torch.stack([loss for loss, _ in each]).sum(), {"cross_entropy": cross_entropy}
+        losses, cross_entropies = [], []
+        for number, member in enumerate(self.net.members):
+            own = slice(number, None, self.orders)  # the members' batches are interleaved
+            loss, signals = self.classification(member(images[own]).logits, self.labels[own])
+            losses.append(loss)
+            cross_entropies.append(signals["cross_entropy"])
+        return torch.stack(losses).sum(), {"cross_entropy": torch.stack(cross_entropies).mean()}
 
     @classmethod
     def draws(cls, settings: Ensemble, net: Members, images: Tensor) -> Iterator[Output]:

@@ -15,10 +15,13 @@ from trainables.methods.base import Method, State
 
 
 class GradientMethod(Method):
+    """A method that descends a loss. A subclass need only define `loss`."""
+
     def __init__(self, settings: Any, net: Any, train: ImageSet) -> None:
         super().__init__(settings, net, train)
         self.input_noise = settings.input_noise
-        part = max(1, min(settings.batch_size, len(train)) // settings.accumulate) * self.orders
+        batch_size = min(settings.batch_size, len(train))
+        part = max(1, batch_size // settings.accumulate) * self.orders  # images in one pass through the network
         self.images = torch.zeros(part, *train.shape, device=self.device)
         self.labels = torch.zeros(part, dtype=torch.long, device=self.device)
 
@@ -43,7 +46,8 @@ class GradientMethod(Method):
         """The loss that the settings ask for, and its signal."""
         loss = cross_entropy = F.cross_entropy(logits, labels, self.class_weights)
         if self.settings.loss == "squared_error":
-            errors = (logits.softmax(dim=1) - torch.zeros_like(logits).scatter_(1, labels[:, None], 1)).square()
+            one_hot = torch.zeros_like(logits).scatter_(1, labels[:, None], 1)
+            errors = (logits.softmax(dim=1) - one_hot).square()
             weights = torch.ones_like(logits[:, 0]) if self.class_weights is None else self.class_weights[labels]
             loss = errors.mean(dim=1) @ weights / weights.sum()
         return loss, {"cross_entropy": cross_entropy}
@@ -80,9 +84,12 @@ class GradientMethod(Method):
             # A young average is short, or it would long remember the random weights that it began with.
             share = (9 / (9 + self.updates)).clamp(min=1 - self.settings.average)
             for mean, now in zip(self.model.state_dict().values(), self.net.state_dict().values(), strict=True):
-                mean.lerp_(now, share) if mean.is_floating_point() else mean.copy_(now)
+                if mean.is_floating_point():
+                    mean.lerp_(now, share)
+                else:
+                    mean.copy_(now)
 
-    def evidence(self) -> State:
+    def step_results(self) -> State:
         return {"gradients": torch.cat([weight.grad.flatten() for weight in self.weights])}
 
     def state(self) -> State:
@@ -97,12 +104,13 @@ class GradientMethod(Method):
 
 
 def _optimizer(settings: Any, weights: list[Tensor], lr: Tensor) -> torch.optim.Optimizer:
-    """With its state already made: it would make that at its first step, too late to load a checkpoint into."""
+    """An optimiser with its state made. torch would make it at the first step, too late to load a checkpoint."""
     optimizer: torch.optim.Optimizer
     if settings.optimizer == "sgd":
         optimizer = torch.optim.SGD(weights, lr, settings.momentum, weight_decay=settings.weight_decay, fused=True)
-        for weight in weights if settings.momentum else ():
-            optimizer.state[weight] = {"momentum_buffer": torch.zeros_like(weight)}
+        if settings.momentum:
+            for weight in weights:
+                optimizer.state[weight] = {"momentum_buffer": torch.zeros_like(weight)}
         return optimizer
     optimizer = torch.optim.AdamW(weights, lr, weight_decay=settings.weight_decay, fused=True, capturable=lr.is_cuda)
     for weight in weights:

@@ -15,6 +15,8 @@ from trainables.settings import Heteroscedastic, Network
 
 
 class NoisyNet(Net):
+    """A network with a second head, for the standard deviation of each logit."""
+
     def __init__(self, settings: Network, shape: Shape, classes: int) -> None:
         super().__init__(settings, shape, classes)
         self.spread = nn.Linear(self.head.in_features, classes)
@@ -25,7 +27,9 @@ class NoisyNet(Net):
 
 
 class HeteroscedasticMethod(GradientMethod):
-    own_score = "entropy"
+    """Descends the loss of the mean probability over noisy logits."""
+
+    own_score = Heteroscedastic.own_score
     capturable = True
 
     @classmethod

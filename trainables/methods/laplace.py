@@ -15,11 +15,13 @@ from trainables.methods.randomness import mirrored_noise
 from trainables.networks import Net, Output
 from trainables.settings import Laplace
 
-# Rows of the Hessian. A larger layer has it along its features' leading directions, and the prior alone in the others.
-MOST = 2048
+# A larger layer has its Hessian along its features' leading directions, and the prior alone in the others.
+MAX_HESSIAN_ROWS = 2048
 
 
 class LaplaceNet(Net):
+    """A network that also holds draws from its head's posterior."""
+
     offsets: Tensor  # (draws, classes, features + 1): what each draw adds to the head's weights and bias
     prior_precision: Tensor
 
@@ -30,7 +32,9 @@ class LaplaceNet(Net):
 
 
 class LaplaceMethod(ClassifierMethod):
-    own_score = "epistemic"
+    """Trains a classifier, and fits the posterior before each evaluation."""
+
+    own_score = Laplace.own_score
 
     @classmethod
     def network(cls, settings: Laplace, shape: Shape, classes: int) -> LaplaceNet:
@@ -42,12 +46,15 @@ class LaplaceMethod(ClassifierMethod):
         features = torch.cat([_with_bias(net.features(images)) for images in batches]).double()
         weights = torch.cat([net.head.weight, net.head.bias[:, None]], dim=1).double()
         if not (features.isfinite().all() and weights.isfinite().all()):
-            return  # the predictions will not be finite either, which is the guard's matter
-        basis = torch.linalg.eigh(features.T @ features).eigenvectors[:, -max(1, MOST // net.classes) :]
-        curvatures, axes = torch.linalg.eigh(hessian(features @ basis, (features @ weights.T).softmax(dim=1)))
+            return  # the predictions will not be finite either, which the trainer takes for a divergence
+        directions = max(1, MAX_HESSIAN_ROWS // net.classes)
+        basis = torch.linalg.eigh(features.T @ features).eigenvectors[:, -directions:]  # (features + 1, directions)
+        probabilities = (features @ weights.T).softmax(dim=1)
+        curvatures, axes = torch.linalg.eigh(hessian(features @ basis, probabilities))
         curvatures = curvatures.clamp(min=0)
         prior = prior_by_evidence(curvatures, weights)
 
+        # Each draw is one from the prior, shrunk along the axes on which the data has curvature.
         noise = mirrored_noise(self.settings, *weights.shape).to(weights)
         shrinkage = ((prior + curvatures).rsqrt() - prior.rsqrt()) * ((noise @ basis).flatten(1) @ axes)
         net.offsets.copy_(noise * prior.rsqrt() + (shrinkage @ axes.T).unflatten(1, (net.classes, -1)) @ basis.T)

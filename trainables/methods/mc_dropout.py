@@ -14,7 +14,9 @@ from trainables.settings import McDropout
 
 
 class McDropoutMethod(ClassifierMethod):
-    own_score = "epistemic"
+    """Trains a classifier, and predicts with one dropout mask for each draw."""
+
+    own_score = McDropout.own_score
 
     @classmethod
     def draws(cls, settings: McDropout, net: Predictor, images: Tensor) -> Iterator[Output]:
@@ -22,7 +24,8 @@ class McDropoutMethod(ClassifierMethod):
 
         def drop(layer: Any, _: object, x: Tensor) -> Tensor:
             units = x.shape[1:] if isinstance(layer, nn.Dropout) else (x.shape[1], 1, 1)
-            return x * (torch.rand(units, generator=random) >= layer.p).to(x) / (1 - layer.p)
+            kept = torch.rand(units, generator=random) >= layer.p
+            return x * kept.to(x) / (1 - layer.p)
 
         layers = [layer for layer in net.modules() if isinstance(layer, nn.Dropout | nn.Dropout2d) and layer.p]
         if not layers:

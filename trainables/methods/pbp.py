@@ -26,6 +26,8 @@ NODES, NODE_WEIGHTS = np.polynomial.hermite_e.hermegauss(16)
 
 
 class GaussianMlp(Predictor):
+    """An mlp whose every weight has a mean and a variance."""
+
     centre: Tensor
     scale: Tensor
     noise: Tensor  # the variance of the targets around the outputs
@@ -44,8 +46,10 @@ class GaussianMlp(Predictor):
         mean = (images.flatten(1) - self.centre) / self.scale
         variance = torch.zeros_like(mean)
         for layer, (m, v) in enumerate(zip(self.means, self.variances, strict=True)):
-            mean, variance = rectified(mean, variance) if layer else (mean, variance)
-            mean, variance, width = F.pad(mean, (0, 1), value=1), F.pad(variance, (0, 1)), m.shape[1]
+            if layer:
+                mean, variance = rectified(mean, variance)
+            mean, variance = F.pad(mean, (0, 1), value=1), F.pad(variance, (0, 1))  # the bias's input is exactly 1
+            width = m.shape[1]
             spread = (variance + mean.square()) @ v.T + (variance @ m.square().T if layer else 0)
             mean, variance = mean @ m.T / math.sqrt(width), spread / width
         return mean, variance
@@ -73,7 +77,9 @@ def rectified(mean: Tensor, variance: Tensor) -> tuple[Tensor, Tensor]:
 
 
 class PbpMethod(Method):
-    own_score = "epistemic"
+    """Updates the weights' posterior with one image at a time."""
+
+    own_score = Pbp.own_score
 
     def __init__(self, settings: Pbp, net: GaussianMlp, train: ImageSet) -> None:
         super().__init__(settings, net, train)
@@ -100,9 +106,11 @@ class PbpMethod(Method):
         means, variances = list(net.means), list(net.variances)
         mean, variance = net.moments(image[None])
         total, error = variance + net.noise, target - mean
-        slopes = torch.autograd.grad(-(total.log() + error.square() / total).sum() / 2, [*means, *variances])
+        log_evidence = -(total.log() + error.square() / total).sum() / 2
+        gradients = torch.autograd.grad(log_evidence, [*means, *variances])
+        by_means, by_variances = gradients[: len(means)], gradients[len(means) :]
         with torch.no_grad():
-            for m, v, by_m, by_v in zip(means, variances, slopes, slopes[len(means) :], strict=False):
+            for m, v, by_m, by_v in zip(means, variances, by_means, by_variances, strict=True):
                 new = v - v.square() * (by_m.square() - 2 * by_v)
                 sound = new > 1e-10  # an update that would leave no variance is passed over
                 m.add_(v * by_m * sound)

@@ -24,5 +24,6 @@ def mirrored_noise(settings: Sampled, *shape: int) -> Tensor:
 
     It is drawn on the CPU, so that a model predicts alike on every device.
     """
-    half = torch.randn((settings.draws + 1) // 2, *shape, generator=torch.Generator().manual_seed(settings.draw_seed))
+    generator = torch.Generator().manual_seed(settings.draw_seed)
+    half = torch.randn((settings.draws + 1) // 2, *shape, generator=generator)
     return torch.cat([half, -half])[: settings.draws]

@@ -23,8 +23,9 @@ def starting_weights(settings: Training, shape: Shape, classes: Sequence[str]) -
     """The part of a `Net`'s state that is not drawn at random."""
     if not (settings.init or settings.network.pretrained):
         return {}
-    net = Net(settings.network, shape, len(classes))
-    return _pulled(net, Path(settings.init), classes) if settings.init else _pretrained(net, settings.network)
+    if settings.init:
+        return _pulled(Net(settings.network, shape, len(classes)), Path(settings.init), classes)
+    return pretrained_weights(settings.network, shape, len(classes))
 
 
 def _pulled(net: Net, folder: Path, classes: Sequence[str]) -> dict[str, Tensor]:
@@ -43,8 +44,9 @@ def _pulled(net: Net, folder: Path, classes: Sequence[str]) -> dict[str, Tensor]
     return {key: tensor for key, tensor in weights.items() if key.startswith(kept)}
 
 
-def _pretrained(net: Net, settings: Network) -> dict[str, Tensor]:
-    """The body's weights, and the normalisation with which they were trained."""
+def pretrained_weights(settings: Network, shape: Shape, classes: int) -> dict[str, Tensor]:
+    """Part of a `Net`'s state: the body's weights, and the normalisation with which they were trained."""
+    body = Net(settings, shape, classes).body.state_dict()
     where = f"the pretrained weights {settings.pretrained!r} for {settings.name}"
     try:
         weights = _fetch(settings)
@@ -56,10 +58,9 @@ def _pretrained(net: Net, settings: Network) -> dict[str, Tensor]:
         ) from error
     # torchvision's DenseNet files predate its layers' present names.
     weights = {re.sub(r"\.(norm|conv)\.([12])\.", r".\1\2.", key): value for key, value in weights.items()}
-    wanted = {key: value for key, value in net.body.state_dict().items() if not key.endswith("num_batches_tracked")}
-    unfit = _unfit(wanted, weights) + [
-        key for key in weights.keys() - net.body.state_dict().keys() if not key.startswith(("fc.", "classifier."))
-    ]
+    wanted = {key: value for key, value in body.items() if not key.endswith("num_batches_tracked")}
+    surplus = [key for key in weights if key not in body and not key.startswith(("fc.", "classifier."))]
+    unfit = _unfit(wanted, weights) + surplus
     if unfit:
         raise InputError(f"Cannot use {where}: they are another network's ({some(sorted(unfit), 3)} do not fit).")
     return {f"body.{key}": weights[key] for key in wanted} | {"mean": MEAN.view(3, 1, 1), "std": STD.view(3, 1, 1)}

@@ -19,6 +19,8 @@ def wide_resnet(settings: Network, shape: Shape) -> tuple[nn.Module, int]:
 
 
 class Block(nn.Module):
+    """A pre-activation residual block of two convolutions."""
+
     def __init__(self, inputs: int, outputs: int, stride: int, norm: str) -> None:
         super().__init__()
         self.residual = nn.Sequential(

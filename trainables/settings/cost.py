@@ -1,17 +1,17 @@
 """Roughly how much arithmetic a model takes, for decisions that must be made before it is built. Imports no torch."""
 
-from trainables.settings import Jem, Network, Training
+from trainables.settings import Network, Training
 
 Shape = tuple[int, int, int]
 
-# All in multiply-adds of forward passes: counted and not timed, so that a resumed trial decides as it did before.
+# These are multiply-adds of forward passes. They are counted and not timed, so a resumed trial decides as before.
 WORTH_COMPILING = 1e14  # of the sampler in a whole trial on a GPU. On a CPU, compiled convolutions are slower
-WORTH_HALVING = 3e7  # of one SGLD step on a CPU, under which converting to bfloat16 costs more than it saves
-SMALL_STEP = 5e10  # of one pass over a batch, under which a card waits for its kernels' launches
+WORTH_BFLOAT16 = 3e7  # of one SGLD step on a CPU, under which converting to bfloat16 costs more than it saves
+SMALL_STEP = 5e10  # of one pass over a batch, under which a GPU waits for its kernels' launches
 
 
 def multiply_adds(network: Network, shape: Shape) -> float:
-    """Of one image's forward pass."""
+    """The multiply-adds of one image's forward pass."""
     channels, height, width = shape
     if network.name == "mlp":
         return (channels * height * width + network.layers * network.units) * network.units
@@ -23,15 +23,16 @@ def multiply_adds(network: Network, shape: Shape) -> float:
 
 
 def is_small(settings: Training, shape: Shape) -> bool:
-    """Whether several such trials should share a card."""
+    """Whether several such trials should share a GPU."""
     return shape[1] <= 64 and multiply_adds(settings.network, shape) * settings.batch_size < SMALL_STEP
 
 
 def sampling_cost(settings: Training, shape: Shape) -> float:
-    """Of one SGLD step."""
-    return settings.chains * multiply_adds(settings.network, shape) if isinstance(settings, Jem) else 0.0
+    """The multiply-adds of one sampler step, which are 0 for a method with no sampler."""
+    return settings.chains * multiply_adds(settings.network, shape)
 
 
 def repays_compiling(settings: Training, shape: Shape, images: int) -> bool:
-    moves = settings.epochs * settings.steps(images) * settings.sgld.steps if isinstance(settings, Jem) else 0
-    return moves * sampling_cost(settings, shape) > WORTH_COMPILING
+    """Whether a trial on this many images samples for long enough to make up for the time that compiling takes."""
+    sampler_steps = settings.epochs * settings.steps(images) * settings.sampler_steps
+    return sampler_steps * sampling_cost(settings, shape) > WORTH_COMPILING

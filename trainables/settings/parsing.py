@@ -89,7 +89,8 @@ def _section(kind: Any, part: str | int) -> Any:
     """The dataclass below this key, through any union, tuple or dictionary; or `kind` itself if there is none."""
     pending = [field.type for field in fields(kind) if field.name == part]
     while pending:
-        if is_dataclass(candidate := pending.pop()):
+        candidate = pending.pop()
+        if is_dataclass(candidate):
             return candidate
         pending += get_args(candidate)
     return kind
@@ -98,6 +99,7 @@ def _section(kind: Any, part: str | int) -> Any:
 def _nearest_key(kind: Any, key: str) -> str:
     names = [field.name for field in fields(kind)]
     for name in names:
-        if (section := _section(kind, name)) is not kind and key in section.__dataclass_fields__:
+        section = _section(kind, name)
+        if section is not kind and key in section.__dataclass_fields__:
             return f"Did you mean {key!r} under {name!r}?"
     return suggestion(key, names)

@@ -7,12 +7,13 @@ from typing import Protocol
 
 from torch import Tensor
 
-from trainables.methods.base import State
-from trainables.methods.jem.starts import START
+from trainables.methods.base import START, State
 from trainables.training.progress import Progress
 
 
 class Checkpointer(Protocol):
+    """Stores a run's checkpoints and pictures of its samples."""
+
     def save(self, state: State, progress: Progress) -> None:
         """Stores a checkpoint as number `progress.work`. Any that is not in `progress.needed()` may then go."""
 
@@ -58,7 +59,9 @@ class TemporaryCheckpointer:
     def load(self, number: int) -> tuple[State, Progress] | None:
         from safetensors.torch import load_file
 
-        return (load_file(self._path(number)), deepcopy(self.progress[number])) if number in self.progress else None
+        if number not in self.progress:
+            return None
+        return load_file(self._path(number)), deepcopy(self.progress[number])
 
     def show(self, epochs: int, samples: Tensor) -> None:
         pass

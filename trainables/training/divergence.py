@@ -1,11 +1,7 @@
 """Tells from a run's training signals that it is diverging. Imports no torch.
 
-A healthy JEM's gap grows with the image, so no rule here compares the gap with a number. They use what means the same
-at every size:
-
-- `separation`: the share of (data, sample) pairs in which the data has the higher f. About a half or less when well.
-- `distance`: how far samples lie from the training images, as a multiple of how far real images do. Near 1 when well.
-- `sample_absmax` and `sgld_grad_rms`, which are figures for one pixel.
+A healthy sampler's gap grows with the image, so no rule here compares the gap with a number. They use the other
+measurements of `SamplerHealth`, which mean the same at every size.
 
 Every run starts with samples that are noise and a gap that climbs fast. What marks trouble is the direction: in a
 healthy start the samples close in on the data, and in a runaway they move away.
@@ -17,18 +13,22 @@ from dataclasses import dataclass, field
 from statistics import fmean, median
 from typing import Literal
 
+from trainables.methods.health import SamplerHealth
+
 RECENT = 10  # steps
 APART = 0.9  # separation at which the model tells samples from data with ease
-LOST = 0.97  # mean separation, and
-FAR = 1.5  # mean distance, of a sampler that has lost the data
-RETREAT = 1.3  # times the closest that the samples have been
-THROWN = 4.0  # likewise
+LOST = 0.97  # the mean separation of a sampler that has lost the data
+FAR = 1.5  # the mean distance of such a sampler
+RETREAT = 1.3  # samples are moving away at this many times the closest that they have been
+THROWN = 4.0  # and have been thrown out at this many times
 OUT_OF_RANGE = 2.0  # images lie in [-1, 1]
 STEEP = 0.5  # ∂f/∂x for one pixel; healthy runs stay under a third of this
 
 
 @dataclass(frozen=True)
 class Alarm:
+    """A divergence: its kind, what was seen, and when."""
+
     kind: Literal["runaway", "stalled"]
     seen: str
     step: int
@@ -37,7 +37,7 @@ class Alarm:
 
 @dataclass
 class DivergenceMonitor:
-    """Give it every step's signals, in order. Its fields are its whole state."""
+    """Sees every step's signals in order, and raises the alarm. Its fields are its whole state, and are stored."""
 
     patience: int = 200
     warmup: int = 0
@@ -49,10 +49,12 @@ class DivergenceMonitor:
     separations: list[float] = field(default_factory=list)
     distances: list[float] = field(default_factory=list)
 
-    def see(self, step: int, signals: Mapping[str, float]) -> Alarm | None:
-        if broken := [name for name, value in signals.items() if not math.isfinite(value)]:
-            return self.runaway(step, f"{broken[0]} is not finite")
-        return self._see_sampler(step, signals) if "separation" in signals else self._see_loss(step, signals)
+    def see(self, step: int, signals: Mapping[str, float], health: SamplerHealth | None = None) -> Alarm | None:
+        """A method with a sampler is judged by that sampler's health, and any other by its loss."""
+        for name, value in signals.items():
+            if not math.isfinite(value):
+                return self.runaway(step, f"{name} is not finite")
+        return self._see_sampler(step, health) if health else self._see_loss(step, signals["cross_entropy"])
 
     def runaway(self, step: int, seen: str) -> Alarm:
         return Alarm("runaway", seen, step, self.calm_at)
@@ -61,8 +63,7 @@ class DivergenceMonitor:
         """Whether the sampler has been far from the data for the last steps. Never true of a classifier."""
         return bool(self.gaps) and fmean(self.separations[-steps:]) > LOST and fmean(self.distances[-steps:]) > FAR
 
-    def _see_loss(self, step: int, signals: Mapping[str, float]) -> Alarm | None:
-        loss = signals["cross_entropy"]
+    def _see_loss(self, step: int, loss: float) -> Alarm | None:
         self.first_loss = self.first_loss or max(loss, math.log(2))
         self.losses = [*self.losses[1 - RECENT :], loss]
         if loss < 2 * self.first_loss:
@@ -71,27 +72,26 @@ class DivergenceMonitor:
             return self.runaway(step, f"the loss rose from {self.first_loss:.3g} to {median(self.losses):.3g}")
         return None
 
-    def _see_sampler(self, step: int, signals: Mapping[str, float]) -> Alarm | None:
-        gap = signals["logp_data"] - signals["logp_samples"]
-        for series, value in (
-            (self.gaps, gap),
-            (self.separations, signals["separation"]),
-            (self.distances, signals["distance"]),
-        ):
+    def _see_sampler(self, step: int, health: SamplerHealth) -> Alarm | None:
+        gap = health.gap
+        for series, value in (self.gaps, gap), (self.separations, health.separation), (self.distances, health.distance):
             series.append(value)
             del series[: -self.patience]
         if len(self.gaps) <= RECENT:
             return None
         distance = fmean(self.distances[-RECENT:])
         self.closest = min(self.closest or distance, distance)
-        if fmean(self.separations[-RECENT:]) < 0.75 and signals["distance"] < RETREAT * self.closest:
+        if fmean(self.separations[-RECENT:]) < 0.75 and health.distance < RETREAT * self.closest:
             self.calm_at = step
 
         apart = min(self.separations[-3:]) > APART
         retreating = min(self.distances[-2:]) > RETREAT * self.closest
-        thrown = signals["sample_absmax"] > OUT_OF_RANGE and signals["distance"] > THROWN * self.closest
-        violent = thrown or signals["sgld_grad_rms"] > STEEP  # a milder excursion may heal, or settle into a stall
-        if apart and retreating and violent and gap > 2 * (before := max(map(abs, self.gaps[:-RECENT]))):
+        thrown = health.largest_pixel > OUT_OF_RANGE and health.distance > THROWN * self.closest
+        violent = thrown or health.gradient_rms > STEEP  # a milder excursion may heal, or settle into a stall
+        if not (apart and retreating and violent):
+            return self._see_stall(step)
+        before = max(map(abs, self.gaps[:-RECENT]))
+        if gap > 2 * before:
             return self.runaway(step, f"the gap leapt from {before:.3g} to {gap:.3g} as the samples left the data")
         return self._see_stall(step)
 

@@ -12,7 +12,7 @@ from torch import Tensor
 from trainables.errors import gist
 from trainables.methods.base import Executor, Method, Part, State
 from trainables.methods.randomness import seeded
-from trainables.settings.cost import WORTH_HALVING, repays_compiling, sampling_cost
+from trainables.settings.cost import WORTH_BFLOAT16, repays_compiling, sampling_cost
 
 log = logging.getLogger(__name__)
 
@@ -24,14 +24,16 @@ def speed_up(method: Method, images: Tensor, labels: Tensor, training_images: in
     shape = images.shape[1], images.shape[2], images.shape[3]
     if method.device.type != "cuda":
         # Without these instructions, bfloat16 is many times slower than float32.
-        if sampling_cost(method.settings, shape) > WORTH_HALVING and torch.cpu._is_avx512_bf16_supported():
+        if sampling_cost(method.settings, shape) > WORTH_BFLOAT16 and torch.cpu._is_avx512_bf16_supported():
             adopt_if_equal(method, Executor(half=True), images, labels)
         return
     compiled = repays_compiling(method.settings, shape, training_images)
-    if not (half := torch.cuda.is_bf16_supported(including_emulation=False)):
-        log.warning("This card has no bfloat16, so sampling stays in float32.")
-    if not (compiled and adopt_if_equal(method, Graphs(half, compiled=True), images, labels)):
-        adopt_if_equal(method, Graphs(half), images, labels)
+    half = torch.cuda.is_bf16_supported(including_emulation=False)
+    if not half:
+        log.warning("This GPU has no bfloat16, so sampling stays in float32.")
+    if compiled and adopt_if_equal(method, Graphs(half, compiled=True), images, labels):
+        return
+    adopt_if_equal(method, Graphs(half), images, labels)
 
 
 @dataclass
@@ -67,7 +69,7 @@ def adopt_if_equal(method: Method, fast: Executor, images: Tensor, labels: Tenso
         method.load(before)
         with seeded(method.device, seed):
             method.step(images, labels, method.settings.lr)
-        return method.evidence()
+        return method.step_results()
 
     expected = one_step(0)
     try:

@@ -10,6 +10,8 @@ from trainables.training.divergence import DivergenceMonitor
 
 @dataclass
 class Epoch:
+    """The metrics at the end of one epoch."""
+
     number: int  # from 1; an epoch that is done again after a rollback has the same number
     step: int
     checkpoint: int  # `Progress.work` when it ended
@@ -27,11 +29,13 @@ class Epoch:
 
 @dataclass
 class Restart:
+    """A rollback after a divergence, and the settings that its remedy changed."""
+
     kind: Literal["runaway", "stalled"]
     seen: str
     step: int
     back_to: int  # a step
-    rung: int  # of the ladder, from 0
+    rung: int  # the remedy's position in the ladder, from 0
     changes: dict[str, tuple[Any, Any]]  # dotted key: before, after
     fresh_chains: bool
     work: int = 0  # `Progress.work` at the alarm
@@ -39,7 +43,9 @@ class Restart:
 
     def __str__(self) -> str:
         changes = [f"{key} {short(old)} → {short(new)}" for key, (old, new) in self.changes.items()]
-        changed = ", ".join([*changes, *(["fresh chains"] if self.fresh_chains else [])])
+        if self.fresh_chains:
+            changes.append("fresh chains")
+        changed = ", ".join(changes)
         back_to = f"step {self.back_to}" if self.back_to else "the start"
         return f"{self.kind} at step {self.step} ({self.seen}); back to {back_to} with {changed}"
 
@@ -54,6 +60,8 @@ class Anchor:
 
 @dataclass
 class Progress:
+    """A run's place, its history and its outcome."""
+
     step: int = 0  # the place in the run, which a rollback sets back
     work: int = 0  # every step ever taken. It never repeats, so it names checkpoints
     epochs: list[Epoch] = field(default_factory=list)
@@ -91,4 +99,6 @@ def changes_of(restarts: Iterable[Restart]) -> dict[str, Any]:
 
 def short(value: Any) -> str:
     """A setting's value, as a person would read it."""
-    return "off" if value is None else f"{value:.3g}" if isinstance(value, float) else str(value)
+    if value is None:
+        return "off"
+    return f"{value:.3g}" if isinstance(value, float) else str(value)

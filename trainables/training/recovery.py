@@ -1,14 +1,11 @@
 """What to do about an alarm: where to go back to, and what to change. Imports no torch."""
 
-import math
-from typing import Any
-
-from trainables.settings import Jem, Remedy, Training
+from trainables.settings import Training
 from trainables.training.divergence import Alarm
 from trainables.training.progress import Anchor, Progress, Restart, best_epoch
 
-ANCHORS = 3
-MARGIN = 20  # steps: trouble brews a little before it shows
+ANCHORS = 3  # healthy checkpoints that are kept to go back to
+MARGIN = 20  # steps before an alarm's onset that are not trusted, since a divergence begins before it shows
 TRAIL = 60  # steps whose gaps a restart keeps, for the report
 RETURN = 200  # steps past the last alarm within which another is the same trouble
 
@@ -26,22 +23,23 @@ def add_anchor(progress: Progress) -> None:
 def targets(progress: Progress, alarm: Alarm) -> list[Anchor]:
     """Where to go back to, by preference; failing these, to the start. Trouble that returns sends it further back."""
     anchors = _before_trouble(progress, alarm)
-    if progress.restarts and alarm.onset < (last := progress.restarts[-1]).step + RETURN:
+    last = progress.restarts[-1] if progress.restarts else None
+    if last and alarm.onset < last.step + RETURN:
         return [anchor for anchor in anchors if anchor.step < last.back_to]
     return anchors
 
 
 def next_restart(settings: Training, progress: Progress, alarm: Alarm, back_to: int) -> Restart | None:
-    """The next rung of the ladder that changes anything, or None if it has run out."""
+    """A restart with the ladder's next remedy that changes anything, or None if there is none."""
     first = progress.restarts[-1].rung + 1 if progress.restarts else 0
-    for rung, remedy in enumerate(settings.guard.ladder[first:], first):
-        changes = {key: (settings.at(key), new) for key, new in _apply(remedy, settings).items()}
-        changes = {key: (old, new) for key, (old, new) in changes.items() if old != new}
-        fresh_chains = remedy.fresh_chains and isinstance(settings, Jem)
+    for position, remedy in enumerate(settings.guard.ladder[first:], first):
+        wanted = settings.remedied(remedy)
+        changes = {key: (settings.at(key), new) for key, new in wanted.items() if new != settings.at(key)}
+        fresh_chains = remedy.fresh_chains and settings.generative
         if changes or fresh_chains:
             gaps = [float(f"{gap:.3g}") for gap in progress.watch.gaps[-TRAIL:]]
             return Restart(
-                alarm.kind, alarm.seen, alarm.step, back_to, rung, changes, fresh_chains, progress.work, gaps
+                alarm.kind, alarm.seen, alarm.step, back_to, position, changes, fresh_chains, progress.work, gaps
             )
     return None
 
@@ -64,16 +62,3 @@ def give_up(progress: Progress, alarm: Alarm) -> None:
 def _before_trouble(progress: Progress, alarm: Alarm) -> list[Anchor]:
     """The anchors from before the trouble began, newest first."""
     return [anchor for anchor in reversed(progress.anchors) if anchor.step <= alarm.onset - MARGIN]
-
-
-def _apply(remedy: Remedy, settings: Training) -> dict[str, Any]:
-    values: dict[str, Any] = {"lr": settings.lr * remedy.lr_factor}
-    if isinstance(settings, Jem):
-        values |= {
-            "slope_penalty": max(settings.slope_penalty, remedy.slope_penalty),
-            "sgld.steps": math.ceil(settings.sgld.steps * remedy.steps_factor),
-            "sgld.step_size": settings.sgld.step_size * remedy.step_size_factor,
-            "sgld.noise": settings.sgld.noise * remedy.noise_factor,
-            "sgld.clip": remedy.clip or settings.sgld.clip,
-        }
-    return values

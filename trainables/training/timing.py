@@ -20,13 +20,15 @@ VALIDATED = 128  # images
 
 @dataclass(frozen=True)
 class Timing:
+    """What one model costs in time, memory and storage."""
+
     setup: float  # seconds
-    epoch: float  # likewise, with validation and a checkpoint
+    epoch: float  # seconds, with validation and a checkpoint
     steps: int  # in an epoch
-    memory: int  # bytes: the card's, or on a CPU the whole process's
-    card: int | None  # bytes that the card has
-    weights: int
-    checkpoint: int
+    memory: int  # bytes: the GPU's, or on a CPU the whole process's
+    card: int | None  # bytes that the GPU has
+    weights: int  # bytes
+    checkpoint: int  # bytes
 
 
 def timed(settings: Training, data: TrainingData, device: torch.device, first_weights: State | None = None) -> Timing:
@@ -43,29 +45,26 @@ def timed(settings: Training, data: TrainingData, device: torch.device, first_we
     trainer = Trainer(settings, data, device=device, first_weights=first_weights)
     method, batch = trainer.method, trainer.any_batch(trainer.method.orders)
     seconds(lambda: method.step(*batch, 0.0))
-    setup, steps = time.perf_counter() - began, list[float]()
+    setup = time.perf_counter() - began
+    steps: list[float] = []
     while len(steps) < 2 or sum(steps) < SECONDS:
         steps.append(seconds(lambda: method.step(*batch, 0.0)))
 
-    few, all_images = (
-        Split(data.val.images.some(VALIDATED)),
-        len(data.val.images) + sum(map(len, data.val.ood.values())),
-    )
-    validation = (
-        seconds(lambda: evaluate(settings, method.model, data.classes, few, "val")) * all_images / len(few.images)
-    )
+    few = Split(data.val.images.some(VALIDATED))
+    all_images = len(data.val.images) + sum(map(len, data.val.ood.values()))
+    validation = seconds(lambda: evaluate(settings, method.model, data.classes, few, "val"))
+    validation *= all_images / len(few.images)
     validation += seconds(lambda: method.settle(trainer.training_images()))
     saving = seconds(lambda: trainer.checkpointer.save(method.state(), replace(trainer.progress, work=1)))
     weights, training = (sum(tensor.nbytes for tensor in part.values()) for part in split_state(method.state()))
-    on_card = device.type == "cuda"
+    on_gpu = device.type == "cuda"
+    process_memory = 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     return Timing(
         setup=setup,
         epoch=sum(steps) / len(steps) * trainer.epoch_steps + validation + saving,
         steps=trainer.epoch_steps,
-        memory=torch.cuda.max_memory_reserved()
-        if on_card
-        else 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss,
-        card=torch.cuda.get_device_properties(device).total_memory if on_card else None,
+        memory=torch.cuda.max_memory_reserved() if on_gpu else process_memory,
+        card=torch.cuda.get_device_properties(device).total_memory if on_gpu else None,
         weights=weights,
         checkpoint=weights + training,
     )

@@ -42,6 +42,8 @@ def default_device() -> torch.device:
 
 
 class Trainer:
+    """Trains one model, and rolls it back with a remedy when it diverges."""
+
     def __init__(
         self,
         settings: Training,
@@ -55,7 +57,7 @@ class Trainer:
         save_every: float = 600.0,
         first_weights: State | None = None,
     ) -> None:
-        """`first_weights` saves fetching those that `init` or `network.pretrained` names."""
+        """`first_weights` are those that `init` names, or those of `network.pretrained`, which saves fetching them."""
         self.proposed = settings
         self.data = data
         self.seed = seed
@@ -69,7 +71,8 @@ class Trainer:
         self.epoch_steps = settings.steps(len(data.train))
         state, self.progress = checkpoint or (None, self._no_progress())
         self.method = self._build(state)
-        self.saved, self.save_due = self.progress.work, time.monotonic() + save_every
+        self.saved = self.progress.work
+        self.save_due = time.monotonic() + save_every
         self._batches: Iterator[Batch] | None = None  # what is left of the current epoch
         if not self.progress.work:
             self._show_samples()
@@ -86,12 +89,13 @@ class Trainer:
     def run(self, interrupted: Callable[[], bool] = lambda: False) -> Iterator[Epoch | Restart]:
         """Trains until there is an outcome, or until `interrupted`."""
         while not self.progress.outcome and not interrupted():
-            if event := self.advance():
+            event = self.advance()
+            if event:
                 yield event
         self.save()
 
     def advance(self) -> Epoch | Restart | None:
-        """A few steps, and whatever falls due after them. What it returns is already on the shelf."""
+        """A few steps, and whatever falls due after them. What it returns is already in a checkpoint."""
         progress, started = self.progress, time.monotonic()
         self._batches = self._batches or self.loader.batches(self._order())
         ending: Epoch | Alarm | None = self.stretch(islice(self._batches, STRETCH))
@@ -101,7 +105,8 @@ class Trainer:
         if ending:
             self._batches = None
         healthy = self.proposed.guard.enabled and not isinstance(ending, Alarm) and not progress.outcome
-        if anchored := healthy and recovery.wants_anchor(progress):
+        anchored = healthy and recovery.wants_anchor(progress)
+        if anchored:
             recovery.add_anchor(progress)
         progress.seconds += time.monotonic() - started
         if ending or anchored or time.monotonic() >= self.save_due:
@@ -112,7 +117,8 @@ class Trainer:
         if self.progress.work != self.saved:
             started = time.monotonic()
             self.checkpointer.save(self.method.state(), self.progress)
-            self.saved, now = self.progress.work, time.monotonic()
+            self.saved = self.progress.work
+            now = time.monotonic()
             self.save_due = now + max(self.save_every, (now - started) / SAVING_SHARE)
 
     def _order(self) -> np.ndarray:
@@ -126,7 +132,8 @@ class Trainer:
             orders = [epoch_order(labels, self.batch_size, derive(self.seed, name, n), balanced) for n in numbers]
             return np.concatenate(orders)[first % pass_steps :][:steps]
 
-        return np.stack([passes(f"order{n or ''}") for n in range(self.method.orders)], axis=2).reshape(steps, -1)
+        orders = [passes(f"order{n or ''}") for n in range(self.method.orders)]  # each is (steps, batch size)
+        return np.stack(orders, axis=2).reshape(steps, -1)
 
     def _lr(self, step: int) -> float:
         settings = self.method.settings
@@ -147,7 +154,8 @@ class Trainer:
         for values in torch.stack(signals).tolist():
             progress.step += 1
             row = dict(zip(self.method.signal_names, values, strict=True))
-            if (alarm := progress.watch.see(progress.step, row)) and settings.guard.enabled:
+            alarm = progress.watch.see(progress.step, row, self.method.sampler_health(row))
+            if alarm and settings.guard.enabled:
                 return alarm
             progress.sums = {name: progress.sums.get(name, 0.0) + value for name, value in row.items()}
         return None
@@ -159,7 +167,7 @@ class Trainer:
         metrics = evaluation.metrics
         if "val/loss" not in metrics and settings.guard.enabled:
             return progress.watch.runaway(progress.step, "the predictions are not finite")
-        metrics |= _training_metrics({name: total / self.epoch_steps for name, total in progress.sums.items()})
+        metrics |= self._training_metrics()
         epoch = Epoch(
             number=progress.step // self.epoch_steps,
             step=progress.step,
@@ -178,6 +186,15 @@ class Trainer:
         self._show_samples()
         return epoch
 
+    def _training_metrics(self) -> dict[str, float]:
+        """The epoch's mean signals, under the names that users see."""
+        means = {name: total / self.epoch_steps for name, total in self.progress.sums.items()}
+        metrics = {"train/loss": means["cross_entropy"]}
+        health = self.method.sampler_health(means)
+        if health:
+            metrics |= health.metrics
+        return {name: value for name, value in metrics.items() if math.isfinite(value)}
+
     def training_images(self) -> Iterator[torch.Tensor]:
         chosen = self.data.train.some(SETTLE_IMAGES)
         for start in range(0, len(chosen), self.batch_size):
@@ -187,11 +204,12 @@ class Trainer:
         return next(self.loader.batches(np.arange(self.batch_size).repeat(orders)[None]))
 
     def _show_samples(self) -> None:
-        if (samples := self.method.samples()) is not None:
+        samples = self.method.samples()
+        if samples is not None:
             self.checkpointer.show(len(self.progress.epochs), samples)
 
     def _rescue(self, alarm: Alarm) -> Restart | None:
-        """Goes back to before the trouble and climbs the ladder, or ends the run if no rung is left."""
+        """Goes back to before the trouble and applies the next remedy, or ends the run if none is left."""
         progress = self.progress
         stored = (self.checkpointer.load(anchor.checkpoint) for anchor in recovery.targets(progress, alarm))
         state, then = next(filter(None, stored), (None, self._no_progress()))
@@ -214,8 +232,9 @@ class Trainer:
         kind = method_of(settings)
         with seeded(self.device, derive(self.seed, "weights")):
             net = kind.network(settings, train.shape, len(self.data.classes))
-            for part in net.nets() if state is None else ():
-                part.load_state_dict(self._first_weights(part), strict=False)
+            if state is None:
+                for part in net.nets():
+                    part.load_state_dict(self._first_weights(part), strict=False)
             method = kind(settings, net.place(self.device), train)
         if settings.fast and kind.capturable:
             # Before the state is loaded: a trained model's chains are chaotic, and would magnify rounding.
@@ -229,10 +248,14 @@ class Trainer:
 
     def _first_weights(self, net: Net) -> State:
         settings, train = self.proposed, self.data.train
-        if settings.init or settings.network.pretrained:
-            from trainables.networks.pretrained import starting_weights
+        if self.first_weights:
+            return self.first_weights
+        if settings.init:
+            raise ValueError("With `init`, give the Trainer first_weights: see trainables.inference.first_weights.")
+        if settings.network.pretrained:
+            from trainables.networks.pretrained import pretrained_weights  # here, since it needs safetensors
 
-            return self.first_weights or starting_weights(settings, train.shape, self.data.classes)
+            return pretrained_weights(settings.network, train.shape, len(self.data.classes))
         if not settings.standardize:
             return {}
         std, mean = torch.std_mean(scaled(train.sample(1024), torch.device("cpu")), dim=(0, 2, 3))
@@ -240,16 +263,3 @@ class Trainer:
             "mean": mean.view(-1, 1, 1).expand_as(net.mean),
             "std": std.clamp(min=1e-3).view(-1, 1, 1).expand_as(net.std),
         }
-
-
-def _training_metrics(means: dict[str, float]) -> dict[str, float]:
-    """An epoch's mean signals under the names that users see."""
-    metrics = {"train/loss": means["cross_entropy"]}
-    if "separation" in means:
-        metrics |= {
-            "sampler/gap": means["logp_data"] - means["logp_samples"],
-            "sampler/separation": means["separation"],
-            "sampler/distance": means["distance"],
-            "sampler/slope": means["sgld_grad_rms"],
-        }
-    return {name: value for name, value in metrics.items() if math.isfinite(value)}

@@ -5,12 +5,12 @@ from torchvision.models import get_model
 
 from trainables.errors import InputError
 from trainables.networks import Net
-from trainables.networks.pretrained import starting_weights
-from trainables.settings import Classifier, Network
+from trainables.networks.pretrained import pretrained_weights
+from trainables.settings import Network
 
 
 def load_pretrained(net, network):
-    net.load_state_dict(starting_weights(Classifier(network=network), (1, 32, 32), "ab"), strict=False)
+    net.load_state_dict(pretrained_weights(network, (1, 32, 32), 2), strict=False)
 
 
 @pytest.mark.parametrize("shape", [(1, 33, 33), (3, 32, 32)])

@@ -1,21 +1,22 @@
-"""The detector, on made-up runs whose gap is scaled as it would be by smaller and larger images."""
+"""The divergence monitor, on made-up runs whose gap is scaled as it would be by smaller and larger images."""
 
 import math
 
 import numpy as np
 import pytest
 
+from trainables.methods.jem.diagnostics import sampler_health
 from trainables.training.divergence import DivergenceMonitor
 
 SCALES = pytest.mark.parametrize("scale", [0.1, 1, 30, 3000])
 
 
-def row(gap, separation, distance, slope=0.02, absmax=1.2):
+def row(gap, separation, distance, gradient=0.02, absmax=1.2):
     return {
         "cross_entropy": 0.5,
         "logp_data": gap,
         "logp_samples": 0.0,
-        "sgld_grad_rms": slope,
+        "sgld_grad_rms": gradient,
         "sample_absmax": absmax,
         "separation": separation,
         "distance": distance,
@@ -35,8 +36,12 @@ def healthy(scale, steps=400):
 
 
 def first_alarm(rows, **options):
-    watch = DivergenceMonitor(**options)
-    return next((alarm for step, signals in enumerate(rows, 1) if (alarm := watch.see(step, signals))), None)
+    monitor = DivergenceMonitor(**options)
+    for step, signals in enumerate(rows, 1):
+        alarm = monitor.see(step, signals, sampler_health(signals) if "separation" in signals else None)
+        if alarm:
+            return alarm
+    return None
 
 
 @SCALES

@@ -42,7 +42,7 @@ def assert_step_is_the_plain_one(trainer, tolerance):
     assert_near(method.sampler.chains - start, samples - start, tolerance)
     assert_near(signals["cross_entropy"] - signals["logp_data"] + signals["logp_samples"], loss, tolerance)
     assert_near(
-        method.evidence()["gradients"], torch.cat([w.grad.flatten() for w in plain.net.parameters()]), tolerance
+        method.step_results()["gradients"], torch.cat([w.grad.flatten() for w in plain.net.parameters()]), tolerance
     )
 
 
@@ -105,7 +105,7 @@ def test_accumulated_gradients_are_the_whole_batchs():
     whole, parts = (Trainer(CLASSIFIER.changed({"accumulate": n}), digits(), device=CPU) for n in (1, 4))
     whole.advance(), parts.advance()
     assert len(parts.method.images) == 4
-    torch.testing.assert_close(parts.method.evidence(), whole.method.evidence(), atol=1e-5, rtol=1e-3)
+    torch.testing.assert_close(parts.method.step_results(), whole.method.step_results(), atol=1e-5, rtol=1e-3)
 
 
 def test_epochs_of_steps_only_cut_the_same_run_differently():

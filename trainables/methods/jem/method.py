@@ -4,25 +4,33 @@ loss = cross_entropy(data) − mean f(data) + mean f(samples), with the samples 
 """
 
 from copy import deepcopy
+from dataclasses import replace
 
 import torch
 from torch import Tensor
 
 from trainables.data.augmentation import augmented
 from trainables.data.dataset import ImageSet, Shape
-from trainables.methods.base import Executor, State
+from trainables.errors import InputError
+from trainables.methods.base import START, Executor, State
 from trainables.methods.gradient import GradientMethod
-from trainables.methods.jem.diagnostics import SamplerDiagnostics
+from trainables.methods.jem.diagnostics import SamplerDiagnostics, sampler_health
 from trainables.methods.jem.sampler import LogDensity, Sampler
-from trainables.methods.jem.starts import START, fitted_start
-from trainables.networks import Net
+from trainables.methods.jem.starts import fitted_start, stored_start
+from trainables.networks import Net, Predictor
 from trainables.settings import Augment, Jem
+
+MAX_GENERATING_STEPS = 2000  # of SGLD, unless more are asked for
+SHOWN_SAMPLES = 64
 
 
 class JemMethod(GradientMethod):
-    own_score = "logpx"
+    """Draws samples by SGLD before each loss, and trains the data to be likelier than they are."""
+
+    own_score = Jem.own_score
     capturable = True
     settings: Jem
+    sampler_health = staticmethod(sampler_health)
 
     def __init__(self, settings: Jem, net: Net, train: ImageSet) -> None:
         super().__init__(settings, net, train)
@@ -54,19 +62,22 @@ class JemMethod(GradientMethod):
 
     def loss(self, images: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
         settings, samples = self.settings, self.sampler.chains
-        apart = not settings.augment_density and settings.augment != Augment()
-        data = augmented(self.images, Augment(), self.input_noise) if apart else images
+        # If the density is not to learn flips and rotations, it gets the batch with noise alone, in a pass of its own.
+        two_passes = not settings.augment_density and settings.augment != Augment()
+        data = augmented(self.images, Augment(), self.input_noise) if two_passes else images
         both = torch.cat([data, samples]).requires_grad_(settings.slope_penalty > 0)
         logits, logp = self.net(both)
         logp_data, logp_samples = logp.split([len(data), len(samples)])
-        loss, signals = self.classification(self.net(images).logits if apart else logits[: len(data)], self.labels)
+        class_logits = self.net(images).logits if two_passes else logits[: len(data)]
+        loss, signals = self.classification(class_logits, self.labels)
         loss = loss - logp_data.mean() + logp_samples.mean()
         if settings.energy_penalty:
             loss = loss + settings.energy_penalty * (logp_data.square().mean() + logp_samples.square().mean())
         if settings.slope_penalty:
-            (slope,) = torch.autograd.grad(logp.sum(), both, create_graph=True)
-            loss = loss + settings.slope_penalty * settings.sgld.step_size * slope.square().sum() / len(both)
-        return loss, signals | self.diagnostics(logp_data.detach(), logp_samples.detach(), samples, self.sampler.slope)
+            (gradient,) = torch.autograd.grad(logp.sum(), both, create_graph=True)
+            loss = loss + settings.slope_penalty * settings.sgld.step_size * gradient.square().sum() / len(both)
+        signals |= self.diagnostics(logp_data.detach(), logp_samples.detach(), samples, self.sampler.gradient)
+        return loss, signals
 
     def use(self, executor: Executor) -> None:
         super().use(executor)
@@ -74,16 +85,42 @@ class JemMethod(GradientMethod):
         if executor.half or executor.compiled:  # frozen, or the compiled pass would find the weights' gradients too
             net = deepcopy(net).to(torch.bfloat16 if executor.half else torch.float32).requires_grad_(False)
         logp: LogDensity = lambda images: net(images).logp  # noqa: E731
-        self.sampling_net, self.sampling_logp = net, torch.compile(logp, dynamic=False) if executor.compiled else logp
+        self.sampling_net = net
+        self.sampling_logp = torch.compile(logp, dynamic=False) if executor.compiled else logp
 
-    def evidence(self) -> State:
-        return super().evidence() | {"samples": self.sampler.chains.clone(), "SGLD steps": self.sampler.slope.clone()}
+    def step_results(self) -> State:
+        sampled = {"samples": self.sampler.chains.clone(), "SGLD steps": self.sampler.gradient.clone()}
+        return super().step_results() | sampled
 
     def state(self) -> State:
         return super().state() | self.start.state_dict(prefix=START) | {"sampler.buffer": self.sampler.buffer}
 
     def samples(self) -> Tensor:
-        return self.sampler.buffer[:64]
+        return self.sampler.buffer[:SHOWN_SAMPLES]
 
     def forget_samples(self) -> None:
         self.sampler.forget()
+
+    @classmethod
+    def generate(
+        cls, settings: Jem, net: Predictor, start: State, shape: Shape, label: int, count: int, steps: int | None = None
+    ) -> Tensor:
+        """Runs SGLD on log p(x, label). By default a chain runs as long as one did in training, on average."""
+        sgld = settings.sgld
+        if sgld.start != "uniform" and not start:
+            raise InputError("This model was stored without the Gaussian that its chains began from. Train it on.")
+
+        def joint_logp(images: Tensor) -> Tensor:
+            logits, logp = net(images)
+            return logp + logits.log_softmax(dim=1)[:, label]
+
+        steps = steps or round(sgld.steps / max(sgld.fresh, sgld.steps / MAX_GENERATING_STEPS))
+        first_images = stored_start(start, shape, label, net.device)
+        drawn = []
+        for done in range(0, count, settings.chains):
+            chains = min(settings.chains, count - done)
+            sampler = Sampler(replace(sgld, buffer=chains), chains, first_images)
+            for _ in range(steps):
+                sampler.move(joint_logp)
+            drawn.append(sampler.chains)
+        return torch.cat(drawn)

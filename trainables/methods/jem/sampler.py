@@ -22,29 +22,33 @@ def input_gradient(logp: LogDensity, images: Tensor) -> Tensor:
 
 
 class Sampler:
+    """A batch of SGLD chains, and the buffer from which they are drawn."""
+
     def __init__(self, settings: Sgld, chains: int, start: Callable[[int], Tensor]) -> None:
         self.settings = settings
         self.start = start
         self.buffer = start(settings.buffer)
         self.chains = self.buffer[:chains].clone()
-        self.slope = torch.zeros_like(self.chains)  # at the last move
+        self.gradient = torch.zeros_like(self.chains)  # at the last move
         self.slots = torch.arange(chains, device=self.buffer.device)
 
     def draw(self) -> None:
         """Takes the chains from distinct slots of the buffer, and starts a few of them anew."""
         device = self.buffer.device
-        self.slope.zero_()
-        self.slots.copy_(torch.rand(len(self.buffer), device=device).topk(len(self.slots)).indices)
+        self.gradient.zero_()
+        lots = torch.rand(len(self.buffer), device=device)
+        self.slots.copy_(lots.topk(len(self.slots)).indices)
         fresh = torch.rand(len(self.slots), 1, 1, 1, device=device) < self.settings.fresh
         self.chains.copy_(torch.where(fresh, self.start(len(self.slots)), self.buffer[self.slots]))
 
     def move(self, logp: LogDensity) -> None:
         """x ← x + step_size · ∂f/∂x + noise · N(0, 1). The chains stay float32 whatever the network computes in."""
         settings = self.settings
-        slope = self.slope.copy_(input_gradient(logp, self.chains))
+        gradient = self.gradient.copy_(input_gradient(logp, self.chains))
         if settings.clip:
-            slope = slope.clamp(-settings.clip, settings.clip)
-        self.chains.add_(slope, alpha=settings.step_size).add_(torch.randn_like(self.chains), alpha=settings.noise)
+            gradient = gradient.clamp(-settings.clip, settings.clip)
+        self.chains.add_(gradient, alpha=settings.step_size)
+        self.chains.add_(torch.randn_like(self.chains), alpha=settings.noise)
         if settings.clamp:
             self.chains.clamp_(-1, 1)
 

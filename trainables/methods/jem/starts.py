@@ -9,13 +9,15 @@ from torch import Tensor, nn
 
 from trainables.data.batches import scaled
 from trainables.data.dataset import ImageSet, Shape
+from trainables.methods.base import START
 
-START = "sampler.start."  # of these tensors in a state. Drawing images needs them, so they are stored with the weights
 FIT_IMAGES = 2048
 RANK = 128  # a full covariance would take 10 GB at 224 px
 
 
 class UniformStart(nn.Module):
+    """Uniform noise in [-1, 1]."""
+
     def __init__(self, shape: Shape, device: torch.device) -> None:
         super().__init__()
         self.shape, self.device = shape, device
@@ -54,7 +56,8 @@ class ClassStart(nn.Module):
 
     def forward(self, count: int) -> Tensor:
         first, *others = self.gaussians.values()
-        images, lot = first(count), torch.rand(count, 1, 1, 1, device=self.shares.device)
+        images = first(count)
+        lot = torch.rand(count, 1, 1, 1, device=self.shares.device)
         for gaussian, before in zip(others, self.shares.cumsum(dim=0), strict=False):
             images = torch.where(lot > before, gaussian(count), images)
         return images

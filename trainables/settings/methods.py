@@ -1,0 +1,97 @@
+"""The settings of each method but the JEM, and the table of all methods by name."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from trainables.settings.base import mapping, number
+from trainables.settings.jem import Jem
+from trainables.settings.network import Network
+from trainables.settings.references import is_reference
+from trainables.settings.training import VARIANCES, Training
+
+
+@dataclass(frozen=True, kw_only=True)
+class Classifier(Training):
+    """An ordinary classifier."""
+
+    method: str = "classifier"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sampled(Training):
+    """A method whose prediction is a mean over random draws."""
+
+    own_score: ClassVar[str] = "epistemic"
+    variances: ClassVar[tuple[str, ...]] = VARIANCES
+
+    draws: int = number(20, ge=2, le=10_000)
+    draw_seed: int = number(0, ge=0)
+
+
+@dataclass(frozen=True, kw_only=True)
+class McDropout(Sampled):
+    """A classifier whose dropout stays on at prediction."""
+
+    method: str = "mc_dropout"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        network = self.network
+        if not (network.dropout or any(network.layer_dropout.values()) or is_reference(network.name)):
+            raise ValueError("MC dropout needs a network with dropout: set network.dropout, to 0.1 for example")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Laplace(Sampled):
+    """A classifier with a Gaussian posterior over its last layer."""
+
+    method: str = "laplace"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Heteroscedastic(Sampled):
+    """A classifier that learns how much noise lies on each image's logits."""
+
+    own_score = "entropy"
+    variances = ("aleatoric",)
+
+    method: str = "heteroscedastic"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Pbp(Sampled):
+    """Probabilistic backpropagation, in which every weight of an mlp is a Gaussian."""
+
+    method: str = "pbp"
+    network: Network = Network(name="mlp")  # noqa: RUF009 (it is frozen)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.network.name != "mlp" or self.init:
+            raise ValueError("pbp trains an mlp of its own: set network to mlp, and give no init")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Ensemble(Training):
+    """Several classifiers whose probabilities are averaged."""
+
+    own_score: ClassVar[str] = "epistemic"
+    variances = VARIANCES
+
+    method: str = "ensemble"
+    members: int = number(5, ge=2, le=100)
+
+
+@dataclass(frozen=True, kw_only=True)
+class OwnMethod(Training):
+    """`method: MODULE:NAME`. Its settings are not in that module, so reading a sweep never runs a user's code."""
+
+    own_score = None  # only the user's class knows it
+    variances = VARIANCES
+
+    options: dict[str, Any] = mapping()
+
+
+METHODS: dict[str, type[Training]] = {
+    kind.method: kind for kind in (Classifier, Jem, McDropout, Laplace, Ensemble, Heteroscedastic, Pbp)
+}

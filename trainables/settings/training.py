@@ -1,0 +1,104 @@
+"""The settings that every method shares, and what the rest of jemsweep may ask of a method without torch."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar, Literal
+
+from trainables.settings.base import Settings, number
+from trainables.settings.network import Network
+from trainables.settings.references import is_reference
+
+OOD_SCORES = ("msp", "logpx", "mass", "entropy")
+VARIANCES = ("epistemic", "aleatoric")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Augment(Settings):
+    """Random changes to each training image."""
+
+    flip: bool = False  # left to right
+    rotate: float = number(0.0, ge=0, le=180)  # degrees, either way
+
+
+@dataclass(frozen=True, kw_only=True)
+class Remedy(Settings):
+    """What to change after a divergence. A change that the method has no setting for is skipped."""
+
+    slope_penalty: float = number(0.0, ge=0)  # raise the weight to this
+    lr_factor: float = number(1.0, gt=0)
+    steps_factor: float = number(1.0, gt=0, le=4)
+    step_size_factor: float = number(1.0, gt=0)
+    noise_factor: float = number(1.0, gt=0)
+    clip: float | None = number(None, gt=0)
+    fresh_chains: bool = False
+
+
+LADDER = (Remedy(slope_penalty=1.0), *[Remedy(lr_factor=0.5, steps_factor=1.5)] * 3)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Guard(Settings):
+    """Whether a diverging run is rolled back, and the remedies that are then tried in turn."""
+
+    enabled: bool = True
+    ladder: tuple[Remedy, ...] = LADDER
+    patience: int = number(200, ge=20, le=10_000)  # steps for which the sampler may lose the data before it is a stall
+
+
+@dataclass(frozen=True, kw_only=True)
+class Training(Settings):
+    """The settings that every method has."""
+
+    own_score: ClassVar[str | None] = "msp"  # the OOD score that stands for the method
+    generative: ClassVar[bool] = False  # whether it draws samples, in training and from a pulled model
+    variances: ClassVar[tuple[str, ...]] = ()  # those of VARIANCES that its predictions have
+
+    method: str
+    network: Network = Network()  # noqa: RUF009 (it is frozen)
+    init: str | None = None  # a pulled model, whose weights it starts from
+    epochs: int = number(10, ge=1)
+    epoch_steps: int | None = number(None, ge=1)  # one pass over the data if left out
+    batch_size: int = number(64, ge=2)
+    accumulate: int = number(1, ge=1)  # a batch goes through the network in this many parts
+    loss: Literal["cross_entropy", "squared_error"] = "cross_entropy"
+    optimizer: Literal["adamw", "sgd"] = "adamw"
+    lr: float = number(1e-3, gt=0)
+    momentum: float = number(0.0, ge=0, lt=1)  # of sgd
+    warmup: int = number(50, ge=0)  # steps
+    schedule: Literal["constant", "cosine"] = "constant"
+    average: float = number(0.0, ge=0, lt=1)  # the decay of a moving average of the weights, which is then the model
+    weight_decay: float = number(0.0, ge=0)
+    input_noise: float = number(0.0, ge=0)  # added to images in [-1, 1]
+    augment: Augment = Augment()
+    balance: Literal["none", "sampling", "weights"] = "none"
+    standardize: bool = False  # z-score each channel, inside the model
+    fast: bool = True  # CUDA graphs, bfloat16 and compiling, where they pay
+    guard: Guard = Guard()
+
+    def __post_init__(self) -> None:
+        if self.batch_size % self.accumulate:
+            raise ValueError(f"a batch of {self.batch_size} has no {self.accumulate} equal parts: change accumulate")
+        if self.init and self.network.pretrained:
+            raise ValueError("init and network.pretrained both give the first weights: remove one")
+
+    @property
+    def references(self) -> list[str]:
+        """The user's own code that it needs."""
+        return [name for name in (self.method, self.network.name) if is_reference(name)]
+
+    def steps(self, images: int) -> int:
+        """The training steps in one epoch over this many images."""
+        return self.epoch_steps or max(1, images // self.batch_size)
+
+    @property
+    def chains(self) -> int:
+        """The samples that it draws in each training step."""
+        return 0
+
+    @property
+    def sampler_steps(self) -> int:
+        """The passes through the network that each sample takes in a training step."""
+        return 0
+
+    def remedied(self, remedy: Remedy) -> dict[str, Any]:
+        """The values that this remedy asks for, by dotted key."""
+        return {"lr": self.lr * remedy.lr_factor}
