@@ -80,11 +80,20 @@ def test_every_score_is_as_defined():
     torch.testing.assert_close(scores, expected, atol=1e-6, rtol=1e-5)
 
 
-def test_class_weights_make_each_class_count_alike():
+@pytest.mark.parametrize("loss", ["cross_entropy", "squared_error"])
+def test_class_weights_make_each_class_count_alike(loss):
     data = digits()
     rare = data.train.subset((data.train.labels > 0) | (np.arange(len(data.train)) % 10 == 0))
-    method = Trainer(CLASSIFIER.changed({"balance": "weights"}), type(data)(data.classes, rare, data.val)).method
-    assert method.class_weights.cpu().numpy() * np.bincount(rare.labels) == pytest.approx([1, 1, 1])
+    settings = CLASSIFIER.changed({"balance": "weights", "loss": loss, "fast": False})
+    method = Trainer(settings, type(data)(data.classes, rare, data.val), device=CPU).method
+    labels = torch.tensor(rare.labels, dtype=torch.long)
+    logits = torch.tensor([-2.0, 1.0, 2.0]).expand(len(labels), 3)  # worst for the rare class
+    if loss == "cross_entropy":
+        of_each_class = -logits[0].log_softmax(dim=0)
+    else:
+        of_each_class = (logits[0].softmax(dim=0) - torch.eye(3)).square().mean(dim=1)
+    assert of_each_class.mean() > 1.2 * of_each_class[labels].mean()
+    torch.testing.assert_close(method.classification(logits, labels)[0], of_each_class.mean())
 
 
 def test_flips_and_rotations_differ_from_image_to_image():
