@@ -8,7 +8,7 @@ from search_spaces.schema import Sweep
 # Paths are free because fingerprints say whether the data is the same.
 FREE = re.compile(
     r"search\.(trials|repeats|max_concurrent|max_time)"
-    r"|(resources|tracking|timeouts)\..*|code"
+    r"|(resources|tracking|timeouts)\..*|code|description|tags\..*"
     r"|models\.[^.]+\.(trials|repeats|resources\..*)"
     r"|(data|ood\.[^.]+)\.(path|images)"
 )

@@ -10,6 +10,7 @@ from ruamel.yaml import YAML, YAMLError
 from ruamel.yaml.error import MarkedYAMLError
 from ruamel.yaml.nodes import MappingNode, SequenceNode
 
+from search_spaces.text_keys import with_text_kept
 from trainables.errors import InputError, gist
 
 Document = dict[str, Any]
@@ -17,6 +18,7 @@ Document = dict[str, Any]
 MAX_BYTES = 128 * 2**10
 MAX_DEPTH = 24
 MAX_VALUES = 50_000  # with aliases written out
+MAX_TEXT_BYTES = 2**20  # of all keys and values, with aliases written out
 
 
 def read_document(path: Path) -> Document:
@@ -31,10 +33,14 @@ def read_document(path: Path) -> Document:
     return document
 
 
-def parse_yaml(text: str) -> Any:
+def parse_yaml(text: str, key: str = "") -> Any:
+    """`key` is the dotted key at which the text stands, if it is not a whole file."""
     try:
-        _check_extent(_yaml().compose(text))
-        return _plain(_yaml().load(text))
+        root = _yaml().compose(text)
+        if root is None:
+            return None
+        _check_extent(root)
+        return _plain(_yaml().constructor.construct_document(with_text_kept(root, key)))
     except MarkedYAMLError as error:
         line = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
         problem = f"it is nested more than {MAX_DEPTH} deep" if "depth" in str(error.problem) else error.problem
@@ -88,19 +94,25 @@ def _yaml() -> YAML:
 
 
 def _check_extent(root: Any) -> None:
-    """A few lines of aliases can stand for billions of values, or for themselves."""
-    level, count = [root], 0
-    for _ in range(MAX_DEPTH + 1):
-        below: list[Any] = []
-        for node in level:
-            if isinstance(node, MappingNode | SequenceNode):
-                below += [value for _, value in node.value] if isinstance(node, MappingNode) else node.value
-            if count + len(below) > MAX_VALUES:
-                raise InputError(f"it holds more than {MAX_VALUES:,} values, which is the limit.")
-        if not below:
-            return
-        level, count = below, count + len(below)
-    raise InputError(f"it is nested more than {MAX_DEPTH} deep.")
+    """A few lines of aliases can stand for billions of values, for gigabytes of text, or for themselves."""
+    pending = [(root, 0)]
+    values = text_bytes = 0
+    while pending:
+        node, depth = pending.pop()
+        if isinstance(node, MappingNode):
+            pending += [(part, depth + 1) for pair in node.value for part in pair]
+            values += len(node.value)
+        elif isinstance(node, SequenceNode):
+            pending += [(item, depth + 1) for item in node.value]
+            values += len(node.value)
+        else:
+            text_bytes += len(node.value.encode(errors="replace"))
+        if depth > MAX_DEPTH:
+            raise InputError(f"it is nested more than {MAX_DEPTH} deep.")
+        if values > MAX_VALUES:
+            raise InputError(f"it holds more than {MAX_VALUES:,} values, which is the limit.")
+        if text_bytes > MAX_TEXT_BYTES:
+            raise InputError(f"with its aliases written out it is over {MAX_TEXT_BYTES >> 20} MiB, which is the limit.")
 
 
 def _plain(value: Any) -> Any:

@@ -1,6 +1,7 @@
 """Lengths of time, written as seconds or as `90s`, `45m`, `1h30m` or `7d`."""
 
 import re
+from dataclasses import field
 from typing import Annotated, Any
 
 from pydantic import BeforeValidator
@@ -19,6 +20,11 @@ def _seconds(written: Any) -> float:
 
 
 Duration = Annotated[float, BeforeValidator(_seconds)]
+
+
+def duration(default: float | None, least: float = 1, most: float = 365 * UNITS["d"]) -> Any:
+    """A field that holds a `Duration`, with the limits of new input in seconds."""
+    return field(default=default, metadata={"least": least, "most": most, "unit": " s"})
 
 
 def spoken(seconds: float) -> str:

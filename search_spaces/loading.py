@@ -9,6 +9,7 @@ from typing import Any
 from search_spaces.changes import conflicts
 from search_spaces.documents import Document, parse_yaml, read_document, with_values
 from search_spaces.schema import Sweep
+from search_spaces.text_keys import is_plain_text
 from trainables.errors import InputError, suggestion
 from trainables.inference.manifest import read_manifest
 from trainables.settings import WEIGHT_FILES, Network
@@ -24,19 +25,26 @@ def load_sweep(
 
     `started` finds a stored sweep by its name. One that began under an earlier release's preset goes on under that.
     """
-    if Path(source).is_file():
-        return _load(source, Path(source), overrides, is_preset=False)
-    if source not in PRESETS:
+    is_preset = not Path(source).is_file()
+    if is_preset and source not in PRESETS:
         raise InputError(f"There is no sweep file or preset {source!r}. {suggestion(source, PRESETS)}")
-    sweep = _load(source, PRESETS[source], overrides, is_preset=True)
+    sweep = _load(source, PRESETS[source] if is_preset else Path(source), overrides, is_preset)
     stored = started(sweep.name) if started else None
-    if stored and conflicts(stored, sweep):
-        for path in PRESETS[source].parent.glob(f"earlier/*/{source}.yaml"):
-            with suppress(InputError):
-                earlier = _load(source, path, overrides, is_preset=True)
-                if not conflicts(stored, earlier):
-                    return earlier
+    if is_preset and stored and conflicts(stored, sweep):
+        sweep = _earlier_preset(source, overrides, stored) or sweep
+    with _blaming(source):
+        sweep.check_new(stored)
     return sweep
+
+
+def _earlier_preset(preset: str, overrides: Sequence[str], stored: Sweep) -> Sweep | None:
+    """The earlier release's preset under which the stored sweep began, if there is one."""
+    for path in PRESETS[preset].parent.glob(f"earlier/*/{preset}.yaml"):
+        with suppress(InputError):
+            earlier = _load(preset, path, overrides, is_preset=True)
+            if not conflicts(stored, earlier):
+                return earlier
+    return None
 
 
 def overridden(document: Document, overrides: Sequence[str]) -> Document:
@@ -45,7 +53,9 @@ def overridden(document: Document, overrides: Sequence[str]) -> Document:
             key, equals, text = override.partition("=")
             if not equals or not all(key.split(".")):
                 raise InputError("an override is written KEY=VALUE, as in search.trials=4.")
-            document = _spelt_out(with_values(document, {key: parse_yaml(text)}), Path.cwd())
+            text = text.strip()
+            value = text if is_plain_text(key, text) else parse_yaml(text, key)
+            document = _spelt_out(with_values(document, {key: value}), Path.cwd())
     return document
 
 
@@ -99,6 +109,8 @@ def _spelt_out(document: Document, folder: Path) -> Document:
 def _source(source: Any, folder: Path) -> Any:
     if not isinstance(source, dict):
         source = {"path": source}
+    if isinstance(source.get("exclude"), str):
+        source = source | {"exclude": [source["exclude"]]}
     return source | {key: _absolute(source[key], folder) for key in ("path", "images") if key in source}
 
 

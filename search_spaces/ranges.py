@@ -98,6 +98,14 @@ class Space:
             for values in product(*(self.ranges[key].corners for key in keys)):
                 yield first | dict(zip(keys, values, strict=True))
 
+    def edges(self) -> Iterator[Training]:
+        """With each end or listed value in turn, and the other ranges at their first."""
+        first = {key: span.corners[0] for key, span in self.ranges.items()}
+        yield self.settings(first)
+        for key, span in self.ranges.items():
+            for value in span.corners[1:]:
+                yield self.settings(first | {key: value})
+
     def extremes(self) -> list[Training]:
         return [self.settings(params) for params in self.corners()]
 

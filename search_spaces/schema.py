@@ -1,5 +1,7 @@
 """A checked sweep. The settings of a model and of the data are defined in `trainables`."""
 
+# ruff: noqa: RUF009 (`duration` makes a field, not a shared default)
+
 import json
 import re
 from collections.abc import Iterable, Mapping
@@ -9,7 +11,8 @@ from typing import Any, Literal, Self
 
 from search_spaces import designs
 from search_spaces.documents import Document
-from search_spaces.durations import Duration
+from search_spaces.durations import Duration, duration
+from search_spaces.problems import Problem, heavy_weights, ignored_settings, past_limits
 from search_spaces.ranges import Space, with_recipe
 from trainables.errors import InputError, suggestion
 from trainables.evaluation.objective import Objective, natural, validation_metrics
@@ -19,14 +22,18 @@ from trainables.settings.references import is_reference
 from trainables.settings.sources import FRACTION, SIZE, Data, Ood, Source
 
 NAME = r"[A-Za-z0-9_-]{1,100}"
+MAX_TAGS = 100
+MAX_DESCRIPTION = 5000  # characters, which every MLflow server takes
 
 
 @dataclass(frozen=True, kw_only=True)
 class Halving(Settings):
     """When the scheduler stops the weaker trials."""
 
-    after: int = number(2, ge=1)  # epochs before a trial may be stopped
-    factor: int = number(2, ge=2)  # one in this many goes on at each rung, and rungs lie this many times apart
+    after: int = number(2, ge=1, most=1_000_000)  # epochs before a trial may be stopped
+    factor: int = number(
+        2, ge=2, most=1000
+    )  # one in this many goes on at each rung, and rungs lie this many times apart
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,18 +45,18 @@ class Search(Settings):
     halving: Halving | Literal[False] = Halving()
     sampler: Literal["tpe", "random", "grid", "one_at_a_time"] = "tpe"
     repeats: int = number(0, ge=0, le=100)  # of each winner, with other seeds
-    max_concurrent: int | None = number(None, ge=1)
-    max_time: Duration | None = None  # of running, over all of the sweep's starts
+    max_concurrent: int | None = number(None, ge=1, most=100_000)
+    max_time: Duration | None = duration(None)  # of running, over all of the sweep's starts
 
 
 @dataclass(frozen=True, kw_only=True)
 class Timeouts(Settings):
     """How long a sweep waits, in seconds."""
 
-    checkpoint: Duration = 600.0  # between two checkpoints within an epoch
-    worker: Duration = 1800.0  # of silence, after which a worker has hung
-    lease: Duration = 90.0  # of silence, after which a driver on another machine is dead
-    store: Duration = 900.0  # for which S3 may be out of reach before the sweep stops
+    checkpoint: Duration = duration(600.0, least=0.1)  # between two checkpoints within an epoch
+    worker: Duration = duration(1800.0)  # of silence, after which a worker has hung
+    lease: Duration = duration(90.0, most=86_400)  # of silence, after which a driver on another machine is dead
+    store: Duration = duration(900.0)  # for which S3 may be out of reach before the sweep stops
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,7 +64,7 @@ class Resources(Settings):
     """The GPUs and CPUs of each trial. What is left out is chosen when the sweep starts."""
 
     gpus: float | None = number(None, ge=0)
-    cpus: float | None = number(None, ge=0.01)
+    cpus: float | None = number(None, ge=0.01, most=1024)
 
     def __post_init__(self) -> None:
         if self.gpus and not 0.01 <= self.gpus <= 1:
@@ -112,7 +119,9 @@ class SweepFile(Settings):
     """A sweep file's keys, with its models still as they were written."""
 
     name: str
-    seed: int = number(0, ge=0)
+    description: str | None = None  # of MLflow's experiment
+    tags: dict[str, str | bool] = field(default_factory=dict)  # of that experiment too; `tracking.tags` go on its runs
+    seed: int = number(0, ge=0, most=2**64 - 1)
     data: Data
     ood: dict[str, Ood] = field(default_factory=dict)
     models: dict[str, dict[str, Any]]
@@ -121,6 +130,15 @@ class SweepFile(Settings):
     tracking: Tracking = Tracking()
     timeouts: Timeouts = Timeouts()
     code: str | None = None  # the folder of the user's own modules
+
+    def __post_init__(self) -> None:
+        if len(self.description or "") > MAX_DESCRIPTION:
+            raise InputError(f"description is longer than {MAX_DESCRIPTION:,} characters. Shorten it.")
+        if len(self.tags) > MAX_TAGS:
+            raise InputError(f"tags holds more than {MAX_TAGS} tags. Remove some.")
+        for tag in self.tags:
+            if tag.startswith(("mlflow.", "jemsweep.")):
+                raise InputError(f"tags.{tag}: names that begin with mlflow. or jemsweep. are taken. Choose another.")
 
 
 @dataclass(frozen=True)
@@ -183,11 +201,36 @@ class Sweep:
         models = {name: model.space.document | _given(asdict(model.own)) for name, model in self.models.items()}
         return json.loads(json.dumps(asdict(self.file) | {"models": models}))
 
+    @property
+    def warnings(self) -> list[str]:
+        """A sentence for each setting that has no effect or is far from any usual value."""
+        return [problem.message for problem in self._problems()]
+
+    def check_new(self, started: Self | None = None) -> None:
+        """Refuses what `parse` lets through for the sake of stored sweeps. What `started` already had may stay."""
+        tolerated = started.warnings if started else []
+        for problem in self._problems():
+            if problem.refused and problem.message not in tolerated:
+                raise InputError(problem.message)
+
+    def _problems(self) -> list[Problem]:
+        problems = list(past_limits(self.file))
+        for name, model in self.models.items():
+            where = f"models.{name}"
+            problems += heavy_weights(model.objective, self._objective_key(name))
+            for settings in (model.own, *model.space.edges()):
+                problems += past_limits(settings, where)
+            problems += ignored_settings(model.space, self.file.models[name], where)
+        return list(dict.fromkeys(problems))
+
+    def _objective_key(self, model: str) -> str:
+        return "search.objective" if self.models[model].own.objective is None else f"models.{model}.objective"
+
     def check_objectives(self, classes: Iterable[str] | None = None) -> None:
         """Until the data's classes are known, any class may be named."""
         searched = [name for name, source in self.file.ood.items() if source.use == "search"]
         for name, model in self.models.items():
-            key = "search.objective" if model.own.objective is None else f"models.{name}.objective"
+            key = self._objective_key(name)
             if not any(model.objective.values()):
                 raise InputError(f"{key} needs a metric with a weight other than 0.")
             for metric in model.objective:

@@ -52,6 +52,41 @@ def test_overrides_replace_values_and_their_paths_are_relative_to_the_current_fo
     assert list(load_sweep("demo", ["models.cnn=null"]).models) == ["jem"]
 
 
+@pytest.mark.parametrize("folder", ["batch #2", "01", "2024.10", "1e3", "0x1F", "true", "a: b", "[old] scans", "*new"])
+def test_a_path_stays_as_it_was_typed(load, tmp_path, monkeypatch, folder):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / folder).mkdir()
+    file = load(f"data.path={folder}", f"ood.more={folder}", f"ood.no.images={folder}").file
+    assert file.data.path == file.ood["more"].path == file.ood["no"].images == str(tmp_path / folder)
+
+
+def test_paths_and_names_in_a_file_stay_text_and_numbers_stay_numbers(load, tmp_path):
+    (tmp_path / "01").mkdir()
+    text = """
+name: 007
+seed: &seed 010
+data: &data {path: 01, classes: [00, 1.10, true, *seed], columns: {label: 2.50}}
+ood: {02: {<<: *data}}
+models: {1e3: {method: classifier}}
+tracking: {tags: {version: 1.10, pilot: true}, register: true}
+"""
+    sweep = load(text=text)
+    file = sweep.file
+    assert (file.name, file.seed, list(sweep.models)) == ("007", 10, ["1e3"])
+    assert file.data.path == file.ood["02"].path == str(tmp_path / "01")
+    assert (file.data.classes, file.data.columns.label) == (("00", "1.10", "true", "010"), "2.50")
+    assert (file.tracking.tags, file.tracking.register) == ({"version": "1.10", "pilot": True}, True)
+    assert load(text=to_yaml(sweep.document)).document == sweep.document
+
+
+def test_an_override_of_a_name_may_still_be_a_list_a_flag_quoted_or_null(load):
+    typed = ["name=01", "data.classes=[01, 02]", "data.patient_pattern=[a-z]+[0-9]", "data.exclude=*_mask.png"]
+    file = load(*typed, "tracking.register=true", "tracking.experiment='null'", "ood.no=null").file
+    assert (file.name, file.data.classes, file.data.patient_pattern) == ("01", ("01", "02"), "[a-z]+[0-9]")
+    assert (file.tracking.register, file.tracking.experiment, file.ood) == (True, "null", {})
+    assert file.data.exclude == ("*_mask.png",)
+
+
 def test_a_model_may_have_its_own_budget_objective_resources_and_data(load):
     own = ["trials=3", "objective=val/ece", "resources.gpus=0.5", "data.size=64"]
     model = load("resources={cpus: 2, gpus: 1}", *(f"models.jem.{setting}" for setting in own)).models["jem"]
@@ -63,6 +98,7 @@ def test_a_model_may_have_its_own_budget_objective_resources_and_data(load):
 def test_what_check_prints_is_the_same_sweep(preset, load, tmp_path):
     sweep = load_sweep(preset, [f"data.path={tmp_path}", "tracking.tags={day: 2024-01-05, run: 7, pilot: true}"])
     assert load(text=to_yaml(sweep.document)).document == sweep.document
+    assert sweep.warnings == load(text=to_yaml(sweep.document)).warnings == []
     assert sweep.file.tracking.tags == {"day": "2024-01-05", "run": "7", "pilot": True}
 
 
@@ -136,6 +172,8 @@ def test_a_file_saved_on_windows_is_the_same_sweep(load, save):
         ("data.size.x=3", "data.size is 28"),
         ("search.trials", "KEY=VALUE"),
         ("seed={", "line 1"),
+        ("tags={mlflow.user: me}", "are taken"),
+        (f"description={'x' * 5001}", "longer than 5,000"),
     ],
 )
 def test_bad_input_names_the_key_and_the_fix(load, override, message):
@@ -158,6 +196,8 @@ BOMB = "a0: &a0 [1, 1]\n" + "".join(f"a{n}: &a{n} [{', '.join([f'*a{n - 1}'] * 9
         ("a: " + "[" * 5000 + "]" * 5000, "nested more than"),
         ("a: &a [*a]", "nested more than"),
         (BOMB, "more than 50,000 values"),
+        (f"a: &a {'x' * 90_000}\nb: [{', '.join(['*a'] * 400)}]", "over 1 MiB"),
+        (f"a: &a {'x' * 90_000}\nb: [{', '.join(['{*a : 1}'] * 400)}]", "over 1 MiB"),
         ("a: !!python/object/apply:print [1]", "constructor"),
     ],
     ids=lambda value: str(value)[:20],
@@ -175,6 +215,8 @@ def test_a_bad_file_is_named_with_its_cause(load, text, message):
         ("models.more={method: classifier}", None),
         ("resources.cpus=2", None),
         ("tracking.tags.site=vienna", None),
+        ("tags.site=vienna", None),
+        ("description=A pilot: run #2", None),
         ("data.path=/", None),
         ("ood.more={path: /, use: test}", None),
         ("models.jem.batch_size=64", None),  # the default, written out

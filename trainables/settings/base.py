@@ -5,9 +5,15 @@ from dataclasses import dataclass, field, replace
 from functools import reduce
 from typing import Any, ClassVar, Self
 
+FLOAT32_MAX = 3e38
+
 
 def number(default: float | None, **bounds: float) -> Any:
-    """A numeric field. It is strict, so that `lr: true` is not taken for 1."""
+    """A numeric field. It is strict, so that `lr: true` is not taken for 1.
+
+    `ge`, `gt`, `le` and `lt` always hold. `least` and `most` hold for new input alone, so that a sweep or a model that
+    is stored with a value past them still opens. A value above `usual` is taken with a warning.
+    """
     return field(default=default, metadata={"strict": True, **bounds})
 
 

@@ -4,23 +4,23 @@ import math
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
 
-from trainables.settings.base import Settings, number
-from trainables.settings.training import Remedy, Training
+from trainables.settings.base import FLOAT32_MAX, Settings, number
+from trainables.settings.training import Augment, Remedy, Training
 
 
 @dataclass(frozen=True, kw_only=True)
 class Sgld(Settings):
     """The sampler: stochastic gradient Langevin dynamics, with a replay buffer."""
 
-    steps: int = number(20, ge=1)
-    step_size: float = number(1.0, gt=0)
-    noise: float = number(0.01, ge=0)
-    chains: int | None = number(None, ge=1)  # in each training step; the batch size if left out
-    buffer: int = number(10_000, ge=1)
+    steps: int = number(20, ge=1, most=10_000)
+    step_size: float = number(1.0, gt=0, least=1e-9, usual=1000, most=FLOAT32_MAX)
+    noise: float = number(0.01, ge=0, most=10)
+    chains: int | None = number(None, ge=1, most=65_536)  # in each training step; the batch size if left out
+    buffer: int = number(10_000, ge=1, most=10_000_000)
     fresh: float = number(0.05, ge=0, le=1)  # the share of chains that start anew instead of from the buffer
     start: Literal["uniform", "gaussian", "classes"] = "uniform"  # a Gaussian for all the data, or for each class
     clamp: bool = False  # keep samples in [-1, 1]
-    clip: float | None = number(None, gt=0)  # the largest |∂f/∂x| that a step follows, for each pixel
+    clip: float | None = number(None, gt=0, least=1e-9, most=1e6)  # the largest |∂f/∂x| followed, for each pixel
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,10 +31,10 @@ class Jem(Training):
     generative = True
 
     method: str = "jem"
-    input_noise: float = number(0.03, ge=0)  # never less than sgld.noise is added
+    input_noise: float = number(0.03, ge=0, most=10)  # never less than sgld.noise is added
     sgld: Sgld = Sgld()
-    energy_penalty: float = number(0.0, ge=0)
-    slope_penalty: float = number(0.0, ge=0)  # the weight of the squared gradient norm ‖∂f/∂x‖²
+    energy_penalty: float = number(0.0, ge=0, most=1e6)
+    slope_penalty: float = number(0.0, ge=0, most=1e6)  # the weight of the squared gradient norm ‖∂f/∂x‖²
     energy_head: bool = False  # f from a linear head of its own, instead of logsumexp(logits)
     augment_density: bool = True  # if not, only the cross-entropy sees flipped and rotated images
 
@@ -61,3 +61,13 @@ class Jem(Training):
             "sgld.noise": self.sgld.noise * remedy.noise_factor,
             "sgld.clip": remedy.clip or self.sgld.clip,
         }
+
+    def ignored(self) -> dict[str, str]:
+        reasons = super().ignored()
+        if self.input_noise <= self.sgld.noise:
+            reasons["input_noise"] = "a JEM adds at least sgld.noise to its images"
+        if self.augment == Augment():
+            reasons["augment_density"] = "no image is flipped or rotated"
+        if self.sgld.fresh == 1:
+            reasons["sgld.buffer"] = "with sgld.fresh at 1, no chain comes from the buffer"
+        return reasons

@@ -7,7 +7,7 @@ from trainables.settings.base import mapping, number
 from trainables.settings.jem import Jem
 from trainables.settings.network import Network
 from trainables.settings.references import is_reference
-from trainables.settings.training import VARIANCES, Training
+from trainables.settings.training import VARIANCES, Remedy, Training
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,7 +25,7 @@ class Sampled(Training):
     variances: ClassVar[tuple[str, ...]] = VARIANCES
 
     draws: int = number(20, ge=2, le=10_000)
-    draw_seed: int = number(0, ge=0)
+    draw_seed: int = number(0, ge=0, most=2**64 - 1)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -69,6 +69,19 @@ class Pbp(Sampled):
         super().__post_init__()
         if self.network.name != "mlp" or self.init:
             raise ValueError("pbp trains an mlp of its own: set network to mlp, and give no init")
+
+    def remedied(self, remedy: Remedy) -> dict[str, Any]:
+        return {}  # it has no learning rate to lower, so a restart would only diverge again
+
+    def ignored(self) -> dict[str, str]:
+        of_descent = "loss optimizer lr momentum warmup schedule average weight_decay accumulate guard.ladder"
+        reasons = super().ignored() | dict.fromkeys(of_descent.split(), "pbp has no loss, optimiser or learning rate")
+        reasons |= dict.fromkeys(("network.dropout", "network.layer_dropout"), "pbp's network has no dropout")
+        reasons["standardize"] = "pbp always centres and scales its input"
+        reasons["fast"] = "pbp has no fast path"
+        if self.balance != "sampling":
+            reasons["balance"] = "pbp has no loss to weigh, and can balance only by sampling"
+        return reasons
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
 
-from trainables.settings.base import Settings, number
+from trainables.settings.base import FLOAT32_MAX, Settings, number
 from trainables.settings.network import Network
 from trainables.settings.references import is_reference
 
@@ -23,12 +23,12 @@ class Augment(Settings):
 class Remedy(Settings):
     """What to change after a divergence. A change that the method has no setting for is skipped."""
 
-    slope_penalty: float = number(0.0, ge=0)  # raise the weight to this
-    lr_factor: float = number(1.0, gt=0)
+    slope_penalty: float = number(0.0, ge=0, most=1e6)  # raise the weight to this
+    lr_factor: float = number(1.0, gt=0, least=1e-6, most=1000)
     steps_factor: float = number(1.0, gt=0, le=4)
-    step_size_factor: float = number(1.0, gt=0)
-    noise_factor: float = number(1.0, gt=0)
-    clip: float | None = number(None, gt=0)
+    step_size_factor: float = number(1.0, gt=0, least=1e-6, most=1000)
+    noise_factor: float = number(1.0, gt=0, least=1e-6, most=1000)
+    clip: float | None = number(None, gt=0, least=1e-9, most=1e6)
     fresh_chains: bool = False
 
 
@@ -55,19 +55,19 @@ class Training(Settings):
     method: str
     network: Network = Network()  # noqa: RUF009 (it is frozen)
     init: str | None = None  # a pulled model, whose weights it starts from
-    epochs: int = number(10, ge=1)
-    epoch_steps: int | None = number(None, ge=1)  # one pass over the data if left out
-    batch_size: int = number(64, ge=2)
-    accumulate: int = number(1, ge=1)  # a batch goes through the network in this many parts
+    epochs: int = number(10, ge=1, most=1_000_000)
+    epoch_steps: int | None = number(None, ge=1, most=1_000_000)  # one pass over the data if left out
+    batch_size: int = number(64, ge=2, most=65_536)
+    accumulate: int = number(1, ge=1, most=65_536)  # a batch goes through the network in this many parts
     loss: Literal["cross_entropy", "squared_error"] = "cross_entropy"
     optimizer: Literal["adamw", "sgd"] = "adamw"
-    lr: float = number(1e-3, gt=0)
+    lr: float = number(1e-3, gt=0, least=1e-12, usual=10, most=FLOAT32_MAX)
     momentum: float = number(0.0, ge=0, lt=1)  # of sgd
-    warmup: int = number(50, ge=0)  # steps
+    warmup: int = number(50, ge=0, most=10_000_000)  # steps
     schedule: Literal["constant", "cosine"] = "constant"
     average: float = number(0.0, ge=0, lt=1)  # the decay of a moving average of the weights, which is then the model
-    weight_decay: float = number(0.0, ge=0)
-    input_noise: float = number(0.0, ge=0)  # added to images in [-1, 1]
+    weight_decay: float = number(0.0, ge=0, most=1000)
+    input_noise: float = number(0.0, ge=0, most=10)  # added to images in [-1, 1]
     augment: Augment = Augment()
     balance: Literal["none", "sampling", "weights"] = "none"
     standardize: bool = False  # z-score each channel, inside the model
@@ -102,3 +102,18 @@ class Training(Settings):
     def remedied(self, remedy: Remedy) -> dict[str, Any]:
         """The values that this remedy asks for, by dotted key."""
         return {"lr": self.lr * remedy.lr_factor}
+
+    def ignored(self) -> dict[str, str]:
+        """The dotted keys whose values have no effect on this model, each with the reason."""
+        network, reasons = self.network, {}
+        if self.optimizer != "sgd":
+            reasons["momentum"] = "only the optimizer sgd takes it"
+        if network.pretrained or self.init:
+            reasons["standardize"] = "the first weights bring the normalisation that they were trained with"
+        if len(network.layer_dropout) == network.layers:
+            reasons["network.dropout"] = "layer_dropout names every layer"
+        if not self.generative:
+            reasons["guard.patience"] = f"it is about a sampler, and {self.method} has none"
+        if not self.guard.enabled:
+            reasons |= dict.fromkeys(("guard.ladder", "guard.patience"), "the guard is off")
+        return reasons
