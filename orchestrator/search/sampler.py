@@ -2,8 +2,10 @@
 
 import math
 import warnings
-from collections.abc import Collection
+from collections import deque
+from collections.abc import Collection, Iterator
 from dataclasses import replace
+from random import Random
 from typing import Any
 
 import optuna
@@ -46,7 +48,10 @@ def propose(
             seed=derive(seed, model, number) % 2**32,
         )
         study = _study(space, _history(trials) if sampler == "tpe" else [], tpe)  # with no history, TPE is random
-        drawn = study.ask({key: _distribution(space, key) for key in space.ranges}).params
+        distributions = {key: _distribution(space, key) for key in space.ranges}
+        drawn = study.ask(distributions).params
+    tried = [_position(space, trial.params) for trial in trials]
+    drawn = _nearest_untried(drawn, tried, distributions, Random(derive(seed, model, number, "untried")))
     return {
         key: span.values[drawn[key]] if isinstance(span, Choice) else drawn[key] for key, span in space.ranges.items()
     }
@@ -63,6 +68,48 @@ def importances(space: Space, trials: Collection[Trial]) -> dict[str, float]:
             return optuna.importance.get_param_importances(_study(space, scored), evaluator=evaluator)
         except (RuntimeError, ValueError):  # they all scored the same, or all stalled
             return {}
+
+
+def _nearest_untried(
+    drawn: Params, tried: list[Params], distributions: dict[str, BaseDistribution], random: Random
+) -> Params:
+    """The drawn point if it is new, and otherwise the untried one that the fewest steps lead to.
+
+    Once every point has been tried, the drawn one is tried again, with another seed.
+    """
+
+    def key_of(point: Params) -> tuple[Any, ...]:
+        return tuple(point[key] for key in distributions)
+
+    taken = set(map(key_of, tried))
+    queue, seen = deque([drawn]), {key_of(drawn)}
+    while queue:  # it goes on only from tried points, so the size of the space does not matter
+        point = queue.popleft()
+        if key_of(point) not in taken:
+            return point
+        neighbours = [one for one in _neighbours(point, distributions) if key_of(one) not in seen]
+        random.shuffle(neighbours)
+        seen.update(map(key_of, neighbours))
+        queue.extend(neighbours)
+    return drawn
+
+
+def _neighbours(point: Params, distributions: dict[str, BaseDistribution]) -> Iterator[Params]:
+    """The points that differ by one step of an integer or ordered setting, or in one unordered setting."""
+    for key, distribution in distributions.items():
+        if isinstance(distribution, CategoricalDistribution):
+            yield from (point | {key: choice} for choice in distribution.choices)
+        elif isinstance(distribution, IntDistribution):
+            values = (point[key] - distribution.step, point[key] + distribution.step)
+            yield from (point | {key: value} for value in values if distribution.low <= value <= distribution.high)
+
+
+def _position(space: Space, params: Params) -> Params:
+    """A trial's settings as Optuna searches them, with each listed value replaced by its place in the list."""
+    return {
+        key: span.values.index(params[key]) if isinstance(span, Choice) else params[key]
+        for key, span in space.ranges.items()
+    }
 
 
 def _history(trials: Collection[Trial]) -> list[Trial]:
@@ -112,8 +159,4 @@ def _optuna_trial(space: Space, distributions: dict[str, BaseDistribution], tria
         value = floor + (best.score - floor) * trial.step / trial.work / 2 ** len(trial.restarts)
         pruned = {"state": TrialState.PRUNED, "intermediate_values": {trial.epoch: value}}
         outcome = pruned if trial.state in ("pruned", "stopped") else {"value": value}
-    params = {
-        key: span.values.index(trial.params[key]) if isinstance(span, Choice) else trial.params[key]
-        for key, span in space.ranges.items()
-    }
-    return create_trial(params=params, distributions=distributions, **outcome)
+    return create_trial(params=_position(space, trial.params), distributions=distributions, **outcome)

@@ -3,6 +3,7 @@ from dataclasses import replace
 from itertools import product
 
 import numpy as np
+import pytest
 
 from orchestrator.search.sampler import propose
 from orchestrator.search.scheduler import winner
@@ -107,3 +108,24 @@ def test_a_long_search_still_knows_its_best_and_where_it_diverged():
     trials = [replace(outcome(number, *place(params)), params=params) for number, params in enumerate(drawn)]
     late = [place(propose(SPACE, trials, 2000, 0, "jem", number)) for number in range(1000, 1010)]
     assert np.median(np.linalg.norm(np.array(late) - (0.3, 0.5), axis=1)) < 0.1
+
+
+@pytest.mark.parametrize("sampler", ["tpe", "random"])
+@pytest.mark.parametrize(
+    ("ranges", "size"),
+    [
+        ({"batch_size": {"values": [8, 12]}}, 2),
+        ({"network": {"name": "wrn", "depth": {"min": 10, "max": 22}, "norm": {"values": ["none", "batch"]}}}, 6),
+        ({"sgld": {"steps": {"min": 1, "max": 4, "log": True}, "clip": {"values": [None, 0.1]}}}, 8),
+    ],
+)
+def test_no_point_is_proposed_twice_while_a_small_space_has_untried_ones(sampler, ranges, size):
+    space = Space.parse({"method": "jem", **ranges}, "jem")
+    for seed in range(5):
+        trials = []
+        for number in range(size + 1):
+            params = propose(space, trials, size + 1, seed, "jem", number, sampler)
+            state = ["finished", "running", "failed"][number % 3]
+            trials.append(trial(number, [-number], params=params, state=state))
+        points = [str(one.params) for one in trials]
+        assert len(set(points[:size])) == len(set(points)) == size
