@@ -1,8 +1,9 @@
 """A new sweep of one trial, which goes on from another sweep's winner."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, fields, replace
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -17,15 +18,17 @@ from search_spaces.documents import flattened
 from search_spaces.loading import overridden
 from search_spaces.schema import Sweep, SweepFile
 from trainables.errors import InputError, suggestion
+from trainables.evaluation.objective import Objective, score
 from trainables.inference.manifest import WEIGHTS
 from trainables.settings import Training
-from trainables.training.progress import Anchor
+from trainables.training.progress import Anchor, Epoch
 
 # The checkpoint's tensors, or its place in the data, mean nothing under another value of these.
 FIXED = (
     *("method", "network.", "init", "batch_size", "epoch_steps", "optimizer", "standardize", "energy_head"),
     *("sgld.buffer", "sgld.start", "members", "draws"),
 )
+FIXED_DATA = ("size", "channels", "fraction", "pixel_range")  # which the data's fingerprint does not cover
 ON_OR_OFF = ("average", "momentum")  # which have state only when they are not 0
 
 
@@ -36,11 +39,12 @@ def continue_training(parent: Records, model: str | None, name: str, overrides: 
     before = record.sweep.models[best.model].space.settings(best.effective)
     sweep = _sweep(record, best, before, name, overrides)
     inputs = on_this_machine(parent, reachable_inputs(parent, sweep), best.model)
-    if inputs.first.fingerprints["data"] != record.fingerprints["data"]:
+    if (inputs.first.fingerprints["data"], inputs.first.classes) != (record.fingerprints["data"], record.classes):
         raise InputError("The images or labels are not the winner's. To train on other data, start from `init`.")
     new = record_for(records, sweep, inputs)
     if not records.find_sweep():
-        records.write_trial(_copied(parent, records, best, seed_of(best, sweep.file.seed)))
+        history = partial(_history, sweep.models[best.model].objective, _stale_metrics(record, new))
+        records.write_trial(_copied(parent, records, best, seed_of(best, sweep.file.seed), history))
         records.write_sweep(replace(new, state="stopped"))
     return sweep, inputs
 
@@ -60,10 +64,13 @@ def _sweep(record: SweepRecord, best: Trial, before: Training, name: str, overri
     old, model = record.sweep.document, best.model
     own = {key: old["models"][model][key] for key in ("objective", "resources", "data") if key in old["models"][model]}
     search = {"trials": 1, "halving": False, "objective": old["search"]["objective"]}
+    if any(one.startswith("search") and "objective" in one for one in overrides):
+        search["objective"] = own.pop("objective", search["objective"])  # the model's own would outrank the override
     document = old | {"name": name, "search": search, "models": {model: json.loads(json.dumps(asdict(before))) | own}}
     sections = {field.name for field in fields(SweepFile)} - {"name", "seed"}
     keyed = [one if one.partition("=")[0].split(".")[0] in sections else f"models.{model}.{one}" for one in overrides]
     sweep = Sweep.parse(overridden(document, keyed))
+    sweep.check_new(record.sweep)
 
     new = sweep.models.get(model)
     if not new or len(sweep.models) > 1 or new.space.ranges or new.trials > 1:
@@ -73,7 +80,7 @@ def _sweep(record: SweepRecord, best: Trial, before: Training, name: str, overri
     changed = [key for key in was | now if key.startswith(FIXED) and was.get(key) != now.get(key)]
     changed += [key for key in ON_OR_OFF if bool(was[key]) != bool(now[key])]
     old_data = record.sweep.models[model].data
-    changed += [f"data.{key}" for key in ("size", "channels", "fraction") if old_data.at(key) != new.data.at(key)]
+    changed += [f"data.{key}" for key in FIXED_DATA if old_data.at(key) != new.data.at(key)]
     if changed:
         raise InputError(
             f"{changed[0]} cannot change in the middle of training. Pull the model, and start from `init`."
@@ -84,7 +91,41 @@ def _sweep(record: SweepRecord, best: Trial, before: Training, name: str, overri
     return sweep
 
 
-def _copied(parent: Records, records: Records, best: Trial, seed: int) -> Trial:
+def _stale_metrics(old: SweepRecord, new: SweepRecord) -> tuple[str, ...]:
+    """The beginnings of the names of those metrics that were measured on other OOD sets than the new sweep's."""
+    before, after = _steering_sets(old), _steering_sets(new)
+    changed = [name for name in before | after if before.get(name) != after.get(name)]
+    return ("val/ood/auroc", *(f"val/ood/{name}/" for name in changed)) if changed else ()
+
+
+def _steering_sets(record: SweepRecord) -> dict[str, object]:
+    """For each OOD set that validation sees, all that decides its pixels."""
+    return {
+        name: (record.fingerprints[f"ood.{name}"], source.pixel_range, source.blur, source.noise)
+        for name, source in record.sweep.file.ood.items()
+        if source.use == "search"
+    }
+
+
+def _history(objective: Objective, stale: tuple[str, ...], epochs: list[Epoch]) -> list[Epoch]:
+    """The winner's epochs up to its best, as the new sweep may use them.
+
+    The last is scored under the new objective, if it still has the metrics for that. The others get no score, since
+    their weights are not copied, and so they must never be the best.
+    """
+    history = []
+    for epoch in epochs:
+        metrics = {name: value for name, value in epoch.metrics.items() if not name.startswith(stale)}
+        history.append(
+            replace(epoch, metrics=metrics, score=score(objective, metrics) if epoch is epochs[-1] else None)
+        )
+    return history
+
+
+def _copied(
+    parent: Records, records: Records, best: Trial, seed: int, history: Callable[[list[Epoch]], list[Epoch]]
+) -> Trial:
+    """Copies the checkpoint of the winner's best epoch into the new sweep, and returns the trial that it begins."""
     assert best.weights
     source, trial = Checkpoints(parent, best.id), Trial(model=best.model, number=0, params={}, seed=seed)
     name = best.weights.checkpoint
@@ -93,7 +134,7 @@ def _copied(parent: Records, records: Records, best: Trial, seed: int) -> Trial:
     # Its remedies are now plain settings, so the ladder is whole again.
     progress = replace(
         then,
-        epochs=[epoch for epoch in then.epochs if not epoch.undone],
+        epochs=history([epoch for epoch in then.epochs if not epoch.undone]),
         restarts=[],
         anchors=[Anchor(then.step, then.work)],
         outcome=None,

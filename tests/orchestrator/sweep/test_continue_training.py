@@ -26,8 +26,53 @@ def test_a_winner_trained_on_is_one_that_was_never_stopped(drive, sweeps):
     for overrides, message in (
         ([], "Ask for more"),
         (["epochs=9", "sgld.buffer=99"], "cannot change"),
+        (["epochs=9", "data.pixel_range=[0, 32]"], "data.pixel_range cannot change"),
+        (["epochs=1000000000000"], "epochs"),
         (["lr={values: [1]}"], "no range"),
     ):
         with pytest.raises(InputError, match=message):
             continue_training(parent, "jem", "refused", overrides)
     assert not sweeps.keys("refused")
+
+
+CNN = {"method": "classifier", "epochs": 3, "warmup": 0, "lr": 3e-3}
+
+
+def continued(drive, sweeps, name, *overrides):
+    """The new sweep's trial as it was copied, and once it has trained on."""
+    sweep, inputs = continue_training(Records(sweeps, "tiny"), None, name, ["epochs=5", *overrides])
+    copied = Records(sweeps, name).read_trials()["cnn-000"]
+    assert drive(sweep, sweeps, inputs=inputs)["state"] == "finished"
+    return copied, Records(sweeps, name).read_trials()["cnn-000"]
+
+
+@pytest.mark.parametrize("own", [{}, {"objective": "val/auroc"}], ids=["the sweep's", "the model's"])
+def test_epochs_are_compared_under_the_new_objective(drive, sweeps, own):
+    """Any AUROC is higher than any negated loss, so an old score that was kept would win for ever."""
+    drive(tiny_sweep(models={"cnn": CNN | own}, search={"trials": 1, "objective": "val/auroc"}), sweeps)
+    copied, trial = continued(drive, sweeps, "longer", "search.objective=val/loss")
+    losses = [epoch.metrics["val/loss"] for epoch in trial.epochs[copied.epoch - 1 :]]
+    assert copied.best.score == -losses[0]
+    assert trial.best.score == -min(losses) > copied.best.score
+
+
+def test_an_epoch_whose_weights_were_not_copied_cannot_win(drive, sweeps):
+    drive(tiny_sweep(models={"cnn": CNN}, search={"trials": 1, "objective": "val/loss"}), sweeps)
+    copied, trial = continued(drive, sweeps, "worst", "search.objective={val/loss: 1}")
+    assert max(trial.epochs, key=lambda epoch: epoch.metrics["val/loss"]).number < copied.epoch
+    assert trial.best.number >= copied.epoch
+    assert trial.tested.metrics["test/auroc"] > 0.5
+
+
+def test_metrics_of_other_ood_sets_are_not_carried_over(drive, sweeps):
+    ood = {"nines": {"classes": [9]}, "blurred": {"blur": 1}}
+    objective = {"val/loss": -1, "val/ood/auroc": 0.01}
+    drive(tiny_sweep(models={"cnn": CNN}, ood=ood, search={"trials": 1, "objective": objective}), sweeps)
+
+    copied, trial = continued(drive, sweeps, "changed", "ood.blurred.blur=2")
+    assert {name.split("/")[2] for name in copied.epochs[-1].metrics if "/ood/" in name} == {"nines"}
+    assert copied.best is None
+    assert trial.best.number > copied.epoch
+
+    copied, _ = continued(drive, sweeps, "added", "ood.noisy={noise: 1, use: test}")
+    assert copied.best.score == Records(sweeps, "tiny").read_trials()["cnn-000"].best.score
