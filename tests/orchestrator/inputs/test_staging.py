@@ -27,4 +27,6 @@ def test_a_machine_without_the_data_goes_on_from_the_stores_copy(drive, store, j
     assert records.read_sweep().fingerprints == local.first.fingerprints
     jemsweep(f"pull tiny --model cnn --to best --store {store.address()}")
     metrics = next(trial["metrics"] for trial in seen["trials"] if trial["id"] == seen["best"]["cnn"])
-    assert jemsweep("evaluate best --json")["metrics"].items() <= metrics.items()
+    recorded = {name: value for name, value in metrics.items() if name.startswith("test/")}
+    assert {"test/auroc", "test/ood/blurred/msp/auroc"} <= recorded.keys()
+    assert jemsweep("evaluate best --json")["metrics"] == recorded
