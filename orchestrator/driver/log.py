@@ -7,6 +7,7 @@ from typing import Protocol
 from orchestrator.records import lease
 from orchestrator.records.sweep import Records
 from orchestrator.search.summary import Summary
+from trainables.errors import InputError, suggestion
 
 PIECE = 500  # lines in one object of the log
 
@@ -61,8 +62,18 @@ class SweepLog:
                 self._piece += 1
 
 
-def read_log(records: Records, follow: bool = False) -> Iterator[str]:
-    """The log's lines. With `follow`, new ones keep coming for as long as a driver lives."""
+def read_log(records: Records, follow: bool = False, trial: str | None = None) -> Iterator[str]:
+    """The log's lines, or one trial's. With `follow`, new ones keep coming for as long as a driver lives."""
+    records.read_sweep()  # refuses an unknown name
+    if trial is None:
+        return _lines(records, follow)
+    trials = records.read_trials()
+    if trial not in trials:
+        raise InputError(f"The sweep has no trial {trial!r}. {suggestion(trial, trials)}")
+    return (line for line in _lines(records, follow) if line.partition(" ")[2].startswith(f"{trial}: "))
+
+
+def _lines(records: Records, follow: bool) -> Iterator[str]:
     piece, shown = "", 0
     while True:
         # Asked before reading, so that the last lines of a driver that ends meanwhile are not missed.

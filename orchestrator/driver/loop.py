@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
+from orchestrator.driver.announcer import Announcer
 from orchestrator.driver.state import DriverState
 from orchestrator.records.lease import FINISH, HALT, STOP, seconds_run
 from orchestrator.records.sweep import Trial
@@ -26,6 +27,7 @@ class Driver:
         self.state = state
         self.lease, self.log, self.trials = state.lease, state.log, state.trials
         self.sweep = state.record.sweep
+        self.announcer = Announcer(state.log)
         self.busy: set[Task] = set()  # handed out and not yet done, whether running or waiting for a worker
         self.heard: dict[Task, float] = {}  # when each running job last sent an update, in monotonic seconds
         self.failure: Exception | None = None
@@ -80,7 +82,9 @@ class Driver:
     def started(self, job: Job) -> None:
         self.heard[job.task] = time.monotonic()
         if job.task.kind == "train":
-            self.state.write_trial(replace(self.trials[job.task.trial], state="running"))
+            trial = replace(self.trials[job.task.trial], state="running")
+            self.state.write_trial(trial)
+            self.announcer.started(trial)
 
     def on_update(self, job: Job, update: JobUpdate) -> bool:
         """Records a job's update, and returns whether the job is to go on."""
@@ -88,7 +92,7 @@ class Driver:
         self.heard[task] = time.monotonic()
         for note in update.notes:
             self.log.say(f"{_name(task)}: {note}")
-        for line in update.trace.splitlines():
+        for line in (*update.printed.splitlines(), *update.trace.splitlines()):
             self.log.note(f"{_name(task)}: {line}")
         if update.fatal:
             self.failure = self.failure or StoreError(update.error)
@@ -117,7 +121,7 @@ class Driver:
             idle = not trial.ended and Task("train", trial.model, trial.number, trial.repeat) not in self.busy
             if idle and (record.cut_short or trial.id in halted):
                 reason = "stopped by hand" if trial.id in halted else "the sweep was finished early"
-                self.state.write_trial(trial.abandoned(reason))
+                self._record(trial, trial.abandoned(reason))
 
     def _job_fields(self, task: Task) -> dict[str, Any]:
         file = self.sweep.file
@@ -181,9 +185,14 @@ class Driver:
         elif job.task.kind == "train":
             trial = self._after_training(trial, update)
         if trial is not before:
-            self.state.write_trial(trial)
-            self._announce(before, trial)
+            self._record(before, trial)
+        if isinstance(job, TrialJob) and trial.state == "running":
+            self.announcer.still_training(trial, job.settings.epochs)
         return trial.ended and job.task.kind == "train"
+
+    def _record(self, before: Trial, trial: Trial) -> None:
+        self.state.write_trial(trial)
+        self.announcer.changed(before, trial, self.trials.values())
 
     def _after_training(self, trial: Trial, update: JobUpdate) -> Trial:
         if update.checkpoint:
@@ -204,19 +213,6 @@ class Driver:
         if job.task.kind == "test":
             raise JemsweepError(f"{trial.id} could not be tested: {update.error}")
         return replace(trial, state="failed", reason=update.error)
-
-    def _announce(self, before: Trial, trial: Trial) -> None:
-        for epoch in trial.epochs[len(before.epochs) :]:
-            shown = [name for name in ("val/auroc", "val/ood/auroc", "val/ece") if name in epoch.metrics]
-            metrics = "".join(f"  {name} {epoch.metrics[name]:.3f}" for name in shown)
-            self.log.step(f"{trial.id}: epoch {epoch.number}{metrics}")
-        for restart in trial.restarts[len(before.restarts) :]:
-            self.log.say(f"{trial.id}: {restart}")
-        if trial.ended and not before.ended:
-            if trial.reason:
-                self.log.say(f"{trial.id}: {trial.state}: {trial.reason}")
-            else:
-                self.log.step(f"{trial.id}: {trial.state}")
 
 
 def seed_of(trial: Trial, sweep_seed: int) -> int:

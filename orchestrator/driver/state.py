@@ -7,7 +7,7 @@ from dataclasses import replace
 from orchestrator.driver.log import SweepLog
 from orchestrator.records.lease import Lease
 from orchestrator.records.sweep import Records, SweepRecord, Trial
-from orchestrator.search.summary import SUMMARY, packed, summarize
+from orchestrator.search.summary import SUMMARY, packed, summary_of
 from orchestrator.store.base import StoreError
 from orchestrator.store.write_queue import WriteQueue
 from orchestrator.tracking.tracker import Tracker
@@ -66,7 +66,7 @@ class DriverState:
             if self.trials[trial_id].mlflow_run_id != run_id:
                 self.write_trial(replace(self.trials[trial_id], mlflow_run_id=run_id))
         if self._stale:
-            summary = summarize(self.record.sweep.models, self.trials.values())
+            summary = summary_of(self.record, self.trials.values())
             # A proposal may not be stored yet, and MLflow's parameters can never be changed.
             self.tracker.publish([t for t in self.trials.values() if t.state != "pending"], summary["best"].values())
             self._put(self.records.key(SUMMARY), packed(summary))

@@ -43,8 +43,8 @@ def run_sweep(sweep: Sweep, store: Store, listener: Listener, start: Start, inpu
     refuse_if_held(records, log.say)
     inputs = inputs or load_inputs(sweep)
     record = record_for(records, sweep, inputs)
-    for caution in inputs.first.cautions:
-        log.say(f"Warning: {caution}")
+    for warning in (*sweep.warnings, *inputs.first.cautions):
+        log.say(f"Warning: {warning}")
 
     stay_private(store)
     with ExitStack() as held:

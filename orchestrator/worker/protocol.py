@@ -44,7 +44,8 @@ class JobUpdate:
     checkpoint: CheckpointManifest | None = None  # one that the store has, whole
     tested: Tested | None = None
     error: str | None = None
-    trace: str = ""
+    trace: str = ""  # the error's traceback
+    printed: str = ""  # to standard output and error, since the last update
     hopeless: bool = False  # the error would only come again
     fatal: bool = False  # it is the store's or the disk's, and would meet every trial
     notes: list[str] = field(default_factory=list)  # warnings that the worker logged

@@ -7,6 +7,7 @@ import traceback
 from collections.abc import Generator, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
+from pathlib import Path
 
 import torch
 from safetensors.torch import load_file
@@ -49,7 +50,18 @@ def updates(job: Job, inputs: Inputs, device: torch.device) -> Generator[JobUpda
         )
     except Exception as error:
         full = isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
-        yield JobUpdate(done=True, error=f"{type(error).__name__}: {error}", trace=traceback.format_exc(), fatal=full)
+        described = f"{type(error).__name__}: {error}{_place_in_own_code(error, job)}"
+        yield JobUpdate(done=True, error=described, trace=traceback.format_exc(), fatal=full)
+
+
+def _place_in_own_code(error: Exception, job: Job) -> str:
+    """The last line of the user's method or network that the error passed through, if any."""
+    references = job.settings.references if isinstance(job, TrialJob) else []
+    packages = {reference.partition(":")[0].partition(".")[0] for reference in references}
+    for frame, line in reversed(list(traceback.walk_tb(error.__traceback__))):
+        if frame.f_globals.get("__name__", "").partition(".")[0] in packages:
+            return f" ({Path(frame.f_code.co_filename).name}, line {line})"
+    return ""
 
 
 def _train(job: TrialJob, inputs: Inputs, device: torch.device) -> Iterator[JobUpdate]:

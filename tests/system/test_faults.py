@@ -53,8 +53,9 @@ def test_a_killed_driver_a_killed_worker_and_a_hung_one(shell):
     gone(workers)
 
     driver = shell.start(f"{LONG} timeouts.worker=25")
-    for trial in ("jem-000", "jem-001"):
-        shell.wait_for_line(driver, f"{trial}: epoch ")
+    records = Records(open_store(str(shell.folder / "sweeps")), "tiny")
+    before = {name: trial.epoch for name, trial in records.read_trials().items()}
+    wait_for(lambda: sum(trial.epoch > before.get(name, 0) for name, trial in records.read_trials().items()) == 2, 180)
     killed, hung = shell.workers(driver)
     killed.kill()
     hung.suspend()
