@@ -2,16 +2,30 @@
 
 import logging
 import os
+import sys
 from collections.abc import Generator, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from logging.handlers import BufferingHandler
 from typing import Any
 
 from ray import tune
 
 from orchestrator.inputs.loading import Inputs
+from orchestrator.worker.printed import Printed
 from orchestrator.worker.protocol import JobUpdate
 from trainables.data.cache import cache_folder
+
+
+@dataclass(frozen=True)
+class LocalSetup:
+    """What the workers of a private Ray take over from the driver."""
+
+    home: str  # Ray starts them in a scratch home, but ~/.aws and the caches of weights are in the user's
+    path: tuple[str, ...]  # the driver's `sys.path`
+
+    def apply(self) -> None:
+        os.environ["HOME"] = self.home
+        sys.path += [folder for folder in self.path if folder not in sys.path]
 
 
 class Worker(tune.Trainable):
@@ -21,15 +35,17 @@ class Worker(tune.Trainable):
     def default_resource_request(cls, config: dict[str, Any]) -> Any:
         return tune.PlacementGroupFactory([config["needs"]]) if "needs" in config else None
 
-    def setup(self, config: dict[str, Any], inputs: Inputs, home: str | None) -> None:  # type: ignore[override]
-        if home:  # a private Ray has a scratch home, but ~/.aws and the caches of weights are in the real one
-            os.environ["HOME"] = home
+    def setup(self, config: dict[str, Any], inputs: Inputs, local: LocalSetup | None) -> None:  # type: ignore[override]
+        if local:
+            local.apply()
         self.inputs = inputs
         self.updates: Generator[JobUpdate] | None = None
         self.warnings = BufferingHandler(capacity=1000)
         self.warnings.setLevel(logging.WARNING)
         for package in ("trainables", "orchestrator"):
             logging.getLogger(package).addHandler(self.warnings)
+        self.printed = Printed()
+        sys.stdout, sys.stderr = self.printed.watching(sys.stdout), self.printed.watching(sys.stderr)
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
         self.cleanup()
@@ -43,7 +59,9 @@ class Worker(tune.Trainable):
 
     def step(self) -> dict[str, Any]:
         self.updates = self.updates or self._begin()
-        update = replace(next(self.updates), notes=[record.getMessage() for record in self.warnings.buffer])
+        update = next(self.updates)
+        notes = [record.getMessage() for record in self.warnings.buffer]
+        update = replace(update, notes=notes, printed=self.printed.take())
         self.warnings.flush()
         return {"update": update, "done": update.done}
 

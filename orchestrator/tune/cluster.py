@@ -3,9 +3,10 @@
 import logging
 import math
 import os
+import sys
 import warnings
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -13,6 +14,7 @@ from typing import Any, TypeVar
 
 import ray
 from ray import tune
+from ray.job_config import JobConfig
 from ray.tune.execution.class_cache import ENV_VARS_TO_PROPAGATE
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
@@ -20,9 +22,10 @@ from orchestrator.driver.loop import Driver
 from orchestrator.inputs.loading import Inputs
 from orchestrator.privacy import at_home, cluster_address, scratch_home
 from orchestrator.store.base import Store
-from orchestrator.tune.actor import Worker
+from orchestrator.tune.actor import LocalSetup, Worker
 from orchestrator.tune.adapters import DriverCallback, DriverScheduler, DriverSearcher, WhenStopped
 from orchestrator.tune.shipping import JOB_MARK, copy_own_code
+from orchestrator.tune.sockets import ray_folder
 from search_spaces.schema import Sweep
 from trainables.data.dataset import Shape
 from trainables.errors import InputError, JemsweepError, gist
@@ -46,7 +49,7 @@ class Cluster:
     """The Ray that this process is connected to."""
 
     scratch: Path  # a temporary folder for what Tune writes
-    home: str | None  # the user's, where a private Ray's workers find ~/.aws and the caches. None on a cluster
+    local: LocalSetup | None  # None unless this is a private Ray
 
     def __str__(self) -> str:
         has = ray.cluster_resources()
@@ -62,7 +65,7 @@ class Cluster:
                 gpus = 0.25 if small else 1
             needs[name] = {"CPU": model.resources.cpus or 1, "GPU": gpus or 0}
             for kind, amount in needs[name].items():
-                if self.home and amount > has.get(kind, 0):  # a cluster may yet grow
+                if self.local and amount > has.get(kind, 0):  # a cluster may yet grow
                     raise InputError(
                         f"resources.{kind.lower()}s asks for {amount:g} {kind}s for each trial of {name}, but this "
                         f"machine has {has.get(kind, 0):g}. Lower it or leave it out, or set RAY_ADDRESS to a cluster."
@@ -77,7 +80,7 @@ class Cluster:
     def call(self, function: Callable[[], T], needs: Needs) -> T:
         """Calls a function in a process of its own, with a trial's share of a machine."""
         task: Any = ray.remote(num_cpus=needs["CPU"], num_gpus=needs["GPU"], max_calls=1, max_retries=0)(_called)
-        return _result(task.remote(function, self.home), None)
+        return _result(task.remote(function, self.local), None)
 
     def on_each_node(self, function: Callable[[], T]) -> dict[str, T | JemsweepError]:
         """A function's result or error on each live node, by the node's name."""
@@ -85,7 +88,7 @@ class Cluster:
         asked = {
             f"{node['NodeManagerHostname']} ({node['NodeID'][:6]})": task.options(
                 scheduling_strategy=NodeAffinitySchedulingStrategy(node["NodeID"], soft=False)
-            ).remote(function, self.home)
+            ).remote(function, self.local)
             for node in ray.nodes()
             if node["Alive"]
         }
@@ -99,7 +102,7 @@ class Cluster:
 
     def check_store(self, store: Store) -> None:
         """Refuses a store that some node cannot see."""
-        if self.home:
+        if self.local:
             return
         with store.probe() as key:
             for node, answer in self.on_each_node(partial(store.check_seen, key)).items():
@@ -119,9 +122,9 @@ class Cluster:
         ENV_VARS_TO_PROPAGATE.difference_update([name for name in os.environ if name.startswith("AWS_")])
         callback = DriverCallback(driver, self._waiting_for)
         tune.Tuner(
-            tune.with_parameters(Worker, inputs=inputs, home=self.home),
+            tune.with_parameters(Worker, inputs=inputs, local=self.local),
             tune_config=tune.TuneConfig(
-                search_alg=DriverSearcher(driver, needs, (lambda: at_first) if self.home else slots),
+                search_alg=DriverSearcher(driver, needs, (lambda: at_first) if self.local else slots),
                 scheduler=DriverScheduler(driver),
                 num_samples=-1,
                 reuse_actors=True,
@@ -146,20 +149,26 @@ def connect(code: str | None = None, verbose: bool = False) -> Iterator[Cluster]
     """`code` is the folder of the user's own modules."""
     level = logging.INFO if verbose else logging.CRITICAL
     options: dict[str, Any] = {"log_to_driver": verbose, "logging_level": level}
-    with scratch_home() as scratch, warnings.catch_warnings(action="default" if verbose else "ignore"):
-        address = cluster_address()
-        try:
-            if address:
-                if code and Path(code).is_dir() and JOB_MARK not in os.environ:  # a job has brought it along
-                    options["runtime_env"] = {"working_dir": str(copy_own_code(Path(code), scratch / "code"))}
-                _join(address, options)
-            else:
-                with at_home(scratch):
-                    ray.init("local", include_dashboard=False, object_store_memory=2**29, **options)
-            logging.getLogger("ray.tune").setLevel(level)
-            yield Cluster(scratch, None if address else str(Path.home()))
-        finally:
-            ray.shutdown()
+    address = cluster_address()
+    with ExitStack() as held:
+        scratch = held.enter_context(scratch_home())
+        held.enter_context(warnings.catch_warnings(action="default" if verbose else "ignore"))
+        if address and code and Path(code).is_dir() and JOB_MARK not in os.environ:  # a job has brought it along
+            options["runtime_env"] = {"working_dir": str(copy_own_code(Path(code), scratch / "code"))}
+        else:
+            # Ray puts the current folder first on the workers' path, unless the job has a `working_dir` or is a
+            # client's. A user's own `trainables.py` in that folder would then hide jemsweep's package.
+            options["job_config"] = JobConfig(_client_job=True)
+        folder = None if address else held.enter_context(ray_folder())
+        held.callback(ray.shutdown)
+        if address:
+            _join(address, options)
+        else:
+            with at_home(scratch):
+                ray.init("local", include_dashboard=False, object_store_memory=2**29, _temp_dir=folder, **options)
+        logging.getLogger("ray.tune").setLevel(level)
+        local = LocalSetup(str(Path.home()), tuple(map(os.path.abspath, sys.path)))
+        yield Cluster(scratch, None if address else local)
 
 
 def gpus_here() -> int:
@@ -177,9 +186,9 @@ def _join(address: str, options: Mapping[str, Any]) -> None:
         raise JemsweepError(f"Cannot join the Ray cluster at RAY_ADDRESS: {gist(error)}") from None
 
 
-def _called(function: Callable[[], T], home: str | None) -> T | JemsweepError:
-    if home:
-        os.environ["HOME"] = home
+def _called(function: Callable[[], T], local: LocalSetup | None) -> T | JemsweepError:
+    if local:
+        local.apply()
     try:
         return function()
     except JemsweepError as error:  # Ray would wrap it in a traceback

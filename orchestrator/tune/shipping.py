@@ -1,6 +1,7 @@
 """The folder of code that goes to a cluster: jemsweep's own, and the user's."""
 
 import shutil
+import sys
 from importlib.metadata import distribution
 from importlib.util import find_spec
 from pathlib import Path
@@ -26,9 +27,14 @@ def copy_jemsweep(to: Path) -> None:
 
 
 def copy_own_code(folder: Path, to: Path) -> Path:
-    """Copies the Python files of the modules and packages in a folder. Data beside them stays behind."""
-    packages = [init.parent for init in folder.glob("*/__init__.py") if init.parent.name not in PACKAGES]
-    files = [*folder.glob("*.py"), *(file for package in packages for file in package.rglob("*.py"))]
+    """Copies the Python files of the modules and packages in a folder. Data beside them stays behind.
+
+    The copy comes first on a worker's path, so whatever has the name of a package of jemsweep or Python is left out.
+    """
+    taken = {*PACKAGES, *sys.stdlib_module_names}
+    modules = [file for file in folder.glob("*.py") if file.stem not in taken]
+    packages = [init.parent for init in folder.glob("*/__init__.py") if init.parent.name not in taken]
+    files = [*modules, *(file for package in packages for file in package.rglob("*.py"))]
     if sum(file.stat().st_size for file in files) > MAX_CODE_BYTES:
         raise InputError(f"{folder} holds over {MAX_CODE_BYTES >> 20} MiB of Python. Set `code` to a smaller folder.")
     to.mkdir(exist_ok=True)

@@ -20,7 +20,8 @@ class Shell:
         (folder / "tiny.yaml").write_text(to_yaml(tiny_document()))
 
     def start(self, line, before=()):
-        command = [*before, sys.executable, "-m", "orchestrator", *line.split()]
+        # With -P, as with the installed command, the current folder is not on the path.
+        command = [*before, sys.executable, "-P", "-m", "orchestrator", *line.split()]
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
         self.started.append(subprocess.Popen(command, cwd=self.folder, text=True, start_new_session=True, **pipes))
         return self.started[-1]

@@ -137,6 +137,15 @@ def test_doctor_and_estimate_see_what_the_workers_see(shell, nodes, monkeypatch)
     assert "No Ray dashboard answers" in shell.err
 
 
+@pytest.mark.parametrize("own", ["", "models.cnn.network=mine:body"], ids=["no code", "shipped code"])
+def test_the_users_own_trainables_hides_nothing_from_a_clusters_workers(shell, nodes, monkeypatch, own):
+    nodes.add("only")
+    monkeypatch.setenv("RAY_ADDRESS", nodes.cluster.address)
+    (shell.folder / "trainables.py").write_text("raise SystemExit('the wrong module was imported')")
+    (shell.folder / "mine.py").write_text(OWN)
+    assert shell(f"estimate tiny.yaml models.jem=null {own} --json")["models"]["cnn"]["fits"]
+
+
 def test_a_package_that_offline_nodes_cannot_install_is_named(nodes, monkeypatch):
     monkeypatch.setattr(jobs_api, "requires", lambda _: ["numpy", "not-on-the-cluster>=1"])
     monkeypatch.setattr(jobs_api, "version", lambda _: "1.2")

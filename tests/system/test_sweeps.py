@@ -19,6 +19,8 @@ def test_from_one_file_to_a_pulled_model_and_mlflows_pages(shell):
     sweep = shell("run tiny.yaml --json")
     assert (sweep["state"], [trial["state"] for trial in sweep["trials"]]) == ("finished", ["finished"] * 4)
     assert all(line.startswith(("Running tiny", "cnn-00", "jem-00")) for line in shell.err.splitlines()), shell.err
+    assert len(shell.err.splitlines()) <= 8  # the start, each model's first epoch, each trial's end, a sign of life
+    assert shell("logs tiny").count(": epoch ") == 8
     assert shell("status tiny --json") == sweep
     shell.assert_mlflow_mirrors(sweep)
 
@@ -58,10 +60,35 @@ def test_on_s3_ctrl_c_then_the_same_command_resumes(shell, s3_uri, monkeypatch):
 
     sweep = shell(LONG)
     assert [(trial["state"], trial["epoch"]) for trial in sweep["trials"]] == [("finished", 60)] * 2
-    assert f"{begun['id']}: epoch 1 " not in shell.err
+    assert shell("logs tiny").count(f"{begun['id']}: epoch 1 ") == 1
     shell.assert_mlflow_mirrors(sweep)
     shell("pull tiny --to best")
     assert (shell.folder / "best/jem/model.safetensors").exists()
+
+
+OWN_NETWORK = """
+from torch import nn
+
+def body(shape):
+    print("building my network")
+    return nn.Sequential(nn.Conv2d(shape[0], 8, 3), nn.ReLU())
+"""
+
+
+def test_a_folder_with_the_users_own_trainables_and_a_long_tmpdir(shell, monkeypatch):
+    scratch = shell.folder / "scratch/users/someone/project/job_1234567"
+    scratch.mkdir(parents=True)
+    monkeypatch.setenv("TMPDIR", str(scratch))
+    monkeypatch.delenv("RAY_TMPDIR", raising=False)
+    (shell.folder / "orchestrator").mkdir()
+    for name in ("trainables.py", "orchestrator/__init__.py"):
+        (shell.folder / name).write_text("raise SystemExit('the wrong module was imported')")
+    (shell.folder / "mine.py").write_text(OWN_NETWORK)
+
+    sweep = shell("run tiny.yaml models.jem=null models.cnn.network=mine:body search.trials=1 --json")
+    assert [trial["state"] for trial in sweep["trials"]] == ["finished"]
+    assert "cnn-000: building my network" in shell("logs tiny --trial cnn-000")
+    assert list(scratch.glob("ray/session_*/logs"))
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine without a GPU")

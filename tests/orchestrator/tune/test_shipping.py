@@ -1,0 +1,10 @@
+from orchestrator.tune.shipping import copy_own_code
+
+
+def test_the_users_code_goes_along_but_for_what_would_hide_jemsweep_or_python(tmp_path):
+    shipped = ["mine.py", "nets/__init__.py", "nets/trainables.py"]
+    for name in (*shipped, "trainables.py", "jemsweep.py", "orchestrator/__init__.py", "random.py", "labels.csv"):
+        (tmp_path / "code" / name).parent.mkdir(exist_ok=True)
+        (tmp_path / "code" / name).touch()
+    copy = copy_own_code(tmp_path / "code", tmp_path / "copy")
+    assert sorted(str(file.relative_to(copy)) for file in copy.rglob("*.*")) == shipped
