@@ -74,12 +74,10 @@ def _chosen(settings: Training, written: Mapping[str, Any]) -> list[str]:
     defaults = {field.name: field.default for field in fields(settings)}
     defaults = {name: asdict(value) if isinstance(value, Settings) else value for name, value in defaults.items()}
     default_at, value_at = dict(flattened(defaults)), dict(flattened(asdict(settings)))
-    by_hand = not written.keys() >= WRITTEN_OUT
-    return [
-        key
-        for key, value in flattened(written)
-        if value_at.get(key) != default_at.get(key) or (by_hand and value not in SWITCHED_OFF)
-    ]
+    changed = [key for key, _ in flattened(written) if value_at.get(key) != default_at.get(key)]
+    if written.keys() >= WRITTEN_OUT:
+        return [key for key in changed if key != "guard.patience"]  # whose default differs in sweeps of format 1
+    return changed + [key for key, value in flattened(written) if value not in SWITCHED_OFF]
 
 
 def _within(key: str, section: str) -> bool:

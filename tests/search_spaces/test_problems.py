@@ -1,5 +1,7 @@
+import json
 import re
 from dataclasses import fields
+from pathlib import Path
 from typing import get_args
 
 import pytest
@@ -74,6 +76,12 @@ def test_defaults_that_check_writes_out_bring_no_warning(method, tmp_path):
     dropout = ", network: {dropout: 0.1}" if method == "mc_dropout" else ""
     (tmp_path / "out.yaml").write_text(to_yaml(load(f"method: {method}{dropout}").document))
     assert load_sweep(str(tmp_path / "out.yaml")).warnings == []
+
+
+@pytest.mark.parametrize("release", ["1", "2", "2f87b67"])
+def test_defaults_that_an_earlier_release_stored_bring_no_warning(release):
+    stored = Path(__file__).parents[1] / "formats" / release / "sweeps/tiny/sweep.json"
+    assert Sweep.parse(json.loads(stored.read_text())["document"]).warnings == []
 
 
 OTHER_VALUES = {
