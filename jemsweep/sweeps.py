@@ -37,10 +37,11 @@ class Sweep:
     @property
     def trials(self) -> pd.DataFrame:
         """A row for each trial, by its id: the fields of `status --json`, its effective settings and its metrics."""
-        lines, nested = status(self._records)["trials"], ("params", "effective", "metrics", "restart_log")
-        rows = [
-            {k: v for k, v in line.items() if k not in nested} | line["effective"] | line["metrics"] for line in lines
-        ]
+        nested = ("params", "effective", "metrics", "restart_log")
+        rows = []
+        for line in status(self._records)["trials"]:
+            plain = {key: value for key, value in line.items() if key not in nested}
+            rows.append(plain | line["effective"] | line["metrics"])
         return pd.DataFrame(rows, columns=None if rows else ["id"]).set_index("id")
 
     def pull(self, model: str, to: Where) -> Path:
@@ -60,7 +61,9 @@ def run(sweep: Where, *overrides: str, store: Where | None = None) -> Sweep:
 
 
 def open_sweep(name: str, store: Where | None = None) -> Sweep:
-    (records := Records(_store(store), name)).read_sweep()
+    """A sweep that is in the store, running or not."""
+    records = Records(_store(store), name)
+    records.read_sweep()  # which raises if there is none
     return Sweep(records)
 
 

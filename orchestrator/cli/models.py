@@ -1,10 +1,9 @@
 """Commands for a trained model: pull, evaluate, predict and sample."""
 
-from collections import Counter
-from collections.abc import Iterator
-from itertools import chain
+from dataclasses import asdict
+from functools import partial
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from typer import Argument, Option
 
@@ -33,10 +32,11 @@ def pull(
         tell(f"Pulled {manifest.trial}, epoch {manifest.epoch}, to {folder}.{note}", as_json)
     tell(f"Next: {command('evaluate', str(list(manifests)[-1]))}", as_json)
     if as_json:
-        pulled = {
-            c.model: {"path": str(f), "trial": c.trial, "provisional": c.provisional} for f, c in manifests.items()
+        models = {
+            manifest.model: {"path": str(folder), "trial": manifest.trial, "provisional": manifest.provisional}
+            for folder, manifest in manifests.items()
         }
-        print_json({"models": pulled})
+        print_json({"models": models})
 
 
 def evaluate(
@@ -53,33 +53,24 @@ def evaluate(
     as_json: AsJson = False,
 ) -> None:
     """Score a pulled model."""
-    from search_spaces.schema import check_name
     from trainables.inference.manifest import read_manifest
 
-    manifest, added = read_manifest(folder), {name: path for name, _, path in (one.partition("=") for one in ood or ())}
+    manifest = read_manifest(folder)
     check_writable(predictions)
-    for name, path in added.items():
-        if not path:
-            raise InputError(f"--ood is written NAME=PATH, as in --ood breast=breastmnist.npz, not {name!r}.")
-        check_name(name, "--ood")
+    added = dict(map(_named_path, ood or ()))
 
     from orchestrator.export.pulled import PulledModel
-    from trainables.inference.predict import columns
 
-    pulled = PulledModel(folder, allow_code, mc_dropout, store)
-    scored, every_ood_set = pulled.split(split, data, added)
-    evaluation, images = pulled.model.evaluate(scored, split), scored.images
-    metrics = {name: v for name, v in evaluation.metrics.items() if every_ood_set or name != f"{split}/ood/auroc"}
+    metrics, images = PulledModel(folder, allow_code, mc_dropout, store).evaluate(split, data, added)
     if predictions:
-        known = {"image": list(images.names), "label": [manifest.classes[label] for label in images.labels]}
-        sheet = known | columns(manifest.classes, evaluation.predictions.familiar)
-        write_sheet(predictions, [list(sheet), *zip(*sheet.values(), strict=True)])
+        write_sheet(predictions, [list(images), *zip(*images.values(), strict=True)])
     if as_json:
         print_json({"metrics": metrics})
         return
-    rows = table(f"{manifest.trial} on {len(images):,} images", "")
+    rows = table(f"{manifest.trial} on {len(images['image']):,} images", "")
     for name, value in metrics.items():
-        rows.add_row(name, f"{value:.4f}" if abs(value) >= 1e-3 or not value else f"{value:.2e}")
+        is_tiny = 0 < abs(value) < 1e-3
+        rows.add_row(name, f"{value:.2e}" if is_tiny else f"{value:.4f}")
     results.print(rows)
 
 
@@ -102,27 +93,17 @@ def predict(
     if out.resolve() in [Path(path).resolve() for path in images]:
         raise InputError(f"{out} is one of the inputs. Write the predictions to another file.")
 
-    from orchestrator.export.pulled import PulledModel
-    from orchestrator.inputs.mirror import mirror
+    from orchestrator.export.pulled import PulledModel, write_predictions
 
     screener = PulledModel(folder, allow_code, mc_dropout).screener(review, min_confidence, min_familiarity)
-    rows, counts = screener.rows(map(mirror, images)), Counter[str]()
-    if not (first := next(rows, None)):
-        raise InputError(f"There is no image in {', '.join(images[:5])}.")
-
-    def counted() -> Iterator[list[Any]]:
-        for row in chain([first], rows):
-            counts.update(images=1, review=row["review"], unreadable=row["reason"].startswith("unreadable"))
-            yield list(row.values())
-
-    write_sheet(out, chain([list(first)], counted()))
-    tell(
-        "Wrote {out}: {images:,} images, {review:,} for review, {unreadable:,} unreadable.".format(out=out, **counts),
-        as_json,
-    )
+    counts = write_predictions(screener, images, partial(write_sheet, out))
+    written = f"{counts.images:,} images, {counts.review:,} for review, {counts.unreadable:,} unreadable"
+    tell(f"Wrote {out}: {written}.", as_json)
+    for reason, count in counts.skipped.items():
+        tell(f"Left out {count:,}: {reason}.", as_json)
     if as_json:
-        print_json({"out": str(out), **{name: int(count) for name, count in counts.items()}})
-    if counts["unreadable"] == counts["images"]:
+        print_json({"out": str(out), **asdict(counts)})
+    if counts.unreadable == counts.images:
         raise JemsweepError("None of the images could be read.")
 
 
@@ -149,6 +130,16 @@ def sample(
     classes = list(model.classes) if name is None else [name]
     drawn = torch.cat([model.sample(count, one, steps, derive(seed, one)) for one in classes])
     out.write_bytes(grid_png(drawn, count if name is None else None))
-    tell(f"Wrote {out}: {count} images of {'each of ' * (name is None)}{', '.join(classes)}.", as_json)
+    tell(f"Wrote {out}: {count} images of {name or 'each of ' + ', '.join(classes)}.", as_json)
     if as_json:
         print_json({"out": str(out), "classes": classes, "count": count})
+
+
+def _named_path(option: str) -> tuple[str, str]:
+    from search_spaces.schema import check_name
+
+    name, _, path = option.partition("=")
+    if not path:
+        raise InputError(f"--ood is written NAME=PATH, as in --ood breast=breastmnist.npz, not {name!r}.")
+    check_name(name, "--ood")
+    return name, path

@@ -34,17 +34,13 @@ def data(
     as_json: AsJson = False,
 ) -> None:
     """Read, split and decode a sweep's data, and fetch its pretrained weights."""
-    from orchestrator.inputs.loading import find_code, load_inputs
-    from orchestrator.inputs.mirror import mirrored
+    from orchestrator.inputs.loading import load_inputs, load_labels
     from search_spaces.loading import load_sweep
     from trainables.data.overview import overview
-    from trainables.data.prepare import prepare
 
     sweep = load_sweep(source, overrides or ())
     check_writable(manifest)
-    file = sweep.file
-    find_code(file.code)
-    prepared = prepare(mirrored(file.data), file.ood, file.seed, True) if labels_only else load_inputs(sweep).first
+    prepared = load_labels(sweep) if labels_only else load_inputs(sweep).first
     if manifest:
         columns = ["image", "label", "patient", "split"]
         write_sheet(manifest, [columns, *prepared.data.table[columns].itertuples(index=False)])
@@ -93,9 +89,11 @@ def doctor(address: Address = None, store: StoreUri = DEFAULT_STORE, as_json: As
     healthy = all(check["ok"] for check in checks)
     if as_json:
         print_json({"ok": healthy, "checks": checks})
-    for check in () if as_json else checks:
-        line = f"{'ok  ' if check['ok'] else 'FAIL'}  {check['where']}: {check['check']}: {check['detail']}"
-        results.print(line, style=None if check["ok"] else "red", soft_wrap=True)
+    else:
+        for check in checks:
+            verdict, style = ("ok  ", None) if check["ok"] else ("FAIL", "red")
+            line = f"{verdict}  {check['where']}: {check['check']}: {check['detail']}"
+            results.print(line, style=style, soft_wrap=True)
     if not healthy:
         raise Exit(1)
 
@@ -110,8 +108,8 @@ def _print_estimate(found: dict[str, Any]) -> None:
 
     rows = table("model", "device", "runs", "at once", "a trial's time", "its memory", "its storage", text=2)
     for name, model in found["models"].items():
-        if trial := model.get("trial"):
-            spans = zip((spoken, size, size), trial.values(), strict=True)
+        if "trial" in model:
+            spans = zip((spoken, size, size), model["trial"].values(), strict=True)
             cells = (" to ".join(dict.fromkeys(map(unit, ends))) for unit, ends in spans)
             rows.add_row(name, model["device"], str(model["trials"] + model["repeats"]), str(model["at_once"]), *cells)
     results.print(rows)
@@ -138,5 +136,6 @@ def _print_data(seen: dict) -> None:
     for name, part in seen["ood"].items():
         dropped = "".join(f" Dropped {count:,}: {reason}." for reason, count in part["dropped"].items())
         results.print(f"OOD set {name}: {part['val']:,} images for validation, {part['test']:,} for the test.{dropped}")
-    if margin := seen["test_auroc_margin"]:
+    margin = seen["test_auroc_margin"]
+    if margin:
         results.print(f"A test AUROC near 0.85 will have a 95% interval of about ±{margin:.3f}.")

@@ -1,8 +1,10 @@
 """The page in a pulled folder that tells a person what the model is."""
 
 import re
+from collections.abc import Iterator, Sequence
 
 from search_spaces.documents import flattened
+from trainables.evaluation.metric_names import headline
 from trainables.evaluation.review import SHARE
 from trainables.inference.manifest import ModelManifest
 from trainables.settings import Network
@@ -12,68 +14,89 @@ MODEL_CARD = "MODEL_CARD.md"
 
 
 def model_card(manifest: ModelManifest) -> str:
-    channels, size, _ = manifest.shape
-    fingerprint = manifest.fingerprints["data"]
+    sections = [_introduction(manifest), _facts(manifest), _metrics(manifest), _review(manifest)]
+    return "\n\n".join(filter(None, map("\n".join, sections))) + "\n"
+
+
+def _introduction(manifest: ModelManifest) -> Iterator[str]:
+    yield f"# {manifest.sweep}: {manifest.trial}, epoch {manifest.epoch}"
+    yield ""
+    yield "A research model from jemsweep. It is not a medical device, and must not decide on anyone's care."
+    if manifest.provisional:
+        yield "It is only the best so far, of a sweep that had not finished."
+    if manifest.stalled:
+        yield "Its sampler had stalled: it classifies, but its `logpx` is no density."
     references = parse_training(manifest.settings).references
-    lines = [
-        f"# {manifest.sweep}: {manifest.trial}, epoch {manifest.epoch}",
-        "",
-        "A research model from jemsweep. It is not a medical device, and must not decide on anyone's care.",
-        *["It is only the best so far, of a sweep that had not finished."] * manifest.provisional,
-        *["Its sampler had stalled: it classifies, but its `logpx` is no density."] * manifest.stalled,
-        *[f"It needs your own code, and loads only with `--allow-code`: {_listed(references)}."] * bool(references),
-        "",
-        f"- Method: {_code(manifest.settings['method'])}, on {_code(manifest.settings['network']['name'])}",
-        f"- Classes: {_listed(manifest.classes)}",
-        f"- Images: {size} × {size} px, {'grey' if channels == 1 else 'colour'}",
-        f"- Data: {_listed(manifest.data.paths)}, fingerprint `{fingerprint}`, split with seed {manifest.seed}",
-        f"- Settings that are not off: {_listed(_settings(manifest))}",
-        "",
-        *_figures(manifest),
-        *_thresholds(manifest),
-    ]
-    return "\n".join(lines) + "\n"
+    if references:
+        yield f"It needs your own code, and loads only with `--allow-code`: {_listed(references)}."
+
+
+def _facts(manifest: ModelManifest) -> Iterator[str]:
+    fingerprint = manifest.fingerprints["data"]
+    yield f"- Method: {_code(manifest.settings['method'])}, on {_code(manifest.settings['network']['name'])}"
+    yield f"- Classes: {_listed(manifest.classes)}"
+    yield f"- Images: {_images(manifest)}"
+    yield f"- Data: {_listed(manifest.data.paths)}, fingerprint `{fingerprint}`, split with seed {manifest.seed}"
+    yield f"- Settings that are not off: {_listed(_settings(manifest))}"
+
+
+def _images(manifest: ModelManifest) -> str:
+    preprocessing = manifest.known_preprocessing
+    size = preprocessing.size
+    described = f"{size} × {size} px, {'grey' if preprocessing.channels == 1 else 'colour'}"
+    if preprocessing.pixel_range:
+        return described + "; stored values run from {:g} (black) to {:g} (white)".format(*preprocessing.pixel_range)
+    if preprocessing.detected_range:
+        return described + "; its training arrays ran from {:g} to {:g}".format(*preprocessing.detected_range)
+    if manifest.lacks_detected_range:
+        return described + "; the range of its training arrays was not recorded"
+    return described
 
 
 def _settings(manifest: ModelManifest) -> list[str]:
     network = manifest.settings["network"]
-    shown = {key: value for key, value in network.items() if key in Network.keys_of(network["name"])}
-    flat = flattened(manifest.settings | {"network": shown, "guard": None})
-    return [f"{key}={value}" for key, value in flat if value]
+    applying = {key: value for key, value in network.items() if key in Network.keys_of(network["name"])}
+    settings = flattened(manifest.settings | {"network": applying, "guard": None})
+    return [f"{key}={value}" for key, value in settings if value]
 
 
-def _figures(manifest: ModelManifest) -> list[str]:
-    tested = "test/auroc" in manifest.metrics
-    lines = ["## Test figures" if tested else "## Validation figures (it has not been tested)", ""]
-    lines += ["| Figure | Value | 95% interval over patients |", "| --- | --- | --- |"]
-    for name in (f"{'test' if tested else 'val'}/{figure}" for figure in ("auroc", "accuracy", "ece", "ood/auroc")):
-        if name in manifest.metrics:
-            interval = "{:.3f} to {:.3f}".format(*manifest.intervals[name]) if name in manifest.intervals else ""
-            lines.append(f"| {name} | {manifest.metrics[name]:.3f} | {interval} |")
-    return lines
+def _metrics(manifest: ModelManifest) -> Iterator[str]:
+    is_tested = "test/auroc" in manifest.metrics
+    yield "## Test metrics" if is_tested else "## Validation metrics (it has not been tested)"
+    yield ""
+    yield "They are those of this one training, and not the mean over its repeats."
+    unsteered = [name for name, source in manifest.ood.items() if source.use == "test"]
+    if is_tested and unsteered:
+        yield f"The OOD sets that did not steer the search are: {_listed(unsteered)}."
+    yield ""
+    yield "| Metric | Name | Value | 95% interval over patients |"
+    yield "| --- | --- | --- | --- |"
+    for name, label in headline("test" if is_tested else "val", manifest.metrics).items():
+        interval = "{:.3f} to {:.3f}".format(*manifest.intervals[name]) if name in manifest.intervals else ""
+        yield f"| {label} | {name} | {manifest.metrics[name]:.3f} | {interval} |"
 
 
-def _thresholds(manifest: ModelManifest) -> list[str]:
+def _review(manifest: ModelManifest) -> Iterator[str]:
     if not manifest.review:
-        return []
-    at = manifest.review.at()
-    shares = ", ".join(f"{share:.0%} of `{name}`" for name, share in manifest.reviewed.items())
-    return [
-        "",
-        "## Review",
-        "",
-        f"`predict` asks a person when `{at.score}` is under {at.familiarity:.4g} (foreign), or the top probability",
-        f"is under {at.confidence:.4g} (unsure). Together these catch {SHARE:.0%} of the validation images.",
-        *[f"They caught {shares}."] * bool(shares),
-    ]
+        return
+    thresholds = manifest.review.at()
+    yield "## Review"
+    yield ""
+    yield f"`predict` asks a person when `{thresholds.score}` is under {thresholds.familiarity:.4g} (foreign),"
+    yield f"or when the top probability is under {thresholds.confidence:.4g} (unsure)."
+    yield f"Together these catch {SHARE:.0%} of the validation images."
+    if manifest.reviewed:
+        shares = ", ".join(f"{share:.0%} of `{name}`" for name, share in manifest.reviewed.items())
+        yield f"They caught {shares}."
 
 
-def _listed(names: list[str] | tuple[str, ...]) -> str:
+def _listed(names: Sequence[str]) -> str:
     return ", ".join(map(_code, names)) or "none"
 
 
 def _code(text: str) -> str:
     """Users' text as a code span, in which Markdown and HTML mean nothing."""
-    fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
-    space = " " * ("`" in text)
+    longest_run = max(map(len, re.findall("`+", text)), default=0)
+    fence = "`" * (longest_run + 1)
+    space = " " if longest_run else ""
     return f"{fence}{space}{' '.join(text.splitlines())}{space}{fence}"

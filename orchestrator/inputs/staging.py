@@ -1,123 +1,178 @@
 """A sweep's decoded images in the store, for machines that share no file system. Each fetches a file once."""
 
 import json
-from collections.abc import Callable
-from dataclasses import fields, replace
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, fields, replace
 from pathlib import Path
 from typing import Any
+from uuid import uuid4
 
 import pandas as pd
 from filelock import FileLock
 
 from orchestrator.inputs.loading import Inputs, load_inputs
 from orchestrator.records.sweep import Records
-from orchestrator.store.base import StoreError
+from orchestrator.store.base import Store, StoreError
 from search_spaces.schema import Sweep
 from trainables.data.cache import cache_folder
 from trainables.data.dataset import PixelFile
-from trainables.data.prepared import Part, Prepared
+from trainables.data.part import Part
+from trainables.data.prepared import Prepared
 from trainables.errors import InputError
 from trainables.settings import WEIGHT_FILES
+from trainables.settings.parsing import parse
+from trainables.settings.preprocessing import Preprocessing
+from trainables.settings.sources import Ood
 
 INDEX = "index.json"
 
 
 def stage(records: Records, inputs: Inputs, say: Callable[[str], None]) -> Inputs:
-    """Files are named for their content, so those that the store has are not sent again."""
+    """Puts the inputs in the store. Files are named for their content, so those that it has are not sent again."""
     if inputs.staged:
         return inputs
-    there = set(records.store.keys(records.key("data")))
     parts = (part for prepared in inputs.prepared.values() for part in prepared.parts.values())
     files = {*(part.pixels.path for part in parts if part.pixels), *inputs.weights.values()}
-    if missing := [path for path in sorted(files) if records.key("data", path.name) not in there]:
-        say(f"Putting {sum(path.stat().st_size for path in missing) / 1e6:,.1f} MB of decoded data in the store.")
+    stored = set(records.store.keys(records.key("data")))
+    missing = [path for path in sorted(files) if records.key("data", path.name) not in stored]
+    if missing:
+        megabytes = sum(path.stat().st_size for path in missing) / 1e6
+        say(f"Putting {megabytes:,.1f} MB of decoded data in the store.")
     for path in missing:
         records.store.upload(records.key("data", path.name), path)
+
     sizes = {name: str(shape[1]) for name, shape in inputs.shapes.items()}
+    by_size = {size: inputs.prepared[name] for name, size in sizes.items()}
     index = {
         "sizes": sizes,
-        "prepared": {size: _written(inputs.prepared[name]) for size, name in {v: k for k, v in sizes.items()}.items()},
+        "prepared": {size: _prepared_to_json(prepared) for size, prepared in by_size.items()},
         "weights": {key: path.name for key, path in inputs.weights.items()},
     }
     records.store.write(records.key("data", INDEX), json.dumps(index).encode())
     return replace(inputs, staged=True)
 
 
+@contextmanager
+def scratch_records(store: Store, name: str) -> Iterator[Records]:
+    """A place in the store that is emptied after the block, for images that no sweep is to keep."""
+    records = Records(store, f"{name[:80]}-estimate-{uuid4().hex[:8]}")
+    try:
+        yield records
+    finally:
+        for key in store.keys(records.name):
+            store.delete(key)
+
+
 def staged_inputs(records: Records) -> Inputs | None:
-    if not (stored := records.store.read(records.key("data", INDEX))):
+    stored = records.store.read(records.key("data", INDEX))
+    if not stored:
         return None
     index = json.loads(stored)
-    by_size = {size: _read(raw) for size, raw in index["prepared"].items()}
+    if any("derived" not in raw for raw in index["prepared"].values()):
+        index = _migrated(index, records)
+    by_size = {size: _prepared_from_json(raw) for size, raw in index["prepared"].items()}
     weights = {key: Path(name) for key, name in index["weights"].items()}
     return Inputs({name: by_size[size] for name, size in index["sizes"].items()}, weights, staged=True)
 
 
 def reachable_inputs(records: Records, sweep: Sweep) -> Inputs:
     """From the sweep's own paths where this machine has them, so that a change is noticed; or else from the store."""
-    if not (gone := next((path for path in local_paths(sweep) if not Path(path).exists()), None)):
-        return load_inputs(sweep)
+    gone = [path for path in local_paths(sweep) if not Path(path).exists()]
+    if not gone:
+        return load_inputs(sweep, records.find_sweep())
+
     inputs = staged_inputs(records)
-    if (
-        not inputs
-        or not sweep.models.keys() <= inputs.prepared.keys()
-        or inputs.first.ood.keys() != sweep.file.ood.keys()
-    ):
-        raise InputError(
-            f"{gone} is not on this machine, and the store has no copy. Go on where it is, or use `jemsweep run` "
-            "with the sweep's file and the new path."
-        )
-    return replace(inputs, prepared={name: inputs.prepared[name] for name in sweep.models})
+    if inputs and sweep.models.keys() <= inputs.prepared.keys() and inputs.first.ood.keys() == sweep.file.ood.keys():
+        return replace(inputs, prepared={name: inputs.prepared[name] for name in sweep.models})
+    raise InputError(
+        f"{gone[0]} is not on this machine, and the store has no copy. Go on where it is, or use `jemsweep run` "
+        "with the sweep's file and the new path."
+    )
 
 
 def local_paths(sweep: Sweep) -> list[str]:
-    """The files and folders that it names."""
+    """The files and folders of one machine that the sweep names."""
     paths = [path for source in sweep.sources.values() for path in source.local_paths]
-    for settings in (settings for model in sweep.models.values() for settings in model.space.extremes()):
-        paths += [settings.init] if settings.init else []
-        paths += [file] if (file := str(settings.network.pretrained)).endswith(WEIGHT_FILES) else []
+    for model in sweep.models.values():
+        for settings in model.space.extremes():
+            pretrained = str(settings.network.pretrained)
+            if settings.init:
+                paths.append(settings.init)
+            if pretrained.endswith(WEIGHT_FILES):
+                paths.append(pretrained)
     return paths
 
 
 def on_this_machine(records: Records, inputs: Inputs, model: str) -> Inputs:
-    """One model's inputs, with their files on this machine."""
+    """One model's inputs, with their files fetched if they were staged."""
     prepared = inputs.prepared[model]
     if not inputs.staged:
         return Inputs({model: prepared}, inputs.weights)
 
     def fetched(part: Part) -> Part:
         assert part.pixels
-        return replace(part, pixels=PixelFile(_fetched(records, part.pixels.path.name), part.pixels.shape))
+        return replace(part, pixels=PixelFile(_fetch(records, part.pixels.path.name), part.pixels.shape))
 
-    prepared = replace(prepared, data=fetched(prepared.data), ood={k: fetched(p) for k, p in prepared.ood.items()})
-    return Inputs({model: prepared}, {key: _fetched(records, path.name) for key, path in inputs.weights.items()})
+    ood = {name: fetched(part) for name, part in prepared.ood.items()}
+    weights = {key: _fetch(records, path.name) for key, path in inputs.weights.items()}
+    return Inputs({model: replace(prepared, data=fetched(prepared.data), ood=ood)}, weights)
 
 
-def _fetched(records: Records, name: str) -> Path:
-    (folder := cache_folder() / "fetched").mkdir(exist_ok=True)
-    path, key = folder / name, records.key("data", name)
+def _fetch(records: Records, name: str) -> Path:
+    path = cache_folder() / "fetched" / name
+    path.parent.mkdir(exist_ok=True)
+    key = records.key("data", name)
     with FileLock(path.with_suffix(".lock")):
         if not path.exists():
-            if not records.store.download(key, partial := path.with_suffix(".partial")):
+            partial = path.with_suffix(".partial")
+            if not records.store.download(key, partial):
                 raise StoreError(f"A worker cannot see {records.store.address(key)}. Every node must reach the store.")
             partial.replace(path)
     return path
 
 
-def _written(prepared: Prepared) -> dict[str, Any]:
-    def written(part: Part) -> dict[str, Any]:
+def _prepared_to_json(prepared: Prepared) -> dict[str, Any]:
+    def part_to_json(part: Part) -> dict[str, Any]:
         assert part.pixels
-        file = {"file": part.pixels.path.name, "shape": part.pixels.shape}
-        return {"table": part.table.to_dict("list"), "dropped": part.dropped, **file}
+        file, shape = part.pixels.path.name, part.pixels.shape
+        return {"table": part.table.to_dict("list"), "dropped": part.dropped, "file": file, "shape": shape}
 
-    plain = {field.name: getattr(prepared, field.name) for field in fields(prepared)}
-    return plain | {"data": written(prepared.data), "ood": {name: written(p) for name, p in prepared.ood.items()}}
+    assert prepared.preprocessing
+    return {field.name: getattr(prepared, field.name) for field in fields(prepared)} | {
+        "data": part_to_json(prepared.data),
+        "ood": {name: part_to_json(part) for name, part in prepared.ood.items()},
+        "preprocessing": asdict(prepared.preprocessing),
+        "derived": {name: asdict(source) for name, source in prepared.derived.items()},
+    }
 
 
-def _read(raw: dict[str, Any]) -> Prepared:
-    def read(part: dict[str, Any]) -> Part:
+def _prepared_from_json(raw: dict[str, Any]) -> Prepared:
+    def part_from_json(part: dict[str, Any]) -> Part:
         pixels = PixelFile(Path(part["file"]), tuple(part["shape"]))
         return Part(pd.DataFrame(part["table"]), part["dropped"], pixels)
 
-    parts: dict[str, Any] = {"data": read(raw["data"]), "ood": {name: read(part) for name, part in raw["ood"].items()}}
-    parts |= {key: tuple(raw[key]) for key in ("classes", "searched")}
-    return Prepared(**raw | parts)
+    parsed: dict[str, Any] = {
+        "classes": tuple(raw["classes"]),
+        "searched": tuple(raw["searched"]),
+        "data": part_from_json(raw["data"]),
+        "ood": {name: part_from_json(part) for name, part in raw["ood"].items()},
+        "preprocessing": raw["preprocessing"] and parse(Preprocessing, raw["preprocessing"]),
+        "derived": {name: parse(Ood, source) for name, source in raw["derived"].items()},
+    }
+    return Prepared(**raw | parsed)
+
+
+def _migrated(index: dict[str, Any], records: Records) -> dict[str, Any]:
+    """An index from before format 3, with what the sweep's record can add."""
+    record = records.find_sweep()
+    derived = {name: raw for name, raw in record.document["ood"].items() if not raw["path"]} if record else {}
+    prepared = {size: raw | {"preprocessing": None, "derived": derived} for size, raw in index["prepared"].items()}
+    # Its keys lacked the size. Only `init`, the last part of a key, gives other weights for another size.
+    weights = {
+        f"{key} {size}": file
+        for key, file in index["weights"].items()
+        for size in prepared
+        if len(prepared) == 1 or key.endswith("None)")
+    }
+    return index | {"prepared": prepared, "weights": weights}

@@ -6,12 +6,14 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal
 
+from orchestrator.records.origin import Origin
 from orchestrator.store.base import Store
 from search_spaces.loading import load_sweep
 from search_spaces.ranges import Params
 from search_spaces.schema import Sweep, check_name
 from trainables.errors import InputError, suggestion
 from trainables.settings.parsing import from_json, to_json
+from trainables.settings.preprocessing import FIRST_READING, Preprocessing
 from trainables.training.progress import Epoch, Restart, best_epoch, changes_of
 
 SweepState = Literal["running", "finished", "stopped", "failed"]
@@ -20,7 +22,9 @@ TrialState = Literal["pending", "running", "stopped", "finished", "pruned", "div
 
 @dataclass(frozen=True, kw_only=True)
 class SweepRecord:
-    format: int = 2
+    """`sweep.json`: a sweep's settings and state, and what identifies its data."""
+
+    format: int = 3
     id: str
     created: float
     state: SweepState
@@ -28,6 +32,7 @@ class SweepRecord:
     document: dict[str, Any]
     classes: tuple[str, ...]
     shapes: dict[str, tuple[int, int, int]]  # of each model's images
+    preprocessing: dict[str, Preprocessing] = field(default_factory=dict)  # of each model; since format 3
     fingerprints: dict[str, str]
     versions: dict[str, str]
     overview: dict[str, Any] = field(default_factory=dict)  # of the data, as `jemsweep data` prints it
@@ -37,21 +42,31 @@ class SweepRecord:
     survey: str | None = None  # the key of the data that the baselines have seen
     surveys: int = 0  # how often they were started
     report: str | None = None  # its hash
+    origin: Origin | None = None  # of its latest start
 
     @cached_property
     def sweep(self) -> Sweep:
         return Sweep.parse(self.document)
 
+    @property
+    def reading(self) -> int:
+        """The rules by which its data was read when it began."""
+        return next((one.reading for one in self.preprocessing.values()), FIRST_READING)
+
 
 @dataclass(frozen=True)
 class Weights:
+    """Where a weights file lies among a trial's checkpoints."""
+
     checkpoint: str  # its folder's name
     sha256: str
 
 
 @dataclass(frozen=True)
 class Tested:
-    key: str  # of the weights and the data, so that it is known when the figures no longer hold
+    """What a trial's best weights scored on the test data."""
+
+    key: str  # of the weights and the data, so that it is known when the metrics no longer hold
     metrics: dict[str, float]
     intervals: dict[str, tuple[float, float]] = field(default_factory=dict)
     reviewed: dict[str, float] = field(default_factory=dict)  # the share of the test images, and of each OOD set's
@@ -60,6 +75,8 @@ class Tested:
 
 @dataclass(frozen=True, kw_only=True)
 class Trial:
+    """`trial.json`: one training run of a search, or a repeat of its winner."""
+
     kind: Literal["search", "repeat"] = "search"
     model: str
     number: int  # for a repeat, that of the winner which it repeats
@@ -81,6 +98,10 @@ class Trial:
     tested: Tested | None = None
     tests: int = 0  # jobs started that read the test data
     mlflow_run_id: str | None = None
+    started: float | None = None  # when it first began to train, in seconds since 1970
+    origin: Origin | None = None  # of the driver that last ran it
+    host: str | None = None  # the machine that last trained it
+    device: str | None = None  # "cpu", or the GPU's name
 
     @property
     def id(self) -> str:
@@ -107,7 +128,7 @@ class Trial:
         return replace(self, state="stopped", given_up=True, reason=reason)
 
     def metrics(self, winner: bool) -> dict[str, float]:
-        """Of its best epoch. One that won before the sweep grew keeps its test figures, but does not show them."""
+        """Of its best epoch. One that won before the sweep grew keeps its test metrics, but does not show them."""
         tested = self.tested.metrics if self.tested and (winner or self.repeat) else {}
         return (self.best.metrics if self.best else {}) | tested
 
@@ -140,17 +161,22 @@ class Records:
         return self.key("trials", trial, f"predictions-{key}.npz")
 
     def survey_key(self, key: str) -> str:
+        return self.baselines_key(key)
+
+    def baselines_key(self, key: str) -> str:
         return self.key(f"baselines-{key}.npz")
 
     def report_key(self, images: bool) -> str:
         return self.key("report", "report.html" if images else "report-without-images.html")
 
     def find_sweep(self) -> SweepRecord | None:
-        stored = self.store.read(key := self.key("sweep.json"))
+        key = self.key("sweep.json")
+        stored = self.store.read(key)
         return None if stored is None else from_json(SweepRecord, stored, self.store.address(key))
 
     def read_sweep(self) -> SweepRecord:
-        if record := self.find_sweep():
+        record = self.find_sweep()
+        if record:
             return record
         known = sweep_names(self.store)
         raise InputError(f"There is no sweep {self.name!r} in {self.store.address()}. {suggestion(self.name, known)}")
@@ -171,7 +197,12 @@ class Records:
 
 def sweep_for(source: str, overrides: Sequence[str], store: Store) -> Sweep:
     """A file or preset, as it is to run in this store."""
-    return load_sweep(source, overrides, lambda name: old.sweep if (old := Records(store, name).find_sweep()) else None)
+
+    def started(name: str) -> Sweep | None:
+        record = Records(store, name).find_sweep()
+        return record.sweep if record else None
+
+    return load_sweep(source, overrides, started)
 
 
 def sweep_names(store: Store) -> list[str]:

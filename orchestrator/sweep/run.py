@@ -41,7 +41,7 @@ def run_sweep(sweep: Sweep, store: Store, listener: Listener, start: Start, inpu
     started = records.find_sweep()
     check_same_sweep(started, sweep)
     refuse_if_held(records, log.say)
-    inputs = inputs or load_inputs(sweep)
+    inputs = inputs or load_inputs(sweep, started)
     record = record_for(records, sweep, inputs)
     for warning in (*sweep.warnings, *inputs.first.cautions):
         log.say(f"Warning: {warning}")

@@ -13,7 +13,7 @@ import torch
 from safetensors.torch import load_file
 
 from orchestrator.inputs import staging
-from orchestrator.inputs.loading import Inputs, find_code, weights_key
+from orchestrator.inputs.loading import Inputs, find_code
 from orchestrator.records import lease
 from orchestrator.store.base import StoreError, with_retries
 from orchestrator.worker import evaluate
@@ -65,7 +65,7 @@ def _place_in_own_code(error: Exception, job: Job) -> str:
 
 
 def _train(job: TrialJob, inputs: Inputs, device: torch.device) -> Iterator[JobUpdate]:
-    first_weights = inputs.weights.get(weights_key(job.settings))
+    first_weights = inputs.first_weights(job.task.model, job.settings)
     pulse = min(10.0, job.timeouts.worker / 4)  # seconds between two updates, at most
     with StoreCheckpointer(job) as checkpointer, _watching_orders(job) as told_to_stop:
         trainer = Trainer(

@@ -46,7 +46,7 @@ def drive(monkeypatch):
 
     def drive(sweep, store, meddle=lambda driver, job, update: update, inputs=None, report=False, **start):
         records, listener = Records(store, sweep.name), KeptLines()
-        inputs = inputs or load_inputs(sweep)
+        inputs = inputs or load_inputs(sweep, records.find_sweep())
         record = record_for(records, sweep, inputs)
         with Lease(records, sweep.file.timeouts.lease) as held, monkeypatch.context() as patch:
             if not report:

@@ -36,7 +36,7 @@ FORMATS = pytest.mark.parametrize("stored", sorted(Path(__file__).parents[1].glo
 @FORMATS
 def test_a_pulled_model_scores_what_it_did(stored):
     pulled = PulledModel(stored / "pulled")
-    split, every_ood_set = pulled.split("test")
+    split, every_ood_set = pulled.data.split("test")
     recorded = {name: value for name, value in pulled.manifest.metrics.items() if name.startswith("test/")}
     assert every_ood_set
     assert pulled.model.evaluate(split, "test").metrics == pytest.approx(recorded, abs=1e-3)

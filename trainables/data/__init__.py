@@ -1,4 +1,6 @@
-"""From what is on a researcher's disk to batches. Only `feed` imports torch.
+"""From what is on a researcher's disk to batches.
 
-path → formats/ (a table, a row for each image) → splits → cache (decoded once) → dataset → feed
+    path → formats/ (a table, a row for each image) → splits → preprocess → cache → dataset → batches
+
+It may import `settings`. Only `batches` and `augmentation` import torch.
 """

@@ -30,6 +30,8 @@ class PixelFile:
 
 @dataclass(frozen=True)
 class ImageSet:
+    """Some of a source's decoded images, with their labels, names and patients."""
+
     pixels: np.ndarray | PixelFile  # bytes, (images, channels, height, width); shared by the sets of one source
     rows: np.ndarray  # which of those images are in this set
     labels: np.ndarray  # class numbers; -1 in an OOD set

@@ -1,6 +1,8 @@
-"""What a researcher should know about a split before trusting figures from it."""
+"""What a researcher should know about the data before trusting results from it.
 
-import math
+Names of files and patients come after a colon, where a report without patients' images cuts the warning off.
+"""
+
 from collections.abc import Iterator, Sequence
 
 import pandas as pd
@@ -8,40 +10,66 @@ import pandas as pd
 from trainables.data.catalog import SPLITS
 from trainables.errors import some
 
-TYPICAL_AUROC = 0.85
+CROWDED_SHARE = 1 / 3  # of all images, over which one patient is more likely a placeholder than a person
+CROWDED_IMAGES = 20  # at least, so that a tiny set raises no alarm
 
 
-def cautions(table: pd.DataFrame, classes: Sequence[str], own_splits: bool) -> Iterator[str]:
+def split_warnings(table: pd.DataFrame, classes: Sequence[str], own_splits: bool) -> Iterator[str]:
+    yield from _patient_warnings(table, own_splits)
+
+    identical = _across_splits(table, "mark") if "mark" in table else {}
+    if identical:
+        pairs = [" = ".join(images) for images in identical.values()]
+        yield f"{len(pairs):,} identical images are in more than one split: {some(pairs, 3)}."
+
+    reached = set(zip(table["label"], table["split"], strict=True))
+    for name in classes:
+        missing = [split for split in SPLITS if (name, split) not in reached]
+        if missing:
+            yield f"The class {name!r} is too small to reach every split: it has no image in {' or '.join(missing)}."
+
+
+def overlap_warnings(name: str, ood: pd.DataFrame, data: pd.DataFrame) -> Iterator[str]:
+    """Of an OOD set that holds images of the labelled data, as public compilations often do."""
+    shared = ood.merge(data.drop_duplicates("mark"), on="mark", suffixes=("_ood", "_data"))
+    if len(shared):
+        trained = int((shared["split_data"] == "train").sum())
+        pairs = list(shared["image_ood"] + " = " + shared["image_data"])
+        yield (
+            f"{len(shared):,} of the {len(ood):,} images of the OOD set {name} are identical to images of the data, "
+            f"{trained:,} of them to training images. They are not foreign, so take them out: {some(pairs, 3)}."
+        )
+
+
+def crowded_patient(table: pd.DataFrame) -> str | None:
+    """A sentence on the patient who has a large share of all images, if there is one."""
+    counts = table["patient"][table["patient"] != ""].value_counts()
+    if counts.empty or counts.iloc[0] < max(CROWDED_IMAGES, CROWDED_SHARE * len(table)):
+        return None
+    return (
+        f"One patient has {counts.iloc[0]:,} of the {len(table):,} images. If that is an anonymiser's placeholder, "
+        f"take the patients from a sheet or from data.patient_pattern. The patient is: {counts.index[0]}."
+    )
+
+
+def _patient_warnings(table: pd.DataFrame, own_splits: bool) -> Iterator[str]:
     known = table[table["patient"] != ""]
     if known.empty:
         risk = "nothing checks that its splits keep them apart" if own_splits else "the split is by image"
         yield (
-            f"The data names no patients, so {risk}. If a patient has several images, test figures may be too good. "
+            f"The data names no patients, so {risk}. If a patient has several images, test results may be too good. "
             "Patients come from a sheet's column, data.patient_pattern or DICOM's PatientID."
         )
     elif len(known) < len(table):
         yield f"{len(table) - len(known):,} images name no patient; each counts as a patient of its own."
-    if shared := _across_splits(known, "patient"):
-        yield f"{len(shared):,} patients are in more than one split, so figures may be too good: {some(list(shared))}."
-    if "mark" in table and (shared := _across_splits(table, "mark")):
-        pairs = [" = ".join(images) for images in shared.values()]
-        yield f"{len(pairs):,} identical images are in more than one split: {some(pairs, 3)}."
-    reached = set(zip(table["label"], table["split"], strict=True))
-    for name in classes:
-        if missing := [split for split in SPLITS if (name, split) not in reached]:
-            yield f"The class {name!r} is too small to reach every split: it has no image in {' or '.join(missing)}."
 
+    crowded = crowded_patient(table)
+    if crowded:
+        yield crowded
 
-def auroc_margin(test: pd.DataFrame) -> float | None:
-    """Half the width of the test AUROC's 95% interval, about (Hanley and McNeil 1982), counting patients."""
-    a, variances = TYPICAL_AUROC, []
-    for name in test["label"].unique():
-        ill, well = (test["unit"][rows].nunique() for rows in (test["label"] == name, test["label"] != name))
-        if well:
-            spread = a * (1 - a) + (ill - 1) * (a / (2 - a) - a**2) + (well - 1) * (2 * a**2 / (1 + a) - a**2)
-            variances.append(spread / (ill * well))
-    independent = len(variances) if len(variances) > 2 else 1  # two classes have one AUROC between them
-    return 1.96 * math.sqrt(sum(variances) / len(variances) / independent) if variances else None
+    shared = list(_across_splits(known, "patient"))
+    if shared:
+        yield f"{len(shared):,} patients are in more than one split, so results may be too good: {some(shared)}."
 
 
 def _across_splits(table: pd.DataFrame, column: str) -> dict[str, list[str]]:

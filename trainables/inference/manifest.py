@@ -8,7 +8,9 @@ from typing import Any
 from trainables.errors import InputError, JemsweepError, some
 from trainables.evaluation.review import Review
 from trainables.settings.parsing import from_json
-from trainables.settings.sources import Data, Ood
+from trainables.settings.preprocessing import DIGITS_RANGE, FIRST_READING, Preprocessing
+from trainables.settings.references import is_reference
+from trainables.settings.sources import DIGITS, Data, Ood
 
 MODEL_MANIFEST = "model.json"
 WEIGHTS = "model.safetensors"
@@ -16,7 +18,9 @@ WEIGHTS = "model.safetensors"
 
 @dataclass(frozen=True, kw_only=True)
 class ModelManifest:
-    format: int = 2
+    """Where a pulled model came from, how to build it, how it reads images and what it scored."""
+
+    format: int = 3
     sweep: str
     sweep_id: str
     model: str
@@ -27,9 +31,10 @@ class ModelManifest:
     settings: dict[str, Any]  # as the trial ended, after any restarts
     classes: tuple[str, ...]
     shape: tuple[int, int, int]
+    preprocessing: Preprocessing | None = None  # None if its sweep was stored before format 3
     sha256: str  # of the weights' file
     metrics: dict[str, float]
-    intervals: dict[str, tuple[float, float]] = field(default_factory=dict)  # 95%, of the headline test figures
+    intervals: dict[str, tuple[float, float]] = field(default_factory=dict)  # 95%, of the headline test metrics
     review: Review | None = None  # format 1 has none
     reviewed: dict[str, float] = field(default_factory=dict)  # the share of the test images, and of each OOD set's
     # Enough to make the same split again, and to know that it is the same:
@@ -40,12 +45,32 @@ class ModelManifest:
     repeat: int = 0  # a repeat may have drawn other validation patients
     store: str | None = None  # which holds the decoded images, if the sweep ran on a cluster
 
+    @property
+    def known_preprocessing(self) -> Preprocessing:
+        """The stored one, or as much of it as an earlier format tells."""
+        channels, size, _ = self.shape
+        return self.preprocessing or Preprocessing(
+            size=size,
+            channels=channels,
+            pixel_range=self.data.pixel_range,
+            detected_range=DIGITS_RANGE if self.data.path == DIGITS else None,
+            reading=FIRST_READING,
+        )
+
+    @property
+    def lacks_detected_range(self) -> bool:
+        """Whether it was trained on arrays whose range an earlier format did not record."""
+        is_arrays = any(path.lower().endswith((".npz", ".npy")) or is_reference(path) for path in self.data.paths)
+        return is_arrays and not self.preprocessing and not self.data.pixel_range
+
 
 def read_manifest(folder: Path) -> ModelManifest:
-    if (folder / MODEL_MANIFEST).is_file():
-        return from_json(ModelManifest, (folder / MODEL_MANIFEST).read_bytes(), folder / MODEL_MANIFEST)
-    if below := sorted(str(manifest.parent) for manifest in folder.glob(f"*/{MODEL_MANIFEST}")):
-        raise InputError(f"{folder} holds a folder for each model. Name one of them: {some(below)}.")
+    file = folder / MODEL_MANIFEST
+    if file.is_file():
+        return from_json(ModelManifest, file.read_bytes(), file)
+    subfolders = sorted(str(manifest.parent) for manifest in folder.glob(f"*/{MODEL_MANIFEST}"))
+    if subfolders:
+        raise InputError(f"{folder} holds a folder for each model. Name one of them: {some(subfolders)}.")
     raise InputError(f"{folder} is not a pulled model: it has no {MODEL_MANIFEST}. `jemsweep pull` makes one.")
 
 

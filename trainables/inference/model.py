@@ -13,21 +13,19 @@ from trainables.errors import InputError, some, suggestion
 from trainables.evaluation.evaluate import Evaluation, evaluate, predict
 from trainables.evaluation.predictions import Predictions
 from trainables.inference.manifest import ModelManifest, verified_weights
-from trainables.methods.base import State
-from trainables.methods.jem.sampler import Sampler
-from trainables.methods.jem.starts import START, stored_start
+from trainables.methods.base import START, State
 from trainables.methods.randomness import seeded
 from trainables.methods.registry import method_of
 from trainables.networks import Predictor
-from trainables.settings import Jem, McDropout, Training
+from trainables.settings import McDropout, Training
 from trainables.settings.parsing import parse_training
 from trainables.training.trainer import default_device
-
-MOST_MOVES = 2000
 
 
 @dataclass(frozen=True)
 class Model:
+    """A network with its trained weights, and the settings by which its method predicts."""
+
     settings: Training
     classes: tuple[str, ...]
     shape: Shape
@@ -38,7 +36,8 @@ class Model:
     def from_weights(
         cls, file: Path, settings: Training, classes: tuple[str, ...], shape: Shape, device: torch.device
     ) -> Self:
-        net, weights = method_of(settings).network(settings, shape, len(classes)), load_file(file)
+        net = method_of(settings).network(settings, shape, len(classes))
+        weights = load_file(file)
         start = {name: weights.pop(name) for name in list(weights) if name.startswith(START)}
         net.load_state_dict(weights)
         return cls(settings, classes, shape, net.place(device).eval(), start)
@@ -75,28 +74,12 @@ class Model:
     def evaluate(self, split: Split, name: str) -> Evaluation:
         return evaluate(self.settings, self.net, self.classes, split, name)
 
-    def sample(self, count: int, name: str, moves: int | None = None, seed: int = 0) -> Tensor:
-        """Images in [-1, 1] by SGLD, of one class. By default a chain runs as long as it did in training."""
-        settings, device = self.settings, self.net.device
-        if not isinstance(settings, Jem):
-            raise InputError(f"Only a JEM can draw images, and this model's method is {settings.method}.")
+    def sample(self, count: int, name: str, steps: int | None = None, seed: int = 0) -> Tensor:
+        """New images of one class, in [-1, 1], if the method can draw any."""
         if name not in self.classes:
             raise InputError(f"The model has no class {name!r}. {suggestion(name, self.classes)}")
-        if settings.sgld.start != "uniform" and not self.start:
-            raise InputError("This model was stored without the Gaussian that its chains began from. Train it on.")
         label = self.classes.index(name)
-
-        def logp(images: Tensor) -> Tensor:
-            logits, logp = self.net(images)
-            return logp + logits.log_softmax(dim=1)[:, label]
-
-        start, drawn = stored_start(self.start, self.shape, label, device), []
-        moves = moves or round(settings.sgld.steps / max(settings.sgld.fresh, settings.sgld.steps / MOST_MOVES))
-        with seeded(device, seed):
-            for done in range(0, count, settings.chains):
-                chains = min(settings.chains, count - done)
-                sampler = Sampler(replace(settings.sgld, buffer=chains), chains, start)
-                for _ in range(moves):
-                    sampler.move(logp)
-                drawn.append(sampler.chains)
-        return torch.cat(drawn)
+        with seeded(self.net.device, seed):
+            return method_of(self.settings).generate(
+                self.settings, self.net, self.start, self.shape, label, count, steps
+            )

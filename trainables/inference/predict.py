@@ -4,107 +4,86 @@ import logging
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import partial
-from io import BytesIO
 from itertools import islice
 from os import PathLike
-from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from trainables.data.cache import workers
 from trainables.data.dataset import ImageSet
-from trainables.data.decoding.pixels import Range, Unreadable, fitted, read_picture
-from trainables.data.files import is_image, walk
-from trainables.data.formats import arrays, read_catalog, sheets
-from trainables.errors import InputError
+from trainables.data.decoding.pixels import Unreadable
 from trainables.evaluation.predictions import Predictions
 from trainables.evaluation.review import Thresholds
+from trainables.inference.image_list import Entry, ImageList, Images
+from trainables.inference.manifest import ModelManifest
 from trainables.inference.model import Model
-from trainables.settings.sources import Source
 
 log = logging.getLogger(__name__)
 
 CHUNK = 256  # images in memory at once, and only at the model's size
-
-Images = str | PathLike[str] | bytes | np.ndarray  # a file or folder, a file's content, or one image's values
-Named = tuple[str, "partial[np.ndarray]"]  # with what reads it
+Row = dict[str, Any]
 
 
 @dataclass(frozen=True)
 class Screener:
-    """A pulled model, ready for new images."""
+    """A pulled model that classifies new images, and marks those that a person should look at."""
 
     model: Model
+    manifest: ModelManifest
     thresholds: Thresholds
-    pixel_range: Range | None = None
 
-    def predict(self, images: Images | Iterable[Images]) -> Any:
-        """A pandas frame with a row for each image. One array is a stack of images, (images, height, width[, 3])."""
-        import pandas as pd
+    def predict(self, images: Images | Iterable[Images]) -> pd.DataFrame:
+        """A row for each image. One array is a stack of images, of shape (images, height, width[, 3])."""
+        found = ImageList(self.manifest)
+        frame = pd.DataFrame(self.rows(images, found))
+        for reason, count in found.skipped.items():
+            log.warning("Left out %d: %s.", count, reason)
+        return frame
 
-        return pd.DataFrame(self.rows([images] if isinstance(images, str | PathLike | bytes) else images))
-
-    def rows(self, images: Iterable[Images]) -> Iterator[dict[str, Any]]:
-        """An image that cannot be read gets a row too, which sends it to review."""
-        named = (one for number, given in enumerate(images) for one in self._named(given, number))
-        blank = dict.fromkeys(columns(self.model.classes, self._predicted([self._black])), np.nan) | {"predicted": ""}
-        with ThreadPoolExecutor(min(4, workers())) as pool:
-            while chunk := list(islice(named, CHUNK)):
-                pixels = list(pool.map(self._decoded, chunk))
-                predictions = self._predicted([self._black if isinstance(one, str) else one for one in pixels])
-                figures, reasons = columns(self.model.classes, predictions), self.thresholds.reasons(predictions.scores)
-                for row, ((name, _), one) in enumerate(zip(chunk, pixels, strict=True)):
-                    if isinstance(one, str):
-                        log.warning("Cannot read %s: %s.", name, one)
-                        yield {"image": name, **blank, "review": True, "reason": f"unreadable: {one}"}
-                    else:
-                        own = {column: values[row] for column, values in figures.items()}
-                        yield {"image": name, **own, "review": bool(reasons[row]), "reason": reasons[row]}
-
-    @property
-    def _black(self) -> np.ndarray:
-        return np.zeros(self.model.shape, dtype=np.uint8)
-
-    def _predicted(self, pixels: list[np.ndarray]) -> Predictions:
-        return self.model.predict(ImageSet.of(np.stack(pixels)))
-
-    def _decoded(self, named: Named) -> np.ndarray | str:
-        """Or why it cannot be."""
-        channels, size, _ = self.model.shape
-        try:
-            return fitted(named[1](), size, channels)
-        except Unreadable as error:
-            return str(error)
-
-    def _named(self, given: Images, number: int) -> Iterator[Named]:
-        if isinstance(given, np.ndarray):
-            yield str(number), partial(arrays.picture_of, given, self.pixel_range)
-        elif isinstance(given, bytes):
-            yield str(number), partial(read_picture, BytesIO(given), self.pixel_range)
-        elif (path := Path(given)).is_dir():
-            found = (path / name for name in walk(path) if is_image(path / name))
-            yield from ((str(file), partial(read_picture, file, self.pixel_range)) for file in found)
-        elif path.suffix.lower() in (".npy", ".npz", *sheets.SUFFIXES):
-            try:
-                catalog = read_catalog(Source(path=str(path), pixel_range=self.pixel_range), labelled=False)
-            except InputError as error:
-                yield str(path), partial(_refuse, str(error).rstrip("."))
-            else:
-                yield from ((f"{path}:{name}", partial(catalog.pictures.read, name)) for name in catalog.table["image"])
+    def rows(self, images: Images | Iterable[Images], found: ImageList) -> Iterator[Row]:
+        """An image that cannot be read gets a row too, which sends it to review. `found` counts what gets none."""
+        if isinstance(images, np.ndarray):
+            entries = found.of_stack(images)
         else:
-            yield str(path), partial(read_picture, path, self.pixel_range)
+            given = [images] if isinstance(images, str | PathLike | bytes) else images
+            entries = (entry for number, one in enumerate(given) for entry in found.of(one, number))
+
+        with ThreadPoolExecutor(min(4, workers())) as pool:
+            while chunk := list(islice(entries, CHUNK)):
+                yield from self._rows_of(chunk, list(pool.map(_read, chunk)))
+
+    def _rows_of(self, entries: list[Entry], images: list[np.ndarray | Unreadable]) -> Iterator[Row]:
+        stand_in = np.zeros(self.model.shape, dtype=np.uint8)
+        pixels = np.stack([stand_in if isinstance(image, Unreadable) else image for image in images])
+        predictions = self.model.predict(ImageSet.of(pixels))
+        table = columns(self.model.classes, predictions)
+        reasons = self.thresholds.reasons(predictions.scores)
+
+        for row, (entry, image) in enumerate(zip(entries, images, strict=True)):
+            if isinstance(image, Unreadable):
+                log.warning("Cannot read %s: %s.", entry.name, image)
+                values = dict.fromkeys(table, np.nan) | {"predicted": ""}
+                reason = f"unreadable: {image}"
+            else:
+                values = {name: column[row] for name, column in table.items()}
+                reason = reasons[row]
+            yield {"image": entry.name, **values, "review": bool(reason), "reason": reason}
 
 
 def columns(classes: tuple[str, ...], predictions: Predictions) -> dict[str, list[Any]]:
-    p = predictions.probabilities
+    """The predicted class, each class's probability and each OOD score, by the names that users see."""
+    probabilities = predictions.probabilities
     return {
-        "predicted": [classes[label] for label in p.argmax(axis=1)],
-        **{f"p_{name}": p[:, number].tolist() for number, name in enumerate(classes)},
+        "predicted": [classes[label] for label in probabilities.argmax(axis=1)],
+        **{f"p_{name}": probabilities[:, number].tolist() for number, name in enumerate(classes)},
         **{name: values.tolist() for name, values in predictions.scores.items()},
     }
 
 
-def _refuse(why: str) -> np.ndarray:
-    raise Unreadable(why)
+def _read(entry: Entry) -> np.ndarray | Unreadable:
+    try:
+        return entry.read()
+    except Unreadable as error:
+        return Unreadable(str(error))  # without its traceback, which holds the whole image

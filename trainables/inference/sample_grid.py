@@ -12,10 +12,12 @@ def grid_png(samples: Tensor, columns: int | None = None) -> bytes:
     """Rows of images in [-1, 1], enlarged so that small ones can be seen. Left to itself, about a square."""
     columns = columns or math.ceil(math.sqrt(len(samples)))
     pixels = (samples.nan_to_num().clamp(-1, 1) + 1).mul(127.5).round().byte().cpu()
+    # A white line right of and below each image, and white images to fill the last row.
     framed = torch.nn.functional.pad(pixels, (0, 1, 0, 1, 0, 0, 0, -len(samples) % columns), value=255)
     _, channels, height, width = framed.shape
     grid = framed.reshape(-1, columns, channels, height, width).permute(0, 3, 1, 4, 2)
     image = Image.fromarray(grid.reshape(-1, columns * width, channels).squeeze(2).numpy())
-    scale, file = max(1, 512 // image.width), BytesIO()
+    scale = max(1, 512 // image.width)
+    file = BytesIO()
     image.resize((image.width * scale, image.height * scale), Image.Resampling.NEAREST).save(file, "PNG")
     return file.getvalue()

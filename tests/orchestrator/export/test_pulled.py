@@ -50,7 +50,7 @@ def test_files_of_every_kind_get_a_row_each(jemsweep, best, monkeypatch):
     monkeypatch.setattr(predict, "CHUNK", 3)
 
     counts = jemsweep("predict best new =cmd.png stack.npy gone.png --out p.csv --json")
-    assert (counts["images"], counts["unreadable"]) == (9, 2)
+    assert (counts["images"], counts["unreadable"], counts["skipped"]) == (9, 2, {"not an image file": 1})
     rows = pd.read_csv("p.csv", index_col="image")
     assert list(rows) == ["predicted", "p_above", "p_below", "msp", "logpx", "mass", "entropy", "review", "reason"]
     broken = rows.loc[["new/cut.png", "gone.png"]]
@@ -73,12 +73,12 @@ def test_review_takes_the_share_asked_for_and_the_users_own_thresholds(jemsweep,
     assert load("best", review=0.3).predict(familiar).review.mean() == pytest.approx(0.3, abs=0.12)
     assert set(load("best", min_confidence=1, min_familiarity=-1e9).predict(familiar[:9]).reason) == {"unsure"}
     assert set(load("best", min_confidence=0, min_familiarity=1e9).predict(familiar[:9]).reason) == {"foreign"}
-    manifest = Path("best/MODEL_CARD.md").read_text()
+    page = Path("best/MODEL_CARD.md").read_text()
     assert all(
-        words in manifest
+        words in page
         for words in ("not a medical device", "`above`, `below`", "| test/auroc |", " to 1.000 |", "(unsure)")
     )
-    assert ("network.width=1" in manifest, "network.depth" in manifest, "guard" in manifest) == (True, False, False)
+    assert ("network.width=1" in page, "network.depth" in page, "guard" in page) == (True, False, False)
 
     dropped = load("best", review=0.3, mc_dropout=10).predict(familiar)
     assert (dropped.epistemic < 0).all()

@@ -25,3 +25,13 @@ def test_a_model_starts_from_pulled_weights_also_on_other_classes(drive, sweeps,
     assert [key for key in first if not torch.allclose(first[key], other[key])] == ["head.bias", "head.weight"]
     with pytest.raises(InputError, match=r"models\.cnn: init: .* another network"):
         load_inputs(load_sweep("demo", [*overrides, "models.cnn.network=mlp"]))
+
+
+def test_models_of_two_sizes_each_get_their_own_first_weights(drive, sweeps, jemsweep):
+    drive(tiny_sweep(models={"cnn": CNN}, search={"trials": 1}), sweeps)
+    jemsweep("pull tiny --model cnn --to first")
+    models = {f"at{size}": {"method": "classifier", "init": "first", "data": {"size": size}} for size in (8, 16)}
+    sweep = tiny_sweep(models=models)
+    inputs = load_inputs(sweep)
+    same, larger = (load_file(inputs.first_weights(name, sweep.models[name].space.settings({}))) for name in models)
+    assert ("head.weight" in same, "head.weight" in larger) == (True, False)

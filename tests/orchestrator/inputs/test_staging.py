@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from orchestrator.inputs.loading import load_inputs
-from orchestrator.inputs.staging import reachable_inputs, stage
+from orchestrator.inputs.staging import reachable_inputs, scratch_records, stage, staged_inputs
 from orchestrator.records.sweep import Records
 from tests.samples import picture, tiny_document, tiny_sweep
 from trainables.errors import InputError
@@ -30,3 +30,16 @@ def test_a_machine_without_the_data_goes_on_from_the_stores_copy(drive, store, j
     recorded = {name: value for name, value in metrics.items() if name.startswith("test/")}
     assert {"test/auroc", "test/ood/blurred/msp/auroc"} <= recorded.keys()
     assert jemsweep("evaluate best --json")["metrics"] == recorded
+    assert jemsweep("evaluate best --json")["metrics"].items() <= metrics.items()
+
+
+def test_images_that_are_staged_for_an_estimate_go_with_it_even_when_it_fails(store):
+    def estimate():
+        with scratch_records(store, "tiny") as records:
+            stage(records, load_inputs(tiny_sweep()), print)
+            assert staged_inputs(records).first.preprocessing.detected_range == (0, 16)
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        estimate()
+    assert [key for folder in store.folders() for key in store.keys(folder)] == []

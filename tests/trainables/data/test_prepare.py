@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 
 from tests.samples import picture, save_pictures
-from trainables.data import cache, files
+from trainables.data import cache, preprocess
 from trainables.data.overview import overview
 from trainables.data.prepare import prepare
 from trainables.errors import InputError
@@ -30,8 +30,8 @@ def folder(tmp_path, monkeypatch):
 @pytest.fixture
 def decodings(monkeypatch):
     """The files that are read for their pixels."""
-    seen, read = [], files.read_picture
-    monkeypatch.setattr(files, "read_picture", lambda path, within: seen.append(path) or read(path, within))
+    seen, read = [], preprocess.read_picture
+    monkeypatch.setattr(preprocess, "read_picture", lambda path, *ranges: seen.append(path) or read(path, *ranges))
     return seen
 
 

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from trainables.data import splits
 from trainables.data.batches import epoch_order
-from trainables.data.warnings import auroc_margin
+from trainables.data.overview import auroc_margin
 from trainables.evaluation.metrics import ood_detection
 from trainables.settings.sources import Shares
 

@@ -4,65 +4,68 @@ import hashlib
 import zipfile
 import zlib
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from trainables.data.catalog import SPLIT_NAMES, Catalog, table_of, tidy
-from trainables.data.decoding.pixels import Range, Unreadable, brightness, check_size, usual_range
+from trainables.data.decoding.pixels import Range, Unreadable, check_size, usual_range
 from trainables.errors import InputError, some
+from trainables.settings.preprocessing import DIGITS_RANGE
 from trainables.settings.references import imported
-from trainables.settings.sources import Source
+from trainables.settings.sources import DIGITS, SIZE, Source
 
 MAX_NPZ_BYTES = 32 * 2**30  # unpacked, since it is read whole. A .npy is mapped, and has no limit
 
 
 class Arrays:
-    """An image's name is its row, after its part's name if it has one: `test/17`."""
+    """Images that are rows of arrays. An image's name is its row, after its part's name if it has one: `test/17`."""
 
-    def __init__(self, parts: Mapping[str, np.ndarray], within: Range | None) -> None:
+    def __init__(self, origin: Path | str, parts: Mapping[str, np.ndarray], within: Range | None) -> None:
+        self.origin = origin
         self.parts = parts
-        # One range for the whole file: a single dark image says nothing about the scale.
-        self.within = within or usual_range(np.concatenate([[part.min(), part.max()] for part in parts.values()]))
-        self.size = min(max(next(iter(parts.values())).shape[1], 4), 1024)
+        self.given_range = within
+        height = next(iter(parts.values())).shape[1]
+        self.size = min(max(height, SIZE["ge"]), SIZE["le"])
+
+    @property
+    def extremes(self) -> np.ndarray:
+        return np.concatenate([[part.min(), part.max()] for part in self.parts.values()])
+
+    @cached_property
+    def within(self) -> Range:
+        """One range for the whole file, since a single dark image says nothing about the scale."""
+        try:
+            return self.given_range or usual_range(self.extremes)
+        except Unreadable as error:
+            raise InputError(f"Cannot use {self.origin}: {error}.") from None
 
     def scan(self, names: Sequence[str]) -> list[dict[str, str]]:
         scale = repr(self.within).encode()
-        return [{"digest": hashlib.sha256(scale + self._stored(name).tobytes()).hexdigest()[:32]} for name in names]
+        return [{"digest": hashlib.sha256(scale + self.find(name).tobytes()).hexdigest()[:32]} for name in names]
 
-    def read(self, name: str) -> np.ndarray:
-        return picture_of(self._stored(name), self.within)
-
-    def _stored(self, name: str) -> np.ndarray:
+    def find(self, name: str) -> np.ndarray:
         part, _, row = name.rpartition("/")
         return self.parts[part][int(row)]
-
-
-def picture_of(values: np.ndarray, within: Range | None) -> np.ndarray:
-    """One image that is given as an array."""
-    (image,) = _as_images("the image", values[None])
-    if not np.isfinite(image).all():
-        raise Unreadable("it holds NaN or infinite values")
-    return brightness(image, within or usual_range(image))
 
 
 def digits() -> Catalog:
     from sklearn.datasets import load_digits
 
     found = load_digits()
-    return _catalog({"": found.images}, {"": found.target}, (0, 16))
+    return _catalog(DIGITS, {"": found.images}, {"": found.target}, DIGITS_RANGE)
 
 
 def read(path: Path | str, source: Source, labelled: bool) -> Catalog:
     """From a file, or from what a user's `MODULE:NAME` returns."""
     try:
         stored = _load(path) if isinstance(path, Path) else _made_by(path)
-        keys = {key.removesuffix("images").rstrip("_"): key for key in stored if key.endswith("images")}
-        keys = {part: key for part, key in keys.items() if part in SPLIT_NAMES} or {"": _only_images(stored)}
-        images = {part: _as_images(key, stored[key]) for part, key in keys.items()}
+        keys = _split_keys(stored) or {"": _only_images(stored)}
+        images = {part: as_images(key, stored[key]) for part, key in keys.items()}
         labels = {part: _labels(stored, part, len(images[part])) for part in keys} if labelled else {}
-        catalog = _catalog(images, labels, source.pixel_range)
+        catalog = _catalog(path, images, labels, source.pixel_range)
         if isinstance(path, str) and "patients" in stored:
             if stored["patients"].shape != (len(catalog.table),) or "" not in images:
                 raise Unreadable("`patients` needs one entry for each of `images`")
@@ -91,7 +94,8 @@ def _made_by(reference: str) -> dict[str, np.ndarray]:
     """The arrays that a .npz would hold, or (image, label) pairs as a torch `Dataset` has them."""
     make = imported(reference)
     try:
-        if isinstance(made := make(), Mapping):
+        made = make()
+        if isinstance(made, Mapping):
             return {key: np.asarray(array) for key, array in made.items()}
         images, labels = zip(*(made[number] for number in range(len(made))), strict=True)
         return {"images": np.stack([np.asarray(image) for image in images]), "labels": np.asarray(labels)}
@@ -101,6 +105,12 @@ def _made_by(reference: str) -> dict[str, np.ndarray]:
         ) from None
 
 
+def _split_keys(stored: Mapping[str, np.ndarray]) -> dict[str, str]:
+    """The keys that are named as MedMNIST's are, by their parts: `train_images` is the part `train`."""
+    keys = {key.removesuffix("images").rstrip("_"): key for key in stored if key.endswith("images")}
+    return {part: key for part, key in keys.items() if part in SPLIT_NAMES}
+
+
 def _only_images(stored: Mapping[str, np.ndarray]) -> str:
     candidates = ["images"] if "images" in stored else [key for key, array in stored.items() if array.ndim >= 3]
     if len(candidates) != 1:
@@ -108,7 +118,8 @@ def _only_images(stored: Mapping[str, np.ndarray]) -> str:
     return candidates[0]
 
 
-def _as_images(key: str, array: np.ndarray) -> np.ndarray:
+def as_images(key: str, array: np.ndarray) -> np.ndarray:
+    """The array as (images, height, width[, channels]), with any channels that come first moved last."""
     if array.ndim == 4 and array.shape[3] > 4 and array.shape[1] in (1, 3):
         array = np.moveaxis(array, 1, 3)
     shaped = array.ndim == 3 or (array.ndim == 4 and array.shape[3] <= 4)
@@ -130,12 +141,16 @@ def _labels(stored: Mapping[str, np.ndarray], part: str, count: int) -> np.ndarr
     if labels.size != count:
         raise Unreadable(f"`{key}` has {labels.size} labels for {count} images")
     labels = labels.ravel()
-    if labels.dtype.kind == "f" and len(odd := np.flatnonzero(~np.isfinite(labels) | (labels != labels.round()))):
-        raise Unreadable(f"row {odd[0]} of `{key}` is {labels[odd[0]]}, where a whole number or a name is needed")
+    if labels.dtype.kind == "f":
+        odd = np.flatnonzero(~np.isfinite(labels) | (labels != labels.round()))
+        if len(odd):
+            raise Unreadable(f"row {odd[0]} of `{key}` is {labels[odd[0]]}, where a whole number or a name is needed")
     return labels.astype(int) if labels.dtype.kind in "fb" else labels
 
 
-def _catalog(images: Mapping[str, np.ndarray], labels: Mapping[str, np.ndarray], within: Range | None) -> Catalog:
+def _catalog(
+    origin: Path | str, images: Mapping[str, np.ndarray], labels: Mapping[str, np.ndarray], within: Range | None
+) -> Catalog:
     tables = [
         table_of(
             [f"{part}/{row}".lstrip("/") for row in range(len(images[part]))],
@@ -144,4 +159,4 @@ def _catalog(images: Mapping[str, np.ndarray], labels: Mapping[str, np.ndarray],
         )
         for part in sorted(images)
     ]
-    return Catalog(pd.concat(tables, ignore_index=True), Arrays(images, within))
+    return Catalog(pd.concat(tables, ignore_index=True), Arrays(origin, images, within))

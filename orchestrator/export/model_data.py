@@ -1,0 +1,165 @@
+"""The data that a pulled model is scored on, wherever that now is: at its path, on S3 or in the store."""
+
+import logging
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, fields, replace
+from pathlib import Path
+
+from orchestrator.inputs.loading import find_code
+from orchestrator.inputs.mirror import mirrored
+from orchestrator.inputs.staging import on_this_machine, staged_inputs
+from orchestrator.records.sweep import Records
+from orchestrator.store import DEFAULT_STORE, open_store
+from trainables.data.dataset import ImageSet, Split
+from trainables.data.further import labelled_set, unlabelled_set
+from trainables.data.part import Part
+from trainables.data.prepare import prepare
+from trainables.data.prepared import Prepared
+from trainables.errors import InputError, JemsweepError, some
+from trainables.inference.image_list import NO_RANGE
+from trainables.inference.manifest import ModelManifest
+from trainables.settings.references import is_reference
+from trainables.settings.sources import Data, Source
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class ModelData:
+    """Makes a model's own splits again, and reads further sets as the model was trained to read them."""
+
+    manifest: ModelManifest
+    allow_code: bool
+    store: str | None
+
+    def split(self, name: str, path: str | None = None, ood: Mapping[str, str] | None = None) -> tuple[Split, bool]:
+        """The split on which the sweep scored the model, or else the set at `path`, with further OOD sets.
+
+        Also says whether all of the sweep's own OOD sets are still there.
+        """
+        prepared = self._moved_data(path) if path else self._own_data()
+        if prepared and prepared.fingerprints["data"] == self.manifest.fingerprints["data"]:
+            split, has_every_ood_set = self._recorded(prepared, name)
+        elif path:
+            split, has_every_ood_set = self._another(path, name), True
+        else:
+            raise InputError(
+                f"{self.manifest.data.paths[0]} is not the data that this model was trained with: "
+                "images or labels differ. To score it as another set, name it with --data."
+            )
+        added = {key: self._further_ood(key, ood_path) for key, ood_path in (ood or {}).items()}
+        return replace(split, ood=split.ood | added), has_every_ood_set
+
+    def _own_data(self) -> Prepared:
+        manifest = self.manifest
+        if not any(source.missing() for source in (manifest.data, *manifest.ood.values())):
+            return self._prepared(manifest.data)
+
+        with suppress(JemsweepError):
+            records = Records(open_store(self.store or DEFAULT_STORE), manifest.sweep)
+            inputs = staged_inputs(records)
+            if inputs and manifest.model in inputs.prepared:
+                return on_this_machine(records, inputs, manifest.model).first
+
+        gone = manifest.data.missing()
+        if gone:
+            raise InputError(f"The model's data is no longer at {gone}. Say where it is now with --data PATH.")
+        return self._prepared(manifest.data)
+
+    def _moved_data(self, path: str) -> Prepared | None:
+        """None if it could not be trained on, which another set need not be."""
+        try:
+            return self._prepared(replace(self.manifest.data, path=path, images=self._images_folder))
+        except InputError:
+            return None
+
+    @property
+    def _images_folder(self) -> str | None:
+        """Where the training sheet's images were looked up, if that is still there."""
+        folder = self.manifest.data.images
+        return folder if folder and (folder.startswith("s3://") or Path(folder).exists()) else None
+
+    def _prepared(self, data: Data) -> Prepared:
+        ood = {key: source for key, source in self.manifest.ood.items() if not source.missing()}
+        code = [path for source in (data, *ood.values()) for path in source.paths if is_reference(path)]
+        if code and not self.allow_code:
+            raise InputError(f"The model's data comes from your own code ({some(code)}). To run it, add --allow-code.")
+
+        preprocessing = self.manifest.known_preprocessing
+        data = replace(data, size=preprocessing.size, channels=1 if preprocessing.channels == 1 else 3)
+        ood = {key: mirrored(source) for key, source in ood.items()}
+        return prepare(mirrored(data), ood, self.manifest.seed, reading=preprocessing.reading)
+
+    def _recorded(self, prepared: Prepared, name: str) -> tuple[Split, bool]:
+        manifest = self.manifest
+        if prepared.read_differently:
+            log.warning(
+                "The release that trained this model read %d of these files to other pixels, so its metrics now differ "
+                "from the sweep's: %s.",
+                len(prepared.read_differently),
+                some(prepared.read_differently, 3),
+            )
+        needed = [key for key, source in manifest.ood.items() if name == "test" or source.use == "search"]
+        same = [key for key in needed if prepared.fingerprints.get(f"ood.{key}") == manifest.fingerprints[f"ood.{key}"]]
+        for key in sorted(set(needed) - set(same)):
+            log.warning("The OOD set %r has moved or changed, so it is left out, as is the mean over the sets.", key)
+
+        if name == "val":
+            prepared = prepared.for_repeat(manifest.seed, manifest.repeat)
+        split = prepared.split(name)
+        if same == needed:
+            return split, True
+        return Split(split.images, {key: split.ood[key] for key in same}), False
+
+    def _another(self, path: str, name: str) -> Split:
+        if is_reference(path):
+            find_code(str(Path.cwd()))
+        source = _like(self.manifest.data, path)
+        try:
+            part = self._labelled(source)
+        except InputError as error:
+            if not self._images_folder:
+                raise
+            try:  # a sheet that has no images beside it may name further ones in the training sheet's folder
+                part = self._labelled(replace(source, images=self._images_folder))
+            except InputError:
+                raise error from None
+
+        rows = part.table["split"] == name
+        scored = f"its own {name} part is" if rows.any() else "all its images are"
+        log.warning("%s is not the data that the model was trained with, so %s scored.", path, scored)
+        self._report(part, path)
+        return Split(part.images(rows if rows.any() else None, self.manifest.classes))
+
+    def _labelled(self, source: Source) -> Part:
+        return labelled_set(mirrored(source), self.manifest.known_preprocessing, self.manifest.classes)
+
+    def _further_ood(self, name: str, path: str) -> ImageSet:
+        """One of the sweep's own OOD sets, by its name or its path, is read as the sweep read it."""
+        preprocessing = self.manifest.known_preprocessing
+        own_sets = {key: source for key, source in self.manifest.ood.items() if source.paths}
+        by_path = (source for source in own_sets.values() if Path(source.paths[0]) == Path(path).absolute())
+        own = next(by_path, own_sets.get(name))
+        if own:
+            source = replace(_like(own, path), classes=own.classes)
+            if own.images and not own.missing():
+                source = replace(source, images=own.images)
+            preprocessing = replace(preprocessing, pixel_range=own.pixel_range, detected_range=None)
+        else:
+            source = _like(self.manifest.data, path)
+        part = unlabelled_set(mirrored(source), preprocessing)
+        self._report(part, path)
+        return part.images()
+
+    def _report(self, part: Part, path: str) -> None:
+        for reason, count in part.dropped.items():
+            log.warning("Left out %d of %s: %s.", count, path, reason)
+        if self.manifest.lacks_detected_range and path.lower().endswith((".npz", ".npy")):
+            log.warning(NO_RANGE)
+
+
+def _like(source: Source, path: str) -> Source:
+    """Another path, read with the same options. What names the first one's own files and classes is left out."""
+    options = {field.name: source.at(field.name) for field in fields(Source)}
+    return Source(**options | {"path": path, "images": None, "classes": None, "patient_pattern": None})

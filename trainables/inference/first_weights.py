@@ -1,0 +1,38 @@
+"""`init`: a pulled model's weights as the start of another training."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from safetensors.torch import load_file
+from torch import Tensor
+
+from trainables.data.dataset import Shape
+from trainables.errors import InputError, some
+from trainables.inference.manifest import read_manifest, verified_weights
+from trainables.networks import Net
+from trainables.settings import Training
+
+
+def init_weights(settings: Training, shape: Shape, classes: Sequence[str]) -> dict[str, Tensor]:
+    """The part of a `Net`'s state to take over. With other classes or features, the head starts afresh."""
+    assert settings.init
+    folder = Path(settings.init)
+    manifest = read_manifest(folder)
+    weights = load_file(verified_weights(folder, manifest))
+    wanted = Net(settings.network, shape, len(classes)).state_dict()
+
+    unfit = [key for key, tensor in wanted.items() if key not in weights or weights[key].shape != tensor.shape]
+    unfit_body = [key for key in unfit if not key.startswith("head.")]
+    unfit_body += [key for key in weights if key.startswith("body.") and key not in wanted]
+    if unfit_body:
+        raise InputError(
+            f"init: {folder} holds another network, or one for other images ({some(unfit_body, 3)} do not fit). "
+            "Leave `network` out to take its own."
+        )
+
+    kept = ["body.", "mean", "std"]
+    if not unfit:
+        kept.append("energy_head.")
+        if manifest.classes == tuple(classes):
+            kept.append("head.")
+    return {key: tensor for key, tensor in weights.items() if key.startswith(tuple(kept))}

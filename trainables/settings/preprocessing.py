@@ -1,0 +1,24 @@
+"""How a stored image becomes a model's input. It is stored with every sweep and every pulled model."""
+
+from dataclasses import dataclass
+
+Range = tuple[float, float]  # the stored values of black and of white
+
+DIGITS_RANGE = (0, 16)  # of scikit-learn's digits
+FIRST_READING = 1  # of the releases up to format 2
+READING = 2  # raise it when the same files would give other pixels, labels or splits
+
+
+@dataclass(frozen=True, kw_only=True)
+class Preprocessing:
+    """All that `data.preprocess` needs to know, so that a model meets an image the same way everywhere."""
+
+    size: int  # pixels across
+    channels: int
+    pixel_range: Range | None = None  # as the user gave it. It holds for every image
+    detected_range: Range | None = None  # of the arrays that the model was trained on, if the user gave none
+    reading: int = READING  # the rules by which the training data was read
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        return self.channels, self.size, self.size
