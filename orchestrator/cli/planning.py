@@ -3,7 +3,7 @@
 import sys
 from contextlib import redirect_stdout
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Exit, Option
 
@@ -13,13 +13,15 @@ from orchestrator.store import DEFAULT_STORE, open_store
 from orchestrator.terminal.console import errors, results, say, tell
 from orchestrator.terminal.tables import table
 
+if TYPE_CHECKING:
+    from search_spaces.schema import Sweep
+
 
 def check(source: SweepSource, overrides: Overrides = None, as_json: AsJson = False) -> None:
     """Validate a sweep, and print it with every default filled in."""
     from search_spaces.documents import to_yaml
-    from search_spaces.loading import load_sweep
 
-    document = load_sweep(source, overrides or ()).document
+    document = _load(source, overrides).document
     if as_json:
         print_json(document)
     else:
@@ -35,10 +37,9 @@ def data(
 ) -> None:
     """Read, split and decode a sweep's data, and fetch its pretrained weights."""
     from orchestrator.inputs.loading import load_inputs, load_labels
-    from search_spaces.loading import load_sweep
     from trainables.data.overview import overview
 
-    sweep = load_sweep(source, overrides or ())
+    sweep = _load(source, overrides)
     check_writable(manifest)
     prepared = load_labels(sweep) if labels_only else load_inputs(sweep).first
     if manifest:
@@ -48,8 +49,7 @@ def data(
         print_json(overview(prepared))
     else:
         _print_data(overview(prepared))
-    for caution in prepared.cautions:
-        errors.print(f"Warning: {caution}", style="bold yellow", soft_wrap=True)
+    _warn(prepared.cautions)
 
 
 def estimate(
@@ -60,9 +60,8 @@ def estimate(
     as_json: AsJson = False,
 ) -> None:
     """Time a few real steps of each model, and say what the sweep will take."""
-    from search_spaces.loading import load_sweep
-
-    sweep, opened = load_sweep(source, overrides or ()), open_store(store)
+    sweep = _load(source, overrides)
+    opened = open_store(store)
 
     from orchestrator.inputs.loading import load_inputs
     from orchestrator.remote.submit import ask
@@ -96,6 +95,19 @@ def doctor(address: Address = None, store: StoreUri = DEFAULT_STORE, as_json: As
             results.print(line, style=style, soft_wrap=True)
     if not healthy:
         raise Exit(1)
+
+
+def _load(source: str, overrides: list[str] | None) -> "Sweep":
+    from search_spaces.loading import load_sweep
+
+    sweep = load_sweep(source, overrides or ())
+    _warn(sweep.warnings)
+    return sweep
+
+
+def _warn(warnings: list[str]) -> None:
+    for warning in warnings:
+        errors.print(f"Warning: {warning}", style="bold yellow", soft_wrap=True)
 
 
 def _print_estimate(found: dict[str, Any]) -> None:

@@ -30,7 +30,6 @@ def test_a_machine_without_the_data_goes_on_from_the_stores_copy(drive, store, j
     recorded = {name: value for name, value in metrics.items() if name.startswith("test/")}
     assert {"test/auroc", "test/ood/blurred/msp/auroc"} <= recorded.keys()
     assert jemsweep("evaluate best --json")["metrics"] == recorded
-    assert jemsweep("evaluate best --json")["metrics"].items() <= metrics.items()
 
 
 def test_images_that_are_staged_for_an_estimate_go_with_it_even_when_it_fails(store):
