@@ -10,7 +10,8 @@ from trainables.settings import Settings, Training
 from trainables.settings.parsing import dotted
 
 # A model with all of these was written out by `check` or by a store, and nobody chose the defaults that it holds.
-WRITTEN_OUT = {"init", "epoch_steps", "accumulate", "fast"}
+# Every release has had them.
+WRITTEN_OUT = {"weight_decay", "input_noise", "augment", "balance", "standardize", "fast", "guard"}
 SWITCHED_OFF = (None, False, "none")  # and 0, which equals False
 MAX_WEIGHT = 1e6  # of a metric in an objective
 
@@ -76,7 +77,7 @@ def _chosen(settings: Training, written: Mapping[str, Any]) -> list[str]:
     default_at, value_at = dict(flattened(defaults)), dict(flattened(asdict(settings)))
     changed = [key for key, _ in flattened(written) if value_at.get(key) != default_at.get(key)]
     if written.keys() >= WRITTEN_OUT:
-        return [key for key in changed if key != "guard.patience"]  # whose default differs in sweeps of format 1
+        return changed
     return changed + [key for key, value in flattened(written) if value not in SWITCHED_OFF]
 
 
