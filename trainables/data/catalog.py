@@ -5,6 +5,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Protocol, Self
 
 import numpy as np
@@ -17,6 +18,18 @@ SPLIT_NAMES = {
     **dict.fromkeys(("val", "valid", "validation", "validate", "dev"), "val"),
     **dict.fromkeys(("test", "testing"), "test"),
 }
+# As R, pandas, SAS, databases and spreadsheets write a missing value. "None" is left out, since it is often a class.
+MISSING_WORDS = frozenset(("na", "n/a", "n.a.", "<na>", "nan", "null", "\\n", "(blank)", "missing", "?", ".", "--")) | {
+    "#n/a",
+    "#nv",
+    "#na",
+    "#value!",
+    "#ref!",
+    "#null!",
+    "#name?",
+    "#div/0!",
+    "#num!",
+}
 
 
 class Pictures(Protocol):
@@ -26,6 +39,9 @@ class Pictures(Protocol):
 
     def scan(self, names: Sequence[str]) -> list[dict[str, str]]:
         """For each image, the `digest` of its content, and the `patient` and traits if the file records them."""
+
+    def find(self, name: str) -> Path | np.ndarray:
+        """The file, or the stored values, that a name stands for. Raises `Unreadable`."""
 
     def read(self, name: str) -> np.ndarray:
         """The image as (height, width, channels) values from 0 to 1. Raises `Unreadable`."""
@@ -45,6 +61,10 @@ class Catalog:
         """A copy that leaves these rows out, and counts them under `reason`."""
         return replace(self, table=self.table[~rows], dropped=self.dropped + Counter({reason: int(rows.sum())}))
 
+    def warn(self, *warnings: str) -> Self:
+        """A copy that has these warnings too, each once."""
+        return replace(self, warnings=tuple(dict.fromkeys((*self.warnings, *warnings))))
+
 
 def table_of(image: Sequence[str] | pd.Series, **columns: str | Sequence[str] | pd.Series) -> pd.DataFrame:
     """A catalog's table. The columns that are not given are empty."""
@@ -60,6 +80,20 @@ def tidy(text: str) -> str:
 def folded(name: str) -> str:
     """A name for comparing: in lower case, and without spaces or underscores."""
     return re.sub(r"[\s_]+", "", tidy(name).casefold())
+
+
+def is_missing(cell: str) -> bool:
+    return cell.lower() in MISSING_WORDS
+
+
+def split_named(name: str) -> str:
+    """The split that a name such as `Train_Set`, `testData` or `val2017` stands for, or ""."""
+    words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)
+    words = [re.sub(r"(data|set|images|imgs)+$", "", word.lower()) for word in words]
+    splits = {SPLIT_NAMES.get(word, "") for word in words} - {""}
+    if splits == {"train", "val"} or "trainval" in words:  # validation patients are then drawn from it
+        return "train"
+    return splits.pop() if len(splits) == 1 else ""
 
 
 def in_order(labels: Sequence[str] | pd.Series) -> tuple[str, ...]:

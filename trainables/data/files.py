@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -15,11 +16,12 @@ import numpy as np
 from trainables.data.cache import cache_folder, chunks, workers
 from trainables.data.catalog import tidy
 from trainables.data.decoding import dicom
-from trainables.data.decoding.pixels import MAX_FILE_BYTES, Range, Unreadable, read_picture
+from trainables.data.decoding.pixels import MAX_FILE_BYTES, Range, Unreadable
+from trainables.data.decoding.read import looks_like_image, read_picture
 from trainables.errors import InputError, some
 
 SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".webp", ".gif", ".jp2", ".pgm", ".ppm", *dicom.SUFFIXES)
-CLUTTER = ("thumbs.db", "desktop.ini", "__macosx", "dicomdir")
+CLUTTER = ("thumbs.db", "desktop.ini", "__macosx", "dicomdir", "lost+found")
 MAX_FILES = 5_000_000
 
 
@@ -27,15 +29,40 @@ def is_clutter(name: str) -> bool:
     return name.startswith(".") or name.lower() in CLUTTER
 
 
-def is_image(path: Path) -> bool:
-    return path.suffix.lower() in SUFFIXES or (path.is_file() and dicom.is_dicom(path))
+def is_image(path: Path, first_reading: bool = False) -> bool:
+    """By its ending, so that a damaged image is reported, or else by its first bytes."""
+    if path.suffix.lower() in SUFFIXES:
+        return True
+    if first_reading and path.is_file():  # which knew only DICOM's marker
+        with path.open("rb") as file:
+            return file.read(132)[128:] == b"DICM"
+    return looks_like_image(path)
 
 
-def walk(root: Path) -> Iterator[str]:
-    """Every file below a folder, as a relative path, without hidden files and those of the operating system."""
+def printable(name: str) -> str:
+    r"""A file's name as valid text. A byte that is not UTF-8 is written out, as in `r\xf6ntgen.png`."""
+    return name.encode(errors="surrogateescape").decode(errors="backslashreplace")
+
+
+def _as_stored(name: str) -> str:
+    """Undoes `printable`."""
+    return re.sub(r"\\x([89a-f][0-9a-f])", lambda match: os.fsdecode(bytes.fromhex(match[1])), name)
+
+
+def walk(root: Path, strict: bool = True) -> Iterator[str]:
+    """Every file below a folder, as a relative path, without hidden files and those of the operating system.
+
+    If `strict`, a folder that cannot be listed is an error, and a link back to a folder above is not followed.
+    """
+
+    def refuse(error: OSError) -> None:
+        raise InputError(f"Cannot list the folder {printable(str(error.filename))}: {error.strerror}.")
+
     found = 0
-    for folder, subfolders, names in os.walk(root, followlinks=True):
+    for folder, subfolders, names in os.walk(root, onerror=refuse if strict else None, followlinks=True):
         subfolders[:] = sorted(name for name in subfolders if not is_clutter(name))
+        if strict:
+            subfolders[:] = [name for name in subfolders if not _leads_back(Path(folder, name))]
         found += len(names)
         if found > MAX_FILES:
             raise InputError(f"{root} holds more than {MAX_FILES:,} files, which is the limit. Name a smaller folder.")
@@ -43,42 +70,51 @@ def walk(root: Path) -> Iterator[str]:
         yield from (str(below / name) for name in sorted(names) if not is_clutter(name))
 
 
+def _leads_back(folder: Path) -> bool:
+    return folder.is_symlink() and folder.parent.resolve().is_relative_to(folder.resolve())
+
+
 class Files:
     """The image files below a folder. `within` is the stored values of black and white, if the user gave them."""
 
     size = 64
 
-    def __init__(self, root: Path, within: Range | None) -> None:
+    def __init__(self, root: Path, within: Range | None, first_reading: bool = False) -> None:
         self.root = root
         self.within = within
+        self.first_reading = first_reading
 
     def read(self, name: str) -> np.ndarray:
         return read_picture(self.find(name), self.within)
 
     def find(self, name: str) -> Path:
         """The file meant by a path or a bare name, with or without its extension. It may not exist."""
-        parts = name.split("/")
-        # CheXpert's paths begin with the release's folder, which is often not the name on disk.
-        for path in (self.root / name, *([self.root.joinpath(*parts[1:])] if len(parts) > 2 else [])):
+        spellings = [name, _as_stored(name)]
+        if name.count("/") > 1:  # CheXpert's paths begin with the release's folder, which is often not the name on disk
+            spellings.append(name.partition("/")[2])
+        for path in (self.root / spelling for spelling in spellings):
             if os.path.isfile(path):  # noqa: PTH113 (unlike Path's, it does not raise for an overlong name)
                 return path
         whole, endings = self._index
         parts = _key(name).split("/")
-        matches = endings.get("/".join(parts)) or next(
-            filter(None, (whole.get("/".join(parts[start:])) for start in range(1, len(parts)))), [name]
-        )
+        # The name may be the end of a file's path, or a file's path may be the end of the name.
+        shorter = (whole.get("/".join(parts[start:])) for start in range(1, len(parts)))
+        matches = endings.get("/".join(parts)) or next(filter(None, shorter), [name])
         if len(matches) > 1:
-            raise Unreadable(f"it could be any of {some(sorted(matches), 3)}; give its folder and extension too")
+            candidates = printable(some(sorted(matches), 3))
+            raise Unreadable(f"it could be any of {candidates}; give its folder and extension too")
         return self.root / matches[0]
 
     @cached_property
     def _index(self) -> tuple[dict[str, list[str]], dict[str, list[str]]]:
         """Two lookups of the images below the root: by the whole relative path, and by its last parts."""
         whole, endings = defaultdict(list), defaultdict(list)
-        for file in walk(self.root):
-            if is_image(self.root / file):
+        for file in walk(self.root, strict=False):
+            if is_image(self.root / file, self.first_reading):
                 path = PurePosixPath(_key(file))
-                for spelling in {path, path.with_suffix("") if path.suffix in SUFFIXES else path}:
+                # The numbers after the last dot of a DICOM file's name are no extension.
+                has_extension = path.suffix in SUFFIXES or (path.suffix[1:].isalpha() and not self.first_reading)
+                for spelling in {path, path.with_suffix("") if has_extension else path}:
                     whole[str(spelling)].append(file)
                     for start in range(len(spelling.parts)):
                         endings["/".join(spelling.parts[start:])].append(file)

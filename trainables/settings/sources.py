@@ -31,7 +31,7 @@ class Source(Settings):
     classes: tuple[str, ...] | None = None
     images: str | None = None  # the folder in which a sheet's images are looked up; the sheet's own if left out
     columns: Columns = Columns()
-    exclude: tuple[str, ...] = ()  # patterns of files or folders to leave out, such as `*_mask.png` or `masks`
+    exclude: str | tuple[str, ...] = ()  # patterns of files or folders to leave out, such as `*_mask.png` or `masks`
     patient_pattern: str | None = None
     uncertain: Literal["positive", "negative", "drop"] = "positive"  # CheXpert
     views: Literal["frontal", "all"] = "frontal"  # CheXpert
@@ -51,6 +51,10 @@ class Source(Settings):
     @property
     def paths(self) -> tuple[str, ...]:
         return (self.path,) if isinstance(self.path, str) else self.path or ()
+
+    @property
+    def exclude_patterns(self) -> tuple[str, ...]:
+        return (self.exclude,) if isinstance(self.exclude, str) else self.exclude
 
     @property
     def local_paths(self) -> list[str]:

@@ -1,61 +1,72 @@
 """Tells a source's format from its path, and reads it into a catalog.
 
 To add a format, write a module here whose `read` returns a `Catalog`, and add a branch for it to `_read`.
+The formats are `arrays`, `folders`, `findings` and `label_sheet`. The other modules serve several of them.
 """
 
-import re
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
-from trainables.data.catalog import Catalog, folded, in_order
-from trainables.data.formats import arrays, findings, folders, label_sheet, sheets
-from trainables.errors import InputError, some, suggestion
+from trainables.data.catalog import Catalog, folded, in_order, is_missing
+from trainables.data.formats import arrays, exclusion, findings, folders, label_sheet, patients
+from trainables.data.formats.request import Request
+from trainables.data.formats.sheets import Sheet, is_sheet
+from trainables.errors import InputError, suggestion
 from trainables.settings.references import is_reference
 from trainables.settings.sources import DIGITS, Source
 
 
 def read_catalog(source: Source, labelled: bool, held_out: Sequence[str] = (), first_reading: bool = False) -> Catalog:
-    """The images of the source's classes and of `held_out`. Unless `labelled`, it need not have labels at all."""
-    labelled = labelled or source.classes is not None
-    catalog = _read(source, labelled, held_out)
-    if labelled:
-        catalog = _chosen(catalog, source, held_out)
+    """The images of the source's classes and of `held_out`. Unless `labelled`, it need not have labels at all.
+
+    `Request` explains `first_reading`.
+    """
+    request = Request(source, labelled or source.classes is not None, tuple(held_out), first_reading)
+    catalog = _read(request)
+    if request.labelled:
+        catalog = _chosen(catalog, request)
     if catalog.table.empty:
         dropped = "".join(f" {count} were dropped: {reason}." for reason, count in catalog.dropped.items())
         raise InputError(f"{source.paths[0]} has no images to use.{dropped}")
-    return _with_patients(catalog, source.patient_pattern) if source.patient_pattern else catalog
+    catalog = exclusion.warn_of_masks(catalog)
+    if source.patient_pattern:
+        return patients.by_pattern(catalog, source.patient_pattern)
+    return catalog if first_reading else patients.by_folder(catalog)
 
 
-def _read(source: Source, labelled: bool, held_out: Sequence[str]) -> Catalog:
+def _read(request: Request) -> Catalog:
+    source = request.source
     if source.path == DIGITS:
-        return arrays.digits()
+        return exclusion.apply(arrays.digits(), source)
     if is_reference(source.path):
-        return arrays.read(source.paths[0], source, labelled)
+        return exclusion.apply(arrays.read(source.paths[0], source, request.labelled), source)
     if gone := source.missing():
         raise InputError(f"{gone} does not exist.")
     paths = [Path(path) for path in source.paths]
     if len(paths) == 1 and paths[0].suffix.lower() in (".npy", ".npz"):
-        return arrays.read(paths[0], source, labelled)
+        return exclusion.apply(arrays.read(paths[0], source, request.labelled), source)
     if len(paths) == 1 and paths[0].is_dir():
-        if not (release := findings.release_sheets(paths[0])):
-            return folders.read(paths[0], source, labelled)
-        paths = release
+        release_sheets = findings.sheets_in(paths[0], request)
+        if not release_sheets:
+            return folders.read(paths[0], request)
+        paths = release_sheets
     for path in paths:
-        if path.suffix.lower() not in sheets.SUFFIXES:
+        if not is_sheet(path):
             raise InputError(f"{path} is of no known format. Give a folder, or a .npz, .npy, .csv, .tsv or .xlsx file.")
-    if release_kind := findings.kind_of(paths[0], source):
-        return findings.read(release_kind, paths, source, labelled, held_out)
-    return label_sheet.read(paths, source, labelled, held_out)
+    sheets = [Sheet(path) for path in paths]
+    if release := findings.release_of(sheets[0], request):
+        return findings.read(release, sheets, request)
+    return label_sheet.read(sheets, request)
 
 
-def _chosen(catalog: Catalog, source: Source, held_out: Sequence[str]) -> Catalog:
+def _chosen(catalog: Catalog, request: Request) -> Catalog:
     """Keeps the classes that the user asked for, in the user's order and spelling."""
-    labels = catalog.table["label"]
+    source, labels = request.source, catalog.table["label"]
     present = catalog.classes or in_order(labels.unique())
     by_fold = {folded(label): label for label in labels.unique()}
     spelling = {}
-    for name in (*(source.classes or ()), *held_out):
+    for name in request.named_classes:
         if folded(name) not in by_fold:
             raise InputError(
                 f"{source.paths[0]} has no image of the class {name!r}. {suggestion(name, by_fold.values())}"
@@ -63,15 +74,10 @@ def _chosen(catalog: Catalog, source: Source, held_out: Sequence[str]) -> Catalo
         spelling[by_fold[folded(name)]] = name
     if source.classes is None:
         spelling = {label: spelling.get(label, label) for label in present if folded(label) in by_fold}
+        for label in filter(is_missing, spelling):
+            catalog = catalog.warn(
+                f"The class {label!r} looks like a missing value. Choose the classes with `classes`."
+            )
     catalog = catalog.without(~labels.isin(spelling), "class not asked for")
     table = catalog.table.assign(label=catalog.table["label"].map(spelling))
     return replace(catalog, table=table, classes=tuple(spelling.values()))
-
-
-def _with_patients(catalog: Catalog, pattern: str) -> Catalog:
-    search = re.compile(pattern).search
-    matches = {image: search(PurePosixPath(image).name) for image in catalog.table["image"]}
-    patients = {image: match[0] for image, match in matches.items() if match and match[0]}
-    if unmatched := [image for image in matches if image not in patients]:
-        raise InputError(f"patient_pattern finds no patient in the names of {some(unmatched)}. Widen it: {pattern}")
-    return replace(catalog, table=catalog.table.assign(patient=catalog.table["image"].map(patients)))

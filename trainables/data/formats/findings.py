@@ -1,6 +1,7 @@
 """CheXpert and NIH ChestX-ray14, in which an image may have several findings. Those with exactly one of the chosen
 findings are kept, and the class `none` takes those with none of them."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -8,10 +9,14 @@ from pathlib import Path
 import pandas as pd
 
 from trainables.data.catalog import Catalog, folded, table_of
-from trainables.data.files import Files, is_clutter
-from trainables.data.formats.sheets import TRAIT_HEADERS, find_header, once_each, read_sheet, refuse, traits_in
-from trainables.errors import InputError, suggestion
-from trainables.settings.sources import Columns, Source
+from trainables.data.files import Files
+from trainables.data.formats import columns, downloads, exclusion, label_sheet
+from trainables.data.formats.columns import TRAIT_HEADERS, USUAL_HEADERS
+from trainables.data.formats.pooling import pool
+from trainables.data.formats.request import Request
+from trainables.data.formats.sheets import Header, Sheet, refuse
+from trainables.errors import InputError, some, suggestion
+from trainables.settings.sources import Columns
 
 NONE = "none"
 UNCERTAIN = -1
@@ -25,14 +30,15 @@ class Release:
     headers: dict[str, tuple[str]]  # a sheet with these columns is taken for this release
     findings: tuple[str, ...]
     default_classes: tuple[str, ...]
-    patients: Callable[[pd.DataFrame], pd.Series]
+    patients: Callable[[pd.DataFrame, Request], pd.Series]
     marks: Callable[[pd.DataFrame, Sequence[str]], pd.DataFrame]  # for each of these findings 1, 0 or UNCERTAIN
 
 
-def _chexpert_patients(sheet: pd.DataFrame) -> pd.Series:
+def _chexpert_patients(sheet: pd.DataFrame, request: Request) -> pd.Series:
     patients = sheet["image"].str.extract(r"(?i)(patient\d+)", expand=False).str.lower()
-    refuse(patients.isna(), sheet["image"], "the path {} has no folder like patient00001")
-    return patients
+    if request.labelled:
+        refuse(patients.isna(), sheet["image"], "the path {} has no folder like patient00001")
+    return patients.fillna("")
 
 
 def _chexpert_marks(sheet: pd.DataFrame, findings: Sequence[str]) -> pd.DataFrame:
@@ -40,14 +46,14 @@ def _chexpert_marks(sheet: pd.DataFrame, findings: Sequence[str]) -> pd.DataFram
     for finding in findings:
         if finding not in sheet:
             raise InputError(f"{sheet.index[0][0]} has no column {finding!r}.")
-        marks[finding] = sheet[finding].map({"1": 1, "0": 0, "-1": UNCERTAIN, "": 0})
+        cells = sheet[finding].mask(columns.missing_in(sheet[finding]), "")  # R saves an empty cell as NA
+        marks[finding] = cells.map({"1": 1, "0": 0, "-1": UNCERTAIN, "": 0})
         refuse(marks[finding].isna(), sheet[finding], f"{finding} is {{}}, where 1.0, 0.0, -1.0 or nothing is needed")
     return pd.DataFrame(marks, sheet.index)
 
 
-def _nih_patients(sheet: pd.DataFrame) -> pd.Series:
-    refuse(sheet["patient"] == "", sheet["patient"], "it has no Patient ID")
-    return sheet["patient"]
+def _nih_patients(sheet: pd.DataFrame, request: Request) -> pd.Series:
+    return columns.patients_in(sheet["patient"], request)
 
 
 def _nih_marks(sheet: pd.DataFrame, findings: Sequence[str]) -> pd.DataFrame:
@@ -87,44 +93,100 @@ NIH = Release(
 )
 
 
-def release_sheets(folder: Path) -> list[Path]:
+def sheets_in(folder: Path, request: Request) -> list[Path]:
     """The label sheets of a release in this folder, or in a CheXpert folder just below it."""
-    for place in (folder, *sorted(path for path in folder.glob("[Cc]he[Xx]pert*") if path.is_dir())):
-        sheets = sorted(path for path in place.iterdir() if path.suffix.lower() == ".csv" and not is_clutter(path.name))
-        if nih := [path for path in sheets if path.name.lower().startswith("data_entry_2017")]:
-            return nih[:1]
-        chexpert = [path for path in sheets if path.stem.lower() in ("train", "valid")]
-        if chexpert and find_header(chexpert[0], CHEXPERT.headers):
-            return chexpert
+    places = (folder, *sorted(path for path in folder.glob("[Cc]he[Xx]pert*") if path.is_dir()))
+    for chexpert_stems in (("train", "valid"), ("val_labels", "test_labels")):
+        for place in places:
+            sheets = downloads.sheets_by_stem(place)
+            if request.first_reading:
+                sheets = {stem: path for stem, path in sheets.items() if path.suffix.lower() == ".csv"}
+            if nih := [path for stem, path in sheets.items() if stem.startswith("data_entry_2017")]:
+                return nih[:1]
+            chexpert = [path for stem, path in sheets.items() if stem in chexpert_stems and ".csv" in path.name.lower()]
+            if chexpert and _find_header(CHEXPERT, Sheet(chexpert[0]), request):
+                return chexpert
+        if request.first_reading:
+            break
     return []
 
 
-def kind_of(sheet: Path, source: Source) -> Release | None:
-    """The release that a sheet belongs to, or None. A sheet whose columns the user names belongs to none."""
-    if source.columns != Columns():
+def release_of(sheet: Sheet, request: Request) -> Release | None:
+    """The release that a sheet belongs to, or None. Naming its columns makes it a sheet of one's own."""
+    named = request.source.columns
+    if request.labelled and (named.image or named.label or named.patient):
         return None
-    return next((release for release in (CHEXPERT, NIH) if find_header(sheet, release.headers)), None)
+    if named != Columns() and label_sheet.find_header(sheet, request):
+        return None
+    return next((release for release in (CHEXPERT, NIH) if _find_header(release, sheet, request)), None)
 
 
-def read(release: Release, paths: Sequence[Path], source: Source, labelled: bool, held_out: Sequence[str]) -> Catalog:
-    classes = _classes(release, [*(source.classes or release.default_classes), *held_out]) if labelled else ()
+def _find_header(release: Release, sheet: Sheet, request: Request) -> Header | None:
+    header = sheet.find_header(release.headers)
+    if header or release is not CHEXPERT or request.first_reading:
+        return header
+    # CheXpert's test sheet has only the paths and the findings.
+    header = sheet.find_header({"image": ("Path",), "finding": CHEXPERT.findings})
+    if not header or header.place(USUAL_HEADERS["label"]) is not None:
+        return None
+    paths = sheet.sample(header, header.place(("Path",)) or 0)
+    return header if any(re.search(r"patient\d+.study\d+", path) for path in paths) else None
+
+
+def read(release: Release, sheets: Sequence[Sheet], request: Request) -> Catalog:
+    source = request.source
+    names = [*(source.classes or release.default_classes), *request.held_out]
+    classes = _classes(release, names) if request.labelled else ()
     findings = [name for name in classes if name != NONE]
-    sheet = pd.concat([_read(release, path, findings) for path in paths])
-    files = Files(Path(source.images or paths[0].parent), source.pixel_range)
-    catalog = Catalog(table_of(sheet["image"], patient=release.patients(sheet), **traits_in(sheet)), files, classes)
-    if "side" in sheet and source.views == "frontal":
-        views = sheet["side"].str.lower()
-        refuse(~views.isin(["frontal", "lateral"]), sheet["side"], "the view {} is neither Frontal nor Lateral")
-        catalog, sheet = catalog.without(views == "lateral", "lateral view"), sheet[views == "frontal"]
-    if labelled and len(sheet):
-        catalog = _single_findings(catalog, release.marks(sheet, findings), source.uncertain)
-    return once_each(catalog)
+
+    def files_in(folder: Path) -> Files:
+        batched = release is CHEXPERT and not request.first_reading
+        return downloads.BatchedFiles(folder, request) if batched else request.files(folder)
+
+    tables, warnings = zip(*(_read(release, sheet, findings, request) for sheet in sheets), strict=True)
+    rows, files = pool(sheets, tables, request, files_in)
+    table = table_of(rows["image"], patient=rows["patient"], split=rows["split"], **columns.traits_in(rows))
+    catalog = Catalog(table, files, classes).warn(*(text for texts in warnings for text in texts))
+    if release is CHEXPERT and source.views == "frontal":
+        views = rows["side"].str.lower()
+        refuse(~views.isin(["frontal", "lateral"]), rows["side"], "the view {} is neither Frontal nor Lateral")
+        catalog, rows = catalog.without(views == "lateral", "lateral view"), rows[views == "frontal"]
+    if request.labelled and len(rows):
+        catalog = _single_findings(catalog, release.marks(rows, findings), source.uncertain)
+    return columns.once_each(exclusion.apply(catalog, source), request)
 
 
-def _read(release: Release, path: Path, findings: Sequence[str]) -> pd.DataFrame:
-    if not (header := find_header(path, release.headers)):
-        raise InputError(f"{path} does not have {release.name}'s header, as the first sheet does.")
-    return read_sheet(path, header, TRAIT_HEADERS | release.headers | {finding: (finding,) for finding in findings})
+def _read(release: Release, sheet: Sheet, findings: Sequence[str], request: Request) -> tuple[pd.DataFrame, list[str]]:
+    """The sheet's rows, each with its patient and split, and what to warn of."""
+    header = _find_header(release, sheet, request)
+    if not header:
+        raise InputError(f"{sheet.path} does not have {release.name}'s header, as the first sheet does.")
+    keeps_splits = request.labelled and not request.first_reading
+    split_header = request.source.columns.split
+    wanted = TRAIT_HEADERS | release.headers | {finding: (finding,) for finding in findings}
+    if keeps_splits:
+        wanted["split"] = (split_header,) if split_header else USUAL_HEADERS["split"]
+    rows = sheet.read(header, wanted)
+    rows["patient"] = release.patients(rows, request)
+    if release is CHEXPERT and "side" not in rows:
+        file_names = rows["image"].str.replace(r".*/", "", regex=True)
+        rows["side"] = file_names.str.extract(r"(?i)(frontal|lateral)", expand=False).fillna(file_names)
+
+    if not keeps_splits:
+        return rows.assign(split=""), []
+    if "split" in rows:
+        return rows.assign(split=columns.splits_in(rows["split"])), []
+    if split_header:
+        raise InputError(f"{sheet.path} has no column {split_header!r}, which `columns.split` names.")
+    rows["split"] = downloads.listed_splits(sheet.path.parent, rows["image"]) if release is NIH else ""
+    warnings = list(columns.unused_splits(sheet, header, ()))
+    unlisted = rows["image"][rows["split"] == ""]
+    if len(unlisted) and (rows["split"] == "train").any():
+        warnings.append(
+            f"{len(unlisted):,} images are in none of the release's lists of splits, and join the training images: "
+            f"{some(list(unlisted), 3)}."
+        )
+    return rows, warnings
 
 
 def _classes(release: Release, names: Sequence[str]) -> tuple[str, ...]:

@@ -1,64 +1,172 @@
-"""A sheet of one's own, with columns for the image and its label, and perhaps for the patient and the split."""
+"""A sheet of one's own, with a column for the image, its label, and perhaps the patient and the split.
 
-from collections.abc import Sequence
-from pathlib import Path
+The label may be one column, or a column of 0 and 1 for each class. Lists with no header are read here too.
+"""
+
+import re
+from collections.abc import Callable, Sequence
 
 import pandas as pd
 
-from trainables.data.catalog import SPLIT_NAMES, TRAITS, Catalog, folded, table_of
-from trainables.data.files import Files
-from trainables.data.formats.sheets import (
-    TRAIT_HEADERS,
-    find_header,
-    first_row,
-    once_each,
-    read_sheet,
-    refuse,
-    traits_in,
-)
+from trainables.data.catalog import Catalog, folded, split_named, table_of
+from trainables.data.files import SUFFIXES
+from trainables.data.formats import columns, exclusion
+from trainables.data.formats.columns import TRAIT_HEADERS, USUAL_HEADERS
+from trainables.data.formats.pooling import pool
+from trainables.data.formats.request import Request
+from trainables.data.formats.sheets import Header, Sheet, Wanted, refuse, stem_of
 from trainables.errors import InputError, some
-from trainables.settings.sources import Source
 
-USUAL_HEADERS = {
-    "image": ("image", "image path", "file path", "path", "file", "file name", "image file", "image name", "image id"),
-    "label": ("label", "class", "diagnosis", "finding", "category", "target"),
-    "patient": ("patient", "patient id", "subject", "subject id"),
-    "split": ("split", "set", "subset", "partition"),
-}
+ONE_HOT = {"1": True, "true": True, "0": False, "false": False, "": False}
+IMAGE_NAME = rf"\S+(?:{'|'.join(map(re.escape, SUFFIXES))})"
+# Patient, file, label and source. Some of its patients' names have a space, and early lists have no source.
+COVIDX_LINE = re.compile(rf"(?i)(.+?)\s+({IMAGE_NAME})\s+(positive|negative|normal|pneumonia|covid-19)(?:\s+\S+)?")
 
 
-def read(paths: Sequence[Path], source: Source, labelled: bool, held_out: Sequence[str]) -> Catalog:
-    sheet = pd.concat([_read(path, source, labelled) for path in paths]).fillna("")
-    for column in sheet.columns.difference(["image", *TRAITS, *([] if labelled else ["label", "split"])]):
-        refuse(sheet[column] == "", sheet[column], f"it has no {column}. Fill it in, or remove the row")
-    columns = {"patient": _one_spelling(sheet["patient"])} if "patient" in sheet else {}
-    if labelled:
-        columns["label"] = labels = _one_spelling(sheet["label"])
-        if source.classes:
-            known = [*source.classes, *held_out]
-            unknown = ~labels.map(folded).isin([folded(name) for name in known])
-            refuse(unknown, labels, f"the label {{}} is none of the classes ({some(known)}). Mend it, or add the class")
-    if labelled and "split" in sheet:
-        columns["split"] = splits = sheet["split"].str.lower().map(SPLIT_NAMES)
-        refuse(splits.isna(), sheet["split"], "the split {} is none of train, val and test")
-    files = Files(Path(source.images or paths[0].parent), source.pixel_range)
-    return once_each(Catalog(table_of(sheet["image"], **columns, **traits_in(sheet)), files))
+def read(sheets: Sequence[Sheet], request: Request) -> Catalog:
+    tables, warnings = zip(*(_read(sheet, request) for sheet in sheets), strict=True)
+    rows, files = pool(sheets, tables, request, request.files)
+    facts = columns.traits_in(rows)
+    if "patient" in rows:
+        facts["patient"] = _one_spelling(columns.patients_in(rows["patient"], request), str.casefold)
+    if request.labelled:
+        facts["label"] = _labels(rows, request)
+    if request.labelled and "split" in rows:
+        facts["split"] = columns.splits_in(rows["split"])
+    catalog = Catalog(table_of(rows["image"], **facts), files).warn(*(text for texts in warnings for text in texts))
 
-
-def _read(path: Path, source: Source, labelled: bool) -> pd.DataFrame:
-    named = {column: (name,) for column in USUAL_HEADERS if (name := source.columns.at(column))}
-    wanted = USUAL_HEADERS | named
-    required = {column: wanted[column] for column in ("image", *(["label"] if labelled else []), *named)}
-    if not (header := find_header(path, required)):
-        raise InputError(
-            f"{path} has no header with the columns {', '.join(names[0] for names in required.values())}; it begins "
-            f"with: {first_row(path)}\nName yours, as in `columns: {{image: File, label: Diagnosis, patient: Case}}`."
+    named_splits = {split_named(stem_of(sheet.path)) for sheet in sheets} - {""}
+    if request.labelled and len(named_splits) > 1 and "split" not in rows:
+        catalog = catalog.warn(
+            "The sheets are named for splits, but are pooled and split anew. To keep them apart, add a split column."
         )
-    return read_sheet(path, header, wanted | TRAIT_HEADERS)
+    return columns.once_each(exclusion.apply(catalog, request.source), request)
 
 
-def _one_spelling(names: pd.Series) -> pd.Series:
-    """`Normal` and `normal` are one name, spelt as it is most often."""
+def find_header(sheet: Sheet, request: Request) -> Header | None:
+    """A header with the image, a label column if one is needed, and the columns that the user names."""
+    header = sheet.find_header(_required(request))
+    if header or request.labelled:
+        return header
+    # Without labels the image is enough. A model's `columns` may describe another sheet than this one.
+    return sheet.find_header({"image": _wanted(request)["image"]})
+
+
+def _named(request: Request) -> dict[str, tuple[str, ...]]:
+    names = {column: request.source.columns.at(column) for column in USUAL_HEADERS}
+    return {column: (name,) for column, name in names.items() if name}
+
+
+def _required(request: Request) -> dict[str, tuple[str, ...]]:
+    needed = ("image", "label") if request.labelled else ("image",)
+    return {column: USUAL_HEADERS[column] for column in needed} | _named(request)
+
+
+def _wanted(request: Request) -> dict[str, tuple[str, ...]]:
+    named = _named(request)
+    wanted = USUAL_HEADERS if request.labelled else ("image", "patient")
+    return {column: (*named.get(column, ()), *USUAL_HEADERS[column]) for column in wanted} | TRAIT_HEADERS
+
+
+def _read(sheet: Sheet, request: Request) -> tuple[pd.DataFrame, list[str]]:
+    """The sheet's rows, and what to warn of."""
+    wanted, required = _wanted(request), _required(request)
+    header = find_header(sheet, request)
+    if header:
+        rows = sheet.read(header, wanted)
+        if request.labelled and "split" not in rows:
+            return rows, list(columns.unused_splits(sheet, header, wanted["label"]))
+        if "patient" in required and "patient" not in rows:
+            return rows, [f"The sheet has no column {required['patient'][0]!r}, so it names no patients."]
+        return rows, []
+
+    header = sheet.find_header({column: names for column, names in required.items() if column != "label"})
+    if not header:
+        rows = _read_list(sheet, request)
+    elif not request.source.columns.label:
+        rows = _read_one_hot(sheet, header, wanted, request)
+    else:
+        rows = None
+    if rows is not None:
+        return rows, list(columns.unused_splits(sheet, header, ())) if header and "split" not in rows else []
+
+    first_row = sheet.first_row()
+    if re.search(IMAGE_NAME, first_row, re.IGNORECASE):
+        advice = "That is a row of data. Put a header above it, such as `image,label`, with commas between the columns."
+    else:
+        advice = "Name yours, as in `columns: {image: File, label: Diagnosis, patient: Case}`."
+    raise InputError(
+        f"{sheet.path} has no header with the columns {', '.join(names[0] for names in required.values())}; "
+        f"it begins with: {first_row}\n{advice}"
+    )
+
+
+def _read_list(sheet: Sheet, request: Request) -> pd.DataFrame | None:
+    """A text file with no header: COVIDx's list or, where no label is needed, one image on each line."""
+    lines = sheet.lines()
+    if not lines:
+        return None
+    if COVIDX_LINE.fullmatch(next(iter(lines.values()))):
+        rows = {}
+        for number, line in lines.items():
+            match = COVIDX_LINE.fullmatch(line)
+            if not match:
+                raise InputError(
+                    f"{sheet.path}, row {number}: it is not a patient, file, label and source, as in COVIDx's list. "
+                    "Mend it, or give the file a header and commas between its columns."
+                )
+            rows[number] = match.groups()
+        return sheet.table(rows, ["patient", "image", "label"])
+    if not request.labelled and all(line.lower().endswith(SUFFIXES) for line in lines.values()):
+        return sheet.table({number: [line] for number, line in lines.items()}, ["image"])
+    return None
+
+
+def _read_one_hot(sheet: Sheet, header: Header, wanted: Wanted, request: Request) -> pd.DataFrame | None:
+    """A sheet with a column of 0 and 1 for each class, as ISIC's. None if it has no two such columns."""
+    taken = {header.place(names) for names in wanted.values()}
+    others = [cell.strip() for place, cell in enumerate(header.cells) if cell.strip() and place not in taken]
+    # The prefix keeps a class that is called `view`, say, apart from the column of that name.
+    rows = sheet.read(header, {**wanted, **{f"class {name}": (name,) for name in others}})
+    asked = {folded(name) for name in request.named_classes}
+    marks = pd.DataFrame(index=rows.index)
+    for name in others:
+        cells = rows.pop(f"class {name}")
+        is_set = cells.str.lower().map(ONE_HOT)
+        if folded(name) in asked:
+            refuse(is_set.isna(), cells, f"{name} is {{}}, where 1 or 0 is needed")
+        if is_set.notna().all() and is_set.any():
+            marks[name] = is_set.astype(bool)
+    if len(marks.columns) < 2:
+        return None
+
+    chosen = marks[[name for name in marks if not request.source.classes or folded(name) in asked]]
+    count, images = chosen.sum(axis=1), rows["image"]
+    several = f"{{}} has a 1 for several of {some(list(chosen))}, where one class is needed"
+    refuse(count > 1, images, f"{several}. Mend it, or choose the columns with `classes`")
+    refuse(~marks.any(axis=1), images, f"{{}} has a 1 for none of {some(list(marks))}. Mend it, or remove the row")
+    # A row of a class that was not asked for keeps that label, and is counted when the classes are chosen.
+    preferred = marks[[*chosen, *marks.columns.difference(chosen.columns)]]
+    return rows.assign(label=preferred.idxmax(axis=1), one_hot="yes")
+
+
+def _labels(rows: pd.DataFrame, request: Request) -> pd.Series:
+    cells = rows["label"]
+    columns.refuse_empty(cells)
+    asked = cells.map(folded).isin([folded(name) for name in request.named_classes])
+    if not request.first_reading:
+        lone_dash = (cells == "-") & ~(cells == "+").any()  # beside a plus, it means negative
+        missing = (columns.missing_in(cells) | lone_dash) & ~asked
+        advice = "Fill it in, remove the row, or list it in `classes` if it is one"
+        refuse(missing, cells, f"it has no label, since {{}} means a missing value. {advice}")
+    if request.source.classes and "one_hot" not in rows:
+        known = some(request.named_classes)
+        refuse(~asked, cells, f"the label {{}} is none of the classes ({known}). Mend it, or add the class")
+    return _one_spelling(cells, str.casefold if request.first_reading else folded)
+
+
+def _one_spelling(names: pd.Series, key: Callable[[str], str]) -> pd.Series:
+    """Names with the same key, such as `Normal` and `normal`, are one name, spelt as it is most often."""
     counts = names.value_counts().sort_index().sort_values(kind="stable")
-    commonest = {name.casefold(): name for name in counts.index}
-    return names.map({name: commonest[name.casefold()] for name in counts.index})
+    commonest = {key(name): name for name in counts.index}
+    return names.map({name: commonest[key(name)] for name in counts.index})

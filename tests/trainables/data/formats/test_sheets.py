@@ -56,9 +56,10 @@ def test_excel_with_a_title_a_first_sheet_of_notes_and_columns_of_any_name(tmp_p
     )
 
 
-def test_labels_that_look_like_nothing_stay_labels(tmp_path):
-    text = "image,label\n007,NA\n008,None\n009,none\n010,None\n"
-    assert read(tmp_path, text).table[["image", "label"]].values.tolist()[::2] == [["007", "NA"], ["009", "None"]]
+def test_none_and_a_minus_beside_a_plus_stay_labels(tmp_path):
+    text = "image,label\n007,-\n008,None\n009,none\n010,None\n011,+\n"
+    rows = read(tmp_path, text).table[["image", "label"]].values.tolist()
+    assert rows[::2] == [["007", "-"], ["009", "None"], ["011", "+"]]
 
 
 @pytest.mark.parametrize(
