@@ -61,7 +61,8 @@ class DriverScheduler(Unpickled, FIFOScheduler):
 class DriverCallback(Unpickled, Callback):
     """Tells the driver when jobs start, end or die, and kills workers that have hung."""
 
-    def __init__(self, driver: Driver, waiting_for: Callable[[Mapping[str, float]], str]) -> None:
+    def __init__(self, driver: Driver, waiting_for: Callable[[Mapping[str, float]], str] | None) -> None:
+        """`waiting_for` says why no job can start. A private Ray has none, since its jobs always fit."""
         self.driver, self.waiting_for = driver, waiting_for
         self.running: dict[Task, Trial] = {}
         self.idle = False  # the sweep is stopping, and no job runs any more
@@ -89,7 +90,7 @@ class DriverCallback(Unpickled, Callback):
         self.idle = driver.stopping and not self.running
         if self.running or not driver.busy:
             self._waiting_since = time.monotonic()
-        elif self._waiting_since and time.monotonic() - self._waiting_since > PATIENCE:
+        elif self.waiting_for and self._waiting_since and time.monotonic() - self._waiting_since > PATIENCE:
             driver.log.say(self.waiting_for(trials[-1].config["needs"]))
             self._waiting_since = None
 

@@ -120,7 +120,7 @@ class Cluster:
         os.environ.update(TUNE_SWITCHES, TUNE_MAX_PENDING_TRIALS_PG=str(at_first))
         # Tune would copy this machine's credentials into the description of every worker.
         ENV_VARS_TO_PROPAGATE.difference_update([name for name in os.environ if name.startswith("AWS_")])
-        callback = DriverCallback(driver, self._waiting_for)
+        callback = DriverCallback(driver, None if self.local else self._waiting_for)
         tune.Tuner(
             tune.with_parameters(Worker, inputs=inputs, local=self.local),
             tune_config=tune.TuneConfig(
