@@ -1,5 +1,6 @@
 """Orders to a sweep from outside its driver, and the end of its record."""
 
+import re
 import time
 from dataclasses import replace
 
@@ -51,13 +52,26 @@ def halt(records: Records, trial_id: str) -> bool:
     return True
 
 
+def holds_only_staged_data(records: Records) -> bool:
+    """Whether a name has decoded images but no sweep, as after a killed `estimate` or a refused `submit`.
+
+    A folder with any other file is not taken for one: it may be the user's own.
+    """
+    keys = [key for key in records.store.keys(records.name) if not key.startswith(records.key("leases/"))]
+    staged = re.compile(re.escape(records.key("data/")) + r"(index\.json|[^/]+\.pixels|[0-9a-f]{32}\.safetensors)")
+    return bool(keys) and all(map(staged.fullmatch, keys))
+
+
 def delete(records: Records) -> int:
     """Returns the number of its MLflow runs. `sweep.json` goes last, so that a broken-off deletion can be repeated."""
     from orchestrator.tracking.sync import forget
 
     store, last = records.store, records.key("sweep.json")
+    if not holds_only_staged_data(records):
+        records.read_sweep()  # refuses an unknown name
     with Lease(records):
-        runs = forget(store, records.read_sweep())
+        record = records.find_sweep()
+        runs = forget(store, record) if record else 0
         for key in store.keys(records.name):
             if key != last and not key.startswith(records.key("leases/")):
                 store.delete(key)

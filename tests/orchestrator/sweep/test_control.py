@@ -1,10 +1,15 @@
 """Ending a sweep or a trial early, and trying failed trials again."""
 
+import pytest
+
+from orchestrator.inputs.loading import load_inputs
+from orchestrator.inputs.staging import stage
 from orchestrator.records import lease
 from orchestrator.records.sweep import Records
 from orchestrator.sweep import control
 from tests.samples import tiny_document, tiny_sweep
 from tests.waiting import wait_for
+from trainables.errors import InputError
 from trainables.training.trainer import Trainer
 
 CNN = tiny_document()["models"]["cnn"]
@@ -60,3 +65,16 @@ def test_trials_that_fail_alike_end_the_sweep_and_can_be_tried_again(drive, swee
     assert "Traceback" in jemsweep("logs tiny")
     assert drive(sweep, sweeps)["state"] == "failed"
     assert [trial["state"] for trial in drive(sweep, sweeps, retry_failed=True)["trials"]] == ["finished"] * 5
+
+
+def test_staged_images_without_a_sweep_can_be_deleted_but_other_files_cannot(sweeps):
+    records = Records(sweeps, "tiny")
+    stage(records, load_inputs(tiny_sweep()), print)
+    sweeps.write("tiny/data/labels.csv", b"the user's own")
+    before = sweeps.keys("tiny")
+    with pytest.raises(InputError, match="no sweep"):
+        control.delete(records)
+    assert sweeps.keys("tiny") == before
+    sweeps.delete("tiny/data/labels.csv")
+    assert control.delete(records) == 0
+    assert not sweeps.keys("tiny")
