@@ -82,7 +82,9 @@ class Driver:
     def started(self, job: Job) -> None:
         self.heard[job.task] = time.monotonic()
         if job.task.kind == "train":
-            trial = replace(self.trials[job.task.trial], state="running")
+            trial = replace(self.trials[job.task.trial], state="running", origin=self.state.record.origin)
+            if trial.started is None and not trial.work:  # one with work but no start time began before that was kept
+                trial = replace(trial, started=time.time())
             self.state.write_trial(trial)
             self.announcer.started(trial)
 
@@ -195,6 +197,8 @@ class Driver:
         self.announcer.changed(before, trial, self.trials.values())
 
     def _after_training(self, trial: Trial, update: JobUpdate) -> Trial:
+        if update.host:
+            trial = replace(trial, host=update.host, device=update.device)
         if update.checkpoint:
             new = update.checkpoint.progress.epochs[len(trial.epochs) :]
             trial = update.checkpoint.recorded_in(trial)

@@ -13,6 +13,7 @@ from orchestrator.inputs.loading import Inputs, load_inputs
 from orchestrator.inputs.staging import stage
 from orchestrator.privacy import cluster_address, stay_private
 from orchestrator.records.lease import FINISH, STOP, Lease, refuse_if_held
+from orchestrator.records.origin import Origin
 from orchestrator.records.sweep import Records
 from orchestrator.search import scheduler
 from orchestrator.search.summary import Summary, status
@@ -33,6 +34,7 @@ class Start:
     finish: bool = False  # train no more: test the winners and write the report
     verbose: bool = False
     address: str | None = None  # where it was submitted
+    origin: Origin | None = None  # of whoever submitted it
 
 
 def run_sweep(sweep: Sweep, store: Store, listener: Listener, start: Start, inputs: Inputs | None = None) -> Summary:
@@ -79,7 +81,8 @@ def run_sweep(sweep: Sweep, store: Store, listener: Listener, start: Start, inpu
 
 def begin(state: DriverState, start: Start) -> Driver:
     """Stores the record, and makes pending again the trials that an earlier driver left running."""
-    state.write_sweep(state.record)
+    origin = start.origin or Origin.here(state.record.sweep.file.code)
+    state.write_sweep(replace(state.record, origin=origin))
     for trial in list(state.trials.values()):
         if trial.state == "running" or (trial.state == "failed" and start.retry_failed):
             state.write_trial(replace(trial, state="pending", reason=None, crashes=0))

@@ -43,6 +43,8 @@ class JobUpdate:
     done: bool
     checkpoint: CheckpointManifest | None = None  # one that the store has, whole
     tested: Tested | None = None
+    host: str | None = None  # the worker's machine, in a training job's first update
+    device: str | None = None  # likewise: "cpu", or the GPU's name
     error: str | None = None
     trace: str = ""  # the error's traceback
     printed: str = ""  # to standard output and error, since the last update

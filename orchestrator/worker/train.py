@@ -1,6 +1,7 @@
 """What a worker does with a job. Training, from the newest whole checkpoint, is here; `evaluate` has the rest."""
 
 import errno
+import socket
 import threading
 import time
 import traceback
@@ -65,6 +66,8 @@ def _place_in_own_code(error: Exception, job: Job) -> str:
 
 
 def _train(job: TrialJob, inputs: Inputs, device: torch.device) -> Iterator[JobUpdate]:
+    device_name = torch.cuda.get_device_name(device) if device.type == "cuda" else device.type
+    yield JobUpdate(done=False, host=socket.gethostname(), device=device_name)
     first_weights = inputs.first_weights(job.task.model, job.settings)
     pulse = min(10.0, job.timeouts.worker / 4)  # seconds between two updates, at most
     with StoreCheckpointer(job) as checkpointer, _watching_orders(job) as told_to_stop:

@@ -1,4 +1,5 @@
 import json
+import socket
 import time
 from dataclasses import asdict
 
@@ -8,6 +9,7 @@ import torch
 
 from orchestrator.records import lease
 from orchestrator.records.checkpoints import Checkpoints
+from orchestrator.records.origin import Origin
 from orchestrator.records.sweep import Records
 from orchestrator.search.summary import status
 from orchestrator.store import open_store
@@ -121,8 +123,8 @@ def test_other_settings_other_data_and_a_newer_format_are_refused(drive, folder,
     np.savez(path, images=images, labels=np.arange(1, 31) % 2)
     with pytest.raises(InputError, match="images or labels of data have changed"):
         drive(tiny_sweep(**sections), folder)
-    folder.write("tiny/sweep.json", folder.read("tiny/sweep.json").replace(b'"format": 2', b'"format": 3'))
-    with pytest.raises(InputError, match="format 3, which is newer"):
+    folder.write("tiny/sweep.json", json.dumps(json.loads(folder.read("tiny/sweep.json")) | {"format": 99}).encode())
+    with pytest.raises(InputError, match="format 99, which is newer"):
         status(Records(folder, "tiny"))
 
 
@@ -151,3 +153,11 @@ def test_a_trial_that_keeps_failing_is_given_up(drive, folder, monkeypatch, erro
     monkeypatch.setattr(Trainer, "stretch", fail)
     assert said in drive(tiny_sweep(search=ONE), folder)["reason"]
     assert {(t.state, t.attempts) for t in Records(folder, "tiny").read_trials().values()} == {("failed", attempts)}
+
+
+def test_a_trial_records_who_ran_it_where_and_since_when(drive, folder):
+    submitter, before = Origin("submitter", "abc123"), time.time()
+    drive(tiny_sweep(models={"cnn": {"method": "classifier", "epochs": 1}}, search=ONE), folder, origin=submitter)
+    trial = Records(folder, "tiny").read_trials()["cnn-000"]
+    assert (trial.origin, trial.host, trial.device) == (submitter, socket.gethostname(), "cpu")
+    assert before < trial.started < trial.epochs[0].time

@@ -21,7 +21,8 @@ def test_what_a_replaced_worker_still_saves_harms_nothing(drive, sweeps):
     def lose_it(driver, job, update):
         if job.task.kind == "train" and job.attempt == 1:
             zombies.append(train.updates(job, load_inputs(sweep), torch.device("cpu")))
-            next(zombies[0])
+            next(zombies[0])  # its host
+            next(zombies[0])  # it has looked for a checkpoint, and begins to train
             return JobUpdate(done=True, error="its node was lost")
         if update.done and zombies:
             kept = set(sweeps.keys("tiny/trials/cnn-000/checkpoints"))
