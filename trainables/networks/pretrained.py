@@ -1,7 +1,7 @@
-"""Weights to start from: a pulled model's, or for torchvision's networks its own, a file's or Hugging Face's."""
+"""Pretrained weights for torchvision's networks: its own, a file's or Hugging Face's."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 
 import torch
@@ -10,38 +10,12 @@ from torch import Tensor
 
 from trainables.data.dataset import Shape
 from trainables.errors import InputError, gist, some
-from trainables.inference.manifest import read_manifest, verified_weights
-from trainables.networks import Net
-from trainables.settings import WEIGHT_FILES, Network, Training
+from trainables.networks.net import Net
+from trainables.settings import WEIGHT_FILES, Network
 
 # ImageNet's channel statistics, moved from [0, 1] to [-1, 1].
 MEAN = 2 * torch.tensor([0.485, 0.456, 0.406]) - 1
 STD = 2 * torch.tensor([0.229, 0.224, 0.225])
-
-
-def starting_weights(settings: Training, shape: Shape, classes: Sequence[str]) -> dict[str, Tensor]:
-    """The part of a `Net`'s state that is not drawn at random."""
-    if not (settings.init or settings.network.pretrained):
-        return {}
-    if settings.init:
-        return _pulled(Net(settings.network, shape, len(classes)), Path(settings.init), classes)
-    return pretrained_weights(settings.network, shape, len(classes))
-
-
-def _pulled(net: Net, folder: Path, classes: Sequence[str]) -> dict[str, Tensor]:
-    """With other classes, or another number of features, the head starts afresh."""
-    manifest, wanted = read_manifest(folder), net.state_dict()
-    weights = load_file(verified_weights(folder, manifest))
-    unfit = _unfit(wanted, weights)
-    needed = [key for key in unfit if not key.startswith("head.")]
-    if needed := needed + [key for key in weights if key.startswith("body.") and key not in wanted]:
-        raise InputError(
-            f"init: {folder} holds another network, or one for other images ({some(needed, 3)} do not fit). "
-            "Leave `network` out to take its own."
-        )
-    heads = ("head.",) if manifest.classes == tuple(classes) else ()
-    kept = ("body.", "mean", "std", *(() if unfit else (*heads, "energy_head.")))
-    return {key: tensor for key, tensor in weights.items() if key.startswith(kept)}
 
 
 def pretrained_weights(settings: Network, shape: Shape, classes: int) -> dict[str, Tensor]:
