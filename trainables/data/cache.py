@@ -9,7 +9,7 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from math import prod
+from math import ceil, prod
 from pathlib import Path
 from typing import Any
 
@@ -20,16 +20,24 @@ from rich.console import Console
 from rich.progress import track
 
 from trainables.data.dataset import PixelFile, Shape
+from trainables.data.decoding.isolation import stop_idle
 from trainables.data.decoding.pixels import Unreadable, fitted
+from trainables.data.decoding.resources import free_memory, usable_cpus
 
-VERSION = 1  # raise it when `pixels` would give other bytes for the same file
+VERSION = 2  # raise it when `decoding` would give other bytes for the same file
 CHUNK = 64  # images
+SAMPLE = 4  # images
+MAX_WORKERS = 32
+WORKER_BYTES = 2**28  # what one thread needs to decode a mammogram
+COPIES = 5  # what decoding needs at its peak, as a multiple of the decoded picture
 
 Reader = Callable[[str], np.ndarray]  # from a name to what `pixels.brightness` gives
 
 
 @dataclass(frozen=True)
 class Decoded:
+    """A set of images in the cache, and those that could not be put there."""
+
     pixels: PixelFile
     marks: np.ndarray  # equal for identical images
     unreadable: dict[str, str]  # image: why
@@ -41,8 +49,10 @@ def cache_folder() -> Path:
     return folder
 
 
-def workers() -> int:
-    return min(32, os.cpu_count() or 1)
+def workers(picture_bytes: int = 0) -> int:
+    """How many threads may decode at once: one for each CPU, within half of the free memory."""
+    each = max(WORKER_BYTES, COPIES * picture_bytes)
+    return max(1, min(MAX_WORKERS, usable_cpus(), free_memory() // 2 // each))
 
 
 def chunks(items: Sequence[Any]) -> Iterator[Sequence[Any]]:
@@ -70,22 +80,31 @@ def _fill(read: Reader, names: Sequence[str], todo: list[int], pixels: PixelFile
     unreadable: dict[str, str] = {}
 
     # Plain writes, not a memory map, on which a full disk is a crash instead of an error.
-    def fill(rows: Sequence[int]) -> None:
+    def fill(rows: Sequence[int]) -> int:
+        """Returns the bytes of the largest picture."""
+        largest = 0
         with pixels.path.open("r+b") as pixel_file, marks.open("r+b") as mark_file:
             for row in rows:
                 try:
-                    image = fitted(read(names[row]), size, channels).tobytes()
+                    picture = read(names[row])
                 except Unreadable as error:
                     unreadable[names[row]] = str(error)
                     continue
+                largest = max(largest, picture.nbytes)
+                image = fitted(picture, size, channels).tobytes()
+                del picture  # or it would stay in memory while the next is read
                 pixel_file.seek(row * len(image))
                 pixel_file.write(image)
                 pixel_file.flush()
                 mark_file.seek(row * 8)
                 mark_file.write(hashlib.blake2b(image, digest_size=8).digest())
+        return largest
 
-    console, batches = Console(stderr=True), list(chunks(todo))
-    pool = ThreadPoolExecutor(workers())  # Pillow, GDCM and NumPy do their work outside the interpreter's lock
+    # A few images from all over the set go first, to show how much memory a thread needs.
+    sample = todo[:: ceil(len(todo) / SAMPLE)]
+    batches = list(chunks(sorted(set(todo) - set(sample))))
+    pool = ThreadPoolExecutor(workers(fill(sample)))  # the decoders work outside the interpreter's lock
+    console = Console(stderr=True)
     try:
         label = f"Decoding {len(todo):,} images"
         quiet = not console.is_terminal
@@ -93,4 +112,5 @@ def _fill(read: Reader, names: Sequence[str], todo: list[int], pixels: PixelFile
             pass
     finally:
         pool.shutdown(cancel_futures=True)
+        stop_idle()
     return dict(sorted(unreadable.items()))

@@ -1,101 +1,112 @@
-"""DICOM files, shown as a viewer would show them."""
+"""DICOM files: opening them, their patient's facts, and their stored values."""
 
+import logging
 import warnings
-from collections.abc import Callable
 from io import BytesIO
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from trainables.data.decoding.pixels import Range, Unreadable, brightness, check_size, usual_range
+from trainables.data.decoding.dicom_display import displayed
+from trainables.data.decoding.isolation import isolated
+from trainables.data.decoding.pixels import Range, RangeOf, Unreadable, brightness, check_size, usual_range
+from trainables.data.decoding.signatures import HEAD_BYTES, format_of
+from trainables.data.decoding.stored import Stored, check_single
+
+log = logging.getLogger(__name__)
 
 SUFFIXES = (".dcm", ".dicom")
 TAGS = {"patient": "PatientID", "age": "PatientAge", "sex": "PatientSex", "view": "ViewPosition"}
+PIXEL_TAGS = ("PixelData", "FloatPixelData", "DoubleFloatPixelData")
+CONTRADICTIONS = (("MONOCHROME2", "INVERSE"), ("MONOCHROME1", "IDENTITY"))
+
+_warned_of: set[tuple[str, str]] = set()
 
 
-def is_dicom(path: Path | BytesIO) -> bool:
-    if isinstance(path, BytesIO):
-        return path.getbuffer()[128:132] == b"DICM"
-    if path.suffix.lower() in SUFFIXES:
-        return True
+def is_dicom(path: Path) -> bool:
     with path.open("rb") as file:
-        return file.read(132)[128:] == b"DICM"
+        return format_of(file.read(HEAD_BYTES)) == "DICOM"
+
+
+def open_file(source: Path | BytesIO, **options: Any) -> Any:
+    """A pydicom data set, with the defaults that old archives leave out."""
+    from pydicom import dcmread, uid
+
+    file = dcmread(source, force=True, **options)
+    if not file.file_meta.get("TransferSyntaxUID"):
+        implicit, little_endian = file.original_encoding
+        explicit_syntax = uid.ExplicitVRLittleEndian if little_endian else uid.ExplicitVRBigEndian
+        file.file_meta.TransferSyntaxUID = uid.ImplicitVRLittleEndian if implicit else explicit_syntax
+    if file.setdefault("SamplesPerPixel", 1).value == 1:
+        file.setdefault("PhotometricInterpretation", "MONOCHROME2")
+    return file
 
 
 def facts_of(path: Path) -> dict[str, str]:
     """The patient and traits that the file names. A damaged file is reported when it is decoded."""
-    import pydicom
-
     try:
         with warnings.catch_warnings(action="ignore"):
-            header = pydicom.dcmread(path, stop_before_pixels=True, specific_tags=list(TAGS.values()))
+            header = open_file(path, stop_before_pixels=True, specific_tags=list(TAGS.values()))
             return {fact: str(header.get(tag) or "").strip() for fact, tag in TAGS.items()}
     except Exception:
         return {}
 
 
-def read_picture(path: Path | BytesIO, within: Range | None, usual: Callable[[np.ndarray], Range]) -> np.ndarray:
-    """Rescaled, windowed (by `within`, if given), and with MONOCHROME1 inverted."""
-    import pydicom
+def read_picture(content: bytes, name: str, within: Range | None, usual: RangeOf) -> np.ndarray:
+    """As `brightness` gives it. `name` stands for the file in a warning."""
+    from pydicom.pixels import apply_color_lut
 
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            return _displayed(pydicom.dcmread(path), within, usual)
-    except (Unreadable, FileNotFoundError):
-        raise
-    except Exception as error:  # pydicom and its decoders raise many kinds
-        raise Unreadable(f"it is cut off, or no DICOM image ({' '.join(str(error).split())[:160]})") from None
-
-
-def _displayed(file: Any, within: Range | None, usual: Callable[[np.ndarray], Range]) -> np.ndarray:
-    from pydicom.pixels import apply_color_lut, apply_modality_lut, apply_voi
-
-    if "PixelData" not in file:
-        raise Unreadable("it is cut off, or a DICOM file with no image")
-    check_size(file.Rows, file.Columns)
-    if (frames := int(file.get("NumberOfFrames") or 1)) > 1:
-        raise Unreadable(f"it holds {frames} frames; store each as an image of its own")
-    try:
-        stored = file.pixel_array
-    except RuntimeError:
-        compression = file.file_meta.TransferSyntaxUID.name
-        raise Unreadable(f"it is cut off, or `pip install pylibjpeg[all]` is needed to decode {compression}") from None
+    file = open_file(BytesIO(content))
+    stored = _stored_values(file, content)
     if file.PhotometricInterpretation == "PALETTE COLOR":
         colours = apply_color_lut(stored, file)
-        return brightness(colours, usual_range(colours))
+        return brightness(colours, within or usual_range(colours))
     if stored.ndim == 3:
-        return brightness(stored, (0, 2**file.BitsStored - 1))
+        declared = None if file.BitsStored == 16 else (0, 2**file.BitsStored - 1)
+        return Stored(stored, declared).shown(within, usual)
+    _warn_of_contradiction(file, name)
+    return displayed(stored, file, within, usual)
 
-    values = apply_modality_lut(stored, file)
-    if within:
-        picture = brightness(values, within)
-    elif file.get("WindowCenter") is not None and file.get("WindowWidth"):
-        picture = _windowed(values, file)
-    elif file.get("VOILUTSequence"):
-        bits = file.VOILUTSequence[0].LUTDescriptor[2]
-        picture = brightness(apply_voi(np.rint(values).astype(np.int64), file), (0, 2**bits - 1))
+
+def _stored_values(file: Any, content: bytes) -> np.ndarray:
+    if "Rows" not in file or not any(tag in file for tag in PIXEL_TAGS):
+        raise Unreadable("it is cut off, or a DICOM file with no image")
+    check_size(file.Rows, file.Columns)
+    check_single(int(file.get("NumberOfFrames") or 1), "frames")
+    if file.file_meta.TransferSyntaxUID.is_compressed:
+        stored = isolated(_decompressed, content)
+    elif "PixelData" in file and file["PixelData"].is_undefined_length:
+        raise Unreadable("its pixels are compressed, but its header does not say how")
     else:
-        ends = apply_modality_lut(np.array(_stored_range(stored, file, usual)), file)
-        picture = brightness(values, (float(ends.min()), float(ends.max())))
-    return 1 - picture if file.PhotometricInterpretation == "MONOCHROME1" else picture
+        stored = file.pixel_array
+    # The data may hold more frames than the header declares.
+    check_single(stored.size // (file.Rows * file.Columns * file.SamplesPerPixel), "frames")
+    return stored
 
 
-def _windowed(values: np.ndarray, file: Any) -> np.ndarray:
-    """The file's first window (DICOM PS3.3, C.11.2.1.2)."""
-    centre, width = (float(np.ravel(file.get(key))[0]) for key in ("WindowCenter", "WindowWidth"))
-    function = file.get("VOILUTFunction") or "LINEAR"
-    if function == "SIGMOID":
-        return brightness(np.tanh(2 * (values - centre) / width), (-1, 1))
-    black = centre - width / 2
-    return brightness(values, (black, black + (width if function == "LINEAR_EXACT" else max(width - 1, 1e-6))))
+def _decompressed(content: bytes) -> np.ndarray:
+    from trainables.data.decoding import dicom_plugin
+
+    dicom_plugin.register()
+    file = open_file(BytesIO(content))
+    compression = file.file_meta.TransferSyntaxUID.name
+    try:
+        return file.pixel_array
+    except NotImplementedError:
+        raise Unreadable(f"there is no decoder for its compression, {compression}; store it uncompressed") from None
+    except RuntimeError:
+        raise Unreadable(f"it is cut off or damaged (its pixels are not valid {compression})") from None
 
 
-def _stored_range(stored: np.ndarray, file: Any, usual: Callable[[np.ndarray], Range]) -> Range:
-    darkest, brightest = int(stored.min()), int(stored.max())
-    if file.BitsStored >= 16 and darkest >= 0:
-        return usual(stored)
-    if file.BitsStored >= 16 and brightest - darkest < 4096:  # on the whole signed scale it would be an even grey
-        return darkest, max(brightest, darkest + 1)
-    black = -(2 ** (file.BitsStored - 1)) if darkest < 0 else 0
-    return black, black + 2**file.BitsStored - 1
+def _warn_of_contradiction(file: Any, name: str) -> None:
+    """Only of the first file of each kind, since one scanner writes thousands."""
+    tags = (file.PhotometricInterpretation, file.get("PresentationLUTShape"))
+    if tags in CONTRADICTIONS and tags not in _warned_of:
+        _warned_of.add(tags)
+        log.warning(
+            "%s is %s with PresentationLUTShape %s, and viewers disagree on such files. "
+            "It and others like it are inverted, so that low values are white. Check that this is right.",
+            name,
+            *tags,
+        )

@@ -3,6 +3,7 @@
 Training, OOD sets and prediction all come through here, so that no model can tell sets apart by how they were prepared.
 """
 
+from collections.abc import Callable
 from importlib import import_module
 from typing import Any
 
@@ -10,6 +11,7 @@ import numpy as np
 from PIL import Image
 
 Range = tuple[float, float]  # the stored values of black and of white
+RangeOf = Callable[[np.ndarray], Range]  # chooses a range for stored values
 
 MAX_PIXELS = 80_000_000  # a mammogram has 14 million
 MAX_FILE_BYTES = 2**30
@@ -20,6 +22,12 @@ LUMA = np.array([0.299, 0.587, 0.114], dtype=np.float32)  # the shares of red, g
 
 class Unreadable(Exception):
     """One image cannot be used. The message says why, and leaves its name to the caller."""
+
+    @classmethod
+    def because_of(cls, error: Exception) -> "Unreadable":
+        """For what a decoder raised."""
+        detail = " ".join(str(error).split())[:160] or type(error).__name__
+        return cls(f"it is cut off or damaged ({detail})")
 
 
 def usual_range(values: np.ndarray) -> Range:
@@ -42,7 +50,9 @@ def brightness(values: np.ndarray, within: Range) -> np.ndarray:
     values = np.atleast_3d(values)
     values = values[..., : 3 if values.shape[2] >= 3 else 1].astype(np.float32)
     black, white = within
-    return np.clip((values - black) / (white - black), 0, 1)
+    values -= black  # in place, since a mammogram takes 56 MB for each copy
+    values /= white - black
+    return np.clip(values, 0, 1, out=values)
 
 
 def fitted(picture: np.ndarray, size: int, channels: int) -> np.ndarray:
@@ -60,6 +70,8 @@ def is_colour(picture: np.ndarray) -> bool:
 
 
 def check_size(height: int, width: int) -> None:
+    if height * width == 0:
+        raise Unreadable("it has no pixels")
     if height * width > MAX_PIXELS:
         raise Unreadable(f"it has {width} × {height} pixels, and the limit is {MAX_PIXELS // 10**6} megapixels")
 

@@ -2,25 +2,53 @@
 
 import warnings
 from collections.abc import Callable
+from functools import partial
 from io import BytesIO
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import Image, UnidentifiedImageError
 
-from trainables.data.decoding import dicom
-from trainables.data.decoding.pixels import (
-    MAX_FILE_BYTES,
-    MAX_PIXELS,
-    Range,
-    Unreadable,
-    brightness,
-    check_size,
-    usual_range,
-)
+from trainables.data.decoding import dicom, jpeg2000, netpbm, pillow, png, tiff
+from trainables.data.decoding.changes import header_shows_change
+from trainables.data.decoding.isolation import isolated
+from trainables.data.decoding.pixels import MAX_FILE_BYTES, MAX_PIXELS, Range, RangeOf, Unreadable, usual_range
 from trainables.data.decoding.signatures import HEAD_BYTES, format_of
+from trainables.data.decoding.stored import Stored
 
-FORMATS = ("PNG", "JPEG", "TIFF", "BMP", "WEBP", "GIF", "JPEG2000", "PPM")
+# Pillow reads the formats that are not named here.
+READERS: dict[str, Callable[[bytes], Stored]] = {
+    "PNG": png.read,
+    "PPM": netpbm.read,
+    "TIFF": partial(isolated, tiff.read),
+    "JPEG2000": partial(isolated, jpeg2000.read),
+}
+
+
+def read_picture(source: Path | BytesIO, within: Range | None = None, usual: RangeOf = usual_range) -> np.ndarray:
+    """An image file, upright and as `brightness` gives it.
+
+    `within` is the user's range, and always wins. `usual` is given the stored values, without alpha or padding,
+    if the file declares no range and they are not 8-bit.
+    """
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            picture = _picture(source, within, usual)
+    except (Unreadable, ImportError, MemoryError, ChildProcessError):
+        raise
+    except FileNotFoundError:
+        raise Unreadable("the file is missing") from None
+    except (PermissionError, IsADirectoryError) as error:
+        raise Unreadable(f"it cannot be opened ({error.strerror})") from None
+    except UnidentifiedImageError:
+        raise Unreadable("it is cut off, damaged, or a rare variant of its format") from None
+    except Image.DecompressionBombError:
+        raise Unreadable(f"it is past the limit of {MAX_PIXELS // 10**6} megapixels") from None
+    except Exception as error:  # the decoders raise many kinds
+        raise Unreadable.because_of(error) from None
+    if np.isnan(picture.max()):
+        raise Unreadable("it holds NaN values")
+    return picture
 
 
 def looks_like_image(path: Path) -> bool:
@@ -35,33 +63,28 @@ def looks_like_image(path: Path) -> bool:
 
 
 def changed_since_first_reading(path: Path, within: Range | None) -> bool:
-    """Whether version 1 of the cache held other pixels for this file. No kind of file is read differently so far."""
-    return False
-
-
-def read_picture(
-    source: Path | BytesIO, within: Range | None = None, usual: Callable[[np.ndarray], Range] = usual_range
-) -> np.ndarray:
-    """An image file of any supported kind, upright and as `brightness` gives it."""
+    """Whether version 1 of the cache may have held other pixels for this file, or none, judged by its header."""
     try:
-        size = source.stat().st_size if isinstance(source, Path) else source.getbuffer().nbytes
-        if size == 0:
-            raise Unreadable("the file is empty")
-        if size > MAX_FILE_BYTES:
-            raise Unreadable(f"the file is larger than {MAX_FILE_BYTES >> 30} GiB")
-        if dicom.is_dicom(source):
-            return dicom.read_picture(source, within, usual)
-        with warnings.catch_warnings(action="ignore"), Image.open(source, formats=FORMATS) as image:
-            check_size(image.height, image.width)
-            upright = ImageOps.exif_transpose(image)
-            is_grey = upright.mode[0] in "IF" or upright.mode == "L"
-            values = np.asarray(upright if is_grey else upright.convert("RGB"))
-    except FileNotFoundError:
-        raise Unreadable("the file is missing") from None
-    except UnidentifiedImageError:
-        raise Unreadable("it is not an image of a known kind") from None
-    except Image.DecompressionBombError:
-        raise Unreadable(f"it is past the limit of {MAX_PIXELS // 10**6} megapixels") from None
-    except (OSError, SyntaxError, ValueError) as error:
-        raise Unreadable(f"it is cut off or damaged ({error})") from None
-    return brightness(values, within or ((0, 255) if values.dtype == np.uint8 else usual(values)))
+        with warnings.catch_warnings(action="ignore"):
+            return header_shows_change(path, within)
+    except Exception:  # version 1 could not open it either, so it has changed if it can be read now
+        try:
+            read_picture(path, within)
+        except Unreadable:
+            return False
+        return True
+
+
+def _picture(source: Path | BytesIO, within: Range | None, usual: RangeOf) -> np.ndarray:
+    size = source.stat().st_size if isinstance(source, Path) else source.getbuffer().nbytes
+    if size == 0:
+        raise Unreadable("the file is empty")
+    if size > MAX_FILE_BYTES:
+        raise Unreadable(f"the file is larger than {MAX_FILE_BYTES >> 30} GiB")
+    content = source.read_bytes() if isinstance(source, Path) else source.getvalue()
+    kind = format_of(content)
+    if kind is None:
+        raise Unreadable("it is not an image of a known kind")
+    if kind == "DICOM":
+        return dicom.read_picture(content, str(source) if isinstance(source, Path) else "An image", within, usual)
+    return READERS.get(kind, pillow.read)(content).shown(within, usual)
