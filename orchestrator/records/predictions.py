@@ -1,4 +1,4 @@
-"""What a test or a survey leaves in the store for the report: predictions and a few images, as plain arrays."""
+"""What a test or the baselines leave in the store for the report: predictions and a few images, as plain arrays."""
 
 import json
 from dataclasses import asdict, dataclass, field
@@ -14,6 +14,8 @@ from trainables.evaluation.predictions import Predictions, SplitPredictions
 
 @dataclass(frozen=True)
 class Gallery:
+    """A few images to show in the report."""
+
     places: np.ndarray  # in the set from which they come
     pixels: np.ndarray
     labels: np.ndarray
@@ -27,24 +29,35 @@ class Gallery:
 
 @dataclass
 class StoredPredictions:
-    truth: GroundTruth
-    outcome: ModelResults
+    """All that the report reads about one training or one baseline."""
+
+    ground_truth: GroundTruth
+    results: ModelResults
     parameters: int | None = None
     seconds: float | None = None
     screening: np.ndarray | None = None  # its score for each of a fixed sample of the training images
     galleries: dict[str, Gallery] = field(default_factory=dict)
 
 
-def pack(evidence: dict[str, StoredPredictions]) -> bytes:
+STORED_NAMES = {"ground_truth": "truth", "results": "outcome"}  # the fields that have another name in the file
+
+
+def pack(predictions: dict[str, StoredPredictions]) -> bytes:
     """A .npz whose `index` is JSON, in which `{"array": NAME}` stands for one of its other arrays."""
     arrays: dict[str, Any] = {}
 
     def set_aside(array: np.ndarray) -> dict[str, Any]:
-        arrays[name := f"a{len(arrays)}"] = array
+        name = f"a{len(arrays)}"
+        arrays[name] = array
         return {"array": name}
 
-    index = json.dumps({name: asdict(one) for name, one in evidence.items()}, default=set_aside)
-    np.savez_compressed(file := BytesIO(), index=np.array(index), **arrays)
+    entries = {
+        name: {STORED_NAMES.get(key, key): value for key, value in asdict(one).items()}
+        for name, one in predictions.items()
+    }
+    index = json.dumps(entries, default=set_aside)
+    file = BytesIO()
+    np.savez_compressed(file, index=np.array(index), **arrays)
     return file.getvalue()
 
 
@@ -55,20 +68,14 @@ def unpack(stored: bytes) -> dict[str, StoredPredictions]:
             return arrays[part["array"]] if isinstance(part.get("array"), str) else part
 
         index = json.loads(str(arrays["index"]), object_hook=put_back)
-    return {name: _evidence(raw) for name, raw in index.items()}
+    return {name: _parsed(entry) for name, entry in index.items()}
 
 
-def _evidence(raw: dict[str, Any]) -> StoredPredictions:
-    outcome, test = raw["outcome"], raw["outcome"]["test"]
-    foreign = {name: Predictions(**found) for name, found in test["foreign"].items()}
-    predictions = {
-        "val": Predictions(**outcome["val"]),
-        "test": SplitPredictions(Predictions(**test["familiar"]), foreign),
-    }
-    galleries = {name: Gallery(**gallery) for name, gallery in raw["galleries"].items()}
-    whole: dict[str, Any] = {
-        "truth": GroundTruth(**raw["truth"]),
-        "outcome": ModelResults(**outcome | predictions),
-        "galleries": galleries,
-    }
-    return StoredPredictions(**raw | whole)
+def _parsed(entry: dict[str, Any]) -> StoredPredictions:
+    ground_truth = GroundTruth(**entry.pop(STORED_NAMES["ground_truth"]))
+    results = entry.pop(STORED_NAMES["results"])
+    foreign = {name: Predictions(**found) for name, found in results["test"]["foreign"].items()}
+    results["test"] = SplitPredictions(Predictions(**results["test"]["familiar"]), foreign)
+    results["val"] = Predictions(**results["val"])
+    entry["galleries"] = {name: Gallery(**gallery) for name, gallery in entry["galleries"].items()}
+    return StoredPredictions(ground_truth, ModelResults(**results), **entry)

@@ -35,6 +35,8 @@ STYLE: Any = {
 
 @dataclass(frozen=True)
 class Picture:
+    """A plot or an image, with its caption."""
+
     caption: str
     source: str  # a data: address
 
@@ -59,6 +61,6 @@ def panel(into: list[Picture], title: str, x: str, y: str) -> Iterator[Axes]:
 
 
 def label(text: str, most: int = 28) -> str:
-    """Users' text for a chart. A legend would skip it if it began with `_`, and XML has no control characters."""
+    """Users' text for a plot. A legend would skip it if it began with `_`, and XML has no control characters."""
     printable = "".join(character for character in text if character.isprintable())
     return " " * printable.startswith("_") + (printable if len(printable) <= most else f"{printable[: most - 1]}…")

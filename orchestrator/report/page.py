@@ -10,17 +10,19 @@ from typing import Any
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from orchestrator.records.sweep import Records, SweepRecord, Trial
-from orchestrator.report import galleries, quality_plots, search_plots
-from orchestrator.report.answer import answer
 from orchestrator.report.drawing import embedded
 from orchestrator.report.results import Results
+from orchestrator.report.sections import galleries, quality_plots, search_plots
+from orchestrator.report.sections.answer import answer
+from orchestrator.report.sections.tables import Interval, tables
 from orchestrator.report.spreadsheet import write_csv
-from orchestrator.report.tables import Figure, tables
 from orchestrator.search.findings import findings
 from search_spaces.documents import to_yaml
 
 
 class Report:
+    """A sweep's report, as a page and as CSV files."""
+
     def __init__(self, results: Results) -> None:
         self.results = results
         self.tables = tables(results)
@@ -52,7 +54,7 @@ class Report:
             trim_blocks=True,
             lstrip_blocks=True,
         )
-        templates.tests["figure"] = lambda cell: isinstance(cell, Figure)
+        templates.tests["interval"] = lambda cell: isinstance(cell, Interval)
         page = templates.get_template("page.html").render(self._shared | personal, images=images)
         return page.encode(errors="xmlcharrefreplace")
 

@@ -1,4 +1,4 @@
-"""Who is compared: each model's winner with its repeats, and the baselines; and their figures with intervals."""
+"""Who is compared: each model's winner with its repeats, and the baselines; and their metrics with intervals."""
 
 from collections.abc import Collection
 from dataclasses import dataclass, replace
@@ -20,15 +20,17 @@ BASELINES = {
     "pca": "PCA",
     "robust_pca": "robust PCA",
 }
-LEADING = "ood"  # the figure for the mean over the leading OOD sets, by the own score; `ood:SCORE` is by that score
+LEADING = "ood"  # the metric for the mean over the leading OOD sets, by the own score; `ood:SCORE` is by that score
 
 
 @dataclass(frozen=True)
 class Entry:
+    """One row of the comparison: a model with all its trainings, or a baseline."""
+
     name: str
     runs: list[StoredPredictions]  # the winner's first
-    each: list[dict[str, Estimate]]  # the figures of each run
-    figures: dict[str, Estimate]  # of their mean
+    each: list[dict[str, Estimate]]  # the metrics of each run
+    estimates: dict[str, Estimate]  # of their mean
     trials: list[Trial]  # none for a baseline
 
     @property
@@ -38,11 +40,13 @@ class Entry:
 
 @dataclass
 class Results:
+    """What the store holds about a sweep, ready to be compared."""
+
     records: Records
     record: SweepRecord
     trials: Collection[Trial]
     sensitivity: float = SENSITIVITY
-    _truth: GroundTruth | None = None
+    _ground_truth: GroundTruth | None = None
 
     @cached_property
     def winners(self) -> dict[str, Trial]:
@@ -55,15 +59,15 @@ class Results:
         """Those that have been tested."""
         entries = []
         for name, best in self.winners.items():
-            found = [(trial, self._evidence(trial)) for trial in (best, *scheduler.repeats_of(best, self.trials))]
+            found = [(trial, self._stored(trial)) for trial in (best, *scheduler.repeats_of(best, self.trials))]
             if found[0][1]:
                 entries.append(self._entry(name, [run for _, run in found if run], [t for t, run in found if run]))
         return entries
 
     @cached_property
-    def survey(self) -> dict[str, StoredPredictions]:
-        """Held back until a model has been tested: its test figures, too, could steer a person's search."""
-        stored = self.records.store.read(self.records.survey_key(scheduler.data_key(self.record.fingerprints)))
+    def stored_baselines(self) -> dict[str, StoredPredictions]:
+        """Held back until a model has been tested: its test estimates, too, could steer a person's search."""
+        stored = self.records.store.read(self.records.baselines_key(scheduler.data_key(self.record.fingerprints)))
         return unpack(stored) if stored and self.models else {}
 
     @cached_property
@@ -71,7 +75,7 @@ class Results:
         """The classifiers with a temperature, which mends confidence and hardly changes any order."""
         return [
             replace(
-                self._entry(model.name, [replace(run, outcome=with_temperature(run.outcome)) for run in model.runs]),
+                self._entry(model.name, [replace(run, results=with_temperature(run.results)) for run in model.runs]),
                 name=f"{model.name} + temperature",
             )
             for model in self.models
@@ -80,7 +84,7 @@ class Results:
 
     @cached_property
     def on_pixels(self) -> list[Entry]:
-        return [self._entry(BASELINES[name], [evidence]) for name, evidence in self.survey.items()]
+        return [self._entry(BASELINES[name], [stored]) for name, stored in self.stored_baselines.items()]
 
     @property
     def baselines(self) -> list[Entry]:
@@ -107,28 +111,30 @@ class Results:
         """Jobs that were started on the test data. Format 1 did not count them."""
         return self.record.surveys + sum(max(trial.tests, bool(trial.tested)) for trial in self.trials)
 
-    def _evidence(self, trial: Trial) -> StoredPredictions | None:
+    def _stored(self, trial: Trial) -> StoredPredictions | None:
         if not trial.tested or not scheduler.is_tested(trial, self.record.fingerprints):
             return None
         stored = self.records.store.read(self.records.predictions_key(trial.id, trial.tested.key))
         return replace(unpack(stored)[""], seconds=trial.seconds or None) if stored else None
 
     def _entry(self, name: str, runs: list[StoredPredictions], trials: list[Trial] | None = None) -> Entry:
-        self._truth = self._truth or runs[0].truth  # all are alike, so its resamples are drawn once
-        each = [self._figures(run, self._truth) for run in runs]
-        shared = [figure for figure in each[0] if all(figure in figures for figures in each)]
-        luck = derive(name)  # one for these trainings, so that equal figures get equal intervals in every table
-        mean = {figure: Estimate.over_runs([one[figure] for one in each], luck) for figure in shared}
+        self._ground_truth = (
+            self._ground_truth or runs[0].ground_truth
+        )  # all are alike, so its resamples are drawn once
+        each = [self._estimates(run, self._ground_truth) for run in runs]
+        shared = [metric for metric in each[0] if all(metric in estimates for estimates in each)]
+        luck = derive(name)  # one for these trainings, so that equal metrics get equal intervals in every table
+        mean = {metric: Estimate.over_runs([one[metric] for one in each], luck) for metric in shared}
         return Entry(name, runs, each, mean, trials or [])
 
-    def _figures(self, run: StoredPredictions, truth: GroundTruth) -> dict[str, Estimate]:
-        figures = run.outcome.figures(truth, self.sensitivity)
-        for score in run.outcome.test.familiar.scores:
-            areas = [figures.get(f"ood/{name}/{score}/auroc") for name in self.leading_sets]
+    def _estimates(self, run: StoredPredictions, ground_truth: GroundTruth) -> dict[str, Estimate]:
+        estimates = run.results.estimates(ground_truth, self.sensitivity)
+        for score in run.results.test.familiar.scores:
+            areas = [estimates.get(f"ood/{name}/{score}/auroc") for name in self.leading_sets]
             if areas and len(known := [area for area in areas if area]) == len(areas):
                 mean = Estimate(float(np.mean([a.value for a in known])), np.mean([a.errors for a in known], axis=0))
-                figures |= {f"{LEADING}:{score}": mean} | ({LEADING: mean} if score == run.outcome.own_score else {})
-        return figures
+                estimates |= {f"{LEADING}:{score}": mean} | ({LEADING: mean} if score == run.results.own_score else {})
+        return estimates
 
 
 def is_clear(difference: Estimate) -> bool:

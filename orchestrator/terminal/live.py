@@ -10,6 +10,8 @@ from orchestrator.terminal.tables import trials_table
 
 
 class Display:
+    """Shows a running sweep on a console."""
+
     def __init__(self, console: Console) -> None:
         self.console = console
         self.live = Live(console=console, auto_refresh=False) if console.is_terminal else None
@@ -37,6 +39,6 @@ class Display:
         shown = {trial["id"] for trial in by_interest[-max(4, self.console.height - 6) :]}
         counts = ", ".join(f"{count} {state}" for state, count in Counter(t["state"] for t in trials).items())
         rows = trials_table([trial for trial in trials if trial["id"] in shown], best, with_settings=False)
-        self.live.update(Group("", rows, f"{counts}; validation figures; * best so far"))
+        self.live.update(Group("", rows, f"{counts}; validation metrics; * best so far"))
         self.live.start()
         self.live.refresh()

@@ -15,19 +15,19 @@ TRIAL_COLUMNS = ("trial", "state", "epoch", "restarts", "objective", "AUROC", "O
 
 
 def table(*columns: str, text: int = 1) -> Table:
-    """The first `text` columns hold words, and the others figures."""
+    """The first `text` columns hold words, and the others numbers."""
     made = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
     for number, name in enumerate(columns):
         made.add_column(name, justify="left" if number < text else "right", overflow="fold")
     return made
 
 
-def figure(value: float | None) -> str:
+def _number(value: float | None) -> str:
     return "" if value is None else f"{value:.3f}"
 
 
 def trials_table(trials: Sequence[Mapping[str, Any]], best: Mapping[str, str], with_settings: bool) -> Table:
-    """The figures are those of each trial's best epoch, on validation data."""
+    """The metrics are those of each trial's best epoch, on validation data."""
     rows = [TRIAL_COLUMNS, *(_cells(trial, trial["id"] in best.values()) for trial in trials)]
     head, *lines = _aligned(rows, text=2)  # one cell each: Rich takes seconds over a thousand trials' cells
     made = table(head, *(["settings"] if with_settings else []), text=2)
@@ -43,7 +43,7 @@ def winners_table(summary: Mapping[str, Any]) -> Table:
     made = table("winners", *(trial["id"] for trial in winners))
     for name in (f"{split}/{metric}" for split in ("test", "val") for metric in HEADLINES):
         if any(name in trial["metrics"] for trial in winners):
-            made.add_row(name, *(figure(trial["metrics"].get(name)) for trial in winners))
+            made.add_row(name, *(_number(trial["metrics"].get(name)) for trial in winners))
     made.add_row("settings", *("\n".join(_settings(trial)) for trial in winners))
     return made
 
@@ -73,8 +73,8 @@ def _cells(trial: Mapping[str, Any], winner: bool) -> tuple[str, ...]:
         trial["state"] + (", stalled" if trial["stalled"] and trial["state"] != "running" else ""),
         str(trial["epoch"]),
         str(trial["restarts"] or ""),
-        figure(trial["objective"]),
-        *(figure(trial["metrics"].get(f"val/{name}")) for name in ("auroc", "ood/auroc", "ece")),
+        _number(trial["objective"]),
+        *(_number(trial["metrics"].get(f"val/{name}")) for name in ("auroc", "ood/auroc", "ece")),
     )
 
 

@@ -1,4 +1,4 @@
-"""The only jobs that read test data: a winner's or a repeat's test, and the survey that fits the baselines."""
+"""The only jobs that read test data: a winner's or a repeat's test, and the job that fits the baselines."""
 
 import time
 from functools import partial
@@ -20,6 +20,7 @@ from trainables.evaluation import baselines
 from trainables.evaluation.gradcam import grad_cam
 from trainables.evaluation.metric_names import HEADLINE
 from trainables.evaluation.model_results import GroundTruth, ModelResults
+from trainables.evaluation.ood_scores import pixels
 from trainables.evaluation.predictions import Predictions
 from trainables.evaluation.review import Review
 from trainables.inference.manifest import WEIGHTS
@@ -39,38 +40,38 @@ def test(job: TrialJob, prepared: Prepared, device: torch.device) -> JobUpdate:
         weights = with_retries(partial(fetch, Path(folder)), job.timeouts.store)
         model = Model.from_weights(weights, job.settings, prepared.classes, split.images.shape, device)
     evaluation = model.evaluate(split, "test")
-    outcome = ModelResults(model.own_score, val.labels, model.predict(val), evaluation.predictions)
+    results = ModelResults(model.own_score, val.labels, model.predict(val), evaluation.predictions)
     parameters = sum(weight.numel() for weight in model.net.parameters())
-    evidence = StoredPredictions(GroundTruth.of(split), outcome, parameters)
+    stored = StoredPredictions(GroundTruth.of(split), results, parameters)
     if not job.task.repeat:
         screened = _screened(prepared)
-        evidence.screening = model.predict(screened).scores["logpx"]
-        evidence.galleries = {"unusual": _most_unusual(screened, evidence.screening)}
-        evidence.galleries |= _explained(model, split.images, evaluation.predictions.familiar)
-    _store(job, job.records.predictions_key(job.task.trial, job.key), {"": evidence})
+        stored.screening = model.predict(screened).scores["logpx"]
+        stored.galleries = {"unusual": _most_unusual(screened, stored.screening)}
+        stored.galleries |= _explained(model, split.images, evaluation.predictions.familiar)
+    _store(job, job.records.predictions_key(job.task.trial, job.key), {"": stored})
 
-    figures, thresholds = outcome.figures(evidence.truth), Review.fit(outcome.val.scores, model.own_score).at()
-    sets = {"test": outcome.test.familiar} | {f"ood/{name}": found for name, found in outcome.test.foreign.items()}
-    intervals = {f"test/{name}": figures[name].interval() for name in HEADLINE if name in figures}
+    estimates, thresholds = results.estimates(stored.ground_truth), Review.fit(results.val.scores, model.own_score).at()
+    sets = {"test": results.test.familiar} | {f"ood/{name}": found for name, found in results.test.foreign.items()}
+    intervals = {f"test/{name}": estimates[name].interval() for name in HEADLINE if name in estimates}
     reviewed = {name: thresholds.share(predictions.scores) for name, predictions in sets.items()}
     return JobUpdate(done=True, tested=Tested(job.key, evaluation.metrics, intervals, reviewed, parameters))
 
 
-def survey(job: Job, prepared: Prepared) -> JobUpdate:
+def fit_baselines(job: Job, prepared: Prepared) -> JobUpdate:
     data, split, screened = prepared.training(), prepared.split("test"), _screened(prepared)
-    truth, started = GroundTruth.of(split), time.monotonic()
-    regression = StoredPredictions(truth, *baselines.regression(data, split), seconds=time.monotonic() - started)
+    ground_truth, started = GroundTruth.of(split), time.monotonic()
+    regression = StoredPredictions(ground_truth, *baselines.regression(data, split), seconds=time.monotonic() - started)
     labels = screened.labels
     examples = np.concatenate(
         [np.flatnonzero(labels == label)[: max(1, 16 // len(data.classes))] for label in np.unique(labels)]
     )
     regression.galleries = {"examples": Gallery.of(screened, examples)}
     found = {"regression": regression}
-    for name, detector in baselines.detectors(data.train).items():
-        scores = detector(baselines.flat(screened))
-        found[name] = StoredPredictions(truth, baselines.detection(name, detector, split), screening=scores)
+    for name, detector in pixels.detectors(data.train).items():
+        scores = detector(pixels.flat(screened))
+        found[name] = StoredPredictions(ground_truth, baselines.detection(name, detector, split), screening=scores)
         found[name].galleries = {"unusual": _most_unusual(screened, scores)}
-    _store(job, job.records.survey_key(job.key), found)
+    _store(job, job.records.baselines_key(job.key), found)
     return JobUpdate(done=True)
 
 
@@ -92,7 +93,8 @@ def _explained(model: Model, images: ImageSet, predictions: Predictions) -> dict
         turn = np.zeros(len(among))
         for label in np.unique(predicted[among]):
             turn[predicted[among] == label] = np.arange((predicted[among] == label).sum())
-        if len(chosen := among[np.argsort(turn, kind="stable")[:SHOWN]]):
+        chosen = among[np.argsort(turn, kind="stable")[:SHOWN]]
+        if len(chosen):
             device = model.net.device
             heat = grad_cam(
                 model.net, scaled(images.take(chosen), device), torch.as_tensor(predicted[chosen]).to(device)
@@ -102,5 +104,5 @@ def _explained(model: Model, images: ImageSet, predictions: Predictions) -> dict
     return galleries
 
 
-def _store(job: Job, key: str, evidence: dict[str, StoredPredictions]) -> None:
-    with_retries(partial(job.records.store.write, key, pack(evidence)), job.timeouts.store)
+def _store(job: Job, key: str, stored: dict[str, StoredPredictions]) -> None:
+    with_retries(partial(job.records.store.write, key, pack(stored)), job.timeouts.store)

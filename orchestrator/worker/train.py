@@ -38,7 +38,7 @@ def updates(job: Job, inputs: Inputs, device: torch.device) -> Generator[JobUpda
         inputs = with_retries(partial(staging.on_this_machine, job.records, inputs, job.task.model), job.timeouts.store)
         prepared = inputs.prepared[job.task.model]
         if not isinstance(job, TrialJob):
-            yield evaluate.survey(job, prepared)
+            yield evaluate.fit_baselines(job, prepared)
         elif job.task.kind == "test":
             yield evaluate.test(job, prepared, device)
         else:

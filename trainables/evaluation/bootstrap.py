@@ -1,6 +1,6 @@
 """95% intervals, by drawing patients with replacement.
 
-A resample is a row of weights, one for each image, so that a figure is found for all resamples at once. Row 0 is the
+A resample is a row of weights, one for each image, so that a metric is found for all resamples at once. Row 0 is the
 data as it stands. Models that are compared share the rows, which pairs their difference.
 """
 
@@ -9,8 +9,6 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-
-from trainables.evaluation.metrics import confidence_bins
 
 RESAMPLES = 1000
 MOST_WEIGHTS = 20_000_000  # a very large set gets fewer resamples, down to 200
@@ -30,14 +28,16 @@ def resamples(patients: np.ndarray, count: int, seed: int) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Estimate:
+    """A metric's value, and its spread over the resamples."""
+
     value: float
-    errors: np.ndarray  # how far each resample strays from it; NaN where the figure is undefined
+    errors: np.ndarray  # how far each resample strays from it; NaN where the metric is undefined
 
     @classmethod
-    def of(cls, figures: np.ndarray) -> Self:
-        """From a figure for each row of the resamples. Resampling inflates an ECE, so the errors are centred."""
-        defined = figures[1:][np.isfinite(figures[1:])]
-        return cls(float(figures[0]), figures[1:] - (defined.mean() if len(defined) else np.nan))
+    def of(cls, values: np.ndarray) -> Self:
+        """From a metric for each row of the resamples. Resampling inflates an ECE, so the errors are centred."""
+        defined = values[1:][np.isfinite(values[1:])]
+        return cls(float(values[0]), values[1:] - (defined.mean() if len(defined) else np.nan))
 
     @classmethod
     def over_runs(cls, runs: Sequence["Estimate"], seed: int) -> Self:
@@ -52,43 +52,8 @@ class Estimate:
         return Estimate(self.value - other.value, self.errors - other.errors)
 
     def interval(self, lowest: float = 0.0, highest: float = 1.0) -> tuple[float, float]:
-        if not len(errors := self.errors[np.isfinite(self.errors)]):
+        errors = self.errors[np.isfinite(self.errors)]
+        if not len(errors):
             return np.nan, np.nan
         low, high = np.clip(self.value + np.quantile(errors, [0.025, 0.975]), lowest, highest)
         return float(low), float(high)
-
-
-def mean(values: np.ndarray, weights: np.ndarray, among: np.ndarray | slice = slice(None)) -> np.ndarray:
-    return _ratio(weights[:, among] @ values[among], weights[:, among].sum(axis=1))
-
-
-def auroc(scores: np.ndarray, positive: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    hits, misses = _by_score(scores, positive, weights)
-    return _ratio((misses * (hits.cumsum(axis=1) - hits / 2)).sum(axis=1), hits.sum(axis=1) * misses.sum(axis=1))
-
-
-def average_precision(scores: np.ndarray, positive: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    hits, misses = _by_score(scores, positive, weights)
-    precision = hits.cumsum(axis=1) / (hits + misses).cumsum(axis=1).clip(min=1)
-    return _ratio((hits * precision).sum(axis=1), hits.sum(axis=1))
-
-
-def calibration(p: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """ECE and MCE."""
-    bins = confidence_bins(p)
-    in_bin = bins[:, None] == np.unique(bins)
-    excess = np.abs(weights @ (in_bin * (p.max(axis=1) - (p.argmax(axis=1) == labels))[:, None]))
-    return excess.sum(axis=1) / weights.sum(axis=1), (excess / (weights @ in_bin).clip(min=1)).max(axis=1)
-
-
-def _by_score(scores: np.ndarray, positive: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The weight of the positives and of the others at each distinct score, from the highest down."""
-    order = np.argsort(-scores)
-    _, starts = np.unique(-scores[order], return_index=True)
-    ordered = weights[:, order] * (np.nan if np.isnan(scores).any() else 1)
-    hits = np.add.reduceat(ordered * positive[order], starts, axis=1)
-    return hits, np.add.reduceat(ordered, starts, axis=1) - hits
-
-
-def _ratio(above: np.ndarray, below: np.ndarray) -> np.ndarray:
-    return above / np.where(below > 0, below, np.nan)

@@ -20,7 +20,9 @@ BATCH_PIXELS = 2**17  # height × width × images
 
 @dataclass(frozen=True)
 class Evaluation:
-    metrics: dict[str, float]  # an undefined figure is absent
+    """A model's metrics on one split, and the predictions behind them."""
+
+    metrics: dict[str, float]  # an undefined metric is absent
     predictions: SplitPredictions
 
 
@@ -39,18 +41,18 @@ def evaluate(settings: Training, net: Predictor, classes: tuple[str, ...], split
     """Every metric of one split, named `PREFIX/…`."""
     familiar = predict(settings, net, split.images)
     foreign = {name: predict(settings, net, images) for name, images in split.ood.items()}
-    figures = _classification(familiar, split.images.labels, classes) | _variances(familiar)
+    found = _classification(familiar, split.images.labels, classes) | _variances(familiar)
     for name, predictions in foreign.items():
-        figures |= {f"ood/{name}/{kind}": value for kind, value in _variances(predictions).items()}
+        found |= {f"ood/{name}/{kind}": value for kind, value in _variances(predictions).items()}
         for by, scores in predictions.scores.items():
             detection = metrics.ood_detection(familiar.scores[by], scores)
-            figures |= {f"ood/{name}/{by}/auroc": detection.auroc, f"ood/{name}/{by}/fpr95": detection.fpr95}
+            found |= {f"ood/{name}/{by}/auroc": detection.auroc, f"ood/{name}/{by}/fpr95": detection.fpr95}
     if foreign:
         own = method_of(settings).own_score
         for mean, sets in ((UNSTEERED_AUROC, split.unsteered), (OOD_AUROC, tuple(foreign))):
             if sets:
-                figures[mean] = float(np.mean([figures[f"ood/{name}/{own}/auroc"] for name in sets]))
-    named = {f"{prefix}/{name}": value for name, value in figures.items() if math.isfinite(value)}
+                found[mean] = float(np.mean([found[f"ood/{name}/{own}/auroc"] for name in sets]))
+    named = {f"{prefix}/{name}": value for name, value in found.items() if math.isfinite(value)}
     return Evaluation(named, SplitPredictions(familiar, foreign))
 
 
@@ -65,7 +67,7 @@ def _classification(predictions: Predictions, labels: np.ndarray, classes: tuple
     return {
         "auroc": metrics.auroc(p, labels),
         **{f"auroc/{classes[number]}": area for number, area in metrics.class_aurocs(p, labels).items()},
-        "accuracy": float((p.argmax(axis=1) == labels).mean()),
-        "loss": float(-predictions.log_probabilities[np.arange(len(labels)), labels].mean()),
+        "accuracy": metrics.accuracy(p, labels),
+        "loss": metrics.cross_entropy(predictions.log_probabilities, labels),
         **metrics.calibration(p, labels)._asdict(),
     }

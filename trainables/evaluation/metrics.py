@@ -1,4 +1,8 @@
-"""AUROC, calibration and OOD detection, on NumPy arrays and in float64. An undefined figure is NaN."""
+"""Every metric's formula, on NumPy arrays and in float64. An undefined metric is NaN.
+
+A `weighted_` function takes weights of shape (resamples, images), and gives one value for each resample.
+The bootstrap passes its resamples, and the plain functions pass one row of ones.
+"""
 
 from typing import NamedTuple
 
@@ -7,11 +11,15 @@ from numpy.typing import ArrayLike
 
 
 class Calibration(NamedTuple):
+    """Expected and maximum calibration error."""
+
     ece: float
     mce: float
 
 
 class OodDetection(NamedTuple):
+    """How well one score tells familiar images from foreign ones."""
+
     auroc: float
     fpr95: float
 
@@ -30,7 +38,7 @@ def class_aurocs(probabilities: ArrayLike, labels: ArrayLike) -> dict[int, float
     """One class against the rest, for each class for which that is defined."""
     p, y = _checked(probabilities, labels)
     present = np.unique(y)
-    return {int(c): _rank_auroc(p[y == c, c], p[y != c, c]) for c in present} if len(present) > 1 else {}
+    return {int(c): _auroc_between(p[y == c, c], p[y != c, c]) for c in present} if len(present) > 1 else {}
 
 
 def calibration(probabilities: ArrayLike, labels: ArrayLike, bins: int = 15) -> Calibration:
@@ -38,11 +46,16 @@ def calibration(probabilities: ArrayLike, labels: ArrayLike, bins: int = 15) -> 
     p, y = _checked(probabilities, labels)
     if not len(y) or not np.isfinite(p).all():
         return Calibration(np.nan, np.nan)
-    confidence = p.max(axis=1)
-    bin_of = confidence_bins(p, bins)
-    counts = np.bincount(bin_of)
-    excess = np.abs(np.bincount(bin_of, weights=confidence - (p.argmax(axis=1) == y)))
-    return Calibration(float(excess.sum() / len(y)), float((excess[counts > 0] / counts[counts > 0]).max()))
+    ece, mce = weighted_calibration(p, y, np.ones((1, len(y))), bins)
+    return Calibration(float(ece[0]), float(mce[0]))
+
+
+def accuracy(probabilities: np.ndarray, labels: np.ndarray) -> float:
+    return float(weighted_accuracy(probabilities, labels, np.ones((1, len(labels))))[0])
+
+
+def cross_entropy(log_probabilities: np.ndarray, labels: np.ndarray) -> float:
+    return float(-log_probabilities[np.arange(len(labels)), labels].mean())
 
 
 def confidence_bins(probabilities: np.ndarray, bins: int = 15) -> np.ndarray:
@@ -56,20 +69,70 @@ def ood_detection(inside: ArrayLike, outside: ArrayLike) -> OodDetection:
     `fpr95` is the share of foreign images let through by the threshold that keeps 95% of the familiar ones.
     """
     familiar, foreign = (np.asarray(scores, dtype=np.float64).ravel() for scores in (inside, outside))
-    area = _rank_auroc(familiar, foreign)
+    area = _auroc_between(familiar, foreign)
     if np.isnan(area):
         return OodDetection(np.nan, np.nan)
     threshold = np.sort(familiar)[len(familiar) // 20]
     return OodDetection(area, float((foreign >= threshold).mean()))
 
 
-def _rank_auroc(positive: np.ndarray, negative: np.ndarray) -> float:
+def weighted_mean(values: np.ndarray, weights: np.ndarray, among: np.ndarray | slice = slice(None)) -> np.ndarray:
+    return _ratio(weights[:, among] @ values[among], weights[:, among].sum(axis=1))
+
+
+def weighted_accuracy(probabilities: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    return weighted_mean(probabilities.argmax(axis=1) == labels, weights)
+
+
+def weighted_brier(probabilities: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Halved, so that it runs from 0 to 1."""
+    one_hot = np.eye(probabilities.shape[1])[labels]
+    return weighted_mean(np.square(probabilities - one_hot).sum(axis=1) / 2, weights)
+
+
+def weighted_auroc(scores: np.ndarray, positive: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """The chance that a positive outscores a negative, with ties counting half."""
-    if not len(positive) or not len(negative) or np.isnan(positive).any() or np.isnan(negative).any():
+    positives, negatives = _by_score(scores, positive, weights)
+    outscoring = positives.cumsum(axis=1) - positives / 2
+    return _ratio((negatives * outscoring).sum(axis=1), positives.sum(axis=1) * negatives.sum(axis=1))
+
+
+def weighted_average_precision(scores: np.ndarray, positive: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    positives, negatives = _by_score(scores, positive, weights)
+    precision = positives.cumsum(axis=1) / (positives + negatives).cumsum(axis=1).clip(min=1)
+    return _ratio((positives * precision).sum(axis=1), positives.sum(axis=1))
+
+
+def weighted_calibration(
+    probabilities: np.ndarray, labels: np.ndarray, weights: np.ndarray, bins: int = 15
+) -> tuple[np.ndarray, np.ndarray]:
+    """ECE and MCE."""
+    bin_of = confidence_bins(probabilities, bins)
+    overconfidence = probabilities.max(axis=1) - (probabilities.argmax(axis=1) == labels)
+    counts = np.array([np.bincount(bin_of, row) for row in weights])  # (resamples, bins)
+    excess = np.abs([np.bincount(bin_of, row * overconfidence) for row in weights])
+    return excess.sum(axis=1) / counts.sum(axis=1), (excess / counts.clip(min=1)).max(axis=1)
+
+
+def _auroc_between(positives: np.ndarray, negatives: np.ndarray) -> float:
+    if not len(positives) or not len(negatives):
         return np.nan
-    ordered = np.sort(negative)
-    beaten = np.searchsorted(ordered, positive, side="left") + np.searchsorted(ordered, positive, side="right")
-    return float(beaten.sum() / (2 * len(positive) * len(negative)))
+    scores = np.concatenate([positives, negatives])
+    positive = np.arange(len(scores)) < len(positives)
+    return float(weighted_auroc(scores, positive, np.ones((1, len(scores))))[0])
+
+
+def _by_score(scores: np.ndarray, positive: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The weight of the positives and of the negatives at each distinct score, from the highest down."""
+    order = np.argsort(-scores)
+    _, starts = np.unique(-scores[order], return_index=True)
+    ordered = weights[:, order] * (np.nan if np.isnan(scores).any() else 1)
+    positives = np.add.reduceat(ordered * positive[order], starts, axis=1)
+    return positives, np.add.reduceat(ordered, starts, axis=1) - positives
+
+
+def _ratio(above: np.ndarray, below: np.ndarray) -> np.ndarray:
+    return above / np.where(below > 0, below, np.nan)
 
 
 def _checked(probabilities: ArrayLike, labels: ArrayLike) -> tuple[np.ndarray, np.ndarray]:

@@ -1,4 +1,4 @@
-"""One model's predictions on the validation and test parts, and every figure that they give, with its interval."""
+"""One model's predictions on the validation and test parts, and every metric that they give, with its interval."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from trainables.data.dataset import Split
-from trainables.evaluation import bootstrap
+from trainables.evaluation import bootstrap, metrics
 from trainables.evaluation.bootstrap import Estimate
 from trainables.evaluation.predictions import Predictions, SplitPredictions
 from trainables.seeds import derive
@@ -38,50 +38,57 @@ class GroundTruth:
 
 @dataclass(frozen=True)
 class ModelResults:
-    """What has no classes, such as mean brightness, has probabilities with no column."""
+    """One model's validation and test predictions. For a baseline that only detects, the probabilities are empty."""
 
     own_score: str | None
     val_labels: np.ndarray
     val: Predictions
     test: SplitPredictions
 
-    def figures(self, truth: GroundTruth, sensitivity: float = SENSITIVITY) -> dict[str, Estimate]:
+    def estimates(self, ground_truth: GroundTruth, sensitivity: float = SENSITIVITY) -> dict[str, Estimate]:
         """Named as the metrics are, but with no split, and with classes by their numbers."""
-        found = dict(self._classification(truth, sensitivity)) | dict(self._detection(truth))
-        return {name: Estimate.of(figures) for name, figures in found.items() if np.isfinite(figures[0])}
+        found = dict(self._classification(ground_truth, sensitivity)) | dict(self._detection(ground_truth))
+        return {name: Estimate.of(values) for name, values in found.items() if np.isfinite(values[0])}
 
     def threshold(self, label: int, sensitivity: float) -> float:
         """The highest probability of a class at which that share of its validation images is found."""
         own = np.sort(self.val.probabilities[self.val_labels == label, label])
         return float(own[int(len(own) * (1 - sensitivity) + 1e-9)]) if len(own) else np.nan
 
-    def _classification(self, truth: GroundTruth, sensitivity: float) -> Iterator[tuple[str, np.ndarray]]:
-        p, labels, weights = self.test.familiar.probabilities, truth.labels, truth.weights[""]
+    def _classification(self, ground_truth: GroundTruth, sensitivity: float) -> Iterator[tuple[str, np.ndarray]]:
+        p, labels, weights = self.test.familiar.probabilities, ground_truth.labels, ground_truth.weights[""]
         if not p.size:
             return
         present = np.unique(labels)
-        for name, figure in (("auroc", bootstrap.auroc), ("average_precision", bootstrap.average_precision)):
-            each = {label: figure(p[:, label], labels == label, weights) for label in present}
-            yield from ((f"{name}/{label}", figures) for label, figures in each.items())
+        for name, metric in (
+            ("auroc", metrics.weighted_auroc),
+            ("average_precision", metrics.weighted_average_precision),
+        ):
+            each = {label: metric(p[:, label], labels == label, weights) for label in present}
+            yield from ((f"{name}/{label}", values) for label, values in each.items())
             yield name, np.mean(list(each.values()), axis=0)
-        yield "accuracy", bootstrap.mean(p.argmax(axis=1) == labels, weights)
-        yield "brier", bootstrap.mean(np.square(p - np.eye(p.shape[1])[labels]).sum(axis=1) / 2, weights)
-        yield from zip(("ece", "mce"), bootstrap.calibration(p, labels, weights), strict=True)
+        yield "accuracy", metrics.weighted_accuracy(p, labels, weights)
+        yield "brier", metrics.weighted_brier(p, labels, weights)
+        yield from zip(("ece", "mce"), metrics.weighted_calibration(p, labels, weights), strict=True)
         for label in present:
-            if np.isfinite(threshold := self.threshold(label, sensitivity)):
+            threshold = self.threshold(label, sensitivity)
+            if np.isfinite(threshold):
                 called, ill = p[:, label] >= threshold, labels == label
-                yield f"sensitivity/{label}", bootstrap.mean(called, weights, ill)
-                yield f"specificity/{label}", bootstrap.mean(~called, weights, ~ill)
-                yield f"ppv/{label}", bootstrap.mean(ill, weights, called)
+                yield f"sensitivity/{label}", metrics.weighted_mean(called, weights, ill)
+                yield f"specificity/{label}", metrics.weighted_mean(~called, weights, ~ill)
+                yield f"ppv/{label}", metrics.weighted_mean(ill, weights, called)
 
-    def _detection(self, truth: GroundTruth) -> Iterator[tuple[str, np.ndarray]]:
+    def _detection(self, ground_truth: GroundTruth) -> Iterator[tuple[str, np.ndarray]]:
         own = []
         for name, foreign in self.test.foreign.items():
-            weights = np.hstack([truth.weights[""], truth.weights[name]])
-            familiar = np.arange(weights.shape[1]) < len(truth.labels)
+            weights = np.hstack([ground_truth.weights[""], ground_truth.weights[name]])
+            familiar = np.arange(weights.shape[1]) < len(ground_truth.labels)
             for by, scores in foreign.scores.items():
-                areas = bootstrap.auroc(np.concatenate([self.test.familiar.scores[by], scores]), familiar, weights)
+                areas = metrics.weighted_auroc(
+                    np.concatenate([self.test.familiar.scores[by], scores]), familiar, weights
+                )
                 yield f"ood/{name}/{by}/auroc", areas
-                own += [areas] * (by == self.own_score)
+                if by == self.own_score:
+                    own.append(areas)
         if own:
             yield "ood/auroc", np.mean(own, axis=0)

@@ -7,6 +7,8 @@ import numpy as np
 
 @dataclass(frozen=True)
 class Predictions:
+    """A model's class probabilities and OOD scores for a set of images."""
+
     log_probabilities: np.ndarray  # (images, classes)
     scores: dict[str, np.ndarray]  # each higher for a more familiar image
 
@@ -17,5 +19,7 @@ class Predictions:
 
 @dataclass(frozen=True)
 class SplitPredictions:
+    """The predictions for a split's labelled images and for its OOD sets."""
+
     familiar: Predictions  # for the labelled images
     foreign: dict[str, Predictions]  # for each OOD set

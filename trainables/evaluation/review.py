@@ -11,10 +11,14 @@ Scores = Mapping[str, Any]  # NumPy arrays. NumPy is imported late, since every 
 
 SHARE = 0.05  # of familiar images, unless the user asks for another
 SHARES = (0.005, 0.01, 0.02, 0.03, 0.05, 0.075, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5)
+# By whether an image is familiar, and whether the model is sure of it.
+REASONS = {(True, True): "", (False, True): "foreign", (True, False): "unsure", (False, False): "foreign, unsure"}
 
 
 @dataclass(frozen=True)
 class Thresholds:
+    """The two cut-offs under which an image goes to review."""
+
     score: str
     familiarity: float  # under this much of that score, an image looks foreign
     confidence: float  # under this top probability, the model is unsure
@@ -22,7 +26,7 @@ class Thresholds:
     def reasons(self, scores: Scores) -> list[str]:
         """For each image `foreign`, `unsure`, both, or nothing. A score that is NaN passes no threshold."""
         passed = zip(scores[self.score] >= self.familiarity, scores["msp"] >= self.confidence, strict=True)
-        return [", ".join(["foreign"] * (not familiar) + ["unsure"] * (not sure)) for familiar, sure in passed]
+        return [REASONS[familiar, sure] for familiar, sure in passed]
 
     def share(self, scores: Scores) -> float:
         return sum(map(bool, self.reasons(scores))) / len(scores["msp"])

@@ -21,7 +21,7 @@ class Page(HTMLParser):
     def __init__(self, html):
         super().__init__()
         self.tags, self.addresses, self.text = set(), [], ""
-        self.loader(html)
+        self.feed(html)
 
     def handle_starttag(self, tag, attributes):
         self.tags.add(tag)

@@ -1,4 +1,4 @@
-"""Intervals, baselines, thresholds and Grad-CAM, on data whose truth is known."""
+"""Intervals, baselines, thresholds and Grad-CAM, on data whose right answers are known."""
 
 import numpy as np
 import pytest
@@ -13,6 +13,7 @@ from trainables.evaluation import baselines, bootstrap, metrics
 from trainables.evaluation.bootstrap import Estimate
 from trainables.evaluation.gradcam import grad_cam
 from trainables.evaluation.model_results import GroundTruth, ModelResults
+from trainables.evaluation.ood_scores.pixels import Subspace, pursuit
 from trainables.evaluation.predictions import Predictions, SplitPredictions
 from trainables.evaluation.review import Review
 from trainables.settings import Classifier, Network
@@ -21,7 +22,7 @@ from trainables.training.trainer import Trainer
 CPU = torch.device("cpu")
 
 
-def outcome_of(logits, labels):
+def results_of(logits, labels):
     predictions = Predictions(log_softmax(logits, axis=1), {})
     return ModelResults("msp", labels, predictions, SplitPredictions(predictions, {}))
 
@@ -36,11 +37,11 @@ def test_a_weighted_figure_is_that_of_the_resampled_images(seed):
     for number, row in enumerate(weights.astype(int)):
         some_p, some_labels = p.repeat(row, axis=0), labels.repeat(row)
         for ours, theirs in (
-            (bootstrap.auroc, oracle.roc_auc_score),
-            (bootstrap.average_precision, oracle.average_precision_score),
+            (metrics.weighted_auroc, oracle.roc_auc_score),
+            (metrics.weighted_average_precision, oracle.average_precision_score),
         ):
             assert ours(p[:, 1], labels == 1, weights)[number] == pytest.approx(theirs(some_labels == 1, some_p[:, 1]))
-        assert np.array(bootstrap.calibration(p, labels, weights))[:, number] == pytest.approx(
+        assert np.array(metrics.weighted_calibration(p, labels, weights))[:, number] == pytest.approx(
             metrics.calibration(some_p, some_labels)
         )
 
@@ -48,18 +49,18 @@ def test_a_weighted_figure_is_that_of_the_resampled_images(seed):
 def test_thresholds_and_the_brier_score():
     random = np.random.default_rng(0)
     labels = random.integers(0, 2, 400)
-    outcome = outcome_of(random.normal(size=(400, 2)) + np.eye(2)[labels], labels)
-    figures, p = outcome.figures(GroundTruth(labels, np.arange(400), {}), 0.8), outcome.val.probabilities[:, 1]
-    called = p >= outcome.threshold(1, 0.8)
-    assert 0.8 <= figures["sensitivity/1"].value == oracle.recall_score(labels, called) < 0.81
-    assert figures["specificity/1"].value == oracle.recall_score(1 - labels, ~called)
-    assert figures["ppv/1"].value == oracle.precision_score(labels, called)
-    assert figures["brier"].value == pytest.approx(oracle.brier_score_loss(labels, p))
+    results = results_of(random.normal(size=(400, 2)) + np.eye(2)[labels], labels)
+    estimates, p = results.estimates(GroundTruth(labels, np.arange(400), {}), 0.8), results.val.probabilities[:, 1]
+    called = p >= results.threshold(1, 0.8)
+    assert 0.8 <= estimates["sensitivity/1"].value == oracle.recall_score(labels, called) < 0.81
+    assert estimates["specificity/1"].value == oracle.recall_score(1 - labels, ~called)
+    assert estimates["ppv/1"].value == oracle.precision_score(labels, called)
+    assert estimates["brier"].value == pytest.approx(oracle.brier_score_loss(labels, p))
 
 
-def covers(estimate, truth):
+def covers(estimate, ground_truth):
     low, high = estimate.interval(-1, 1)
-    return low <= truth <= high
+    return low <= ground_truth <= high
 
 
 def test_intervals_over_patients_cover_the_truth_and_those_over_images_do_not():
@@ -69,8 +70,10 @@ def test_intervals_over_patients_cover_the_truth_and_those_over_images_do_not():
     for seed in range(300):
         ill = (random.random(150) < 0.4)[patients]
         scores = ill + (0.9 * random.normal(size=150))[patients] + 0.19**0.5 * random.normal(size=600)
-        areas = (bootstrap.auroc(scores, ill, bootstrap.resamples(by, 300, seed)) for by in (patients, np.arange(600)))
-        covered.append([covers(Estimate.of(figures), norm.cdf(0.5**0.5)) for figures in areas])
+        areas = (
+            metrics.weighted_auroc(scores, ill, bootstrap.resamples(by, 300, seed)) for by in (patients, np.arange(600))
+        )
+        covered.append([covers(Estimate.of(estimates), norm.cdf(0.5**0.5)) for estimates in areas])
     by_patient, by_image = np.mean(covered, axis=0)
     assert 0.92 <= by_patient <= 0.98
     assert by_image < 0.8
@@ -83,7 +86,7 @@ def test_a_paired_difference_with_repeats_covers_the_truth():
         ill, shared = random.random(300) < 0.5, random.normal(size=300)
         weights = bootstrap.resamples(np.arange(300), 300, seed)
         scores = ill * random.normal(1, 0.15, (2, 5, 1)) + shared + 0.3 * random.normal(size=(2, 5, 300))
-        one, other = ([Estimate.of(bootstrap.auroc(run, ill, weights)) for run in runs] for runs in scores)
+        one, other = ([Estimate.of(metrics.weighted_auroc(run, ill, weights)) for run in runs] for runs in scores)
         whole = Estimate.over_runs(one, seed) - Estimate.over_runs(other, seed + 1000)
         covered.append([covers(whole, 0), covers(one[0] - other[0], 0)])
     with_repeats, without = np.mean(covered, axis=0)
@@ -95,10 +98,10 @@ def test_robust_pca_recovers_a_planted_low_rank_matrix():
     random = np.random.default_rng(0)
     planted = random.normal(size=(200, 5)) @ random.normal(size=(5, 120))
     spikes = (random.random(planted.shape) < 0.08) * random.normal(0, 30, planted.shape)
-    low_rank, sparse = baselines.pursuit(planted + spikes)
+    low_rank, sparse = pursuit(planted + spikes)
     assert np.linalg.norm(low_rank - planted) < 0.01 * np.linalg.norm(planted)
     assert np.linalg.norm(sparse - spikes) < 0.01 * np.linalg.norm(spikes)
-    robust, plain = (-baselines.Subspace.fit(data).score(planted).mean() for data in (low_rank, planted + spikes))
+    robust, plain = (-Subspace.fit(data).score(planted).mean() for data in (low_rank, planted + spikes))
     assert robust < plain / 100
 
 
@@ -106,9 +109,9 @@ def test_a_temperature_mends_overconfidence_and_stays_finite_without_errors():
     random = np.random.default_rng(0)
     logits = 2 * random.normal(size=(5000, 3))
     labels = (logits + random.gumbel(size=logits.shape)).argmax(axis=1)
-    mended = baselines.with_temperature(outcome_of(3 * logits, labels)).test.familiar.probabilities
+    mended = baselines.with_temperature(results_of(3 * logits, labels)).test.familiar.probabilities
     assert mended == pytest.approx(np.exp(log_softmax(logits, axis=1)), abs=0.02)
-    assert baselines.with_temperature(outcome_of(5 * np.eye(3)[labels], labels)).val.scores["msp"].max() < 1 - 1e-5
+    assert baselines.with_temperature(results_of(5 * np.eye(3)[labels], labels)).val.scores["msp"].max() < 1 - 1e-5
 
 
 @pytest.mark.parametrize("share", [0.02, 0.05, 0.12, 0.3])

@@ -1,4 +1,4 @@
-"""Charts of how the winners do on the test data."""
+"""Plots of how the winners do on the test data."""
 
 import numpy as np
 
@@ -6,7 +6,7 @@ from orchestrator.report.drawing import COLOURS, GREY, Picture, label, panel
 from orchestrator.report.results import Entry, Results
 from trainables.evaluation.metrics import calibration, confidence_bins
 
-MOST_CLASSES = 14  # that get a chart each
+MOST_CLASSES = 14  # that get a plot each
 
 
 def roc_curves(results: Results) -> list[Picture]:
@@ -14,12 +14,12 @@ def roc_curves(results: Results) -> list[Picture]:
     pictures: list[Picture] = []
     classes = list(enumerate(results.record.classes))
     for number, name in classes[1:] if len(classes) == 2 else classes[:MOST_CLASSES]:
-        if f"auroc/{number}" not in results.models[0].figures:
+        if f"auroc/{number}" not in results.models[0].estimates:
             continue
         with panel(pictures, f"Class {name} against the rest", "1 − specificity", "sensitivity") as axes:
             for entry in _classifying(results):
-                order = np.argsort(-entry.first.outcome.test.familiar.log_probabilities[:, number])
-                ill = np.concatenate([[0], entry.first.truth.labels[order] == number]).cumsum()
+                order = np.argsort(-entry.first.results.test.familiar.log_probabilities[:, number])
+                ill = np.concatenate([[0], entry.first.ground_truth.labels[order] == number]).cumsum()
                 well = np.arange(len(ill)) - ill
                 axes.plot(well / well[-1], ill / ill[-1], label=label(entry.name), **_style(entry))
             axes.plot([0, 1], [0, 1], color=GREY, linewidth=0.5)
@@ -31,7 +31,9 @@ def confusions(results: Results) -> list[Picture]:
     names = [label(name, 8) for name in results.record.classes]
     for model in results.models:
         counts = np.zeros((len(names), len(names)), dtype=int)
-        np.add.at(counts, (model.first.truth.labels, model.first.outcome.test.familiar.probabilities.argmax(axis=1)), 1)
+        np.add.at(
+            counts, (model.first.ground_truth.labels, model.first.results.test.familiar.probabilities.argmax(axis=1)), 1
+        )
         shares = counts / counts.sum(axis=1, keepdims=True).clip(min=1)
         with panel(pictures, model.name, "predicted", "true") as axes:
             axes.set_position((0.27, 0.27, 0.68, 0.7))
@@ -47,8 +49,8 @@ def confusions(results: Results) -> list[Picture]:
 
 def reliability(results: Results) -> list[Picture]:
     pictures: list[Picture] = []
-    for entry in (entry for entry in results.entries if "ece" in entry.figures):
-        p, labels = entry.first.outcome.test.familiar.probabilities, entry.first.truth.labels
+    for entry in (entry for entry in results.entries if "ece" in entry.estimates):
+        p, labels = entry.first.results.test.familiar.probabilities, entry.first.ground_truth.labels
         bins, title = confidence_bins(p), "{}: ECE {:.3f}, MCE {:.3f}".format(entry.name, *calibration(p, labels))
         with panel(pictures, title, "confidence", "accuracy") as axes:
             for number in np.unique(bins):
@@ -64,8 +66,8 @@ def score_histograms(results: Results, own: bool) -> list[Picture]:
     """Of each model's own score, or of all its others."""
     pictures: list[Picture] = []
     for model in results.models if results.ood_sets else ():
-        test = model.first.outcome.test
-        for score in (score for score in test.familiar.scores if (score == model.first.outcome.own_score) == own):
+        test = model.first.results.test
+        for score in (score for score in test.familiar.scores if (score == model.first.results.own_score) == own):
             sets = {"test images": test.familiar} | {name: test.foreign[name] for name in results.ood_sets}
             everything = np.concatenate([found.scores[score] for found in sets.values()])
             if not np.isfinite(everything).all():
@@ -96,8 +98,8 @@ def referral(results: Results) -> list[Picture]:
         pictures, "The least confident are sent first", "share sent to a person", "accuracy on the rest"
     ) as axes:
         for entry in _classifying(results):
-            p = entry.first.outcome.test.familiar.probabilities
-            right = (p.argmax(axis=1) == entry.first.truth.labels)[np.argsort(-p.max(axis=1), kind="stable")]
+            p = entry.first.results.test.familiar.probabilities
+            right = (p.argmax(axis=1) == entry.first.ground_truth.labels)[np.argsort(-p.max(axis=1), kind="stable")]
             kept = np.arange(1, len(right) + 1)
             shown = kept >= len(right) / 5
             axes.plot(
@@ -107,7 +109,7 @@ def referral(results: Results) -> list[Picture]:
 
 
 def _classifying(results: Results) -> list[Entry]:
-    return [entry for entry in (*results.models, *results.on_pixels) if "auroc" in entry.figures]
+    return [entry for entry in (*results.models, *results.on_pixels) if "auroc" in entry.estimates]
 
 
 def _style(entry: Entry) -> dict:

@@ -17,14 +17,16 @@ GRIDS = 4  # of samples, after where the chains began
 
 @dataclass(frozen=True)
 class Row:
+    """One row of a gallery."""
+
     title: str
     pictures: list[Picture]
 
 
 def examples(results: Results) -> list[Row]:
-    if "regression" not in results.survey:
+    if "regression" not in results.stored_baselines:
         return []
-    gallery = results.survey["regression"].galleries["examples"]
+    gallery = results.stored_baselines["regression"].galleries["examples"]
     return [_row("", gallery, [results.record.classes[label] for label in gallery.labels])]
 
 
@@ -32,12 +34,14 @@ def unusual(results: Results) -> list[Row]:
     """Under each image, every model's `logpx` for it, and the share of training images that score lower."""
     finders = {f"By {model.name}'s energy": model.first for model in results.models}
     finders |= {
-        f"By {BASELINES[name]}": results.survey[name] for name in ("pca", "robust_pca") if name in results.survey
+        f"By {BASELINES[name]}": results.stored_baselines[name]
+        for name in ("pca", "robust_pca")
+        if name in results.stored_baselines
     }
     scores = {model.name: model.first.screening for model in results.models if model.first.screening is not None}
     rows = []
-    for title, evidence in finders.items():
-        gallery = evidence.galleries["unusual"]
+    for title, stored in finders.items():
+        gallery = stored.galleries["unusual"]
         captions = [
             "\n".join([name, *(f"{model} {s[place]:.3g} ({(s < s[place]).mean():.0%})" for model, s in scores.items())])
             for name, place in zip(gallery.names, gallery.places, strict=True)
@@ -51,7 +55,7 @@ def explanations(results: Results) -> list[Row]:
     for model in results.models:
         for verdict in ("right", "wrong"):
             if gallery := model.first.galleries.get(verdict):
-                said = model.first.outcome.test.familiar.probabilities[gallery.places]
+                said = model.first.results.test.familiar.probabilities[gallery.places]
                 captions = [
                     f"is {classes[label]}\nsaid {classes[p.argmax()]} ({p.max():.2f})"
                     for label, p in zip(gallery.labels, said, strict=True)

@@ -1,4 +1,4 @@
-"""Charts of the training and of the search, all on validation data."""
+"""Plots of the training and of the search, all on validation data."""
 
 from collections.abc import Iterator
 

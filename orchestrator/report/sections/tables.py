@@ -13,26 +13,30 @@ from trainables.training.progress import short
 
 
 @dataclass(frozen=True)
-class Figure:
+class Interval:
+    """A table's cell that holds a metric and its 95% interval."""
+
     value: float
     low: float
     high: float
     alarming: bool = False
 
     @classmethod
-    def of(cls, estimate: Estimate | None, lowest: float = 0, alarm_under: float = -1) -> "Figure | None":
+    def of(cls, estimate: Estimate | None, lowest: float = 0, alarm_under: float = -1) -> "Interval | None":
         return cls(estimate.value, *estimate.interval(lowest), estimate.value < alarm_under) if estimate else None
 
 
 @dataclass(frozen=True)
 class Table:
+    """A header and rows, for the page and for CSV."""
+
     header: list[str]
-    rows: list[list[Any]]  # text, numbers, a `Figure` or None
+    rows: list[list[Any]]  # text, numbers, a `Interval` or None
     baselines: frozenset[str] = frozenset()  # first cells of the rows that are set in another type
 
     def flat(self) -> Iterator[list[Any]]:
         """With a column for each end of an interval."""
-        spread = [any(isinstance(row[place], Figure) for row in self.rows) for place in range(len(self.header))]
+        spread = [any(isinstance(row[place], Interval) for row in self.rows) for place in range(len(self.header))]
         yield [
             f"{name}{end}"
             for name, wide in zip(self.header, spread, strict=True)
@@ -40,7 +44,7 @@ class Table:
         ]
         for row in self.rows:
             cells = (
-                [c.value, c.low, c.high] if isinstance(c, Figure) else [c] * (1 + 2 * w)
+                [c.value, c.low, c.high] if isinstance(c, Interval) else [c] * (1 + 2 * w)
                 for c, w in zip(row, spread, strict=True)
             )
             yield [cell for group in cells for cell in group]
@@ -67,14 +71,16 @@ def tables(results: Results) -> dict[str, Table]:
 Made = tuple[list[str], list[list[Any]]]
 
 
-def _figures(entry: Entry, *names: str) -> list[Figure | None]:
-    return [Figure.of(entry.figures.get(name), alarm_under=0.5 if name.startswith(LEADING) else -1) for name in names]
+def _estimates(entry: Entry, *names: str) -> list[Interval | None]:
+    return [
+        Interval.of(entry.estimates.get(name), alarm_under=0.5 if name.startswith(LEADING) else -1) for name in names
+    ]
 
 
 def _headline(results: Results) -> Made:
     if not results.models:
         split = "test" if results.record.state == "finished" else "val"
-        names = [f"{split}/{figure}" for figure in ("auroc", "accuracy", "ece", "ood/auroc")]
+        names = [f"{split}/{metric}" for metric in ("auroc", "accuracy", "ece", "ood/auroc")]
         return ["best so far", *names], [[t.id, *map(t.metrics(True).get, names)] for t in results.winners.values()]
     ood = [LEADING] * bool(results.ood_sets)
     header = [
@@ -90,13 +96,13 @@ def _headline(results: Results) -> Made:
     return header, [
         [
             entry.name,
-            *_figures(entry, "auroc", "accuracy", "ece", *ood),
+            *_estimates(entry, "auroc", "accuracy", "ece", *ood),
             len(entry.runs),
             entry.first.parameters,
             spoken(entry.first.seconds) if entry.first.seconds else None,
         ]
         for entry in results.entries
-        if entry.figures
+        if entry.estimates
     ]
 
 
@@ -105,12 +111,12 @@ def _differences(results: Results) -> Made:
     same_score = {f"{LEADING}:{score}": f"OOD AUROC, both by {score}" for score in OOD_SCORES}
     rows = []
     for one, other in (*combinations(results.models, 2), *product(results.models, results.baselines)):
-        for figure, name in (names | (same_score if other.trials else {})).items():
-            if figure in one.figures and figure in other.figures:
-                difference = one.figures[figure] - other.figures[figure]
-                better = one if (difference.value > 0) != (figure == "ece") else other
+        for metric, name in (names | (same_score if other.trials else {})).items():
+            if metric in one.estimates and metric in other.estimates:
+                difference = one.estimates[metric] - other.estimates[metric]
+                better = one if (difference.value > 0) != (metric == "ece") else other
                 verdict = f"{better.name} is better" if is_clear(difference) else "the data cannot tell them apart"
-                rows.append([one.name, other.name, name, Figure.of(difference, -1), verdict])
+                rows.append([one.name, other.name, name, Interval.of(difference, -1), verdict])
     return ["model", "less", "figure", "difference", "verdict"], rows
 
 
@@ -123,7 +129,7 @@ def _classification(results: Results) -> Made:
         "mce": "MCE",
     }
     return ["model", *names.values()], [
-        [e.name, *_figures(e, *names)] for e in results.entries if "accuracy" in e.figures
+        [e.name, *_estimates(e, *names)] for e in results.entries if "accuracy" in e.estimates
     ]
 
 
@@ -133,12 +139,12 @@ def _classes(results: Results) -> Made:
         [
             entry.name,
             name,
-            entry.first.outcome.threshold(label, results.sensitivity),
-            *_figures(entry, *(f"{n}/{label}" for n in names)),
+            entry.first.results.threshold(label, results.sensitivity),
+            *_estimates(entry, *(f"{n}/{label}" for n in names)),
         ]
         for label, name in enumerate(results.record.classes)
         for entry in results.entries
-        if f"auroc/{label}" in entry.figures
+        if f"auroc/{label}" in entry.estimates
     ]
 
 
@@ -147,11 +153,11 @@ def _ood(results: Results) -> Made:
     return ["model", "score", *sets], [
         [
             entry.name,
-            score + " (own)" * (score == entry.first.outcome.own_score and bool(entry.trials)),
-            *_figures(entry, *(f"ood/{name}/{score}/auroc" for name in results.ood_sets)),
+            score + " (own)" * (score == entry.first.results.own_score and bool(entry.trials)),
+            *_estimates(entry, *(f"ood/{name}/{score}/auroc" for name in results.ood_sets)),
         ]
         for entry in results.entries
-        for score in entry.first.outcome.test.familiar.scores
+        for score in entry.first.results.test.familiar.scores
         if sets
     ]
 
