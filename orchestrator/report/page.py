@@ -31,7 +31,8 @@ class Report:
         """Each table as a CSV file, by its name."""
         sheets = {}
         for name, table in self.tables.items():
-            write_csv(text := StringIO(), table.flat())
+            text = StringIO()
+            write_csv(text, table.flat())
             sheets[f"{name}.csv"] = text.getvalue().encode(errors="backslashreplace")
         return sheets
 
@@ -85,11 +86,23 @@ class Report:
         }
 
 
+def write_report(records: Records, out: Path, tables: Path, images: bool, sensitivity: float) -> list[Path]:
+    """Writes the page to `out` and its CSV files into the folder `tables`. Returns those files."""
+    report = Report(Results(records, records.read_sweep(), records.read_trials().values(), sensitivity))
+    out.write_bytes(report.html(images))
+    tables.mkdir(exist_ok=True)
+    sheets = {tables / name: text for name, text in report.sheets().items()}
+    for file, text in sheets.items():
+        file.write_bytes(text)
+    return list(sheets)
+
+
 def store_report(records: Records, record: SweepRecord, trials: Collection[Trial]) -> str:
     """With patients' images and without, and its tables. Returns its hash."""
     report = Report(Results(records, record, trials))
     for name, text in report.sheets().items():
         records.store.write(records.key("report", name), text)
     for images in (False, True):
-        records.store.write(records.report_key(images), page := report.html(images))
+        page = report.html(images)
+        records.store.write(records.report_key(images), page)
     return hashlib.sha256(page).hexdigest()[:32]

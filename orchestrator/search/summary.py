@@ -5,9 +5,11 @@ from collections.abc import Collection
 from typing import Any
 
 from orchestrator.records import lease
-from orchestrator.records.sweep import Records, SweepRecord, Trial
+from orchestrator.records.sweep import Records, SweepRecord, Trial, sweep_names
 from orchestrator.search.findings import findings
 from orchestrator.search.scheduler import is_tested, winners
+from orchestrator.store.base import Store
+from trainables.errors import JemsweepError
 from trainables.evaluation.metric_names import HEADLINE, with_unsteered
 
 Summary = dict[str, Any]
@@ -34,20 +36,14 @@ def shown_metrics(record: SweepRecord, trial: Trial, winner: bool) -> dict[str, 
 
 
 def summary_of(record: SweepRecord, trials: Collection[Trial]) -> Summary:
-    summary = summarize(record.document["models"], trials)
-    by_id = {trial.id: trial for trial in trials}
-    for line in summary["trials"]:
-        line["metrics"] = shown_metrics(record, by_id[line["id"]], line["id"] in summary["best"].values())
-    return {"unsteered_ood": unsteered_sets(record), **summary}
-
-
-def summarize(models: Collection[str], trials: Collection[Trial]) -> Summary:
+    models = record.document["models"]
     best = {model: trial.id for model, trial in winners(models, trials).items()}
     ordered = sorted(trials, key=lambda trial: (trial.model, trial.number, trial.repeat))
     return {
         "best": best,
+        "unsteered_ood": unsteered_sets(record),
         "findings": findings(models, trials),
-        "trials": [_line(trial, trial.id in best.values()) for trial in ordered],
+        "trials": [_line(record, trial, trial.id in best.values()) for trial in ordered],
     }
 
 
@@ -67,6 +63,18 @@ def status(records: Records) -> Summary:
     return {"name": records.name, "state": "lost" if lost else record.state, "reason": record.reason, **summary}
 
 
+def listing(store: Store) -> list[dict[str, Any]]:
+    """What `list --json` prints. A damaged sweep is listed too, and `status` says what is wrong with it."""
+    lines = []
+    for name in sweep_names(store):
+        try:
+            seen = status(Records(store, name))
+        except JemsweepError:
+            seen = {"state": "unreadable", "trials": [], "best": {}}
+        lines.append({"name": name, "state": seen["state"], "trials": len(seen["trials"]), "best": seen["best"]})
+    return lines
+
+
 def _has_driver(records: Records) -> bool:
     holder = lease.holder(records)
     return holder is not None and holder.alive
@@ -81,7 +89,7 @@ def _stored(records: Records) -> Summary | None:
     return summary if "unsteered_ood" in summary else None
 
 
-def _line(trial: Trial, winner: bool) -> dict[str, Any]:
+def _line(record: SweepRecord, trial: Trial, winner: bool) -> dict[str, Any]:
     best = trial.best
     return {
         "id": trial.id,
@@ -97,6 +105,6 @@ def _line(trial: Trial, winner: bool) -> dict[str, Any]:
         "params": trial.params,
         "effective": trial.effective,
         "objective": best.score if best else None,
-        "metrics": trial.metrics(winner),
+        "metrics": shown_metrics(record, trial, winner),
         "mlflow_run_id": trial.mlflow_run_id,
     }
