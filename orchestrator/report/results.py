@@ -4,14 +4,13 @@ from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-import numpy as np
-
 from orchestrator.records.predictions import StoredPredictions, unpack
 from orchestrator.records.sweep import Records, SweepRecord, Trial
 from orchestrator.search import scheduler
 from trainables.evaluation.baselines import with_temperature
 from trainables.evaluation.bootstrap import Estimate
-from trainables.evaluation.model_results import SENSITIVITY, GroundTruth
+from trainables.evaluation.metric_names import HEADLINE, METRICS, OOD_AUROC, UNSTEERED_AUROC, Metric
+from trainables.evaluation.model_results import SENSITIVITY, GroundTruth, mean_ood_auroc
 from trainables.seeds import derive
 
 BASELINES = {
@@ -32,6 +31,13 @@ class Entry:
     each: list[dict[str, Estimate]]  # the metrics of each run
     estimates: dict[str, Estimate]  # of their mean
     trials: list[Trial]  # none for a baseline
+    guessing: list[bool]  # for each run, whether it cannot be told from a constant guess
+    first_name: str  # of the first run alone, so that it does not pass for the mean
+
+    @property
+    def guesses(self) -> bool:
+        """Whether its winner, or most of its trainings, cannot be told from a constant guess."""
+        return self.guessing[0] or sum(self.guessing) > len(self.guessing) / 2
 
     @property
     def first(self) -> StoredPredictions:
@@ -77,6 +83,7 @@ class Results:
             replace(
                 self._entry(model.name, [replace(run, results=with_temperature(run.results)) for run in model.runs]),
                 name=f"{model.name} + temperature",
+                first_name=f"{model.first_name} + temperature",
             )
             for model in self.models
             if self.record.document["models"][model.name]["method"] == "classifier"
@@ -103,6 +110,14 @@ class Results:
     def leading_sets(self) -> list[str]:
         return [name for name in self.ood_sets if not self.steered(name)] or self.ood_sets
 
+    @property
+    def headline(self) -> dict[str, Metric]:
+        """The headline metrics by their keys in `estimates`. Of the two OOD means, only the leading one is compared."""
+        shown = {name: METRICS[name] for name in HEADLINE if name not in (UNSTEERED_AUROC, OOD_AUROC)}
+        if self.ood_sets:
+            shown[LEADING] = METRICS[OOD_AUROC if self.steered(self.leading_sets[0]) else UNSTEERED_AUROC]
+        return shown
+
     def steered(self, ood_set: str) -> bool:
         return self.record.sweep.file.ood[ood_set].use == "search"
 
@@ -125,15 +140,17 @@ class Results:
         shared = [metric for metric in each[0] if all(metric in estimates for estimates in each)]
         luck = derive(name)  # one for these trainings, so that equal metrics get equal intervals in every table
         mean = {metric: Estimate.over_runs([one[metric] for one in each], luck) for metric in shared}
-        return Entry(name, runs, each, mean, trials or [])
+        guessing = [run.results.is_a_constant_guess(self._ground_truth) for run in runs]
+        return Entry(name, runs, each, mean, trials or [], guessing, trials[0].id if trials else name)
 
     def _estimates(self, run: StoredPredictions, ground_truth: GroundTruth) -> dict[str, Estimate]:
         estimates = run.results.estimates(ground_truth, self.sensitivity)
         for score in run.results.test.familiar.scores:
-            areas = [estimates.get(f"ood/{name}/{score}/auroc") for name in self.leading_sets]
-            if areas and len(known := [area for area in areas if area]) == len(areas):
-                mean = Estimate(float(np.mean([a.value for a in known])), np.mean([a.errors for a in known], axis=0))
-                estimates |= {f"{LEADING}:{score}": mean} | ({LEADING: mean} if score == run.results.own_score else {})
+            mean = mean_ood_auroc(estimates, self.leading_sets, score)
+            if mean:
+                estimates[f"{LEADING}:{score}"] = mean
+                if score == run.results.own_score:
+                    estimates[LEADING] = mean
         return estimates
 
 

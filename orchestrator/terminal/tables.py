@@ -1,17 +1,24 @@
 """Summaries as tables for the terminal."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from rich import box
 from rich.table import Table
 
 from orchestrator.terminal.console import command, results
+from trainables.evaluation.metric_names import HEADLINE, METRICS, OOD_AUROC, PROGRESS, UNSTEERED_AUROC
 from trainables.training.progress import short
 
 COLOURS = {"running": "cyan", "pending": "dim", "pruned": "dim", "diverged": "red", "failed": "red", "lost": "red"}
-HEADLINES = ("auroc", "accuracy", "ece", "mce", "ood/auroc")
-TRIAL_COLUMNS = ("trial", "state", "epoch", "restarts", "objective", "AUROC", "OOD", "ECE")
+TRIAL_COLUMNS = (
+    "trial",
+    "state",
+    "epoch",
+    "restarts",
+    "objective",
+    *(METRICS[name].label.split()[0] for name in PROGRESS),
+)
 
 
 def table(*columns: str, text: int = 1) -> Table:
@@ -41,7 +48,7 @@ def trials_table(trials: Sequence[Mapping[str, Any]], best: Mapping[str, str], w
 def winners_table(summary: Mapping[str, Any]) -> Table:
     winners = [trial for trial in summary["trials"] if trial["id"] in summary["best"].values()]
     made = table("winners", *(trial["id"] for trial in winners))
-    for name in (f"{split}/{metric}" for split in ("test", "val") for metric in HEADLINES):
+    for name in (f"{split}/{metric}" for split in ("test", "val") for metric in (*HEADLINE, "mce")):
         if any(name in trial["metrics"] for trial in winners):
             made.add_row(name, *(_number(trial["metrics"].get(name)) for trial in winners))
     made.add_row("settings", *("\n".join(_settings(trial)) for trial in winners))
@@ -55,8 +62,8 @@ def print_outcome(summary: Mapping[str, Any], store: str) -> None:
         results.print()
         results.print(winners_table(summary))
         results.print()
-        for finding in summary["findings"]:
-            results.print(finding, soft_wrap=True)
+        for note in (*_notes(summary), *summary["findings"]):
+            results.print(note, soft_wrap=True)
     results.print(f"The sweep {name} is {summary['state']}.", style="bold")
     if summary["state"] in ("stopped", "lost"):
         results.print(f"`{command('resume', name, store=store)}` goes on from here.", soft_wrap=True)
@@ -67,6 +74,17 @@ def print_outcome(summary: Mapping[str, Any], store: str) -> None:
         results.print("\n  ".join(["Next:", *nexts]), soft_wrap=True)
 
 
+def _notes(summary: Mapping[str, Any]) -> Iterator[str]:
+    """How to read the winners' table."""
+    trials = summary["trials"]
+    if any(f"test/{UNSTEERED_AUROC}" in trial["metrics"] for trial in trials):
+        sets = ", ".join(summary["unsteered_ood"])
+        yield f"test/{UNSTEERED_AUROC} is over the OOD sets that did not steer the search: {sets}."
+        yield f"test/{OOD_AUROC} is over all OOD sets."
+    if any(trial["kind"] == "repeat" for trial in trials):
+        yield "These are each winner's own metrics. The report gives the mean over it and its repeats."
+
+
 def _cells(trial: Mapping[str, Any], winner: bool) -> tuple[str, ...]:
     return (
         trial["id"] + (" *" if winner else ""),
@@ -74,7 +92,7 @@ def _cells(trial: Mapping[str, Any], winner: bool) -> tuple[str, ...]:
         str(trial["epoch"]),
         str(trial["restarts"] or ""),
         _number(trial["objective"]),
-        *(_number(trial["metrics"].get(f"val/{name}")) for name in ("auroc", "ood/auroc", "ece")),
+        *(_number(trial["metrics"].get(f"val/{name}")) for name in PROGRESS),
     )
 
 

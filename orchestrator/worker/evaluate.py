@@ -18,8 +18,8 @@ from trainables.data.dataset import ImageSet
 from trainables.data.prepared import Prepared
 from trainables.evaluation import baselines
 from trainables.evaluation.gradcam import grad_cam
-from trainables.evaluation.metric_names import HEADLINE
-from trainables.evaluation.model_results import GroundTruth, ModelResults
+from trainables.evaluation.metric_names import HEADLINE, OOD_AUROC, UNSTEERED_AUROC
+from trainables.evaluation.model_results import GroundTruth, ModelResults, mean_ood_auroc
 from trainables.evaluation.ood_scores import pixels
 from trainables.evaluation.predictions import Predictions
 from trainables.evaluation.review import Review
@@ -52,6 +52,10 @@ def test(job: TrialJob, prepared: Prepared, device: torch.device) -> JobUpdate:
 
     estimates, thresholds = results.estimates(stored.ground_truth), Review.fit(results.val.scores, model.own_score).at()
     sets = {"test": results.test.familiar} | {f"ood/{name}": found for name, found in results.test.foreign.items()}
+    for name, ood_sets in ((UNSTEERED_AUROC, split.unsteered), (OOD_AUROC, tuple(split.ood))):
+        mean = mean_ood_auroc(estimates, ood_sets, model.own_score)
+        if mean:
+            estimates[name] = mean
     intervals = {f"test/{name}": estimates[name].interval() for name in HEADLINE if name in estimates}
     reviewed = {name: thresholds.share(predictions.scores) for name, predictions in sets.items()}
     return JobUpdate(done=True, tested=Tested(job.key, evaluation.metrics, intervals, reviewed, parameters))
@@ -81,12 +85,12 @@ def _screened(prepared: Prepared) -> ImageSet:
 
 
 def _most_unusual(images: ImageSet, scores: np.ndarray) -> Gallery:
-    return Gallery.of(images, np.argsort(scores)[:SHOWN])
+    return Gallery.of(images, np.argsort(scores, kind="stable")[:SHOWN])
 
 
 def _explained(model: Model, images: ImageSet, predictions: Predictions) -> dict[str, Gallery]:
     """Grad-CAM on the surest right and wrong predictions, with the classes taking turns."""
-    predicted, order = predictions.probabilities.argmax(axis=1), np.argsort(-predictions.scores["msp"])
+    predicted, order = predictions.probabilities.argmax(axis=1), np.argsort(-predictions.scores["msp"], kind="stable")
     galleries = {}
     for name, right in (("right", True), ("wrong", False)):
         among = order[(predicted == images.labels)[order] == right]

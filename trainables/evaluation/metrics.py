@@ -76,6 +76,24 @@ def ood_detection(inside: ArrayLike, outside: ArrayLike) -> OodDetection:
     return OodDetection(area, float((foreign >= threshold).mean()))
 
 
+def roc_curve(scores: np.ndarray, positive: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The false and true positive rates, with one point for each distinct score."""
+    counts = _by_score(scores, positive, np.ones((1, len(scores))))
+    true, false = (np.concatenate([[0], count[0].cumsum()]) for count in counts)
+    return false / false[-1], true / true[-1]
+
+
+def referral_curve(probabilities: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The share of images referred, least confident first, and the accuracy on the rest.
+
+    Equally confident images are in no order, so each counts with their mean accuracy.
+    """
+    _, tie_of, sizes = np.unique(-probabilities.max(axis=1), return_inverse=True, return_counts=True)
+    right = np.repeat(np.bincount(tie_of, probabilities.argmax(axis=1) == labels) / sizes, sizes)
+    kept = np.arange(1, len(labels) + 1)
+    return 1 - kept / len(labels), right.cumsum() / kept
+
+
 def weighted_mean(values: np.ndarray, weights: np.ndarray, among: np.ndarray | slice = slice(None)) -> np.ndarray:
     return _ratio(weights[:, among] @ values[among], weights[:, among].sum(axis=1))
 

@@ -1,6 +1,6 @@
 """One model's predictions on the validation and test parts, and every metric that they give, with its interval."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -14,6 +14,15 @@ from trainables.evaluation.predictions import Predictions, SplitPredictions
 from trainables.seeds import derive
 
 SENSITIVITY = 0.9  # that a class's threshold reaches on validation data, unless the user asks for another
+
+
+def mean_ood_auroc(estimates: dict[str, Estimate], sets: Collection[str], score: str | None) -> Estimate | None:
+    """One score's mean over these OOD sets. None unless it is defined on each."""
+    names = [f"ood/{name}/{score}/auroc" for name in sets]
+    if not names or any(name not in estimates for name in names):
+        return None
+    areas = [estimates[name] for name in names]
+    return Estimate(float(np.mean([area.value for area in areas])), np.mean([area.errors for area in areas], axis=0))
 
 
 @dataclass(frozen=True)
@@ -50,6 +59,19 @@ class ModelResults:
         found = dict(self._classification(ground_truth, sensitivity)) | dict(self._detection(ground_truth))
         return {name: Estimate.of(values) for name, values in found.items() if np.isfinite(values[0])}
 
+    def is_a_constant_guess(self, ground_truth: GroundTruth) -> bool:
+        """Whether neither its accuracy nor its balanced accuracy is clearly above that of always naming one class."""
+        p, labels, weights = self.test.familiar.probabilities, ground_truth.labels, ground_truth.weights[""]
+        if not p.size:
+            return False
+        right, commonest = p.argmax(axis=1) == labels, labels == np.bincount(labels).argmax()
+        recalls = [metrics.weighted_mean(right, weights, labels == label) for label in np.unique(labels)]
+        gains = (
+            metrics.weighted_mean(right, weights) - metrics.weighted_mean(commonest, weights),
+            np.mean(recalls, axis=0) - 1 / len(recalls),
+        )
+        return not any(Estimate.of(gain).interval(-1, 1)[0] > 1e-9 for gain in gains)
+
     def threshold(self, label: int, sensitivity: float) -> float:
         """The highest probability of a class at which that share of its validation images is found."""
         own = np.sort(self.val.probabilities[self.val_labels == label, label])
@@ -79,7 +101,6 @@ class ModelResults:
                 yield f"ppv/{label}", metrics.weighted_mean(ill, weights, called)
 
     def _detection(self, ground_truth: GroundTruth) -> Iterator[tuple[str, np.ndarray]]:
-        own = []
         for name, foreign in self.test.foreign.items():
             weights = np.hstack([ground_truth.weights[""], ground_truth.weights[name]])
             familiar = np.arange(weights.shape[1]) < len(ground_truth.labels)
@@ -88,7 +109,3 @@ class ModelResults:
                     np.concatenate([self.test.familiar.scores[by], scores]), familiar, weights
                 )
                 yield f"ood/{name}/{by}/auroc", areas
-                if by == self.own_score:
-                    own.append(areas)
-        if own:
-            yield "ood/auroc", np.mean(own, axis=0)

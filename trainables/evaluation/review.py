@@ -51,7 +51,9 @@ class Review:
 
         score = "logpx" if own_score in ("msp", "entropy") else own_score  # those two only repeat the confidence
         both = np.stack([scores[score], scores["msp"]])
-        lower_rank = np.sort(both.argsort(kind="stable").argsort().min(axis=0))
+        # Tied images share their highest rank, since a threshold catches all of them or none.
+        ranks = [np.searchsorted(np.sort(row), row, side="right") - 1 for row in both]
+        lower_rank = np.sort(np.min(ranks, axis=0))
         cuts = lower_rank[[round(share * (len(lower_rank) - 1)) for share in SHARES]]
         familiarity, confidence = np.sort(both)[:, cuts].tolist()
         return cls(score, SHARES, tuple(familiarity), tuple(confidence))

@@ -4,7 +4,7 @@ import numpy as np
 
 from orchestrator.report.drawing import COLOURS, GREY, Picture, label, panel
 from orchestrator.report.results import Entry, Results
-from trainables.evaluation.metrics import calibration, confidence_bins
+from trainables.evaluation.metrics import calibration, confidence_bins, referral_curve, roc_curve
 
 MOST_CLASSES = 14  # that get a plot each
 
@@ -18,10 +18,9 @@ def roc_curves(results: Results) -> list[Picture]:
             continue
         with panel(pictures, f"Class {name} against the rest", "1 − specificity", "sensitivity") as axes:
             for entry in _classifying(results):
-                order = np.argsort(-entry.first.results.test.familiar.log_probabilities[:, number])
-                ill = np.concatenate([[0], entry.first.ground_truth.labels[order] == number]).cumsum()
-                well = np.arange(len(ill)) - ill
-                axes.plot(well / well[-1], ill / ill[-1], label=label(entry.name), **_style(entry))
+                scores = entry.first.results.test.familiar.probabilities[:, number]
+                rates = roc_curve(scores, entry.first.ground_truth.labels == number)
+                axes.plot(*rates, label=label(entry.first_name), **_style(entry))
             axes.plot([0, 1], [0, 1], color=GREY, linewidth=0.5)
     return pictures
 
@@ -35,7 +34,7 @@ def confusions(results: Results) -> list[Picture]:
             counts, (model.first.ground_truth.labels, model.first.results.test.familiar.probabilities.argmax(axis=1)), 1
         )
         shares = counts / counts.sum(axis=1, keepdims=True).clip(min=1)
-        with panel(pictures, model.name, "predicted", "true") as axes:
+        with panel(pictures, model.first_name, "predicted", "true") as axes:
             axes.set_position((0.27, 0.27, 0.68, 0.7))
             axes.imshow(shares, cmap="Blues", vmin=0, vmax=1, aspect="auto", interpolation="none")
             if len(names) <= MOST_CLASSES:
@@ -51,7 +50,7 @@ def reliability(results: Results) -> list[Picture]:
     pictures: list[Picture] = []
     for entry in (entry for entry in results.entries if "ece" in entry.estimates):
         p, labels = entry.first.results.test.familiar.probabilities, entry.first.ground_truth.labels
-        bins, title = confidence_bins(p), "{}: ECE {:.3f}, MCE {:.3f}".format(entry.name, *calibration(p, labels))
+        bins, title = confidence_bins(p), "{}: ECE {:.3f}, MCE {:.3f}".format(entry.first_name, *calibration(p, labels))
         with panel(pictures, title, "confidence", "accuracy") as axes:
             for number in np.unique(bins):
                 accuracy, middle = (p.argmax(axis=1) == labels)[bins == number].mean(), (number + 0.5) / 15
@@ -75,7 +74,7 @@ def score_histograms(results: Results, own: bool) -> list[Picture]:
             low, high = np.quantile(everything, [0.005, 0.995])
             edges = np.linspace(low, max(high, low + 1e-9), 31)
             with panel(
-                pictures, f"{model.name} by {score}", f"{score} (higher is more familiar)", "share of the set"
+                pictures, f"{model.first_name} by {score}", f"{score} (higher is more familiar)", "share of the set"
             ) as axes:
                 for (name, found), colour in zip(sets.items(), (GREY, *COLOURS * len(sets)), strict=False):
                     counts = np.histogram(found.scores[score].clip(edges[0], edges[-1]), edges)[0]
@@ -99,12 +98,9 @@ def referral(results: Results) -> list[Picture]:
     ) as axes:
         for entry in _classifying(results):
             p = entry.first.results.test.familiar.probabilities
-            right = (p.argmax(axis=1) == entry.first.ground_truth.labels)[np.argsort(-p.max(axis=1), kind="stable")]
-            kept = np.arange(1, len(right) + 1)
-            shown = kept >= len(right) / 5
-            axes.plot(
-                (1 - kept / len(right))[shown], (right.cumsum() / kept)[shown], label=label(entry.name), **_style(entry)
-            )
+            referred, accuracy = referral_curve(p, entry.first.ground_truth.labels)
+            shown = referred <= 0.8  # beyond that, too few images are left
+            axes.plot(referred[shown], accuracy[shown], label=label(entry.first_name), **_style(entry))
     return pictures
 
 

@@ -11,6 +11,7 @@ from orchestrator.report.drawing import COLOURS, GREY, Picture, label, panel
 from orchestrator.report.results import Results
 from orchestrator.search.sampler import importances
 from search_spaces.ranges import Choice, Interval
+from trainables.evaluation.metric_names import METRICS, PROGRESS
 from trainables.training.progress import short
 
 MOST_RESCUES = 12  # trials whose gap is drawn
@@ -19,7 +20,7 @@ MARKS = {"healthy": ("o", COLOURS[0]), "rescued": ("^", COLOURS[4]), "diverged":
 
 def learning_curves(results: Results) -> list[Picture]:
     pictures: list[Picture] = []
-    for metric, name in (("val/auroc", "AUROC"), ("val/ece", "ECE"), ("val/ood/auroc", "OOD AUROC")):
+    for metric, name in ((f"val/{key}", METRICS[key].label) for key in PROGRESS):
         curves = {
             trial.id: [
                 (epoch.number, epoch.metrics[metric])

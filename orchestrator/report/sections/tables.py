@@ -1,13 +1,15 @@
 """The report's tables, for the page and for CSV alike."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from itertools import combinations, product
 from typing import Any
 
 from orchestrator.report.results import LEADING, Entry, Results, is_clear
+from orchestrator.search.summary import shown_metrics
 from search_spaces.durations import spoken
 from trainables.evaluation.bootstrap import Estimate
+from trainables.evaluation.metric_names import HEADLINE, METRICS, OOD_AUROC
 from trainables.settings import OOD_SCORES, VARIANCES
 from trainables.training.progress import short
 
@@ -20,6 +22,7 @@ class Interval:
     low: float
     high: float
     alarming: bool = False
+    winner: float | None = None  # the winner's own value, where `value` is the mean over it and its repeats
 
     @classmethod
     def of(cls, estimate: Estimate | None, lowest: float = 0, alarm_under: float = -1) -> "Interval | None":
@@ -33,6 +36,7 @@ class Table:
     header: list[str]
     rows: list[list[Any]]  # text, numbers, a `Interval` or None
     baselines: frozenset[str] = frozenset()  # first cells of the rows that are set in another type
+    headings: dict[str, str] = field(default_factory=dict)  # the page's words for a column, if not the CSV header's
 
     def flat(self) -> Iterator[list[Any]]:
         """With a column for each end of an interval."""
@@ -65,38 +69,41 @@ def tables(results: Results) -> dict[str, Table]:
         "trials": _trials(results),
     }
     baselines = frozenset(entry.name for entry in results.baselines)
-    return {name: Table(header, rows, baselines) for name, (header, rows) in made.items() if rows}
+    headings = {"figure": "metric", "less": "minus"}
+    if results.ood_sets:
+        headings[METRICS[OOD_AUROC].label] = results.headline[LEADING].label
+    return {name: Table(header, rows, baselines, headings) for name, (header, rows) in made.items() if rows}
 
 
 Made = tuple[list[str], list[list[Any]]]
 
 
+def _labels(*names: str) -> dict[str, str]:
+    return {name: METRICS[name].label for name in names}
+
+
 def _estimates(entry: Entry, *names: str) -> list[Interval | None]:
-    return [
-        Interval.of(entry.estimates.get(name), alarm_under=0.5 if name.startswith(LEADING) else -1) for name in names
-    ]
+    cells = []
+    for name in names:
+        cell = Interval.of(entry.estimates.get(name), alarm_under=0.5 if name.startswith(LEADING) else -1)
+        if cell and len(entry.runs) > 1:
+            cell = replace(cell, winner=entry.each[0][name].value)
+        cells.append(cell)
+    return cells
 
 
 def _headline(results: Results) -> Made:
     if not results.models:
         split = "test" if results.record.state == "finished" else "val"
-        names = [f"{split}/{metric}" for metric in ("auroc", "accuracy", "ece", "ood/auroc")]
-        return ["best so far", *names], [[t.id, *map(t.metrics(True).get, names)] for t in results.winners.values()]
-    ood = [LEADING] * bool(results.ood_sets)
-    header = [
-        "model",
-        "AUROC",
-        "accuracy",
-        "ECE",
-        *["OOD AUROC"] * len(ood),
-        "trainings",
-        "parameters",
-        "training time",
-    ]
+        shown = {trial.id: shown_metrics(results.record, trial, winner=True) for trial in results.winners.values()}
+        names = [f"{split}/{name}" for name in HEADLINE if any(f"{split}/{name}" in own for own in shown.values())]
+        return ["best so far", *names], [[trial, *map(own.get, names)] for trial, own in shown.items()]
+    columns = _labels(*(OOD_AUROC if name == LEADING else name for name in results.headline))
+    header = ["model", *columns.values(), "trainings", "parameters", "training time"]
     return header, [
         [
             entry.name,
-            *_estimates(entry, "auroc", "accuracy", "ece", *ood),
+            *_estimates(entry, *results.headline),
             len(entry.runs),
             entry.first.parameters,
             spoken(entry.first.seconds) if entry.first.seconds else None,
@@ -107,34 +114,31 @@ def _headline(results: Results) -> Made:
 
 
 def _differences(results: Results) -> Made:
-    names = {"auroc": "AUROC", "accuracy": "accuracy", "ece": "ECE", LEADING: "OOD AUROC, own scores"}
+    names = {name: metric.label for name, metric in results.headline.items()} | {LEADING: "OOD AUROC, own scores"}
     same_score = {f"{LEADING}:{score}": f"OOD AUROC, both by {score}" for score in OOD_SCORES}
     rows = []
     for one, other in (*combinations(results.models, 2), *product(results.models, results.baselines)):
         for metric, name in (names | (same_score if other.trials else {})).items():
             if metric in one.estimates and metric in other.estimates:
                 difference = one.estimates[metric] - other.estimates[metric]
-                better = one if (difference.value > 0) != (metric == "ece") else other
+                direction = METRICS[metric].direction if metric in METRICS else 1
+                better = one if direction * difference.value > 0 else other
                 verdict = f"{better.name} is better" if is_clear(difference) else "the data cannot tell them apart"
+                if better.guesses and is_clear(difference):
+                    verdict = f"none: {better.name} cannot be told from a constant guess"
                 rows.append([one.name, other.name, name, Interval.of(difference, -1), verdict])
     return ["model", "less", "figure", "difference", "verdict"], rows
 
 
 def _classification(results: Results) -> Made:
-    names = {
-        "auroc": "AUROC",
-        "average_precision": "average precision",
-        "brier": "Brier score",
-        "ece": "ECE",
-        "mce": "MCE",
-    }
+    names = _labels("auroc", "average_precision", "brier", "ece", "mce")
     return ["model", *names.values()], [
         [e.name, *_estimates(e, *names)] for e in results.entries if "accuracy" in e.estimates
     ]
 
 
 def _classes(results: Results) -> Made:
-    names = {"auroc": "AUROC", "sensitivity": "sensitivity", "specificity": "specificity", "ppv": "PPV"}
+    names = _labels("auroc", "sensitivity", "specificity", "ppv")
     return ["model", "class", "threshold", *names.values()], [
         [
             entry.name,
@@ -169,12 +173,13 @@ def _review(results: Results) -> Made:
 
 
 def _runs(results: Results) -> Made:
-    names = ["auroc", "accuracy", "ece", "ood/auroc"]
+    names = list(HEADLINE)
     names += [name for kind in VARIANCES for name in (kind, *(f"ood/{one}/{kind}" for one in results.ood_sets))]
     trials = [trial for model in results.models for trial in model.trials]
-    names = [f"test/{name}" for name in names if any(f"test/{name}" in trial.metrics(True) for trial in trials)]
+    shown = {trial.id: shown_metrics(results.record, trial, winner=True) for trial in trials}
+    names = [f"test/{name}" for name in names if any(f"test/{name}" in own for own in shown.values())]
     return ["trial", "best epoch", "restarts", *names], [
-        [trial.id, trial.best and trial.best.number, len(trial.restarts), *map(trial.metrics(True).get, names)]
+        [trial.id, trial.best and trial.best.number, len(trial.restarts), *map(shown[trial.id].get, names)]
         for trial in trials
     ]
 

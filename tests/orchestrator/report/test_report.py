@@ -13,6 +13,7 @@ from orchestrator.report.page import Report
 from orchestrator.report.results import Results
 from orchestrator.store import open_store
 from tests.samples import picture, save_pictures, tiny_document, tiny_sweep
+from trainables.evaluation.metric_names import with_unsteered
 
 CLASSES = ["<script>alert(1)</script>", "=1+1", "$\\bad{ 肺"]
 
@@ -98,7 +99,12 @@ def test_the_report_of_a_whole_sweep(drive, jemsweep, hostile):
     assert by_score["jem", "logpx (own)"]["dark (test only) low"] == headline["jem"]["OOD AUROC low"]
     pairs = {(row["model"], row["less"], row["figure"]): row for row in sheet("differences")}
     assert float(pairs["cnn", "cnn + temperature", "accuracy"]["difference high"]) == 0
-    assert page.text.count("the best baseline, cnn + temperature") <= 1  # for the ECE alone
+    assert "That set did not steer the search." in page.text
+    assert seen["unsteered_ood"] == ["dark"]
+    for metrics in tested:
+        assert metrics["test/ood/unsteered_auroc"] == metrics["test/ood/dark/logpx/auroc"]
+        recorded_before = {name: value for name, value in metrics.items() if "unsteered" not in name}
+        assert with_unsteered(recorded_before, ["dark"]) == metrics
     assert list(sheet("ood")[0])[2::3] == ["dark (test only)", "blurred (steered the search)"]
 
     bare = Page(Path("sweeps/tiny/report/report-without-images.html").read_text())
@@ -106,7 +112,7 @@ def test_the_report_of_a_whole_sweep(drive, jemsweep, hostile):
     assert bare.count("image/png") == 3 < page.count("image/png")  # the JEM's own samples
 
 
-def test_a_running_sweep_has_a_report_with_no_test_figure(drive, jemsweep, hostile):
+def test_a_running_sweep_has_a_report_with_no_test_metric(drive, jemsweep, hostile):
     pages = []
 
     def look(driver, job, report):
