@@ -47,7 +47,8 @@ def delete(
     from orchestrator.sweep import control
 
     records = records_of(name, store)
-    records.read_sweep()
+    if not control.holds_only_staged_data(records):
+        records.read_sweep()
     lease.refuse_if_held(records)
     try:
         agreed = yes or confirm(f"Delete {records.store.address(name)} and its MLflow runs, for good?", err=True)

@@ -1,5 +1,6 @@
 """Commands that look at sweeps, from any machine that sees the store: list, status, logs and report."""
 
+import re
 from pathlib import Path
 from typing import Annotated
 
@@ -10,21 +11,27 @@ from orchestrator.cli.output import check_writable, print_json, records_of
 from orchestrator.store import DEFAULT_STORE, open_store
 from orchestrator.terminal.console import results, tell
 from orchestrator.terminal.tables import print_outcome, table, trials_table
-from trainables.errors import InputError, JemsweepError, suggestion
+from trainables.errors import JemsweepError
 
 
 def list_sweeps(store: StoreUri = DEFAULT_STORE, as_json: AsJson = False) -> None:
     """List the sweeps in the store."""
     from orchestrator.records.sweep import Records, sweep_names
     from orchestrator.search import summary
+    from orchestrator.sweep.control import holds_only_staged_data
+    from search_spaces.schema import NAME
 
     opened, sweeps = open_store(store), []
-    for name in sweep_names(opened):
+    names = sweep_names(opened)
+    for name in names:
         try:
             one = summary.status(Records(opened, name))
         except JemsweepError:  # `status` says why; the others are still worth listing
             one = {"state": "unreadable", "trials": [], "best": {}}
         sweeps.append({"name": name, "state": one["state"], "trials": len(one["trials"]), "best": one["best"]})
+    for name in opened.folders():
+        if name not in names and re.fullmatch(NAME, name) and holds_only_staged_data(Records(opened, name)):
+            sweeps.append({"name": name, "state": "data only", "trials": 0, "best": {}})
     if as_json:
         print_json(sweeps)
     elif not sweeps:
@@ -63,12 +70,7 @@ def logs(
     """Show what a sweep's drivers have said."""
     from orchestrator.driver.log import read_log
 
-    records = records_of(name, store)
-    records.read_sweep()
-    trials = records.store.folders(records.key("trials"))
-    if trial and trial not in trials:
-        raise InputError(f"The sweep has no trial {trial!r}. {suggestion(trial, trials)}")
-    lines = (line for line in read_log(records, follow) if not trial or line.split()[1:2] == [f"{trial}:"])
+    lines = read_log(records_of(name, store), follow, trial)
     if as_json:
         print_json({"lines": list(lines)})
     for line in lines:

@@ -10,6 +10,7 @@ from rich.console import Console
 
 from orchestrator.inputs.loading import load_inputs
 from orchestrator.inputs.staging import staged_inputs
+from orchestrator.records.origin import Origin
 from orchestrator.records.sweep import Records
 from orchestrator.remote.doctor import examine
 from orchestrator.store import open_store
@@ -30,13 +31,15 @@ def answer(request: dict[str, Any]) -> Any:
     store, sweep = open_store(request["store"]), Sweep.parse(request["sweep"])
     if request["probe"]:
         store.check_seen(request["probe"])
-    inputs = staged_inputs(Records(store, sweep.name)) if request["staged"] else load_inputs(sweep)
+    records = Records(store, sweep.name)
+    inputs = staged_inputs(records) if request["staged"] else load_inputs(sweep, records.find_sweep())
     if not inputs:
         raise InputError(f"{store.address()} is not the store that the data was put in. Check AWS_ENDPOINT_URL there.")
     display = Display(Console(markup=False, emoji=False, highlight=False))
     if request["action"] == "estimate":
         return estimate_sweep(sweep, store, inputs, display.say)
-    summary = run_sweep(sweep, store, display, Start(**request["start"]), inputs)
+    start = Start(**request["start"] | {"origin": Origin(**request["start"]["origin"])})
+    summary = run_sweep(sweep, store, display, start, inputs)
     if summary["state"] == "failed":
         raise JemsweepError(summary["reason"])
     return summary["state"]

@@ -34,7 +34,7 @@ def examine_here(uri: str, where: str) -> list[Check]:
 
 
 def examine(uri: str, probe: str | None = None) -> list[Check]:
-    """Checks everything from the driver's machine. `probe` is an object that the user's machine has put in the store."""
+    """Checks all from the driver's machine. `probe` is an object that the user's machine has put in the store."""
     checks = examine_here(uri, "driver")
     store_works = checks[0]["ok"]
     store = open_store(uri) if store_works else FolderStore(Path())

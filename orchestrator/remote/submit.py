@@ -2,13 +2,14 @@
 
 import os
 from collections.abc import Callable
-from contextlib import nullcontext
+from contextlib import ExitStack, nullcontext
 from dataclasses import asdict, replace
 from typing import Any
 
 from orchestrator.inputs.loading import Inputs, load_inputs
-from orchestrator.inputs.staging import local_paths, stage
+from orchestrator.inputs.staging import local_paths, scratch_records, stage
 from orchestrator.records import lease
+from orchestrator.records.origin import Origin
 from orchestrator.records.sweep import Records
 from orchestrator.store.base import Store
 from orchestrator.store.folder import FolderStore
@@ -29,7 +30,8 @@ def submit(sweep: Sweep, store: Store, start: Start, say: Callable[[str], None],
     jobs = Jobs(start.address, say)
     last_driver = lease.refuse_if_held(records, say)
     last_number = last_driver.number if last_driver else 0
-    request = _sweep_request(records, sweep, inputs, say) | {"start": asdict(replace(start, address=jobs.address))}
+    start = replace(start, address=jobs.address, origin=Origin.here(sweep.file.code))
+    request = _sweep_request(records, sweep, inputs, say) | {"start": asdict(start)}
 
     def has_begun() -> bool:
         driver = lease.live_holder(records)
@@ -45,8 +47,12 @@ def submit(sweep: Sweep, store: Store, start: Start, say: Callable[[str], None],
 
 def ask(action: str, jobs: Jobs, store: Store, sweep: Sweep | None = None) -> Any:
     """Runs `estimate` or `doctor` on the cluster, and waits for what it finds."""
-    request = _sweep_request(Records(store, sweep.name), sweep, None, jobs.say) if sweep else {}
-    with _probe(store) as probe:
+    with ExitStack() as held:
+        request: dict[str, Any] = {}
+        if sweep:  # under a name of its own, whose images are deleted afterwards
+            records = held.enter_context(scratch_records(store, sweep.name))
+            request = _sweep_request(records, Sweep.parse(sweep.document | {"name": records.name}), None, jobs.say)
+        probe = held.enter_context(_probe(store))
         job = jobs.start(action, _request(action, store, probe) | request, sweep.file.code if sweep else None)
         return jobs.result(job)
 
@@ -62,7 +68,7 @@ def _sweep_request(records: Records, sweep: Sweep, inputs: Inputs | None, say: C
     pretrained = any(one.network.pretrained for model in sweep.models.values() for one in model.space.extremes())
     staged = bool(inputs or local_paths(sweep) or sweep.references or pretrained)
     if staged:
-        inputs = inputs or load_inputs(sweep)
+        inputs = inputs or load_inputs(sweep, records.find_sweep())
         record_for(records, sweep, inputs)  # which refuses changed data before it replaces the stored copy
         stage(records, inputs, say)
     return {"sweep": sweep.document, "staged": staged}

@@ -1,22 +1,19 @@
-"""One MLflow run for each trial. Writing a trial again adds only what is new, so every write can be repeated."""
+"""One MLflow run for each trial. Writing a trial again adds only what is new, so every write can be repeated.
 
-import hashlib
-import json
-import posixpath
-import re
-from collections.abc import Iterator
-from dataclasses import asdict
+A run that holds something which is no longer true is replaced by a new one. Its `jemsweep.…` tags say what it holds.
+"""
+
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from mlflow import MlflowClient
 from mlflow.entities import Metric, Param, Run, RunTag, ViewType
 
-from orchestrator.records.checkpoints import Checkpoints
 from orchestrator.records.sweep import Records, SweepRecord, Trial
-from orchestrator.tracking import view
+from orchestrator.tracking import contents, replacing, view
 from orchestrator.tracking.location import Location
-from search_spaces.documents import flattened
+from search_spaces.documents import to_yaml
 
 STATUS = {
     "pending": "SCHEDULED",
@@ -27,6 +24,7 @@ STATUS = {
     "diverged": "FAILED",
     "failed": "FAILED",
 }
+NOTE = "mlflow.note.content"  # which MLflow shows as the description
 
 
 class Runs:
@@ -36,95 +34,138 @@ class Runs:
         self.location = location
         self.records = records
         self.record = record
-        self.sweep = record.sweep
         if not location.is_server:
             location.folder.mkdir(parents=True, exist_ok=True)
         self.client = MlflowClient(location.uri)
-        self.experiment = self._experiment(experiment_name(record), location)
-        existing = list(runs_of(self.client, record, [self.experiment]))
-        self.deleted = {run.info.run_id for run in existing if run.info.lifecycle_stage == "deleted"}
-        self.ids = {run.data.tags["trial"]: run.info.run_id for run in existing}
-        self.tags = {run.data.tags["trial"]: run.data.tags for run in existing}  # as last written
+        self.experiment = self._experiment()
+        existing = {run.info.run_id: run for run in runs_of(self.client, record, [self.experiment])}
+        for run in list(existing.values()):
+            replaced = existing.pop(run.data.tags.get("jemsweep.replaces"), None)
+            if replaced and replaced.info.lifecycle_stage == "active":  # the move was broken off
+                self._retire(replaced, run.info.run_id)
+        by_trial = {run.data.tags["trial"]: run for run in existing.values()}
+        self.deleted = {run.info.run_id for run in existing.values() if run.info.lifecycle_stage == "deleted"}
+        self.ids = {trial: run.info.run_id for trial, run in by_trial.items()}
+        self.tags = {trial: _tags_of(run) for trial, run in by_trial.items()}  # as last written
+        self._params = {trial: run.data.params for trial, run in by_trial.items()}
 
-    def write(self, trial: Trial, winner: bool) -> str:
-        """Returns the run's id. The tags go last, and say how much of the trial the run holds."""
+    def write(self, trial: Trial, winners: Collection[str]) -> str:
+        """Brings a trial's run up to date, and returns its id."""
+        if self.ids.get(trial.id) in self.deleted:
+            return self.ids[trial.id]
+        winner = trial.id in winners
+        params = contents.params(self.record, trial)
+        results = contents.results(self.record, trial, winner)
+        tags = contents.tags(self.records, self.record, trial, winners)
         if trial.id not in self.ids:
-            identity = {"jemsweep.sweep_id": self.record.id, "trial": trial.id}
-            self.ids[trial.id] = self.client.create_run(self.experiment, tags=identity, run_name=trial.id).info.run_id
-        run, old, tags = self.ids[trial.id], self.tags.get(trial.id, {}), self._tags(trial, winner)
-        # A damaged checkpoint cuts a record back. The epochs that are then done again have their points already.
+            self._create(trial, tags={key: value for key, value in tags.items() if key.startswith("mlflow.")})
+        elif self._is_outdated(trial, params, results):
+            self._replace(trial)
+        run, old = self.ids[trial.id], self.tags[trial.id]
+
+        # This goes first, so that whatever gets through of a broken write is known to be there.
+        self.tag(trial, _claims(trial, results, old))
+        # These go last. A damaged checkpoint cuts a record back, and the epochs done again have their points already.
         logged = int(old.get("jemsweep.epochs", 0))
         tags["jemsweep.epochs"] = str(max(logged, len(trial.epochs)))
-        if run in self.deleted or tags.items() <= old.items():
-            return run
-        metrics = list(_epoch_metrics(trial, logged))
-        if trial.ended:
-            metrics += _final_metrics(trial, winner)
-        self.client.log_batch(run, metrics, params=[] if "state" in old else self._params(trial))
-        self._log_samples(run, trial, logged)
-        if tags["state"] != old.get("state"):
-            if trial.state in ("pending", "running"):
-                self.client.update_run(run, STATUS[trial.state])
-            else:
-                self.client.set_terminated(run, STATUS[trial.state])
-        self.tag(trial, tags)
+        tags["jemsweep.results"] = str(len(results))
+        tags["jemsweep.data"] = " ".join(self.record.fingerprints)[:5000]
+        if not tags.items() <= old.items():
+            metrics = [
+                *contents.epoch_metrics(self.record, trial, logged),
+                *contents.rescue_metrics(self.record, trial, int(old.get("restarts", 0))),
+                *results,
+            ]
+            new_params = {key: value for key, value in params.items() if key not in self._params[trial.id]}
+            self.client.log_batch(run, metrics, [Param(key, value) for key, value in new_params.items()])
+            self._params[trial.id] |= new_params
+            if tags["jemsweep.data"] != old.get("jemsweep.data"):
+                self.client.log_inputs(run, contents.datasets(self.record))
+                self.client.log_text(run, to_yaml(self.record.document), "sweep.yaml")
+            self._log_samples(trial, logged)
+            if tags["state"] != old.get("state"):
+                self._set_status(trial)
+            self.tag(trial, tags | self._description(trial, winner))
         return run
 
     def tag(self, trial: Trial, tags: dict[str, str]) -> None:
-        old = self.tags.get(trial.id, {})
+        old = self.tags[trial.id]
         changed = [RunTag(key, value) for key, value in tags.items() if old.get(key) != value]
-        self.client.log_batch(self.ids[trial.id], tags=changed)
+        if changed:
+            self.client.log_batch(self.ids[trial.id], tags=changed)
         self.tags[trial.id] = old | tags
 
-    def _experiment(self, name: str, location: Location) -> str:
+    def _experiment(self) -> str:
+        name, file = experiment_name(self.record), self.record.sweep.file
+        tags = {contents.safe_name(key): contents.as_text(value) for key, value in file.tags.items()}
+        tags |= view.saved_views(self.record)
+        if file.description:
+            tags[NOTE] = file.description
         experiment = self.client.get_experiment_by_name(name)
         if experiment is None:
-            tags = {
-                "mlflow.experimentKind": "custom_model_development",  # opens on the runs, not on LLM traces
-                view.TAG: view.saved_view(self.sweep, self.record.created),
-            }
-            return self.client.create_experiment(name, location.artifacts, tags)
+            tags["mlflow.experimentKind"] = "custom_model_development"  # opens on the runs, not on LLM traces
+            return self.client.create_experiment(name, self.location.artifacts, tags)
         if experiment.lifecycle_stage == "deleted":
             raise ValueError(f"the experiment {name!r} was deleted. Restore it, or set tracking.experiment.")
+        for key, value in tags.items() - experiment.tags.items():
+            self.client.set_experiment_tag(experiment.experiment_id, key, value)
         return experiment.experiment_id
 
-    def _params(self, trial: Trial) -> list[Param]:
-        model = self.sweep.models[trial.model]
-        settings = asdict(model.space.settings(trial.params))
-        data = {"size": self.record.shapes[trial.model][1], "fraction": model.data.fraction}
-        values = flattened(settings | {"data": data, "seed": self.sweep.file.seed})
-        texts = ((key, json.dumps(value) if isinstance(value, tuple) else str(value)) for key, value in values)
-        return [Param(safe_name(key), text[:6000]) for key, text in texts]
+    def _create(self, trial: Trial, tags: dict[str, str]) -> None:
+        tags = {"mlflow.runName": trial.id} | tags | {"jemsweep.sweep_id": self.record.id, "trial": trial.id}
+        started = contents.milliseconds(contents.start_time(self.record, trial))
+        self.ids[trial.id] = self.client.create_run(self.experiment, started, tags).info.run_id
+        self.tags[trial.id], self._params[trial.id] = tags, {}
 
-    def _tags(self, trial: Trial, winner: bool) -> dict[str, str]:
-        best, weights = trial.best, trial.weights
-        tags = {
-            **{safe_name(key): value for key, value in self.sweep.file.tracking.tags.items()},
-            "sweep": self.sweep.name,
-            "trial": trial.id,
-            "model": trial.model,
-            "kind": trial.kind,
-            "state": trial.state,
-            "winner": winner,
-            "restarts": len(trial.restarts),
-            "stalled": bool(best and best.stalled),
-            "checkpoint": self.records.store.address(Checkpoints(self.records, trial.id).key(weights.checkpoint))
-            if weights
-            else "",
-            **{f"restart.{number}": restart for number, restart in enumerate(trial.restarts, 1)},
-            **({"reason": trial.reason} if trial.reason else {}),
-            "jemsweep.tested": trial.tested.key if trial.tested and (winner or trial.repeat) else "",
-        }
-        return {
-            key: str(value).lower() if isinstance(value, bool) else str(value)[:5000] for key, value in tags.items()
-        }
+    def _is_outdated(self, trial: Trial, params: dict[str, str], results: list[Metric]) -> bool:
+        """Whether the run holds epochs that were undone since, or results or settings that have changed."""
+        old, held = self.tags[trial.id], self._params[trial.id]
+        claims = _claims(trial, results, old)
+        undone = sum(epoch.undone for epoch in trial.epochs[: int(old.get("jemsweep.sent", 0))])
+        return (
+            undone > int(old.get("jemsweep.undone", 0))
+            or any(old.get(key) and old[key] != claims[key] for key in ("jemsweep.ended", "jemsweep.tested"))
+            or any(key.startswith("effective.") and held.get(key, value) != value for key, value in params.items())
+        )
 
-    def _log_samples(self, run: str, trial: Trial, logged: int) -> None:
+    def _replace(self, trial: Trial) -> None:
+        old = self.client.get_run(self.ids[trial.id])
+        links = {"jemsweep.replaces": old.info.run_id, "jemsweep.note": old.data.tags.get("jemsweep.note", "")}
+        self._create(trial, replacing.lasting_tags(old) | links)
+        self._retire(old, self.ids[trial.id])
+        self._params[trial.id] = self.client.get_run(self.ids[trial.id]).data.params
+
+    def _retire(self, old: Run, successor: str) -> None:
+        replacing.copy_users_work(self.client, old, successor)
+        replacing.delete_run(self.client, self.location, old)
+
+    def _set_status(self, trial: Trial) -> None:
+        run, status = self.ids[trial.id], STATUS[trial.state]
+        if trial.state in ("pending", "running"):
+            self.client.update_run(run, status)
+        else:
+            self.client.set_terminated(run, status, contents.milliseconds(contents.end_time(self.record, trial)))
+
+    def _description(self, trial: Trial, winner: bool) -> dict[str, str]:
+        """The tags that change jemsweep's part of the description, and keep what a user has written in it."""
+        before, now = self.tags[trial.id].get("jemsweep.note", ""), contents.description(self.records, trial, winner)
+        if before == now:
+            return {}
+        note = self.client.get_run(self.ids[trial.id]).data.tags.get(NOTE, "")
+        users_part = note.replace(before, "").strip()
+        return {NOTE: f"{now}\n\n{users_part}".strip(), "jemsweep.note": now}
+
+    def _log_samples(self, trial: Trial, logged: int) -> None:
+        """The store counts the grids as they were made. Here they are named for their epochs, and 0 is the start."""
+        names = {0: "0000.png"} if trial.epochs and not logged else {}
+        for count, epoch in enumerate(trial.epochs[logged:], logged + 1):
+            mark = f"-undone-{contents.attempt(trial, epoch)}" if epoch.undone else ""
+            names[count] = f"{epoch.number:04}{mark}.png"
         with TemporaryDirectory() as folder:
-            for count in range(logged + 1, len(trial.epochs) + 1):
-                key = self.records.samples_key(trial.id, count)
-                if self.records.store.download(key, file := Path(folder, posixpath.basename(key))):
-                    self.client.log_artifact(run, str(file), "samples")
+            for count, name in names.items():
+                self.records.store.download(self.records.samples_key(trial.id, count), Path(folder, name))
+            if any(Path(folder).iterdir()):
+                self.client.log_artifacts(self.ids[trial.id], folder, "samples")
 
 
 def experiment_name(record: SweepRecord) -> str:
@@ -137,34 +178,26 @@ def runs_of(client: MlflowClient, record: SweepRecord, experiments: list[str]) -
     while True:
         page = client.search_runs(experiments, ours, ViewType.ALL, page_token=token)
         yield from page
-        if not (token := page.token):
+        token = page.token
+        if not token:
             return
 
 
-def safe_name(name: str) -> str:
-    """One name that MLflow refuses drops its whole batch, and a metric's name may hold a class's."""
-    if re.fullmatch(r"[\w\-. /]{1,240}", name) and posixpath.normpath(name) == name and name[0] not in "./":
-        return name
-    plain = re.sub(r"[^\w\- /]|(?<!\w)/", "_", name)
-    return f"{plain[:230]}-{hashlib.sha256(name.encode()).hexdigest()[:6]}"
+def _claims(trial: Trial, results: list[Metric], old: dict[str, str]) -> dict[str, str]:
+    """Tags that name whatever the run holds which could stop being true."""
+    tested = any(metric.key.startswith("test/") for metric in results)
+    return {
+        "jemsweep.sent": str(max(len(trial.epochs), int(old.get("jemsweep.sent", 0)))),
+        "jemsweep.undone": str(sum(epoch.undone for epoch in trial.epochs)),
+        "jemsweep.ended": f"{trial.work} {trial.best and trial.best.score}" if results else "",
+        "jemsweep.tested": trial.tested.key if trial.tested and tested else "",
+    }
 
 
-def _epoch_metrics(trial: Trial, logged: int) -> Iterator[Metric]:
-    """The step counts every epoch that was run, undone ones too, so that it never repeats."""
-    for step, epoch in enumerate(trial.epochs[logged:], logged + 1):
-        values = {**epoch.metrics, "epoch": epoch.number} | ({} if epoch.score is None else {"objective": epoch.score})
-        yield from (Metric(safe_name(name), value, int(epoch.time * 1000), step) for name, value in values.items())
-
-
-def _final_metrics(trial: Trial, winner: bool) -> Iterator[Metric]:
-    """MLflow's table shows a metric's last value, so the best epoch's stand under `best/`."""
-    if not (best := trial.best) or best.score is None:
-        return
-    step, time = trial.epochs.index(best) + 1, int(best.time * 1000)
-    values = {"best/objective": best.score, "best/epoch": best.number}
-    values |= {f"best/{name}": value for name, value in best.metrics.items() if name.startswith("val/")}
-    yield from (Metric(safe_name(name), value, time, step) for name, value in values.items())
-    if trial.tested and (winner or trial.repeat):
-        # Testing again with a further OOD set changes the mean, and of two values at one step MLflow shows the later.
-        time += len(trial.tested.metrics)
-        yield from (Metric(safe_name(name), value, time, step) for name, value in trial.tested.metrics.items())
+def _tags_of(run: Run) -> dict[str, str]:
+    """A run's tags, with the claims that version 0.1.0 did not write."""
+    tags = dict(run.data.tags)
+    tags.setdefault("jemsweep.sent", tags.get("jemsweep.epochs", "0"))
+    if "test/loss" in run.data.metrics and not tags.get("jemsweep.tested"):
+        tags["jemsweep.tested"] = "as a former winner"
+    return tags

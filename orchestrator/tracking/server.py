@@ -32,6 +32,7 @@ def serve(store: Store, port: int, say: Callable[[str], None]) -> None:
     environment = os.environ | {
         "MLFLOW_BACKEND_STORE_URI": location.uri,  # not an argument, where others could read a password
         "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",  # a dozen processes, for features that are not used here
+        "PYTHONSAFEPATH": "1",  # a user's modules in the current folder must not hide the server's
         "PYTHONWARNINGS": "ignore",
         "MLFLOW_MODEL_CATALOG_URI": "",  # a price list of language models, which it would download
     }
@@ -63,5 +64,4 @@ def _links(port: int) -> list[str]:
     with closing(HTTPConnection("127.0.0.1", port)) as connection:
         connection.request("GET", "/api/2.0/mlflow/experiments/search?max_results=50")
         experiments = json.load(connection.getresponse()).get("experiments", [])
-    ours = [one for one in experiments if any(tag["key"] == view.TAG for tag in one.get("tags", []))]
-    return [f"{one['name']}: {view.link(f'http://127.0.0.1:{port}', one['experiment_id'])}" for one in ours]
+    return [line for one in experiments for line in view.links(f"http://127.0.0.1:{port}", one)]

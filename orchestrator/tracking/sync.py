@@ -1,6 +1,5 @@
 """MLflow from outside a driver: filling it from the store, trying it, and taking a sweep out of it."""
 
-import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -28,7 +27,8 @@ def sync_sweep(records: Records) -> int | None:
         from orchestrator.tracking.winners import attach
 
         runs = Runs(location, records, record)
-        ids = {trial.id: runs.write(trial, trial in best) for trial in trials.values()}
+        winners = {trial.id for trial in best}
+        ids = {trial.id: runs.write(trial, winners) for trial in trials.values()}
         for trial in best:
             attach(runs, record, trial)
     # A database of one's own must not displace the team's in the record.
@@ -74,6 +74,7 @@ def forget(store: Store, record: SweepRecord) -> int:
     with _reaching(store):
         from mlflow import MlflowClient
 
+        from orchestrator.tracking.replacing import delete_run
         from orchestrator.tracking.runs import experiment_name, runs_of
 
         client = MlflowClient(location.uri)
@@ -81,13 +82,7 @@ def forget(store: Store, record: SweepRecord) -> int:
         found = runs_of(client, record, [experiment.experiment_id]) if experiment else []
         runs = [run for run in found if run.info.lifecycle_stage == "active"]
         for run in runs:
-            if (
-                model := run.data.tags.get("model_uri", "").removeprefix("models:/")
-            ) and "registered" not in run.data.tags:
-                client.delete_logged_model(model)
-                shutil.rmtree(location.artifact_folder / "models" / model, ignore_errors=True)
-            client.delete_run(run.info.run_id)
-            shutil.rmtree(location.artifact_folder / run.info.run_id, ignore_errors=True)  # a server keeps its own
+            delete_run(client, location, run)
     return len(runs)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection
 from typing import Any
 
 from orchestrator.records.lease import Lease
-from orchestrator.records.sweep import Records, SweepRecord, Trial
+from orchestrator.records.sweep import Records, SweepRecord, Trial, trial_id
 from orchestrator.store.base import Outage
 from orchestrator.tracking.location import Location, quiet_client, without_secrets
 
@@ -29,8 +29,8 @@ class Tracker:
         self.record = record
         self.warn = warn
         self.lease = lease
-        self._wanted: dict[str, tuple[Trial, bool]] = {}  # with whether it is a winner
-        self._written: dict[str, tuple[Trial, bool]] = {}
+        self._wanted: dict[str, tuple[Trial, frozenset[str]]] = {}  # with the winners that concern it
+        self._written: dict[str, tuple[Trial, frozenset[str]]] = {}
         self._run_ids: dict[str, str] = {}
         self._writes, self._complete = 0, location is None
         self._closing = threading.Event()
@@ -40,7 +40,9 @@ class Tracker:
             self._thread.start()
 
     def publish(self, trials: Collection[Trial], winners: Collection[str]) -> None:
-        self._wanted = {trial.id: (trial, trial.id in winners) for trial in trials}
+        best = frozenset(winners)
+        # A repeat's run changes when the trial that it repeats stops being a winner.
+        self._wanted = {trial.id: (trial, best & {trial_id(trial.model, trial.number)}) for trial in trials}
 
     def run_ids(self) -> dict[str, str]:
         return self._run_ids.copy()
@@ -84,12 +86,13 @@ class Tracker:
     def _write(self, runs: Any, last_round: bool) -> None:
         from orchestrator.tracking.winners import attach
 
-        for trial_id, (trial, winner) in self._wanted.items():
-            if self._written.get(trial_id) != (trial, winner):
-                self._run_ids[trial_id] = runs.write(trial, winner)
-                self._written[trial_id] = trial, winner
+        wanted = list(self._wanted.values())
+        for trial, winners in wanted:
+            if self._written.get(trial.id) != (trial, winners):
+                self._run_ids[trial.id] = runs.write(trial, winners)
+                self._written[trial.id] = trial, winners
                 self._writes += 1
-        for trial, winner in self._wanted.values() if last_round else ():
-            if winner:
+        for trial, winners in wanted:
+            if last_round and trial.id in winners:
                 attach(runs, self.record, trial)
                 self._writes += 1

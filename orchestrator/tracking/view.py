@@ -1,25 +1,73 @@
-"""A saved view of the runs' table. MLflow's own shows no metric until a person picks the columns."""
+"""Saved views of the runs' table and charts. MLflow's own shows no metric until a person picks the columns."""
 
 import json
+from typing import Any
 
-from search_spaces.schema import Sweep
+from orchestrator.records.sweep import SweepRecord
+from orchestrator.search.summary import unsteered_sets
+from trainables.evaluation.metric_names import HEADLINE, PROGRESS, UNSTEERED_AUROC
 
-KEY = "jemsweep"
-TAG = f"mlflow.sharedViewState.{KEY}"
-METRICS = ("best/objective", "best/val/auroc", "best/val/ood/auroc", "best/val/ece", "test/auroc")
+PREFIX = "mlflow.sharedViewState."
+TRIALS = "jemsweep"  # begins the key of each view of search trials
 
 
-def saved_view(sweep: Sweep, created: float) -> str:
-    """The best trials first, with their metrics and the settings that were searched."""
-    searched = dict.fromkeys(key for model in sweep.models.values() for key in model.space.ranges)
-    columns = [
-        *(f"metrics.`{name}`" for name in METRICS),
-        *(f"params.`{key}`" for key in searched),
-        *(f"tags.`{tag}`" for tag in ("state", "restarts", "winner")),
+def saved_views(record: SweepRecord) -> dict[str, str]:
+    """The experiment's tags for two views: the search's trials, and the winners with their repeats."""
+    sweep = record.sweep
+    searched = [f"effective.{key}" for model in sweep.models.values() for key in model.space.ranges]
+    settings = list(dict.fromkeys([*searched, "effective.lr", "effective.slope_penalty"]))
+    validation = ["best/objective", *(f"best/val/{name}" for name in PROGRESS), "best/epoch"]
+    test = [f"test/{name}" for name in HEADLINE if name != UNSTEERED_AUROC or unsteered_sets(record)]
+
+    trials = _table(f"tags.sweep = '{sweep.name}' and tags.kind = 'search'", validation, settings) | _charts(record)
+    winners = _table(f"tags.sweep = '{sweep.name}' and tags.reported = 'true'", test, settings)
+    winners |= {"orderByKey": "tags.`trial`", "orderByAsc": True}  # each winner, and then its repeats
+
+    shared = sweep.file.tracking.experiment not in (None, sweep.name)
+    key_end, name_end = (f"-{sweep.name}", f" ({sweep.name})") if shared else ("", "")
+    views = {TRIALS: ("Best trials", trials), f"winners-{TRIALS}": ("Winners and repeats", winners)}
+    return {
+        f"{PREFIX}{key}{key_end}": json.dumps(
+            {"name": name + name_end, "createdAt": int(record.created * 1000), "state": json.dumps(state)}
+        )
+        for key, (name, state) in views.items()
+    }
+
+
+def links(server: str, experiment: dict[str, Any]) -> list[str]:
+    """A line with a link to each sweep's trials, for an experiment as MLflow's REST API gives it."""
+    page = f"{server}/#/experiments/{experiment['experiment_id']}/runs?workflowType=machine_learning"
+    keys = [tag["key"].removeprefix(PREFIX) for tag in experiment.get("tags", []) if tag["key"].startswith(PREFIX)]
+    return [
+        f"{key.partition('-')[2] or experiment['name']}: {page}&viewStateShareKey={key}"
+        for key in keys
+        if key.startswith(TRIALS)
     ]
-    state = {"orderByKey": columns[0], "orderByAsc": False, "selectedColumns": columns}
-    return json.dumps({"name": "Best trials", "createdAt": int(created * 1000), "state": json.dumps(state)})
 
 
-def link(server: str, experiment_id: str) -> str:
-    return f"{server}/#/experiments/{experiment_id}/runs?workflowType=machine_learning&viewStateShareKey={KEY}"
+def _table(search: str, metrics: list[str], params: list[str]) -> dict[str, Any]:
+    columns = [
+        "attributes.`Description`",
+        *(f"metrics.`{name}`" for name in (*metrics, "seconds")),
+        *(f"params.`{name}`" for name in params),
+        *(f"tags.`{name}`" for name in ("state", "stalled", "restarts", "winner")),
+    ]
+    return {"searchFilter": search, "orderByKey": columns[1], "orderByAsc": False, "selectedColumns": columns}
+
+
+def _charts(record: SweepRecord) -> dict[str, Any]:
+    """Parallel coordinates of each model's searched settings. MLflow adds its own charts after them."""
+    charts = [
+        {
+            "uuid": f"search-{name}",
+            "type": "PARALLEL",
+            "metricSectionId": "search",
+            "selectedParams": [f"effective.{key}" for key in model.space.ranges],
+            "selectedMetrics": ["best/objective"],
+            "showAllRuns": True,
+        }
+        for name, model in record.sweep.models.items()
+        if model.space.ranges
+    ]
+    section = {"uuid": "search", "name": "Searched settings", "display": True, "isReordered": False}
+    return {"compareRunCharts": charts, "compareRunSections": [section], "isAccordionReordered": True}

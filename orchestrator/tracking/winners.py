@@ -13,6 +13,7 @@ from mlflow.types import ColSpec, Schema
 import trainables
 from orchestrator.export.pull import copy_out
 from orchestrator.records.sweep import SweepRecord, Trial
+from orchestrator.tracking import contents
 from orchestrator.tracking.runs import Runs
 from trainables.inference.manifest import ModelManifest
 from trainables.settings import OOD_SCORES
@@ -21,7 +22,7 @@ from trainables.settings.parsing import parse_training
 # What `trainables` needs to predict. It travels with the model, which therefore needs no jemsweep installed.
 REQUIREMENTS = (
     *("torch", "torchvision", "numpy", "pandas", "pillow", "pydicom", "python-gdcm", "safetensors", "pydantic"),
-    *("filelock", "platformdirs", "rich", "mlflow"),
+    *("filelock", "platformdirs", "rich", "mlflow", "imagecodecs", "tifffile", "psutil"),
 )
 
 
@@ -31,18 +32,30 @@ def attach(runs: Runs, record: SweepRecord, trial: Trial) -> None:
     if record.state != "finished" or run in runs.deleted or not trial.tested:
         return
     images = runs.location.is_private if tracking.images is None else tracking.images
-    if record.report and runs.tags[trial.id].get("jemsweep.report") != (report := f"{record.report} {images}"):
-        with TemporaryDirectory() as folder:
-            if runs.records.store.download(runs.records.report_key(images), file := Path(folder, "report.html")):
-                runs.client.log_artifact(run, str(file))
+    report = f"{record.report} {images}"
+    if record.report and runs.tags[trial.id].get("jemsweep.report") != report:
+        _log_report(runs, run, images)
         runs.tag(trial, {"jemsweep.report": report})
     if "model_uri" not in runs.tags[trial.id]:
         runs.tag(trial, {"model_uri": _log_model(runs, record, trial)})
     if tracking.register:
         name = f"{record.sweep.name if tracking.register is True else tracking.register}-{trial.model}"
-        if runs.tags[trial.id].get("registered") != (registered := f"models:/{name}@{tracking.alias}"):
+        registered = f"models:/{name}@{tracking.alias}"
+        if runs.tags[trial.id].get("registered") != registered:
             _register(runs, trial, name, tracking.alias)
             runs.tag(trial, {"registered": registered})
+
+
+def _log_report(runs: Runs, run: str, images: bool) -> None:
+    """With its tables as files, since MLflow's preview of the page allows no download."""
+    records = runs.records
+    with TemporaryDirectory() as folder:
+        records.store.download(records.report_key(images), Path(folder, "report.html"))
+        Path(folder, "tables").mkdir()
+        for key in records.store.keys(records.key("report")):
+            if key.endswith(".csv"):
+                records.store.download(key, Path(folder, "tables", Path(key).name))
+        runs.client.log_artifacts(run, folder)
 
 
 def _log_model(runs: Runs, record: SweepRecord, trial: Trial) -> str:
@@ -58,10 +71,12 @@ def _log_model(runs: Runs, record: SweepRecord, trial: Trial) -> str:
             signature=_signature(manifest),
             pip_requirements=[f"{name}=={version(name).partition('+')[0]}" for name in REQUIREMENTS],
         )
-        model = client.create_logged_model(runs.experiment, "model", run)
+        tags = {"sweep": record.sweep.name, "trial": trial.id}
+        model = client.create_logged_model(runs.experiment, trial.model, run, tags, contents.params(record, trial))
         client.log_model_artifacts(model.model_id, str(saved))
     client.finalize_logged_model(model.model_id, "READY")
-    client.log_outputs(run, [LoggedModelOutput(model.model_id, len(trial.epochs))])
+    client.log_outputs(run, [LoggedModelOutput(model.model_id, manifest.epoch)])
+    client.log_batch(run, contents.results(record, trial, winner=True, model_id=model.model_id))
     return f"models:/{model.model_id}"
 
 
@@ -84,7 +99,8 @@ def _register(runs: Runs, trial: Trial, name: str, alias: str) -> None:
     except MlflowException as error:
         if error.error_code != "RESOURCE_ALREADY_EXISTS":
             raise
-    if not (versions := list(client.search_model_versions(f"name = '{name}' and run_id = '{run}'"))):
+    versions = list(client.search_model_versions(f"name = '{name}' and run_id = '{run}'"))
+    if not versions:
         model = client.get_logged_model(source.removeprefix("models:/"))
         # A database would look a `models:/` address up in the process's default MLflow, and not in itself.
         source = source if runs.location.is_server else model.artifact_location

@@ -11,8 +11,9 @@ from mlflow.utils.validation import _validate_metric_name
 from orchestrator.records.lease import Lease
 from orchestrator.records.sweep import Records
 from orchestrator.store import open_store
+from orchestrator.tracking.contents import as_text, safe_name
 from orchestrator.tracking.location import Location
-from orchestrator.tracking.runs import Runs, safe_name
+from orchestrator.tracking.runs import NOTE, Runs
 from orchestrator.tracking.tracker import Tracker
 from tests.orchestrator.driver.test_loop import RESCUED
 from tests.waiting import free_port
@@ -24,32 +25,60 @@ def records(drive, tmp_path):
     return Records(store, "tiny")
 
 
-def test_a_run_holds_each_epoch_once_however_often_it_is_written(records):
+def test_a_rescued_run_holds_each_epoch_once_with_undone_work_apart(records):
     location, record, trial = Location.of(records.store), records.read_sweep(), records.read_trials()["jem-000"]
-    early = replace(trial, state="running", epochs=trial.epochs[:2], restarts=[], tested=None)
-    ids = {Runs(location, records, record).write(*entry) for entry in ((early, False), (trial, True), (trial, True))}
-    assert (location.folder / "mlflow.db").exists()
+    first = replace(trial.epochs[0], undone=False)
+    early = replace(trial, state="running", epochs=[first], restarts=[], tested=None)
+    Runs(location, records, record).write(early, [])
+    ids = {Runs(location, records, record).write(trial, [trial.id]) for _ in range(2)}
     client = MlflowClient(location.uri)
     (run,) = client.search_runs([client.get_experiment_by_name("tiny").experiment_id])
     assert ids == {run.info.run_id}
-    history = client.get_metric_history(run.info.run_id, "val/auroc")
-    assert [(point.step, point.value) for point in history] == list(
-        enumerate((e.metrics["val/auroc"] for e in trial.epochs), 1)
-    )
-    assert len(history) > trial.epoch  # undone epochs are there too
-    assert run.data.metrics["best/val/ece"] == trial.best.metrics["val/ece"]
-    assert run.data.metrics["test/auroc"] == trial.tested.metrics["test/auroc"]
-    assert {"sampler/gap", "sampler/separation", "val/ood/nines/mass/fpr95"} < run.data.metrics.keys()
-    tags = run.data.tags
-    assert (tags["model"], tags["state"], tags["winner"], run.info.status) == ("jem", "finished", "true", "FINISHED")
+
+    def curve(name):
+        return sorted((point.step, point.value) for point in client.get_metric_history(run.info.run_id, name))
+
+    assert curve("val/auroc") == [(e.number, e.metrics["val/auroc"]) for e in trial.epochs if not e.undone]
+    undone = [point for n in range(1, 6) for point in curve(f"undone/{n}/val/auroc")]
+    assert undone == [(e.number, e.metrics["val/auroc"]) for e in trial.epochs if e.undone] != []
+    assert curve("rescue/1/gap")[-1] == (trial.restarts[0].step, trial.restarts[0].gaps[-1])
+    metrics, params, tags = run.data.metrics, run.data.params, run.data.tags
+    assert (metrics["restarts"], metrics["seconds"]) == (len(trial.restarts), trial.seconds)
+    assert metrics["best/val/ece"] == trial.best.metrics["val/ece"]
+    assert metrics["test/auroc"] == trial.tested.metrics["test/auroc"]
+    assert (params["slope_penalty"], params["effective.slope_penalty"]) == ("0.0", "1.0")
+    assert ("network.width" in params, "network.depth" in params) == (True, False)
+    assert (tags["state"], tags["winner"], tags["device"], run.info.status) == ("finished", "true", "cpu", "FINISHED")
     assert (tags["restarts"], tags["restart.1"]) == (str(len(trial.restarts)), str(trial.restarts[0]))
     assert tags["checkpoint"].endswith(trial.weights.checkpoint)
-    assert run.data.params["sgld.steps"] == "1"
-    assert len(client.list_artifacts(run.info.run_id, "samples")) == len(trial.epochs)
+    assert "jemsweep pull tiny --trial jem-000" in tags[NOTE]
+    assert run.info.start_time == int(trial.started * 1000)
+    assert run.info.end_time >= int(trial.epochs[-1].time * 1000)
+    assert {one.dataset.digest for one in run.inputs.dataset_inputs} == {f[:32] for f in record.fingerprints.values()}
+    samples = [file.path for file in client.list_artifacts(run.info.run_id, "samples")]
+    assert (samples[0], len(samples)) == ("samples/0000.png", len(trial.epochs) + 1)
+    assert sum("undone" in name for name in samples) == len(undone)
 
-    other = Runs(location, records, replace(record, id="another")).write(trial, False)
-    assert other != run.info.run_id
+    stalled = replace(trial, epochs=[replace(epoch, stalled=True) for epoch in trial.epochs])
+    other = Runs(location, records, replace(record, id="another")).write(stalled, [])
+    assert client.get_run(other).data.tags[NOTE].startswith("⚠ Stalled")
     assert client.get_run(run.info.run_id).data.tags["winner"] == "true"
+
+    # A former winner loses its test metrics, and keeps what a user gave it.
+    client.set_tag(run.info.run_id, NOTE, f"{tags[NOTE]}\n\nMy note.")
+    client.set_tag(run.info.run_id, "mine", "yes")
+    client.log_metric(run.info.run_id, "kappa", 0.5)
+    client.log_text(run.info.run_id, "text", "mine/notes.txt")
+    former = client.get_run(Runs(location, records, record).write(trial, []))
+    assert not [name for name in former.data.metrics if name.startswith("test/")]
+    assert former.data.tags[NOTE] == "Rescued: copy its effective.* parameters.\n\nMy note."
+    assert (former.data.tags["mine"], former.data.metrics["kappa"]) == ("yes", 0.5)
+    assert [file.path for file in client.list_artifacts(former.info.run_id, "mine")] == ["mine/notes.txt"]
+    assert Runs(location, records, record).write(trial, []) == former.info.run_id
+
+
+def test_a_small_number_is_exact_and_still_right_when_its_end_is_cut_off():
+    assert as_text(5.188136031e-05) == "0.00005188136031"
 
 
 def test_a_dead_server_is_said_once_without_its_password(records, monkeypatch):

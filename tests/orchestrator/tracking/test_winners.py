@@ -63,6 +63,23 @@ assert "mlflow.artifacts" in sys.modules["trainables"].__file__
     assert not Path("mlflow.db").exists()
 
 
+def test_a_winner_that_is_tested_again_has_only_its_new_metrics_and_one_model(drive, jemsweep):
+    store = open_store("sweeps")
+    drive(tiny_sweep(**CNN), store)
+    jemsweep("sync tiny")
+    seen = drive(tiny_sweep(**CNN, ood={"nines": {"classes": [9]}, "noisy": {"noise": 0.3, "use": "test"}}), store)
+    jemsweep("sync tiny")
+    client = MlflowClient(f"sqlite:///{store.root}/mlflow.db")
+    run = only_run(client)
+    (model,) = client.search_logged_models([run.info.experiment_id])
+    assert (model.name, model.model_uri) == ("cnn", run.data.tags["model_uri"])
+    assert jemsweep("status tiny --json")["trials"][0]["mlflow_run_id"] == run.info.run_id
+    for name in ("test/ood/auroc", "test/ood/unsteered_auroc"):
+        value = seen["trials"][0]["metrics"][name]
+        assert [point.value for point in client.get_metric_history(run.info.run_id, name)] == [value]
+        assert [metric.value for metric in model.metrics if metric.key == name] == [value]
+
+
 def test_delete_asks_and_takes_only_its_own_sweep(drive, jemsweep, monkeypatch):
     store = open_store("sweeps")
     for name in ("tiny", "tiny2"):

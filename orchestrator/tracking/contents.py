@@ -1,0 +1,182 @@
+"""What a trial's run holds: parameters, metrics, tags and a description, as pure functions of the records."""
+
+import hashlib
+import json
+import posixpath
+import re
+import shlex
+from collections.abc import Collection, Iterator
+from dataclasses import asdict
+from decimal import Decimal
+from typing import Any
+
+from mlflow.entities import Dataset, DatasetInput, InputTag, Metric
+
+from orchestrator.records.checkpoints import Checkpoints
+from orchestrator.records.sweep import Records, SweepRecord, Trial, trial_id
+from orchestrator.search.summary import shown_metrics, unsteered_sets
+from search_spaces.documents import flattened
+from trainables.training.progress import Epoch, Restart, changes_of
+
+# What the default ladder changes. Every run shows these, so that a rescued run can be set beside the others.
+RESCUED_SETTINGS = ("lr", "slope_penalty", "sgld.steps")
+
+
+def safe_name(name: str) -> str:
+    """One name that MLflow refuses drops its whole batch, and a metric's name may hold a class's."""
+    if re.fullmatch(r"[\w\-. /]{1,240}", name) and posixpath.normpath(name) == name and name[0] not in "./":
+        return name
+    plain = re.sub(r"[^\w\- /]|(?<!\w)/", "_", name)
+    return f"{plain[:230]}-{hashlib.sha256(name.encode()).hexdigest()[:6]}"
+
+
+def as_text(value: Any) -> str:
+    """A number is written in full and with no exponent, since MLflow's table cuts off the end of a long value."""
+    if isinstance(value, float):
+        return format(Decimal(str(value)), "f")
+    return (json.dumps(value) if isinstance(value, tuple | list) else str(value))[:6000]
+
+
+def params(record: SweepRecord, trial: Trial) -> dict[str, str]:
+    """The settings as proposed, and under `effective.` those that were searched or rescued, as they now stand."""
+    sweep = record.sweep
+    model = sweep.models[trial.model]
+    settings = model.space.settings(trial.params)
+    document = asdict(settings)
+    applying = settings.network.keys_of(settings.network.name)
+    document["network"] = {key: value for key, value in document["network"].items() if key in applying}
+    document["data"] = {"size": record.shapes[trial.model][1], "fraction": model.data.fraction}
+    values = dict(flattened(document | {"seed": sweep.file.seed}))
+
+    searched = [key for one in sweep.models.values() for key in one.space.ranges]
+    effective = {key: values[key] for key in (*searched, *RESCUED_SETTINGS) if key in values} | trial.effective
+    values |= {f"effective.{key}": value for key, value in effective.items()}
+    return {safe_name(key): as_text(value) for key, value in values.items()}
+
+
+def tags(records: Records, record: SweepRecord, trial: Trial, winners: Collection[str]) -> dict[str, str]:
+    sweep, best, origin = record.sweep, trial.best, trial.origin
+    checkpoint = Checkpoints(records, trial.id).key(trial.weights.checkpoint) if trial.weights else None
+    objective = sweep.models[trial.model].objective
+    values = {
+        **{safe_name(key): value for key, value in sweep.file.tracking.tags.items()},
+        "sweep": sweep.name,
+        "trial": trial.id,
+        "model": trial.model,
+        "kind": trial.kind,
+        "state": trial.state,
+        "winner": trial.id in winners,
+        "reported": trial_id(trial.model, trial.number) in winners,  # a winner, or one of its repeats
+        "restarts": len(trial.restarts),
+        "stalled": bool(best and best.stalled),
+        "checkpoint": records.store.address(checkpoint) if checkpoint else "",
+        "reason": trial.reason,
+        "objective": " ".join(f"{weight:+g} × {name}" for name, weight in objective.items()),
+        "unsteered_ood": ", ".join(unsteered_sets(record)) or None,
+        "host": trial.host,
+        "device": trial.device,
+        "mlflow.user": origin and origin.user,
+        "mlflow.source.git.commit": origin and origin.commit,
+        **{f"restart.{number}": restart for number, restart in enumerate(trial.restarts, 1)},
+        **{f"version.{library}": version for library, version in record.versions.items()},
+    }
+    known = {key: value for key, value in values.items() if value is not None}
+    return {key: str(value).lower() if isinstance(value, bool) else str(value)[:5000] for key, value in known.items()}
+
+
+def description(records: Records, trial: Trial, winner: bool) -> str:
+    """Markdown. The table shows its first words beside the run's name, so a warning comes first."""
+    sentences = []
+    if trial.best and trial.best.stalled:
+        sentences.append("⚠ Stalled: its sampler did not reach the data, so it is a classifier but no density.")
+    if trial.state == "diverged":
+        sentences.append("⚠ Diverged.")
+    if trial.state == "pruned":
+        sentences.append(f"Pruned after epoch {trial.epoch}.")
+    if winner:
+        sentences.append("Winner.")
+    if trial.restarts and trial.state != "diverged":
+        sentences.append("Rescued: copy its effective.* parameters.")
+    if winner:
+        words = ["jemsweep", "pull", records.name, "--trial", trial.id, "--to", trial.model]
+        sentences.append(f"To pull it:\n\n    {shlex.join([*words, '--store', records.store.address()])}")
+    return " ".join(sentences)
+
+
+def datasets(record: SweepRecord) -> list[DatasetInput]:
+    """The labelled data and each OOD set, with its fingerprint as the digest."""
+    unsteered = [f"ood.{name}" for name in unsteered_sets(record)]
+    inputs = []
+    for key, source in record.sweep.sources.items():
+        if key in record.fingerprints:
+            where = json.dumps({"uri": ", ".join(source.paths or record.sweep.file.data.paths)})
+            context = "training" if key == "data" else "test" if key in unsteered else "validation"
+            dataset = Dataset(key, record.fingerprints[key][:32], "local", where)
+            inputs.append(DatasetInput(dataset, [InputTag("mlflow.data.context", context)]))
+    return inputs
+
+
+def start_time(record: SweepRecord, trial: Trial) -> float:
+    """In seconds since 1970. For a record that lacks it, it is worked out from the first epoch's end."""
+    if trial.started:
+        return trial.started
+    if not trial.epochs:
+        return record.created
+    first = trial.epochs[0]
+    return first.time - trial.seconds * first.checkpoint / trial.work
+
+
+def end_time(record: SweepRecord, trial: Trial) -> float:
+    return max([start_time(record, trial) + trial.seconds, *(epoch.time for epoch in trial.epochs)])
+
+
+def restarts_before(trial: Trial, epoch: Epoch) -> list[Restart]:
+    return [restart for restart in trial.restarts if restart.work < epoch.checkpoint]
+
+
+def attempt(trial: Trial, epoch: Epoch) -> int:
+    """1 for an epoch before the first restart, 2 for one before the second, and so on."""
+    return len(restarts_before(trial, epoch)) + 1
+
+
+def epoch_metrics(record: SweepRecord, trial: Trial, logged: int) -> Iterator[Metric]:
+    """Of the epochs after the first `logged`. The step is the epoch's number, so that all runs' curves line up."""
+    proposed = record.sweep.models[trial.model].space.settings(trial.params)
+    for epoch in trial.epochs[logged:]:
+        restarts = restarts_before(trial, epoch)
+        lr = changes_of(restarts).get("lr", proposed.lr)
+        values = {**epoch.metrics, "epoch": epoch.number, "restarts": len(restarts), "lr": lr}
+        if epoch.score is not None:
+            values["objective"] = epoch.score
+        prefix = f"undone/{attempt(trial, epoch)}/" if epoch.undone else ""
+        for name, value in values.items():
+            yield Metric(safe_name(prefix + name), value, milliseconds(epoch.time), epoch.number)
+
+
+def rescue_metrics(record: SweepRecord, trial: Trial, logged: int) -> Iterator[Metric]:
+    """The gap at each training step before an alarm, for the restarts after the first `logged`."""
+    time = milliseconds(start_time(record, trial))  # a step has no time of its own
+    for number, restart in enumerate(trial.restarts[logged:], logged + 1):
+        for step, gap in enumerate(restart.gaps, restart.step - len(restart.gaps) + 1):
+            yield Metric(f"rescue/{number}/gap", gap, time, step)
+
+
+def results(record: SweepRecord, trial: Trial, winner: bool, model_id: str | None = None) -> list[Metric]:
+    """Of a trial that has ended. MLflow's table shows a metric's last value, so the best epoch's are `best/…`."""
+    best = trial.best
+    if not trial.ended:
+        return []
+    values = {"seconds": trial.seconds}
+    if best and best.score is not None:
+        values |= {"best/objective": best.score, "best/epoch": best.number}
+        for name, value in shown_metrics(record, trial, winner).items():
+            if name.startswith("val/"):
+                values[f"best/{name}"] = value
+            elif name.startswith("test/"):
+                values[name] = value
+    step, time = (best.number, best.time) if best else (0, end_time(record, trial))
+    return [Metric(safe_name(name), value, milliseconds(time), step, model_id) for name, value in values.items()]
+
+
+def milliseconds(seconds: float) -> int:
+    return int(seconds * 1000)

@@ -1,0 +1,49 @@
+"""Moving to a new run, since MLflow can delete neither a metric nor a parameter, and removing an old one."""
+
+import shutil
+from contextlib import suppress
+from tempfile import TemporaryDirectory
+
+from mlflow import MlflowClient
+from mlflow.entities import Param, Run
+from mlflow.exceptions import MlflowException
+
+from orchestrator.tracking.location import Location
+
+# What jemsweep writes. Anything else in a run is a user's own.
+OUR_TAGS = {"model_uri", "registered", "state", "reason", "restarts", "unsteered_ood"}
+OUR_TAG_PREFIXES = ("jemsweep.", "restart.")
+OUR_METRICS = {"train", "sampler", "val", "best", "test", "undone", "rescue"}  # as a name's first part
+OUR_METRICS |= {"epoch", "objective", "restarts", "lr", "seconds"}
+OUR_ARTIFACTS = {"samples", "tables", "report.html", "sweep.yaml"}
+
+
+def lasting_tags(run: Run) -> dict[str, str]:
+    """The tags that a run's successor begins with, among them a user's own tags, notes and name for it."""
+    tags = run.data.tags
+    return {key: tags[key] for key in tags.keys() - OUR_TAGS if not key.startswith(OUR_TAG_PREFIXES)}
+
+
+def copy_users_work(client: MlflowClient, old: Run, new_id: str) -> None:
+    """Copies the proposed parameters, and the parameters, metrics and artifacts that a user has added."""
+    old_id = old.info.run_id
+    params = [Param(key, value) for key, value in old.data.params.items() if not key.startswith("effective.")]
+    names = [name for name in old.data.metrics if name.partition("/")[0] not in OUR_METRICS]
+    client.log_batch(new_id, [point for name in names for point in client.get_metric_history(old_id, name)], params)
+    for artifact in client.list_artifacts(old_id):
+        if artifact.path not in OUR_ARTIFACTS:
+            with TemporaryDirectory() as folder:
+                client.download_artifacts(old_id, artifact.path, folder)
+                client.log_artifacts(new_id, folder)
+
+
+def delete_run(client: MlflowClient, location: Location, run: Run) -> None:
+    """Deletes a run, and its model unless that is registered."""
+    run_id = run.info.run_id
+    model = run.data.tags.get("model_uri", "").removeprefix("models:/")
+    if model and "registered" not in run.data.tags and not client.search_model_versions(f"run_id = '{run_id}'"):
+        with suppress(MlflowException):  # an earlier try, or a user, has deleted it
+            client.delete_logged_model(model)
+        shutil.rmtree(location.artifact_folder / "models" / model, ignore_errors=True)
+    client.delete_run(run_id)
+    shutil.rmtree(location.artifact_folder / run_id, ignore_errors=True)  # a server keeps its own
