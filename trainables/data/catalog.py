@@ -33,7 +33,7 @@ MISSING_WORDS = frozenset(("na", "n/a", "n.a.", "<na>", "nan", "null", "\\n", "(
 
 
 class Pictures(Protocol):
-    """Reads the images of a catalog by their names, from files or from arrays."""
+    """Finds the images of a catalog by their names, among files or in arrays."""
 
     size: int  # the side in pixels to train at, unless the user sets one
 
@@ -42,9 +42,6 @@ class Pictures(Protocol):
 
     def find(self, name: str) -> Path | np.ndarray:
         """The file, or the stored values, that a name stands for. Raises `Unreadable`."""
-
-    def read(self, name: str) -> np.ndarray:
-        """The image as (height, width, channels) values from 0 to 1. Raises `Unreadable`."""
 
 
 @dataclass(frozen=True)

@@ -11,13 +11,11 @@ from functools import cached_property
 from itertools import chain
 from pathlib import Path, PurePosixPath
 
-import numpy as np
-
 from trainables.data.cache import cache_folder, chunks, workers
 from trainables.data.catalog import tidy
 from trainables.data.decoding import dicom
-from trainables.data.decoding.pixels import MAX_FILE_BYTES, Range, Unreadable
-from trainables.data.decoding.read import looks_like_image, read_picture
+from trainables.data.decoding.pixels import MAX_FILE_BYTES, Unreadable
+from trainables.data.decoding.read import looks_like_image
 from trainables.errors import InputError, some
 
 SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".webp", ".gif", ".jp2", ".pgm", ".ppm", *dicom.SUFFIXES)
@@ -75,24 +73,17 @@ def _leads_back(folder: Path) -> bool:
 
 
 class Files:
-    """The image files below a folder. `within` is the stored values of black and white, if the user gave them."""
+    """The image files below a folder."""
 
     size = 64
 
-    def __init__(self, root: Path, within: Range | None, first_reading: bool = False) -> None:
+    def __init__(self, root: Path, first_reading: bool = False) -> None:
         self.root = root
-        self.within = within
         self.first_reading = first_reading
-
-    def read(self, name: str) -> np.ndarray:
-        return read_picture(self.find(name), self.within)
 
     def find(self, name: str) -> Path:
         """The file meant by a path or a bare name, with or without its extension. It may not exist."""
-        spellings = [name, _as_stored(name)]
-        if name.count("/") > 1:  # CheXpert's paths begin with the release's folder, which is often not the name on disk
-            spellings.append(name.partition("/")[2])
-        for path in (self.root / spelling for spelling in spellings):
+        for path in self._likely_paths(name):
             if os.path.isfile(path):  # noqa: PTH113 (unlike Path's, it does not raise for an overlong name)
                 return path
         whole, endings = self._index
@@ -104,6 +95,13 @@ class Files:
             candidates = printable(some(sorted(matches), 3))
             raise Unreadable(f"it could be any of {candidates}; give its folder and extension too")
         return self.root / matches[0]
+
+    def _likely_paths(self, name: str) -> Iterator[Path]:
+        """Where to look before searching the whole folder."""
+        yield self.root / name
+        yield self.root / _as_stored(name)
+        if name.count("/") > 1:  # CheXpert's paths begin with the release's folder, which is often not the name on disk
+            yield self.root / name.partition("/")[2]
 
     @cached_property
     def _index(self) -> tuple[dict[str, list[str]], dict[str, list[str]]]:

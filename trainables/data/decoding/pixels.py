@@ -4,8 +4,6 @@ Training, OOD sets and prediction all come through here, so that no model can te
 """
 
 from collections.abc import Callable
-from importlib import import_module
-from typing import Any
 
 import numpy as np
 from PIL import Image
@@ -74,10 +72,3 @@ def check_size(height: int, width: int) -> None:
         raise Unreadable("it has no pixels")
     if height * width > MAX_PIXELS:
         raise Unreadable(f"it has {width} × {height} pixels, and the limit is {MAX_PIXELS // 10**6} megapixels")
-
-
-def __getattr__(name: str) -> Any:
-    """`read_picture` has moved to `read`."""
-    if name == "read_picture":
-        return import_module("trainables.data.decoding.read").read_picture
-    raise AttributeError(name)

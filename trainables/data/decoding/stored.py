@@ -44,7 +44,7 @@ def upright(values: np.ndarray, orientation: object) -> np.ndarray:
         values = values[:, ::-1]
     if orientation in (3, 4, 7, 8):
         values = values[::-1]
-    return values
+    return np.ascontiguousarray(values)
 
 
 def check_single(count: int, parts: str) -> None:

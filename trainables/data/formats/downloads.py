@@ -1,12 +1,11 @@
 """How CheXpert and ChestX-ray14 lie on disk once they are downloaded: their sheets, batches and lists of splits."""
 
-import os
+from collections.abc import Iterator
 from pathlib import Path
 
 import pandas as pd
 
 from trainables.data.files import Files, is_clutter
-from trainables.data.formats.request import Request
 from trainables.data.formats.sheets import Sheet, is_sheet, stem_of
 
 # ChestX-ray14 comes with the first and the last. An image in several lists belongs to the later one.
@@ -39,8 +38,8 @@ def _bare_name(image: str) -> str:
 class BatchedFiles(Files):
     """CheXpert as Stanford serves it, with the sheets in a folder `… batch 1 …` and most patients in later batches."""
 
-    def __init__(self, root: Path, request: Request) -> None:
-        super().__init__(root, request.source.pixel_range)
+    def __init__(self, root: Path) -> None:
+        super().__init__(root)
         top = root.absolute()
         while "batch" in top.name.lower():
             top = top.parent
@@ -48,13 +47,12 @@ class BatchedFiles(Files):
         # Unpacking often puts a batch into a folder of its own name.
         self.batches = [*batches, *(inner for batch in batches for inner in _batches_in(batch))]
 
-    def find(self, name: str) -> Path:
+    def _likely_paths(self, name: str) -> Iterator[Path]:
+        yield from super()._likely_paths(name)
         parts = name.split("/")  # RELEASE/train/PATIENT/STUDY/FILE
         for batch in self.batches:
-            for path in (batch.joinpath(*parts[-3:]), batch.joinpath(*parts[-4:])):
-                if os.path.isfile(path):  # noqa: PTH113 (unlike Path's, it does not raise for an overlong name)
-                    return path
-        return super().find(name)
+            yield batch.joinpath(*parts[-3:])
+            yield batch.joinpath(*parts[-4:])
 
 
 def _batches_in(folder: Path) -> list[Path]:

@@ -141,7 +141,7 @@ def read(release: Release, sheets: Sequence[Sheet], request: Request) -> Catalog
 
     def files_in(folder: Path) -> Files:
         batched = release is CHEXPERT and not request.first_reading
-        return downloads.BatchedFiles(folder, request) if batched else request.files(folder)
+        return downloads.BatchedFiles(folder) if batched else request.files(folder)
 
     tables, warnings = zip(*(_read(release, sheet, findings, request) for sheet in sheets), strict=True)
     rows, files = pool(sheets, tables, request, files_in)

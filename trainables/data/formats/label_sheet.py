@@ -17,7 +17,6 @@ from trainables.data.formats.request import Request
 from trainables.data.formats.sheets import Header, Sheet, Wanted, refuse, stem_of
 from trainables.errors import InputError, some
 
-ONE_HOT = {"1": True, "true": True, "0": False, "false": False, "": False}
 IMAGE_NAME = rf"\S+(?:{'|'.join(map(re.escape, SUFFIXES))})"
 # Patient, file, label and source. Some of its patients' names have a space, and early lists have no source.
 COVIDX_LINE = re.compile(rf"(?i)(.+?)\s+({IMAGE_NAME})\s+(positive|negative|normal|pneumonia|covid-19)(?:\s+\S+)?")
@@ -35,6 +34,11 @@ def read(sheets: Sequence[Sheet], request: Request) -> Catalog:
         facts["split"] = columns.splits_in(rows["split"])
     catalog = Catalog(table_of(rows["image"], **facts), files).warn(*(text for texts in warnings for text in texts))
 
+    if "one_hot" in rows and not request.source.classes:
+        catalog = catalog.warn(
+            "The sheet has no label column, so its columns of 0 and 1 are taken for the classes. "
+            "Confirm them with `classes`, or name the label in `columns`."
+        )
     named_splits = {split_named(stem_of(sheet.path)) for sheet in sheets} - {""}
     if request.labelled and len(named_splits) > 1 and "split" not in rows:
         catalog = catalog.warn(
@@ -95,6 +99,8 @@ def _read(sheet: Sheet, request: Request) -> tuple[pd.DataFrame, list[str]]:
         advice = "That is a row of data. Put a header above it, such as `image,label`, with commas between the columns."
     else:
         advice = "Name yours, as in `columns: {image: File, label: Diagnosis, patient: Case}`."
+        if header:
+            advice += " A sheet with a column for each class needs two such columns, with only 0 and 1 in them."
     raise InputError(
         f"{sheet.path} has no header with the columns {', '.join(names[0] for names in required.values())}; "
         f"it begins with: {first_row}\n{advice}"
@@ -132,11 +138,12 @@ def _read_one_hot(sheet: Sheet, header: Header, wanted: Wanted, request: Request
     marks = pd.DataFrame(index=rows.index)
     for name in others:
         cells = rows.pop(f"class {name}")
-        is_set = cells.str.lower().map(ONE_HOT)
+        numbers = pd.to_numeric(cells.str.lower().replace({"true": "1", "false": "0", "": "0"}), errors="coerce")
+        is_binary = numbers.isin([0, 1])
         if folded(name) in asked:
-            refuse(is_set.isna(), cells, f"{name} is {{}}, where 1 or 0 is needed")
-        if is_set.notna().all() and is_set.any():
-            marks[name] = is_set.astype(bool)
+            refuse(~is_binary, cells, f"{name} is {{}}, where 1 or 0 is needed")
+        if is_binary.all() and numbers.any():
+            marks[name] = numbers == 1
     if len(marks.columns) < 2:
         return None
 

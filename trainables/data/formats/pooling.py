@@ -17,8 +17,8 @@ Listing = tuple[Files, str]  # a folder in which to look, and the name that the 
 class PooledFiles(Files):
     """The images of sheets in different folders. Each has one or two places in which it is looked up."""
 
-    def __init__(self, root: Path, request: Request, listings: Mapping[str, Sequence[Listing]]) -> None:
-        super().__init__(root, request.source.pixel_range)
+    def __init__(self, root: Path, listings: Mapping[str, Sequence[Listing]]) -> None:
+        super().__init__(root)
         self.listings = listings
 
     def find(self, name: str) -> Path:
@@ -49,5 +49,5 @@ def pool(
             listings[name] = [(files[folder], listed)]
             if listed not in in_first_sheet:  # a later sheet may add labels for images that lie with the first
                 listings[name].append((files[folders[0]], listed))
-        renamed.append(table.assign(image=table["image"].map(names)))
-    return pd.concat(renamed).fillna(""), PooledFiles(root, request, listings)
+        renamed.append(table.assign(image=table["image"].map(names).fillna("").astype(str)))
+    return pd.concat(renamed).fillna(""), PooledFiles(root, listings)

@@ -26,4 +26,4 @@ class Request:
         return (*(self.source.classes or ()), *self.held_out)
 
     def files(self, root: Path) -> Files:
-        return Files(root, self.source.pixel_range, self.first_reading)
+        return Files(root, self.first_reading)

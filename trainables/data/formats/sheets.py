@@ -131,7 +131,7 @@ class Sheet:
         table = pd.DataFrame(list(rows.values()), index, list(columns), dtype=object)
         for column in table:
             clean = _path if column == "image" else _value
-            table[column] = table[column].map({cell: clean(cell) for cell in table[column].unique()})
+            table[column] = table[column].map({cell: clean(cell) for cell in table[column].unique()}).astype(str)
         return table
 
     @cached_property

@@ -228,9 +228,10 @@ def test_a_word_for_a_missing_value_is_no_class_and_no_patient(make, word):
 
 
 def test_a_one_hot_sheet(make):
-    text = "image,MEL,NV,BCC,UNK,site\na,1.0,0.0,0.0,0.0,arm\nb,0.0,1.0,0.0,0.0,leg\nc,0.0,0.0,1.0,0.0,arm\n"
+    text = "image,MEL,NV,BCC,UNK,site\na,1.0,0.0,0.0,0.0,arm\nb,0.0,1.0,0.0,0.0,leg\nc,,FALSE,1.000e+00,0,arm\n"
     make(texts={"a.csv": text, "two.csv": text + "d,1,1,0,0,arm\n", "none.csv": text + "d,0,0,0,0,arm\n"})
     assert rows(read("a.csv")) == ["a MEL - -", "b NV - -", "c BCC - -"]
+    assert "taken for the classes" in read("a.csv").warnings[0]
     chosen = read("a.csv", classes=("NV", "MEL"))
     assert (chosen.classes, chosen.dropped) == (("NV", "MEL"), {"class not asked for": 1})
     with pytest.raises(InputError, match="row 5: 'd' has a 1 for several"):

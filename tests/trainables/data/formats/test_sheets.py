@@ -78,6 +78,10 @@ def test_none_and_a_minus_beside_a_plus_stay_labels(tmp_path):
         (CLEAN.encode("cp1252"), {}, "not UTF-8"),
         (CLEAN.encode("utf-16"), {}, "not UTF-8"),
         ("image,label\n", {}, "no images"),
+        ("image,label,patient,split,age\n", {}, "no images"),
+        ("image,MEL,NV\n", {}, "no header"),
+        ("Path,Frontal/Lateral\n", {}, "no images"),
+        ("Image Index,Finding Labels,Patient ID\n", {}, "no images"),
         ("", {}, "no header"),
     ],
 )
@@ -106,9 +110,8 @@ def test_a_name_is_never_taken_for_another_image(tmp_path):
     save_pictures(tmp_path, ["p1/view.png", "p2/view.png"])
     files = read(tmp_path, CLEAN).pictures
     with pytest.raises(Unreadable, match="could be any of"):
-        files.read("view")
-    with pytest.raises(Unreadable, match="missing"):
-        files.read("p3/view.png")
+        files.find("view")
+    assert not files.find("p3/view.png").exists()
 
 
 CASES = [
@@ -167,7 +170,7 @@ def test_a_chexpert_release_is_pooled_and_its_first_folder_may_be_missing(tmp_pa
     catalog = read_catalog(Source(path=str(tmp_path)), labelled=True)
     assert list(catalog.table["patient"]) == ["patient00000", "patient00001", "patient00009"]
     assert set(catalog.table["split"]) == {""}
-    assert catalog.pictures.read(catalog.table["image"].iloc[-1]).shape == (16, 16, 1)
+    assert catalog.pictures.find(catalog.table["image"].iloc[-1]).is_file()
 
 
 def test_chexpert_names_a_bad_cell_and_a_misspelt_finding(tmp_path):
