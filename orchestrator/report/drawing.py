@@ -54,13 +54,13 @@ def panel(into: list[Picture], title: str, x: str, y: str) -> Iterator[Axes]:
         yield axes
         if axes.get_legend_handles_labels()[0]:
             axes.legend()
-        figure.savefig(
-            file := BytesIO(), format="svg", metadata={"Date": None, "Creator": None, "Format": None, "Type": None}
-        )
+        file = BytesIO()
+        figure.savefig(file, format="svg", metadata={"Date": None, "Creator": None, "Format": None, "Type": None})
     into.append(Picture(title, embedded(file.getvalue(), "image/svg+xml")))
 
 
 def label(text: str, most: int = 28) -> str:
     """Users' text for a plot. A legend would skip it if it began with `_`, and XML has no control characters."""
     printable = "".join(character for character in text if character.isprintable())
-    return " " * printable.startswith("_") + (printable if len(printable) <= most else f"{printable[: most - 1]}…")
+    shortened = printable if len(printable) <= most else f"{printable[: most - 1]}…"
+    return f" {shortened}" if shortened.startswith("_") else shortened

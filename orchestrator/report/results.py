@@ -58,7 +58,8 @@ class Results:
     def winners(self) -> dict[str, Trial]:
         """The best so far, where a search has not ended."""
         own = {name: [trial for trial in self.trials if trial.model == name] for name in self.record.sweep.models}
-        return {name: best for name, trials in own.items() if (best := scheduler.winner(trials))}
+        best = {name: scheduler.winner(trials) for name, trials in own.items()}
+        return {name: trial for name, trial in best.items() if trial}
 
     @cached_property
     def models(self) -> list[Entry]:
@@ -72,7 +73,7 @@ class Results:
 
     @cached_property
     def stored_baselines(self) -> dict[str, StoredPredictions]:
-        """Held back until a model has been tested: its test estimates, too, could steer a person's search."""
+        """Held back until a model has been tested: its test metrics, too, could steer a person's search."""
         stored = self.records.store.read(self.records.baselines_key(scheduler.data_key(self.record.fingerprints)))
         return unpack(stored) if stored and self.models else {}
 

@@ -14,5 +14,7 @@ def _inert(cell: Any) -> Any:
     """A spreadsheet would run text that begins like a formula. A plain number is no formula, and NaN is left empty."""
     if isinstance(cell, bool):
         return str(cell).lower()
-    formula = isinstance(cell, str) and cell.startswith(tuple("=+-@\t\r")) and not re.fullmatch(r"-?[\d.]+", cell)
-    return f"'{cell}" if formula else "" if cell != cell else cell
+    if isinstance(cell, str) and cell.startswith(tuple("=+-@\t\r")) and not re.fullmatch(r"-?[\d.]+", cell):
+        return f"'{cell}"
+    is_nan = cell != cell
+    return "" if is_nan else cell

@@ -1,4 +1,4 @@
-"""Grad-CAM (Selvaraju et al. 2017): where in an image the evidence for a class lies."""
+"""Grad-CAM (Selvaraju et al. 2017): which parts of an image speak for a class."""
 
 import torch
 from torch import Tensor

@@ -120,7 +120,8 @@ def _cautions(results: Results) -> Iterator[str]:
     for model in results.models:
         own = model.first.results.own_score
         areas = {name: model.estimates.get(f"ood/{name}/{own}/auroc") for name in results.ood_sets}
-        if backwards := [f"{name} ({area.value:.2f})" for name, area in areas.items() if area and area.value < 0.5]:
+        backwards = [f"{name} ({area.value:.2f})" for name, area in areas.items() if area and area.value < 0.5]
+        if backwards:
             yield f"{model.name} finds {_and(backwards)} more familiar than the test images: worse than guessing."
         if any(model.guessing) and not model.guesses:
             yield f"Of {model.name}'s repeats, {sum(model.guessing)} cannot be told from a constant guess."
@@ -133,11 +134,14 @@ def _cautions(results: Results) -> Iterator[str]:
             yield f"In accuracy, {better} is ahead of {worse}, though not clearly."
     if results.ood_sets and results.steered(results.leading_sets[0]):
         yield "Every OOD set took part in the search, which flatters those metrics. Keep one for the test alone."
-    if single := [model.name for model in results.models if len(model.runs) == 1]:
+    single = [model.name for model in results.models if len(model.runs) == 1]
+    if single:
         yield f"With one training of {_and(single)}, the intervals leave out the seed's luck. Set search.repeats."
-    if pairs := [model.name for model in results.models if len(model.runs) == 2]:
+    pairs = [model.name for model in results.models if len(model.runs) == 2]
+    if pairs:
         yield f"Two trainings of {_and(pairs)} say little about the seed's luck, so the intervals are wide."
-    if waiting := [name for name in results.record.sweep.models if name not in [m.name for m in results.models]]:
+    waiting = [name for name in results.record.sweep.models if name not in [m.name for m in results.models]]
+    if waiting:
         yield f"No test estimates for {_and(waiting)}."
 
 

@@ -54,7 +54,8 @@ def explanations(results: Results) -> list[Row]:
     rows, classes = [], results.record.classes
     for model in results.models:
         for verdict in ("right", "wrong"):
-            if gallery := model.first.galleries.get(verdict):
+            gallery = model.first.galleries.get(verdict)
+            if gallery:
                 said = model.first.results.test.familiar.probabilities[gallery.places]
                 captions = [
                     f"is {classes[label]}\nsaid {classes[p.argmax()]} ({p.max():.2f})"
@@ -75,7 +76,8 @@ def samples(results: Results) -> list[Row]:
             (when, results.records.store.read(results.records.samples_key(trial.id, count)))
             for count, when in [(0, "where the chains began"), *chosen]
         ]
-        if pictures := [Picture(when, embedded(png, "image/png")) for when, png in found if png]:
+        pictures = [Picture(when, embedded(png, "image/png")) for when, png in found if png]
+        if pictures:
             rows.append(Row(trial.id, pictures))
     return rows
 

@@ -38,7 +38,7 @@ def confusions(results: Results) -> list[Picture]:
             axes.set_position((0.27, 0.27, 0.68, 0.7))
             axes.imshow(shares, cmap="Blues", vmin=0, vmax=1, aspect="auto", interpolation="none")
             if len(names) <= MOST_CLASSES:
-                axes.set_xticks(range(len(names)), names, fontsize=7, rotation=40 * (len("".join(names)) > 24))
+                axes.set_xticks(range(len(names)), names, fontsize=7, rotation=40 if len("".join(names)) > 24 else 0)
                 axes.set_yticks(range(len(names)), names, fontsize=7)
                 for (row, column), count in np.ndenumerate(counts):
                     colour = "white" if shares[row, column] > 0.6 else "black"
@@ -84,7 +84,7 @@ def score_histograms(results: Results, own: bool) -> list[Picture]:
                         label=label(name),
                         color=colour,
                         fill=colour == GREY,
-                        linewidth=1.4 * (colour != GREY),
+                        linewidth=0 if colour == GREY else 1.4,
                         alpha=0.5 if colour == GREY else 1,
                     )
                 axes.locator_params(axis="x", nbins=5)

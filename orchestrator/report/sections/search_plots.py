@@ -67,7 +67,8 @@ def _scatter(axes: Axes, trials: list[Trial], key: str, span: Choice | Interval)
     y = np.array([trial.best.score if trial.best else np.nan for trial in trials])
     y, health = np.nan_to_num(y, nan=np.nanmin(y)), np.array([_health(trial) for trial in trials])
     for kind, (marker, colour) in MARKS.items():
-        if (some := health == kind).any():
+        some = health == kind
+        if some.any():
             axes.plot(x[some], y[some], marker, markersize=5, color=colour, label=kind)
     if isinstance(span, Choice):
         axes.set_xticks(range(len(span.values)), [label(short(value), 10) for value in span.values])
@@ -100,7 +101,8 @@ def rescues(results: Results) -> list[Picture]:
 
 def _searches(results: Results) -> Iterator[tuple[str, list[Trial]]]:
     for name in results.winners:
-        if len(trials := [t for t in results.trials if t.model == name and not t.repeat and t.state != "failed"]) > 1:
+        trials = [t for t in results.trials if t.model == name and not t.repeat and t.state != "failed"]
+        if len(trials) > 1:
             yield name, trials
 
 

@@ -40,18 +40,20 @@ class Table:
 
     def flat(self) -> Iterator[list[Any]]:
         """With a column for each end of an interval."""
-        spread = [any(isinstance(row[place], Interval) for row in self.rows) for place in range(len(self.header))]
-        yield [
-            f"{name}{end}"
-            for name, wide in zip(self.header, spread, strict=True)
-            for end in ("", " low", " high")[: 1 + 2 * wide]
-        ]
+        wide = [any(isinstance(row[place], Interval) for row in self.rows) for place in range(len(self.header))]
+        header = []
+        for name, is_wide in zip(self.header, wide, strict=True):
+            header += [name, f"{name} low", f"{name} high"] if is_wide else [name]
+        yield header
+
         for row in self.rows:
-            cells = (
-                [c.value, c.low, c.high] if isinstance(c, Interval) else [c] * (1 + 2 * w)
-                for c, w in zip(row, spread, strict=True)
-            )
-            yield [cell for group in cells for cell in group]
+            cells = []
+            for cell, is_wide in zip(row, wide, strict=True):
+                if isinstance(cell, Interval):
+                    cells += [cell.value, cell.low, cell.high]
+                else:
+                    cells += [cell, cell, cell] if is_wide else [cell]
+            yield cells
 
 
 def tables(results: Results) -> dict[str, Table]:
@@ -69,6 +71,7 @@ def tables(results: Results) -> dict[str, Table]:
         "trials": _trials(results),
     }
     baselines = frozenset(entry.name for entry in results.baselines)
+    # Programs read the CSV files by their headers, so only the page uses these words.
     headings = {"figure": "metric", "less": "minus"}
     if results.ood_sets:
         headings[METRICS[OOD_AUROC].label] = results.headline[LEADING].label
@@ -157,7 +160,7 @@ def _ood(results: Results) -> Made:
     return ["model", "score", *sets], [
         [
             entry.name,
-            score + " (own)" * (score == entry.first.results.own_score and bool(entry.trials)),
+            f"{score} (own)" if entry.trials and score == entry.first.results.own_score else score,
             *_estimates(entry, *(f"ood/{name}/{score}/auroc" for name in results.ood_sets)),
         ]
         for entry in results.entries
@@ -185,7 +188,8 @@ def _runs(results: Results) -> Made:
 
 
 def _data(results: Results) -> Made:
-    if not (seen := results.record.overview):
+    seen = results.record.overview
+    if not seen:
         return [], []
     parts = [seen, *seen["splits"].values()]
     rows = [[name, *(part["per_class"][name] for part in parts)] for name in seen["classes"]]
