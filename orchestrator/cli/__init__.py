@@ -6,6 +6,7 @@ Commands import what they need as they run, so that `--help` and `status` start 
 import logging
 import sys
 from io import TextIOWrapper
+from typing import Annotated
 
 import typer
 
@@ -29,6 +30,23 @@ for command in (
     *(models.pull, models.evaluate, models.predict, models.sample),
 ):
     app.command(command.__name__.removesuffix("_sweeps"))(command)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"jemsweep {version('jemsweep')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", help="Show the version, and exit.", callback=_print_version, is_eager=True)
+    ] = False,
+) -> None:
+    pass
 
 
 def main() -> None:

@@ -1,6 +1,6 @@
 """Commands that look at sweeps, from any machine that sees the store: list, status, logs and report."""
 
-import re
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -9,55 +9,45 @@ from typer import Option
 from orchestrator.cli.options import AsJson, StoreUri, SweepName
 from orchestrator.cli.output import check_writable, print_json, records_of
 from orchestrator.store import DEFAULT_STORE, open_store
-from orchestrator.terminal.console import results, tell
-from orchestrator.terminal.tables import print_outcome, table, trials_table
-from trainables.errors import JemsweepError
+from orchestrator.terminal.console import errors, results, tell
+from orchestrator.terminal.tables import table
 
 
 def list_sweeps(store: StoreUri = DEFAULT_STORE, as_json: AsJson = False) -> None:
     """List the sweeps in the store."""
-    from orchestrator.records.sweep import Records, sweep_names
-    from orchestrator.search import summary
-    from orchestrator.sweep.control import holds_only_staged_data
-    from search_spaces.schema import NAME
+    from orchestrator.sweep.listing import listing
 
-    opened, sweeps = open_store(store), []
-    names = sweep_names(opened)
-    for name in names:
-        try:
-            one = summary.status(Records(opened, name))
-        except JemsweepError:  # `status` says why; the others are still worth listing
-            one = {"state": "unreadable", "trials": [], "best": {}}
-        sweeps.append({"name": name, "state": one["state"], "trials": len(one["trials"]), "best": one["best"]})
-    for name in opened.folders():
-        if name not in names and re.fullmatch(NAME, name) and holds_only_staged_data(Records(opened, name)):
-            sweeps.append({"name": name, "state": "data only", "trials": 0, "best": {}})
+    opened = open_store(store)
+    sweeps = listing(opened)
     if as_json:
         print_json(sweeps)
     elif not sweeps:
         results.print(f"There are no sweeps in {opened.address()}. `jemsweep run demo` makes one.", soft_wrap=True)
     else:
-        rows = table("sweep", "state", "best", "trials", text=3)
+        rows = table("sweep", "state", "best", "trials done", text=3)
         for one in sweeps:
-            rows.add_row(one["name"], one["state"], ", ".join(one["best"].values()), str(one["trials"]))
+            done = f"{one['done']} of {one['planned']}" if one["planned"] else ""
+            rows.add_row(one["name"], one["state"], ", ".join(one["best"].values()), done)
         results.print(rows)
 
 
-def status(name: SweepName, store: StoreUri = DEFAULT_STORE, as_json: AsJson = False) -> None:
-    """Show a sweep's trials, restarts and winners."""
+def status(
+    name: SweepName,
+    watch: Annotated[bool, Option("--watch", "-w", help="Keep it fresh until the sweep ends.")] = False,
+    store: StoreUri = DEFAULT_STORE,
+    as_json: AsJson = False,
+) -> None:
+    """Show how far a sweep is, with its trials, restarts and winners."""
     from orchestrator.search import summary
+    from orchestrator.terminal import live
+    from orchestrator.terminal.status import print_status
 
-    seen = summary.status(records_of(name, store))
+    read = partial(summary.status, records_of(name, store))
+    seen = live.watch(read, errors if as_json else results) if watch else read()
     if as_json:
         print_json(seen)
-        return
-    results.print(trials_table(seen["trials"], seen["best"], with_settings=True))
-    for trial in seen["trials"]:
-        for line in (*trial["restart_log"], *([trial["reason"]] if trial["reason"] else [])):
-            results.print(f"{trial['id']}: {line}", soft_wrap=True)
-    print_outcome(seen, store)
-    if seen["reason"]:
-        results.print(seen["reason"], soft_wrap=True)
+    else:
+        print_status(seen, store)
 
 
 def logs(
@@ -91,20 +81,14 @@ def report(
 ) -> None:
     """Write the report as one HTML file, also while the sweep runs."""
     records = records_of(name, store)
-    record = records.read_sweep()
+    records.read_sweep()  # refuses an unknown name
     out = out or Path(f"{name}.html")
     check_writable(out)
 
-    from orchestrator.report.page import Report
-    from orchestrator.report.results import Results
+    from orchestrator.report.page import write_report
 
-    made = Report(Results(records, record, records.read_trials().values(), sensitivity))
     folder = Path(f"{out.with_suffix('')}-tables")
-    out.write_bytes(made.html(images))
-    folder.mkdir(exist_ok=True)
-    sheets = made.sheets()
-    for file, text in sheets.items():
-        (folder / file).write_bytes(text)
+    files = write_report(records, out, folder, images, sensitivity)
     tell(f"Wrote {out}, and its tables in {folder}.", as_json)
     if as_json:
-        print_json({"report": str(out), "tables": [str(folder / file) for file in sheets]})
+        print_json({"report": str(out), "tables": [str(file) for file in files]})

@@ -2,23 +2,40 @@
 
 import json
 from collections.abc import Collection
+from copy import deepcopy
 from typing import Any
 
 from orchestrator.records import lease
-from orchestrator.records.sweep import Records, SweepRecord, Trial, sweep_names
+from orchestrator.records.starting import starter
+from orchestrator.records.sweep import Records, SweepRecord, Trial
 from orchestrator.search.findings import findings
-from orchestrator.search.scheduler import is_tested, winners
-from orchestrator.store.base import Store
-from trainables.errors import JemsweepError
+from orchestrator.search.headline import stored_headline
+from orchestrator.search.progress import planned_epochs, progress
+from orchestrator.search.scheduler import is_tested, winner, winners
 from trainables.evaluation.metric_names import HEADLINE, with_unsteered
 
 Summary = dict[str, Any]
 
 SUMMARY = "summary.json"
 
+_NOTHING_YET: Summary = {
+    "reason": None,
+    "seconds": 0,
+    "best": {},
+    "best_so_far": {},
+    "done": 0,
+    "planned": None,
+    "seconds_left": None,
+    "unsteered_ood": [],
+    "findings": [],
+    "trials": [],
+    "headline": [],
+    "warnings": [],
+}
+
 
 def unsteered_sets(record: SweepRecord) -> list[str]:
-    """The OOD sets with `use: test`. They are read from the document, since parsing it may import a user's code."""
+    """The OOD sets with `use: test`."""
     sets = record.document.get("ood") or {}
     return [name for name, ood in sets.items() if ood and ood.get("use") == "test"]
 
@@ -36,14 +53,18 @@ def shown_metrics(record: SweepRecord, trial: Trial, winner: bool) -> dict[str, 
 
 
 def summary_of(record: SweepRecord, trials: Collection[Trial]) -> Summary:
-    models = record.document["models"]
+    models = record.sweep.models
     best = {model: trial.id for model, trial in winners(models, trials).items()}
+    leaders = {model: winner(trial for trial in trials if trial.model == model) for model in models}
+    epochs = {name: planned_epochs(model) for name, model in models.items()}
     ordered = sorted(trials, key=lambda trial: (trial.model, trial.number, trial.repeat))
     return {
         "best": best,
+        "best_so_far": {model: trial.id for model, trial in leaders.items() if trial},
+        **progress(record, trials),
         "unsteered_ood": unsteered_sets(record),
-        "findings": findings(models, trials),
-        "trials": [_line(record, trial, trial.id in best.values()) for trial in ordered],
+        "findings": findings(record, trials),
+        "trials": [_line(record, trial, trial.id in best.values(), epochs[trial.model]) for trial in ordered],
     }
 
 
@@ -53,31 +74,47 @@ def packed(summary: Summary) -> bytes:
 
 def status(records: Records) -> Summary:
     """What `status --json` and `run --json` print."""
+    driver, is_starting = lease.holder(records), _is_starting(records)
+    if is_starting and not records.find_sweep():
+        return {"name": records.name, "state": "starting", **deepcopy(_NOTHING_YET)}
     record = records.read_sweep()
-    lost = record.state == "running" and not _has_driver(records)
+    lost = record.state == "running" and not (driver and driver.alive)
     summary = None if lost else _stored(records)  # a driver that died may have left it behind the records
     summary = summary or summary_of(record, records.read_trials().values())
     for line in summary["trials"]:
         if lost and line["state"] == "running":
             line["state"] = "lost"
-    return {"name": records.name, "state": "lost" if lost else record.state, "reason": record.reason, **summary}
+
+    headline, seconds = stored_headline(records, record), lease.seconds_run(records)
+    return {
+        "name": records.name,
+        "state": "starting" if is_starting else "lost" if lost else record.state,
+        "reason": record.reason,
+        "seconds": round(seconds),
+        **summary,
+        "seconds_left": _seconds_left(record, summary["seconds_left"], seconds),
+        "headline": headline["rows"],
+        "warnings": headline["warnings"],
+        "findings": [*headline["warnings"], *summary["findings"]],
+    }
 
 
-def listing(store: Store) -> list[dict[str, Any]]:
-    """What `list --json` prints. A damaged sweep is listed too, and `status` says what is wrong with it."""
-    lines = []
-    for name in sweep_names(store):
-        try:
-            seen = status(Records(store, name))
-        except JemsweepError:
-            seen = {"state": "unreadable", "trials": [], "best": {}}
-        lines.append({"name": name, "state": seen["state"], "trials": len(seen["trials"]), "best": seen["best"]})
-    return lines
+def _is_starting(records: Records) -> bool:
+    """Whether a process is reading the sweep's data, and has not yet begun to drive it."""
+    process = starter(records)
+    if not process:
+        return False
+    driver = lease.holder(records)
+    if not driver or not records.find_sweep():
+        return True
+    return not driver.alive and (driver.began or 0) < (process.began or 0)
 
 
-def _has_driver(records: Records) -> bool:
-    holder = lease.holder(records)
-    return holder is not None and holder.alive
+def _seconds_left(record: SweepRecord, estimate: int | None, spent: float) -> int | None:
+    if record.state in ("finished", "failed"):
+        return 0
+    limit = record.sweep.file.search.max_time
+    return min(estimate, max(0, round(limit - spent))) if limit and estimate else estimate
 
 
 def _stored(records: Records) -> Summary | None:
@@ -86,10 +123,10 @@ def _stored(records: Records) -> Summary | None:
         summary = json.loads(records.store.read(records.key(SUMMARY)) or b"")
     except ValueError:
         return None
-    return summary if "unsteered_ood" in summary else None
+    return summary if "planned" in summary else None
 
 
-def _line(record: SweepRecord, trial: Trial, winner: bool) -> dict[str, Any]:
+def _line(record: SweepRecord, trial: Trial, winner: bool, epochs: int) -> dict[str, Any]:
     best = trial.best
     return {
         "id": trial.id,
@@ -98,7 +135,10 @@ def _line(record: SweepRecord, trial: Trial, winner: bool) -> dict[str, Any]:
         "state": trial.state,
         "reason": trial.reason,
         "epoch": trial.epoch,
+        "epochs": epochs,
+        "best_epoch": best.number if best else None,
         "seconds": round(trial.seconds, 1),
+        "crashes": trial.crashes,
         "restarts": len(trial.restarts),
         "restart_log": [str(restart) for restart in trial.restarts],
         "stalled": bool(best and best.stalled),

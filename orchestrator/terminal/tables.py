@@ -1,24 +1,17 @@
 """Summaries as tables for the terminal."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from rich import box
 from rich.table import Table
 
-from orchestrator.terminal.console import command, results
-from trainables.evaluation.metric_names import HEADLINE, METRICS, OOD_AUROC, PROGRESS, UNSTEERED_AUROC
+from orchestrator.search.headline import spelt
+from orchestrator.terminal.console import results
+from trainables.evaluation.metric_names import HEADLINE, METRICS, PROGRESS, direction
 from trainables.training.progress import short
 
 COLOURS = {"running": "cyan", "pending": "dim", "pruned": "dim", "diverged": "red", "failed": "red", "lost": "red"}
-TRIAL_COLUMNS = (
-    "trial",
-    "state",
-    "epoch",
-    "restarts",
-    "objective",
-    *(METRICS[name].label.split()[0] for name in PROGRESS),
-)
 
 
 def table(*columns: str, text: int = 1) -> Table:
@@ -29,14 +22,12 @@ def table(*columns: str, text: int = 1) -> Table:
     return made
 
 
-def _number(value: float | None) -> str:
-    return "" if value is None else f"{value:.3f}"
-
-
 def trials_table(trials: Sequence[Mapping[str, Any]], best: Mapping[str, str], with_settings: bool) -> Table:
-    """The metrics are those of each trial's best epoch, on validation data."""
-    rows = [TRIAL_COLUMNS, *(_cells(trial, trial["id"] in best.values()) for trial in trials)]
-    head, *lines = _aligned(rows, text=2)  # one cell each: Rich takes seconds over a thousand trials' cells
+    """The metrics are those of each trial's best epoch, on validation data. A column with no value is left out."""
+    rows = [_cells(trial, trial["id"] in best.values()) for trial in trials]
+    columns = [name for name in rows[0] if any(row[name] for row in rows)] if rows else ["trial", "state"]
+    # Each line is one cell, since Rich takes seconds over a thousand trials' cells.
+    head, *lines = _aligned([columns, *([row[name] for name in columns] for row in rows)], text=2)
     made = table(head, *(["settings"] if with_settings else []), text=2)
     made.columns[0].no_wrap = len(head) + len("  settings") <= results.width
     for trial, line in zip(trials, lines, strict=True):
@@ -45,55 +36,56 @@ def trials_table(trials: Sequence[Mapping[str, Any]], best: Mapping[str, str], w
     return made
 
 
-def winners_table(summary: Mapping[str, Any]) -> Table:
-    winners = [trial for trial in summary["trials"] if trial["id"] in summary["best"].values()]
-    made = table("winners", *(trial["id"] for trial in winners))
-    for name in (f"{split}/{metric}" for split in ("test", "val") for metric in (*HEADLINE, "mce")):
+def winners_table(title: str, winners: Sequence[Mapping[str, Any]], splits: Sequence[str]) -> Table:
+    """Each trial's own metrics and settings, side by side."""
+    made = table(title, *(trial["id"] for trial in winners))
+    for name in (f"{split}/{metric}" for split in splits for metric in (*HEADLINE, "mce")):
         if any(name in trial["metrics"] for trial in winners):
             made.add_row(name, *(_number(trial["metrics"].get(name)) for trial in winners))
     made.add_row("settings", *("\n".join(_settings(trial)) for trial in winners))
     return made
 
 
-def print_outcome(summary: Mapping[str, Any], store: str) -> None:
-    """The winners side by side, what was found, and what to type next."""
-    name = summary["name"]
-    if summary["best"]:
-        results.print()
-        results.print(winners_table(summary))
-        results.print()
-        for note in (*_notes(summary), *summary["findings"]):
-            results.print(note, soft_wrap=True)
-    results.print(f"The sweep {name} is {summary['state']}.", style="bold")
-    if summary["state"] in ("stopped", "lost"):
-        results.print(f"`{command('resume', name, store=store)}` goes on from here.", soft_wrap=True)
-    if summary["best"]:
-        model = list(summary["best"])[-1]
-        pull = command("pull", name, "--model", model, "--to", "best", store=store)
-        nexts = [command("report", name, store=store), command("ui", store=store), f"{pull} && jemsweep evaluate best"]
-        results.print("\n  ".join(["Next:", *nexts]), soft_wrap=True)
+def headline_table(rows: Sequence[Mapping[str, Any]]) -> Table:
+    """The report's headline: each model's figures with their intervals, beside the baseline that does best in each."""
+    models = [row for row in rows if not row["baseline"]]
+    baselines = [row for row in rows if row["baseline"]]
+    made = table("with 95% intervals", *map(_trainings, models), *(["best baseline"] if baselines else []))
+    for name in dict.fromkeys(name for row in models for name in row["metrics"]):
+        cells = [spelt(row["metrics"].get(name)) for row in models]
+        made.add_row(name, *cells, *([_best_baseline(baselines, name)] if baselines else []))
+    return made
 
 
-def _notes(summary: Mapping[str, Any]) -> Iterator[str]:
-    """How to read the winners' table."""
-    trials = summary["trials"]
-    if any(f"test/{UNSTEERED_AUROC}" in trial["metrics"] for trial in trials):
-        sets = ", ".join(summary["unsteered_ood"])
-        yield f"test/{UNSTEERED_AUROC} is over the OOD sets that did not steer the search: {sets}."
-        yield f"test/{OOD_AUROC} is over all OOD sets."
-    if any(trial["kind"] == "repeat" for trial in trials):
-        yield "These are each winner's own metrics. The report gives the mean over it and its repeats."
+def _trainings(row: Mapping[str, Any]) -> str:
+    trials = row["trials"]
+    return trials[0] if len(trials) == 1 else f"{row['name']}, mean of {len(trials)}"
 
 
-def _cells(trial: Mapping[str, Any], winner: bool) -> tuple[str, ...]:
-    return (
-        trial["id"] + (" *" if winner else ""),
-        trial["state"] + (", stalled" if trial["stalled"] and trial["state"] != "running" else ""),
-        str(trial["epoch"]),
-        str(trial["restarts"] or ""),
-        _number(trial["objective"]),
-        *(_number(trial["metrics"].get(f"val/{name}")) for name in PROGRESS),
-    )
+def _best_baseline(baselines: Sequence[Mapping[str, Any]], metric: str) -> str:
+    values = {row["name"]: row["metrics"].get(metric, {}).get("value") for row in baselines}
+    known = {name: value for name, value in values.items() if value is not None}
+    if not known:
+        return ""
+    name = max(known, key=lambda name: direction(metric) * known[name])
+    return f"{name} {known[name]:.3f}"
+
+
+def _number(value: float | None) -> str:
+    return "" if value is None else f"{value:.3f}"
+
+
+def _cells(trial: Mapping[str, Any], winner: bool) -> dict[str, str]:
+    return {
+        "trial": trial["id"] + (" *" if winner else ""),
+        "state": trial["state"] + (", stalled" if trial["stalled"] and trial["state"] != "running" else ""),
+        "epoch": f"{trial['epoch']}/{trial['epochs']}",
+        "best": str(trial["best_epoch"] or ""),
+        "restarts": str(trial["restarts"] or ""),
+        "crashes": str(trial["crashes"] or ""),
+        "objective": _number(trial["objective"]),
+        **{METRICS[name].label.split()[0]: _number(trial["metrics"].get(f"val/{name}")) for name in PROGRESS},
+    }
 
 
 def _aligned(rows: Sequence[Sequence[str]], text: int) -> list[str]:
@@ -108,3 +100,9 @@ def _settings(trial: Mapping[str, Any]) -> list[str]:
         f"{key}{'=' if trial['params'].get(key) == value else '→'}{short(value)}"
         for key, value in trial["effective"].items()
     ]
+
+
+def print_outcome(summary: Mapping[str, Any], store: str) -> None:  # COMPAT
+    from orchestrator.terminal import status
+
+    status.print_outcome(summary, store)

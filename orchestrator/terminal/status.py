@@ -1,0 +1,96 @@
+"""A sweep's status in words and tables: what `status` prints, and the closing lines of `run`."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from orchestrator.terminal.console import command, results
+from orchestrator.terminal.tables import headline_table, trials_table, winners_table
+from trainables.evaluation.metric_names import OOD_AUROC, UNSTEERED_AUROC
+
+
+def print_status(summary: Mapping[str, Any], store: str) -> None:
+    if summary["trials"]:
+        results.print(trials_table(summary["trials"], leaders(summary), with_settings=True))
+    for trial in summary["trials"]:
+        for line in filter(None, (*trial["restart_log"], trial["reason"])):
+            results.print(f"{trial['id']}: {line}", soft_wrap=True)
+    print_outcome(summary, store)
+    if summary["reason"]:
+        results.print(summary["reason"], soft_wrap=True)
+
+
+def print_outcome(summary: Mapping[str, Any], store: str) -> None:
+    """The winners side by side, the report's headline, what was found, and what to type next."""
+    if leaders(summary):
+        _print_figures(summary)
+    for finding in summary["findings"]:
+        if finding in summary["warnings"]:
+            results.print(f"Warning: {finding}", style="yellow", soft_wrap=True)
+        elif leaders(summary) or summary["state"] != "failed":  # otherwise the findings are its reason
+            results.print(finding, soft_wrap=True)
+    results.print(f"The sweep {summary['name']} is {summary['state']}.", progress_line(summary), soft_wrap=True)
+    for line in _next_steps(summary, store):
+        results.print(line, soft_wrap=True)
+
+
+def leaders(summary: Mapping[str, Any]) -> dict[str, str]:
+    """The trials to point out: the winners, or until there are winners, the best so far."""
+    return summary["best"] if summary.get("state") == "finished" else summary["best_so_far"]
+
+
+def progress_line(summary: Mapping[str, Any]) -> str:
+    """As in `3 of 12 trials done, 2 running. 4 min spent, about 12 min left.`"""
+    if summary["planned"] is None:
+        return "It is reading its data."
+    states = Counter(trial["state"] for trial in summary["trials"])
+    counts = [f"{summary['done']} of {summary['planned']} trials done"]
+    counts += [f"{states[state]} {state}" for state in ("running", "pruned", "diverged", "failed") if states[state]]
+    crashes = sum(trial["crashes"] for trial in summary["trials"])
+    if crashes:
+        counts.append(f"{crashes} crash{'' if crashes == 1 else 'es'}")
+    times = []
+    if summary.get("seconds"):
+        times.append(f"{duration(summary['seconds'])} spent")
+    if summary["seconds_left"]:
+        times.append(f"about {duration(summary['seconds_left'])} left")
+    return " ".join(f"{', '.join(parts).capitalize()}." for parts in (counts, times) if parts)
+
+
+def duration(seconds: float) -> str:
+    if seconds < 100:
+        return f"{seconds:.0f} s"
+    minutes = round(seconds / 60)
+    return f"{minutes} min" if minutes < 100 else f"{minutes // 60} h {minutes % 60} min"
+
+
+def _print_figures(summary: Mapping[str, Any]) -> None:
+    trials, headline = summary["trials"], summary["headline"]
+    winners = [trial for trial in trials if trial["id"] in leaders(summary).values()]
+    averaged = any(len(row["trials"]) > 1 for row in headline)
+    splits = ("val",) if headline and not averaged else ("test", "val")  # the headline has the same test figures
+    results.print()
+    results.print(winners_table("winners" if summary["state"] == "finished" else "best so far", winners, splits))
+    results.print()
+    if headline:
+        results.print(headline_table(headline))
+        results.print()
+    elif any(trial["kind"] == "repeat" for trial in trials):
+        results.print("These are each winner's own metrics. The report gives the mean over it and its repeats.")
+    if any(f"test/{UNSTEERED_AUROC}" in trial["metrics"] for trial in winners):
+        sets = ", ".join(summary["unsteered_ood"])
+        results.print(f"test/{UNSTEERED_AUROC} is over the OOD sets that did not steer the search: {sets}.")
+        if "test" in splits:
+            results.print(f"test/{OOD_AUROC} is over all OOD sets.")
+
+
+def _next_steps(summary: Mapping[str, Any], store: str) -> Iterator[str]:
+    name = summary["name"]
+    if summary["state"] in ("stopped", "lost"):
+        yield f"`{command('resume', name, store=store)}` goes on from here."
+    if summary["best"]:
+        pull = command("pull", name, "--model", list(summary["best"])[-1], "--to", "best", store=store)
+        yield "Next:"
+        yield f"  {command('report', name, store=store)}"
+        yield f"  {command('ui', store=store)}"
+        yield f"  {pull} && jemsweep evaluate best"
