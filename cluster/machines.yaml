@@ -27,7 +27,7 @@ rsync_exclude: ["**/__pycache__"]
 setup_commands:
   - test -r ~/.jemsweep/env || { echo "Write ~/.jemsweep/env on this machine first." >&2; exit 1; }
   - python3 -m venv ~/.jemsweep/venv
-  - ~/.jemsweep/venv/bin/pip install --quiet ~/.jemsweep/source "ray[default]==2.61.0"
+  - ~/.jemsweep/venv/bin/pip install --quiet "$HOME/.jemsweep/source[backbones]" "ray[default]==2.61.0"
   # `ray down` and `ray exec` look for Ray in a shell that has read this file.
   - grep -qs jemsweep/venv ~/.bashrc || printf '\n. ~/.jemsweep/venv/bin/activate\n' >> ~/.bashrc
 

@@ -11,7 +11,7 @@ RUN apt-get update \
 # No virtual environment: KubeRay may start Ray in a login shell, which resets PATH.
 ARG RAY_VERSION=2.61.0
 RUN --mount=type=bind,target=/source \
-    pip install --no-cache-dir /source "ray[default]==${RAY_VERSION}" "psycopg2-binary>=2.9,<3"
+    pip install --no-cache-dir "/source[backbones]" "ray[default]==${RAY_VERSION}" "psycopg2-binary>=2.9,<3"
 
 RUN useradd --create-home --uid 1000 --user-group --shell /bin/bash jemsweep
 # By number, or Kubernetes cannot tell that it is not root.
