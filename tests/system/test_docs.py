@@ -62,3 +62,16 @@ def test_links_lead_somewhere(page):
         if heading:
             titles = re.findall(r"^#+ (.*)", path.read_text(), re.MULTILINE)
             assert heading in [re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles]
+
+
+def test_the_readme_lists_every_page():
+    readme = (ROOT / "README.md").read_text()
+    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []
+
+
+def test_the_architecture_names_every_folder_and_no_path_that_is_gone():
+    text = (ROOT / "docs/architecture.md").read_text()
+    folders = [path.parent for name in ("trainables", "orchestrator") for path in ROOT.glob(f"{name}/*/__init__.py")]
+    assert sorted(re.findall(r"^  (\w+)/ ", text, re.MULTILINE)) == sorted(folder.name for folder in folders)
+    paths = re.findall(r"`((?:trainables|orchestrator|tests)/[\w/.]*)`", text)
+    assert [path for path in paths if not (ROOT / path).exists()] == []
