@@ -1,6 +1,7 @@
 """From a file or a preset, and `KEY=VALUE` overrides, to a checked sweep."""
 
 import os
+import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -8,11 +9,13 @@ from typing import Any
 
 from search_spaces.changes import conflicts
 from search_spaces.documents import Document, parse_yaml, read_document, with_values
+from search_spaces.ranges import TRY
 from search_spaces.schema import Sweep
 from search_spaces.text_keys import is_plain_text
 from trainables.errors import InputError, suggestion
 from trainables.inference.manifest import read_manifest
 from trainables.settings import WEIGHT_FILES, Network
+from trainables.settings.parsing import dotted
 from trainables.settings.sources import is_local
 
 PRESETS = {path.stem: path for path in sorted(Path(__file__).with_name("presets").glob("*.yaml"))}
@@ -49,7 +52,7 @@ def _earlier_preset(preset: str, overrides: Sequence[str], stored: Sweep) -> Swe
 
 def overridden(document: Document, overrides: Sequence[str]) -> Document:
     for override in overrides:
-        with _blaming(override[:80]):
+        with _blaming("notify" if override.startswith("notif") else override[:80]):  # its URL is a secret
             key, equals, text = override.partition("=")
             if not equals or not all(key.split(".")):
                 raise InputError("an override is written KEY=VALUE, as in search.trials=4.")
@@ -96,7 +99,7 @@ def _spelt_out(document: Document, folder: Path) -> Document:
         document["code"] = _absolute(document["code"], folder)
     if "data" in document:
         document["data"] = _source(document["data"], folder)
-    for key, spell_out in (("ood", _source), ("models", _model)):
+    for key, spell_out in (("ood", _source), ("tests", _source), ("models", _model)):
         entries = document.get(key)
         if isinstance(entries, dict):
             document[key] = {name: spell_out(entry, folder) for name, entry in entries.items() if entry is not None}
@@ -111,6 +114,8 @@ def _source(source: Any, folder: Path) -> Any:
         source = {"path": source}
     if isinstance(source.get("exclude"), str):
         source = source | {"exclude": [source["exclude"]]}
+    if isinstance(source.get("groups"), str):
+        source = source | {"groups": [source["groups"]]}
     return source | {key: _absolute(source[key], folder) for key in ("path", "images") if key in source}
 
 
@@ -125,16 +130,17 @@ def _model(model: Any, folder: Path) -> Any:
         model["network"] = Network.long_form(model["network"])
     if isinstance(model.get("guard"), bool):
         model["guard"] = {"enabled": model["guard"]}
-    return model | {"network": _weight_files(model["network"], folder)} if "network" in model else model
+    return model | {key: _network_files(model[key], folder) for key in ("network", TRY) if key in model}
 
 
-def _weight_files(network: Any, folder: Path) -> Any:
-    """They may stand at any depth, inside ranges."""
-    if isinstance(network, dict):
-        return {key: _weight_files(value, folder) for key, value in network.items()}
-    if isinstance(network, list):
-        return [_weight_files(value, folder) for value in network]
-    return _absolute(network, folder) if str(network).endswith(WEIGHT_FILES) else network
+def _network_files(part: Any, folder: Path, key: str = "") -> Any:
+    """With a backbone's folder and files of weights made absolute. They may stand at any depth, inside ranges."""
+    if isinstance(part, dict):
+        return {name: _network_files(value, folder, dotted(key, name)) for name, value in part.items()}
+    if isinstance(part, list):
+        return [_network_files(value, folder, key) for value in part]
+    is_folder = re.fullmatch(r"(network\.)?(values\.)?path(\.values)?", key)
+    return _absolute(part, folder) if is_folder or str(part).endswith(WEIGHT_FILES) else part
 
 
 def _absolute(path: Any, folder: Path) -> Any:

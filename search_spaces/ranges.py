@@ -3,21 +3,23 @@
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from copy import deepcopy
-from dataclasses import asdict, dataclass, is_dataclass
+from dataclasses import asdict, dataclass, is_dataclass, replace
 from functools import reduce
 from itertools import combinations, product
 from operator import getitem
 from typing import Any, Self, get_args
 
-from search_spaces.documents import Document, with_values
+from search_spaces.documents import Document, flattened, with_values
 from trainables.errors import InputError, suggestion
 from trainables.methods.jem.recipes import RECIPES
-from trainables.settings import NETWORKS, Settings, Training
+from trainables.settings import NETWORKS, Network, Settings, Training
 from trainables.settings.parsing import dotted, method_settings, parse, parse_training
 
 Params = dict[str, Any]  # a value for each range, by dotted key
 
+TRY = "try"  # the key of a model under which settings are given that run first
 MAX_CHOICES = 100
+MAX_TRIES = 100
 NEVER_SEARCHED = ("method", "epochs", "init")
 
 
@@ -44,6 +46,9 @@ class Interval(Settings):
     def nearest(self, value: Any) -> Any:
         return min(max(value, self.min), self.max)
 
+    def holds(self, value: Any) -> bool:
+        return type(value) in (int, float) and self.min <= value <= self.max
+
 
 @dataclass(frozen=True, kw_only=True)
 class Choice(Settings):
@@ -62,7 +67,19 @@ class Choice(Settings):
         return self.values
 
     def nearest(self, value: Any) -> Any:
-        return value if value in self.values else min(self.values, key=lambda listed: abs(listed - value))
+        return value if self.holds(value) else min(self.values, key=lambda listed: abs(listed - value))
+
+    def holds(self, value: Any) -> bool:
+        return any(_same(listed, value) for listed in self.values)
+
+    def place(self, value: Any) -> int:
+        """Where a value that it holds stands in the list."""
+        return [_same(listed, value) for listed in self.values].index(True)
+
+
+def _same(one: Any, other: Any) -> bool:
+    """To Python `true` is 1, but `network.frozen` means another thing by each."""
+    return one == other and isinstance(one, bool) == isinstance(other, bool)
 
 
 @dataclass(frozen=True)
@@ -72,6 +89,7 @@ class Space:
     kind: type[Training]
     fixed: Document
     ranges: dict[str, Interval | Choice]
+    tries: tuple[Params, ...] = ()  # to run first. They may lie outside the ranges, or replace what is fixed
 
     @classmethod
     def parse(cls, raw: Mapping[str, Any], where: str) -> Self:
@@ -80,31 +98,44 @@ class Space:
             if isinstance(raw.get(key), Mapping):
                 raise InputError(f"{where}.{key} cannot be searched. Give one value, or make a model for each.")
         ranges: dict[str, Interval | Choice] = {}
-        space = cls(method_settings(raw, where), _without_ranges(raw, "", ranges, where), ranges)
+        settings = {key: value for key, value in raw.items() if key != TRY}
+        space = cls(method_settings(raw, where), _without_ranges(settings, "", ranges, where), ranges)
         for params in space.corners():
             parse_training(with_values(space.fixed, params), where)
         for key, span in ranges.items():
             if isinstance(span, Interval) and span.log and (space.step(key) or 1) > 1:
                 raise InputError(f"{where}.{key} goes in steps of {space.step(key)}, so it cannot be a log range.")
-        return space
+        tries = _tries(raw.get(TRY), f"{where}.{TRY}")
+        for number, given in enumerate(tries):
+            parse_training(with_values(space.fixed, overlaid(space.first, given)), f"{where}.{TRY}.{number}")
+        return replace(space, tries=tries)
+
+    @property
+    def first(self) -> Params:
+        """Every range at its low end or its first value."""
+        return {key: span.corners[0] for key, span in self.ranges.items()}
 
     def settings(self, params: Params) -> Training:
         return parse_training(with_values(self.fixed, params))
 
     def corners(self) -> Iterator[Params]:
-        """Every pair of ends or listed values, with the other ranges at their first."""
-        first = {key: span.corners[0] for key, span in self.ranges.items()}
+        """Every pair of ends or listed values, with the other ranges at their first; and what is to be tried."""
+        first = self.first
         for keys in combinations(self.ranges, min(2, len(self.ranges))):
             for values in product(*(self.ranges[key].corners for key in keys)):
                 yield first | dict(zip(keys, values, strict=True))
+        for given in self.tries:
+            yield overlaid(first, given)
 
     def edges(self) -> Iterator[Training]:
-        """With each end or listed value in turn, and the other ranges at their first."""
-        first = {key: span.corners[0] for key, span in self.ranges.items()}
+        """With each end or listed value in turn, and the other ranges at their first; and what is to be tried."""
+        first = self.first
         yield self.settings(first)
         for key, span in self.ranges.items():
             for value in span.corners[1:]:
                 yield self.settings(first | {key: value})
+        for given in self.tries:
+            yield self.settings(overlaid(first, given))
 
     def extremes(self) -> list[Training]:
         return [self.settings(params) for params in self.corners()]
@@ -124,6 +155,25 @@ class Space:
                 params[key] = span.nearest(reduce(getitem, key.split("."), values))
         return params
 
+    def point_of(self, settings: Training) -> Params | None:
+        """The point of these ranges that gives exactly these settings, or None if they lie outside the space."""
+        point = {}
+        for key, span in self.ranges.items():
+            try:
+                value = reduce(getitem, key.split("."), asdict(settings))
+            except (KeyError, TypeError):  # they have no such setting
+                return None
+            if isinstance(span, Choice) and isinstance(value, dict):  # a whole section, listed by its short forms
+                sections = [self.settings(self.first | {key: listed}).at(key) for listed in span.values]
+                value = span.values[sections.index(settings.at(key))] if settings.at(key) in sections else value
+            if not span.holds(value):
+                return None
+            point[key] = value
+        with suppress(InputError):
+            if repr(self.settings(point)) == repr(settings):  # unlike ==, this tells true from 1
+                return point
+        return None
+
     def step(self, key: str) -> int | None:
         """The distance between the values of an integer setting; None for any other."""
         kind: Any = self.kind
@@ -138,8 +188,33 @@ class Space:
     @property
     def document(self) -> Document:
         """With every default written out."""
-        settings = asdict(self.settings(next(self.corners())))
-        return with_values(settings, {key: asdict(span) for key, span in self.ranges.items()})
+        settings = asdict(self.settings(self.first))
+        document = with_values(settings, {key: asdict(span) for key, span in self.ranges.items()})
+        return document | ({TRY: self.tries} if self.tries else {})
+
+
+def overlaid(params: Params, given: Params) -> Params:
+    """A point with given values in place of its own. A section that is given whole replaces the keys inside it."""
+    inside = tuple(f"{key}." for key in given)
+    kept = {key: value for key, value in params.items() if not key.startswith(inside)}
+    for key, value in kept.items():
+        if key == "network" and isinstance(value, str):  # spelt out, so that a given key can reach inside it
+            kept[key] = Network.long_form(value) if any(one.startswith("network.") for one in given) else value
+    return kept | given
+
+
+def _tries(raw: Any, where: str) -> tuple[Params, ...]:
+    """The entries of `try`, each by dotted keys."""
+    entries = [] if raw is None else [raw] if isinstance(raw, Mapping) else raw
+    if not isinstance(entries, list | tuple) or not all(isinstance(entry, Mapping) and entry for entry in entries):
+        raise InputError(f"{where} should be a list of settings, as in [{{lr: 0.003}}, {{lr: 0.001, warmup: 0}}].")
+    if len(entries) > MAX_TRIES:
+        raise InputError(f"{where} lists more than {MAX_TRIES} entries. Use search.sampler grid for more.")
+    tries = tuple(dict(flattened(entry)) for entry in entries)
+    for number, given in enumerate(tries):
+        for key in given.keys() & NEVER_SEARCHED:
+            raise InputError(f"{where}.{number}.{key} must be the model's own. Remove it, or make another model.")
+    return tries
 
 
 def with_recipe(raw: Mapping[str, Any], where: str) -> Document:

@@ -3,6 +3,7 @@
 # ruff: noqa: RUF009 (`duration` makes a field, not a shared default)
 
 import json
+import math
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, field, fields, replace
@@ -13,7 +14,7 @@ from search_spaces import designs
 from search_spaces.documents import Document
 from search_spaces.durations import Duration, duration
 from search_spaces.problems import Problem, heavy_weights, ignored_settings, past_limits
-from search_spaces.ranges import Space, with_recipe
+from search_spaces.ranges import TRY, Space, with_recipe
 from trainables.errors import InputError, suggestion
 from trainables.evaluation.objective import Objective, natural, validation_metrics
 from trainables.settings import VARIANCES, Settings, number
@@ -22,6 +23,7 @@ from trainables.settings.references import is_reference
 from trainables.settings.sources import FRACTION, SIZE, Data, Ood, Source
 
 NAME = r"[A-Za-z0-9_-]{1,100}"
+FINALISTS_REPEATS = 2  # of each finalist, where `repeats` asks for none
 MAX_TAGS = 100
 MAX_DESCRIPTION = 5000  # characters, which every MLflow server takes
 
@@ -37,16 +39,42 @@ class Halving(Settings):
 
 
 @dataclass(frozen=True, kw_only=True)
+class Bounds(Settings):
+    """What a validation metric must keep to, for an epoch to win."""
+
+    min: float | None = number(None, ge=-1e9, le=1e9)
+    max: float | None = number(None, ge=-1e9, le=1e9)
+
+    def __post_init__(self) -> None:
+        if self.min is None and self.max is None:
+            raise ValueError("give min, max or both, as in {min: 0.9}")
+        if self.span[0] > self.span[1]:
+            raise ValueError(f"the bounds are reversed: swap min ({self.min}) and max ({self.max})")
+
+    @property
+    def span(self) -> tuple[float, float]:
+        return -math.inf if self.min is None else self.min, math.inf if self.max is None else self.max
+
+
+@dataclass(frozen=True, kw_only=True)
 class Search(Settings):
     """The budget, the objective and the sampler of each model's search."""
 
     trials: int = number(12, ge=1, le=100_000)  # for each model
     objective: dict[str, float] | str = "val/auroc"
+    require: dict[str, Bounds] = field(default_factory=dict)
     halving: Halving | Literal[False] = Halving()
     sampler: Literal["tpe", "random", "grid", "one_at_a_time"] = "tpe"
     repeats: int = number(0, ge=0, le=100)  # of each winner, with other seeds
+    finalists: int = number(1, ge=1, le=100)  # the best trials that are repeated, and then chosen among on their mean
+    folds: int = number(0, ge=0, le=100)  # on which each winner's settings are cross-validated
+    fold_by: str | None = None  # a column, each of whose values is left out in turn
     max_concurrent: int | None = number(None, ge=1, most=100_000)
     max_time: Duration | None = duration(None)  # of running, over all of the sweep's starts
+
+    def __post_init__(self) -> None:
+        if self.folds == 1:
+            raise ValueError("one fold leaves nothing to train on: set folds to 2 or more, or to 0 for none")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -104,14 +132,15 @@ class Own(Settings):
 
     trials: int | None = number(None, ge=1, le=100_000)
     repeats: int | None = number(None, ge=0, le=100)
-    start_from: str | None = None  # SWEEP/MODEL, whose winner's settings are tried first
+    start_from: str | None = None  # SWEEP/MODEL or SWEEP/TRIAL, whose settings are tried first
     objective: dict[str, float] | str | None = None
+    require: dict[str, Bounds] | None = None
     resources: Resources = Resources()
     data: OwnData = OwnData()
 
     def __post_init__(self) -> None:
-        if self.start_from is not None and not re.fullmatch(f"{NAME}/{NAME}", self.start_from):
-            raise ValueError("start_from names a sweep of the same store and one of its models, as in pilot/jem")
+        if self.start_from is not None and not re.fullmatch(f"{NAME}/{NAME}(-[0-9rf-]+)?", self.start_from):
+            raise ValueError("start_from names a sweep of the same store and a model or trial of it, as in pilot/jem")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -124,12 +153,15 @@ class SweepFile(Settings):
     seed: int = number(0, ge=0, most=2**64 - 1)
     data: Data
     ood: dict[str, Ood] = field(default_factory=dict)
+    tests: dict[str, Source] = field(default_factory=dict)  # labelled sets from elsewhere
     models: dict[str, dict[str, Any]]
     search: Search = Search()
     resources: Resources = Resources()
     tracking: Tracking = Tracking()
     timeouts: Timeouts = Timeouts()
+    keep_features: bool = True  # whether single training images' features may be stored, as `knn` needs
     code: str | None = None  # the folder of the user's own modules
+    notify: str | None = field(default=None, repr=False)  # a webhook's URL. It is a secret, so `document` lacks it
 
     def __post_init__(self) -> None:
         if len(self.description or "") > MAX_DESCRIPTION:
@@ -150,8 +182,14 @@ class Model:
     trials: int
     repeats: int
     objective: Objective
+    require: dict[str, tuple[float, float]]  # the least and the most of each metric, which may be infinite
     resources: Resources
     data: Data
+
+    @property
+    def steering(self) -> list[str]:
+        """The metrics that decide which epoch and which trial is best."""
+        return [*self.objective, *self.require]
 
 
 @dataclass(frozen=True)
@@ -163,12 +201,16 @@ class Sweep:
 
     @classmethod
     def parse(cls, document: Document) -> Self:
+        _check_notify(document.get("notify"))
         file = parse(SweepFile, document)
-        for kind, names in (("name", [file.name]), ("models", file.models), ("ood", file.ood)):
+        for kind, names in (("name", [file.name]), ("models", file.models), ("ood", file.ood), ("tests", file.tests)):
             for name in names:
                 check_name(name, kind)
         if not file.data.paths:
             raise InputError("data.path is missing. Say where the images are, as in data.path=images.npz.")
+        for name, source in file.tests.items():
+            if not source.paths:
+                raise InputError(f"tests.{name}.path is missing. Say where its labelled images are.")
         if not file.models:
             raise InputError("models is empty. Give at least one, as in `cnn: {method: classifier}`.")
         held_out = {name for source in file.ood.values() if not source.paths for name in source.classes or ()}
@@ -185,7 +227,16 @@ class Sweep:
 
     @property
     def sources(self) -> dict[str, Source]:
-        return {"data": self.file.data, **{f"ood.{name}": source for name, source in self.file.ood.items()}}
+        return {
+            "data": self.file.data,
+            **{f"ood.{name}": source for name, source in self.file.ood.items()},
+            **{f"tests.{name}": source for name, source in self.file.tests.items()},
+        }
+
+    @property
+    def robust(self) -> bool:
+        """Whether validation needs shifted copies of its images."""
+        return any(name.startswith("val/robust/") for model in self.models.values() for name in model.steering)
 
     @property
     def references(self) -> list[str]:
@@ -197,9 +248,11 @@ class Sweep:
 
     @property
     def document(self) -> Document:
-        """With every default written out. Parsing it gives this sweep again."""
-        models = {name: model.space.document | _given(asdict(model.own)) for name, model in self.models.items()}
-        return json.loads(json.dumps(asdict(self.file) | {"models": models}))
+        """With every default written out. Parsing it gives this sweep again, but for the secret `notify`."""
+        models = {name: model.space.document | _own_document(model.own) for name, model in self.models.items()}
+        document = asdict(self.file) | {"models": models}
+        del document["notify"]
+        return json.loads(json.dumps(document))
 
     @property
     def warnings(self) -> list[str]:
@@ -217,23 +270,25 @@ class Sweep:
         problems = list(past_limits(self.file))
         for name, model in self.models.items():
             where = f"models.{name}"
-            problems += heavy_weights(model.objective, self._objective_key(name))
+            problems += heavy_weights(model.objective, self._key_of(name, "objective"))
             for settings in (model.own, *model.space.edges()):
                 problems += past_limits(settings, where)
             problems += ignored_settings(model.space, self.file.models[name], where)
         return list(dict.fromkeys(problems))
 
-    def _objective_key(self, model: str) -> str:
-        return "search.objective" if self.models[model].own.objective is None else f"models.{model}.objective"
+    def _key_of(self, model: str, setting: str) -> str:
+        """Where the file sets this for the model: in `search`, or in the model itself."""
+        return f"search.{setting}" if self.models[model].own.at(setting) is None else f"models.{model}.{setting}"
 
     def check_objectives(self, classes: Iterable[str] | None = None) -> None:
         """Until the data's classes are known, any class may be named."""
         searched = [name for name, source in self.file.ood.items() if source.use == "search"]
         for name, model in self.models.items():
-            key = self._objective_key(name)
             if not any(model.objective.values()):
-                raise InputError(f"{key} needs a metric with a weight other than 0.")
-            for metric in model.objective:
+                raise InputError(f"{self._key_of(name, 'objective')} needs a metric with a weight other than 0.")
+            for metric in model.steering:
+                setting = "objective" if metric in model.objective else "require"
+                key = self._key_of(name, setting)
                 known = validation_metrics(classes or [], searched, model.space.kind.variances)
                 if metric in known or (classes is None and metric.startswith("val/auroc/")):
                     continue
@@ -242,7 +297,7 @@ class Sweep:
                 if metric.startswith("val/ood/") and not searched:
                     raise InputError(f"{key} names {metric}, but the search has no OOD set. Add one under `ood`.")
                 if metric in validation_metrics([], searched, VARIANCES):
-                    raise InputError(f"{key} names {metric}, which {name} lacks. Give it an objective of its own.")
+                    raise InputError(f"{key} names {metric}, which {name} lacks. Give it its own `{setting}`.")
                 raise InputError(f"{key} names {metric!r}, which is no metric. {suggestion(metric, known)}")
 
 
@@ -251,11 +306,17 @@ def check_name(name: str, key: str) -> None:
         raise InputError(f"{key}: {name!r} cannot be a name. Use up to 100 letters (a to z), digits, - and _.")
 
 
+def _check_notify(url: object) -> None:
+    """Its message does not repeat the value, which is a secret."""
+    if url is not None and not (isinstance(url, str) and re.fullmatch(r"https?://[^\s/?#]+\S{0,2000}", url)):
+        raise InputError("notify must be one URL that begins with https:// or http://, such as a Slack webhook's.")
+
+
 def _model(file: SweepFile, where: str, raw: Mapping[str, Any]) -> Model:
     own_keys = [field.name for field in fields(Own)]
     raw = with_recipe(raw, where)
-    for key in raw.keys() - method_settings(raw, where).__dataclass_fields__.keys() - set(own_keys):
-        close = get_close_matches(key, [*own_keys, "recipe"], n=1, cutoff=0.75)
+    for key in raw.keys() - method_settings(raw, where).__dataclass_fields__.keys() - {*own_keys, TRY}:
+        close = get_close_matches(key, [*own_keys, "recipe", TRY], n=1, cutoff=0.75)
         if close:
             raise InputError(f"{where}.{key} is not a known key. Did you mean {close[0]!r}?")
     own = parse(Own, {key: raw[key] for key in own_keys if key in raw}, where)
@@ -265,15 +326,25 @@ def _model(file: SweepFile, where: str, raw: Mapping[str, Any]) -> Model:
     if size and own.start_from:
         raise InputError(f"{where}.start_from needs search.sampler tpe or random: the others fix their own trials.")
     trials = own.trials or file.search.trials
+    if size:
+        trials = min(trials, size + len(space.tries))
+    repeats = file.search.repeats if own.repeats is None else own.repeats
+    require = file.search.require if own.require is None else own.require
     return Model(
         space=space,
         own=own,
-        trials=min(trials, size or trials),
-        repeats=file.search.repeats if own.repeats is None else own.repeats,
+        trials=max(trials, len(space.tries)),
+        repeats=repeats or (FINALISTS_REPEATS if file.search.finalists > 1 else 0),
         objective=natural(objective) if isinstance(objective, str) else objective,
+        require={metric: bounds.span for metric, bounds in require.items()},
         resources=replace(file.resources, **_given(asdict(own.resources))),
         data=replace(file.data, **_given(asdict(own.data))),
     )
+
+
+def _own_document(own: Own) -> Document:
+    """Only what the model has set. An empty `require` stays, since it frees the model from the sweep's."""
+    return _given(asdict(own)) | ({"require": {}} if own.require == {} else {})
 
 
 def _given(values: Document) -> Document:

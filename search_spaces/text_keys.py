@@ -7,9 +7,9 @@ from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 from trainables.settings.parsing import dotted
 
 TEXT = re.compile(
-    r"name|code|description|tracking\.(experiment|alias)"
-    r"|(data|ood\.[^.]+)(\.(path|images|classes|exclude|patient_pattern|columns\.[^.]+))?"
-    r"|models\.[^.]+\.(init|start_from)"
+    r"name|code|description|notify|tracking\.(experiment|alias)|search\.fold_by"
+    r"|(data|(ood|tests)\.[^.]+)(\.(path|images|classes|groups|exclude|patient_pattern|columns\.[^.]+|labels\..+))?"
+    r"|models\.[^.]+\.(init|start_from|(try\.)?network(\.values)?\.path(\.values)?)"
 )
 TEXT_OR_FLAG = re.compile(
     r"(tracking\.)?tags\..+|tracking\.register|models\.[^.]+\.network(\.values)?\.pretrained(\.values)?"

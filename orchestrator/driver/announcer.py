@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 
 from orchestrator.driver.log import SweepLog
 from orchestrator.records.sweep import Trial
-from orchestrator.search.scheduler import winners
+from orchestrator.search.ranking import meets_requirements, ranked
 from trainables.evaluation.metric_names import PROGRESS
 
 # A trial shows a sign of life after as long as it has run, within these seconds. So a day's trial takes 50 lines.
@@ -44,8 +44,8 @@ class Announcer:
 
     def _ended(self, trial: Trial, trials: Collection[Trial]) -> None:
         how = f": {trial.reason}" if trial.reason else f" after {trial.epoch} epoch{'' if trial.epoch == 1 else 's'}"
-        leader = winners([trial.model], trials).get(trial.model)
-        lead = f"  (the best {trial.model} so far)" if leader is trial else ""
+        rivals = ranked(one for one in trials if one.model == trial.model and one.ended and meets_requirements(one))
+        lead = f"  (the best {trial.model} so far)" if rivals and rivals[0] is trial else ""
         write = self.log.say if trial.reason else self.log.step  # a live table shows all but the reason
         write(f"{trial.id}: {trial.state}{how}{_best_epoch(trial)}{lead}")
 
@@ -55,7 +55,8 @@ def _best_epoch(trial: Trial) -> str:
     if best is None:
         return ""
     stalled = ", stalled" if best.stalled else ""
-    return f"; best epoch {best.number}{stalled}{_listed(best.metrics)}"
+    unmet = ", short of `require`" if getattr(best, "unmet", 0) else ""
+    return f"; best epoch {best.number}{stalled}{unmet}{_listed(best.metrics)}"
 
 
 def _listed(metrics: Mapping[str, float]) -> str:

@@ -6,16 +6,15 @@ from dataclasses import replace
 from typing import Any
 
 from orchestrator.driver.announcer import Announcer
+from orchestrator.driver.jobs import baselines_job, new_trial, trial_job
 from orchestrator.driver.state import DriverState
 from orchestrator.records.lease import FINISH, HALT, STOP, seconds_run
 from orchestrator.records.sweep import Trial
-from orchestrator.search import scheduler
-from orchestrator.search.sampler import propose
+from orchestrator.search import course, scheduler
 from orchestrator.search.scheduler import Task
 from orchestrator.store.base import StoreError
 from orchestrator.worker.protocol import Job, JobUpdate, TrialJob
 from trainables.errors import JemsweepError
-from trainables.seeds import derive
 
 MAX_CRASHES = 3  # in a row and with no progress, after which a job has failed
 
@@ -120,53 +119,25 @@ class Driver:
         if not halted and not record.cut_short:
             return
         for trial in list(self.trials.values()):
-            idle = not trial.ended and Task("train", trial.model, trial.number, trial.repeat) not in self.busy
+            idle = not trial.ended and Task.of("train", trial) not in self.busy
             if idle and (record.cut_short or trial.id in halted):
                 reason = "stopped by hand" if trial.id in halted else "the sweep was finished early"
                 self._record(trial, trial.abandoned(reason))
 
-    def _job_fields(self, task: Task) -> dict[str, Any]:
-        file = self.sweep.file
-        records, lease = self.state.records, self.lease.number
-        return {"task": task, "records": records, "lease": lease, "timeouts": file.timeouts, "code": file.code}
-
     def _baselines_job(self, task: Task) -> Job:
         record = self.state.record
         self.state.write_sweep(replace(record, surveys=record.surveys + 1))
-        return Job(**self._job_fields(task), key=scheduler.data_key(record.fingerprints))
+        return baselines_job(self.state.records, record, task, self.lease.number)
 
     def _trial_job(self, task: Task) -> TrialJob:
-        model, file = self.sweep.models[task.model], self.sweep.file
-        trial = self.trials.get(task.trial) or self._new_trial(task)
+        record = self.state.record
+        trial = self.trials.get(task.trial) or new_trial(record, self.trials, task)
         if task.kind == "train":
             trial = replace(trial, state="pending", attempts=trial.attempts + 1)
-        else:
+        elif not trial.fold:
             trial = replace(trial, tests=trial.tests + 1)
         self.state.write_trial(trial)
-        return TrialJob(
-            **self._job_fields(task),
-            key=scheduler.testing_key(trial, self.state.record.fingerprints) if task.kind == "test" else "",
-            settings=model.space.settings(trial.params),
-            objective=model.objective,
-            seed=seed_of(trial, file.seed),
-            split_seed=file.seed,
-            fraction=model.data.fraction,
-            attempt=trial.attempts,
-            rungs=scheduler.rungs(False if trial.repeat else file.search.halving),
-            weights=trial.weights,
-        )
-
-    def _new_trial(self, task: Task) -> Trial:
-        name, number, file = task.model, task.number, self.sweep.file
-        if task.repeat:
-            params = self.trials[replace(task, repeat=0).trial].effective
-            return Trial(kind="repeat", model=name, number=number, repeat=task.repeat, params=params)
-        model = self.sweep.models[name]
-        searched = [trial for trial in self.trials.values() if trial.model == name and not trial.repeat]
-        params = propose(model.space, searched, model.trials, file.seed, name, number, file.search.sampler)
-        if number == 0:
-            params = params | self.state.record.starts.get(name, {})
-        return Trial(model=name, number=number, params=params)
+        return trial_job(self.state.records, record, trial, task, self.lease.number)
 
     def _update_baselines(self, job: Job, update: JobUpdate) -> bool:
         if update.error and not self.stopping:
@@ -201,7 +172,7 @@ class Driver:
             trial = replace(trial, host=update.host, device=update.device)
         if update.checkpoint:
             new = update.checkpoint.progress.epochs[len(trial.epochs) :]
-            trial = update.checkpoint.recorded_in(trial)
+            trial = course.rescored(self.state.record, update.checkpoint.recorded_in(trial))
             halving, rivals = self.sweep.file.search.halving, self.trials.values()
             reached = [epoch.number for epoch in new if not epoch.undone]
             if not trial.ended and any(scheduler.should_prune(trial, rivals, halving, number) for number in reached):
@@ -211,18 +182,13 @@ class Driver:
     def _after_error(self, job: Job, trial: Trial, update: JobUpdate) -> Trial:
         if self.stopping:  # whatever ended the sweep ended this too, and it is not the trial's fault
             return trial if trial.ended else replace(trial, state="stopped")
+        trial = replace(trial, crashed=trial.crashed + 1)
         if not update.hopeless and trial.crashes + 1 < MAX_CRASHES:
             self.log.say(f"{trial.id}: crashed, and starts again from its last checkpoint ({update.error})")
             return replace(trial, crashes=trial.crashes + 1, state=trial.state if trial.ended else "pending")
         if job.task.kind == "test":
             raise JemsweepError(f"{trial.id} could not be tested: {update.error}")
         return replace(trial, state="failed", reason=update.error)
-
-
-def seed_of(trial: Trial, sweep_seed: int) -> int:
-    """A trial that continues another sweep's trial keeps that one's seed."""
-    repeat = [trial.repeat] if trial.repeat else []
-    return trial.seed or derive(sweep_seed, trial.model, trial.number, *repeat)
 
 
 def _name(task: Task) -> str:

@@ -50,6 +50,7 @@ class CheckpointManifest:
             epochs=progress.epochs,
             restarts=progress.restarts,
             weights=self.best,
+            kept=None,
         )
 
 

@@ -1,23 +1,37 @@
 """What the store holds about a sweep. The driver alone writes these; workers write checkpoints."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from orchestrator.records.origin import Origin
 from orchestrator.store.base import Store
 from search_spaces.loading import load_sweep
 from search_spaces.ranges import Params
-from search_spaces.schema import Sweep, check_name
+from search_spaces.schema import Model, Sweep, check_name
 from trainables.errors import InputError, suggestion
+from trainables.settings import Training
 from trainables.settings.parsing import from_json, to_json
 from trainables.settings.preprocessing import FIRST_READING, Preprocessing
 from trainables.training.progress import Epoch, Restart, best_epoch, changes_of
 
+if TYPE_CHECKING:
+    from trainables.tasks import Task
+
 SweepState = Literal["running", "finished", "stopped", "failed"]
 TrialState = Literal["pending", "running", "stopped", "finished", "pruned", "diverged", "failed"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Change:
+    """One change to a sweep that had started."""
+
+    time: float  # seconds since 1970
+    keys: dict[str, tuple[Any, Any]]  # dotted key: before, after. None stands for one that was not set
+    user: str | None = None
+    before: dict[str, Any] = field(default_factory=dict)  # the sweep's `models` and `search` until then
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,12 +45,18 @@ class SweepRecord:
     reason: str | None = None  # why it failed
     document: dict[str, Any]
     classes: tuple[str, ...]
+    multilabel: bool = False
     shapes: dict[str, tuple[int, int, int]]  # of each model's images
     preprocessing: dict[str, Preprocessing] = field(default_factory=dict)  # of each model; since format 3
     fingerprints: dict[str, str]
+    backbones: dict[str, str] = field(default_factory=dict)  # the SHA-256 of each pretrained backbone, by its name
+    folds: tuple[str, ...] = ()  # the name of each fold of the cross-validation
     versions: dict[str, str]
     overview: dict[str, Any] = field(default_factory=dict)  # of the data, as `jemsweep data` prints it
     starts: dict[str, Params] = field(default_factory=dict)  # what `start_from` gave each model to try first
+    changes: tuple[Change, ...] = ()  # oldest first
+    chosen: dict[str, str] = field(default_factory=dict)  # by model, the trial that `finish --winner` made its winner
+    notifies: bool = False  # it was started with `notify`, whose URL is not kept
     address: str | None = None  # of the cluster to which it was submitted
     cut_short: bool = False  # by `finish` or `search.max_time`: nothing more is trained
     survey: str | None = None  # the key of the data that the baselines have seen
@@ -47,6 +67,41 @@ class SweepRecord:
     @cached_property
     def sweep(self) -> Sweep:
         return Sweep.parse(self.document)
+
+    @property
+    def task(self) -> "Task":
+        from trainables.tasks import task_for  # here, so that `status` need not import NumPy
+
+        return task_for(len(self.classes), self.multilabel)
+
+    @property
+    def revision(self) -> int:
+        """How often it has been changed."""
+        return len(self.changes)
+
+    def sweep_at(self, revision: int) -> Sweep:
+        """The sweep with the models and the search that it had after this many changes."""
+        if revision >= self.revision:
+            return self.sweep
+        if revision not in self._earlier:
+            self._earlier[revision] = Sweep.parse(self.document | self.changes[revision].before)
+        return self._earlier[revision]
+
+    @cached_property
+    def _earlier(self) -> dict[int, Sweep]:
+        return {}
+
+    def settings_of(self, trial: "Trial") -> Training:
+        """Those that the trial began with, whatever has changed in the sweep since."""
+        return self.sweep_at(trial.settings_revision).models[trial.model].space.settings(trial.params)
+
+    def effective_settings_of(self, trial: "Trial") -> Training:
+        """As they stand after the trial's rescues."""
+        return self.settings_of(trial).changed(changes_of(trial.restarts))
+
+    def trained_under(self, trial: "Trial") -> Model:
+        """Its model as it was when the trial was made. That one's objective and `require` pick its best epoch."""
+        return self.sweep_at(trial.revision).models[trial.model]
 
     @property
     def reading(self) -> int:
@@ -71,23 +126,29 @@ class Tested:
     intervals: dict[str, tuple[float, float]] = field(default_factory=dict)
     reviewed: dict[str, float] = field(default_factory=dict)  # the share of the test images, and of each OOD set's
     parameters: int | None = None  # None in format 1, which stored no predictions either
+    fitted: str | None = None  # the SHA-256 of the file with its detectors and calibration
 
 
 @dataclass(frozen=True, kw_only=True)
 class Trial:
-    """`trial.json`: one training run of a search, or a repeat of its winner."""
+    """`trial.json`: one training run of a search, or a repeat or a fold of one."""
 
-    kind: Literal["search", "repeat"] = "search"
+    kind: Literal["search", "repeat", "fold"] = "search"
     model: str
-    number: int  # for a repeat, that of the winner which it repeats
+    number: int  # for a repeat or a fold, that of the trial whose settings it takes
     repeat: int = 0  # from 1
+    fold: int = 0  # from 1
     seed: int | None = None  # only where it goes on from another sweep's trial
-    params: Params  # as proposed
+    params: Params  # as proposed. `SweepRecord.settings_of` makes whole settings of them
+    given: Params | None = None  # the entry of `try` that it runs
+    revision: int = 0  # of the sweep when the trial was made
+    settings_revision: int = 0  # of the sweep when its settings were proposed, which is earlier for a repeat or a fold
     state: TrialState = "pending"
     reason: str | None = None  # why it diverged, failed or was given up
     given_up: bool = False  # stopped for good
     attempts: int = 0
     crashes: int = 0  # since it last made progress
+    crashed: int = 0  # in all
     # As of its newest checkpoint:
     step: int = 0
     work: int = 0
@@ -95,7 +156,8 @@ class Trial:
     epochs: list[Epoch] = field(default_factory=list)
     restarts: list[Restart] = field(default_factory=list)
     weights: Weights | None = None  # of the best epoch
-    tested: Tested | None = None
+    kept: int | None = None  # the `checkpoint` of the epoch that has those weights, if another objective picked it
+    tested: Tested | None = None  # for a fold, on the part that it held out
     tests: int = 0  # jobs started that read the test data
     mlflow_run_id: str | None = None
     started: float | None = None  # when it first began to train, in seconds since 1970
@@ -105,7 +167,12 @@ class Trial:
 
     @property
     def id(self) -> str:
-        return trial_id(self.model, self.number, self.repeat)
+        return trial_id(self.model, self.number, self.repeat, self.fold)
+
+    @property
+    def searched(self) -> bool:
+        """Whether the search proposed it. Only such a trial can win."""
+        return not self.repeat and not self.fold
 
     @property
     def ended(self) -> bool:
@@ -118,7 +185,8 @@ class Trial:
 
     @cached_property
     def best(self) -> Epoch | None:
-        return best_epoch(self.epochs)
+        """The epoch whose weights it keeps. None if it has none that the present objective can score."""
+        return best_epoch(epoch for epoch in self.epochs if self.kept in (None, epoch.checkpoint))
 
     @property
     def effective(self) -> Params:
@@ -133,8 +201,13 @@ class Trial:
         return (self.best.metrics if self.best else {}) | tested
 
 
-def trial_id(model: str, number: int, repeat: int = 0) -> str:
-    return f"{model}-{number:03}" + (f"-r{repeat}" if repeat else "")
+def trial_id(model: str, number: int, repeat: int = 0, fold: int = 0) -> str:
+    return f"{model}-{number:03}" + (f"-r{repeat}" if repeat else "") + (f"-f{fold}" if fold else "")
+
+
+def in_order(trials: Iterable[Trial]) -> list[Trial]:
+    """By model and number, each followed by its repeats and then its folds."""
+    return sorted(trials, key=lambda trial: (trial.model, trial.number, trial.fold, trial.repeat))
 
 
 @dataclass(frozen=True)
@@ -160,8 +233,8 @@ class Records:
     def predictions_key(self, trial: str, key: str) -> str:
         return self.key("trials", trial, f"predictions-{key}.npz")
 
-    def survey_key(self, key: str) -> str:
-        return self.baselines_key(key)
+    def fitted_key(self, trial: str, key: str) -> str:
+        return self.key("trials", trial, f"fitted-{key}.safetensors")
 
     def baselines_key(self, key: str) -> str:
         return self.key(f"baselines-{key}.npz")
@@ -189,7 +262,7 @@ class Records:
         with ThreadPoolExecutor(8) as pool:  # each is a round trip to S3
             read = zip(keys, pool.map(self.store.read, keys), strict=True)
             trials = [from_json(Trial, stored, self.store.address(key)) for key, stored in read if stored]
-        return {trial.id: trial for trial in sorted(trials, key=lambda t: (t.model, t.number, t.repeat))}
+        return {trial.id: trial for trial in in_order(trials)}
 
     def write_trial(self, trial: Trial) -> None:
         self.store.write(self.trial_key(trial.id), to_json(trial))

@@ -13,14 +13,32 @@ from optuna.distributions import BaseDistribution, CategoricalDistribution, Floa
 from optuna.trial import FrozenTrial, TrialState, create_trial
 
 from orchestrator.records.sweep import Trial
-from orchestrator.search.scheduler import winner
+from orchestrator.search import course
+from orchestrator.search.budget import ModelSearch
+from orchestrator.search.ranking import ranked
 from search_spaces import designs
-from search_spaces.ranges import Choice, Params, Space
+from search_spaces.ranges import Choice, Params, Space, overlaid
 from trainables.seeds import derive
 
 optuna.logging.set_verbosity(optuna.logging.ERROR)
 
 HISTORY = 100  # trials that TPE learns from. With more, a proposal would cost ever more in a long search
+
+
+def next_params(search: ModelSearch) -> Params:
+    """Settings for a model's next trial. Given ones come first, and the sampler fills in what they leave open."""
+    record, space, sampler = search.record, search.model.space, search.search.sampler
+    seed, budget = record.sweep.file.seed, search.model.trials
+    if sampler in ("tpe", "random"):
+        history = course.fitting(record, search.trials)
+        params = propose(space, history, budget, seed, search.name, len(search.trials), sampler)
+    elif search.waiting:
+        params = designs.changes_in_turn(space)[0]  # the middle of every range
+    elif sampler == "grid":
+        params = search.next_on_grid()
+    else:
+        params = propose(space, search.designed, budget, seed, search.name, len(search.designed), sampler)
+    return overlaid(params, search.waiting[0]) if search.waiting else params
 
 
 def propose(
@@ -32,13 +50,13 @@ def propose(
     number: int,
     sampler: str = "tpe",
 ) -> Params:
-    """Settings for a model's next trial, given its trials so far."""
+    """The sampler's next point, given trials that all lie in the space."""
     if sampler == "grid":
         return designs.grid_point(space, number, derive(seed, model))
     if sampler == "one_at_a_time":
         changes = designs.changes_in_turn(space)
-        best = winner(trial for trial in trials if trial.number < designs.turn_begins(space, number))
-        return (best.params if best else changes[0]) | changes[number]
+        earlier = ranked(trial for trial in trials if trial.number < designs.turn_begins(space, number))
+        return (earlier[0].params if earlier else changes[0]) | changes[number]
     with warnings.catch_warnings(action="ignore"):  # `gamma` goes in Optuna 6
         # With the defaults (ten random trials, then the best tenth as the model), a dozen trials are no better than
         # random search.
@@ -58,7 +76,10 @@ def propose(
 
 
 def importances(space: Space, trials: Collection[Trial]) -> dict[str, float]:
-    """Each searched setting's share in what sets the good trials apart. Empty while there are too few to say."""
+    """Each searched setting's share in what sets the good trials apart. Empty while there are too few to say.
+
+    The trials must lie in the space, as those of `course.fitting` do.
+    """
     scored = [replace(trial, state="finished") for trial in trials if trial.ended and trial.best]
     if len(scored) < 6 or len(space.ranges) < 2:
         return {}
@@ -107,8 +128,7 @@ def _neighbours(point: Params, distributions: dict[str, BaseDistribution]) -> It
 def _position(space: Space, params: Params) -> Params:
     """A trial's settings as Optuna searches them, with each listed value replaced by its place in the list."""
     return {
-        key: span.values.index(params[key]) if isinstance(span, Choice) else params[key]
-        for key, span in space.ranges.items()
+        key: span.place(params[key]) if isinstance(span, Choice) else params[key] for key, span in space.ranges.items()
     }
 
 

@@ -7,12 +7,12 @@ from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from orchestrator.driver.loop import seed_of
+from orchestrator.driver.jobs import seed_of
 from orchestrator.inputs.loading import Inputs
 from orchestrator.inputs.staging import on_this_machine, reachable_inputs
 from orchestrator.records.checkpoints import TRAINING, Checkpoints, DamagedCheckpoint
 from orchestrator.records.sweep import Records, SweepRecord, Trial
-from orchestrator.search import scheduler
+from orchestrator.search import ranking
 from orchestrator.sweep.create import record_for
 from search_spaces.documents import flattened
 from search_spaces.loading import overridden
@@ -36,7 +36,7 @@ def continue_training(parent: Records, model: str | None, name: str, overrides: 
     """Stores the new sweep, stopped at the winner's best epoch. If it is there already, it is left as it stands."""
     record, records = parent.read_sweep(), Records(parent.store, name)
     best = _winner(parent, record, model)
-    before = record.sweep.models[best.model].space.settings(best.effective)
+    before = record.effective_settings_of(best)
     sweep = _sweep(record, best, before, name, overrides)
     inputs = on_this_machine(parent, reachable_inputs(parent, sweep), best.model)
     if (inputs.first.fingerprints["data"], inputs.first.classes) != (record.fingerprints["data"], record.classes):
@@ -54,7 +54,7 @@ def _winner(parent: Records, record: SweepRecord, model: str | None) -> Trial:
     model = model or (models[0] if len(models) == 1 else "")
     if model not in models:
         raise InputError(f"--model must name one of the sweep's models. {suggestion(model, models)}")
-    best = scheduler.winners([model], parent.read_trials().values()).get(model)
+    best = ranking.winners(record, parent.read_trials().values()).get(model)
     if not best:
         raise InputError(f"{model} has no winner yet. Let the sweep run, or end it with `jemsweep finish`.")
     return best

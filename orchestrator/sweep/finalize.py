@@ -6,7 +6,7 @@ from orchestrator.driver.loop import Driver
 from orchestrator.driver.state import DriverState
 from orchestrator.records.checkpoints import Checkpoints
 from orchestrator.records.sweep import SweepRecord
-from orchestrator.search import scheduler
+from orchestrator.search import ranking, scheduler
 from orchestrator.search.findings import findings
 from orchestrator.store.base import Outage, StoreError, with_retries
 from trainables.errors import JemsweepError, gist
@@ -25,7 +25,7 @@ def finalize(driver: Driver) -> None:
         if record.state == "finished":
             record = with_retries(lambda: _shrink_and_report(state, record), record.sweep.file.timeouts.store)
         state.log.note(f"The sweep is {record.state}. {record.reason or ''}".strip())
-        best = scheduler.winners(record.sweep.models, state.trials.values())
+        best = ranking.winners(record, state.trials.values())
         state.tracker.publish(state.trials.values(), [trial.id for trial in best.values()])
         state.tracker.close(record)
         state.refresh(now=True)
@@ -53,15 +53,15 @@ def _with_final_state(driver: Driver) -> SweepRecord:
         return replace(record, state="failed", reason=str(driver.failure))
     if scheduler.next_task(record, trials, ()):
         return replace(record, state="stopped")
-    if scheduler.winners(record.sweep.models, trials):
+    if ranking.winners(record, trials):
         return replace(record, state="finished")
-    reason = scheduler.shared_failure(trials) or " ".join(findings(record.sweep.models, trials))
+    reason = scheduler.shared_failure(trials) or " ".join(findings(record, trials))
     return replace(record, state="failed", reason=reason or "It was finished before any trial had started.")
 
 
 def _shrink_and_report(state: DriverState, record: SweepRecord) -> SweepRecord:
     records, trials = state.records, state.trials.values()
-    best = scheduler.winners(record.sweep.models, trials)
+    best = ranking.winners(record, trials)
     for trial in trials:
         if trial is not best.get(trial.model) and trial.state != "failed":  # a failed one may be retried
             Checkpoints(records, trial.id).shrink(trial.weights)

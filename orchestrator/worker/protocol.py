@@ -6,6 +6,7 @@ from orchestrator.records.checkpoints import CheckpointManifest
 from orchestrator.records.sweep import Records, Tested, Weights
 from orchestrator.search.scheduler import Task
 from search_spaces.schema import Timeouts
+from trainables.data.prepared import Prepared
 from trainables.evaluation.objective import Objective
 from trainables.settings import Training
 
@@ -28,12 +29,22 @@ class TrialJob(Job):
 
     settings: Training
     objective: Objective
+    require: dict[str, tuple[float, float]] = field(default_factory=dict)
     seed: int
     split_seed: int
+    folds: int = 0  # `search.folds`
+    fold_by: str | None = None
     fraction: float  # of the training images to use
     attempt: int
     rungs: frozenset[int]  # the epochs after which halving may stop it
     weights: Weights | None  # to test
+    keep_features: bool = True
+
+    def own_split(self, prepared: Prepared) -> Prepared:
+        """The data as this trial trains and validates on it. A repeat and a fold each have a split of their own."""
+        if self.task.fold:
+            return prepared.for_fold(self.split_seed, self.task.fold, self.folds, self.fold_by)
+        return prepared.for_repeat(self.split_seed, self.task.repeat)
 
 
 @dataclass(frozen=True, kw_only=True)

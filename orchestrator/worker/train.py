@@ -21,7 +21,9 @@ from orchestrator.worker import evaluate
 from orchestrator.worker.checkpointer import StoreCheckpointer
 from orchestrator.worker.protocol import Job, JobUpdate, TrialJob
 from trainables.errors import InputError, JemsweepError
-from trainables.training.progress import Epoch
+from trainables.methods.base import State
+from trainables.training.checkpointer import Checkpointer
+from trainables.training.progress import Epoch, Progress
 from trainables.training.trainer import Trainer
 
 OUT_OF_MEMORY = (
@@ -65,23 +67,34 @@ def _place_in_own_code(error: Exception, job: Job) -> str:
     return ""
 
 
+def trainer_for(
+    job: TrialJob,
+    inputs: Inputs,
+    device: torch.device,
+    checkpointer: Checkpointer,
+    checkpoint: tuple[State, Progress] | None,
+) -> Trainer:
+    """The job's trainer, at this checkpoint or else at the start. `inputs` must be on this machine."""
+    first_weights = inputs.first_weights(job.task.model, job.settings)
+    return Trainer(
+        job.settings,
+        job.own_split(inputs.prepared[job.task.model]).training(job.fraction),
+        seed=job.seed,
+        objective=job.objective,
+        device=device,
+        checkpointer=checkpointer,
+        checkpoint=checkpoint,
+        save_every=job.timeouts.checkpoint,
+        first_weights=load_file(first_weights) if first_weights else None,
+    )
+
+
 def _train(job: TrialJob, inputs: Inputs, device: torch.device) -> Iterator[JobUpdate]:
     device_name = torch.cuda.get_device_name(device) if device.type == "cuda" else device.type
     yield JobUpdate(done=False, host=socket.gethostname(), device=device_name)
-    first_weights = inputs.first_weights(job.task.model, job.settings)
     pulse = min(10.0, job.timeouts.worker / 4)  # seconds between two updates, at most
     with StoreCheckpointer(job) as checkpointer, _watching_orders(job) as told_to_stop:
-        trainer = Trainer(
-            job.settings,
-            inputs.prepared[job.task.model].for_repeat(job.split_seed, job.task.repeat).training(job.fraction),
-            seed=job.seed,
-            objective=job.objective,
-            device=device,
-            checkpointer=checkpointer,
-            checkpoint=checkpointer.resume(),
-            save_every=job.timeouts.checkpoint,
-            first_weights=load_file(first_weights) if first_weights else None,
-        )
+        trainer = trainer_for(job, inputs, device, checkpointer, checkpointer.resume())
         uploads, last_update = checkpointer.write_queue, -pulse
         while not trainer.progress.outcome and not told_to_stop.is_set():
             checkpoint = checkpointer.unannounced()

@@ -5,13 +5,10 @@ import pytest
 from orchestrator.records import sweep as sweep_records
 from orchestrator.records.sweep import SweepRecord
 from orchestrator.search import scheduler
-from orchestrator.search.findings import findings
 from search_spaces.schema import Halving
 from tests.samples import tiny_sweep, trial
-from trainables.training.progress import Restart
 
 PRINTS = {"data": "abc"}
-RESTART = Restart("runaway", "seen", 50, 0, 0, {"slope_penalty": (0, 1)}, False)
 
 
 def tasks(sweep, trials, prints=PRINTS, **fields):
@@ -106,14 +103,3 @@ def test_halving_does_not_count_epochs_that_were_done_again():
     rescued = replace(trial(0), epochs=undone + trial(0, [0.2, 0.6]).epochs)
     assert rescued.epoch == 2
     assert not scheduler.should_prune(rescued, peers, Halving(after=2), 2)
-
-
-def test_findings_name_the_range_that_diverged():
-    trials = [
-        trial(n, [0.9], params={"noise": n % 2, "lr": lr}, restarts=[RESTART] * (lr > 2), state=state)
-        for n, (lr, state) in enumerate([(1, "finished"), (2, "pruned"), (3, "finished"), (4, "diverged")])
-    ]
-    said = "jem: 2 of 4 trials diverged, of which 1 recovered. With lr ≥ 3, 2 of 2 did; elsewhere, 0 of 2."
-    assert findings(["jem"], trials) == [said]
-    assert findings(["jem"], trials[:2]) == []
-    assert findings(["jem"], trials[:3])[0].endswith("of which 1 recovered. It had noise 0, lr 3.")

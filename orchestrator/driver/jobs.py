@@ -1,0 +1,66 @@
+"""From a task to the trial and the job that carry it out. These are pure functions of the records."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from orchestrator.records.sweep import Records, SweepRecord, Trial, trial_id
+from orchestrator.search import scheduler
+from orchestrator.search.budget import ModelSearch
+from orchestrator.search.sampler import next_params
+from orchestrator.search.scheduler import Task
+from orchestrator.worker.protocol import Job, TrialJob
+from trainables.seeds import derive
+
+
+def new_trial(record: SweepRecord, trials: Mapping[str, Trial], task: Task) -> Trial:
+    """A repeat or a fold takes the settings that its trial ended with. Any other trial is given new ones."""
+    fields: dict[str, Any] = {"model": task.model, "number": task.number, "revision": record.revision}
+    if task.repeat or task.fold:
+        original = trials[trial_id(task.model, task.number)]
+        return Trial(
+            **fields,
+            kind="fold" if task.fold else "repeat",
+            repeat=task.repeat,
+            fold=task.fold,
+            params=original.effective,
+            settings_revision=original.settings_revision,
+        )
+    search = ModelSearch(record, task.model, trials.values())
+    from_pilot = task.number == 0 and task.model in record.starts
+    given = search.waiting[0] if search.waiting and not from_pilot else None
+    return Trial(**fields, params=next_params(search), given=given, settings_revision=record.revision)
+
+
+def trial_job(records: Records, record: SweepRecord, trial: Trial, task: Task, lease: int) -> TrialJob:
+    file, model = record.sweep.file, record.trained_under(trial)
+    return TrialJob(
+        **_job_fields(records, record, task, lease),
+        key=scheduler.testing_key(trial, record.fingerprints) if task.kind == "test" else "",
+        settings=record.settings_of(trial),
+        objective=model.objective,
+        require=model.require,
+        seed=seed_of(trial, file.seed),
+        split_seed=file.seed,
+        folds=file.search.folds,
+        fold_by=file.search.fold_by,
+        fraction=model.data.fraction,
+        attempt=trial.attempts,
+        rungs=scheduler.rungs(scheduler.may_be_pruned(trial) and file.search.halving),
+        weights=trial.weights,
+        keep_features=file.keep_features,
+    )
+
+
+def baselines_job(records: Records, record: SweepRecord, task: Task, lease: int) -> Job:
+    return Job(**_job_fields(records, record, task, lease), key=scheduler.data_key(record.fingerprints))
+
+
+def seed_of(trial: Trial, sweep_seed: int) -> int:
+    """A trial that continues another sweep's trial keeps that one's seed."""
+    path = ["fold", trial.fold] if trial.fold else [trial.repeat] if trial.repeat else []
+    return trial.seed or derive(sweep_seed, trial.model, trial.number, *path)
+
+
+def _job_fields(records: Records, record: SweepRecord, task: Task, lease: int) -> dict[str, Any]:
+    file = record.sweep.file
+    return {"task": task, "records": records, "lease": lease, "timeouts": file.timeouts, "code": file.code}

@@ -1,0 +1,88 @@
+"""Who won. `winners` is the one answer that every command, the report and MLflow give."""
+
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+from statistics import fmean
+
+from orchestrator.records.sweep import SweepRecord, Trial
+from trainables.training.progress import Epoch
+
+
+@dataclass(frozen=True)
+class Finalist:
+    """A trial that may win, with the best epoch of each of its trainings: its own, and then its repeats'."""
+
+    trial: Trial
+    epochs: list[Epoch | None]  # None for a repeat that diverged before it had one
+
+    @property
+    def scores(self) -> list[float]:
+        return [epoch.score for epoch in self.epochs if epoch and epoch.score is not None]
+
+    @property
+    def mean(self) -> float:
+        return fmean(self.scores)
+
+    @property
+    def flawed(self) -> int:
+        """How many of its trainings diverged, stalled or missed `require`."""
+        return sum(epoch is None or epoch.stalled or bool(getattr(epoch, "unmet", 0)) for epoch in self.epochs)
+
+
+def winners(record: SweepRecord, trials: Collection[Trial], provisional: bool = False) -> dict[str, Trial]:
+    """For each model that has one: the trial that was chosen by hand, or else the best finalist.
+
+    Only ended trials count. With `provisional`, so do those that are still training.
+    """
+    found = {}
+    for model in record.document["models"]:
+        chosen = [trial for trial in trials if trial.id == record.chosen.get(model) and trial.best]
+        candidates = chosen or [finalist.trial for finalist in finalists(record, model, trials, provisional)]
+        if candidates:
+            found[model] = candidates[0]
+    return found
+
+
+def finalists(record: SweepRecord, model: str, trials: Collection[Trial], provisional: bool = False) -> list[Finalist]:
+    """The best `search.finalists` trials that meet `require`, in the order of their means.
+
+    They are compared on the repeats that all of them have ended, since each repeat has its own validation patients.
+    """
+    own = [trial for trial in trials if trial.model == model]
+    eligible = [trial for trial in ranked(own) if meets_requirements(trial) and (trial.ended or provisional)]
+    best = eligible[: record.document["search"].get("finalists", 1)]
+    repeats = [{one.repeat: one for one in repeats_of(trial, own) if _counts(one)} for trial in best]
+    shared = sorted(set.intersection(*map(set, repeats))) if best else []
+    found = [
+        Finalist(trial, [trial.best, *(its_repeats[number].best for number in shared)])
+        for trial, its_repeats in zip(best, repeats, strict=True)
+    ]
+    return sorted(found, key=lambda finalist: (finalist.flawed, -finalist.mean))
+
+
+def ranked(trials: Iterable[Trial]) -> list[Trial]:
+    """The searched trials that have a usable epoch, best first. Stalled ones come last, and ties go to the lower id."""
+    scored = [(trial.best.standing, -trial.number, trial) for trial in trials if trial.best and trial.searched]
+    return [trial for *_, trial in sorted(scored, key=lambda entry: entry[:2], reverse=True)]
+
+
+def meets_requirements(trial: Trial) -> bool:
+    return trial.best is not None and not getattr(trial.best, "unmet", 0)
+
+
+def repeats_of(best: Trial, trials: Iterable[Trial]) -> list[Trial]:
+    return [trial for trial in trials if trial.repeat and (trial.model, trial.number) == (best.model, best.number)]
+
+
+def folds_of(best: Trial, trials: Iterable[Trial]) -> list[Trial]:
+    return [trial for trial in trials if trial.fold and (trial.model, trial.number) == (best.model, best.number)]
+
+
+def met_test_set(trials: Iterable[Trial]) -> list[Trial]:
+    """Every trial that has been scored on the test set, former winners and their repeats too."""
+    return [trial for trial in trials if (trial.tested or trial.tests) and not trial.fold]
+
+
+def _counts(repeat: Trial) -> bool:
+    """Whether a repeat says something about its settings. One that crashed or was cut off does not."""
+    return repeat.state == "diverged" or (repeat.state == "finished" and repeat.best is not None)
