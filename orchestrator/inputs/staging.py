@@ -83,7 +83,7 @@ def reachable_inputs(records: Records, sweep: Sweep) -> Inputs:
         return load_inputs(sweep, records.find_sweep())
 
     inputs = staged_inputs(records)
-    if inputs and sweep.models.keys() <= inputs.prepared.keys() and inputs.first.ood.keys() == sweep.file.ood.keys():
+    if inputs and sweep.models.keys() <= inputs.prepared.keys() and inputs.first.parts.keys() == sweep.sources.keys():
         return replace(inputs, prepared={name: inputs.prepared[name] for name in sweep.models})
     raise InputError(
         f"{gone[0]} is not on this machine, and the store has no copy. Go on where it is, or use `jemsweep run` "
@@ -108,15 +108,17 @@ def on_this_machine(records: Records, inputs: Inputs, model: str) -> Inputs:
     """One model's inputs, with their files fetched if they were staged."""
     prepared = inputs.prepared[model]
     if not inputs.staged:
-        return Inputs({model: prepared}, inputs.weights)
+        return replace(inputs, prepared={model: prepared})
 
     def fetched(part: Part) -> Part:
         assert part.pixels
         return replace(part, pixels=PixelFile(_fetch(records, part.pixels.path.name), part.pixels.shape))
 
     ood = {name: fetched(part) for name, part in prepared.ood.items()}
+    external = {name: fetched(part) for name, part in prepared.external.items()}
+    prepared = replace(prepared, data=fetched(prepared.data), ood=ood, external=external)
     weights = {key: _fetch(records, path.name) for key, path in inputs.weights.items()}
-    return Inputs({model: replace(prepared, data=fetched(prepared.data), ood=ood)}, weights)
+    return replace(inputs, prepared={model: prepared}, weights=weights, staged=False)
 
 
 def _fetch(records: Records, name: str) -> Path:
@@ -136,12 +138,14 @@ def _prepared_to_json(prepared: Prepared) -> dict[str, Any]:
     def part_to_json(part: Part) -> dict[str, Any]:
         assert part.pixels
         file, shape = part.pixels.path.name, part.pixels.shape
-        return {"table": part.table.to_dict("list"), "dropped": part.dropped, "file": file, "shape": shape}
+        table = part.table.to_dict("list")
+        return {"table": table, "dropped": part.dropped, "file": file, "shape": shape, "fit": part.fit}
 
     assert prepared.preprocessing
     return {field.name: getattr(prepared, field.name) for field in fields(prepared)} | {
         "data": part_to_json(prepared.data),
         "ood": {name: part_to_json(part) for name, part in prepared.ood.items()},
+        "external": {name: part_to_json(part) for name, part in prepared.external.items()},
         "preprocessing": asdict(prepared.preprocessing),
         "derived": {name: asdict(source) for name, source in prepared.derived.items()},
     }
@@ -150,13 +154,14 @@ def _prepared_to_json(prepared: Prepared) -> dict[str, Any]:
 def _prepared_from_json(raw: dict[str, Any]) -> Prepared:
     def part_from_json(part: dict[str, Any]) -> Part:
         pixels = PixelFile(Path(part["file"]), tuple(part["shape"]))
-        return Part(pd.DataFrame(part["table"]), part["dropped"], pixels)
+        return Part(pd.DataFrame(part["table"]), part["dropped"], pixels, part.get("fit", "squeeze"))
 
     parsed: dict[str, Any] = {
         "classes": tuple(raw["classes"]),
         "searched": tuple(raw["searched"]),
         "data": part_from_json(raw["data"]),
         "ood": {name: part_from_json(part) for name, part in raw["ood"].items()},
+        "external": {name: part_from_json(part) for name, part in raw.get("external", {}).items()},
         "preprocessing": raw["preprocessing"] and parse(Preprocessing, raw["preprocessing"]),
         "derived": {name: parse(Ood, source) for name, source in raw["derived"].items()},
     }

@@ -2,6 +2,7 @@
 
 Beside `KEY.pixels` lies `KEY.marks`, with eight bytes for each image: zero until the image is written, and then a
 hash of its pixels. So an interrupted build goes on where it stopped, and identical images are found without reading.
+`KEY.looks` holds each image's aspect ratio and brightness, by which an OOD set may differ in a trivial way.
 """
 
 import hashlib
@@ -23,6 +24,7 @@ from trainables.data.dataset import PixelFile, Shape
 from trainables.data.decoding.isolation import stop_idle
 from trainables.data.decoding.pixels import Unreadable, fitted
 from trainables.data.decoding.resources import free_memory, usable_cpus
+from trainables.settings.preprocessing import Fit
 
 VERSION = 2  # raise it when `decoding` would give other bytes for the same file
 CHUNK = 64  # images
@@ -30,6 +32,7 @@ SAMPLE = 4  # images
 MAX_WORKERS = 32
 WORKER_BYTES = 2**28  # what one thread needs to decode a mammogram
 COPIES = 5  # what decoding needs at its peak, as a multiple of the decoded picture
+LOOKS = np.dtype([("aspect_ratio", "f4"), ("brightness", "f4")])  # width over height as stored; the mean, in [0, 1]
 
 Reader = Callable[[str], np.ndarray]  # from a name to what `pixels.brightness` gives
 
@@ -40,7 +43,14 @@ class Decoded:
 
     pixels: PixelFile
     marks: np.ndarray  # equal for identical images
+    looks: np.ndarray  # of the type LOOKS
     unreadable: dict[str, str]  # image: why
+
+    @property
+    def columns(self) -> dict[str, np.ndarray]:
+        """What a table of these images gains by their decoding."""
+        looks = {name: self.looks[name].astype(float).round(4) for name in ("aspect_ratio", "brightness")}
+        return {"row": np.arange(len(self.marks)), "mark": self.marks, **looks}
 
 
 def cache_folder() -> Path:
@@ -59,23 +69,28 @@ def chunks(items: Sequence[Any]) -> Iterator[Sequence[Any]]:
     return (items[start : start + CHUNK] for start in range(0, len(items), CHUNK))
 
 
-def decode(read: Reader, names: Sequence[str], content: str, shape: Shape) -> Decoded:
+def decode(read: Reader, names: Sequence[str], content: str, shape: Shape, fit: Fit = "squeeze") -> Decoded:
     """`content` identifies the pictures, in this order, and all that is done to them before they are resized."""
+    if fit != "squeeze":
+        content = f"{content} {fit}"
     key = hashlib.sha256(repr((VERSION, content, shape)).encode()).hexdigest()[:32]
     pixels = PixelFile(cache_folder() / f"{key}.pixels", (len(names), *shape))
-    marks = pixels.path.with_suffix(".marks")
+    marks, looks = pixels.path.with_suffix(".marks"), pixels.path.with_suffix(".looks")
     with FileLock(pixels.path.with_suffix(".lock")):
         sizes = {marks: 8 * len(names), pixels.path: prod(pixels.shape)}
         if not all(path.exists() and path.stat().st_size == size for path, size in sizes.items()):
             for path, size in sizes.items():
                 with path.open("wb") as file:
                     file.truncate(size)
-        todo = np.flatnonzero(np.fromfile(marks, dtype=np.uint64) == 0).tolist()
-        unreadable = _fill(read, names, todo, pixels, marks) if todo else {}
-        return Decoded(pixels, np.fromfile(marks, dtype=np.uint64), unreadable)
+        with looks.open("ab") as file:
+            file.truncate(LOOKS.itemsize * len(names))
+        is_missing = (np.fromfile(marks, dtype=np.uint64) == 0) | (np.fromfile(looks, LOOKS)["aspect_ratio"] == 0)
+        todo = np.flatnonzero(is_missing).tolist()
+        unreadable = _fill(read, names, todo, pixels, fit) if todo else {}
+        return Decoded(pixels, np.fromfile(marks, dtype=np.uint64), np.fromfile(looks, LOOKS), unreadable)
 
 
-def _fill(read: Reader, names: Sequence[str], todo: list[int], pixels: PixelFile, marks: Path) -> dict[str, str]:
+def _fill(read: Reader, names: Sequence[str], todo: list[int], pixels: PixelFile, fit: Fit) -> dict[str, str]:
     _, channels, size, _ = pixels.shape
     unreadable: dict[str, str] = {}
 
@@ -83,7 +98,11 @@ def _fill(read: Reader, names: Sequence[str], todo: list[int], pixels: PixelFile
     def fill(rows: Sequence[int]) -> int:
         """Returns the bytes of the largest picture."""
         largest = 0
-        with pixels.path.open("r+b") as pixel_file, marks.open("r+b") as mark_file:
+        with (
+            pixels.path.open("r+b") as pixel_file,
+            pixels.path.with_suffix(".looks").open("r+b") as look_file,
+            pixels.path.with_suffix(".marks").open("r+b") as mark_file,
+        ):
             for row in rows:
                 try:
                     picture = read(names[row])
@@ -91,13 +110,16 @@ def _fill(read: Reader, names: Sequence[str], todo: list[int], pixels: PixelFile
                     unreadable[names[row]] = str(error)
                     continue
                 largest = max(largest, picture.nbytes)
-                image = fitted(picture, size, channels).tobytes()
+                image = fitted(picture, size, channels, fit)
+                look = np.array((picture.shape[1] / picture.shape[0], image.mean() / 255), LOOKS)
                 del picture  # or it would stay in memory while the next is read
-                pixel_file.seek(row * len(image))
-                pixel_file.write(image)
+                pixel_file.seek(row * image.nbytes)
+                pixel_file.write(image.tobytes())
                 pixel_file.flush()
+                look_file.seek(row * look.nbytes)
+                look_file.write(look.tobytes())
                 mark_file.seek(row * 8)
-                mark_file.write(hashlib.blake2b(image, digest_size=8).digest())
+                mark_file.write(hashlib.blake2b(image.tobytes(), digest_size=8).digest())
         return largest
 
     # A few images from all over the set go first, to show how much memory a thread needs.

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Protocol, Self
@@ -12,7 +12,14 @@ import numpy as np
 import pandas as pd
 
 SPLITS = ("train", "val", "test")
-TRAITS = ("age", "sex", "view")  # facts about an image that only the report uses
+TRAIT_HEADERS = {
+    "age": ("age", "patient age"),
+    "sex": ("sex", "patient sex", "gender", "patient gender"),
+    "view": ("view", "view position", "AP/PA"),
+}
+TRAITS = tuple(TRAIT_HEADERS)  # facts about an image by which results are broken down
+GROUP = "group "  # a table's column for one of `data.groups` has this before its name
+FINDINGS = "findings"  # the column that only a multi-label table has. `multilabel` explains it
 SPLIT_NAMES = {
     **dict.fromkeys(("train", "training"), "train"),
     **dict.fromkeys(("val", "valid", "validation", "validate", "dev"), "val"),
@@ -54,6 +61,10 @@ class Catalog:
     dropped: Counter[str] = field(default_factory=Counter)
     warnings: tuple[str, ...] = ()  # names of files or patients follow ": ", where a report without images cuts them
 
+    @property
+    def multilabel(self) -> bool:
+        return FINDINGS in self.table
+
     def without(self, rows: np.ndarray | pd.Series, reason: str) -> Self:
         """A copy that leaves these rows out, and counts them under `reason`."""
         return replace(self, table=self.table[~rows], dropped=self.dropped + Counter({reason: int(rows.sum())}))
@@ -69,6 +80,10 @@ def table_of(image: Sequence[str] | pd.Series, **columns: str | Sequence[str] | 
     return pd.DataFrame({"image": image, **unknown, **columns}).astype(str)
 
 
+def without_labels(table: pd.DataFrame) -> pd.DataFrame:
+    return table.drop(columns=FINDINGS, errors="ignore").assign(label="")
+
+
 def tidy(text: str) -> str:
     """The text without outer spaces, and with each accent joined to its letter, which macOS stores apart."""
     return unicodedata.normalize("NFC", text).strip()
@@ -77,6 +92,13 @@ def tidy(text: str) -> str:
 def folded(name: str) -> str:
     """A name for comparing: in lower case, and without spaces or underscores."""
     return re.sub(r"[\s_]+", "", tidy(name).casefold())
+
+
+def one_spelling(names: pd.Series, key: Callable[[str], str]) -> pd.Series:
+    """Names with the same key, such as `Normal` and `normal`, are one name, spelt as it is most often."""
+    counts = names.value_counts().sort_index().sort_values(kind="stable")
+    commonest = {key(name): name for name in counts.index}
+    return names.map({name: commonest[key(name)] for name in counts.index})
 
 
 def is_missing(cell: str) -> bool:

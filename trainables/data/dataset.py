@@ -7,6 +7,8 @@ from typing import Any, Self
 
 import numpy as np
 
+from trainables.tasks import Task, task_for
+
 Shape = tuple[int, int, int]  # channels, height, width
 
 
@@ -34,9 +36,10 @@ class ImageSet:
 
     pixels: np.ndarray | PixelFile  # bytes, (images, channels, height, width); shared by the sets of one source
     rows: np.ndarray  # which of those images are in this set
-    labels: np.ndarray  # class numbers; -1 in an OOD set
+    labels: np.ndarray  # (images,) class numbers, -1 in an OOD set; or (images, findings) of 1, 0 and -1 for unknown
     names: np.ndarray
     patients: np.ndarray  # a number for each; an image whose patient is not known has its own
+    groups: dict[str, np.ndarray] = field(default_factory=dict)  # by column, a text for each image; "" is unknown
 
     @classmethod
     def of(cls, pixels: np.ndarray, labels: np.ndarray | None = None) -> Self:
@@ -63,7 +66,8 @@ class ImageSet:
         return self.subset(np.random.default_rng(0).permutation(len(self))[:most])
 
     def subset(self, which: np.ndarray) -> Self:
-        return replace(self, **{key: getattr(self, key)[which] for key in ("rows", "labels", "names", "patients")})
+        columns = {key: getattr(self, key)[which] for key in ("rows", "labels", "names", "patients")}
+        return replace(self, **columns, groups={column: values[which] for column, values in self.groups.items()})
 
 
 @dataclass(frozen=True)
@@ -73,6 +77,7 @@ class Split:
     images: ImageSet
     ood: dict[str, ImageSet] = field(default_factory=dict)
     unsteered: tuple[str, ...] = ()  # the OOD sets that took no part in the search
+    shifted: dict[str, ImageSet] = field(default_factory=dict)  # labelled, altered copies of the images, by kind
 
 
 @dataclass(frozen=True)
@@ -82,3 +87,7 @@ class TrainingData:
     classes: tuple[str, ...]
     train: ImageSet
     val: Split
+
+    @property
+    def task(self) -> Task:
+        return task_for(len(self.classes), multilabel=self.train.labels.ndim == 2)

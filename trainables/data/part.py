@@ -1,12 +1,17 @@
-"""One decoded set of images: the labelled data, or an OOD set."""
+"""One decoded set of images: the labelled data, an OOD set or an external test set."""
 
 import hashlib
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 
 import pandas as pd
 
+from trainables.data.catalog import FINDINGS
 from trainables.data.dataset import ImageSet, PixelFile, Shape
+from trainables.data.groups import groups_of
+from trainables.data.multilabel import label_matrix
+from trainables.settings.preprocessing import Fit
 
 
 @dataclass(frozen=True)
@@ -16,26 +21,45 @@ class Part:
     table: pd.DataFrame
     dropped: dict[str, int]  # how many images were left out, by the reason
     pixels: PixelFile | None = None  # None if only the labels were read
+    fit: Fit = "squeeze"
 
     @property
     def fingerprint(self) -> str:
         """A hash of the stored images, their labels and their splits, but not of where they lie."""
-        return digest_of(self.table["digest"] + " " + self.table["split"] + " " + self.table["label"])
+        lines = self.table["digest"] + " " + self.table["split"] + " " + self.table["label"]
+        return digest_of(lines + " " + self.table[FINDINGS] if self.multilabel else lines)
+
+    @property
+    def multilabel(self) -> bool:
+        return FINDINGS in self.table
+
+    @cached_property
+    def groups(self) -> pd.DataFrame:
+        """Of the whole table, so that every split spells a group alike."""
+        return pd.DataFrame(groups_of(self.table), self.table.index)
 
     @property
     def shape(self) -> Shape:
-        return self.images().shape
+        assert self.pixels, "only the labels were read"
+        _, channels, height, width = self.pixels.shape
+        return channels, height, width
 
     def images(self, rows: pd.Series | None = None, classes: tuple[str, ...] = ()) -> ImageSet:
-        """The images of these rows, with each label as its place among `classes`."""
+        """The images of these rows, with each label as its place among `classes`, or as a mark for each of them."""
         assert self.pixels, "only the labels were read"
         table = self.table if rows is None else self.table[rows]
+        groups = self.groups if rows is None else self.groups[rows]
+        if self.multilabel:
+            labels = label_matrix(table, len(classes))
+        else:
+            labels = pd.Index(classes, dtype=object).get_indexer(table["label"])
         return ImageSet(
             pixels=self.pixels,
             rows=table["row"].to_numpy(),
-            labels=pd.Index(classes, dtype=object).get_indexer(table["label"]),
+            labels=labels,
             names=table["image"].to_numpy(dtype=object),
             patients=table["unit"].factorize()[0],
+            groups={column: groups[column].to_numpy(dtype=str) for column in groups},
         )
 
 

@@ -6,9 +6,10 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from trainables.data import splits
+from trainables.data.altered import altered, foreign_copy
 from trainables.data.catalog import SPLITS, Catalog
-from trainables.data.degraded import degraded, degraded_copy
 from trainables.data.formats import read_catalog
+from trainables.data.further import labelled_set
 from trainables.data.part import Part
 from trainables.data.prepared import Prepared
 from trainables.data.reading import decoded, detected_channels, identified, read_differently, with_own_range
@@ -16,7 +17,7 @@ from trainables.data.warnings import crowded_patient, overlap_warnings, split_wa
 from trainables.errors import InputError, some
 from trainables.seeds import derive
 from trainables.settings.preprocessing import FIRST_READING, READING, Preprocessing
-from trainables.settings.sources import DIGITS, Data, Ood
+from trainables.settings.sources import DIGITS, Data, External, Ood
 
 
 def prepare(
@@ -25,6 +26,8 @@ def prepare(
     seed: int = 0,
     labels_only: bool = False,
     reading: int = READING,
+    tests: Mapping[str, External] | None = None,
+    robust: bool = False,
 ) -> Prepared:
     """With `labels_only` it looks for no image file, and leaves the OOD sets out.
 
@@ -69,6 +72,8 @@ def prepare(
         preprocessing=preprocessing,
         derived=derived,
         read_differently=[*changed, *foreign.read_differently],
+        external={name: labelled_set(source, preprocessing, classes) for name, source in (tests or {}).items()},
+        robust=robust,
     )
 
 
@@ -80,7 +85,7 @@ def _with_splits(catalog: Catalog, data: Data, seed: int) -> Catalog:
 
 def _preprocessing(catalog: Catalog, data: Data, reading: int) -> Preprocessing:
     """What the settings leave open is detected from the images."""
-    grey = Preprocessing(size=data.size or catalog.pictures.size, channels=1, reading=reading)
+    grey = Preprocessing(size=data.size or catalog.pictures.size, channels=1, fit=data.fit, reading=reading)
     grey = with_own_range(grey, catalog, data)
     return replace(grey, channels=data.channels or detected_channels(catalog, grey))
 
@@ -111,7 +116,7 @@ class _OodReader:
 
     def read(self, name: str, source: Ood) -> Part:
         if not source.paths and not source.classes:
-            return degraded_copy(self.part, source, self.seed)
+            return foreign_copy(self.part, source, self.seed)
 
         part = self._from_path(name, source) if source.paths else self._held_out(source, source.classes or ())
         if part.table["split"].nunique() < 2:
@@ -119,7 +124,7 @@ class _OodReader:
                 f"ood.{name} cannot be halved: it needs different images of at least two patients"
                 f"{'' if source.paths else ' who are not trained on'}."
             )
-        part = degraded(part, source)
+        part = altered(part, source)
         self.warnings += overlap_warnings(name, part.table, self.part.table)
         return part
 

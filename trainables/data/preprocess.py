@@ -30,7 +30,7 @@ def picture_of(image: Stored, preprocessing: Preprocessing) -> np.ndarray:
 
 def pixels_of(image: Stored, preprocessing: Preprocessing) -> np.ndarray:
     """The image as the model takes it: bytes of shape (channels, size, size)."""
-    return fitted(picture_of(image, preprocessing), preprocessing.size, preprocessing.channels)
+    return fitted(picture_of(image, preprocessing), preprocessing.size, preprocessing.channels, preprocessing.fit)
 
 
 def for_stack(preprocessing: Preprocessing, extremes: np.ndarray) -> Preprocessing:

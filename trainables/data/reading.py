@@ -70,7 +70,12 @@ def decoded(catalog: Catalog, source: Source, preprocessing: Preprocessing, key:
 
     content = f"{digest_of(table['digest'])} {preprocessing.pixel_range} {preprocessing.detected_range}"
     names = list(table["image"])
-    result = decode(lambda name: picture_of(pictures.find(name), preprocessing), names, content, preprocessing.shape)
+    fit = source.fit or preprocessing.fit
+
+    def read(name: str) -> np.ndarray:
+        return picture_of(pictures.find(name), preprocessing)
+
+    result = decode(read, names, content, preprocessing.shape, fit)
 
     if result.unreadable and not source.skip_unreadable:
         listed = some([f"{image}: {why}" for image, why in result.unreadable.items()], 50, "\n  ")
@@ -79,9 +84,9 @@ def decoded(catalog: Catalog, source: Source, preprocessing: Preprocessing, key:
             f"{len(result.unreadable):,} of {len(table):,} images in {source.paths[0]} cannot be read:\n"
             f"  {listed}\nMend them, or {otherwise}."
         )
-    catalog = replace(catalog, table=table.assign(row=np.arange(len(table)), mark=result.marks))
+    catalog = replace(catalog, table=table.assign(**result.columns))
     catalog = catalog.without(result.marks == 0, "unreadable")
-    return Part(catalog.table, dict(catalog.dropped), result.pixels)
+    return Part(catalog.table, dict(catalog.dropped), result.pixels, fit)
 
 
 def read_differently(catalog: Catalog, source: Source) -> list[str]:

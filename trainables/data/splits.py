@@ -9,6 +9,9 @@ from collections.abc import Collection, Mapping
 import numpy as np
 import pandas as pd
 
+from trainables.data import stratified
+from trainables.data.catalog import FINDINGS, without_labels
+from trainables.data.multilabel import PRESENT, label_matrix
 from trainables.seeds import derive
 from trainables.settings.sources import Shares
 
@@ -39,7 +42,7 @@ def redrawn(table: pd.DataFrame, seed: int, staying: Collection[str] = ()) -> pd
 
 def halves(table: pd.DataFrame, seed: int) -> pd.Series:
     """`val` or `test` for each row of an OOD set."""
-    return _deal(table.assign(label=""), {"val": 0.5}, "test", seed)
+    return _deal(without_labels(table), {"val": 0.5}, "test", seed)
 
 
 def following(table: pd.DataFrame, data: pd.DataFrame, seed: int) -> pd.Series:
@@ -61,6 +64,9 @@ def shares_before(table: pd.DataFrame, seed: int) -> pd.Series:
 
 def _deal(table: pd.DataFrame, shares: Mapping[str, float], rest: str, seed: int) -> pd.Series:
     """Cuts each class's line of patients into these shares of its images. What is left goes to `rest`."""
+    if FINDINGS in table:
+        return stratified.deal(table["unit"], label_matrix(table), {rest: 1 - sum(shares.values()), **shares}, seed)
+
     dealt = []
     for _, units in _lined_up(table, seed).groupby("stratum"):
         images = units["images"].to_numpy()
@@ -79,6 +85,14 @@ def _deal(table: pd.DataFrame, shares: Mapping[str, float], rest: str, seed: int
 
 def _lined_up(table: pd.DataFrame, seed: int) -> pd.DataFrame:
     """A row for each unit, in a seeded order. A patient with images of several classes counts for the rarest."""
-    rarity = table["label"].value_counts().sort_index().rank(method="first")
-    units = table["label"].map(rarity).groupby(table["unit"]).agg(stratum="min", images="size")
+    units = _rarity(table).groupby(table["unit"]).agg(stratum="min", images="size")
     return units.iloc[np.argsort([derive(seed, unit) for unit in units.index])]
+
+
+def _rarity(table: pd.DataFrame) -> pd.Series:
+    """For each row, the rank of its class, or of its rarest finding. The rarest has the lowest."""
+    if FINDINGS not in table:
+        return table["label"].map(table["label"].value_counts().sort_index().rank(method="first"))
+    present = label_matrix(table) == PRESENT
+    ranks = present.sum(axis=0).argsort(kind="stable").argsort()
+    return pd.Series(np.where(present, ranks, len(ranks)).min(axis=1, initial=len(ranks)), table.index)

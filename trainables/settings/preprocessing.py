@@ -1,8 +1,10 @@
 """How a stored image becomes a model's input. It is stored with every sweep and every pulled model."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 Range = tuple[float, float]  # the stored values of black and of white
+Fit = Literal["squeeze", "crop", "pad"]  # how a picture that is not square becomes one
 
 DIGITS_RANGE = (0, 16)  # of scikit-learn's digits
 FIRST_READING = 1  # of the releases up to format 2
@@ -15,6 +17,7 @@ class Preprocessing:
 
     size: int  # pixels across
     channels: int
+    fit: Fit = "squeeze"
     pixel_range: Range | None = None  # as the user gave it. It holds for every image
     detected_range: Range | None = None  # of the arrays that the model was trained on, if the user gave none
     reading: int = READING  # the rules by which the training data was read

@@ -8,6 +8,8 @@ from collections.abc import Callable
 import numpy as np
 from PIL import Image
 
+from trainables.settings.preprocessing import Fit
+
 Range = tuple[float, float]  # the stored values of black and of white
 RangeOf = Callable[[np.ndarray], Range]  # chooses a range for stored values
 
@@ -53,13 +55,32 @@ def brightness(values: np.ndarray, within: Range) -> np.ndarray:
     return np.clip(values, 0, 1, out=values)
 
 
-def fitted(picture: np.ndarray, size: int, channels: int) -> np.ndarray:
-    """What `brightness` gives, as (channels, size, size) bytes. The whole picture is kept, squeezed if not square."""
+def fitted(picture: np.ndarray, size: int, channels: int, fit: Fit = "squeeze") -> np.ndarray:
+    """What `brightness` gives, as (channels, size, size) bytes.
+
+    A picture that is not square is squeezed, cropped to its central square, or padded with black on both sides.
+    """
+    if fit == "crop":
+        picture = _central_square(picture)
+    height = width = size
+    if fit == "pad":  # after resizing, since the square around a long thin picture might not fit into memory
+        height, width = (max(1, round(size * side / max(picture.shape[:2]))) for side in picture.shape[:2])
     if channels == 1 and picture.shape[2] == 3:
         picture = (picture @ LUMA)[..., None]
     planes = [Image.fromarray(np.ascontiguousarray(plane, dtype=np.float32)) for plane in np.moveaxis(picture, 2, 0)]
-    resized = np.stack([np.asarray(plane.resize((size, size), Image.Resampling.BILINEAR)) for plane in planes])
-    return np.broadcast_to(np.rint(resized * 255).astype(np.uint8), (channels, size, size))
+    resized = np.stack([np.asarray(plane.resize((width, height), Image.Resampling.BILINEAR)) for plane in planes])
+
+    square = np.zeros((channels, size, size), dtype=np.uint8)
+    top, left = (size - height) // 2, (size - width) // 2
+    square[:, top : top + height, left : left + width] = np.rint(resized * 255)
+    return square
+
+
+def _central_square(picture: np.ndarray) -> np.ndarray:
+    height, width = picture.shape[:2]
+    side = min(height, width)
+    top, left = (height - side) // 2, (width - side) // 2
+    return picture[top : top + side, left : left + side]
 
 
 def is_colour(picture: np.ndarray) -> bool:

@@ -15,11 +15,6 @@ USUAL_HEADERS = {
     "patient": ("patient", "patient id", "subject", "subject id"),
     "split": ("split", "set", "subset", "partition"),
 }
-TRAIT_HEADERS = {
-    "age": ("age", "patient age"),
-    "sex": ("sex", "patient sex", "gender", "patient gender"),
-    "view": ("view", "view position", "AP/PA"),
-}
 NO_PATIENT = ("none", "unknown", "-")  # each may be a class, but none is a patient
 
 

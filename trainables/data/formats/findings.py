@@ -8,10 +8,10 @@ from pathlib import Path
 
 import pandas as pd
 
-from trainables.data.catalog import Catalog, folded, table_of
+from trainables.data.catalog import TRAIT_HEADERS, Catalog, folded, table_of
 from trainables.data.files import Files
 from trainables.data.formats import columns, downloads, exclusion, label_sheet
-from trainables.data.formats.columns import TRAIT_HEADERS, USUAL_HEADERS
+from trainables.data.formats.columns import USUAL_HEADERS
 from trainables.data.formats.pooling import pool
 from trainables.data.formats.request import Request
 from trainables.data.formats.sheets import Header, Sheet, refuse

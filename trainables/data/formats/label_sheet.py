@@ -4,14 +4,14 @@ The label may be one column, or a column of 0 and 1 for each class. Lists with n
 """
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import pandas as pd
 
-from trainables.data.catalog import Catalog, folded, split_named, table_of
+from trainables.data.catalog import TRAIT_HEADERS, Catalog, folded, one_spelling, split_named, table_of
 from trainables.data.files import SUFFIXES
 from trainables.data.formats import columns, exclusion
-from trainables.data.formats.columns import TRAIT_HEADERS, USUAL_HEADERS
+from trainables.data.formats.columns import USUAL_HEADERS
 from trainables.data.formats.pooling import pool
 from trainables.data.formats.request import Request
 from trainables.data.formats.sheets import Header, Sheet, Wanted, refuse, stem_of
@@ -27,7 +27,7 @@ def read(sheets: Sequence[Sheet], request: Request) -> Catalog:
     rows, files = pool(sheets, tables, request, request.files)
     facts = columns.traits_in(rows)
     if "patient" in rows:
-        facts["patient"] = _one_spelling(columns.patients_in(rows["patient"], request), str.casefold)
+        facts["patient"] = one_spelling(columns.patients_in(rows["patient"], request), str.casefold)
     if request.labelled:
         facts["label"] = _labels(rows, request)
     if request.labelled and "split" in rows:
@@ -169,11 +169,4 @@ def _labels(rows: pd.DataFrame, request: Request) -> pd.Series:
     if request.source.classes and "one_hot" not in rows:
         known = some(request.named_classes)
         refuse(~asked, cells, f"the label {{}} is none of the classes ({known}). Mend it, or add the class")
-    return _one_spelling(cells, str.casefold if request.first_reading else folded)
-
-
-def _one_spelling(names: pd.Series, key: Callable[[str], str]) -> pd.Series:
-    """Names with the same key, such as `Normal` and `normal`, are one name, spelt as it is most often."""
-    counts = names.value_counts().sort_index().sort_values(kind="stable")
-    commonest = {key(name): name for name in counts.index}
-    return names.map({name: commonest[key(name)] for name in counts.index})
+    return one_spelling(cells, str.casefold if request.first_reading else folded)

@@ -1,0 +1,111 @@
+"""Altered copies of decoded images: OOD sets that are made of them, and shifted copies of the validation images."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from trainables.data import splits
+from trainables.data.cache import decode
+from trainables.data.catalog import without_labels
+from trainables.data.part import Part, digest_of
+from trainables.seeds import derive
+from trainables.settings.sources import Ood
+
+MOST_SHIFTED = 500  # images of each kind, since every epoch scores them all
+
+# From a picture, (height, width, channels) in [0, 1], to another of that shape.
+Alteration = Callable[[np.ndarray, np.random.Generator], np.ndarray]
+
+# What another scanner or radiographer would change. None of them changes what the image shows.
+SHIFTS: dict[str, Alteration] = {
+    "darker": lambda picture, _: 0.05 + 0.6 * picture,
+    "blurred": lambda picture, _: _blurred(picture, 0.025 * len(picture)),
+    "noisy": lambda picture, random: _noisy(picture, 0.1, random),
+    "zoomed": lambda picture, _: _zoomed(picture, 0.85),
+}
+
+
+def foreign_copy(data: Part, source: Ood, seed: int) -> Part:
+    """Of the data's validation and test images, each in its own split. No training image is copied."""
+    table = data.table[data.table["split"].isin(["val", "test"])]
+    if source.limit:
+        shuffled = table.sample(frac=1, random_state=seed % 2**32)
+        table = shuffled.groupby("split").head(source.limit // 2)
+    return altered(Part(without_labels(table.sort_index()), {}, data.pixels, data.fit), source)
+
+
+def altered(part: Part, source: Ood) -> Part:
+    """The same images, altered as the source asks."""
+    if not source.is_altered:
+        return part
+    description = f"blur {source.blur} noise {source.noise}"  # which stored fingerprints hold
+    if source.rotate or source.invert or source.crop < 1:
+        description += f" rotate {source.rotate} invert {source.invert} crop {source.crop}"
+    return _copy(part, description, partial(_as_asked, source=source))
+
+
+def shifted_copies(data: Part) -> dict[str, Part]:
+    """For each kind of shift, the same sample of the validation images, with their labels."""
+    table = data.table[data.table["split"] == "val"]
+    # Each class's first patient has the place 0, so that a rare class is in the sample.
+    places = splits.shares_before(table, seed=0)
+    sample = replace(data, table=table.loc[places.nsmallest(MOST_SHIFTED).index].sort_index())
+    return {kind: _copy(sample, kind, shift) for kind, shift in SHIFTS.items()}
+
+
+def _copy(part: Part, description: str, alter: Alteration) -> Part:
+    """Puts the altered images into the cache, where `description` stands for `alter`."""
+    assert part.pixels
+    images = part.images()
+    digests = list(part.table["digest"] + f" {description}")
+
+    def read(name: str) -> np.ndarray:
+        row = int(name)
+        picture = np.moveaxis(images.take(np.array([row]))[0], 0, 2) / 255
+        # Seeded by the image, so that its noise does not depend on the order of the rows.
+        random = np.random.default_rng(derive("noise", digests[row]))
+        return np.clip(alter(picture, random), 0, 1)
+
+    names = [str(row) for row in range(len(digests))]
+    decoded = decode(read, names, f"{part.pixels.path.name} {digest_of(digests)}", part.shape)
+    columns = decoded.columns
+    del columns["aspect_ratio"]  # a copy keeps that of the stored picture
+    return replace(part, table=part.table.assign(digest=digests, **columns), pixels=decoded.pixels)
+
+
+def _as_asked(picture: np.ndarray, random: np.random.Generator, source: Ood) -> np.ndarray:
+    if source.rotate:
+        picture = _rotated(picture, source.rotate)
+    if source.crop < 1:
+        picture = _zoomed(picture, source.crop)
+    if source.invert:
+        picture = 1 - picture
+    return _noisy(_blurred(picture, source.blur), source.noise, random)
+
+
+def _rotated(picture: np.ndarray, degrees: float) -> np.ndarray:
+    """Anticlockwise, with black in the corners."""
+    from scipy.ndimage import rotate
+
+    return rotate(picture, degrees, reshape=False, order=1, mode="grid-constant")
+
+
+def _zoomed(picture: np.ndarray, share: float) -> np.ndarray:
+    """This share of each side, about the centre, enlarged to the whole."""
+    from scipy.ndimage import affine_transform
+
+    margin = (len(picture) - 1) / 2 * (1 - share)
+    return affine_transform(picture, np.diag([share, share, 1]), (margin, margin, 0), order=1, mode="nearest")
+
+
+def _blurred(picture: np.ndarray, pixels: float) -> np.ndarray:
+    from scipy.ndimage import gaussian_filter
+
+    return gaussian_filter(picture, pixels, axes=(0, 1))
+
+
+def _noisy(picture: np.ndarray, deviation: float, random: np.random.Generator) -> np.ndarray:
+    """`deviation` is on the scale of [-1, 1], which is twice as wide as the picture's."""
+    return picture + deviation / 2 * random.standard_normal(picture.shape)

@@ -1,0 +1,110 @@
+"""Labels with several findings to an image, as a catalog's table holds them.
+
+The column `findings` has a character for each of the catalog's classes, so that it travels with its row as any other
+text does. The column `label` says the same for people, as in `Edema|Mass?`. To work on them, they become *marks*: a
+table of numbers with a column for each finding.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from trainables.data.catalog import FINDINGS, Catalog, folded
+from trainables.errors import InputError, suggestion
+from trainables.settings.sources import Source
+from trainables.tasks import UNKNOWN
+
+PRESENT, ABSENT = 1, 0
+UNCERTAIN = -2  # until `uncertain` has made it one of the others
+CODES = np.frombuffer(b"01u?", np.uint8)  # indexed by the mark, so the negative ones count from the end
+
+NO_FINDING = "No Finding"
+NONE = "none"  # the single-label class of the images that have none of the other classes
+SEVERAL, NONE_OF_THEM = "several of the findings", "none of the findings"  # why narrowing leaves an image out
+BECOMES = {"ones": PRESENT, "positive": PRESENT, "zeros": ABSENT, "negative": ABSENT, "ignore": UNKNOWN}
+
+
+def means_no_finding(name: str) -> bool:
+    return folded(name) in ("nofinding", "nofindings", NONE)
+
+
+def label_matrix(table: pd.DataFrame, findings: int | None = None) -> np.ndarray:
+    """(images, findings) marks. Only an empty table needs to be told how many findings there are."""
+    codes = np.frombuffer("".join(table[FINDINGS]).encode(), np.uint8)
+    mark_of = np.zeros(256, np.int8)
+    mark_of[CODES] = ABSENT, PRESENT, UNCERTAIN, UNKNOWN
+    return mark_of[codes].reshape(len(table), -1 if len(table) else findings or 0)
+
+
+def truth_of(table: pd.DataFrame, classes: Sequence[str]) -> np.ndarray:
+    """(images, classes) marks of any labelled table. A single label is one class against the rest."""
+    if FINDINGS in table:
+        return label_matrix(table, len(classes))
+    numbers = pd.Index(classes, dtype=object).get_indexer(table["label"])
+    return (numbers[:, None] == np.arange(len(classes))).astype(np.int8)
+
+
+def scorable(table: pd.DataFrame, classes: Sequence[str]) -> list[str]:
+    """The classes that have an AUROC in these rows, since some images have them and some have not."""
+    truth = truth_of(table, classes)
+    has_both = (truth == PRESENT).any(axis=0) & (truth == ABSENT).any(axis=0)
+    return [name for name, has in zip(classes, has_both, strict=True) if has]
+
+
+def marks_of(catalog: Catalog) -> pd.DataFrame:
+    return pd.DataFrame(truth_of(catalog.table, catalog.classes), catalog.table.index, list(catalog.classes))
+
+
+def with_marks(catalog: Catalog, marks: pd.DataFrame) -> Catalog:
+    """A multi-label catalog whose classes are the columns of `marks`."""
+    classes = tuple(marks.columns)
+    codes = [row.tobytes().decode() for row in CODES[marks.to_numpy(dtype=np.int8)]]
+    labels = {code: _spelt_out(code, classes) for code in set(codes)}
+    table = catalog.table.assign(label=[labels[code] for code in codes], **{FINDINGS: codes})
+    return replace(catalog, table=table.astype({"label": str, FINDINGS: str}), classes=classes)
+
+
+def _spelt_out(code: str, classes: Sequence[str]) -> str:
+    names = [name if mark == "1" else f"{name}?" for name, mark in zip(classes, code, strict=True) if mark != "0"]
+    return "|".join(names) or NO_FINDING
+
+
+def check_uncertain(source: Source, findings: Sequence[str]) -> None:
+    """A rule for a finding that the source does not have is most likely misspelt."""
+    known = {folded(name) for name in findings}
+    for name in source.uncertain if isinstance(source.uncertain, dict) else ():
+        if folded(name) not in known:
+            raise InputError(
+                f"`uncertain` names {name!r}, which is no finding of {source.paths[0]}. {suggestion(name, findings)}"
+            )
+
+
+def uncertain_rule(source: Source, finding: str) -> str:
+    if isinstance(source.uncertain, str):
+        return source.uncertain
+    rules = {folded(name): rule for name, rule in source.uncertain.items()}
+    return rules.get(folded(finding), Source.uncertain)  # type: ignore[arg-type]
+
+
+def resolved(catalog: Catalog, marks: pd.DataFrame, source: Source) -> tuple[Catalog, pd.DataFrame]:
+    """Applies `uncertain`, which may leave images out of both."""
+    marks = marks.astype(np.int8)
+    for finding in marks:
+        rule = uncertain_rule(source, finding)
+        if rule != "drop":
+            marks[finding] = marks[finding].mask(marks[finding] == UNCERTAIN, BECOMES[rule])
+    dropped = (marks == UNCERTAIN).any(axis=1)
+    return catalog.without(dropped, "uncertain finding"), marks[~dropped]
+
+
+def narrowed(catalog: Catalog, marks: pd.DataFrame, keeps_none: bool) -> Catalog:
+    """A single-label catalog of the images with exactly one of the findings, and perhaps of those with none."""
+    unknown = (marks == UNKNOWN).any(axis=1)
+    catalog, present = catalog.without(unknown, "unknown finding"), marks[~unknown] == PRESENT
+    count = present.sum(axis=1)
+    labels = np.where(count > 0, present.columns[present.to_numpy().argmax(axis=1)], NONE)
+    table = catalog.table.drop(columns=FINDINGS, errors="ignore").assign(label=labels).astype({"label": str})
+    catalog = replace(catalog, table=table).without(count > 1, SEVERAL)
+    return catalog if keeps_none else catalog.without(count[count <= 1] == 0, NONE_OF_THEM)
