@@ -2,16 +2,19 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 from typing import Self
 
 import numpy as np
 
 from trainables.data.dataset import ImageSet
-from trainables.data.decoding.pixels import fitted
+from trainables.evaluation.ood_scores.base import OodScore, Representations
+from trainables.evaluation.ood_scores.features import principal_axes
 
 SIZE = 32  # px, to which larger images are shrunk
 COMPONENTS = 5
 PCA_IMAGES = 1000
+BLANK_LEVELS = 2  # of 255, which compression may leave in an image of one colour
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,20 @@ class Subspace:
         """The negated reconstruction error."""
         centred = pixels - self.mean
         return -np.square(centred - centred @ self.axes.T @ self.axes).mean(axis=1)
+
+
+class Pca(OodScore):
+    """How badly the training images' first principal components rebuild an image's pixels."""
+
+    def fit(self, train: Representations) -> None:
+        pixels = train.pixels[:PCA_IMAGES].astype(np.float64)  # the baseline's images, so that the two agree
+        self.mean = pixels.mean(axis=0)
+        centred = pixels - self.mean
+        _, mixtures = principal_axes(centred @ centred.T, COMPONENTS)  # of images, which are fewer than pixels
+        self.axes = np.linalg.qr(centred.T @ mixtures)[0].T
+
+    def score(self, images: Representations) -> np.ndarray:
+        return Subspace(self.mean, self.axes).score(images.pixels)
 
 
 def pursuit(matrix: np.ndarray, tolerance: float = 1e-4) -> tuple[np.ndarray, np.ndarray]:
@@ -56,11 +73,26 @@ def pursuit(matrix: np.ndarray, tolerance: float = 1e-4) -> tuple[np.ndarray, np
 
 def flat(images: ImageSet) -> np.ndarray:
     """(images, pixels) in [0, 1]."""
-    channels, size, _ = images.shape
+    size = images.shape[-1]
     if size <= SIZE:
         return images.take(slice(None)).reshape(len(images), -1) / 255
-    pictures = (np.moveaxis(images.take(slice(row, row + 1))[0], 0, 2) / 255 for row in range(len(images)))
-    return np.stack([fitted(picture, SIZE, channels).ravel() for picture in pictures]) / 255
+    weights, step = _shrinking(size), max(1, 2**20 // size**2)
+    batches = (images.take(slice(start, start + step)) for start in range(0, len(images), step))
+    shrunk = np.concatenate([np.rint(weights @ batch.astype(np.float32) @ weights.T) for batch in batches])
+    return shrunk.reshape(len(images), -1).astype(np.float64) / 255
+
+
+@cache
+def _shrinking(size: int) -> np.ndarray:
+    """(SIZE, size): the bilinear filter along one side as a matrix, which shrinks a whole batch at once."""
+    distances = (np.arange(size) + 0.5) * SIZE / size - (np.arange(SIZE)[:, None] + 0.5)  # in the new pixels
+    weights = (1 - np.abs(distances)).clip(min=0)
+    return (weights / weights.sum(axis=1, keepdims=True)).astype(np.float32)
+
+
+def blank(images: np.ndarray) -> np.ndarray:
+    """Which of these (images, channels, height, width) bytes are of one colour throughout."""
+    return (np.ptp(images.reshape(*images.shape[:2], -1), axis=2) <= BLANK_LEVELS).all(axis=1)
 
 
 def detectors(train: ImageSet) -> dict[str, Callable[[np.ndarray], np.ndarray]]:

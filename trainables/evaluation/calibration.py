@@ -1,0 +1,137 @@
+"""Calibration that ships with a model: a temperature or Platt scaling, whichever cross-validation prefers.
+
+Both turn log-probabilities into softmax(scale × log p + bias), for each question of the task. A temperature fits the
+scale alone (Guo et al. 2017), and Platt scaling the bias as well. Imports no torch.
+"""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from trainables.tasks import task_of
+
+TEMPERATURE, PLATT, NONE = "temperature", "platt", "none"
+FOLDS = 5
+FEWEST = 10  # images of each answer, under which Platt scaling is not tried
+LOG_SCALES = (-4.0, 3.0)  # so a temperature lies between 0.05 and 55
+
+
+class Scaling(NamedTuple):
+    """The calibration of one question."""
+
+    kind: str
+    scale: float  # one over the temperature
+    bias: np.ndarray  # (answers,)
+
+    def apply(self, log_probabilities: np.ndarray) -> np.ndarray:
+        return normalised(self.scale * log_probabilities + self.bias)
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """A scaling for each question: one for a single-label model, and one for each finding otherwise."""
+
+    kinds: tuple[str, ...]
+    scale: np.ndarray  # in the shape of one image's labels, with a last axis of 1
+    bias: np.ndarray  # in the shape of one image's logits
+    prior: np.ndarray  # likewise: how common each answer is in the population for which its probabilities hold
+
+    @classmethod
+    def none(cls, prior: np.ndarray) -> Self:
+        """One that leaves a model's probabilities as they are. `prior` is the one that the model was trained under."""
+        scale = np.ones((*prior.shape[:-1], 1))
+        return cls((NONE,) * scale.size, scale, np.zeros_like(prior), prior)
+
+    @classmethod
+    def fit(
+        cls, log_probabilities: np.ndarray, labels: np.ndarray, patients: np.ndarray, offset: np.ndarray | None = None
+    ) -> Self:
+        """`offset` is the bias that goes with a temperature: it undoes a prior that `balance` has changed."""
+        task = task_of(log_probabilities)
+        answers = task.logit_shape[-1]
+        offsets = (np.zeros(task.logit_shape) if offset is None else offset).reshape(-1, answers)
+        scalings = [
+            _chosen(question.log_probabilities, question.labels, patients[question.known], own_offset)
+            for question, own_offset in zip(task.questions(log_probabilities, labels), offsets, strict=True)
+        ]
+        kinds, scales, biases = zip(*scalings, strict=True)
+        scale, bias = np.reshape(scales, (*task.label_shape, 1)), np.reshape(biases, task.logit_shape)
+        return cls(kinds, scale, bias, prior_of(labels, answers))
+
+    def apply(self, log_probabilities: np.ndarray) -> np.ndarray:
+        return normalised(self.scale * log_probabilities + self.bias)
+
+    def for_prior(self, prior: np.ndarray) -> Self:
+        """For a population in which the answers are as common as this, by Bayes' rule."""
+        return replace(self, bias=self.bias + np.log(prior / self.prior), prior=prior)
+
+    def __str__(self) -> str:
+        if self.kinds == (TEMPERATURE,):
+            return f"a temperature of {1 / self.scale.item():.2f}"
+        words = {TEMPERATURE: "a temperature", PLATT: "Platt scaling", NONE: "none"}
+        if len(self.kinds) == 1:
+            return words[self.kinds[0]]
+        counts = [f"{words[kind]} for {self.kinds.count(kind)}" for kind in words if kind in self.kinds]
+        return f"{', '.join(counts)} of the {len(self.kinds)} findings"
+
+
+def normalised(logits: np.ndarray) -> np.ndarray:
+    """The log-softmax over the last axis."""
+    with np.errstate(invalid="ignore"):
+        return logits - np.logaddexp.reduce(logits, axis=-1, keepdims=True)
+
+
+def prior_of(labels: np.ndarray, answers: int, image_weights: np.ndarray | None = None) -> np.ndarray:
+    """In the shape of the logits: each answer's share of the known labels. One that never occurs counts half."""
+    weights = np.ones(len(labels)) if image_weights is None else image_weights / image_weights.mean()
+    counts = np.stack([weights @ (labels == answer) for answer in range(answers)], axis=-1).clip(min=0.5)
+    return counts / counts.sum(axis=-1, keepdims=True)
+
+
+def _chosen(log_p: np.ndarray, labels: np.ndarray, patients: np.ndarray, offset: np.ndarray) -> Scaling:
+    counts = np.bincount(labels, minlength=len(offset))
+    if np.count_nonzero(counts) < 2 or not np.isfinite(log_p).all():
+        return Scaling(NONE, 1.0, offset)
+    folds = _folds(patients)
+    if counts.min() < FEWEST or not folds.any():
+        return _fitted(TEMPERATURE, log_p, labels, offset)
+
+    def held_out_loss(kind: str) -> float:
+        loss = 0.0
+        for fold in np.unique(folds):
+            out = folds == fold
+            calibrated = _fitted(kind, log_p[~out], labels[~out], offset).apply(log_p[out])
+            loss -= np.take_along_axis(calibrated, labels[out, None], axis=1).sum()
+        return loss
+
+    return _fitted(min((TEMPERATURE, PLATT), key=held_out_loss), log_p, labels, offset)
+
+
+def _folds(patients: np.ndarray) -> np.ndarray:
+    """Each image's fold. A patient's images share one."""
+    distinct, numbers = np.unique(patients, return_inverse=True)
+    return np.random.default_rng(0).permutation(len(distinct))[numbers] % FOLDS
+
+
+def _fitted(kind: str, log_p: np.ndarray, labels: np.ndarray, offset: np.ndarray) -> Scaling:
+    from scipy.optimize import minimize
+
+    images, answers = log_p.shape
+    # With Platt's allowance for one error more: with none on these images, the best temperature would be 0.
+    doubt = 1 / (images + 2)
+    targets = (1 - doubt) * np.eye(answers)[labels] + doubt / answers
+
+    def scaling(parameters: np.ndarray) -> Scaling:
+        return Scaling(kind, float(np.exp(parameters[0])), offset + parameters[1:])
+
+    def loss_and_gradient(parameters: np.ndarray) -> tuple[float, np.ndarray]:
+        candidate = scaling(parameters)
+        calibrated = candidate.apply(log_p)
+        errors = (np.exp(calibrated) - targets) / images
+        gradient = [candidate.scale * (errors * log_p).sum(), *errors.sum(axis=0)]
+        return -(targets * calibrated).sum() / images, np.array(gradient)
+
+    bias_bounds = (None, None) if kind == PLATT else (0, 0)
+    bounds = [LOG_SCALES, *[bias_bounds] * answers]
+    return scaling(minimize(loss_and_gradient, np.zeros(1 + answers), jac=True, method="L-BFGS-B", bounds=bounds).x)

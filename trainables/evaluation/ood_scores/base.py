@@ -1,0 +1,74 @@
+"""What a fitted OOD score is given, and what it must do."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from trainables.errors import InputError
+
+
+@dataclass(frozen=True)
+class Representations:
+    """Some images, in the forms that a score may look at. Each array has a row for each image."""
+
+    layers: dict[str, np.ndarray]  # the network's features: `last`, and `early1`… where it has inner layers
+    pixels: np.ndarray  # flat, in [0, 1], and shrunk to 32 px if they were larger
+    labels: np.ndarray | None = None  # only of training images
+
+    @property
+    def features(self) -> np.ndarray:
+        """What the network's head sees."""
+        return self.layers["last"]
+
+
+class OodScore(ABC):
+    """A score that is fitted on training images, and is higher for a more familiar image.
+
+    Whatever `fit` sets on `self` is stored with the model. It must be numbers, NumPy arrays, or dictionaries of them.
+
+        class Brightness(OodScore):
+            def fit(self, train):
+                self.usual = np.median(train.pixels.mean(axis=1))
+
+            def score(self, images):
+                return -abs(images.pixels.mean(axis=1) - self.usual)
+    """
+
+    keeps_features: ClassVar[bool] = False  # of single images, which are patient data
+
+    @abstractmethod
+    def fit(self, train: Representations) -> None: ...
+
+    @abstractmethod
+    def score(self, images: Representations) -> np.ndarray:
+        """One number for each image."""
+
+    def state(self) -> dict[str, np.ndarray]:
+        """Its attributes as arrays. A dictionary's entries are named `ATTRIBUTE/KEY`."""
+        arrays = dict(_flattened(vars(self)))
+        for name, array in arrays.items():
+            if array.dtype.kind not in "biuf":
+                raise InputError(
+                    f"The score {type(self).__name__} cannot be stored: its attribute {name} is neither a number, "
+                    "an array of numbers, nor a dictionary of those. Keep the arrays that `score` needs instead."
+                )
+        return arrays
+
+    def load(self, state: Mapping[str, np.ndarray]) -> None:
+        for name, array in state.items():
+            *parents, last = name.split("/")
+            place = vars(self)
+            for parent in parents:
+                place = place.setdefault(parent, {})
+            place[last] = array if array.ndim else array.item()
+
+
+def _flattened(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, np.ndarray]]:
+    for name, value in values.items():
+        if isinstance(value, Mapping):
+            yield from _flattened(value, f"{prefix}{name}/")
+        else:
+            yield f"{prefix}{name}", np.array(value, order="C")
