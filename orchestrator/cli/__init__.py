@@ -1,18 +1,30 @@
 """The `jemsweep` command: arguments in, text out. The work is done in the other folders, any of which it may import.
 
-Commands import what they need as they run, so that `--help` and `status` start at once.
+Only the named command's module is imported, and it imports what it needs as it runs. So `status` starts at once, and
+`audit` needs neither a store nor torch.
 """
 
 import logging
 import sys
+from functools import cache
+from importlib import import_module
 from io import TextIOWrapper
 from typing import Annotated
 
 import typer
 
-from orchestrator.cli import control, models, monitoring, planning, running, tracking
 from orchestrator.terminal.console import errors
 from trainables.errors import InputError, JemsweepError
+
+# Each command and the module that has its function, in the order of `--help`.
+COMMANDS = {
+    **dict.fromkeys(("check", "data", "estimate", "doctor"), "planning"),
+    **dict.fromkeys(("run", "submit", "resume", "finish", "train"), "running"),
+    **dict.fromkeys(("list", "status", "logs", "report"), "monitoring"),
+    **dict.fromkeys(("ui", "sync"), "tracking"),
+    **dict.fromkeys(("stop", "delete"), "control"),
+    **dict.fromkeys(("pull", "evaluate", "predict", "sample"), "models"),
+}
 
 app = typer.Typer(
     help="Sweep classifiers against joint energy-based models, and learn which one can be trusted.",
@@ -21,15 +33,12 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (
-    *(planning.check, planning.data, planning.estimate, planning.doctor),
-    *(running.run, running.submit, running.resume, running.finish, running.train),
-    *(monitoring.list_sweeps, monitoring.status, monitoring.logs, monitoring.report),
-    *(tracking.ui, tracking.sync),
-    *(control.stop, control.delete),
-    *(models.pull, models.evaluate, models.predict, models.sample),
-):
-    app.command(command.__name__.removesuffix("_sweeps"))(command)
+
+
+@cache
+def _register(command: str) -> None:
+    module = import_module(f"orchestrator.cli.{COMMANDS[command]}")
+    app.command(command)(getattr(module, "list_sweeps" if command == "list" else command))
 
 
 def _print_version(wanted: bool) -> None:
@@ -55,6 +64,9 @@ def main() -> None:
         logging.getLogger(package).addHandler(logging.StreamHandler())
     if isinstance(sys.stdout, TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # as standard error does, for a name that the locale lacks
+    named = [word for word in sys.argv[1:2] if word in COMMANDS]
+    for command in named or COMMANDS:
+        _register(command)
     try:
         app(prog_name="jemsweep")
     except (JemsweepError, OSError) as error:

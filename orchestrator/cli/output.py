@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from orchestrator.report.spreadsheet import write_csv
-from orchestrator.store import open_store
 from trainables.errors import InputError
 
 if TYPE_CHECKING:
@@ -30,5 +29,6 @@ def write_sheet(path: Path, rows: Iterable[Sequence[Any]]) -> None:
 
 def records_of(name: str, store: str) -> "Records":
     from orchestrator.records.sweep import Records
+    from orchestrator.store import open_store
 
     return Records(open_store(store), name)

@@ -4,8 +4,6 @@ import shlex
 
 from rich.console import Console
 
-from orchestrator.store import DEFAULT_STORE
-
 
 def _console(stderr: bool) -> Console:
     console = Console(stderr=stderr, markup=False, emoji=False, highlight=False)
@@ -28,6 +26,8 @@ def tell(line: str, as_json: bool = False) -> None:
     (errors if as_json else results).print(line, soft_wrap=True)
 
 
-def command(*words: str, store: str = DEFAULT_STORE) -> str:
+def command(*words: str, store: str | None = None) -> str:
     """A command to suggest, ready to paste."""
-    return shlex.join(["jemsweep", *words, *(["--store", store] if store != DEFAULT_STORE else [])])
+    from orchestrator.store import DEFAULT_STORE  # here, since `audit` has no store
+
+    return shlex.join(["jemsweep", *words, *([] if store in (None, DEFAULT_STORE) else ["--store", str(store)])])

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from sklearn.metrics import roc_auc_score
 
+from orchestrator.cli import COMMANDS
 from orchestrator.records.sweep import Records
 from orchestrator.store import open_store
 from tests.samples import picture, save_pictures, tiny_sweep
@@ -133,3 +134,10 @@ def test_data_prints_counts_and_writes_a_manifest(jemsweep):
 def test_bad_input_exits_with_2_and_leaves_no_record(jemsweep, line, message):
     assert message in jemsweep(line, 2)
     assert Records(open_store("sweeps"), "demo").find_sweep() is None
+
+
+def test_every_command_has_its_help_and_its_line_in_the_manual(jemsweep):
+    manual, shown = (Path(__file__).parents[3] / "docs/commands.md").read_text(), jemsweep("--help")
+    assert [name for name in COMMANDS if f"`{name}" not in manual or f"\n  {name} " not in shown] == []
+    assert jemsweep("--version").startswith("jemsweep 0.")
+    assert "No such command" in jemsweep("stats", 2)
