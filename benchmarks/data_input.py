@@ -39,7 +39,7 @@ def everything(folder: Path, size: int) -> ImageSet:
 def epoch_seconds(images: ImageSet) -> float:
     """With the making of the loader, which a trial pays only once."""
     started = time.perf_counter()
-    for _ in BatchLoader(images, torch.device("cpu")).batches(epoch_order(images.labels, BATCH, 0, balanced=False)):
+    for _ in BatchLoader(images, torch.device("cpu")).batches(epoch_order(len(images), BATCH, 0)):
         pass
     return time.perf_counter() - started
 

@@ -54,6 +54,10 @@ class Task(ABC):
         return self.logit_shape[:-1]
 
     @property
+    def question_count(self) -> int:
+        return math.prod(self.label_shape)
+
+    @property
     def outputs(self) -> int:
         """The width of the head."""
         return math.prod(self.logit_shape)
@@ -71,7 +75,7 @@ class Task(ABC):
         """(images, classes): 1 where an image has the class, 0 where it has not, and -1 where that is unknown."""
 
     def questions(self, log_probabilities: np.ndarray, labels: np.ndarray) -> Iterator[Question]:
-        count, answers = math.prod(self.label_shape), self.logit_shape[-1]
+        count, answers = self.question_count, self.logit_shape[-1]
         log_probabilities = log_probabilities.reshape(len(labels), count, answers)
         for number, column in enumerate(labels.reshape(len(labels), count).T):
             known = column != UNKNOWN

@@ -1,14 +1,14 @@
 """All that a sweep needs before it trains: decoded images, the user's code, and weights to start from."""
 
-import hashlib
 import sys
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from orchestrator.inputs.backbones import pins
+from orchestrator.inputs.first_weights import first_weights_of, weights_key
 from orchestrator.inputs.mirror import mirrored
-from orchestrator.records.sweep import SweepRecord
-from search_spaces.schema import Model, Sweep
-from trainables.data.cache import cache_folder
+from orchestrator.records.sweep import Records, SweepRecord
+from search_spaces.schema import Sweep
 from trainables.data.dataset import Shape
 from trainables.data.prepare import prepare
 from trainables.data.prepared import Prepared
@@ -22,7 +22,7 @@ class Inputs:
     """The decoded images and first weights of a sweep's models."""
 
     prepared: dict[str, Prepared]  # for each model. Those of one size share theirs, and all are split alike
-    weights: dict[str, Path] = field(default_factory=dict)  # to start from, by `weights_key`
+    weights: dict[str, Path] = field(default_factory=dict)  # to start from, by `weights_key`; and cached features
     staged: bool = False  # the files are to be fetched from the store, by their names
 
     @property
@@ -33,9 +33,14 @@ class Inputs:
     def shapes(self) -> dict[str, Shape]:
         return {name: prepared.data.shape for name, prepared in self.prepared.items()}
 
+    @property
+    def backbones(self) -> dict[str, str]:
+        """The hash of each pretrained backbone."""
+        return pins(self.weights)
+
     def first_weights(self, model: str, settings: Training) -> Path | None:
         """The file of the weights that these settings start from. None if they start at random."""
-        if not (settings.init or settings.network.pretrained):
+        if not settings.starts_trained:
             return None
         key = weights_key(settings, self.shapes[model][1])
         if key not in self.weights:
@@ -45,22 +50,27 @@ class Inputs:
         return self.weights[key]
 
 
-def load_inputs(sweep: Sweep, started: SweepRecord | None = None) -> Inputs:
-    """A sweep that has `started` reads its data by the rules that it began with, and so keeps its split."""
+def load_inputs(sweep: Sweep, started: SweepRecord | None = None, records: Records | None = None) -> Inputs:
+    """A sweep that has `started` keeps the split and the backbones that it began with. `records` holds the latter."""
     file = sweep.file
     find_code(file.code)
-    data = mirrored(file.data)
+    data = mirrored(file.data).with_group(file.search.fold_by)
     ood = {name: mirrored(source) for name, source in file.ood.items()}
+    tests = {name: mirrored(source) for name, source in file.tests.items()}
     reading = started.reading if started else READING
     sizes = dict.fromkeys(model.data.size for model in sweep.models.values())
-    by_size = {size: prepare(replace(data, size=size), ood, file.seed, reading=reading) for size in sizes}
+    by_size = {
+        size: prepare(replace(data, size=size), ood, file.seed, reading=reading, tests=tests, robust=sweep.robust)
+        for size in sizes
+    }
     inputs = Inputs({name: by_size[model.data.size] for name, model in sweep.models.items()})
     _refuse_mixed_readings(sweep.name, inputs.first.read_differently)
     sweep.check_objectives(inputs.first.classes)
 
     for name, model in sweep.models.items():
+        pinned = inputs.backbones | (started.backbones if started else {})
         try:
-            inputs.weights.update(_checked_networks(model, inputs.shapes[name], inputs.first.classes))
+            inputs.weights.update(first_weights_of(model, inputs.prepared[name], pinned, records))
         except InputError as error:
             raise InputError(f"models.{name}: {error}") from None
     return inputs
@@ -79,11 +89,6 @@ def find_code(folder: str | None) -> None:
         sys.path.append(folder)
 
 
-def weights_key(settings: Training, size: int) -> str:
-    """The size is part of it, since a head that fits one size may not fit another."""
-    return f"{(settings.network.name, settings.network.pretrained, settings.init)!r} {size}"
-
-
 def _refuse_mixed_readings(name: str, files: list[str]) -> None:
     if files:
         raise InputError(
@@ -92,39 +97,3 @@ def _refuse_mixed_readings(name: str, files: list[str]) -> None:
             "`status`, `report` and `pull` still work. To resume it, install the release that it began with. "
             "To train on the corrected pixels, start a new sweep with name=ANOTHER."
         )
-
-
-def _checked_networks(model: Model, shape: Shape, classes: tuple[str, ...]) -> dict[str, Path]:
-    """Builds each network that might not build, and returns the files of their first weights."""
-    files = {}
-    distinct = {(settings.network, str(settings.network.options)): settings for settings in model.space.extremes()}
-    for settings in distinct.values():
-        network = settings.network
-        if network.name.startswith("densenet") and shape[1] < 32:
-            raise InputError(f"{network.name} needs images of at least 32 px. Raise data.size.")
-        if settings.references or settings.init or network.pretrained:  # otherwise torch need not be imported
-            from trainables.methods.registry import method_of
-
-            method_of(settings).network(settings, shape, len(classes))
-        if settings.init or network.pretrained:
-            files[weights_key(settings, shape[1])] = _cached_weights(settings, shape, classes)
-    return files
-
-
-def _cached_weights(settings: Training, shape: Shape, classes: tuple[str, ...]) -> Path:
-    """Puts the first weights into the cache, so that no worker needs their source."""
-    from safetensors.torch import save
-
-    from trainables.inference.first_weights import init_weights
-    from trainables.networks.pretrained import pretrained_weights
-    from trainables.training.checkpointer import for_safetensors
-
-    if settings.init:
-        weights = init_weights(settings, shape, classes)
-    else:
-        weights = pretrained_weights(settings.network, shape, len(classes))
-    content = save(for_safetensors(weights))
-    path = cache_folder() / f"{hashlib.sha256(content).hexdigest()[:32]}.safetensors"
-    if not path.exists() or path.stat().st_size != len(content):
-        path.write_bytes(content)
-    return path

@@ -92,7 +92,7 @@ def _model_cost(sweep: Sweep, model: Model, timings: list[Timing | None], gpus: 
         return cost
 
     settings = model.space.ends()[0]
-    on_gpu = bool(measured[0]["card"])
+    on_gpu = bool(measured[0]["gpu_memory"])
     epochs, runs = settings.epochs, model.trials + model.repeats
     all_epochs = _searched_epochs(sweep, model.trials, epochs) + model.repeats * epochs
     epoch_seconds = geometric_mean(timing["epoch"] for timing in measured)
@@ -120,7 +120,7 @@ def _advice(measured: list[Timing], tried: int, gpus: float) -> str | None:
     if len(measured) < tried:
         where = "at one end of its ranges" if measured else "at all"
         return f"It does not fit the GPU {where}. {SMALLER}"
-    if any(timing["card"] and timing["memory"] > gpus * timing["card"] for timing in measured):
+    if any(timing["gpu_memory"] and timing["memory"] > gpus * timing["gpu_memory"] for timing in measured):
         return f"It needs more than its {gpus:g} of a GPU. Raise resources.gpus. {SMALLER}"
     return None
 

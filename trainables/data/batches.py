@@ -3,7 +3,6 @@
 from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from math import prod
 
 import numpy as np
 import torch
@@ -18,7 +17,8 @@ HOST_BYTES = 64 * 2**20  # more than this is not worth a private copy: trials sh
 
 def scaled(pixels: Tensor | np.ndarray, device: torch.device) -> Tensor:
     """Bytes as floats in [-1, 1]. Every image that any model sees goes through here."""
-    return torch.as_tensor(pixels).to(device, non_blocking=True).float().div_(127.5).sub_(1)
+    values = torch.as_tensor(pixels).to(device, non_blocking=True)
+    return values if values.is_floating_point() else values.float().div_(127.5).sub_(1)  # floats are features
 
 
 class BatchLoader:
@@ -29,7 +29,7 @@ class BatchLoader:
         self.device = device
         self.labels = torch.tensor(images.labels, dtype=torch.long, device=device)
         room = torch.cuda.mem_get_info(device)[0] // 8 if device.type == "cuda" else HOST_BYTES
-        fits = len(images) * prod(images.shape) <= room
+        fits = len(images) * images.take(slice(1)).nbytes <= room
         self.resident = torch.from_numpy(images.take(slice(None))).to(device) if fits else None
 
     def batches(self, order: np.ndarray) -> Iterator[Batch]:
@@ -54,12 +54,8 @@ class BatchLoader:
         return batch.pin_memory() if self.device.type == "cuda" else batch
 
 
-def epoch_order(labels: np.ndarray, batch_size: int, seed: int, balanced: bool) -> np.ndarray:
+def epoch_order(images: int, batch_size: int, seed: int, weights: np.ndarray | None = None) -> np.ndarray:
     """One epoch's positions, (steps, batch size). A short last batch is left out: CUDA graphs need one shape."""
     random = np.random.default_rng(seed)
-    if balanced:
-        weights = 1 / np.bincount(labels)[labels]
-        order = random.choice(len(labels), len(labels), p=weights / weights.sum())
-    else:
-        order = random.permutation(len(labels))
+    order = random.permutation(images) if weights is None else random.choice(images, images, p=weights / weights.sum())
     return order[: len(order) - len(order) % batch_size].reshape(-1, batch_size)

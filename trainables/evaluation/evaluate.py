@@ -4,18 +4,15 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-import torch
 
-from trainables.data.batches import scaled
-from trainables.data.dataset import ImageSet, Split
+from trainables.data.dataset import Split
 from trainables.evaluation import metrics
+from trainables.evaluation.forward import predict
 from trainables.evaluation.metric_names import OOD_AUROC, UNSTEERED_AUROC
 from trainables.evaluation.predictions import Predictions, SplitPredictions
 from trainables.methods.registry import method_of
 from trainables.networks import Predictor
 from trainables.settings import VARIANCES, Training
-
-BATCH_PIXELS = 2**17  # height × width × images
 
 
 @dataclass(frozen=True)
@@ -24,17 +21,6 @@ class Evaluation:
 
     metrics: dict[str, float]  # an undefined metric is absent
     predictions: SplitPredictions
-
-
-def predict(settings: Training, net: Predictor, images: ImageSet) -> Predictions:
-    net.eval()
-    size = max(8, BATCH_PIXELS // math.prod(images.shape[1:])) // settings.accumulate or 1
-    batches = (scaled(images.take(slice(start, start + size)), net.device) for start in range(0, len(images), size))
-    outputs, scores = zip(*(method_of(settings).predict(settings, net, batch) for batch in batches), strict=True)
-    return Predictions(
-        torch.cat(outputs).cpu().numpy(),
-        {name: torch.cat([batch[name] for batch in scores]).cpu().numpy() for name in scores[0]},
-    )
 
 
 def evaluate(settings: Training, net: Predictor, classes: tuple[str, ...], split: Split, prefix: str) -> Evaluation:

@@ -9,17 +9,22 @@ from torch import Tensor
 from trainables.data.dataset import Shape
 from trainables.errors import InputError, some
 from trainables.inference.manifest import read_manifest, verified_weights
+from trainables.methods.building import with_architecture
 from trainables.networks import Net
+from trainables.networks.backbones.architecture import ARCHITECTURE
 from trainables.settings import Training
+from trainables.tasks import Task
 
 
-def init_weights(settings: Training, shape: Shape, classes: Sequence[str]) -> dict[str, Tensor]:
+def init_weights(settings: Training, shape: Shape, classes: Sequence[str], task: Task) -> dict[str, Tensor]:
     """The part of a `Net`'s state to take over. With other classes or features, the head starts afresh."""
     assert settings.init
     folder = Path(settings.init)
     manifest = read_manifest(folder)
     weights = load_file(verified_weights(folder, manifest))
-    wanted = Net(settings.network, shape, len(classes)).state_dict()
+    if settings.network.is_backbone and ARCHITECTURE not in weights:
+        raise InputError(f"init: {folder} holds no pretrained backbone. Leave `network` out to take its own.")
+    wanted = Net(with_architecture(settings, weights).network, shape, task).state_dict()
 
     unfit = [key for key, tensor in wanted.items() if key not in weights or weights[key].shape != tensor.shape]
     unfit_body = [key for key in unfit if not key.startswith("head.")]
@@ -30,7 +35,7 @@ def init_weights(settings: Training, shape: Shape, classes: Sequence[str]) -> di
             "Leave `network` out to take its own."
         )
 
-    kept = ["body.", "mean", "std"]
+    kept = ["body.", "mean", "std", ARCHITECTURE]
     if not unfit:
         kept.append("energy_head.")
         if manifest.classes == tuple(classes):

@@ -14,11 +14,13 @@ from trainables.evaluation.evaluate import Evaluation, evaluate, predict
 from trainables.evaluation.predictions import Predictions
 from trainables.inference.manifest import ModelManifest, verified_weights
 from trainables.methods.base import START, State
+from trainables.methods.building import new_network
 from trainables.methods.randomness import seeded
 from trainables.methods.registry import method_of
 from trainables.networks import Predictor
 from trainables.settings import McDropout, Training
 from trainables.settings.parsing import parse_training
+from trainables.tasks import SingleLabel
 from trainables.training.trainer import default_device
 
 
@@ -36,7 +38,7 @@ class Model:
     def from_weights(
         cls, file: Path, settings: Training, classes: tuple[str, ...], shape: Shape, device: torch.device
     ) -> Self:
-        net = method_of(settings).network(settings, shape, len(classes))
+        net = new_network(settings, shape, SingleLabel(len(classes)))
         weights = load_file(file)
         start = {name: weights.pop(name) for name in list(weights) if name.startswith(START)}
         net.load_state_dict(weights)

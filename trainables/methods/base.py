@@ -13,6 +13,8 @@ from trainables.data.dataset import ImageSet, Shape
 from trainables.errors import InputError
 from trainables.methods.health import SamplerHealth
 from trainables.networks import Net, Output, Predictor
+from trainables.networks.backbones.scaling import Scaling
+from trainables.tasks import Task
 
 State = dict[str, Tensor]
 Part = Callable[[], None]  # works in place on tensors that outlive it, so that it can be captured and replayed
@@ -37,6 +39,9 @@ class Method(ABC):
 
     own_score: ClassVar[str] = "msp"  # the OOD score that stands for this method
     capturable: ClassVar[bool] = False  # whether its step goes through `execute`, and can be replayed as graphs
+    multilabel: ClassVar[bool] = False  # a user's own method says so once its loss works with any task
+    first_draw_is_plain: ClassVar[bool] = False  # whether it runs the body as it is, so that features can be read off
+    fit_scaling = Scaling.standardizing  # of a frozen backbone's features
     orders = 1  # independent orders of the data. A step gets a batch of each, interleaved
 
     def __init__(self, settings: Any, net: Any, train: ImageSet) -> None:
@@ -49,8 +54,8 @@ class Method(ABC):
         self.signals = torch.zeros(0)  # of the last step, for the divergence monitor
 
     @classmethod
-    def network(cls, settings: Any, shape: Shape, classes: int) -> Predictor:
-        return Net(settings.network, shape, classes)
+    def network(cls, settings: Any, shape: Shape, task: Task) -> Predictor:
+        return Net(settings.network, shape, task)
 
     @abstractmethod
     def step(self, images: Tensor, labels: Tensor, lr: float) -> None: ...
@@ -103,32 +108,38 @@ class Method(ABC):
 
     @classmethod
     def predict(cls, settings: Any, net: Predictor, images: Tensor) -> tuple[Tensor, State]:
-        """Log-probabilities, and every OOD score, each higher for a more familiar image."""
-        drawn = []
-        with torch.enable_grad():
-            x = images.detach().requires_grad_()
+        """Log-probabilities, and the OOD scores that need no fitting, each higher for a more familiar image."""
+        drawn, masses, with_mass = [], [], settings.wants("mass")
+        with torch.set_grad_enabled(with_mass):
+            x = images.detach().requires_grad_(with_mass)
             for logits, logp in cls.draws(settings, net, x):
-                (gradient,) = torch.autograd.grad(logp.sum(), x, retain_graph=True)
-                mass = -gradient.flatten(1).double().norm(dim=1)
-                drawn.append((logits.detach().double().log_softmax(dim=1), logp.detach().double(), mass))
+                if with_mass:
+                    (gradient,) = torch.autograd.grad(logp.sum(), x, retain_graph=True)
+                    masses.append(-gradient.flatten(1).double().norm(dim=1))
+                drawn.append((logits.detach().double().log_softmax(dim=-1), logp.detach().double()))
                 del logits, logp  # frees this draw's graph before the next is made
-        each, logp, mass = map(torch.stack, zip(*drawn, strict=True))  # each is (draws, images, classes)
+        each, logp = map(torch.stack, zip(*drawn, strict=True))  # each is (draws, images, *task.logit_shape)
         log_probabilities = log_mean(each)
         probabilities = log_probabilities.exp()
-        scores = {
-            "msp": probabilities.amax(dim=1),
-            "logpx": logp.mean(dim=0),
-            "mass": mass.mean(dim=0),
-            "entropy": (probabilities * log_probabilities).sum(dim=1),
-        }
+        scores = {"msp": image_means(probabilities.amax(dim=-1)), "logpx": logp.mean(dim=0)}
+        if with_mass:
+            scores["mass"] = torch.stack(masses).mean(dim=0)
+        if settings.wants("entropy") or cls.own_score == "entropy":
+            scores["entropy"] = image_means((probabilities * log_probabilities).sum(dim=-1))
         if len(each) > 1:
             scores |= cls.variances(each.exp())
         return log_probabilities, scores
 
     @staticmethod
     def variances(p: Tensor) -> State:
-        """Negated variances of probabilities (draws, images, classes): the diagonals' means in Kwon et al. 2018."""
+        """Negated variances of the draws' probabilities: the diagonals' means in Kwon et al. 2018."""
+        p = p.flatten(2)  # (draws, images, all answers)
         return {"epistemic": -p.var(dim=0, correction=0).mean(dim=1), "aleatoric": -(p * (1 - p)).mean(dim=(0, 2))}
+
+
+def image_means(values: Tensor) -> Tensor:
+    """The mean of all that there is for each image, such as a value for each of the task's questions."""
+    return values.reshape(len(values), -1).mean(dim=1)
 
 
 def log_mean(log_probabilities: Tensor) -> Tensor:

@@ -13,18 +13,19 @@ from trainables.methods.base import log_mean
 from trainables.methods.gradient import GradientMethod
 from trainables.networks import Net, Output, Predictor
 from trainables.settings import Ensemble
+from trainables.tasks import Task
 
 
 class Members(Predictor):
     """The ensemble's networks, which predict as one by their mean probability."""
 
-    def __init__(self, settings: Ensemble, shape: Shape, classes: int) -> None:
-        super().__init__(classes)
-        self.members = nn.ModuleList(Net(settings.network, shape, classes) for _ in range(settings.members))
+    def __init__(self, settings: Ensemble, shape: Shape, task: Task) -> None:
+        super().__init__(task)
+        self.members = nn.ModuleList(Net(settings.network, shape, task) for _ in range(settings.members))
 
     def forward(self, images: Tensor) -> Output:
         logits, logp = map(torch.stack, zip(*(member(images) for member in self.members), strict=True))
-        return Output(log_mean(logits.log_softmax(dim=2)), logp.mean(dim=0))
+        return Output(log_mean(logits.log_softmax(dim=-1)), logp.mean(dim=0))
 
 
 class EnsembleMethod(GradientMethod):
@@ -32,14 +33,15 @@ class EnsembleMethod(GradientMethod):
 
     own_score = Ensemble.own_score
     capturable = True
+    first_draw_is_plain = True
 
     def __init__(self, settings: Ensemble, net: Members, train: ImageSet) -> None:
         self.orders = settings.members
         super().__init__(settings, net, train)
 
     @classmethod
-    def network(cls, settings: Ensemble, shape: Shape, classes: int) -> Members:
-        return Members(settings, shape, classes)
+    def network(cls, settings: Ensemble, shape: Shape, task: Task) -> Members:
+        return Members(settings, shape, task)
 
     def loss(self, images: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
         losses, cross_entropies = [], []

@@ -4,10 +4,8 @@ from abc import abstractmethod
 from copy import deepcopy
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional as F
 
 from trainables.data.augmentation import augmented
 from trainables.data.dataset import ImageSet
@@ -23,20 +21,28 @@ class GradientMethod(Method):
         batch_size = min(settings.batch_size, len(train))
         part = max(1, batch_size // settings.accumulate) * self.orders  # images in one pass through the network
         self.images = torch.zeros(part, *train.shape, device=self.device)
-        self.labels = torch.zeros(part, dtype=torch.long, device=self.device)
+        self.labels = torch.zeros(part, *net.task.label_shape, dtype=torch.long, device=self.device)
 
-        counts = np.bincount(train.labels, minlength=net.classes).clip(min=1)
-        weighted = settings.balance == "weights"
-        self.class_weights = torch.tensor(1 / counts, dtype=torch.float32, device=self.device) if weighted else None
+        self.class_weights = None
+        if settings.balance == "weights":
+            self.class_weights = torch.tensor(net.task.answer_weights(train.labels)).float().to(self.device)
 
         self.weights = [weight for weight in net.parameters() if weight.requires_grad]
         self.lr = torch.tensor(settings.lr, device=self.device)  # a tensor, so that a captured update follows it
-        self.optimizer = _optimizer(settings, self.weights, self.lr)
+        self.body_lr = self.lr * settings.backbone_lr
+        self.optimizer = _optimizer(settings, self._weight_groups(), self.lr)
         if settings.average:
             self.model = deepcopy(net).requires_grad_(False)
             self.updates = torch.zeros((), device=self.device)
         for weight in self.weights:
             weight.grad = torch.zeros_like(weight)
+
+    def _weight_groups(self) -> list[dict[str, Any]]:
+        """The heads' weights, which learn at `lr`, and the bodies'."""
+        in_body = {weight for part in self.net.nets() for weight in part.body.parameters()}
+        heads = [weight for weight in self.weights if weight not in in_body]
+        bodies = [weight for weight in self.weights if weight in in_body]
+        return [{"params": heads}, *([{"params": bodies, "lr": self.body_lr}] if bodies else [])]
 
     @abstractmethod
     def loss(self, images: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
@@ -44,16 +50,15 @@ class GradientMethod(Method):
 
     def classification(self, logits: Tensor, labels: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
         """The loss that the settings ask for, and its signal."""
-        loss = cross_entropy = F.cross_entropy(logits, labels, self.class_weights)
+        task = self.net.task
+        loss = cross_entropy = task.cross_entropy(logits, labels, self.class_weights)
         if self.settings.loss == "squared_error":
-            one_hot = torch.zeros_like(logits).scatter_(1, labels[:, None], 1)
-            errors = (logits.softmax(dim=1) - one_hot).square()
-            weights = torch.ones_like(logits[:, 0]) if self.class_weights is None else self.class_weights[labels]
-            loss = errors.mean(dim=1) @ weights / weights.sum()
-        return loss, {"cross_entropy": cross_entropy}
+            loss = task.squared_error(logits, labels, self.class_weights)
+        return loss, {"cross_entropy": cross_entropy / task.question_count}
 
     def step(self, images: Tensor, labels: Tensor, lr: float) -> None:
         self.lr.fill_(lr)
+        self.body_lr.fill_(lr * self.settings.backbone_lr)
         self.execute(self._clear)
         size, signals = len(self.images), []
         for start in range(0, len(images) - size + 1, size):
@@ -103,16 +108,17 @@ class GradientMethod(Method):
         return state
 
 
-def _optimizer(settings: Any, weights: list[Tensor], lr: Tensor) -> torch.optim.Optimizer:
+def _optimizer(settings: Any, groups: list[dict[str, Any]], lr: Tensor) -> torch.optim.Optimizer:
     """An optimiser with its state made. torch would make it at the first step, too late to load a checkpoint."""
     optimizer: torch.optim.Optimizer
+    weights = [weight for group in groups for weight in group["params"]]
     if settings.optimizer == "sgd":
-        optimizer = torch.optim.SGD(weights, lr, settings.momentum, weight_decay=settings.weight_decay, fused=True)
+        optimizer = torch.optim.SGD(groups, lr, settings.momentum, weight_decay=settings.weight_decay, fused=True)
         if settings.momentum:
             for weight in weights:
                 optimizer.state[weight] = {"momentum_buffer": torch.zeros_like(weight)}
         return optimizer
-    optimizer = torch.optim.AdamW(weights, lr, weight_decay=settings.weight_decay, fused=True, capturable=lr.is_cuda)
+    optimizer = torch.optim.AdamW(groups, lr, weight_decay=settings.weight_decay, fused=True, capturable=lr.is_cuda)
     for weight in weights:
         moments = {name: torch.zeros_like(weight) for name in ("exp_avg", "exp_avg_sq")}
         optimizer.state[weight] = {"step": torch.zeros_like(lr), **moments}

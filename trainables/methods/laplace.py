@@ -9,11 +9,12 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from trainables.data.dataset import Shape
+from trainables.data.dataset import ImageSet, Shape
 from trainables.methods.classifier import ClassifierMethod
 from trainables.methods.randomness import mirrored_noise
 from trainables.networks import Net, Output
 from trainables.settings import Laplace
+from trainables.tasks import UNKNOWN, Task
 
 # A larger layer has its Hessian along its features' leading directions, and the prior alone in the others.
 MAX_HESSIAN_ROWS = 2048
@@ -22,12 +23,12 @@ MAX_HESSIAN_ROWS = 2048
 class LaplaceNet(Net):
     """A network that also holds draws from its head's posterior."""
 
-    offsets: Tensor  # (draws, classes, features + 1): what each draw adds to the head's weights and bias
+    offsets: Tensor  # (draws, outputs, features + 1): what each draw adds to the head's weights and bias
     prior_precision: Tensor
 
-    def __init__(self, settings: Laplace, shape: Shape, classes: int) -> None:
-        super().__init__(settings.network, shape, classes)
-        self.register_buffer("offsets", torch.zeros(settings.draws, classes, self.head.in_features + 1))
+    def __init__(self, settings: Laplace, shape: Shape, task: Task) -> None:
+        super().__init__(settings.network, shape, task)
+        self.register_buffer("offsets", torch.zeros(settings.draws, task.outputs, self.head.in_features + 1))
         self.register_buffer("prior_precision", torch.ones(()))
 
 
@@ -36,9 +37,14 @@ class LaplaceMethod(ClassifierMethod):
 
     own_score = Laplace.own_score
 
+    def __init__(self, settings: Laplace, net: LaplaceNet, train: ImageSet) -> None:
+        super().__init__(settings, net, train)
+        # An unknown label adds no curvature. Each question's Hessian is scaled by the share that is known.
+        self.known_shares = (train.labels.reshape(len(train), -1) != UNKNOWN).mean(axis=0).tolist()
+
     @classmethod
-    def network(cls, settings: Laplace, shape: Shape, classes: int) -> LaplaceNet:
-        return LaplaceNet(settings, shape, classes)
+    def network(cls, settings: Laplace, shape: Shape, task: Task) -> LaplaceNet:
+        return LaplaceNet(settings, shape, task)
 
     @torch.no_grad()
     def settle(self, batches: Iterable[Tensor]) -> None:
@@ -47,24 +53,32 @@ class LaplaceMethod(ClassifierMethod):
         weights = torch.cat([net.head.weight, net.head.bias[:, None]], dim=1).double()
         if not (features.isfinite().all() and weights.isfinite().all()):
             return  # the predictions will not be finite either, which the trainer takes for a divergence
-        directions = max(1, MAX_HESSIAN_ROWS // net.classes)
+        # The questions share no weight, so each has a Hessian of its own. Together they cost as much as one may.
+        questions, answers = len(self.known_shares), net.task.logit_shape[-1]
+        directions = max(1, int(MAX_HESSIAN_ROWS / questions ** (1 / 3)) // answers)
         basis = torch.linalg.eigh(features.T @ features).eigenvectors[:, -directions:]  # (features + 1, directions)
-        probabilities = (features @ weights.T).softmax(dim=1)
-        curvatures, axes = torch.linalg.eigh(hessian(features @ basis, probabilities))
-        curvatures = curvatures.clamp(min=0)
-        prior = prior_by_evidence(curvatures, weights)
+        projected = features @ basis
+        probabilities = (features @ weights.T).unflatten(1, (questions, answers)).softmax(dim=2)
+        spectra = [
+            torch.linalg.eigh(share * hessian(projected, probabilities[:, question]))
+            for question, share in enumerate(self.known_shares)
+        ]
+        prior = prior_by_evidence(torch.cat([curvatures for curvatures, _ in spectra]).clamp(min=0), weights)
 
         # Each draw is one from the prior, shrunk along the axes on which the data has curvature.
-        noise = mirrored_noise(self.settings, *weights.shape).to(weights)
-        shrinkage = ((prior + curvatures).rsqrt() - prior.rsqrt()) * ((noise @ basis).flatten(1) @ axes)
-        net.offsets.copy_(noise * prior.rsqrt() + (shrinkage @ axes.T).unflatten(1, (net.classes, -1)) @ basis.T)
+        noises = mirrored_noise(self.settings, *weights.shape).to(weights).split(answers, dim=1)
+        for offsets, noise, (curvatures, axes) in zip(net.offsets.split(answers, dim=1), noises, spectra, strict=True):
+            shrinkage = ((prior + curvatures.clamp(min=0)).rsqrt() - prior.rsqrt()) * (
+                (noise @ basis).flatten(1) @ axes
+            )
+            offsets.copy_(noise * prior.rsqrt() + (shrinkage @ axes.T).unflatten(1, (answers, -1)) @ basis.T)
         net.prior_precision.copy_(prior)
 
     @classmethod
     def draws(cls, settings: Laplace, net: LaplaceNet, images: Tensor) -> Iterator[Output]:
         features = net.features(images)
-        logits, features = net.head(features), _with_bias(features)
-        return (Output.of(logits + features @ offset.T) for offset in net.offsets)
+        logits, features = net.logits(features), _with_bias(features)
+        return (Output.of(logits + (features @ offset.T).view_as(logits)) for offset in net.offsets)
 
 
 def hessian(features: Tensor, p: Tensor) -> Tensor:

@@ -17,6 +17,7 @@ class McDropoutMethod(ClassifierMethod):
     """Trains a classifier, and predicts with one dropout mask for each draw."""
 
     own_score = McDropout.own_score
+    first_draw_is_plain = False
 
     @classmethod
     def draws(cls, settings: McDropout, net: Predictor, images: Tensor) -> Iterator[Output]:

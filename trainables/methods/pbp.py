@@ -19,9 +19,12 @@ from trainables.data.dataset import ImageSet, Shape
 from trainables.methods.base import Method
 from trainables.methods.randomness import mirrored_noise
 from trainables.networks import Output, Predictor
+from trainables.networks.taps import LAST
 from trainables.settings import Network, Pbp
+from trainables.tasks import Task
 
 PRIOR_VARIANCE = 1.2  # the paper's: the mean of 1/λ for λ ~ Gamma(6, 6)
+HEAD_UNITS = 50  # of the one hidden layer on a frozen backbone, as in the paper
 NODES, NODE_WEIGHTS = np.polynomial.hermite_e.hermegauss(16)
 
 
@@ -32,14 +35,19 @@ class GaussianMlp(Predictor):
     scale: Tensor
     noise: Tensor  # the variance of the targets around the outputs
 
-    def __init__(self, settings: Network, shape: Shape, classes: int) -> None:
-        super().__init__(classes)
-        sizes = [math.prod(shape), *[settings.units] * settings.layers, classes]
+    def __init__(self, settings: Network, shape: Shape, task: Task) -> None:
+        super().__init__(task)
+        hidden = [HEAD_UNITS] if settings.head_only else [settings.units] * settings.layers
+        sizes = [math.prod(shape), *hidden, task.outputs]
         self.means = nn.ParameterList(torch.randn(after, before + 1) for before, after in pairwise(sizes))
         self.variances = nn.ParameterList(torch.full_like(mean, PRIOR_VARIANCE) for mean in self.means)
         self.register_buffer("centre", torch.zeros(sizes[0]))
         self.register_buffer("scale", torch.ones(()))
-        self.register_buffer("noise", torch.tensor(1 / classes))
+        self.register_buffer("noise", torch.tensor(1 / task.logit_shape[-1]))
+        self.tap = nn.Identity()  # through which the last hidden layer's means pass
+
+    def taps(self) -> dict[str, nn.Module]:
+        return {LAST: self.tap}
 
     def moments(self, images: Tensor) -> tuple[Tensor, Tensor]:
         """The outputs' means and variances."""
@@ -48,19 +56,21 @@ class GaussianMlp(Predictor):
         for layer, (m, v) in enumerate(zip(self.means, self.variances, strict=True)):
             if layer:
                 mean, variance = rectified(mean, variance)
+            if layer == len(self.means) - 1:
+                mean = self.tap(mean)
             mean, variance = F.pad(mean, (0, 1), value=1), F.pad(variance, (0, 1))  # the bias's input is exactly 1
             width = m.shape[1]
             spread = (variance + mean.square()) @ v.T + (variance @ m.square().T if layer else 0)
             mean, variance = mean @ m.T / math.sqrt(width), spread / width
-        return mean, variance
+        return mean.unflatten(1, self.task.logit_shape), variance.unflatten(1, self.task.logit_shape)
 
     def output(self, values: Tensor, spread: Tensor) -> Output:
-        """A class's probability is the share of noisy outputs in which it is the largest, here by quadrature."""
+        """An answer's probability is the share of noisy outputs in which it is the largest, here by quadrature."""
         nodes, weights = values.new_tensor(NODES), values.new_tensor(NODE_WEIGHTS)
         with torch.no_grad():
-            lead = (values[:, :, None] - values[:, None])[..., None] / spread + nodes
-            beats = torch.special.log_ndtr(lead).sum(dim=2) - torch.special.log_ndtr(nodes)  # less the class itself
-        return Output((beats + weights.log()).logsumexp(dim=2), values.logsumexp(dim=1))
+            lead = (values[..., :, None] - values[..., None, :])[..., None] / spread + nodes
+            beats = torch.special.log_ndtr(lead).sum(dim=-2) - torch.special.log_ndtr(nodes)  # less the answer itself
+        return Output((beats + weights.log()).logsumexp(dim=-1), Output.of(values).logp)
 
     def forward(self, images: Tensor) -> Output:
         return self.output(self.moments(images)[0], self.noise.sqrt())
@@ -90,14 +100,15 @@ class PbpMethod(Method):
         self.signal_names = ("cross_entropy",)
 
     @classmethod
-    def network(cls, settings: Pbp, shape: Shape, classes: int) -> GaussianMlp:
-        return GaussianMlp(settings.network, shape, classes)
+    def network(cls, settings: Pbp, shape: Shape, task: Task) -> GaussianMlp:
+        return GaussianMlp(settings.network, shape, task)
 
     def step(self, images: Tensor, labels: Tensor, lr: float) -> None:
+        task = self.net.task
         images = augmented(images, self.settings.augment, self.settings.input_noise)
         with torch.no_grad():
-            self.signals = F.cross_entropy(self.net(images).logits, labels)[None]
-        for image, target in zip(images, F.one_hot(labels, self.net.classes).float(), strict=True):
+            self.signals = (task.cross_entropy(self.net(images).logits, labels) / task.question_count)[None]
+        for image, target in zip(images, task.one_hot(labels), strict=True):
             self.absorb(image, target)
 
     def absorb(self, image: Tensor, target: Tensor) -> None:
@@ -106,7 +117,8 @@ class PbpMethod(Method):
         means, variances = list(net.means), list(net.variances)
         mean, variance = net.moments(image[None])
         total, error = variance + net.noise, target - mean
-        log_evidence = -(total.log() + error.square() / total).sum() / 2
+        known = target.sum(dim=-1, keepdim=True)  # 0 for an unknown label, which is no evidence
+        log_evidence = -(known * (total.log() + error.square() / total)).sum() / 2
         gradients = torch.autograd.grad(log_evidence, [*means, *variances])
         by_means, by_variances = gradients[: len(means)], gradients[len(means) :]
         with torch.no_grad():
@@ -116,10 +128,11 @@ class PbpMethod(Method):
                 m.add_(v * by_m * sound)
                 v.copy_(torch.where(sound, new, v))
             trust = net.noise / total  # one step of online EM, on the residual's expected square
-            net.noise.lerp_(((error * trust).square() + variance * trust).mean(), 1 / self.memory)
+            residuals = torch.where(known > 0, (error * trust).square() + variance * trust, net.noise)
+            net.noise.lerp_(residuals.mean(), 1 / self.memory)
 
     @classmethod
     def draws(cls, settings: Pbp, net: GaussianMlp, images: Tensor) -> Iterator[Output]:
         mean, variance = net.moments(images)
-        outputs = mean + variance.sqrt() * mirrored_noise(settings, 1, net.classes).to(images.device)
+        outputs = mean + variance.sqrt() * mirrored_noise(settings, 1, *net.task.logit_shape).to(images.device)
         return (net.output(values, net.noise.sqrt()) for values in outputs)

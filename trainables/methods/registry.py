@@ -7,6 +7,7 @@ from trainables.methods.base import Method
 from trainables.methods.classifier import ClassifierMethod
 from trainables.methods.ensemble import EnsembleMethod
 from trainables.methods.heteroscedastic import HeteroscedasticMethod
+from trainables.methods.jem.features import FeatureJemMethod
 from trainables.methods.jem.method import JemMethod
 from trainables.methods.laplace import LaplaceMethod
 from trainables.methods.mc_dropout import McDropoutMethod
@@ -26,6 +27,8 @@ _METHODS: dict[str, type[Method]] = {
 
 
 def method_of(settings: Training) -> type[Method]:
+    if settings.method == "jem" and settings.network.head_only:
+        return FeatureJemMethod
     kind = _METHODS.get(settings.method) or imported(settings.method)
     if not (isinstance(kind, type) and issubclass(kind, Method)) or isabstract(kind):
         raise InputError(f"The method {settings.method} must be a subclass of jemsweep.GradientMethod, with a `loss`.")

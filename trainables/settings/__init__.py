@@ -18,9 +18,10 @@ from trainables.settings.methods import (
     Sampled,
 )
 from trainables.settings.network import NETWORKS, TORCHVISION, WEIGHT_FILES, Network
-from trainables.settings.training import LADDER, OOD_SCORES, VARIANCES, Augment, Guard, Remedy, Training
+from trainables.settings.training import FITTED_SCORES, LADDER, OOD_SCORES, VARIANCES, Augment, Guard, Remedy, Training
 
 __all__ = [
+    "FITTED_SCORES",
     "LADDER",
     "METHODS",
     "NETWORKS",

@@ -13,6 +13,10 @@ SMALL_STEP = 5e10  # of one pass over a batch, under which a GPU waits for its k
 def multiply_adds(network: Network, shape: Shape) -> float:
     """The multiply-adds of one image's forward pass."""
     channels, height, width = shape
+    if network.head_only:
+        return 1e4  # a linear layer
+    if network.is_backbone:
+        return (network.input_size or 224) ** 2 * 1e5  # about a ResNet-50
     if network.name == "mlp":
         return (channels * height * width + network.layers * network.units) * network.units
     if network.name == "convnet":
@@ -24,6 +28,8 @@ def multiply_adds(network: Network, shape: Shape) -> float:
 
 def is_small(settings: Training, shape: Shape) -> bool:
     """Whether several such trials should share a GPU."""
+    if settings.network.head_only:
+        return True
     return shape[1] <= 64 and multiply_adds(settings.network, shape) * settings.batch_size < SMALL_STEP
 
 

@@ -36,7 +36,7 @@ class Jem(Training):
     energy_penalty: float = number(0.0, ge=0, most=1e6)
     slope_penalty: float = number(0.0, ge=0, most=1e6)  # the weight of the squared gradient norm ‖∂f/∂x‖²
     energy_head: bool = False  # f from a linear head of its own, instead of logsumexp(logits)
-    augment_density: bool = True  # if not, only the cross-entropy sees flipped and rotated images
+    augment_density: bool = True  # if not, only the cross-entropy sees flipped, rotated or moved images
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -53,6 +53,11 @@ class Jem(Training):
     def sampler_steps(self) -> int:
         return self.sgld.steps
 
+    @property
+    def density_augment(self) -> Augment:
+        """What the density sees. Never a dimmed, blurred or noisy image: it would learn to find those familiar."""
+        return self.augment.geometric if self.augment_density else Augment()
+
     def remedied(self, remedy: Remedy) -> dict[str, Any]:
         return super().remedied(remedy) | {
             "slope_penalty": max(self.slope_penalty, remedy.slope_penalty),
@@ -64,10 +69,13 @@ class Jem(Training):
 
     def ignored(self) -> dict[str, str]:
         reasons = super().ignored()
-        if self.input_noise <= self.sgld.noise:
+        if self.network.head_only:
+            of_images = ("sgld.noise", "sgld.start", "sgld.clamp", "sgld.clip")
+            reasons |= dict.fromkeys(of_images, "a frozen backbone's features are sampled by exact Langevin dynamics")
+        elif self.input_noise <= self.sgld.noise:
             reasons["input_noise"] = "a JEM adds at least sgld.noise to its images"
-        if self.augment == Augment():
-            reasons["augment_density"] = "no image is flipped or rotated"
+        if self.augment.geometric == Augment() or self.network.head_only:
+            reasons["augment_density"] = "no image is flipped, rotated or moved"
         if self.sgld.fresh == 1:
             reasons["sgld.buffer"] = "with sgld.fresh at 1, no chain comes from the buffer"
         return reasons

@@ -67,14 +67,19 @@ class Pbp(Sampled):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.network.name != "mlp" or self.init:
-            raise ValueError("pbp trains an mlp of its own: set network to mlp, and give no init")
+        if self.init or not (self.network.name == "mlp" or self.network.head_only):
+            raise ValueError(
+                "pbp can carry a Gaussian through an mlp of its own, and through no other layers: "
+                "set network to mlp or to a backbone with `frozen: true`, and give no init"
+            )
 
     def remedied(self, remedy: Remedy) -> dict[str, Any]:
         return {}  # it has no learning rate to lower, so a restart would only diverge again
 
     def ignored(self) -> dict[str, str]:
-        of_descent = "loss optimizer lr momentum warmup schedule average weight_decay accumulate guard.ladder"
+        of_descent = (
+            "loss optimizer lr backbone_lr momentum warmup schedule average weight_decay accumulate guard.ladder"
+        )
         reasons = super().ignored() | dict.fromkeys(of_descent.split(), "pbp has no loss, optimiser or learning rate")
         reasons |= dict.fromkeys(("network.dropout", "network.layer_dropout"), "pbp's network has no dropout")
         reasons["standardize"] = "pbp always centres and scales its input"

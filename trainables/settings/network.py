@@ -20,13 +20,16 @@ NETWORKS = {  # each name, with the settings that it takes
     **dict.fromkeys(TORCHVISION, ("pretrained",)),
 }
 WEIGHT_FILES = (".safetensors", ".pth", ".pt", ".bin")  # any other `pretrained` is a Hugging Face name
+HUB_NAME = r"\w[\w.-]*/\w[\w.-]*"  # OWNER/NAME
+BACKBONE_KEYS = ("path", "input_size", "frozen")
+BACKBONE_FILE = "backbone.safetensors"  # beside the weights of a model whose backbone is frozen
 
 
 @dataclass(frozen=True, kw_only=True)
 class Network(Settings):
     """Which network to build, how large, and from which weights."""
 
-    name: str = "convnet"  # or MODULE:NAME, a user's own
+    name: str = "convnet"  # or OWNER/NAME, a backbone on the Hugging Face Hub; or MODULE:NAME, a user's own
     depth: int = number(10, ge=10, le=1000, step=6)
     width: int = number(1, ge=1, le=64)
     norm: Literal["none", "batch", "group"] = "none"
@@ -36,18 +39,43 @@ class Network(Settings):
     layer_dropout: dict[str, float] = mapping()  # in place of `dropout`, for an mlp's layers counted from 1
     pretrained: bool | str = False  # torchvision's own weights, a file, or a Hugging Face name
     options: dict[str, Any] = mapping()  # the arguments of a user's own network
+    path: str | None = None  # the folder of a backbone, which is then not fetched
+    input_size: int | None = number(None, ge=4, le=2048)  # in place of the backbone's own
+    frozen: bool | int = False  # the whole backbone, or this many of its first stages
 
     def __post_init__(self) -> None:
-        if self.name not in NETWORKS and not is_reference(self.name):
+        if self.name not in NETWORKS and not is_reference(self.name) and not self.is_backbone:
             raise ValueError(f"there is no network {self.name!r}. {suggestion(self.name, NETWORKS)}")
-        for key in fields(self):
-            if key.name not in self.keys_of(self.name) and self.at(key.name) not in (key.default, {}):
-                raise ValueError(f"{key.name} does not apply to {self.name}: remove it, or choose another network")
+        for key in fields(Network):
+            if key.name not in self.keys and self.at(key.name) not in (key.default, {}):
+                other = "a backbone such as timm/resnet18.a1_in1k" if key.name in BACKBONE_KEYS else "another network"
+                raise ValueError(f"{key.name} does not apply to {self.name}: remove it, or choose {other}")
+        if self.frozen < 0:
+            raise ValueError(f"frozen is true, false or a number of stages, not {self.frozen}")
         if (self.depth - 4) % 6:
             raise ValueError(f"a wrn's depth is 6n + 4 (10, 16, 22, 28, …), not {self.depth}")
         for layer, rate in self.layer_dropout.items():
             if layer not in map(str, range(1, self.layers + 1)) or not 0 <= rate < 1:
                 raise ValueError(f"layer_dropout gives a layer from 1 to {self.layers} a rate from 0 to under 1")
+
+    @property
+    def is_backbone(self) -> bool:
+        """Whether it is a pretrained model in timm's or transformers' format."""
+        return bool(self.path or re.fullmatch(HUB_NAME, self.name))
+
+    @property
+    def head_only(self) -> bool:
+        """Whether the whole backbone is frozen, so that only a head is trained, on features."""
+        return self.frozen is True
+
+    @property
+    def frozen_stages(self) -> int:
+        return 0 if self.head_only else int(self.frozen)
+
+    @property
+    def keys(self) -> tuple[str, ...]:
+        """The settings that apply to it."""
+        return ("name", "dropout", *BACKBONE_KEYS) if self.is_backbone else self.keys_of(self.name)
 
     def dropout_after(self, layer: int) -> float:
         """The dropout rate after this layer, counted from 1."""
@@ -56,7 +84,8 @@ class Network(Settings):
     @staticmethod
     def keys_of(name: str) -> tuple[str, ...]:
         """The settings that apply to that network."""
-        return "name", "dropout", *NETWORKS.get(name, ["options"])
+        own = BACKBONE_KEYS if re.fullmatch(HUB_NAME, name) else NETWORKS.get(name, ("options",))
+        return "name", "dropout", *own
 
     @staticmethod
     def long_form(name: str) -> dict[str, Any]:

@@ -1,14 +1,16 @@
 """The settings that every method shares, and what the rest of jemsweep may ask of a method without torch."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Literal
 
+from trainables.errors import suggestion
 from trainables.settings.base import FLOAT32_MAX, Settings, number
 from trainables.settings.network import Network
 from trainables.settings.references import is_reference
 
 OOD_SCORES = ("msp", "logpx", "mass", "entropy")
 VARIANCES = ("epistemic", "aleatoric")
+FITTED_SCORES = ("knn", "mahalanobis", "residual", "pca", "combined")  # on the training images, after training
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -17,6 +19,19 @@ class Augment(Settings):
 
     flip: bool = False  # left to right
     rotate: float = number(0.0, ge=0, le=180)  # degrees, either way
+    crop: float = number(0.0, ge=0, le=0.9)  # the largest share of the side that is cut away
+    shift: float = number(0.0, ge=0, le=0.5)  # a share of the side, either way
+    scale: float = number(0.0, ge=0, le=0.9)  # enlarges by a factor within 1 ± this
+    brightness: float = number(0.0, ge=0, le=1)  # a share of the range from black to white, either way
+    contrast: float = number(0.0, ge=0, le=1)  # a factor within 1 ± this
+    gamma: float = number(0.0, ge=0, le=2)  # the exponent's logarithm, either way
+    blur: float = number(0.0, ge=0, le=100)  # the largest standard deviation, in pixels at the training size
+    noise: float = number(0.0, ge=0, le=10)  # the largest standard deviation, on the scale of [-1, 1]
+
+    @property
+    def geometric(self) -> "Augment":
+        """The changes that only move the picture."""
+        return replace(self, brightness=0.0, contrast=0.0, gamma=0.0, blur=0.0, noise=0.0)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,12 +71,14 @@ class Training(Settings):
     network: Network = Network()  # noqa: RUF009 (it is frozen)
     init: str | None = None  # a pulled model, whose weights it starts from
     epochs: int = number(10, ge=1, most=1_000_000)
+    patience: int | None = number(None, ge=1, most=1_000_000)  # epochs with no better one, after which it ends
     epoch_steps: int | None = number(None, ge=1, most=1_000_000)  # one pass over the data if left out
     batch_size: int = number(64, ge=2, most=65_536)
     accumulate: int = number(1, ge=1, most=65_536)  # a batch goes through the network in this many parts
     loss: Literal["cross_entropy", "squared_error"] = "cross_entropy"
     optimizer: Literal["adamw", "sgd"] = "adamw"
     lr: float = number(1e-3, gt=0, least=1e-12, usual=10, most=FLOAT32_MAX)
+    backbone_lr: float = number(1.0, gt=0, least=1e-9, most=1000)  # the body's rate, as a multiple of `lr`
     momentum: float = number(0.0, ge=0, lt=1)  # of sgd
     warmup: int = number(50, ge=0, most=10_000_000)  # steps
     schedule: Literal["constant", "cosine"] = "constant"
@@ -71,6 +88,7 @@ class Training(Settings):
     augment: Augment = Augment()
     balance: Literal["none", "sampling", "weights"] = "none"
     standardize: bool = False  # z-score each channel, inside the model
+    scores: tuple[str, ...] | None = None  # the OOD scores to compute, if not the usual ones
     fast: bool = True  # CUDA graphs, bfloat16 and compiling, where they pay
     guard: Guard = Guard()
 
@@ -79,11 +97,30 @@ class Training(Settings):
             raise ValueError(f"a batch of {self.batch_size} has no {self.accumulate} equal parts: change accumulate")
         if self.init and self.network.pretrained:
             raise ValueError("init and network.pretrained both give the first weights: remove one")
+        if self.init and self.network.head_only:
+            raise ValueError("a frozen backbone keeps its pretrained weights: remove init, or freeze only some stages")
+        known = (*OOD_SCORES, *self.variances, *FITTED_SCORES)
+        for name in self.scores or ():
+            if name not in known and not is_reference(name):
+                raise ValueError(f"scores names {name!r}, which {self.method} does not have. {suggestion(name, known)}")
+
+    def wants(self, score: str) -> bool:
+        """Whether that OOD score is computed. Review needs `msp`, `logpx` and the method's own, so those always are."""
+        if score in ("msp", "logpx", self.own_score, *self.variances):
+            return True
+        if self.scores is None:
+            return score != "mass" or not self.network.is_backbone  # `mass` takes a backward pass for each image
+        return score in self.scores
+
+    @property
+    def starts_trained(self) -> bool:
+        """Whether its first weights come from a file, and are not random."""
+        return bool(self.init or self.network.pretrained or self.network.is_backbone)
 
     @property
     def references(self) -> list[str]:
         """The user's own code that it needs."""
-        return [name for name in (self.method, self.network.name) if is_reference(name)]
+        return [name for name in (self.method, self.network.name, *(self.scores or ())) if is_reference(name)]
 
     def steps(self, images: int) -> int:
         """The training steps in one epoch over this many images."""
@@ -108,7 +145,10 @@ class Training(Settings):
         network, reasons = self.network, {}
         if self.optimizer != "sgd":
             reasons["momentum"] = "only the optimizer sgd takes it"
-        if network.pretrained or self.init:
+        if network.head_only:
+            reasons["augment"] = "a frozen backbone's features are computed once, from the images as they are"
+            reasons["backbone_lr"] = "the whole backbone is frozen"
+        if self.starts_trained:
             reasons["standardize"] = "the first weights bring the normalisation that they were trained with"
         if len(network.layer_dropout) == network.layers:
             reasons["network.dropout"] = "layer_dropout names every layer"

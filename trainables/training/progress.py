@@ -20,11 +20,13 @@ class Epoch:
     score: float | None  # the objective
     stalled: bool = False
     undone: bool = False
+    unmet: float = 0.0  # how far its metrics lie outside the bounds of `search.require`
 
     @property
-    def standing(self) -> tuple[bool, float]:
+    def standing(self) -> tuple[int, float]:
         """Sorts from worst to best. However well it scores, a JEM whose sampler is lost is no density."""
-        return not self.stalled, float("-inf") if self.score is None else self.score
+        rank = (not self.stalled) - 2 * (self.unmet > 0)  # one that misses a requirement comes after all others
+        return rank, float("-inf") if self.score is None else self.score
 
 
 @dataclass

@@ -10,6 +10,7 @@ state, and a run that is resumed or rolled back draws exactly what it would have
 import math
 import time
 from collections.abc import Callable, Iterator
+from copy import deepcopy
 from itertools import islice
 
 import numpy as np
@@ -21,16 +22,20 @@ from trainables.evaluation.evaluate import evaluate
 from trainables.evaluation.objective import Objective, score
 from trainables.evaluation.review import Review
 from trainables.methods.base import Method, State
+from trainables.methods.building import encoded, new_network, with_architecture
 from trainables.methods.randomness import seeded
 from trainables.methods.registry import method_of
-from trainables.networks import Net
+from trainables.networks.backbones.architecture import Backbone
+from trainables.networks.backbones.encoder import Encoder
 from trainables.seeds import derive
 from trainables.settings import Training
 from trainables.training import recovery
 from trainables.training.checkpointer import Checkpointer, TemporaryCheckpointer
 from trainables.training.divergence import Alarm, DivergenceMonitor
+from trainables.training.first_weights import fetched_weights, normalisation
 from trainables.training.graphs import speed_up
 from trainables.training.progress import Epoch, Progress, Restart, best_epoch, changes_of
+from trainables.training.requirements import Requirements, unmet
 
 STRETCH = 10  # steps between two looks at the signals, each of which waits for the device
 SAVING_SHARE = 0.05  # of the time, at most, for checkpoints by the clock
@@ -51,25 +56,31 @@ class Trainer:
         *,
         seed: int = 0,
         objective: Objective | None = None,
+        require: Requirements | None = None,
         device: torch.device | None = None,
         checkpointer: Checkpointer | None = None,
         checkpoint: tuple[State, Progress] | None = None,
         save_every: float = 600.0,
         first_weights: State | None = None,
     ) -> None:
-        """`first_weights` are those that `init` names, or those of `network.pretrained`, which saves fetching them."""
-        self.proposed = settings
+        """`first_weights` are those that `init` names, or the pretrained ones, which saves fetching them."""
+        self.first_weights = first_weights or fetched_weights(settings, data)
+        self.proposed = with_architecture(settings, self.first_weights)
         self.data = data
         self.seed = seed
         self.objective = objective or {"val/auroc": 1.0}
+        self.require = require or {}
         self.device = device or default_device()
         self.checkpointer = checkpointer or TemporaryCheckpointer()
         self.save_every = save_every
-        self.first_weights = first_weights
-        self.loader = BatchLoader(data.train, self.device)
         self.batch_size = min(settings.batch_size, len(data.train))
         self.epoch_steps = settings.steps(len(data.train))
         state, self.progress = checkpoint or (None, self._no_progress())
+        self.train = data.train  # what the method trains on: under a frozen backbone, features
+        self.encoder = self._frozen_backbone()
+        if self.encoder:
+            self.scaling, self.train = encoded(self.proposed, self.encoder, data.train, state)
+        self.loader = BatchLoader(self.train, self.device)
         self.method = self._build(state)
         self.saved = self.progress.work
         self.save_due = time.monotonic() + save_every
@@ -123,13 +134,14 @@ class Trainer:
 
     def _order(self) -> np.ndarray:
         """The positions of this epoch's remaining batches. An epoch need not be one pass over the data."""
-        labels, balanced = self.data.train.labels, self.proposed.balance == "sampling"
+        labels = self.train.labels
+        weights = self.data.task.image_weights(labels) if self.proposed.balance == "sampling" else None
         first, pass_steps = self.progress.step, len(labels) // self.batch_size
         steps = self.epoch_steps - first % self.epoch_steps
 
         def passes(name: str) -> np.ndarray:
             numbers = range(first // pass_steps, (first + steps - 1) // pass_steps + 1)
-            orders = [epoch_order(labels, self.batch_size, derive(self.seed, name, n), balanced) for n in numbers]
+            orders = [epoch_order(len(labels), self.batch_size, derive(self.seed, name, n), weights) for n in numbers]
             return np.concatenate(orders)[first % pass_steps :][:steps]
 
         orders = [passes(f"order{n or ''}") for n in range(self.method.orders)]  # each is (steps, batch size)
@@ -176,15 +188,20 @@ class Trainer:
             metrics=metrics,
             score=score(self.objective, metrics),
             stalled=progress.watch.lost(STRETCH),
+            unmet=unmet(self.require, metrics),
         )
         progress.epochs.append(epoch)
         progress.sums = {}
         if "val/loss" in metrics:
             progress.review = Review.fit(evaluation.predictions.familiar.scores, self.method.own_score)
-        if epoch.number >= settings.epochs:
+        if epoch.number >= settings.epochs or self._has_stopped_improving(epoch):
             progress.outcome = "finished"
         self._show_samples()
         return epoch
+
+    def _has_stopped_improving(self, epoch: Epoch) -> bool:
+        patience, best = self.proposed.patience, self.best
+        return bool(patience and best and epoch.number - best.number >= patience)
 
     def _training_metrics(self) -> dict[str, float]:
         """The epoch's mean signals, under the names that users see."""
@@ -196,7 +213,7 @@ class Trainer:
         return {name: value for name, value in metrics.items() if math.isfinite(value)}
 
     def training_images(self) -> Iterator[torch.Tensor]:
-        chosen = self.data.train.some(SETTLE_IMAGES)
+        chosen = self.train.some(SETTLE_IMAGES)
         for start in range(0, len(chosen), self.batch_size):
             yield scaled(chosen.take(slice(start, start + self.batch_size)), self.device)
 
@@ -228,13 +245,15 @@ class Trainer:
         return restart
 
     def _build(self, state: State | None) -> Method:
-        settings, train = self.settings, self.data.train
+        settings, train = self.settings, self.train
         kind = method_of(settings)
         with seeded(self.device, derive(self.seed, "weights")):
-            net = kind.network(settings, train.shape, len(self.data.classes))
-            if state is None:
+            net = new_network(settings, train.shape, self.data.task)
+            if self.encoder:
+                net.encoder, net.scaling = self.encoder, deepcopy(self.scaling)
+            elif state is None:
                 for part in net.nets():
-                    part.load_state_dict(self._first_weights(part), strict=False)
+                    part.load_state_dict(self.first_weights or normalisation(settings, train, part), strict=False)
             method = kind(settings, net.place(self.device), train)
         if settings.fast and kind.capturable:
             # Before the state is loaded: a trained model's chains are chaotic, and would magnify rounding.
@@ -246,20 +265,12 @@ class Trainer:
     def _no_progress(self) -> Progress:
         return Progress(watch=DivergenceMonitor(self.proposed.guard.patience, self.proposed.warmup))
 
-    def _first_weights(self, net: Net) -> State:
-        settings, train = self.proposed, self.data.train
-        if self.first_weights:
-            return self.first_weights
-        if settings.init:
-            raise ValueError("With `init`, give the Trainer first_weights: see trainables.inference.first_weights.")
-        if settings.network.pretrained:
-            from trainables.networks.pretrained import pretrained_weights  # here, since it needs safetensors
-
-            return pretrained_weights(settings.network, train.shape, len(self.data.classes))
-        if not settings.standardize:
-            return {}
-        std, mean = torch.std_mean(scaled(train.sample(1024), torch.device("cpu")), dim=(0, 2, 3))
-        return {
-            "mean": mean.view(-1, 1, 1).expand_as(net.mean),
-            "std": std.clamp(min=1e-3).view(-1, 1, 1).expand_as(net.std),
-        }
+    def _frozen_backbone(self) -> Encoder | None:
+        """With the features of every validation set in the cache, so that no epoch computes them again."""
+        network, val = self.proposed.network, self.data.val
+        if not (isinstance(network, Backbone) and network.head_only):
+            return None
+        encoder = Encoder(network, self.first_weights, self.device)
+        for images in (val.images, *val.ood.values(), *val.shifted.values()):
+            encoder.last_of_all(images.pixels)
+        return encoder

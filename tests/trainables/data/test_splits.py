@@ -9,6 +9,7 @@ from trainables.data.batches import epoch_order
 from trainables.data.overview import auroc_margin
 from trainables.evaluation.metrics import ood_detection
 from trainables.settings.sources import Shares
+from trainables.tasks import SingleLabel
 
 SEEDS = st.integers(0, 10_000)
 
@@ -79,5 +80,6 @@ def test_the_foreseen_interval_is_about_as_wide_as_a_simulated_one():
 
 def test_an_epoch_sees_each_image_once_unless_it_is_balanced():
     labels = np.repeat([0, 1], [1800, 205])
-    assert len(np.unique(epoch_order(labels, 50, 0, balanced=False))) == 2000
-    assert labels[epoch_order(labels, 50, 0, balanced=True)].mean() == pytest.approx(0.5, abs=0.04)
+    assert len(np.unique(epoch_order(len(labels), 50, 0))) == 2000
+    weights = SingleLabel(2).image_weights(labels)
+    assert labels[epoch_order(len(labels), 50, 0, weights)].mean() == pytest.approx(0.5, abs=0.04)

@@ -12,6 +12,7 @@ from trainables.data.batches import scaled
 from trainables.methods import laplace
 from trainables.methods.pbp import GaussianMlp, rectified
 from trainables.settings import Network
+from trainables.tasks import SingleLabel
 from trainables.training.trainer import Trainer
 
 CPU = torch.device("cpu")
@@ -81,7 +82,7 @@ def test_laplace_draws_from_the_posterior_whose_prior_has_the_most_evidence():
 
 def test_a_large_layer_keeps_the_prior_outside_its_leading_directions(monkeypatch):
     exact, images = trained("laplace", draws=200)
-    monkeypatch.setattr(laplace, "MOST", 3 * 60)
+    monkeypatch.setattr(laplace, "MAX_HESSIAN_ROWS", 3 * 60)
     cut, _ = trained("laplace", draws=200)
     one, other = (method.predict(method.settings, method.model, images)[1]["epistemic"] for method in (exact, cut))
     assert not torch.equal(one, other)
@@ -119,7 +120,7 @@ def test_pbps_moments_are_the_sampled_ones():
     drawn = (mean + variance.sqrt() * torch.randn(1_000_000, 4)).relu()
     torch.testing.assert_close(rectified(mean, variance), (drawn.mean(dim=0), drawn.var(dim=0)), atol=0.01, rtol=0)
 
-    net, image = GaussianMlp(Network(name="mlp", layers=1, units=6), (1, 2, 2), 3), torch.randn(1, 1, 2, 2)
+    net, image = GaussianMlp(Network(name="mlp", layers=1, units=6), (1, 2, 2), SingleLabel(3)), torch.randn(1, 1, 2, 2)
     with torch.no_grad():
         x = image.view(1, 1, 4)
         for layer, (m, v) in enumerate(zip(net.means, net.variances, strict=True)):
@@ -130,7 +131,7 @@ def test_pbps_moments_are_the_sampled_ones():
 
 def test_a_pbp_class_has_the_share_of_outputs_in_which_it_is_largest():
     torch.manual_seed(0)
-    values, net = torch.tensor([[0.5, 0.2, 0.35]]), GaussianMlp(Network(name="mlp"), (1, 2, 2), 3)
+    values, net = torch.tensor([[0.5, 0.2, 0.35]]), GaussianMlp(Network(name="mlp"), (1, 2, 2), SingleLabel(3))
     shares = (values + 0.3 * torch.randn(500_000, 3)).argmax(dim=1).bincount() / 500_000
     torch.testing.assert_close(
         net.output(values, torch.tensor(0.3)).logits.softmax(dim=1)[0], shares, atol=0.004, rtol=0
@@ -139,7 +140,7 @@ def test_a_pbp_class_has_the_share_of_outputs_in_which_it_is_largest():
 
 def test_a_pbp_update_of_a_linear_model_is_bayes_rule():
     method, (image, *_) = trained("pbp")
-    net = method.net = GaussianMlp(replace(Network(name="mlp"), layers=0), (1, 8, 8), 3)
+    net = method.net = GaussianMlp(replace(Network(name="mlp"), layers=0), (1, 8, 8), SingleLabel(3))
     (m,), (v,), target = net.means, net.variances, torch.tensor([0.0, 1.0, 0.0])
     with torch.no_grad():
         x = F.pad(image.flatten(), (0, 1), value=1) / 65**0.5

@@ -95,7 +95,7 @@ def test_the_cost_of_a_network_is_known_before_it_is_built(network):
     assert 0.5 < cost.multiply_adds(network, (1, 28, 28)) / (counter.get_total_flops() / 2) < 2
 
 
-def test_small_trials_share_a_card_and_short_ones_are_not_compiled():
+def test_small_trials_share_a_gpu_and_short_ones_are_not_compiled():
     small, large = (Jem(network=Network(name="wrn", depth=depth, width=width)) for depth, width in ((16, 2), (28, 10)))
     assert (cost.is_small(small, (1, 28, 28)), cost.is_small(large, (3, 32, 32))) == (True, False)
     assert [cost.repays_compiling(small.changed({"epochs": n}), (1, 28, 28), 4708) for n in (1, 200)] == [False, True]
@@ -147,7 +147,7 @@ def test_chains_start_from_each_classs_gaussian_as_often_as_it_occurs():
     def shares(start):
         return torch.cdist(start(4000).flatten(1), means).argmin(dim=1).bincount(minlength=3).numpy() / 4000
 
-    start = fitted_start("classes", train, CPU)
+    start = fitted_start("classes", train, digits().task, CPU)
     assert shares(start) == pytest.approx(np.bincount(train.labels) / len(train), abs=0.04)
     assert shares(stored_start(start.state_dict(prefix="sampler.start."), train.shape, 2, CPU))[2] > 0.9
 

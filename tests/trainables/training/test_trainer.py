@@ -13,7 +13,10 @@ from trainables.training.progress import Progress, Restart
 from trainables.training.trainer import Trainer
 
 CPU = torch.device("cpu")
-BUSY = {"augment": Augment(flip=True, rotate=7.0), "network.dropout": 0.1, "balance": "sampling", "standardize": True}
+EVERY_CHANGE = Augment(
+    flip=True, rotate=7.0, crop=0.1, shift=0.1, scale=0.1, brightness=0.1, contrast=0.1, gamma=0.1, blur=0.5, noise=0.1
+)
+BUSY = {"augment": EVERY_CHANGE, "network.dropout": 0.1, "balance": "sampling", "standardize": True}
 METHODS = {
     "classifier": CLASSIFIER.changed(BUSY),
     "jem": JEM.changed(BUSY | {"sgld.start": "gaussian", "slope_penalty": 1.0}),
@@ -65,6 +68,19 @@ def test_streamed_data_gives_the_same_run(monkeypatch):
     streamed = trained(CLASSIFIER)
     assert (streamed.loader.resident, resident.loader.resident is not None) == (None, True)
     assert_same_run(resident, streamed)
+
+
+def test_patience_ends_a_run_that_has_stopped_improving():
+    trainer = trained(CLASSIFIER.changed({"epochs": 30, "patience": 2}))
+    assert (trainer.progress.outcome, len(trainer.progress.epochs)) == ("finished", trainer.best.number + 2)
+
+
+def test_an_epoch_that_misses_a_requirement_loses_to_one_that_meets_it():
+    losses = [epoch.metrics["val/loss"] for epoch in trained(CLASSIFIER).progress.epochs]
+    assert losses == sorted(losses, reverse=True)
+    trainer = trained(CLASSIFIER, objective={"val/loss": -1}, require={"val/loss": (losses[1], 99)})
+    assert [epoch.unmet for epoch in trainer.progress.epochs] == [0, 0, losses[1] - losses[2]]
+    assert trainer.best.number == 2
 
 
 def test_the_seed_matters():

@@ -3,11 +3,13 @@
 loss = cross_entropy(data) − mean f(data) + mean f(samples), with the samples drawn by SGLD
 """
 
+from contextlib import nullcontext
 from copy import deepcopy
 from dataclasses import replace
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from trainables.data.augmentation import augmented
 from trainables.data.dataset import ImageSet, Shape
@@ -18,7 +20,8 @@ from trainables.methods.jem.diagnostics import SamplerDiagnostics, sampler_healt
 from trainables.methods.jem.sampler import LogDensity, Sampler
 from trainables.methods.jem.starts import fitted_start, stored_start
 from trainables.networks import Net, Predictor
-from trainables.settings import Augment, Jem
+from trainables.settings import Jem
+from trainables.tasks import Task
 
 MAX_GENERATING_STEPS = 2000  # of SGLD, unless more are asked for
 SHOWN_SAMPLES = 64
@@ -29,21 +32,28 @@ class JemMethod(GradientMethod):
 
     own_score = Jem.own_score
     capturable = True
+    first_draw_is_plain = True
     settings: Jem
     sampler_health = staticmethod(sampler_health)
 
     def __init__(self, settings: Jem, net: Net, train: ImageSet) -> None:
         super().__init__(settings, net, train)
-        # With less noise than the samples have, the data could be told from them by its smoothness alone.
-        self.input_noise = max(settings.input_noise, settings.sgld.noise)
-        self.start = fitted_start(settings.sgld.start, train, self.device)
+        self.input_noise = self.data_noise()
+        self.start = self.fit_start(train)
         self.sampler = Sampler(settings.sgld, settings.chains // settings.accumulate, self.start)
         self.diagnostics = SamplerDiagnostics(train, self.input_noise, self.device)
         self.use(self.execute)
 
+    def data_noise(self) -> float:
+        """With less noise than the samples have, the data could be told from them by its smoothness alone."""
+        return max(self.settings.input_noise, self.settings.sgld.noise)
+
+    def fit_start(self, train: ImageSet) -> nn.Module:
+        return fitted_start(self.settings.sgld.start, train, self.net.task, self.device)
+
     @classmethod
-    def network(cls, settings: Jem, shape: Shape, classes: int) -> Net:
-        return Net(settings.network, shape, classes, settings.energy_head)
+    def network(cls, settings: Jem, shape: Shape, task: Task) -> Net:
+        return Net(settings.network, shape, task, settings.energy_head)
 
     def before_loss(self) -> None:
         self.execute(self._begin_sampling)
@@ -62,11 +72,13 @@ class JemMethod(GradientMethod):
 
     def loss(self, images: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
         settings, samples = self.settings, self.sampler.chains
-        # If the density is not to learn flips and rotations, it gets the batch with noise alone, in a pass of its own.
-        two_passes = not settings.augment_density and settings.augment != Augment()
-        data = augmented(self.images, Augment(), self.input_noise) if two_passes else images
+        # If the density is not to learn some of the augmentations, it gets the batch in a pass of its own.
+        two_passes = settings.density_augment != settings.augment
+        data = augmented(self.images, settings.density_augment, self.input_noise) if two_passes else images
         both = torch.cat([data, samples]).requires_grad_(settings.slope_penalty > 0)
-        logits, logp = self.net(both)
+        # The slope penalty differentiates twice, which only the plain kind of attention allows.
+        with sdpa_kernel(SDPBackend.MATH) if settings.slope_penalty else nullcontext():
+            logits, logp = self.net(both)
         logp_data, logp_samples = logp.split([len(data), len(samples)])
         class_logits = self.net(images).logits if two_passes else logits[: len(data)]
         loss, signals = self.classification(class_logits, self.labels)
@@ -95,7 +107,7 @@ class JemMethod(GradientMethod):
     def state(self) -> State:
         return super().state() | self.start.state_dict(prefix=START) | {"sampler.buffer": self.sampler.buffer}
 
-    def samples(self) -> Tensor:
+    def samples(self) -> Tensor | None:
         return self.sampler.buffer[:SHOWN_SAMPLES]
 
     def forget_samples(self) -> None:
@@ -112,7 +124,7 @@ class JemMethod(GradientMethod):
 
         def joint_logp(images: Tensor) -> Tensor:
             logits, logp = net(images)
-            return logp + logits.log_softmax(dim=1)[:, label]
+            return logp + net.task.of_classes(logits.log_softmax(dim=-1))[:, label]
 
         steps = steps or round(sgld.steps / max(sgld.fresh, sgld.steps / MAX_GENERATING_STEPS))
         first_images = stored_start(start, shape, label, net.device)

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from trainables.data.batches import scaled
 from trainables.data.dataset import ImageSet, Shape
 from trainables.methods.base import START
+from trainables.tasks import Task
 
 FIT_IMAGES = 2048
 RANK = 128  # a full covariance would take 10 GB at 224 px
@@ -24,6 +25,13 @@ class UniformStart(nn.Module):
 
     def forward(self, count: int) -> Tensor:
         return torch.empty(count, *self.shape, device=self.device).uniform_(-1, 1)
+
+
+class NormalStart(UniformStart):
+    """Standard normal noise, for whitened features."""
+
+    def forward(self, count: int) -> Tensor:
+        return torch.randn(count, *self.shape, device=self.device)
 
 
 class GaussianStart(nn.Module):
@@ -63,16 +71,17 @@ class ClassStart(nn.Module):
         return images
 
 
-def fitted_start(kind: str, train: ImageSet, device: torch.device) -> nn.Module:
+def fitted_start(kind: str, train: ImageSet, task: Task, device: torch.device) -> nn.Module:
     if kind == "uniform":
         return UniformStart(train.shape, device)
     if kind == "gaussian":
         return GaussianStart.fit(train, device)
-    classes, counts = np.unique(train.labels, return_counts=True)
-    rank = max(32, RANK // len(classes))
-    gaussians = {
-        str(number): GaussianStart.fit(train.subset(train.labels == number), device, rank) for number in classes
-    }
+    has_class = task.truth(train.labels) == 1
+    groups = {str(number): rows for number, rows in enumerate(has_class.T)} | {"none": ~has_class.any(axis=1)}
+    groups = {name: rows for name, rows in groups.items() if rows.any()}
+    counts = np.array([rows.sum() for rows in groups.values()])
+    rank = max(32, RANK // len(groups))
+    gaussians = {name: GaussianStart.fit(train.subset(rows), device, rank) for name, rows in groups.items()}
     return ClassStart(gaussians, torch.tensor(counts / counts.sum(), dtype=torch.float32, device=device))
 
 

@@ -1,0 +1,57 @@
+"""What builds a pretrained backbone again with no download. It travels among the weights, as a tensor of JSON."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, fields, replace
+from typing import Any, Literal, Self
+
+import torch
+from torch import Tensor
+
+from trainables.settings import Network
+
+ARCHITECTURE = "architecture"  # the name of that tensor
+
+
+@dataclass(frozen=True, kw_only=True)
+class Architecture:
+    """A backbone's layers, and the input that it was trained on."""
+
+    library: Literal["timm", "transformers"]
+    config: dict[str, Any]  # as that library wrote it
+    input_size: int  # pixels across
+    mean: list[float]  # of each channel, on the scale of [0, 1]
+    std: list[float]
+    widths: dict[str, int]  # of the features at each tap
+    digest: str = ""  # of all this and of the pretrained weights
+
+    @classmethod
+    def among(cls, weights: Mapping[str, Tensor]) -> Self:
+        return cls(**json.loads(weights[ARCHITECTURE].cpu().numpy().tobytes()))
+
+    def tensor(self) -> Tensor:
+        return torch.tensor(list(json.dumps(asdict(self)).encode()), dtype=torch.uint8)
+
+    def digest_of(self, weights: Mapping[str, Tensor]) -> str:
+        hashed = hashlib.sha256(replace(self, digest="").tensor().numpy())
+        for name in sorted(weights.keys() - {ARCHITECTURE}):
+            hashed.update(name.encode())
+            hashed.update(weights[name].contiguous().numpy().tobytes())
+        return hashed.hexdigest()[:32]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Backbone(Network):
+    """The settings of a pretrained network, with the architecture that its name stands for."""
+
+    architecture: Architecture
+
+    @classmethod
+    def of(cls, network: Network, architecture: Architecture) -> Self:
+        return cls(**{key.name: network.at(key.name) for key in fields(Network)}, architecture=architecture)
+
+    @property
+    def size(self) -> int:
+        """Pixels across, to which images are resized inside the model."""
+        return self.input_size or self.architecture.input_size

@@ -1,0 +1,159 @@
+"""Reads a pretrained backbone from the Hugging Face Hub or from a folder. No code in it is run, and no pickle."""
+
+import json
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors.torch import load_file
+from torch import Tensor
+
+from trainables.errors import InputError, gist, some
+from trainables.networks.backbones.architecture import ARCHITECTURE, Architecture
+from trainables.networks.backbones.body import BackboneBody, libraries
+from trainables.networks.taps import body_taps, tapped
+from trainables.settings import Network
+
+State = dict[str, Tensor]
+
+CONFIG = "config.json"
+PREPROCESSOR = "preprocessor_config.json"
+WEIGHT_PATTERNS = ("model*.safetensors*", "pytorch_model*.bin*")  # in the order of preference
+MAX_CONFIG_BYTES = 50_000_000  # a config that lists 22,000 classes has 2 MB
+IMAGENET = {"mean": [0.485, 0.456, 0.406], "std": [0.229, 0.224, 0.225]}  # where a model states none
+
+
+def backbone_weights(network: Network) -> State:
+    """Part of a `Net`'s state: the body's weights, their normalisation, and the architecture."""
+    folder = Path(network.path) if network.path else _downloaded(network.name)
+    if not (folder / CONFIG).is_file():
+        raise InputError(
+            f"{folder} has no {CONFIG}. network.path names a model's folder, as timm or transformers saves it."
+        )
+    try:
+        config = _json(folder / CONFIG)
+        architecture, pretrained = (_of_transformers if "model_type" in config else _of_timm)(folder, config)
+        return _checked(architecture, pretrained)
+    except Exception as error:  # three libraries, each with errors of its own
+        raise InputError(f"Cannot use the backbone {network.path or network.name}: {gist(error)}") from error
+
+
+def _downloaded(name: str) -> Path:
+    """The cached copy if there is one, so that a machine with no internet can use what was fetched before."""
+    from huggingface_hub import snapshot_download
+
+    def with_weights(offline: bool) -> Path:
+        for pattern in WEIGHT_PATTERNS:
+            wanted = [CONFIG, PREPROCESSOR, pattern]
+            folder = Path(snapshot_download(name, allow_patterns=wanted, local_files_only=offline))
+            if any(folder.glob(pattern)):
+                return folder
+        raise FileNotFoundError("it holds no PyTorch weights")
+
+    with suppress(Exception):
+        return with_weights(offline=True)
+    try:
+        return with_weights(offline=False)
+    except Exception as error:  # the Hub's client raises those of its HTTP library too
+        raise InputError(
+            f"Cannot fetch {name} from the Hugging Face Hub: {gist(error)}\n"
+            "Check the name. On a machine with no internet, copy the model's folder there and set network.path."
+        ) from error
+
+
+def _json(file: Path) -> dict[str, Any]:
+    if file.stat().st_size > MAX_CONFIG_BYTES:
+        raise InputError(f"its {file.name} is larger than {MAX_CONFIG_BYTES // 10**6} MB.")
+    return json.loads(file.read_bytes())
+
+
+def _of_timm(folder: Path, config: dict[str, Any]) -> tuple[Architecture, State]:
+    if "architecture" not in config:
+        raise InputError(f"its {CONFIG} has neither timm's `architecture` nor transformers' `model_type`.")
+    trained_on = {"input_size": [3, 224, 224]} | IMAGENET | config.get("pretrained_cfg", config)
+    kept = {key: config[key] for key in ("architecture", "global_pool", "model_args") if key in config}
+    channels, size, _ = trained_on["input_size"]
+    architecture = Architecture(
+        library="timm",
+        config=kept | {"input_size": trained_on["input_size"]},
+        input_size=size,
+        mean=_per_channel(trained_on["mean"], channels),
+        std=_per_channel(trained_on["std"], channels),
+        widths={},
+    )
+    if (folder / "model.safetensors").is_file():
+        return architecture, load_file(folder / "model.safetensors")
+    if (folder / "pytorch_model.bin").is_file():
+        return architecture, dict(torch.load(folder / "pytorch_model.bin", "cpu", weights_only=True))
+    raise InputError("it has neither model.safetensors nor pytorch_model.bin.")
+
+
+def _of_transformers(folder: Path, raw: dict[str, Any]) -> tuple[Architecture, State]:
+    with libraries():
+        from transformers import CONFIG_MAPPING, AutoModel
+        from transformers.utils import logging
+
+    if raw["model_type"] not in CONFIG_MAPPING:
+        raise InputError(
+            f"transformers has no model type {raw['model_type']!r}, and jemsweep runs no code that comes with a model."
+        )
+    # Keys such as `_attn_implementation` can name kernels on the Hub, which are code too.
+    plain = {key: value for key, value in raw.items() if "implementation" not in key and key != "auto_map"}
+    config = CONFIG_MAPPING[raw["model_type"]].from_dict(plain)
+    config = getattr(config, "vision_config", config)  # the half of a model such as CLIP that sees
+    if not hasattr(config, "num_channels"):
+        raise InputError(f"its type {raw['model_type']!r} takes no images.")
+
+    logging.set_verbosity_error()  # it would list the classifier's weights, which are left out on purpose
+    logging.disable_progress_bar()
+    model, loading = AutoModel.from_pretrained(
+        folder, config=config, trust_remote_code=False, use_kernels=False, weights_only=True, output_loading_info=True
+    )
+    processor = _json(folder / PREPROCESSOR) if (folder / PREPROCESSOR).is_file() else {}
+    if not processor.get("do_normalize", True):
+        processor |= {"image_mean": 0.0, "image_std": 1.0}
+    architecture = Architecture(
+        library="transformers",
+        config={key: value for key, value in json.loads(config.to_json_string(False)).items() if _describes(key)},
+        input_size=_side(processor.get("crop_size") or processor.get("size") or getattr(config, "image_size", 224)),
+        mean=_per_channel(processor.get("image_mean", IMAGENET["mean"]), config.num_channels),
+        std=_per_channel(processor.get("image_std", IMAGENET["std"]), config.num_channels),
+        widths={},
+    )
+    return architecture, {name: one for name, one in model.state_dict().items() if name not in loading["missing_keys"]}
+
+
+def _describes(key: str) -> bool:
+    """Whether a key of a config is about the layers, and not about the old head or where the file came from."""
+    return not key.startswith("_") and key not in ("id2label", "label2id", "transformers_version")
+
+
+def _side(size: int | list[int] | dict[str, int]) -> int:
+    if isinstance(size, dict):
+        return size.get("height") or size["shortest_edge"]
+    return size if isinstance(size, int) else size[0]
+
+
+def _per_channel(values: float | list[float], channels: int) -> list[float]:
+    if channels not in (1, 3):
+        raise InputError(f"it takes {channels} channels, and images have one or three.")
+    listed = values if isinstance(values, list) else [values]
+    return listed if len(listed) == channels else [sum(listed) / len(listed)] * channels
+
+
+def _checked(architecture: Architecture, pretrained: State) -> State:
+    """Builds the body as a worker will, and fills in what only running it tells."""
+    body = BackboneBody(architecture, architecture.input_size).eval()
+    missing, _ = body.model.load_state_dict(pretrained, strict=False)
+    if missing:
+        raise InputError(f"its weights lack {some(sorted(missing), 3)}, so they are another network's.")
+    with torch.no_grad(), tapped(body_taps(body)) as features:
+        body(torch.zeros(1, len(architecture.mean), body.size, body.size))
+    architecture = replace(architecture, widths={name: values.shape[1] for name, values in features.items()})
+
+    weights = {f"body.{name}": tensor.clone() for name, tensor in body.state_dict().items()}
+    weights["mean"] = 2 * torch.tensor(architecture.mean).view(-1, 1, 1) - 1  # from [0, 1] to [-1, 1]
+    weights["std"] = 2 * torch.tensor(architecture.std).view(-1, 1, 1)
+    return weights | {ARCHITECTURE: replace(architecture, digest=architecture.digest_of(weights)).tensor()}

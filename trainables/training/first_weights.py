@@ -1,0 +1,35 @@
+"""The weights from which a trainer starts when it is handed none."""
+
+import torch
+
+from trainables.data.batches import scaled
+from trainables.data.dataset import ImageSet, TrainingData
+from trainables.methods.base import State
+from trainables.networks import Net
+from trainables.settings import Training
+
+
+def fetched_weights(settings: Training, data: TrainingData) -> State:
+    """Empty for a network that starts at random. The imports are late, since they need more than torch."""
+    if settings.init:
+        raise ValueError("With `init`, give the Trainer first_weights: see trainables.inference.first_weights.")
+    if settings.network.is_backbone:
+        from trainables.networks.backbones.fetch import backbone_weights
+
+        return backbone_weights(settings.network)
+    if settings.network.pretrained:
+        from trainables.networks.pretrained import pretrained_weights
+
+        return pretrained_weights(settings.network, data.train.shape, len(data.classes))
+    return {}
+
+
+def normalisation(settings: Training, train: ImageSet, net: Net) -> State:
+    """The mean and standard deviation of each channel, if `standardize` asks for them."""
+    if not settings.standardize:
+        return {}
+    std, mean = torch.std_mean(scaled(train.sample(1024), torch.device("cpu")), dim=(0, 2, 3))
+    return {
+        "mean": mean.view(-1, 1, 1).expand_as(net.mean),
+        "std": std.clamp(min=1e-3).view(-1, 1, 1).expand_as(net.std),
+    }
