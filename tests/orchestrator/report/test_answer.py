@@ -1,12 +1,9 @@
-from types import SimpleNamespace
-
 import numpy as np
 from scipy.special import log_softmax
 
 from orchestrator.records.predictions import StoredPredictions
-from orchestrator.report.results import Results
-from orchestrator.report.sections.answer import answer
-from tests.samples import tiny_sweep, trial
+from orchestrator.report.comparison import Comparison
+from orchestrator.report.predictions import report_of
 from trainables.evaluation.model_results import GroundTruth, ModelResults
 from trainables.evaluation.predictions import Predictions, SplitPredictions
 
@@ -24,17 +21,15 @@ def first_screen(cnn, jem, regression):
         results = ModelResults("msp", LABELS, predictions, SplitPredictions(predictions, {}))
         return StoredPredictions(GroundTruth(LABELS, np.arange(1000), {}), results)
 
-    sweep = tiny_sweep(ood={})
-    results = Results(None, SimpleNamespace(sweep=sweep, document=sweep.document, classes=("well", "ill")), [])
-    models = {"cnn": cnn, "jem": jem}
-    results.models = [results._entry(name, [stored(models[name])], [trial(0, model=name)]) for name in models]
-    results.stored_baselines = {"regression": stored(regression)}
-    return dict(answer(results))
+    comparison = Comparison(("well", "ill"))
+    comparison.add_model("cnn", [stored(cnn)], method="classifier").add_model("jem", [stored(jem)], method="jem")
+    comparison.add_baseline("logistic regression", stored(regression))
+    return {paragraph.lead: paragraph.text for paragraph in report_of(comparison, "title").answer}
 
 
 def test_a_constant_guess_wins_no_praise_and_a_better_baseline_is_named():
     said = first_screen(cnn=CONSTANT, jem=logits(0.8, 0, sharpness=5), regression=logits(1.5, 1))
-    assert "cnn-000 gives every test image the class well" in said["No better than a constant guess."]
+    assert "cnn gives every test image the class well" in said["No better than a constant guess."]
     assert "jem" not in said["No better than a constant guess."]
     assert said["Honest confidence."].startswith("jem has an ECE")
     assert "Not ranked: cnn (0.000)" in said["Honest confidence."]

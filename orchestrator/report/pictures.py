@@ -1,0 +1,28 @@
+"""Stored images as small PNG files."""
+
+from collections.abc import Iterable
+from io import BytesIO
+
+import matplotlib as mpl
+import numpy as np
+from PIL import Image
+
+from orchestrator.records import predictions
+from orchestrator.report.blocks import Picture
+
+MOST_PIXELS = 160  # across one image
+
+
+def pictures(gallery: predictions.Gallery, captions: Iterable[str]) -> list[Picture]:
+    """With Grad-CAM's heat laid over them, where the gallery has it."""
+    made = []
+    for number, caption in enumerate(captions):
+        pixels = np.moveaxis(gallery.pixels[number], 0, 2) * np.ones(3)
+        if gallery.heat is not None:
+            heat = gallery.heat[number]
+            pixels += 0.55 * heat[..., None] ** 2 * (255 * mpl.colormaps["autumn"](heat)[..., :3] - pixels)
+        image, file = Image.fromarray(pixels.round().astype(np.uint8)), BytesIO()
+        image.thumbnail((MOST_PIXELS, MOST_PIXELS))
+        image.save(file, "PNG")
+        made.append(Picture(caption, file.getvalue()))
+    return made

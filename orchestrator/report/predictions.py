@@ -1,0 +1,26 @@
+"""The report on predictions alone, as `jemsweep audit` gives it. It imports no Ray, store or torch."""
+
+from collections.abc import Sequence
+
+from orchestrator.report.blocks import Caution, Items, Section
+from orchestrator.report.comparison import Comparison
+from orchestrator.report.document import Document
+from orchestrator.report.sections.answer import answer
+from orchestrator.report.sections.classes import classes
+from orchestrator.report.sections.confidence import confidence
+from orchestrator.report.sections.differences import differences
+from orchestrator.report.sections.foreign import foreign
+from orchestrator.report.sections.images import images
+from orchestrator.report.sections.review import review
+
+SECTIONS = (answer, classes, confidence, foreign, review, images, differences)
+
+
+def sections_of(comparison: Comparison) -> list[Section]:
+    return [section(comparison) for section in SECTIONS] if comparison.models else []
+
+
+def report_of(comparison: Comparison, title: str, cautions: Sequence[str] = (), notes: Sequence[str] = ()) -> Document:
+    """`cautions` stand on the first screen. `notes` say how the files were read."""
+    reading = Section("data", "The data", [*map(Caution, cautions), Items(notes)])
+    return Document(title, "jemsweep audit", [*sections_of(comparison), reading])

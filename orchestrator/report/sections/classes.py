@@ -1,0 +1,92 @@
+"""How well each class or finding is told from the rest."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from orchestrator.report.blocks import Block, Plot, Plots, Table, Verdict, folded_if, section
+from orchestrator.report.comparison import Comparison, Entry, having
+from orchestrator.report.drawing import GREY, label, line_of
+from orchestrator.report.verdicts import contest
+from trainables.evaluation.metric_names import METRICS
+from trainables.evaluation.metrics import roc_curve
+
+MOST_NAMED = 14  # classes whose names fit along a confusion matrix
+
+
+@section("classes", "Telling the classes apart")
+def classes(comparison: Comparison) -> Iterator[Block]:
+    yield Verdict(contest(comparison, "auroc"), "Telling the classes apart.")
+    yield _overall(comparison)
+    yield folded_if(comparison.many_classes, "Sensitivity, specificity and PPV", _operating_points(comparison))
+    curves = [
+        Plot(name, "1 − specificity", "sensitivity", partial(_draw_roc, comparison, number))
+        for number, name in comparison.plotted_classes.items()
+    ]
+    yield folded_if(comparison.many_classes, "ROC curves", Plots("roc", curves, "ROC curves", comparison.plots_note))
+    if not comparison.multilabel:
+        matrices = [
+            Plot(model.first_name, "predicted", "true", partial(_draw_confusion, comparison, model))
+            for model in comparison.models
+        ]
+        yield Plots("confusion", matrices, "Confusion matrices")
+
+
+def _overall(comparison: Comparison) -> Table:
+    names = ("auroc", "average_precision", "brier", "ece", "mce")
+    return Table(
+        "classification",
+        ["model", *(METRICS[name].label for name in names)],
+        [[entry.name, *map(entry.cell, names)] for entry in having(comparison.entries, "brier")],
+        note="The Brier score runs from 0, the best, to 1.",
+        baselines=comparison.baseline_names,
+    )
+
+
+def _operating_points(comparison: Comparison) -> Table:
+    names = ("auroc", "sensitivity", "specificity", "ppv")
+    rows = [
+        [
+            entry.name,
+            name,
+            entry.first.results.threshold(number, comparison.sensitivity),
+            *(entry.cell(f"{metric}/{number}") for metric in names),
+        ]
+        for number, name in enumerate(comparison.classes)
+        for entry in having(comparison.entries, f"auroc/{number}")
+    ]
+    return Table(
+        "classes",
+        ["model", "class", "threshold", *(METRICS[name].label for name in names)],
+        rows,
+        title=f"Each {comparison.kind} at its threshold",
+        note=f"A {comparison.kind} is called where its probability reaches the threshold, which finds "
+        f"{comparison.sensitivity:.0%} of its validation images. The threshold shown is the winner’s.",
+        baselines=comparison.baseline_names,
+    )
+
+
+def _draw_roc(comparison: Comparison, number: int, axes: Axes) -> None:
+    for entry in comparison.classifying:
+        axes.plot(*roc_curve(*entry.against_rest(number)), **line_of(entry.first_name, entry.baseline))
+    axes.plot([0, 1], [0, 1], color=GREY, linewidth=0.5)
+    axes.legend(loc="lower right")
+
+
+def _draw_confusion(comparison: Comparison, model: Entry, axes: Axes) -> None:
+    names = [label(name, 10) for name in comparison.classes]
+    counts = np.zeros((len(names), len(names)), dtype=int)
+    np.add.at(counts, (model.first.ground_truth.labels, model.probabilities.argmax(axis=1)), 1)
+    shares = counts / counts.sum(axis=1, keepdims=True).clip(min=1)
+    axes.set_position((0.27, 0.27, 0.68, 0.7))
+    axes.imshow(shares, cmap="Blues", vmin=0, vmax=1, aspect="auto", interpolation="none")
+    if len(names) > MOST_NAMED:
+        return
+    axes.set_xticks(range(len(names)), names, fontsize=7, rotation=40 if len("".join(names)) > 24 else 0)
+    axes.set_yticks(range(len(names)), names, fontsize=7)
+    for (row, column), count in np.ndenumerate(counts):
+        if count:
+            colour = "white" if shares[row, column] > 0.6 else "black"
+            axes.text(column, row, str(count), ha="center", va="center", color=colour, fontsize=8)

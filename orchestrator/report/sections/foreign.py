@@ -1,0 +1,157 @@
+"""Which score of which model best tells the test images from foreign ones."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from orchestrator.report.blocks import Block, Caution, Fold, Plot, Plots, Sheet, Table, Verdict, section
+from orchestrator.report.comparison import LEADING, Comparison, Entry, difference_cell, is_clear
+from orchestrator.report.drawing import COLOURS, GREY, label
+from orchestrator.report.verdicts import contest
+from orchestrator.report.words import decimal, ends, listed
+
+MOST_ROWS = 12  # of the ranking that are not folded
+DRAWN = ("logpx", "combined")  # the scores that get a histogram, besides a model's own
+
+
+@section("foreign", "Noticing foreign images")
+def foreign(comparison: Comparison) -> Iterator[Block]:
+    if not comparison.ood_sets:
+        return
+    sets = comparison.leading_sets
+    unsteered = f"{'That set' if len(sets) == 1 else 'Those sets'} did not steer the search."
+    sentences = ["" if comparison.all_steered else unsteered, contest(comparison, LEADING), _best_score(comparison)]
+    yield Verdict(" ".join(filter(None, sentences)), f"Noticing foreign images ({listed(sets)}).")
+    yield Verdict(" ".join(_density_against_classifier(comparison)), "Does a JEM’s density help?")
+    yield from map(Caution, _cautions(comparison))
+
+    yield _ranking(comparison)
+    yield Sheet(_by_model(comparison))
+    histograms = [
+        Plot(
+            f"{model.first_name} by {score}",
+            f"{score} (higher is more familiar)",
+            "share of the set",
+            partial(_draw_histograms, comparison, model, score),
+        )
+        for model in comparison.models
+        for score in model.scores
+        if score in (model.own_score, *DRAWN) and f"{LEADING}:{score}" in model.each[0]
+    ]
+    yield Fold("How the scores are spread", [Plots("scores", histograms)])
+
+
+def _ranked_scores(entries: list[Entry]) -> list[tuple[Entry, str]]:
+    """Each entry with each of its scores, the best on the leading sets first."""
+    scored = [(entry, score) for entry in entries for score in entry.scores if f"{LEADING}:{score}" in entry.estimates]
+    return sorted(scored, key=lambda pair: -_area(*pair))
+
+
+def _area(entry: Entry, score: str) -> float:
+    return entry.estimates[f"{LEADING}:{score}"].value
+
+
+def _best_score(comparison: Comparison) -> str:
+    """Left out if a model's own score is best, since the contest has named that one."""
+    for model, score in _ranked_scores(comparison.models)[:1]:
+        if score != model.own_score:
+            return f"The best of all the models’ scores is {model.name}’s {score} ({decimal(_area(model, score))})."
+    return ""
+
+
+def _density_against_classifier(comparison: Comparison) -> Iterator[str]:
+    """The thesis's claim, against its strongest rival: a plain classifier with its best score."""
+    classifiers = [model for model in comparison.models if model.method == "classifier"]
+    for rival, score in _ranked_scores(classifiers)[:1]:
+        for jem in comparison.models:
+            if jem.method != "jem" or f"{LEADING}:logpx" not in jem.estimates:
+                continue
+            lead = jem.estimates[f"{LEADING}:logpx"] - rival.estimates[f"{LEADING}:{score}"]
+            verb = "is not clearly different from"
+            if is_clear(lead):
+                verb = "beats" if lead.value > 0 else "loses to"
+            cell = difference_cell(lead)
+            yield (
+                f"{jem.name}’s logpx ({decimal(_area(jem, 'logpx'))}) {verb} the plain classifier’s best score, "
+                f"{rival.name}’s {score} ({decimal(_area(rival, score))}): "
+                f"the difference is {decimal(cell.value)} ({ends(cell.low, cell.high)})."
+            )
+
+
+def _cautions(comparison: Comparison) -> Iterator[str]:
+    for model in comparison.models:
+        areas = {name: model.estimates.get(f"ood/{name}/{model.own_score}/auroc") for name in comparison.ood_sets}
+        backwards = [f"{name} ({area.value:.2f})" for name, area in areas.items() if area and area.value < 0.5]
+        if backwards:
+            yield (
+                f"By {model.own_score}, {model.name} finds {listed(backwards)} more familiar than the test images: "
+                "worse than guessing."
+            )
+    if comparison.all_steered:
+        yield "Every OOD set took part in the search, which flatters those metrics. Keep one for the test alone."
+
+
+def _ranking(comparison: Comparison) -> Table:
+    means = ["mean"] if len(comparison.leading_sets) > 1 else []
+    rows = [
+        [
+            entry.name,
+            _score_name(entry, score),
+            rank,
+            *(entry.cell(f"{LEADING}:{score}", winner=False) for _ in means),
+            *(entry.cell(f"ood/{name}/{score}/auroc", winner=False) for name in comparison.ood_sets),
+        ]
+        for rank, (entry, score) in enumerate(_ranked_scores([*comparison.models, *comparison.on_pixels]), 1)
+    ]
+    return Table(
+        "ood-ranking",
+        ["model", "score", "rank", *means, *_set_names(comparison)],
+        rows,
+        title="Every score of every model",
+        note=f"AUROC for telling the test images from each foreign set, ranked on {listed(comparison.leading_sets)}. "
+        "⚠ marks one under 0.5: that score finds the foreign images more familiar. "
+        "The best of so many scores is a little flattered, since the test data picked it.",
+        baselines=comparison.baseline_names,
+        unfolded=MOST_ROWS,
+    )
+
+
+def _by_model(comparison: Comparison) -> Table:
+    rows = [
+        [
+            entry.name,
+            _score_name(entry, score),
+            *(entry.cell(f"ood/{name}/{score}/auroc") for name in comparison.ood_sets),
+        ]
+        for entry in comparison.entries
+        for score in entry.scores
+    ]
+    return Table("ood", ["model", "score", *_set_names(comparison)], rows, title="OOD AUROC of each model’s scores")
+
+
+def _score_name(entry: Entry, score: str) -> str:
+    return f"{score} (own)" if score == entry.own_score and not entry.baseline else score
+
+
+def _set_names(comparison: Comparison) -> list[str]:
+    uses = {True: "steered the search", False: "test only"}
+    return [f"{name} ({uses[comparison.steered[name]]})" for name in comparison.ood_sets]
+
+
+def _draw_histograms(comparison: Comparison, model: Entry, score: str, axes: Axes) -> None:
+    test = model.first.results.test
+    familiar = test.familiar.scores[score]
+    others = {name: test.foreign[name].scores[score] for name in comparison.ood_sets}
+    everything = np.concatenate([familiar, *others.values()])
+    low, high = np.quantile(everything[np.isfinite(everything)], [0.005, 0.995])
+    edges = np.linspace(low, max(high, low + 1e-9), 31)
+
+    def shares(scores: np.ndarray) -> np.ndarray:
+        return np.histogram(scores.clip(edges[0], edges[-1]), edges)[0] / len(scores)
+
+    axes.stairs(shares(familiar), edges, label="test images", color=GREY, fill=True, linewidth=0, alpha=0.5)
+    for number, (name, scores) in enumerate(others.items()):
+        axes.stairs(shares(scores), edges, label=label(name), color=COLOURS[number % len(COLOURS)], linewidth=1.4)
+    axes.locator_params(axis="x", nbins=5)

@@ -1,0 +1,54 @@
+"""Where the models look, and which training images they find most unusual. All of it shows patients."""
+
+from collections.abc import Iterator
+
+from orchestrator.report.blocks import Block, Gallery, Personal, Picture, folded_if, section
+from orchestrator.report.comparison import Comparison, Entry
+from orchestrator.report.pictures import pictures
+
+UNUSUAL_BY = ("PCA", "robust PCA")  # the baselines whose most unusual images are shown
+
+
+@section("images", "A look at the images")
+def images(comparison: Comparison) -> Iterator[Block]:
+    for model in comparison.models:
+        note = "Grad-CAM on its surest predictions. Red and yellow speak for what it said."
+        gallery = Gallery(dict(_explanations(comparison, model)), f"Where {model.first_name} looks", note)
+        yield folded_if(comparison.multilabel, gallery.title, Personal(gallery))
+    note = (
+        "Among up to 2,000. Under each is every model’s logpx, and the share of training images that it scores lower."
+    )
+    yield Personal(Gallery(dict(_unusual(comparison)), "The most unusual training images", note))
+
+
+def _explanations(comparison: Comparison, model: Entry) -> Iterator[tuple[str, list[Picture]]]:
+    classes, galleries = comparison.classes, model.first.galleries
+    for verdict in ("right", "wrong"):
+        if verdict in galleries:
+            gallery = galleries[verdict]
+            captions = [
+                f"is {classes[label]}\nsaid {classes[p.argmax()]} ({p.max():.2f})"
+                for label, p in zip(gallery.labels, model.probabilities[gallery.places], strict=True)
+            ]
+            yield verdict.capitalize(), pictures(gallery, captions)
+    for number, name in enumerate(classes):
+        if f"finding/{number}" in galleries:
+            gallery = galleries[f"finding/{number}"]
+            cases = zip(model.truth[gallery.places, number], model.probabilities[gallery.places, number], strict=True)
+            captions = [f"is {'present' if present else 'absent'}\nsaid {p:.2f}" for present, p in cases]
+            yield name, pictures(gallery, captions)
+
+
+def _unusual(comparison: Comparison) -> Iterator[tuple[str, list[Picture]]]:
+    finders = {f"By {model.name}’s energy": model for model in comparison.models}
+    finders |= {f"By {entry.name}": entry for entry in comparison.on_pixels if entry.name in UNUSUAL_BY}
+    scores = {model.name: model.first.screening for model in comparison.models if model.first.screening is not None}
+
+    def caption(name: str, place: int) -> str:
+        lines = [f"{model} {each[place]:.3g} ({(each < each[place]).mean():.0%})" for model, each in scores.items()]
+        return "\n".join([name, *lines])
+
+    for title, entry in finders.items():
+        if "unusual" in entry.first.galleries:
+            gallery = entry.first.galleries["unusual"]
+            yield title, pictures(gallery, map(caption, gallery.names, gallery.places))

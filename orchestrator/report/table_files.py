@@ -1,0 +1,89 @@
+"""A table as a file: CSV with every digit for programs, and LaTeX for a paper."""
+
+import re
+from collections.abc import Iterator
+from io import StringIO
+from typing import Any
+
+from orchestrator.report.blocks import Interval, Table
+from orchestrator.report.spreadsheet import write_csv
+from orchestrator.report.words import decimal, ends, written
+
+# What LaTeX would obey, and the report's own signs that pdfLaTeX does not know.
+ESCAPES = str.maketrans(
+    {character: f"\\{character}" for character in "#$%&_{}"}
+    | {character: f"{{{character}}}" for character in "[]*`"}  # at a row's start, `\\` would take `[` or `*` as its own
+    | {
+        "\\": r"\textbackslash{}",
+        "^": r"\textasciicircum{}",
+        "~": r"\textasciitilde{}",
+        "<": r"\textless{}",
+        ">": r"\textgreater{}",
+        "|": r"\textbar{}",
+        "−": "$-$",
+        "≥": r"$\geq$",
+        "≤": r"$\leq$",
+        "→": r"$\to$",
+        "⚠": r"\dag{}",
+    }
+)
+
+
+def as_csv(table: Table) -> bytes:
+    text = StringIO()
+    write_csv(text, _flat(table))
+    return text.getvalue().encode(errors="backslashreplace")
+
+
+def _flat(table: Table) -> Iterator[list[Any]]:
+    """With a column for each end of an interval."""
+    wide = [any(isinstance(row[place], Interval) for row in table.rows) for place in range(len(table.header))]
+    header = []
+    for name, is_wide in zip(table.header, wide, strict=True):
+        header += [name, f"{name} low", f"{name} high"] if is_wide else [name]
+    yield header
+
+    for row in table.rows:
+        cells = []
+        for cell, is_wide in zip(row, wide, strict=True):
+            if isinstance(cell, Interval):
+                cells += [cell.value, cell.low, cell.high]
+            else:
+                cells += [cell, cell, cell] if is_wide else [cell]
+        yield cells
+
+
+def as_latex(table: Table) -> bytes:
+    alignment = "".join("r" if table.is_numeric(place) else "l" for place in range(len(table.header)))
+    caption = " ".join(filter(None, [table.title and f"{table.title}.", table.note]))
+    lines = [
+        r"% Needs \usepackage{booktabs, adjustbox}",
+        r"\begin{table}",
+        r"\centering",
+        rf"\caption{{{escaped(caption or table.name)}}}",
+        rf"\label{{tab:{table.name}}}",
+        r"\begin{adjustbox}{max width=\linewidth, max totalheight=0.8\textheight}",
+        rf"\begin{{tabular}}{{{alignment}}}",
+        r"\toprule",
+        " & ".join(map(escaped, table.shown_header)) + r" \\",
+        r"\midrule",
+        *(" & ".join(map(_latex_cell, row)) + r" \\" for row in table.shown_rows),
+        r"\bottomrule",
+        r"\end{tabular}",
+        r"\end{adjustbox}",
+        r"\end{table}",
+    ]
+    return "\n".join([*lines, ""]).encode(errors="replace")
+
+
+def _latex_cell(cell: Any) -> str:
+    if isinstance(cell, Interval):
+        text = f"{'⚠ ' if cell.alarming else ''}{decimal(cell.value)} ({ends(cell.low, cell.high)})"
+    else:
+        text = written(cell)
+    return escaped(text if isinstance(cell, str) else re.sub(r"(?<!e)-", "−", text))
+
+
+def escaped(text: str) -> str:
+    """Users' text for LaTeX, on one line."""
+    return "".join(character if character.isprintable() else " " for character in text).translate(ESCAPES)

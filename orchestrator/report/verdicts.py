@@ -1,0 +1,75 @@
+"""Who is ahead in a metric, and whether the data can tell, in plain sentences."""
+
+from collections.abc import Iterator, Sequence
+
+from orchestrator.report.comparison import LEADING, Comparison, Entry, having, is_clear
+from orchestrator.report.words import decimal, listed, spelt
+from trainables.evaluation.metric_names import METRICS, OOD_AUROC, Metric
+
+
+def contest(comparison: Comparison, metric: str) -> str:
+    """The best model against the other models and the best baseline. One that only guesses is not ranked."""
+    sentences = list(_standings(comparison, metric))
+    guessing = [model for model in having(comparison.models, metric) if model.guesses]
+    if guessing:
+        sentences.append(f"Not ranked: {with_values(guessing, metric)}.")
+        if metric == "ece":
+            sentences.append("A constant guess can have a low ECE too.")
+    return " ".join(sentences)
+
+
+def _standings(comparison: Comparison, metric: str) -> Iterator[str]:
+    order = ranked(comparison.models, metric)
+    if not order:
+        return
+    best, *others = order
+    estimate, name = best.estimates[metric], described(metric).label
+    is_ahead = others and others[0].estimates[metric].value != estimate.value
+    what = f"the best {name}," if is_ahead else f"an {name} of"
+    mean = f", as the mean of {len(best.runs)} trainings" if len(best.runs) > 1 else ""
+    yield f"{best.name} has {what} {spelt(estimate)}{mean}."
+
+    behind = [other for other in others if beats(best, other, metric)]
+    if behind:
+        yield f"It is clearly better than {with_values(behind, metric)}."
+    alike = [other for other in others if other not in behind]
+    if alike:
+        yield f"The data cannot tell it apart from {with_values(alike, metric)}."
+    baseline = best_baseline(comparison, metric)
+    if baseline:
+        yield f"It {against(best, baseline, metric)} the best baseline, {with_values([baseline], metric)}."
+
+
+def against(one: Entry, other: Entry, metric: str) -> str:
+    """The verb for a sentence such as "It beats the other"."""
+    if beats(one, other, metric):
+        return "beats"
+    return "loses to" if beats(other, one, metric) else "is not clearly different from"
+
+
+def best_baseline(comparison: Comparison, metric: str) -> Entry | None:
+    """A temperature changes only confidence, so it competes in the ECE alone."""
+    rivals = comparison.baselines if metric == "ece" else comparison.on_pixels
+    return next(iter(ranked(rivals, metric)), None)
+
+
+def ranked(entries: Sequence[Entry], metric: str) -> list[Entry]:
+    """The best first, without those that guess."""
+    earnest = [entry for entry in having(entries, metric) if not entry.guesses]
+    return sorted(earnest, key=lambda entry: -described(metric).direction * entry.estimates[metric].value)
+
+
+def beats(one: Entry, other: Entry, metric: str) -> bool:
+    lead = one.estimates[metric] - other.estimates[metric]
+    return is_clear(lead) and described(metric).direction * lead.value > 0
+
+
+def described(metric: str) -> Metric:
+    """The label and direction of a key of `Entry.estimates`, such as `auroc/3` or `ood:logpx`."""
+    if metric.startswith(LEADING):
+        return METRICS[OOD_AUROC]
+    return METRICS[metric.partition("/")[0]]
+
+
+def with_values(entries: Sequence[Entry], metric: str) -> str:
+    return listed([f"{entry.name} ({decimal(entry.estimates[metric].value)})" for entry in entries])
