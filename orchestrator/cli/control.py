@@ -43,18 +43,18 @@ def delete(
     as_json: AsJson = False,
 ) -> None:
     """Remove a sweep from the store and from MLflow."""
-    from orchestrator.records import lease
     from orchestrator.sweep import control
 
     records = records_of(name, store)
-    if not control.holds_only_staged_data(records):
-        records.read_sweep()
-    lease.refuse_if_held(records)
+    control.check_deletable(records)
     try:
         agreed = yes or confirm(f"Delete {records.store.address(name)} and its MLflow runs, for good?", err=True)
     except Abort:
         raise InputError("There was no answer, so nothing was deleted. --yes deletes without asking.") from None
-    runs = control.delete(records) if agreed else 0
+    warnings: list[str] = []
+    runs = control.delete(records, warnings.append) if agreed else 0
     tell(f"Deleted {name}, and {runs} MLflow runs." if agreed else "Nothing was deleted.", as_json)
+    for warning in warnings:
+        tell(f"Warning: {warning}", as_json)
     if as_json:
-        print_json({"name": name, "deleted": agreed, "runs": runs})
+        print_json({"name": name, "deleted": agreed, "runs": runs, "warnings": warnings})

@@ -4,6 +4,7 @@ Each is a folder LEASE-ATTEMPT-STEP, so that what a replaced worker still writes
 It exists once its `checkpoint.json` does, which is written last.
 """
 
+import re
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -66,7 +67,7 @@ class Checkpoints:
 
     def names(self) -> list[str]:
         """Newest first."""
-        names = [key.split("/")[-2] for key in self.records.store.keys(self.key()) if key.endswith(CHECKPOINT_MANIFEST)]
+        names = [name for name, file in self._files() if file == CHECKPOINT_MANIFEST]
         return sorted(names, key=_sort_key, reverse=True)
 
     def manifest(self, name: str) -> CheckpointManifest:
@@ -99,21 +100,24 @@ class Checkpoints:
 
     def tidy(self, newest: str, stay: Iterable[Weights]) -> None:
         """Deletes all checkpoints but `stay`, unless a later worker has taken the trial over and may need them."""
-        keys = self.records.store.keys(self.key())
-        if all(_sort_key(key.split("/")[-2])[:2] <= _sort_key(newest)[:2] for key in keys):
-            self._keep_only(keys, {weights.checkpoint for weights in stay}, (CHECKPOINT_MANIFEST, WEIGHTS, TRAINING))
+        found = self._files()
+        if all(_sort_key(name)[:2] <= _sort_key(newest)[:2] for name, _ in found):
+            self._keep_only(found, {weights.checkpoint for weights in stay}, (CHECKPOINT_MANIFEST, WEIGHTS, TRAINING))
 
     def shrink(self, best: Weights | None) -> None:
         """Deletes all but the best weights. The trial can then still be pulled, but not trained on."""
-        self._keep_only(
-            self.records.store.keys(self.key()), [best.checkpoint] if best else [], (CHECKPOINT_MANIFEST, WEIGHTS)
-        )
+        self._keep_only(self._files(), [best.checkpoint] if best else [], (CHECKPOINT_MANIFEST, WEIGHTS))
 
-    def _keep_only(self, keys: list[str], names: Collection[str], files: Collection[str]) -> None:
-        for key in keys:  # sorted, so a manifest goes before the files that it names
-            *_, name, file = key.split("/")
+    def _files(self) -> list[tuple[str, str]]:
+        """The checkpoint and the name of each stored file. Whatever else lies among them is left alone."""
+        named = re.compile(re.escape(self.key("")) + r"([0-9]+-[0-9]+-[0-9]+)/([^/]+)")
+        matches = map(named.fullmatch, self.records.store.keys(self.key()))
+        return [(match[1], match[2]) for match in matches if match]
+
+    def _keep_only(self, found: list[tuple[str, str]], names: Collection[str], files: Collection[str]) -> None:
+        for name, file in found:  # sorted, so a manifest goes before the files that it names
             if name not in names or file not in files:
-                self.records.store.delete(key)
+                self.records.store.delete(self.key(name, file))
 
 
 def _sort_key(name: str) -> list[int]:

@@ -5,18 +5,19 @@ Beside its `NUMBER.json` anyone may leave an order for that driver and its worke
 """
 
 import os
+import re
 import socket
 import threading
 import time
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from typing import Self
 
 import psutil
 
 from orchestrator.records.sweep import Records
-from orchestrator.store.base import StoreError
+from orchestrator.store.base import Outage, StoreError
 from trainables.errors import JemsweepError
 from trainables.settings.parsing import from_json, to_json
 
@@ -24,6 +25,7 @@ POLL = 1.0  # seconds between two looks at the orders
 BEATS = 9  # heartbeats in the time that a lease lasts
 STOP, FINISH, HALT = "stop", "finish", "halt-"
 REPLACED = "replaced"  # which no one writes: it stands for a later lease
+LEASE = "json"  # what the lease's own file has in the place of an order
 
 
 @dataclass(frozen=True)
@@ -59,8 +61,8 @@ class Holder:
 
 def holder(records: Records) -> Holder | None:
     """The last to have taken the sweep, alive or not."""
-    keys = _lease_keys(records)
-    return _read(records, keys[-1]) if keys else None
+    numbers = _numbers(_listing(records))
+    return _read(records, numbers[-1]) if numbers else None
 
 
 def live_holder(records: Records) -> Holder | None:
@@ -70,19 +72,25 @@ def live_holder(records: Records) -> Holder | None:
 
 def seconds_run(records: Records) -> float:
     """How long the sweep has run under all its drivers, killed ones too."""
-    holders = filter(None, (_read(records, key) for key in _lease_keys(records)))
+    holders = (_read(records, number) for number in _numbers(_listing(records)))
     return sum(one.heartbeat - one.began for one in holders if one.began)
 
 
 def order(records: Records, number: int, what: str) -> None:
-    records.store.write(records.key("leases", f"{number:06}.{what}"), b"")
+    records.store.write(_key(records, number, what), b"")
 
 
 def orders(records: Records, number: int) -> frozenset[str]:
     """The orders left for the driver with this lease, and `REPLACED` if there is a later lease."""
-    found = [key.split("/")[-1].split(".", 1) for key in records.store.keys(records.key("leases"))]
-    given = {what if int(lease) == number else REPLACED for lease, what in found if int(lease) >= number}
-    return frozenset(given - {"json"})  # which is the lease itself
+    found = _listing(records)
+    numbers = _numbers(found)
+    given = frozenset(what for lease, what in found if lease == number and what != LEASE)
+    if numbers and numbers[-1] > number:
+        return given | {REPLACED}
+    if number not in numbers:
+        lost = records.store.address(_key(records, number, LEASE))
+        raise Outage(f"The driver's lease {lost} is gone. If the sweep was moved or deleted, put it back.")
+    return given
 
 
 def refuse_if_held(records: Records, say: Callable[[str], None] | None = None) -> Holder | None:
@@ -114,17 +122,19 @@ class Lease:
         self._given: frozenset[str] = frozenset()  # by this driver itself
         self._seen: frozenset[str] = frozenset()  # in the store
         self._released = False
+        self._anchor = ExitStack()
         self._wake = threading.Event()
         self._thread = threading.Thread(target=self._renew, name="lease", daemon=True)
 
     def __enter__(self) -> Self:
         while True:
             last, now = refuse_if_held(self.records), time.time()
-            self.number = last.number + 1 if last else 1
-            self._key = self.records.key("leases", f"{self.number:06}.json")
+            self.number = 1 + (last.number if last else _last_number_used(self.records))
+            self._key = _key(self.records, self.number, LEASE)
             born = psutil.Process().create_time()
             self._me = Holder(self.number, socket.gethostname(), os.getpid(), born, now, now, self.expiry)
             if self.records.store.create(self._key, to_json(self._me)):
+                self._anchor.enter_context(self.records.store.anchored(self.records.key("leases")))
                 self._thread.start()
                 return self
 
@@ -132,6 +142,7 @@ class Lease:
         self._released = True
         self._wake.set()
         self._thread.join(15)  # seconds. In an outage the release cannot be stored, and the lease runs out instead
+        self._anchor.close()
 
     @property
     def orders(self) -> frozenset[str]:
@@ -151,7 +162,10 @@ class Lease:
         self._wake.set()
 
     def still_held(self) -> bool:
-        """Asks the store now, since a driver that was frozen may wake to find another in its place."""
+        """Asks the store now, since a driver that was frozen may wake to find another in its place.
+
+        While the lease's file is missing there is no telling, and this raises `Outage`.
+        """
         self._seen |= orders(self.records, self.number)
         return not self.replaced
 
@@ -166,6 +180,9 @@ class Lease:
                     return
                 for what in self._given - self._seen:
                     order(self.records, self.number, what)
+                if released:  # which is the last moment at which no other driver can be writing
+                    with suppress(StoreError):
+                        self.records.store.drop_unfinished(self.records.name)
                 me = replace(self._me, tracks_to=self.tracks_to, released=released)
                 if me != self._me or time.time() - me.heartbeat >= self.expiry / BEATS:
                     me = replace(me, heartbeat=time.time())
@@ -173,10 +190,33 @@ class Lease:
                     self._me = me
 
 
-def _lease_keys(records: Records) -> list[str]:
-    return [key for key in records.store.keys(records.key("leases")) if key.endswith(".json")]
+def _key(records: Records, number: int, what: str) -> str:
+    return records.key("leases", f"{number:06}.{what}")
 
 
-def _read(records: Records, key: str) -> Holder | None:
+def _listing(records: Records) -> list[tuple[int, str]]:
+    """The number and the ending of each lease and order. Any other file is passed over."""
+    named = re.compile(re.escape(records.key("leases/")) + r"([0-9]{6})\.([^/]+)")
+    matches = map(named.fullmatch, records.store.keys(records.key("leases")))
+    return [(int(match[1]), match[2]) for match in matches if match]
+
+
+def _numbers(listing: list[tuple[int, str]]) -> list[int]:
+    return sorted(number for number, what in listing if what == LEASE)
+
+
+def _last_number_used(records: Records) -> int:
+    """Where the leases are lost, the names of checkpoints and logs tell. New ones must outrank those."""
+    named = re.compile(re.escape(records.name) + r"/(?:trials/[^/]+/checkpoints|logs)/([0-9]{1,6})-[0-9]")
+    matches = map(named.match, records.store.keys(records.name))
+    return max((int(match[1]) for match in matches if match), default=0)
+
+
+def _read(records: Records, number: int) -> Holder:
+    """A damaged lease counts as a dead driver's. Should that one live after all, the next lease replaces it."""
+    key = _key(records, number, LEASE)
     stored = records.store.read(key)
-    return from_json(Holder, stored, records.store.address(key)) if stored else None
+    try:
+        return replace(from_json(Holder, stored or b"", key), number=number)
+    except JemsweepError:
+        return Holder(number, host="", pid=0, born=0, heartbeat=0, released=True)

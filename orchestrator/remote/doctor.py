@@ -100,14 +100,17 @@ def _try_store(uri: str, probe: str | None) -> str:
         store.check_seen(probe)
     try:
         with store.probe() as key:
-            read, overwritten = store.read(key), store.create(key, b"again")
+            read = store.read(key)
+            store.delete(key)
+            gone = store.read(key) is None
+            created, overwritten = store.create(key, b"first"), store.create(key, b"second")
     except JemsweepError as error:
         raise JemsweepError(f"{error} It must allow writing, reading and deleting.") from None
-    if read != b"probe" or store.read(key) is not None:
+    if read != b"probe" or not gone or not created:
         raise JemsweepError(f"{store.address()} does not show at once what was written or deleted. Use another server.")
     if overwritten:
         raise JemsweepError("The server ignores If-None-Match, so two drivers could run one sweep. Upgrade it.")
-    return f"{store.address()}: wrote, read and deleted"
+    return f"{store.address()}: wrote, read and deleted, and a conditional write holds"
 
 
 def _try_mlflow(uri: str) -> str:

@@ -53,7 +53,7 @@ class Store(ABC):
 
     @abstractmethod
     def keys(self, folder: str) -> list[str]:
-        """Every key below a folder, sorted."""
+        """Every key below a folder, sorted. Hidden files and the markers of empty folders are left out."""
 
     @abstractmethod
     def folders(self, folder: str = "") -> list[str]:
@@ -62,6 +62,25 @@ class Store(ABC):
     @abstractmethod
     def delete(self, key: str) -> None:
         """A key that does not exist is no error."""
+
+    @abstractmethod
+    def erase(self, folder: str, last: str = "") -> str | None:
+        """Removes a folder for good, with its hidden files and old versions, and the key `last` after the others.
+
+        If some of it remains, returns a sentence that says what and why.
+        """
+
+    @abstractmethod
+    def drop_unfinished(self, folder: str) -> None:
+        """Removes what killed writers have left half written. No one else may be writing there."""
+
+    @contextmanager
+    def anchored(self, folder: str) -> Iterator[None]:
+        """In this block, it is an outage if this folder is missing: the store is not taken for empty, or begun anew.
+
+        That holds for the copies of this store that workers get, too. Only a file system can be unmounted or moved.
+        """
+        yield
 
     @contextmanager
     def probe(self) -> Iterator[str]:

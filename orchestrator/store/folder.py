@@ -1,16 +1,26 @@
 """A store in a folder. Each object is written beside its place and then moved there."""
 
+import errno
 import os
+import re
 import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from io import BytesIO
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, TypeVar
 from uuid import uuid4
 
-from orchestrator.store.base import Store, StoreError
+from orchestrator.store.base import Outage, Store, StoreError
+
+T = TypeVar("T")
+
+STAGED = re.compile(r"\..+\.[0-9a-f]{32}")  # the name of a file that has not been moved into its place yet
+ABSENT = (FileNotFoundError, NotADirectoryError, IsADirectoryError)
+# What a network file system answers for a while. ESTALE and ENOENT also follow another machine's rename or delete.
+PASSING = (errno.ESTALE, errno.ENOENT, errno.EIO, errno.ETIMEDOUT, errno.ENOTCONN, errno.EHOSTDOWN, errno.EAGAIN)
+ATTEMPTS = 3
 
 
 @dataclass(frozen=True)
@@ -18,76 +28,158 @@ class FolderStore(Store):
     """A store on a local disk, or on one that every node mounts at the same path."""
 
     root: Path
+    anchors: list[str] = field(default_factory=list, compare=False, repr=False)  # see `Store.anchored`
 
     def address(self, key: str = "") -> str:
         return str(self.root / key)
 
     def read(self, key: str) -> bytes | None:
-        try:
-            return (self.root / key).read_bytes()
-        except (FileNotFoundError, NotADirectoryError):
+        def read() -> bytes | None:
+            with suppress(*ABSENT):
+                return (self.root / key).read_bytes()
+            self._check_anchors()
             return None
 
+        return self._do(read, "read", key)
+
     def write(self, key: str, content: bytes) -> None:
-        with self._staged(key, BytesIO(content)) as staged:
-            staged.replace(self.root / key)
+        self._do(lambda: self._put(key, BytesIO(content)), "write", key)
 
     def write_if(self, key: str, content: bytes, allowed: Callable[[], bool]) -> None:
         place = self.root / key
-        with self._staged(key, BytesIO(content)) as staged:
-            # Deleting the staged copies of earlier writers keeps a frozen one from moving its copy into place later.
-            overtaken = set(place.parent.glob(f".{place.name}.*")) - {staged}
-            if allowed():
-                for copy in overtaken:
-                    copy.unlink(missing_ok=True)
-                with suppress(FileNotFoundError):  # a later writer has deleted this copy
+
+        def write() -> None:
+            with self._staged(key, BytesIO(content)) as staged:
+                # A frozen writer whose copy is deleted cannot move it into place. It tries again, and is not allowed.
+                overtaken = {copy for copy in place.parent.glob(f".{place.name}.*") if STAGED.fullmatch(copy.name)}
+                if allowed():
+                    for copy in overtaken - {staged}:
+                        copy.unlink(missing_ok=True)
                     staged.replace(place)
 
+        self._do(write, "write", key)
+
     def create(self, key: str, content: bytes) -> bool:
-        with self._staged(key, BytesIO(content)) as staged:
-            try:
-                (self.root / key).hardlink_to(staged)  # unlike a rename, this fails if the name is taken
-            except FileExistsError:
-                return False
-            return True
+        place = self.root / key
+
+        def create() -> bool:
+            with self._staged(key, BytesIO(content)) as staged:
+                try:
+                    place.hardlink_to(staged)  # unlike a rename, this fails if the name is taken
+                except FileExistsError:
+                    return place.read_bytes() == content  # NFS sends a request again if its reply is lost
+                return True
+
+        return self._do(create, "make a hard link at", key)
 
     def upload(self, key: str, file: Path) -> None:
-        with file.open("rb") as content, self._staged(key, content) as staged:
-            staged.replace(self.root / key)
+        with file.open("rb") as content:
+            self._do(lambda: self._put(key, content), "write", key)
 
     def download(self, key: str, file: Path) -> bool:
-        try:
-            shutil.copyfile(self.root / key, file)
-        except FileNotFoundError:
-            return False
-        return True
+        def download() -> bool:
+            try:
+                content = (self.root / key).open("rb")
+            except ABSENT:
+                self._check_anchors()
+                return False
+            with content, file.open("wb") as copy:
+                shutil.copyfileobj(content, copy)
+            return True
+
+        return self._do(download, f"fill {file} from", key)
 
     def keys(self, folder: str) -> list[str]:
-        paths = (Path(above, name) for above, _, names in os.walk(self.root / folder) for name in names)
-        return sorted(path.relative_to(self.root).as_posix() for path in paths if not path.name.startswith("."))
+        files = self._do(lambda: self._files(folder), "list", folder)
+        return sorted(path.relative_to(self.root).as_posix() for path in files if not path.name.startswith("."))
 
     def folders(self, folder: str = "") -> list[str]:
-        return sorted(path.name for path in (self.root / folder).glob("*") if path.is_dir())
+        def folders() -> list[str]:
+            with suppress(*ABSENT), os.scandir(self.root / folder) as entries:
+                return sorted(entry.name for entry in entries if entry.is_dir())
+            self._check_anchors()
+            return []
+
+        return self._do(folders, "list", folder)
 
     def delete(self, key: str) -> None:
-        (self.root / key).unlink(missing_ok=True)
+        self._check_anchors()
+        self._do(lambda: (self.root / key).unlink(missing_ok=True), "delete", key)
         with suppress(OSError):  # as on S3, a folder goes with its last object
             for folder in Path(key).parents[:-1]:
                 (self.root / folder).rmdir()
+
+    def erase(self, folder: str, last: str = "") -> str | None:
+        for path in sorted(self._files(folder), key=lambda path: path == self.root / last):
+            self.delete(path.relative_to(self.root).as_posix())
+        shutil.rmtree(self.root / folder, ignore_errors=True)  # empty folders, and links to folders
+        return None
+
+    def drop_unfinished(self, folder: str) -> None:
+        for path in self._do(lambda: self._files(folder), "list", folder):
+            if STAGED.fullmatch(path.name):
+                self.delete(path.relative_to(self.root).as_posix())
+
+    @contextmanager
+    def anchored(self, folder: str) -> Iterator[None]:
+        self.anchors.append(folder)
+        try:
+            yield
+        finally:
+            self.anchors.remove(folder)
+
+    def _check_anchors(self) -> None:
+        for folder in list(self.anchors):
+            if not os.path.isdir(self.root / folder):  # noqa: PTH112, since `Path.is_dir` raises on ESTALE
+                raise Outage(f"{self.address(folder)} is gone. If the store was moved or unmounted, put it back.")
+
+    def _do(self, action: Callable[[], T], verb: str, key: str) -> T:
+        """Tries again at once where that may help, and turns the file system's errors into the store's."""
+        for _ in range(ATTEMPTS):
+            try:
+                return action()
+            except OSError as error:
+                problem = f"Cannot {verb} {self.address(key)}: {error.strerror}."
+                if error.errno not in PASSING:
+                    raise StoreError(problem) from error
+        raise Outage(problem)
+
+    def _files(self, folder: str) -> list[Path]:
+        def refuse(error: OSError) -> None:
+            """A folder that cannot be listed must not pass for an empty one."""
+            if not isinstance(error, ABSENT):
+                raise error
+
+        walked = os.walk(self.root / folder, onerror=refuse)
+        files = [Path(above, name) for above, _, names in walked for name in names]
+        self._check_anchors()
+        return files
+
+    def _put(self, key: str, content: BinaryIO) -> None:
+        content.seek(0)
+        with self._staged(key, content) as staged:
+            staged.replace(self.root / key)
 
     @contextmanager
     def _staged(self, key: str, content: BinaryIO) -> Iterator[Path]:
         """Yields a hidden file beside the key's place, with the content flushed to disk."""
         staged = (self.root / key).with_name(f".{Path(key).name}.{uuid4().hex}")
+        self._make_folders(key)
         try:
-            staged.parent.mkdir(parents=True, exist_ok=True)
             with staged.open("wb") as file:
                 shutil.copyfileobj(content, file)
                 file.flush()
                 os.fsync(file.fileno())
             yield staged
-        except OSError as error:
-            raise StoreError(f"Cannot write {self.address(key)}: {error.strerror}.") from error
         finally:
             with suppress(OSError):
                 staged.unlink()
+
+    def _make_folders(self, key: str) -> None:
+        """Makes them one by one, and never an anchor or what holds it, since the store may vanish at any moment."""
+        self._check_anchors()
+        if not self.anchors:
+            self.root.mkdir(parents=True, exist_ok=True)
+        for folder in reversed(Path(key).parents[:-1]):
+            if not any(Path(anchor).is_relative_to(folder) for anchor in list(self.anchors)):
+                (self.root / folder).mkdir(exist_ok=True)

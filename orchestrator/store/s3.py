@@ -2,25 +2,26 @@
 
 import re
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
-import boto3
 from boto3.exceptions import Boto3Error
-from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError, NoCredentialsError, PartialCredentialsError
 from s3transfer.exceptions import RetriesExceededError
 
-from orchestrator.store.base import Outage, Store
+from orchestrator.store.base import Outage, Store, StoreError
+from orchestrator.store.s3_client import s3_client
 from trainables.errors import InputError
 
 # S3's error codes, by what they mean here.
 ABSENT = ("NoSuchKey", "404")
 TAKEN = ("PreconditionFailed", "ConditionalRequestConflict")
-UNSUPPORTED = ("NotImplemented", "InvalidArgument", "InvalidRequest")
+UNSUPPORTED = ("NotImplemented", "InvalidArgument", "InvalidRequest", "MethodNotAllowed")
+DENIED = ("AccessDenied", "403")
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,7 @@ class S3Store(Store):
             raise InputError("Write the store as s3://BUCKET/PREFIX. Credentials go in the AWS_* variables.")
         store = cls(bucket, f"{prefix.strip('/')}/".lstrip("/"))
         try:
-            _client(attempts=2, read_timeout=4).list_objects_v2(Bucket=bucket, Prefix=store.prefix, MaxKeys=1)
+            s3_client(attempts=2, read_timeout=4).list_objects_v2(Bucket=bucket, Prefix=store.prefix, MaxKeys=1)
         except (NoCredentialsError, PartialCredentialsError):
             raise InputError(f"No credentials for {uri}. Set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY.") from None
         except (BotoCoreError, ValueError) as error:
@@ -46,12 +47,14 @@ class S3Store(Store):
         except ClientError as error:
             if _code(error) == "NoSuchBucket":
                 raise InputError(f"There is no bucket {bucket!r}. Create it, or check AWS_ENDPOINT_URL.") from None
+            if error.response["ResponseMetadata"]["HTTPStatusCode"] >= 500:
+                raise Outage(f"The server of {uri} is failing ({_code(error)}). Try again later.") from None
             raise InputError(f"{uri} refused the request ({_code(error)}). Check the AWS credentials.") from None
         return store
 
     @cached_property
     def _s3(self) -> Any:
-        return _client(attempts=3, read_timeout=60)
+        return s3_client(attempts=3, read_timeout=60)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A worker makes its own client, with its own machine's credentials."""
@@ -70,7 +73,7 @@ class S3Store(Store):
             self._s3.put_object(Bucket=self.bucket, Key=self.prefix + key, Body=content)
 
     def write_if(self, key: str, content: bytes, allowed: Callable[[], bool]) -> None:
-        seen = self.versions(key).get(key)
+        seen = self._etag(key)
         unchanged = {"IfMatch": seen} if seen else {"IfNoneMatch": "*"}
         if allowed():
             with self._request(key, ignored=(*TAKEN, *ABSENT, *UNSUPPORTED)):
@@ -82,7 +85,15 @@ class S3Store(Store):
 
     def create(self, key: str, content: bytes) -> bool:
         with self._request(key, ignored=TAKEN):
-            self._s3.put_object(Bucket=self.bucket, Key=self.prefix + key, Body=content, IfNoneMatch="*")
+            try:
+                self._s3.put_object(Bucket=self.bucket, Key=self.prefix + key, Body=content, IfNoneMatch="*")
+            except ClientError as error:
+                if _code(error) != "NotImplemented":
+                    raise
+                raise StoreError(
+                    f"The server of {self.address()} has no conditional writes (If-None-Match), which keep two drivers "
+                    "from running one sweep. Upgrade it, or use a folder as the store."
+                ) from None
             return True
         return self.read(key) == content  # a retry may have met this very write
 
@@ -97,25 +108,94 @@ class S3Store(Store):
         return False
 
     def keys(self, folder: str) -> list[str]:
-        return sorted(item["Key"].removeprefix(self.prefix) for item in self._listing(f"{folder}/", "Contents"))
+        names = ((key, key.rpartition("/")[2]) for key in self._etags_below(folder))
+        return sorted(key for key, name in names if name and not name.startswith("."))
 
-    def versions(self, start: str) -> dict[str, str]:
-        """The ETag of every object whose key begins with `start`."""
-        return {item["Key"].removeprefix(self.prefix): item["ETag"] for item in self._listing(start, "Contents")}
+    def versions(self, path: str) -> dict[str, str]:
+        """The ETag of the object at a path, and of every object below it."""
+        own = self._etag(path) if path else None
+        return self._etags_below(path) | ({path: own} if own else {})
 
     def folders(self, folder: str = "") -> list[str]:
-        listed = self._listing(f"{folder}/", "CommonPrefixes", Delimiter="/")
-        return sorted(item["Prefix"].split("/")[-2] for item in listed)
+        pages = self._pages("list_objects_v2", folder, Delimiter="/")
+        names = (item["Prefix"].split("/")[-2] for page in pages for item in page.get("CommonPrefixes", []))
+        return sorted(filter(None, names))
 
     def delete(self, key: str) -> None:
         with self._request(key, ignored=ABSENT):
             self._s3.delete_object(Bucket=self.bucket, Key=self.prefix + key)
 
-    def _listing(self, start: str, part: str, **options: str) -> list[Any]:
-        with self._request(start):
-            prefix = self.prefix + start.lstrip("/")
-            pages = self._s3.get_paginator("list_objects_v2").paginate(Bucket=self.bucket, Prefix=prefix, **options)
-            return [item for page in pages for item in page.get(part, [])]
+    def erase(self, folder: str, last: str = "") -> str | None:
+        self.drop_unfinished(folder)
+        locked = self._erase(folder, lambda key: key != last) + self._erase(folder, lambda key: key == last)
+        if locked:
+            return (
+                f"{locked} old versions remain under {self.address(folder)}/, and may hold images. The bucket locks "
+                "them, or these credentials lack s3:DeleteObjectVersion. Ask its administrator to remove them."
+            )
+        if not self._pages("list_object_versions", folder, (*DENIED, *UNSUPPORTED)) and self._may_keep_versions():
+            return (
+                f"If the bucket is versioned, old versions remain under {self.address(folder)}/, and may hold images. "
+                "These credentials cannot list them (s3:ListBucketVersions). Ask its administrator to remove them."
+            )
+        return None
+
+    def drop_unfinished(self, folder: str) -> None:
+        optional = (*DENIED, *UNSUPPORTED, "NoSuchUpload")
+        for page in self._pages("list_multipart_uploads", folder, optional):
+            for upload in page.get("Uploads", []):
+                with self._request(folder, ignored=optional):
+                    self._s3.abort_multipart_upload(Bucket=self.bucket, Key=upload["Key"], UploadId=upload["UploadId"])
+
+    def _erase(self, folder: str, chosen: Callable[[str], bool]) -> int:
+        """Deletes the chosen keys of a folder with all their versions. Returns how many versions were refused."""
+        with ThreadPoolExecutor(8) as pool:  # one request each, since not every server takes a batch
+            list(pool.map(self.delete, filter(chosen, self._etags_below(folder))))
+            pages = self._pages("list_object_versions", folder, (*DENIED, *UNSUPPORTED))
+
+            def listed(part: str) -> list[Any]:
+                items = (item for page in pages for item in page.get(part, []))
+                return [item for item in items if chosen(item["Key"].removeprefix(self.prefix))]
+
+            versions = listed("Versions")
+            deleted = pool.map(self._delete_version, versions)
+            refused = [version["Key"] for version, gone in zip(versions, deleted, strict=True) if not gone]
+            # Without its delete marker, a version that remains would be the current one again.
+            hiding = set(refused)
+            list(pool.map(self._delete_version, [one for one in listed("DeleteMarkers") if one["Key"] not in hiding]))
+        return len(refused)
+
+    def _delete_version(self, version: dict[str, str]) -> bool:
+        with self._request(version["Key"].removeprefix(self.prefix), ignored=(*DENIED, *UNSUPPORTED)):
+            self._s3.delete_object(Bucket=self.bucket, Key=version["Key"], VersionId=version["VersionId"])
+            return True
+        return False
+
+    def _may_keep_versions(self) -> bool:
+        with self._request("", ignored=UNSUPPORTED):
+            try:
+                return "Status" in self._s3.get_bucket_versioning(Bucket=self.bucket)
+            except ClientError as error:
+                if _code(error) in DENIED:
+                    return True
+                raise
+        return False
+
+    def _etag(self, key: str) -> str | None:
+        with self._request(key, ignored=ABSENT):
+            return self._s3.head_object(Bucket=self.bucket, Key=self.prefix + key)["ETag"]
+        return None
+
+    def _etags_below(self, folder: str) -> dict[str, str]:
+        items = (item for page in self._pages("list_objects_v2", folder) for item in page.get("Contents", []))
+        return {item["Key"].removeprefix(self.prefix): item["ETag"] for item in items}
+
+    def _pages(self, listing: str, folder: str, ignored: tuple[str, ...] = (), **options: str) -> list[Any]:
+        """A listing has at least one page, unless it met an `ignored` error. Directory buckets list only folders."""
+        with self._request(folder, ignored):
+            prefix = self.prefix + f"{folder.rstrip('/')}/".lstrip("/")
+            return list(self._s3.get_paginator(listing).paginate(Bucket=self.bucket, Prefix=prefix, **options))
+        return []
 
     @contextmanager
     def _request(self, key: str, ignored: tuple[str, ...] = ()) -> Iterator[None]:
@@ -131,19 +211,6 @@ class S3Store(Store):
                 raise Outage(f"S3 refused {self.address(key)}: {_code(error)}.") from None
         except (BotoCoreError, Boto3Error, RetriesExceededError) as error:
             raise Outage(f"S3 failed on {self.address(key)}: {type(error).__name__}.") from None
-
-
-def _client(attempts: int, read_timeout: int) -> Any:
-    config = Config(
-        connect_timeout=4,
-        read_timeout=read_timeout,
-        max_pool_connections=16,
-        retries={"mode": "standard", "total_max_attempts": attempts},
-        # boto3's default checksums break some vendors' servers, and checkpoints carry hashes of their own.
-        request_checksum_calculation="when_required",
-        response_checksum_validation="when_required",
-    )
-    return boto3.Session().client("s3", config=config)
 
 
 def _code(error: ClientError) -> str:

@@ -3,8 +3,9 @@
 import threading
 import time
 from collections.abc import Callable, Hashable
+from functools import partial
 
-from orchestrator.store.base import StoreError, with_retries
+from orchestrator.store.base import Outage, StoreError, with_retries
 
 Write = Callable[[], object]
 
@@ -15,6 +16,7 @@ class WriteQueue:
     def __init__(self, patience: float) -> None:
         self.patience = patience  # seconds for which a write is retried during an outage
         self.failure: Exception | None = None
+        self.problem: str | None = None  # why the write under way has not succeeded yet
         self._waiting: dict[Hashable, Write] = {}
         self._began: float | None = None  # when the write under way began
         self._closed = False
@@ -56,9 +58,18 @@ class WriteQueue:
     def _work(self) -> None:
         for write in iter(self._next, None):
             try:
-                with_retries(lambda write=write: self._closed or write(), self.patience)  # type: ignore[misc]
+                with_retries(partial(self._try, write), self.patience)
             except Exception as error:  # `wait` raises it in the caller's thread
                 self.failure = StoreError(f"Cannot write: {error}") if isinstance(error, OSError) else error
+
+    def _try(self, write: Write) -> None:
+        try:
+            if not self._closed:
+                write()
+        except Outage as outage:
+            self.problem = str(outage)
+            raise
+        self.problem = None
 
     def _next(self) -> Write | None:
         """Waits for the oldest write. None once the queue has closed or failed."""

@@ -2,13 +2,15 @@
 
 import re
 import time
+from collections.abc import Callable
 from dataclasses import replace
 
 from orchestrator.records import lease
 from orchestrator.records.lease import HALT, Lease
-from orchestrator.records.sweep import Records
+from orchestrator.records.sweep import Records, SweepRecord
 from orchestrator.search.summary import SUMMARY
-from trainables.errors import InputError, suggestion
+from orchestrator.store.base import StoreError
+from trainables.errors import InputError, JemsweepError, suggestion
 
 
 def order_and_wait(records: Records, what: str) -> bool:
@@ -62,19 +64,37 @@ def holds_only_staged_data(records: Records) -> bool:
     return bool(keys) and all(map(staged.fullmatch, keys))
 
 
-def delete(records: Records) -> int:
+def check_deletable(records: Records) -> None:
+    """Refuses a name that is no sweep, and a sweep that is running. A damaged one can be deleted."""
+    if not holds_only_staged_data(records) and records.store.read(records.key("sweep.json")) is None:
+        records.read_sweep()  # which refuses the name, and offers others
+    lease.refuse_if_held(records)
+
+
+def delete(records: Records, warn: Callable[[str], None] = print) -> int:
     """Returns the number of its MLflow runs. `sweep.json` goes last, so that a broken-off deletion can be repeated."""
     from orchestrator.tracking.sync import forget
 
     store, last = records.store, records.key("sweep.json")
-    if not holds_only_staged_data(records):
-        records.read_sweep()  # refuses an unknown name
+    check_deletable(records)
+    record = _record_if_whole(records, warn)
     with Lease(records):
-        record = records.find_sweep()
         runs = forget(store, record) if record else 0
         for key in store.keys(records.name):
             if key != last and not key.startswith(records.key("leases/")):
                 store.delete(key)
-    for key in sorted(store.keys(records.name), key=lambda key: key == last):
-        store.delete(key)
+    remains = store.erase(records.name, last)
+    if remains:
+        warn(remains)
     return runs
+
+
+def _record_if_whole(records: Records, warn: Callable[[str], None]) -> SweepRecord | None:
+    try:
+        return records.find_sweep()
+    except (StoreError, InputError):  # the store is failing, or the record's format is newer
+        raise
+    except JemsweepError:
+        damaged = records.store.address(records.key("sweep.json"))
+        warn(f"{damaged} is damaged, so the sweep's MLflow runs cannot be found. Delete them in MLflow.")
+        return None

@@ -60,7 +60,7 @@ class StoreCheckpointer:
         return newest
 
     def resume(self) -> tuple[State, Progress] | None:
-        for name in self._with_retries(self.checkpoints.names):
+        for name in self._with_retries(self._names):
             found = self._with_retries(partial(self._read, name))
             if found:
                 state, self.newest = found
@@ -98,6 +98,12 @@ class StoreCheckpointer:
 
     def _folder(self, number: int) -> Path:
         return Path(self._spool.name, f"{self.job.lease}-{self.job.attempt}-{number}")
+
+    def _names(self) -> list[str]:
+        names = self.checkpoints.names()
+        if not names:  # which must not be because the whole sweep is missing for the moment
+            lease.orders(self.job.records, self.job.lease)
+        return names
 
     def _upload(self, folder: Path, progress: Progress) -> None:
         if lease.REPLACED in lease.orders(self.job.records, self.job.lease):

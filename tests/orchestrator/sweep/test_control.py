@@ -78,3 +78,10 @@ def test_staged_images_without_a_sweep_can_be_deleted_but_other_files_cannot(swe
     sweeps.delete("tiny/data/labels.csv")
     assert control.delete(records) == 0
     assert not sweeps.keys("tiny")
+
+
+def test_a_sweep_whose_record_and_lease_are_cut_off_can_be_deleted(sweeps, jemsweep):
+    for key in ("sweep.json", "leases/000001.json", "trials/cnn-000/trial.json", "trials/.DS_Store"):
+        sweeps.write(f"tiny/{key}", b'{"form')
+    deleted = jemsweep("delete tiny --yes --json")
+    assert (deleted["deleted"], sweeps.folders()) == (True, [])

@@ -1,12 +1,15 @@
 """A worker's checkpoints, when the store is slow or the worker was replaced."""
 
+import threading
 import time
 
+import pytest
 import torch
 
 from orchestrator.inputs.loading import load_inputs
 from orchestrator.records.sweep import Records
 from orchestrator.store import open_store
+from orchestrator.store.base import StoreError
 from orchestrator.store.folder import FolderStore
 from orchestrator.worker import train
 from orchestrator.worker.protocol import JobUpdate
@@ -47,3 +50,26 @@ def test_a_slow_store_skips_checkpoints_and_does_not_hold_training_up(drive, swe
     )
     assert drive(sweep, sweeps)["trials"][0]["metrics"] == expected
     assert len(uploaded) < 30
+
+
+@pytest.mark.parametrize("comes_back", [True, False])
+def test_a_store_that_is_moved_away_is_waited_for_and_not_begun_anew(drive, sweeps, tmp_path, comes_back):
+    timeouts = {"store": 60 if comes_back else 1}
+    sweep = tiny_sweep(models={"cnn": CNN | {"epochs": 4}}, search={"trials": 1}, timeouts=timeouts)
+    away, moved = tmp_path / "away", []
+
+    def move_it(driver, job, update):
+        if update.checkpoint and not moved:
+            moved.append(sweeps.root.rename(away))
+            if comes_back:
+                threading.Timer(0.5, away.rename, [sweeps.root]).start()
+        return update
+
+    if not comes_back:
+        with pytest.raises(StoreError, match=r"is gone\. If the store was moved"):
+            drive(sweep, sweeps, move_it)
+        assert not sweeps.root.exists()
+        away.rename(sweeps.root)
+        sweeps.write("tiny/leases/000001.json", b"")  # its process, which is this one, would have ended
+    (trial,) = drive(sweep, sweeps, move_it)["trials"]
+    assert (trial["state"], trial["epoch"], away.exists()) == ("finished", 4, False)
