@@ -9,7 +9,7 @@ from typer import Option
 from orchestrator.cli.options import AsJson, StoreUri, SweepName
 from orchestrator.cli.output import check_writable, print_json, records_of
 from orchestrator.store import DEFAULT_STORE, open_store
-from orchestrator.terminal.console import errors, results, tell
+from orchestrator.terminal.console import errors, results, tell, warn
 from orchestrator.terminal.tables import table
 
 
@@ -72,6 +72,10 @@ def report(
     out: Annotated[
         Path | None, Option(help="The HTML file; NAME.html if left out. The CSV go in a folder beside it.")
     ] = None,
+    tables: Annotated[
+        Path | None,
+        Option(metavar="DIR", help="For a paper: every table as CSV and LaTeX, every plot as PDF, and the methods."),
+    ] = None,
     images: Annotated[bool, Option(help="Show patients' images and file names.")] = True,
     sensitivity: Annotated[
         float, Option(min=0.01, max=1, help="Each class's threshold reaches it on validation data.")
@@ -87,8 +91,8 @@ def report(
 
     from orchestrator.report.page import write_report
 
-    folder = Path(f"{out.with_suffix('')}-tables")
-    files = write_report(records, out, folder, images, sensitivity)
+    folder = tables or Path(f"{out.with_suffix('')}-tables")
+    files = write_report(records, out, folder, images, sensitivity, for_paper=bool(tables), warn=warn)
     tell(f"Wrote {out}, and its tables in {folder}.", as_json)
     if as_json:
         print_json({"report": str(out), "tables": [str(file) for file in files]})

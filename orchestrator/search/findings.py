@@ -9,9 +9,10 @@ from statistics import fmean
 from typing import Any
 
 from orchestrator.records.sweep import SweepRecord, Trial
-from orchestrator.search.scheduler import winners
+from orchestrator.search import course
+from orchestrator.search.ranking import meets_requirements, ranked, winners
 from search_spaces.ranges import Choice, Interval, Space
-from search_spaces.schema import Sweep
+from search_spaces.schema import Model, Sweep
 from trainables.errors import InputError
 from trainables.training.progress import short
 
@@ -40,14 +41,17 @@ class _Search:
 
 
 def findings(record: SweepRecord, trials: Collection[Trial]) -> list[str]:
-    if not isinstance(record, SweepRecord):  # COMPAT
-        return ["No usable trial."] if not winners(record, trials) else []
-    best, said = winners(record.sweep.models, trials), []
+    best, said = winners(record, trials), []
     for name, model in record.sweep.models.items():
-        own = [trial for trial in trials if trial.model == name and trial.ended and trial.kind == "search"]
-        search = _Search(name, model.space, own, best.get(name))
-        for finding in (_divergence, _stalled, _no_winner, _still_improving, _at_an_end):
-            said += [f"{name}: {sentence}" for sentence in finding(search)]
+        own = [trial for trial in trials if trial.model == name and trial.ended and trial.searched]
+        # Advice is about the settings as they are now, so it rests on the trials that still fit them.
+        search = _Search(name, model.space, course.fitting(record, own) if record.changes else own, best.get(name))
+        sentences = [
+            one for finding in (_divergence, _stalled, _still_improving, _at_an_end) for one in finding(search)
+        ]
+        if own and name not in best:
+            sentences.append(_unmet(name, model, own) or _no_winner(own))
+        said += [f"{name}: {sentence}" for sentence in sentences]
     return said + before_start(record)
 
 
@@ -135,12 +139,29 @@ def _stalled(search: _Search) -> Iterator[str]:
         yield f"no trial's sampler reached the data, so the winner is a classifier but no density. {longer}"
 
 
-def _no_winner(search: _Search) -> Iterator[str]:
-    trials = search.trials
-    if trials and not search.winner:
-        states = ", ".join(f"{count} {state}" for state, count in Counter(trial.state for trial in trials).items())
-        why = next((f"{t.id}: {t.reason}" for t in trials if t.reason), "No epoch had every term of the objective")
-        yield f"no usable trial ({states}). {why.rstrip('.')}."
+def _no_winner(trials: list[Trial]) -> str:
+    states = ", ".join(f"{count} {state}" for state, count in Counter(trial.state for trial in trials).items())
+    why = next((f"{t.id}: {t.reason}" for t in trials if t.reason), "No epoch had every term of the objective")
+    return f"no usable trial ({states}). {why.rstrip('.')}."
+
+
+def _unmet(name: str, model: Model, trials: list[Trial]) -> str | None:
+    """For a search whose trials all miss `require`: the bounds that the nearest of them would meet."""
+    misses = {trial.id: trial.best for trial in ranked(trials) if trial.best and not meets_requirements(trial)}
+    if not misses:
+        return None
+    nearest = min(misses, key=lambda trial: misses[trial].unmet)
+    key, had, overrides = "search.require" if model.own.require is None else f"models.{name}.require", [], []
+    for metric, (least, most) in model.require.items():
+        value = misses[nearest].metrics.get(metric)
+        if value is None:
+            had.append(f"no {metric}")
+        elif not least <= value <= most:
+            had.append(f"{metric} {value:.3f}")
+            end, rounded = ("min", math.floor) if value < least else ("max", math.ceil)
+            overrides.append(f"{key}.{metric}.{end}={rounded(value * 1000) / 1000}")
+    advice = f" Try {shlex.join(overrides)}." if overrides else ""
+    return f"no trial meets {key}. The nearest, {nearest}, has {' and '.join(had)}.{advice}"
 
 
 def _still_improving(search: _Search) -> Iterator[str]:
@@ -156,9 +177,11 @@ def _at_an_end(search: _Search) -> Iterator[str]:
     scores = {trial.id: trial.best.standing for trial in search.trials if trial.best}
     if not winner or len(scores) < FEWEST or len(set(scores.values())) <= len(scores) / 2:  # ties show no trend
         return
-    ranked = sorted((t for t in search.trials if t.id in scores), key=lambda trial: scores[trial.id], reverse=True)
+    best_first = sorted((t for t in search.trials if t.id in scores), key=lambda trial: scores[trial.id], reverse=True)
     for key, span in search.space.ranges.items():
-        places = {trial.id: place for trial in ranked if (place := _place(span, trial.effective.get(key))) is not None}
+        places = {
+            trial.id: place for trial in best_first if (place := _place(span, trial.effective.get(key))) is not None
+        }
         if len(places) < FEWEST or winner.id not in places:
             continue
         in_order, half = list(places.values()), len(places) // 2

@@ -1,10 +1,24 @@
-"""The report's headline, as the report stored it, so that the terminal gives the same figures at once."""
+"""The figures that sum a model up, and the report's headline as it was stored, so that the terminal has it at once."""
 
 import json
-from collections.abc import Mapping
+import re
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from orchestrator.records.sweep import Records, SweepRecord
+from trainables.evaluation.metric_names import HEADLINE
+
+KEY_METRICS = tuple(dict.fromkeys([*HEADLINE, "ap", "calibrated/ece", "mce", "robust/auroc"]))
+
+
+def key_metrics(names: Collection[str], splits: Collection[str] = ("test", "val")) -> list[str]:
+    """Of the many recorded names, the few that a person reads first, in order. External sets count as `test`."""
+    found = []
+    for split in splits:
+        found += [f"{split}/{name}" for name in KEY_METRICS if f"{split}/{name}" in names]
+        if split == "test":
+            found += [name for name in names if re.fullmatch(r"external/[^/]+/auroc", name)]
+    return found
 
 
 def stored_headline(records: Records, record: SweepRecord) -> dict[str, Any]:

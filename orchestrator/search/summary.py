@@ -3,15 +3,18 @@
 import json
 from collections.abc import Collection
 from copy import deepcopy
+from dataclasses import asdict
 from typing import Any
 
 from orchestrator.records import lease
 from orchestrator.records.starting import starter
-from orchestrator.records.sweep import Records, SweepRecord, Trial
+from orchestrator.records.sweep import Records, SweepRecord, Trial, in_order
 from orchestrator.search.findings import findings
 from orchestrator.search.headline import stored_headline
 from orchestrator.search.progress import planned_epochs, progress
-from orchestrator.search.scheduler import is_tested, winner, winners
+from orchestrator.search.ranking import meets_requirements, met_test_set, winners
+from orchestrator.search.scheduler import is_tested
+from search_spaces.documents import flattened
 from trainables.evaluation.metric_names import HEADLINE, with_unsteered
 
 Summary = dict[str, Any]
@@ -23,6 +26,9 @@ _NOTHING_YET: Summary = {
     "seconds": 0,
     "best": {},
     "best_so_far": {},
+    "chosen": {},
+    "changes": [],
+    "met_test_set": 0,
     "done": 0,
     "planned": None,
     "seconds_left": None,
@@ -44,27 +50,34 @@ def shown_metrics(record: SweepRecord, trial: Trial, winner: bool) -> dict[str, 
     """A trial's own metrics at its best epoch, as they are shown everywhere. The test's headline comes first.
 
     Only a winner or a repeat shows test metrics, and only those of its present weights on the sweep's present data.
+    A fold's `val/…` are those of the part that it held out.
     """
     metrics = dict(trial.best.metrics) if trial.best else {}
-    if trial.tested and (winner or trial.repeat) and trial.weights and is_tested(trial, record.fingerprints):
-        metrics = with_unsteered(metrics | trial.tested.metrics, unsteered_sets(record))
+    if trial.tested and (winner or not trial.searched) and trial.weights and is_tested(trial, record.fingerprints):
+        metrics = with_unsteered(trial.tested.metrics | metrics, unsteered_sets(record))
     first = [f"test/{name}" for name in HEADLINE]
     return {name: metrics[name] for name in first if name in metrics} | metrics
 
 
+def comparable_settings(record: SweepRecord, trial: Trial) -> dict[str, Any]:
+    """All that a trial began with, by dotted keys. What its network does not have is left out."""
+    settings, data = record.settings_of(trial), record.sweep.models[trial.model].data
+    document, network = asdict(settings), settings.network
+    document["network"] = {key: value for key, value in document["network"].items() if key in network.keys}
+    document["data"] = {"size": record.shapes[trial.model][1], "fraction": data.fraction}
+    return dict(flattened(document | {"seed": record.sweep.file.seed}))
+
+
 def summary_of(record: SweepRecord, trials: Collection[Trial]) -> Summary:
-    models = record.sweep.models
-    best = {model: trial.id for model, trial in winners(models, trials).items()}
-    leaders = {model: winner(trial for trial in trials if trial.model == model) for model in models}
-    epochs = {name: planned_epochs(model) for name, model in models.items()}
-    ordered = sorted(trials, key=lambda trial: (trial.model, trial.number, trial.repeat))
+    best = {model: trial.id for model, trial in winners(record, trials).items()}
     return {
         "best": best,
-        "best_so_far": {model: trial.id for model, trial in leaders.items() if trial},
+        "best_so_far": {model: trial.id for model, trial in winners(record, trials, provisional=True).items()},
         **progress(record, trials),
+        "met_test_set": len(met_test_set(trials)),
         "unsteered_ood": unsteered_sets(record),
         "findings": findings(record, trials),
-        "trials": [_line(record, trial, trial.id in best.values(), epochs[trial.model]) for trial in ordered],
+        "trials": [_line(record, trial, trial.id in best.values()) for trial in in_order(trials)],
     }
 
 
@@ -91,12 +104,18 @@ def status(records: Records) -> Summary:
         "state": "starting" if is_starting else "lost" if lost else record.state,
         "reason": record.reason,
         "seconds": round(seconds),
+        "chosen": record.chosen,
+        "changes": [{"time": one.time, "user": one.user, "keys": _listed(one.keys)} for one in record.changes],
         **summary,
         "seconds_left": _seconds_left(record, summary["seconds_left"], seconds),
         "headline": headline["rows"],
         "warnings": headline["warnings"],
         "findings": [*headline["warnings"], *summary["findings"]],
     }
+
+
+def _listed(changed: dict[str, tuple[Any, Any]]) -> dict[str, list[Any]]:
+    return {key: [before, after] for key, (before, after) in changed.items()}
 
 
 def _is_starting(records: Records) -> bool:
@@ -123,10 +142,10 @@ def _stored(records: Records) -> Summary | None:
         summary = json.loads(records.store.read(records.key(SUMMARY)) or b"")
     except ValueError:
         return None
-    return summary if "planned" in summary else None
+    return summary if isinstance(summary, dict) and "met_test_set" in summary else None
 
 
-def _line(record: SweepRecord, trial: Trial, winner: bool, epochs: int) -> dict[str, Any]:
+def _line(record: SweepRecord, trial: Trial, winner: bool) -> dict[str, Any]:
     best = trial.best
     return {
         "id": trial.id,
@@ -135,13 +154,15 @@ def _line(record: SweepRecord, trial: Trial, winner: bool, epochs: int) -> dict[
         "state": trial.state,
         "reason": trial.reason,
         "epoch": trial.epoch,
-        "epochs": epochs,
+        "epochs": planned_epochs(record, trial),
         "best_epoch": best.number if best else None,
         "seconds": round(trial.seconds, 1),
-        "crashes": trial.crashes,
+        "crashes": max(trial.crashed, trial.crashes),  # version 0.1.0 counted only the latest
         "restarts": len(trial.restarts),
         "restart_log": [str(restart) for restart in trial.restarts],
         "stalled": bool(best and best.stalled),
+        "meets_require": meets_requirements(trial) if best else None,
+        "revision": trial.revision,
         "params": trial.params,
         "effective": trial.effective,
         "objective": best.score if best else None,

@@ -21,6 +21,10 @@ def say(line: str) -> None:
     errors.print(line, soft_wrap=True)
 
 
+def warn(line: str) -> None:
+    errors.print(f"Warning: {line}", style="yellow", soft_wrap=True)
+
+
 def tell(line: str, as_json: bool = False) -> None:
     """The result in words, which gives way to the one in JSON."""
     (errors if as_json else results).print(line, soft_wrap=True)

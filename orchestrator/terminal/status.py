@@ -1,11 +1,14 @@
 """A sweep's status in words and tables: what `status` prints, and the closing lines of `run`."""
 
+import json
+import time
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 from orchestrator.terminal.console import command, results
 from orchestrator.terminal.tables import headline_table, trials_table, winners_table
+from trainables.errors import some
 from trainables.evaluation.metric_names import OOD_AUROC, UNSTEERED_AUROC
 
 
@@ -15,6 +18,8 @@ def print_status(summary: Mapping[str, Any], store: str) -> None:
     for trial in summary["trials"]:
         for line in filter(None, (*trial["restart_log"], trial["reason"])):
             results.print(f"{trial['id']}: {line}", soft_wrap=True)
+    for change in summary["changes"]:
+        results.print(_change_line(change), soft_wrap=True)
     print_outcome(summary, store)
     if summary["reason"]:
         results.print(summary["reason"], soft_wrap=True)
@@ -62,6 +67,12 @@ def duration(seconds: float) -> str:
         return f"{seconds:.0f} s"
     minutes = round(seconds / 60)
     return f"{minutes} min" if minutes < 100 else f"{minutes // 60} h {minutes % 60} min"
+
+
+def _change_line(change: Mapping[str, Any]) -> str:
+    when = time.strftime("%Y-%m-%d %H:%M", time.localtime(change["time"]))
+    keys = [f"{key} {json.dumps(before)} → {json.dumps(after)}" for key, (before, after) in change["keys"].items()]
+    return f"Changed on {when}{' by ' + change['user'] if change['user'] else ''}: {some(keys, 8, '; ')}."
 
 
 def _print_figures(summary: Mapping[str, Any]) -> None:

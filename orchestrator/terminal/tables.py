@@ -6,9 +6,9 @@ from typing import Any
 from rich import box
 from rich.table import Table
 
-from orchestrator.search.headline import spelt
+from orchestrator.search.headline import key_metrics, spelt
 from orchestrator.terminal.console import results
-from trainables.evaluation.metric_names import HEADLINE, METRICS, PROGRESS, direction
+from trainables.evaluation.metric_names import METRICS, PROGRESS, direction
 from trainables.training.progress import short
 
 COLOURS = {"running": "cyan", "pending": "dim", "pruned": "dim", "diverged": "red", "failed": "red", "lost": "red"}
@@ -39,9 +39,8 @@ def trials_table(trials: Sequence[Mapping[str, Any]], best: Mapping[str, str], w
 def winners_table(title: str, winners: Sequence[Mapping[str, Any]], splits: Sequence[str]) -> Table:
     """Each trial's own metrics and settings, side by side."""
     made = table(title, *(trial["id"] for trial in winners))
-    for name in (f"{split}/{metric}" for split in splits for metric in (*HEADLINE, "mce")):
-        if any(name in trial["metrics"] for trial in winners):
-            made.add_row(name, *(_number(trial["metrics"].get(name)) for trial in winners))
+    for name in key_metrics(dict.fromkeys(name for trial in winners for name in trial["metrics"]), splits):
+        made.add_row(name, *(_number(trial["metrics"].get(name)) for trial in winners))
     made.add_row("settings", *("\n".join(_settings(trial)) for trial in winners))
     return made
 
@@ -78,7 +77,7 @@ def _number(value: float | None) -> str:
 def _cells(trial: Mapping[str, Any], winner: bool) -> dict[str, str]:
     return {
         "trial": trial["id"] + (" *" if winner else ""),
-        "state": trial["state"] + (", stalled" if trial["stalled"] and trial["state"] != "running" else ""),
+        "state": _state(trial),
         "epoch": f"{trial['epoch']}/{trial['epochs']}",
         "best": str(trial["best_epoch"] or ""),
         "restarts": str(trial["restarts"] or ""),
@@ -86,6 +85,11 @@ def _cells(trial: Mapping[str, Any], winner: bool) -> dict[str, str]:
         "objective": _number(trial["objective"]),
         **{METRICS[name].label.split()[0]: _number(trial["metrics"].get(f"val/{name}")) for name in PROGRESS},
     }
+
+
+def _state(trial: Mapping[str, Any]) -> str:
+    flaws = {"stalled": trial["stalled"], "misses require": trial["meets_require"] is False}
+    return ", ".join([trial["state"], *(flaw for flaw, has in flaws.items() if has and trial["state"] != "running")])
 
 
 def _aligned(rows: Sequence[Sequence[str]], text: int) -> list[str]:

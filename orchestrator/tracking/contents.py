@@ -5,8 +5,7 @@ import json
 import posixpath
 import re
 import shlex
-from collections.abc import Collection, Iterator
-from dataclasses import asdict
+from collections.abc import Collection, Iterator, Sequence
 from decimal import Decimal
 from typing import Any
 
@@ -14,8 +13,9 @@ from mlflow.entities import Dataset, DatasetInput, InputTag, Metric
 
 from orchestrator.records.checkpoints import Checkpoints
 from orchestrator.records.sweep import Records, SweepRecord, Trial, trial_id
-from orchestrator.search.summary import shown_metrics, unsteered_sets
-from search_spaces.documents import flattened
+from orchestrator.search.course import has_earlier_objective
+from orchestrator.search.ranking import meets_requirements
+from orchestrator.search.summary import comparable_settings, shown_metrics, unsteered_sets
 from trainables.training.progress import Epoch, Restart, changes_of
 
 # What the default ladder changes. Every run shows these, so that a rescued run can be set beside the others.
@@ -40,13 +40,7 @@ def as_text(value: Any) -> str:
 def params(record: SweepRecord, trial: Trial) -> dict[str, str]:
     """The settings as proposed, and under `effective.` those that were searched or rescued, as they now stand."""
     sweep = record.sweep
-    model = sweep.models[trial.model]
-    settings = model.space.settings(trial.params)
-    document = asdict(settings)
-    applying = settings.network.keys_of(settings.network.name)
-    document["network"] = {key: value for key, value in document["network"].items() if key in applying}
-    document["data"] = {"size": record.shapes[trial.model][1], "fraction": model.data.fraction}
-    values = dict(flattened(document | {"seed": sweep.file.seed}))
+    values = comparable_settings(record, trial)
 
     searched = [key for one in sweep.models.values() for key in one.space.ranges]
     effective = {key: values[key] for key in (*searched, *RESCUED_SETTINGS) if key in values} | trial.effective
@@ -57,7 +51,7 @@ def params(record: SweepRecord, trial: Trial) -> dict[str, str]:
 def tags(records: Records, record: SweepRecord, trial: Trial, winners: Collection[str]) -> dict[str, str]:
     sweep, best, origin = record.sweep, trial.best, trial.origin
     checkpoint = Checkpoints(records, trial.id).key(trial.weights.checkpoint) if trial.weights else None
-    objective = sweep.models[trial.model].objective
+    backbone = record.settings_of(trial).network.name
     values = {
         **{safe_name(key): value for key, value in sweep.file.tracking.tags.items()},
         "sweep": sweep.name,
@@ -66,12 +60,18 @@ def tags(records: Records, record: SweepRecord, trial: Trial, winners: Collectio
         "kind": trial.kind,
         "state": trial.state,
         "winner": trial.id in winners,
-        "reported": trial_id(trial.model, trial.number) in winners,  # a winner, or one of its repeats
+        "reported": trial_id(trial.model, trial.number) in winners and not trial.fold,  # a winner or its repeat
+        "chosen": trial.id in record.chosen.values() if record.chosen else None,  # by hand
+        "fold": record.folds[trial.fold - 1] if 0 < trial.fold <= len(record.folds) else None,
+        "revision": trial.revision if record.changes else None,
+        "meets_require": meets_requirements(trial) if record.sweep.models[trial.model].require else None,
+        "crashes": trial.crashed or None,
         "restarts": len(trial.restarts),
         "stalled": bool(best and best.stalled),
         "checkpoint": records.store.address(checkpoint) if checkpoint else "",
         "reason": trial.reason,
-        "objective": " ".join(f"{weight:+g} × {name}" for name, weight in objective.items()),
+        "objective": objective(record, trial),
+        "backbone.sha256": record.backbones.get(backbone),
         "unsteered_ood": ", ".join(unsteered_sets(record)) or None,
         "host": trial.host,
         "device": trial.device,
@@ -84,17 +84,27 @@ def tags(records: Records, record: SweepRecord, trial: Trial, winners: Collectio
     return {key: str(value).lower() if isinstance(value, bool) else str(value)[:5000] for key, value in known.items()}
 
 
-def description(records: Records, trial: Trial, winner: bool) -> str:
+def objective(record: SweepRecord, trial: Trial) -> str:
+    """The one under which its epochs are scored now."""
+    return " ".join(f"{weight:+g} × {name}" for name, weight in record.sweep.models[trial.model].objective.items())
+
+
+def description(records: Records, record: SweepRecord, trial: Trial, winner: bool, warnings: Sequence[str]) -> str:
     """Markdown. The table shows its first words beside the run's name, so a warning comes first."""
-    sentences = []
+    about_it = re.compile(rf"(?<![\w-])({trial.model}|{trial.id})(?![\w-])")
+    sentences = [f"⚠ {_as_plain_text(warning)}" for warning in warnings[:5] if winner and about_it.search(warning)]
     if trial.best and trial.best.stalled:
         sentences.append("⚠ Stalled: its sampler did not reach the data, so it is a classifier but no density.")
     if trial.state == "diverged":
         sentences.append("⚠ Diverged.")
     if trial.state == "pruned":
         sentences.append(f"Pruned after epoch {trial.epoch}.")
+    if trial.best and not meets_requirements(trial):
+        sentences.append("Misses search.require.")
     if winner:
-        sentences.append("Winner.")
+        sentences.append("Winner, chosen by hand." if trial.id in record.chosen.values() else "Winner.")
+    if has_earlier_objective(record, trial):
+        sentences.append("Trained under an earlier objective.")
     if trial.restarts and trial.state != "diverged":
         sentences.append("Rescued: copy its effective.* parameters.")
     if winner:
@@ -103,14 +113,19 @@ def description(records: Records, trial: Trial, winner: bool) -> str:
     return " ".join(sentences)
 
 
+def _as_plain_text(text: str) -> str:
+    """A warning may name a class, which Markdown would otherwise make a link or an image of."""
+    return re.sub(r"([\\`*_\[\]<>])", r"\\\1", text[:500])
+
+
 def datasets(record: SweepRecord) -> list[DatasetInput]:
-    """The labelled data and each OOD set, with its fingerprint as the digest."""
-    unsteered = [f"ood.{name}" for name in unsteered_sets(record)]
+    """The labelled data, each OOD set and each external set, with its fingerprint as the digest."""
+    steering = [f"ood.{name}" for name in record.sweep.file.ood if name not in unsteered_sets(record)]
     inputs = []
     for key, source in record.sweep.sources.items():
         if key in record.fingerprints:
             where = json.dumps({"uri": ", ".join(source.paths or record.sweep.file.data.paths)})
-            context = "training" if key == "data" else "test" if key in unsteered else "validation"
+            context = "training" if key == "data" else "validation" if key in steering else "test"
             dataset = Dataset(key, record.fingerprints[key][:32], "local", where)
             inputs.append(DatasetInput(dataset, [InputTag("mlflow.data.context", context)]))
     return inputs
@@ -141,7 +156,7 @@ def attempt(trial: Trial, epoch: Epoch) -> int:
 
 def epoch_metrics(record: SweepRecord, trial: Trial, logged: int) -> Iterator[Metric]:
     """Of the epochs after the first `logged`. The step is the epoch's number, so that all runs' curves line up."""
-    proposed = record.sweep.models[trial.model].space.settings(trial.params)
+    proposed = record.settings_of(trial)
     for epoch in trial.epochs[logged:]:
         restarts = restarts_before(trial, epoch)
         lr = changes_of(restarts).get("lr", proposed.lr)
@@ -172,7 +187,7 @@ def results(record: SweepRecord, trial: Trial, winner: bool, model_id: str | Non
         for name, value in shown_metrics(record, trial, winner).items():
             if name.startswith("val/"):
                 values[f"best/{name}"] = value
-            elif name.startswith("test/"):
+            elif name.startswith(("test/", "external/")):
                 values[name] = value
     step, time = (best.number, best.time) if best else (0, end_time(record, trial))
     return [Metric(safe_name(name), value, milliseconds(time), step, model_id) for name, value in values.items()]

@@ -11,6 +11,8 @@ from urllib.parse import quote
 
 from orchestrator.store.base import Store
 from orchestrator.store.folder import FolderStore
+from search_spaces.schema import Sweep
+from trainables.errors import InputError
 
 CLIENT_SWITCHES = {
     "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "1",  # its default tries a dead server for four minutes
@@ -47,7 +49,16 @@ class Location:
     @property
     def exists(self) -> bool:
         """False of a database of ours that has not been made yet."""
-        return bool(os.environ.get("MLFLOW_TRACKING_URI")) or (self.folder / "mlflow.db").exists()
+        return not self.is_ours or self.database.exists()
+
+    @property
+    def is_ours(self) -> bool:
+        """Whether it is the database beside the sweeps, and not one that the user has named."""
+        return not os.environ.get("MLFLOW_TRACKING_URI")
+
+    @property
+    def database(self) -> Path:
+        return self.folder / "mlflow.db"
 
     @property
     def is_server(self) -> bool:
@@ -65,6 +76,23 @@ class Location:
     @property
     def artifact_folder(self) -> Path:
         return self.folder / "mlflow.artifacts"  # no sweep's name has a dot
+
+    def check(self, sweep: Sweep) -> None:
+        """Refuses the names that Databricks would, with the settings that mend them."""
+        if not self.uri.startswith("databricks"):
+            return
+        tracking = sweep.file.tracking
+        if not (tracking.experiment or "").startswith("/"):
+            raise InputError(
+                "Databricks names an experiment by its path in the workspace. "
+                f"Set tracking.experiment=/Users/YOUR_LOGIN/{sweep.name}."
+            )
+        in_unity_catalog = os.environ.get("MLFLOW_REGISTRY_URI", "databricks-uc").startswith("databricks-uc")
+        if tracking.register and in_unity_catalog and str(tracking.register).count(".") != 2:
+            raise InputError(
+                "Databricks registers a model in a catalog and a schema. "
+                f"Set tracking.register=CATALOG.SCHEMA.{sweep.name}."
+            )
 
 
 def quiet_client() -> None:

@@ -12,8 +12,19 @@ from orchestrator.tracking.location import Location
 
 # What jemsweep writes. Anything else in a run is a user's own.
 OUR_TAGS = {"model_uri", "registered", "state", "reason", "restarts", "unsteered_ood"}
+OUR_TAGS |= {"chosen", "meets_require"}
 OUR_TAG_PREFIXES = ("jemsweep.", "restart.")
-OUR_METRICS = {"train", "sampler", "val", "best", "test", "undone", "rescue"}  # as a name's first part
+OUR_METRICS = {
+    "train",
+    "sampler",
+    "val",
+    "best",
+    "test",
+    "external",
+    "undone",
+    "rescue",
+    "gpu",
+}  # as a name's first part
 OUR_METRICS |= {"epoch", "objective", "restarts", "lr", "seconds"}
 OUR_ARTIFACTS = {"samples", "tables", "report.html", "sweep.yaml"}
 
@@ -41,9 +52,18 @@ def delete_run(client: MlflowClient, location: Location, run: Run) -> None:
     """Deletes a run, and its model unless that is registered."""
     run_id = run.info.run_id
     model = run.data.tags.get("model_uri", "").removeprefix("models:/")
-    if model and "registered" not in run.data.tags and not client.search_model_versions(f"run_id = '{run_id}'"):
+    if model and not _may_be_registered(client, run):
         with suppress(MlflowException):  # an earlier try, or a user, has deleted it
             client.delete_logged_model(model)
         shutil.rmtree(location.artifact_folder / "models" / model, ignore_errors=True)
     client.delete_run(run_id)
     shutil.rmtree(location.artifact_folder / run_id, ignore_errors=True)  # a server keeps its own
+
+
+def _may_be_registered(client: MlflowClient, run: Run) -> bool:
+    if "registered" in run.data.tags:
+        return True
+    try:
+        return bool(client.search_model_versions(f"run_id = '{run.info.run_id}'"))  # by hand
+    except MlflowException:  # Unity Catalog cannot search by run
+        return True

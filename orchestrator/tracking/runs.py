@@ -3,7 +3,8 @@
 A run that holds something which is no longer true is replaced by a new one. Its `jemsweep.…` tags say what it holds.
 """
 
-from collections.abc import Collection, Iterator
+import time
+from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -11,7 +12,8 @@ from mlflow import MlflowClient
 from mlflow.entities import Metric, Param, Run, RunTag, ViewType
 
 from orchestrator.records.sweep import Records, SweepRecord, Trial
-from orchestrator.tracking import contents, replacing, view
+from orchestrator.search.headline import stored_headline
+from orchestrator.tracking import connection, contents, replacing, view
 from orchestrator.tracking.location import Location
 from search_spaces.documents import to_yaml
 
@@ -25,6 +27,7 @@ STATUS = {
     "failed": "FAILED",
 }
 NOTE = "mlflow.note.content"  # which MLflow shows as the description
+FIXED_CLAIMS = ("jemsweep.ended", "jemsweep.tested", "jemsweep.objective")  # a run is replaced when one changes
 
 
 class Runs:
@@ -33,12 +36,14 @@ class Runs:
     def __init__(self, location: Location, records: Records, record: SweepRecord) -> None:
         self.location = location
         self.records = records
-        self.record = record
+        self.update(record)
+        self.busy_until = 0.0  # until when an upload may rightly take, in monotonic seconds
+        location.check(record.sweep)
         if not location.is_server:
             location.folder.mkdir(parents=True, exist_ok=True)
-        self.client = MlflowClient(location.uri)
+        self.client = connection.connect(location)
         self.experiment = self._experiment()
-        existing = {run.info.run_id: run for run in runs_of(self.client, record, [self.experiment])}
+        existing = {run.info.run_id: run for run in runs_of(self.client, [self.experiment], record.id)}
         for run in list(existing.values()):
             replaced = existing.pop(run.data.tags.get("jemsweep.replaces"), None)
             if replaced and replaced.info.lifecycle_stage == "active":  # the move was broken off
@@ -48,6 +53,11 @@ class Runs:
         self.ids = {trial: run.info.run_id for trial, run in by_trial.items()}
         self.tags = {trial: _tags_of(run) for trial, run in by_trial.items()}  # as last written
         self._params = {trial: run.data.params for trial, run in by_trial.items()}
+
+    def update(self, record: SweepRecord) -> None:
+        """Takes the sweep's newest record, and what its report warns of."""
+        self.record = record
+        self.warnings: list[str] = stored_headline(self.records, record)["warnings"]
 
     def write(self, trial: Trial, winners: Collection[str]) -> str:
         """Brings a trial's run up to date, and returns its id."""
@@ -64,7 +74,7 @@ class Runs:
         run, old = self.ids[trial.id], self.tags[trial.id]
 
         # This goes first, so that whatever gets through of a broken write is known to be there.
-        self.tag(trial, _claims(trial, results, old))
+        self.tag(trial, _claims(self.record, trial, results, old))
         # These go last. A damaged checkpoint cuts a record back, and the epochs done again have their points already.
         logged = int(old.get("jemsweep.epochs", 0))
         tags["jemsweep.epochs"] = str(max(logged, len(trial.epochs)))
@@ -85,8 +95,17 @@ class Runs:
             self._log_samples(trial, logged)
             if tags["state"] != old.get("state"):
                 self._set_status(trial)
-            self.tag(trial, tags | self._description(trial, winner))
+        self.tag(trial, tags | self._description(trial, winner))
         return run
+
+    def upload(self, send: Callable[[str, str], None], to: str, folder: Path) -> None:
+        """Sends a folder that may be large to a run or a model."""
+        with connection.uploading(folder) as seconds:
+            self.busy_until = time.monotonic() + seconds
+            try:
+                send(to, str(folder))
+            finally:
+                self.busy_until = 0.0
 
     def tag(self, trial: Trial, tags: dict[str, str]) -> None:
         old = self.tags[trial.id]
@@ -120,11 +139,11 @@ class Runs:
     def _is_outdated(self, trial: Trial, params: dict[str, str], results: list[Metric]) -> bool:
         """Whether the run holds epochs that were undone since, or results or settings that have changed."""
         old, held = self.tags[trial.id], self._params[trial.id]
-        claims = _claims(trial, results, old)
+        claims = _claims(self.record, trial, results, old)
         undone = sum(epoch.undone for epoch in trial.epochs[: int(old.get("jemsweep.sent", 0))])
         return (
             undone > int(old.get("jemsweep.undone", 0))
-            or any(old.get(key) and old[key] != claims[key] for key in ("jemsweep.ended", "jemsweep.tested"))
+            or any(old.get(key) and old[key] != claims[key] for key in FIXED_CLAIMS)
             or any(key.startswith("effective.") and held.get(key, value) != value for key, value in params.items())
         )
 
@@ -148,7 +167,8 @@ class Runs:
 
     def _description(self, trial: Trial, winner: bool) -> dict[str, str]:
         """The tags that change jemsweep's part of the description, and keep what a user has written in it."""
-        before, now = self.tags[trial.id].get("jemsweep.note", ""), contents.description(self.records, trial, winner)
+        before = self.tags[trial.id].get("jemsweep.note", "")
+        now = contents.description(self.records, self.record, trial, winner, self.warnings)
         if before == now:
             return {}
         note = self.client.get_run(self.ids[trial.id]).data.tags.get(NOTE, "")
@@ -172,9 +192,9 @@ def experiment_name(record: SweepRecord) -> str:
     return record.sweep.file.tracking.experiment or record.sweep.name
 
 
-def runs_of(client: MlflowClient, record: SweepRecord, experiments: list[str]) -> Iterator[Run]:
+def runs_of(client: MlflowClient, experiments: list[str], sweep_id: str) -> Iterator[Run]:
     """This sweep's runs, and no one else's."""
-    ours, token = f"tags.`jemsweep.sweep_id` = '{record.id}'", None
+    ours, token = f"tags.`jemsweep.sweep_id` = '{sweep_id}'", None
     while True:
         page = client.search_runs(experiments, ours, ViewType.ALL, page_token=token)
         yield from page
@@ -183,7 +203,7 @@ def runs_of(client: MlflowClient, record: SweepRecord, experiments: list[str]) -
             return
 
 
-def _claims(trial: Trial, results: list[Metric], old: dict[str, str]) -> dict[str, str]:
+def _claims(record: SweepRecord, trial: Trial, results: list[Metric], old: dict[str, str]) -> dict[str, str]:
     """Tags that name whatever the run holds which could stop being true."""
     tested = any(metric.key.startswith("test/") for metric in results)
     return {
@@ -191,6 +211,7 @@ def _claims(trial: Trial, results: list[Metric], old: dict[str, str]) -> dict[st
         "jemsweep.undone": str(sum(epoch.undone for epoch in trial.epochs)),
         "jemsweep.ended": f"{trial.work} {trial.best and trial.best.score}" if results else "",
         "jemsweep.tested": trial.tested.key if trial.tested and tested else "",
+        "jemsweep.objective": contents.objective(record, trial) if trial.epochs else "",
     }
 
 

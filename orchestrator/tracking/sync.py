@@ -3,11 +3,12 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from typing import Any
 
 from orchestrator.privacy import stay_private
 from orchestrator.records.lease import Lease, live_holder
 from orchestrator.records.sweep import Records, SweepRecord, sweep_names
-from orchestrator.search import scheduler
+from orchestrator.search.ranking import winners
 from orchestrator.search.summary import SUMMARY, packed, summary_of
 from orchestrator.store.base import Store
 from orchestrator.tracking.location import Location, quiet_client, without_secrets
@@ -21,16 +22,16 @@ def sync_sweep(records: Records) -> int | None:
     if driver and driver.tracks_to == location.name:
         return None
     trials = records.read_trials()
-    best = scheduler.winners(record.sweep.models, trials.values()).values()
+    best = winners(record, trials.values()).values()
     with _reaching(records.store):
         from orchestrator.tracking.runs import Runs
         from orchestrator.tracking.winners import attach
 
         runs = Runs(location, records, record)
-        winners = {trial.id for trial in best}
-        ids = {trial.id: runs.write(trial, winners) for trial in trials.values()}
+        won = {trial.id for trial in best}
+        ids = {trial.id: runs.write(trial, won) for trial in trials.values()}
         for trial in best:
-            attach(runs, record, trial)
+            attach(runs, trial)
     # A database of one's own must not displace the team's in the record.
     changed = {i: run for i, run in ids.items() if trials[i].mlflow_run_id != run}
     changed = {i: run for i, run in changed.items() if Location.is_shared(records.store) or not trials[i].mlflow_run_id}
@@ -58,13 +59,13 @@ def reach(store: Store) -> None:
     location = Location.of(store)
     if location.exists:
         with _reaching(store):
-            from mlflow import MlflowClient
+            from orchestrator.tracking.connection import connect
 
-            MlflowClient(location.uri).search_experiments(max_results=1)
+            connect(location).search_experiments(max_results=1)
 
 
-def forget(store: Store, record: SweepRecord) -> int:
-    """Deletes the sweep's runs, and their models unless those are registered.
+def forget(store: Store, record: SweepRecord | None, name: str = "") -> int:
+    """Deletes the sweep's runs, and their models unless those are registered. Without a record, give its name.
 
     The experiment stays: others may share it, and a deleted one would block its name.
     """
@@ -72,18 +73,34 @@ def forget(store: Store, record: SweepRecord) -> int:
     if not location.exists:
         return 0
     with _reaching(store):
-        from mlflow import MlflowClient
-
+        from orchestrator.tracking.connection import connect
         from orchestrator.tracking.replacing import delete_run
-        from orchestrator.tracking.runs import experiment_name, runs_of
+        from orchestrator.tracking.runs import runs_of
 
-        client = MlflowClient(location.uri)
-        experiment = client.get_experiment_by_name(experiment_name(record))
-        found = runs_of(client, record, [experiment.experiment_id]) if experiment else []
+        client = connect(location)
+        places = _places(client, Records(store, record.sweep.name if record else name), record)
+        found = [run for experiment, sweep_id in places for run in runs_of(client, [experiment], sweep_id)]
         runs = [run for run in found if run.info.lifecycle_stage == "active"]
         for run in runs:
             delete_run(client, location, run)
     return len(runs)
+
+
+def _places(client: Any, records: Records, record: SweepRecord | None) -> set[tuple[str, str]]:
+    """The experiments that hold a sweep's runs, each with the sweep's id. A trial's run tells both, too."""
+    from mlflow.exceptions import MlflowException
+
+    from orchestrator.tracking.runs import experiment_name
+
+    if record:
+        experiment = client.get_experiment_by_name(experiment_name(record))
+        return {(experiment.experiment_id, record.id)} if experiment else set()
+    for trial in records.read_trials().values():
+        with suppress(MlflowException):  # it is a run of another MLflow
+            if trial.mlflow_run_id:
+                run = client.get_run(trial.mlflow_run_id)
+                return {(run.info.experiment_id, run.data.tags["jemsweep.sweep_id"])}
+    return set()
 
 
 @contextmanager
@@ -95,7 +112,16 @@ def _reaching(store: Store) -> Iterator[None]:
     except JemsweepError:
         raise
     except Exception as error:  # MLflow's, its database's or its HTTP client's
-        why = without_secrets(gist(error))[:300]
-        raise JemsweepError(
-            f"MLflow at {Location.of(store).name} failed: {why}\nCheck MLFLOW_TRACKING_URI and MLFLOW_TRACKING_TOKEN."
-        ) from None
+        location, why = Location.of(store), without_secrets(gist(error))[:300]
+        raise JemsweepError(f"MLflow at {location.name} failed: {why}\n{_remedy(location, why)}") from None
+
+
+def _remedy(location: Location, why: str) -> str:
+    if location.is_ours:
+        return (
+            f"Check that {location.database} can be written. If it is damaged, move it away: `jemsweep ui` then makes "
+            "a new one from the store, though without the tags and notes that you added."
+        )
+    if "database schema" in why:
+        return "That database is yours, so jemsweep leaves it as it is. Back it up, and run `mlflow db upgrade` on it."
+    return "Check MLFLOW_TRACKING_URI and MLFLOW_TRACKING_TOKEN."

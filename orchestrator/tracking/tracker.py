@@ -1,6 +1,7 @@
 """Keeps MLflow up with the records from a background thread. It holds only the newest record of each trial."""
 
 import threading
+import time
 from collections.abc import Callable, Collection
 from typing import Any
 
@@ -32,6 +33,7 @@ class Tracker:
         self._wanted: dict[str, tuple[Trial, frozenset[str]]] = {}  # with the winners that concern it
         self._written: dict[str, tuple[Trial, frozenset[str]]] = {}
         self._run_ids: dict[str, str] = {}
+        self._runs: Any = None  # None until MLflow is open, and after it has failed
         self._writes, self._complete = 0, location is None
         self._closing = threading.Event()
         self._thread = threading.Thread(target=self._keep_up, args=[location], name="mlflow", daemon=True)
@@ -52,34 +54,36 @@ class Tracker:
         self.record = record
         self._closing.set()
         writes_seen = None
-        while self._thread.is_alive() and self._writes != writes_seen:
+        while self._thread.is_alive() and (self._writes != writes_seen or self._is_uploading()):
             writes_seen = self._writes
             self._thread.join(PATIENCE)
         if not self._complete:
-            self.warn(
-                f"MLflow lacks part of this sweep. Nothing is lost: `jemsweep sync {self.records.name}` fills it in."
-            )
+            self.warn(f"MLflow lacks part of this sweep. `jemsweep sync {self.records.name}` fills it from the store.")
+
+    def _is_uploading(self) -> bool:
+        runs = self._runs
+        return runs is not None and time.monotonic() < runs.busy_until
 
     def _keep_up(self, location: Location) -> None:
         quiet_client()
         from orchestrator.tracking.runs import Runs  # importing MLflow takes seconds
 
-        runs, failing, last_round = None, False, False
+        failing, last_round = False, False
         while not last_round:
             last_round = self._closing.is_set()
             try:
                 if not self.lease.still_held():
                     return
-                runs = runs or Runs(location, self.records, self.record)
+                self._runs = self._runs or Runs(location, self.records, self.record)
                 self.lease.tracks_to = location.name
-                self._write(runs, last_round)
+                self._write(self._runs, last_round)
                 failing, self._complete = False, last_round
             except Outage:
-                runs = None  # the store is down, which the driver reports
+                self._runs = None  # the store is down, which the driver reports
             except Exception as error:  # whatever is wrong with MLflow, the sweep goes on
                 if not failing:
                     self.warn(f"Cannot write to MLflow, but training goes on: {without_secrets(str(error))[:300]}")
-                runs, failing = None, True  # a write may have got through, so look afresh at what is there
+                self._runs, failing = None, True  # a write may have got through, so look afresh at what is there
                 self.lease.tracks_to = None
             self._closing.wait(ROUND)
 
@@ -87,12 +91,14 @@ class Tracker:
         from orchestrator.tracking.winners import attach
 
         wanted = list(self._wanted.values())
+        if last_round:
+            runs.update(self.record)
         for trial, winners in wanted:
-            if self._written.get(trial.id) != (trial, winners):
+            if self._written.get(trial.id) != (trial, winners) or (last_round and trial.id in winners):
                 self._run_ids[trial.id] = runs.write(trial, winners)
                 self._written[trial.id] = trial, winners
                 self._writes += 1
         for trial, winners in wanted:
             if last_round and trial.id in winners:
-                attach(runs, self.record, trial)
+                attach(runs, trial)
                 self._writes += 1

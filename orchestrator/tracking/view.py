@@ -1,31 +1,40 @@
 """Saved views of the runs' table and charts. MLflow's own shows no metric until a person picks the columns."""
 
 import json
+from collections.abc import Sequence
 from typing import Any
 
 from orchestrator.records.sweep import SweepRecord
 from orchestrator.search.summary import unsteered_sets
+from orchestrator.tracking.contents import safe_name
 from trainables.evaluation.metric_names import HEADLINE, PROGRESS, UNSTEERED_AUROC
 
 PREFIX = "mlflow.sharedViewState."
 TRIALS = "jemsweep"  # begins the key of each view of search trials
+IN_ORDER = {"orderByKey": "tags.`trial`", "orderByAsc": True}  # each winner, and then its repeats or folds
 
 
 def saved_views(record: SweepRecord) -> dict[str, str]:
-    """The experiment's tags for two views: the search's trials, and the winners with their repeats."""
+    """The experiment's tags for its views: the search's trials, the winners with their repeats, and any folds."""
     sweep = record.sweep
     searched = [f"effective.{key}" for model in sweep.models.values() for key in model.space.ranges]
     settings = list(dict.fromkeys([*searched, "effective.lr", "effective.slope_penalty"]))
     validation = ["best/objective", *(f"best/val/{name}" for name in PROGRESS), "best/epoch"]
+    validation += [f"best/{name}" for model in sweep.models.values() for name in model.steering]
+    validation = list(dict.fromkeys(map(safe_name, validation)))
     test = [f"test/{name}" for name in HEADLINE if name != UNSTEERED_AUROC or unsteered_sets(record)]
+    test += ["test/calibrated/ece", *(f"external/{name}/auroc" for name in sweep.file.tests)]
 
     trials = _table(f"tags.sweep = '{sweep.name}' and tags.kind = 'search'", validation, settings) | _charts(record)
     winners = _table(f"tags.sweep = '{sweep.name}' and tags.reported = 'true'", test, settings)
-    winners |= {"orderByKey": "tags.`trial`", "orderByAsc": True}  # each winner, and then its repeats
+    winners |= IN_ORDER
 
     shared = sweep.file.tracking.experiment not in (None, sweep.name)
     key_end, name_end = (f"-{sweep.name}", f" ({sweep.name})") if shared else ("", "")
     views = {TRIALS: ("Best trials", trials), f"winners-{TRIALS}": ("Winners and repeats", winners)}
+    if record.folds:
+        folds = _table(f"tags.sweep = '{sweep.name}' and tags.kind = 'fold'", validation, settings, tags=["fold"])
+        views[f"folds-{TRIALS}"] = "Folds", folds | IN_ORDER
     return {
         f"{PREFIX}{key}{key_end}": json.dumps(
             {"name": name + name_end, "createdAt": int(record.created * 1000), "state": json.dumps(state)}
@@ -45,12 +54,12 @@ def links(server: str, experiment: dict[str, Any]) -> list[str]:
     ]
 
 
-def _table(search: str, metrics: list[str], params: list[str]) -> dict[str, Any]:
+def _table(search: str, metrics: list[str], params: list[str], tags: Sequence[str] = ()) -> dict[str, Any]:
     columns = [
         "attributes.`Description`",
         *(f"metrics.`{name}`" for name in (*metrics, "seconds")),
         *(f"params.`{name}`" for name in params),
-        *(f"tags.`{name}`" for name in ("state", "stalled", "restarts", "winner")),
+        *(f"tags.`{name}`" for name in (*tags, "state", "stalled", "restarts", "winner")),
     ]
     return {"searchFilter": search, "orderByKey": columns[1], "orderByAsc": False, "selectedColumns": columns}
 

@@ -13,8 +13,10 @@ from mlflow.types import ColSpec, Schema
 import trainables
 from orchestrator.export.pull import copy_out
 from orchestrator.records.sweep import SweepRecord, Trial
+from orchestrator.report.page import write_report
 from orchestrator.tracking import contents
 from orchestrator.tracking.runs import Runs
+from trainables.evaluation.model_results import SENSITIVITY
 from trainables.inference.manifest import ModelManifest
 from trainables.settings import OOD_SCORES
 from trainables.settings.parsing import parse_training
@@ -26,14 +28,15 @@ REQUIREMENTS = (
 )
 
 
-def attach(runs: Runs, record: SweepRecord, trial: Trial) -> None:
+def attach(runs: Runs, trial: Trial) -> None:
     """Each part once: a tag says that it is there."""
-    run, tracking = runs.ids[trial.id], record.sweep.file.tracking
+    record, run = runs.record, runs.ids[trial.id]
+    tracking = record.sweep.file.tracking
     if record.state != "finished" or run in runs.deleted or not trial.tested:
         return
     images = runs.location.is_private if tracking.images is None else tracking.images
     report = f"{record.report} {images}"
-    if record.report and runs.tags[trial.id].get("jemsweep.report") != report:
+    if record.report and not (runs.tags[trial.id].get("jemsweep.report") == report and _has_report(runs, run)):
         _log_report(runs, run, images)
         runs.tag(trial, {"jemsweep.report": report})
     if "model_uri" not in runs.tags[trial.id]:
@@ -46,16 +49,24 @@ def attach(runs: Runs, record: SweepRecord, trial: Trial) -> None:
             runs.tag(trial, {"registered": registered})
 
 
+def _has_report(runs: Runs, run: str) -> bool:
+    """Version 0.1.0 set the tag even when the store had no report to send."""
+    return any(artifact.path == "report.html" for artifact in runs.client.list_artifacts(run))
+
+
 def _log_report(runs: Runs, run: str, images: bool) -> None:
     """With its tables as files, since MLflow's preview of the page allows no download."""
     records = runs.records
     with TemporaryDirectory() as folder:
-        records.store.download(records.report_key(images), Path(folder, "report.html"))
-        Path(folder, "tables").mkdir()
-        for key in records.store.keys(records.key("report")):
-            if key.endswith(".csv"):
-                records.store.download(key, Path(folder, "tables", Path(key).name))
-        runs.client.log_artifacts(run, folder)
+        page, tables = Path(folder, "report.html"), Path(folder, "tables")
+        tables.mkdir()
+        if records.store.download(records.report_key(images), page):
+            for key in records.store.keys(records.key("report")):
+                if key.endswith(".csv") and key == records.key("report", Path(key).name):
+                    records.store.download(key, tables / Path(key).name)
+        else:  # the sweep was copied without it
+            write_report(records, page, tables, images, SENSITIVITY)
+        runs.upload(runs.client.log_artifacts, run, Path(folder))
 
 
 def _log_model(runs: Runs, record: SweepRecord, trial: Trial) -> str:
@@ -73,7 +84,7 @@ def _log_model(runs: Runs, record: SweepRecord, trial: Trial) -> str:
         )
         tags = {"sweep": record.sweep.name, "trial": trial.id}
         model = client.create_logged_model(runs.experiment, trial.model, run, tags, contents.params(record, trial))
-        client.log_model_artifacts(model.model_id, str(saved))
+        runs.upload(client.log_model_artifacts, model.model_id, saved)
     client.finalize_logged_model(model.model_id, "READY")
     client.log_outputs(run, [LoggedModelOutput(model.model_id, manifest.epoch)])
     client.log_batch(run, contents.results(record, trial, winner=True, model_id=model.model_id))
@@ -97,9 +108,10 @@ def _register(runs: Runs, trial: Trial, name: str, alias: str) -> None:
     try:
         client.create_registered_model(name)
     except MlflowException as error:
-        if error.error_code != "RESOURCE_ALREADY_EXISTS":
+        if not error.error_code.endswith("ALREADY_EXISTS"):
             raise
-    versions = list(client.search_model_versions(f"name = '{name}' and run_id = '{run}'"))
+    # Unity Catalog can search by name alone.
+    versions = [one for one in client.search_model_versions(f"name = '{name}'") if one.run_id == run]
     if not versions:
         model = client.get_logged_model(source.removeprefix("models:/"))
         # A database would look a `models:/` address up in the process's default MLflow, and not in itself.
