@@ -3,10 +3,8 @@
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from zipfile import BadZipFile
-from zlib import error as ZlibError
 
-from orchestrator.records.predictions import StoredPredictions, unpack
+from orchestrator.records.predictions import DamagedPredictions, StoredPredictions, unpack
 from orchestrator.records.sweep import Records, SweepRecord, Trial
 from orchestrator.report.comparison import Comparison
 from orchestrator.search import ranking, scheduler
@@ -95,7 +93,7 @@ class Results:
         packed = self.records.store.read(key)
         try:
             return unpack(packed or b"")
-        except (BadZipFile, ZlibError, EOFError, KeyError, ValueError):
+        except DamagedPredictions:
             fault = "missing" if packed is None else "damaged"
             self._damage.append(f"{self.records.store.address(key)} is {fault}, so the report leaves out {whose}.")
             return {}

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from warnings import catch_warnings
 
 import numpy as np
 from scipy.optimize import minimize_scalar
@@ -12,9 +11,8 @@ from trainables.data.dataset import ImageSet, Split, TrainingData
 from trainables.evaluation.metrics import cross_entropy
 from trainables.evaluation.model_results import ModelResults
 from trainables.evaluation.ood_scores.pixels import flat
+from trainables.evaluation.pixel_regression import PixelRegression
 from trainables.evaluation.predictions import Predictions, SplitPredictions
-
-REGRESSION_IMAGES = 20_000
 
 
 def detection(name: str, detector: Callable[[np.ndarray], np.ndarray], test: Split) -> ModelResults:
@@ -25,23 +23,10 @@ def detection(name: str, detector: Callable[[np.ndarray], np.ndarray], test: Spl
 
 
 def regression(data: TrainingData, test: Split) -> tuple[ModelResults, int]:
-    """Logistic regression, with the penalty that has the best validation loss; and its number of parameters."""
-    from sklearn.linear_model import LogisticRegression
-
-    train, val = data.train.some(REGRESSION_IMAGES), data.val.images
-    pixels = flat(train)
-    mean = pixels.mean(axis=0)
-
-    def predicted(model: LogisticRegression, images: ImageSet) -> Predictions:
-        p = np.zeros((len(images), len(data.classes)))
-        p[:, model.classes_] = model.predict_proba(flat(images) - mean)
-        return Predictions(np.log(p.clip(min=1e-12)), {"msp": p.max(axis=1)})
-
-    with catch_warnings(action="ignore"):  # the weakest penalty need not converge to be passed over
-        models = [LogisticRegression(C=c, max_iter=200).fit(pixels - mean, train.labels) for c in (0.01, 0.1, 1, 10)]
-    best = min(models, key=lambda model: cross_entropy(predicted(model, val).log_probabilities, val.labels))
-    results = ModelResults("msp", val.labels, predicted(best, val), _on_split(lambda s: predicted(best, s), test))
-    return results, best.coef_.size + best.intercept_.size
+    """Logistic regression on the pixels, and its number of parameters."""
+    model = PixelRegression.fit(data)
+    val = data.val.images
+    return ModelResults("msp", val.labels, model.predict(val), _on_split(model.predict, test)), model.parameters
 
 
 def with_temperature(results: ModelResults) -> ModelResults:

@@ -1,13 +1,17 @@
 """Every metric's formula, on NumPy arrays and in float64. An undefined metric is NaN.
 
-A `weighted_` function takes weights of shape (resamples, images), and gives one value for each resample.
-The bootstrap passes its resamples, and the plain functions pass one row of ones.
+A `weighted_` function gives one value for each resample of its weights. The bootstrap passes its resamples, and the
+plain functions pass `ONCE`.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
+
+from trainables.evaluation.weights import ONCE, Weights, ratio
+
+BINS = 15  # of a calibration error
 
 
 class Calibration(NamedTuple):
@@ -41,26 +45,27 @@ def class_aurocs(probabilities: ArrayLike, labels: ArrayLike) -> dict[int, float
     return {int(c): _auroc_between(p[y == c, c], p[y != c, c]) for c in present} if len(present) > 1 else {}
 
 
-def calibration(probabilities: ArrayLike, labels: ArrayLike, bins: int = 15) -> Calibration:
+def calibration(probabilities: ArrayLike, labels: ArrayLike, bins: int = BINS) -> Calibration:
     """Expected and maximum calibration error of the top class's confidence, over the bins ((m−1)/M, m/M]."""
     p, y = _checked(probabilities, labels)
     if not len(y) or not np.isfinite(p).all():
         return Calibration(np.nan, np.nan)
-    ece, mce = weighted_calibration(p, y, np.ones((1, len(y))), bins)
+    ece, mce = weighted_calibration(p.max(axis=1), p.argmax(axis=1) == y, ONCE, bins)
     return Calibration(float(ece[0]), float(mce[0]))
-
-
-def accuracy(probabilities: np.ndarray, labels: np.ndarray) -> float:
-    return float(weighted_accuracy(probabilities, labels, np.ones((1, len(labels))))[0])
 
 
 def cross_entropy(log_probabilities: np.ndarray, labels: np.ndarray) -> float:
     return float(-log_probabilities[np.arange(len(labels)), labels].mean())
 
 
-def confidence_bins(probabilities: np.ndarray, bins: int = 15) -> np.ndarray:
+def confidence_bins(probabilities: np.ndarray, bins: int = BINS) -> np.ndarray:
     """For each image, counted from 0."""
-    return np.searchsorted(np.arange(1, bins) / bins, probabilities.max(axis=1), side="left")
+    return bins_of(probabilities.max(axis=1), bins)
+
+
+def bins_of(chances: np.ndarray, bins: int = BINS) -> np.ndarray:
+    """For each chance, its place among the bins ((m−1)/M, m/M], counted from 0. The first bin holds 0 too."""
+    return np.searchsorted(np.arange(1, bins) / bins, chances, side="left")
 
 
 def ood_detection(inside: ArrayLike, outside: ArrayLike) -> OodDetection:
@@ -78,8 +83,8 @@ def ood_detection(inside: ArrayLike, outside: ArrayLike) -> OodDetection:
 
 def roc_curve(scores: np.ndarray, positive: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The false and true positive rates, with one point for each distinct score."""
-    counts = _by_score(scores, positive, np.ones((1, len(scores))))
-    true, false = (np.concatenate([[0], count[0].cumsum()]) for count in counts)
+    _, level_of = np.unique(-scores, return_inverse=True)
+    true, false = (np.concatenate([[0], np.bincount(level_of, side).cumsum()]) for side in (positive, ~positive))
     return false / false[-1], true / true[-1]
 
 
@@ -94,63 +99,57 @@ def referral_curve(probabilities: np.ndarray, labels: np.ndarray) -> tuple[np.nd
     return 1 - kept / len(labels), right.cumsum() / kept
 
 
-def weighted_mean(values: np.ndarray, weights: np.ndarray, among: np.ndarray | slice = slice(None)) -> np.ndarray:
-    return _ratio(weights[:, among] @ values[among], weights[:, among].sum(axis=1))
-
-
-def weighted_accuracy(probabilities: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    return weighted_mean(probabilities.argmax(axis=1) == labels, weights)
-
-
-def weighted_brier(probabilities: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Halved, so that it runs from 0 to 1."""
-    one_hot = np.eye(probabilities.shape[1])[labels]
-    return weighted_mean(np.square(probabilities - one_hot).sum(axis=1) / 2, weights)
-
-
-def weighted_auroc(scores: np.ndarray, positive: np.ndarray, weights: np.ndarray) -> np.ndarray:
+def weighted_auroc(scores: np.ndarray, positive: np.ndarray, weights: Weights) -> np.ndarray:
     """The chance that a positive outscores a negative, with ties counting half."""
-    positives, negatives = _by_score(scores, positive, weights)
-    outscoring = positives.cumsum(axis=1) - positives / 2
-    return _ratio((negatives * outscoring).sum(axis=1), positives.sum(axis=1) * negatives.sum(axis=1))
+    if 2 * positive.sum() > len(positive):  # the work grows with the positives, and this has the same area
+        scores, positive = -scores, ~positive
+    levels = np.unique(-scores[positive])  # the positives' distinct scores, from the highest down
+    higher, as_high = (np.searchsorted(levels, -scores, side) for side in ("left", "right"))
+
+    areas = []
+    for part in weights.in_parts(len(levels)):
+        # A positive counts from the place after its level, so the running total is what lies above each place.
+        above = part.totals(positive, as_high, len(levels) + 1).cumsum(axis=0)
+        negatives = part.totals(~positive, higher, len(levels) + 1)
+        if (higher != as_high)[~positive].any():  # a negative that ties with a level is half above it, and half below
+            negatives = (negatives + part.totals(~positive, as_high, len(levels) + 1)) / 2
+        areas.append(ratio(np.einsum("lr,lr->r", negatives, above), above[-1] * negatives.sum(axis=0)))
+    return np.concatenate(areas) * _nan_if_any(scores)
 
 
-def weighted_average_precision(scores: np.ndarray, positive: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    positives, negatives = _by_score(scores, positive, weights)
-    precision = positives.cumsum(axis=1) / (positives + negatives).cumsum(axis=1).clip(min=1)
-    return _ratio((positives * precision).sum(axis=1), positives.sum(axis=1))
+def weighted_average_precision(scores: np.ndarray, positive: np.ndarray, weights: Weights) -> np.ndarray:
+    """The mean over the positives of the precision at their own score."""
+    levels = np.unique(-scores[positive])
+    first_called = np.searchsorted(levels, -scores)  # the highest level that each image reaches
+
+    means = []
+    for part in weights.in_parts(len(levels)):
+        positives = part.totals(positive, first_called, len(levels) + 1)
+        called = part.totals(np.ones(len(scores)), first_called, len(levels) + 1).cumsum(axis=0)
+        found = positives.cumsum(axis=0)
+        means.append(ratio(np.einsum("lr,lr->r", positives, found / called.clip(min=1)), found[-1]))
+    return np.concatenate(means) * _nan_if_any(scores)
 
 
 def weighted_calibration(
-    probabilities: np.ndarray, labels: np.ndarray, weights: np.ndarray, bins: int = 15
+    chances: np.ndarray, happened: np.ndarray, weights: Weights, bins: int = BINS
 ) -> tuple[np.ndarray, np.ndarray]:
-    """ECE and MCE."""
-    bin_of = confidence_bins(probabilities, bins)
-    overconfidence = probabilities.max(axis=1) - (probabilities.argmax(axis=1) == labels)
-    counts = np.array([np.bincount(bin_of, row) for row in weights])  # (resamples, bins)
-    excess = np.abs([np.bincount(bin_of, row * overconfidence) for row in weights])
-    return excess.sum(axis=1) / counts.sum(axis=1), (excess / counts.clip(min=1)).max(axis=1)
+    """ECE and MCE of the chances that were given for an event, such as the top class being right."""
+    bin_of = bins_of(chances, bins)
+    used = bin_of.max(initial=0) + 1
+    counts = weights.totals(np.ones(len(chances)), bin_of, used)
+    excess = np.abs(weights.totals(chances - happened, bin_of, used))
+    expected = ratio(excess.sum(axis=0), counts.sum(axis=0))
+    return expected, np.where(np.isnan(expected), np.nan, (excess / counts.clip(min=1)).max(axis=0))
 
 
 def _auroc_between(positives: np.ndarray, negatives: np.ndarray) -> float:
-    if not len(positives) or not len(negatives):
-        return np.nan
     scores = np.concatenate([positives, negatives])
-    positive = np.arange(len(scores)) < len(positives)
-    return float(weighted_auroc(scores, positive, np.ones((1, len(scores))))[0])
+    return float(weighted_auroc(scores, np.arange(len(scores)) < len(positives), ONCE)[0])
 
 
-def _by_score(scores: np.ndarray, positive: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The weight of the positives and of the negatives at each distinct score, from the highest down."""
-    order = np.argsort(-scores)
-    _, starts = np.unique(-scores[order], return_index=True)
-    ordered = weights[:, order] * (np.nan if np.isnan(scores).any() else 1)
-    positives = np.add.reduceat(ordered * positive[order], starts, axis=1)
-    return positives, np.add.reduceat(ordered, starts, axis=1) - positives
-
-
-def _ratio(above: np.ndarray, below: np.ndarray) -> np.ndarray:
-    return above / np.where(below > 0, below, np.nan)
+def _nan_if_any(scores: np.ndarray) -> float:
+    return np.nan if np.isnan(scores).any() else 1.0
 
 
 def _checked(probabilities: ArrayLike, labels: ArrayLike) -> tuple[np.ndarray, np.ndarray]:

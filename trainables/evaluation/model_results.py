@@ -2,16 +2,15 @@
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Self
 
 import numpy as np
 
-from trainables.data.dataset import Split
-from trainables.evaluation import bootstrap, metrics
-from trainables.evaluation.bootstrap import Estimate
+from trainables.evaluation import figures, metrics
+from trainables.evaluation.bootstrap import UNBOUNDED, Estimate
 from trainables.evaluation.predictions import Predictions, SplitPredictions
-from trainables.seeds import derive
+from trainables.evaluation.table import GroundTruth, PredictionTable
+
+__all__ = ["SENSITIVITY", "GroundTruth", "ModelResults", "mean_ood_auroc"]
 
 SENSITIVITY = 0.9  # that a class's threshold reaches on validation data, unless the user asks for another
 
@@ -21,28 +20,7 @@ def mean_ood_auroc(estimates: dict[str, Estimate], sets: Collection[str], score:
     names = [f"ood/{name}/{score}/auroc" for name in sets]
     if not names or any(name not in estimates for name in names):
         return None
-    areas = [estimates[name] for name in names]
-    return Estimate(float(np.mean([area.value for area in areas])), np.mean([area.errors for area in areas], axis=0))
-
-
-@dataclass(frozen=True)
-class GroundTruth:
-    """The test part without its images. It is the same for every model and repeat of a sweep."""
-
-    labels: np.ndarray
-    patients: np.ndarray
-    foreign_patients: dict[str, np.ndarray]
-
-    @classmethod
-    def of(cls, test: Split) -> Self:
-        return cls(test.images.labels, test.images.patients, {name: s.patients for name, s in test.ood.items()})
-
-    @cached_property
-    def weights(self) -> dict[str, np.ndarray]:
-        """The resamples of each OOD set, and under "" those of the labelled images."""
-        sets = {"": self.patients} | self.foreign_patients
-        count = bootstrap.resample_count(max(map(len, sets.values())))
-        return {name: bootstrap.resamples(patients, count, derive("resample", name)) for name, patients in sets.items()}
+    return Estimate.mean([estimates[name] for name in names])
 
 
 @dataclass(frozen=True)
@@ -53,59 +31,67 @@ class ModelResults:
     val_labels: np.ndarray
     val: Predictions
     test: SplitPredictions
+    given_threshold: float | None = None  # for every class, in place of those that the validation part would give
+
+    def table(self, ground_truth: GroundTruth) -> PredictionTable:
+        return PredictionTable(ground_truth, self.test.familiar)
 
     def estimates(self, ground_truth: GroundTruth, sensitivity: float = SENSITIVITY) -> dict[str, Estimate]:
         """Named as the metrics are, but with no split, and with classes by their numbers."""
-        found = dict(self._classification(ground_truth, sensitivity)) | dict(self._detection(ground_truth))
-        return {name: Estimate.of(values) for name, values in found.items() if np.isfinite(values[0])}
+        return self.estimates_on(self.table(ground_truth), sensitivity) | dict(self._detection(ground_truth))
+
+    def estimates_on(self, table: PredictionTable, sensitivity: float = SENSITIVITY) -> dict[str, Estimate]:
+        """Of its predictions for any labelled set, such as an external one, at its own thresholds."""
+        return figures.estimates_of(table, self.thresholds(sensitivity))
+
+    def thresholds(self, sensitivity: float = SENSITIVITY) -> np.ndarray:
+        """(classes,): the highest probability at which that share of a class's validation images is found, or NaN."""
+        task = self.val.task
+        if self.given_threshold is not None:
+            thresholds = np.full(task.classes, self.given_threshold)
+            if task.logit_shape == (2,):  # the first class is called where the second is not
+                thresholds[0] = np.nextafter(1 - self.given_threshold, 1)
+            return thresholds
+        p, truth = self.val.probabilities, task.truth(self.val_labels)
+        of_positives = [np.sort(p[truth[:, number] == 1, number]) for number in range(task.classes)]
+        return np.array([own[int(len(own) * (1 - sensitivity) + 1e-9)] if len(own) else np.nan for own in of_positives])
+
+    def threshold(self, label: int, sensitivity: float = SENSITIVITY) -> float:
+        return float(self.thresholds(sensitivity)[label])
 
     def is_a_constant_guess(self, ground_truth: GroundTruth) -> bool:
-        """Whether neither its accuracy nor its balanced accuracy is clearly above that of always naming one class."""
-        p, labels, weights = self.test.familiar.probabilities, ground_truth.labels, ground_truth.weights[""]
-        if not p.size:
+        """Whether the data cannot tell it from a model that gives every image the same answer."""
+        table = self.table(ground_truth)
+        if not table.probabilities.size:
             return False
-        right, commonest = p.argmax(axis=1) == labels, labels == np.bincount(labels).argmax()
-        recalls = [metrics.weighted_mean(right, weights, labels == label) for label in np.unique(labels)]
-        gains = (
-            metrics.weighted_mean(right, weights) - metrics.weighted_mean(commonest, weights),
-            np.mean(recalls, axis=0) - 1 / len(recalls),
-        )
-        return not any(Estimate.of(gain).interval(-1, 1)[0] > 1e-9 for gain in gains)
+        gains = _ranking_gain(table) if table.task.multilabel else _accuracy_gains(table)
+        return not any(gain.interval()[0] > 1e-9 for gain in gains)
 
-    def threshold(self, label: int, sensitivity: float) -> float:
-        """The highest probability of a class at which that share of its validation images is found."""
-        own = np.sort(self.val.probabilities[self.val_labels == label, label])
-        return float(own[int(len(own) * (1 - sensitivity) + 1e-9)]) if len(own) else np.nan
-
-    def _classification(self, ground_truth: GroundTruth, sensitivity: float) -> Iterator[tuple[str, np.ndarray]]:
-        p, labels, weights = self.test.familiar.probabilities, ground_truth.labels, ground_truth.weights[""]
-        if not p.size:
-            return
-        present = np.unique(labels)
-        for name, metric in (
-            ("auroc", metrics.weighted_auroc),
-            ("average_precision", metrics.weighted_average_precision),
-        ):
-            each = {label: metric(p[:, label], labels == label, weights) for label in present}
-            yield from ((f"{name}/{label}", values) for label, values in each.items())
-            yield name, np.mean(list(each.values()), axis=0)
-        yield "accuracy", metrics.weighted_accuracy(p, labels, weights)
-        yield "brier", metrics.weighted_brier(p, labels, weights)
-        yield from zip(("ece", "mce"), metrics.weighted_calibration(p, labels, weights), strict=True)
-        for label in present:
-            threshold = self.threshold(label, sensitivity)
-            if np.isfinite(threshold):
-                called, ill = p[:, label] >= threshold, labels == label
-                yield f"sensitivity/{label}", metrics.weighted_mean(called, weights, ill)
-                yield f"specificity/{label}", metrics.weighted_mean(~called, weights, ~ill)
-                yield f"ppv/{label}", metrics.weighted_mean(ill, weights, called)
-
-    def _detection(self, ground_truth: GroundTruth) -> Iterator[tuple[str, np.ndarray]]:
+    def _detection(self, ground_truth: GroundTruth) -> Iterator[tuple[str, Estimate]]:
         for name, foreign in self.test.foreign.items():
-            weights = np.hstack([ground_truth.weights[""], ground_truth.weights[name]])
-            familiar = np.arange(weights.shape[1]) < len(ground_truth.labels)
+            resamples = ground_truth.foreign_resamples[name]
+            familiar = np.arange(len(resamples.unit_of)) < len(ground_truth.labels)
             for by, scores in foreign.scores.items():
-                areas = metrics.weighted_auroc(
-                    np.concatenate([self.test.familiar.scores[by], scores]), familiar, weights
-                )
-                yield f"ood/{name}/{by}/auroc", areas
+                both = np.concatenate([self.test.familiar.scores[by], scores])
+                areas = metrics.weighted_auroc(both, familiar, resamples)
+                if np.isfinite(areas[0]):
+                    yield f"ood/{name}/{by}/auroc", Estimate.of(areas)
+
+
+def _accuracy_gains(table: PredictionTable) -> list[Estimate]:
+    """Over always naming one class: in accuracy, and in balanced accuracy."""
+    labels, resamples = table.ground_truth.labels, table.ground_truth.resamples
+    right, commonest = table.probabilities.argmax(axis=1) == labels, labels == np.bincount(labels).argmax()
+    recalls = [resamples[labels == label].mean(right[labels == label]) for label in np.unique(labels)]
+    gains = resamples.mean(right) - resamples.mean(commonest), np.mean(recalls, axis=0) - 1 / len(recalls)
+    return [Estimate.of(gain, UNBOUNDED) for gain in gains]
+
+
+def _ranking_gain(table: PredictionTable) -> list[Estimate]:
+    """Of the mean AUROC over a half. Accuracy would not do, since a good model may call a rare finding nowhere."""
+    gains = []
+    for known, p, positive in map(table.against_rest, table.reported):
+        areas = metrics.weighted_auroc(p, positive, table.ground_truth.resamples[known])
+        if np.isfinite(areas[0]):
+            gains.append(Estimate.of(areas - 0.5, UNBOUNDED))
+    return [Estimate.mean(gains)] if gains else []

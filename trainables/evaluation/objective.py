@@ -1,11 +1,17 @@
-"""What a search maximises: a weighted sum of validation metrics."""
+"""What a search maximises: a weighted sum of validation metrics. Imports neither torch nor NumPy."""
 
 from collections.abc import Iterable, Mapping, Sequence
 
-from trainables.evaluation.metric_names import METRICS, direction
-from trainables.settings import OOD_SCORES, VARIANCES
+from trainables.errors import suggestion
+from trainables.evaluation.metric_names import CALIBRATED, GROUP, METRICS, ROBUST, ROBUST_METRICS, SHIFTS, direction
+from trainables.settings import OOD_SCORES, VARIANCES, Training
+from trainables.settings.references import is_reference
+from trainables.settings.training import FITTED_SCORES
 
 Objective = Mapping[str, float]
+
+OF_EACH_CLASS = ("auroc", "ap")
+OF_EACH_FINDING = (*OF_EACH_CLASS, "accuracy", "brier", "ece", "mce")
 
 
 def natural(metric: str) -> dict[str, float]:
@@ -20,14 +26,61 @@ def score(objective: Objective, metrics: Mapping[str, float]) -> float | None:
     return sum(weight * metrics[name] for name, weight in objective.items())
 
 
-def validation_metrics(classes: Iterable[str], ood_sets: Iterable[str], variances: Sequence[str] = ()) -> list[str]:
-    """Every metric that an objective may name."""
-    names = [name for name, metric in METRICS.items() if metric.recorded and not name.startswith("ood/")]
-    names = [name for name in names if name in variances or name not in VARIANCES]
-    names += [f"auroc/{name}" for name in classes]
+def validation_metrics(
+    classes: Iterable[str],
+    ood_sets: Iterable[str],
+    variances: Sequence[str] = (),
+    scores: Iterable[str] = (*OOD_SCORES, *FITTED_SCORES),
+    multilabel: bool = False,
+) -> list[str]:
+    """Every metric that an objective may name, for a model with these variances and OOD scores."""
+    overall = [name for name, metric in METRICS.items() if metric.every_epoch and not name.startswith("ood/")]
+    names = [name for name in overall if name not in VARIANCES]
+    names += [f"{metric}/{name}" for name in classes for metric in (OF_EACH_FINDING if multilabel else OF_EACH_CLASS)]
+    names += [f"{CALIBRATED}/{name}" for name in names]
+    names += [f"{ROBUST}/{name}" for name in ROBUST_METRICS]
+    names += [f"{ROBUST}/{kind}/{name}" for kind in SHIFTS for name in ROBUST_METRICS]
+    names += variances
 
-    of_one_set = [f"{by}/{kind}" for by in (*OOD_SCORES, *variances) for kind in ("auroc", "fpr95")]
+    of_one_set = [f"{by}/{kind}" for by in (*scores, *variances) for kind in ("auroc", "fpr95")]
     ood = [f"ood/{name}/{metric}" for name in ood_sets for metric in (*of_one_set, *variances)]
     if ood:
         names += ["ood/auroc", *ood]
     return [f"val/{name}" for name in names]
+
+
+def why_unusable(
+    metric: str,
+    settings: Training,
+    ood_sets: Sequence[str],
+    classes: Iterable[str] | None = None,
+    multilabel: bool = False,
+) -> str | None:
+    """Why a model with these settings cannot be steered by the metric, as the end of "KEY names METRIC, ".
+
+    `ood_sets` are those that the search sees. Until the data's classes are known, any class or finding may be named.
+    """
+    split, _, name = metric.partition("/")
+    kind, _, of_class = name.removeprefix(f"{CALIBRATED}/").partition("/")
+    if classes is None:
+        classes, multilabel = [of_class] if of_class and kind in OF_EACH_FINDING else [], True
+    classes = list(classes)
+    own = [reference.rpartition(":")[2] for reference in settings.scores or () if is_reference(reference)]
+    computed = [*filter(settings.wants, (*OOD_SCORES, *FITTED_SCORES)), *own]
+    known = validation_metrics(classes, ood_sets, settings.variances, computed, multilabel)
+
+    if metric in known:
+        return None
+    if split in ("test", "external"):
+        return "but test data must not steer the search. Use val/…."
+    if kind == "ood" and not ood_sets:
+        return "but the search has no OOD set. Add one under `ood`."
+    if metric in validation_metrics([], ood_sets, settings.variances):
+        return f"but the model does not compute {metric.split('/')[3]}. Add that to the model's `scores`."
+    if metric in validation_metrics([], ood_sets, VARIANCES):
+        return f"which {settings.method} lacks. Give that model its own `objective` or `require`."
+    if metric in validation_metrics(classes, [], multilabel=True):
+        return f"which only data with several findings to an image has. Use val/{kind}."
+    if kind == GROUP or (kind in METRICS and not METRICS[kind].every_epoch):
+        return "which is computed only for a winner, and so cannot steer the search. Use one such as val/auroc."
+    return f"which is no metric. {suggestion(metric, known)}"

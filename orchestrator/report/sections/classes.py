@@ -35,7 +35,7 @@ def classes(comparison: Comparison) -> Iterator[Block]:
 
 
 def _overall(comparison: Comparison) -> Table:
-    names = ("auroc", "average_precision", "brier", "ece", "mce")
+    names = ("auroc", "ap", "brier", "ece", "mce")
     return Table(
         "classification",
         ["model", *(METRICS[name].label for name in names)],

@@ -9,8 +9,8 @@ from sklearn import metrics as oracle
 
 from trainables.data.batches import scaled
 from trainables.data.dataset import ImageSet, Split, TrainingData
-from trainables.evaluation import baselines, bootstrap, metrics
-from trainables.evaluation.bootstrap import Estimate
+from trainables.evaluation import baselines, metrics
+from trainables.evaluation.bootstrap import Estimate, Resamples
 from trainables.evaluation.gradcam import grad_cam
 from trainables.evaluation.model_results import GroundTruth, ModelResults
 from trainables.evaluation.ood_scores.pixels import Subspace, pursuit
@@ -32,18 +32,19 @@ def test_a_weighted_figure_is_that_of_the_resampled_images(seed):
     random = np.random.default_rng(seed)
     labels, patients = random.integers(0, 3, 120), random.integers(0, 40, 120)
     p = np.exp(log_softmax(random.integers(0, 3, (120, 3)) + 1.1 * np.eye(3)[labels], axis=1))  # with many ties
-    weights = bootstrap.resamples(patients, 3, seed)
-    assert all(len(set(row[patients == patient])) <= 1 for row in weights for patient in range(40))
-    for number, row in enumerate(weights.astype(int)):
+    weights = Resamples.of(patients, seed, 3)
+    rows = weights.counts[weights.unit_of].T
+    assert all(len(set(row[patients == patient])) <= 1 for row in rows for patient in range(40))
+    for number, row in enumerate(rows.astype(int)):
         some_p, some_labels = p.repeat(row, axis=0), labels.repeat(row)
         for ours, theirs in (
             (metrics.weighted_auroc, oracle.roc_auc_score),
             (metrics.weighted_average_precision, oracle.average_precision_score),
         ):
             assert ours(p[:, 1], labels == 1, weights)[number] == pytest.approx(theirs(some_labels == 1, some_p[:, 1]))
-        assert np.array(metrics.weighted_calibration(p, labels, weights))[:, number] == pytest.approx(
-            metrics.calibration(some_p, some_labels)
-        )
+        assert np.array(metrics.weighted_calibration(p.max(axis=1), p.argmax(axis=1) == labels, weights))[
+            :, number
+        ] == pytest.approx(metrics.calibration(some_p, some_labels))
 
 
 def test_thresholds_and_the_brier_score():
@@ -70,9 +71,7 @@ def test_intervals_over_patients_cover_the_truth_and_those_over_images_do_not():
     for seed in range(300):
         ill = (random.random(150) < 0.4)[patients]
         scores = ill + (0.9 * random.normal(size=150))[patients] + 0.19**0.5 * random.normal(size=600)
-        areas = (
-            metrics.weighted_auroc(scores, ill, bootstrap.resamples(by, 300, seed)) for by in (patients, np.arange(600))
-        )
+        areas = (metrics.weighted_auroc(scores, ill, Resamples.of(by, seed, 300)) for by in (patients, np.arange(600)))
         covered.append([covers(Estimate.of(estimates), norm.cdf(0.5**0.5)) for estimates in areas])
     by_patient, by_image = np.mean(covered, axis=0)
     assert 0.92 <= by_patient <= 0.98
@@ -84,7 +83,7 @@ def test_a_paired_difference_with_repeats_covers_the_truth():
     random, covered = np.random.default_rng(0), []
     for seed in range(300):
         ill, shared = random.random(300) < 0.5, random.normal(size=300)
-        weights = bootstrap.resamples(np.arange(300), 300, seed)
+        weights = Resamples.of(np.arange(300), seed, 300)
         scores = ill * random.normal(1, 0.15, (2, 5, 1)) + shared + 0.3 * random.normal(size=(2, 5, 300))
         one, other = ([Estimate.of(metrics.weighted_auroc(run, ill, weights)) for run in runs] for runs in scores)
         whole = Estimate.over_runs(one, seed) - Estimate.over_runs(other, seed + 1000)

@@ -1,0 +1,72 @@
+"""The metrics that a sweep records, under their whole names. Imports no torch."""
+
+import math
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from trainables.data.dataset import Split
+from trainables.evaluation import figures, metrics
+from trainables.evaluation.metric_names import CALIBRATED, OOD_AUROC, ROBUST, ROBUST_METRICS, UNSTEERED_AUROC
+from trainables.evaluation.predictions import Predictions, SplitPredictions
+from trainables.evaluation.subgroups import group_metrics
+from trainables.evaluation.table import GroundTruth, PredictionTable
+from trainables.evaluation.weights import ONCE
+from trainables.settings import VARIANCES
+
+
+def split_metrics(
+    split: Split, predictions: SplitPredictions, classes: Sequence[str], own_score: str, prefix: str
+) -> dict[str, float]:
+    """What each epoch records of a split, named `PREFIX/…`. An undefined metric is absent."""
+    found = _classification(split.images.labels, predictions.familiar) | _variances(predictions.familiar)
+    found |= _detection(split, predictions, own_score) | _robustness(split, predictions)
+    return figures.named({name: value for name, value in found.items() if math.isfinite(value)}, classes, prefix)
+
+
+def table_metrics(
+    table: PredictionTable, classes: Sequence[str], prefix: str, thresholds: np.ndarray | None = None
+) -> dict[str, float]:
+    """What is recorded once, of a winner on a labelled set: the clinical figures and the subgroups too."""
+    return figures.named(figures.metrics_of(table, thresholds), classes, prefix) | {
+        f"{prefix}/{name}" if prefix else name: value
+        for name, value in group_metrics(table, classes, thresholds).items()
+    }
+
+
+def _classification(labels: np.ndarray, predictions: Predictions) -> dict[str, float]:
+    table = PredictionTable(GroundTruth(labels, np.arange(len(labels))), predictions)
+    found = figures.values_of(figures.classification(table, ONCE))
+    if table.calibrated is not None:
+        calibrated = figures.values_of(figures.classification(table.calibrated, ONCE))
+        found |= {f"{CALIBRATED}/{name}": value for name, value in calibrated.items()}
+    return found
+
+
+def _variances(predictions: Predictions) -> dict[str, float]:
+    return {kind: -float(predictions.scores[kind].mean()) for kind in VARIANCES if kind in predictions.scores}
+
+
+def _detection(split: Split, predictions: SplitPredictions, own_score: str) -> dict[str, float]:
+    found = {}
+    for name, foreign in predictions.foreign.items():
+        found |= {f"ood/{name}/{kind}": value for kind, value in _variances(foreign).items()}
+        for by, scores in foreign.scores.items():
+            detection = metrics.ood_detection(predictions.familiar.scores[by], scores)
+            found |= {f"ood/{name}/{by}/auroc": detection.auroc, f"ood/{name}/{by}/fpr95": detection.fpr95}
+    for mean, sets in ((UNSTEERED_AUROC, split.unsteered), (OOD_AUROC, tuple(predictions.foreign))):
+        if sets and predictions.foreign:
+            found[mean] = float(np.mean([found[f"ood/{name}/{own_score}/auroc"] for name in sets]))
+    return found
+
+
+def _robustness(split: Split, predictions: SplitPredictions) -> dict[str, float]:
+    """On each shifted copy, and as the mean over the copies."""
+    by_kind: Mapping[str, dict[str, float]] = {
+        kind: _classification(split.shifted[kind].labels, shifted) for kind, shifted in predictions.shifted.items()
+    }
+    found = {}
+    for name in ROBUST_METRICS if by_kind else ():
+        each = {f"{ROBUST}/{kind}/{name}": own.get(name, math.nan) for kind, own in by_kind.items()}
+        found |= {f"{ROBUST}/{name}": float(np.mean(list(each.values()))), **each}
+    return found
