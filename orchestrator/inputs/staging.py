@@ -99,6 +99,8 @@ def local_paths(sweep: Sweep) -> list[str]:
             pretrained = str(settings.network.pretrained)
             if settings.init:
                 paths.append(settings.init)
+            if settings.network.path:
+                paths.append(settings.network.path)
             if pretrained.endswith(WEIGHT_FILES):
                 paths.append(pretrained)
     return paths

@@ -44,8 +44,8 @@ class Pictures(Protocol):
 
     size: int  # the side in pixels to train at, unless the user sets one
 
-    def scan(self, names: Sequence[str]) -> list[dict[str, str]]:
-        """For each image, the `digest` of its content, and the `patient` and traits if the file records them."""
+    def scan(self, names: Sequence[str], tags: Sequence[str] = ()) -> list[dict[str, str]]:
+        """For each image, the `digest` of its content; and the `patient`, traits and DICOM `tags` that it records."""
 
     def find(self, name: str) -> Path | np.ndarray:
         """The file, or the stored values, that a name stands for. Raises `Unreadable`."""
@@ -60,6 +60,7 @@ class Catalog:
     classes: tuple[str, ...] = ()
     dropped: Counter[str] = field(default_factory=Counter)
     warnings: tuple[str, ...] = ()  # names of files or patients follow ": ", where a report without images cuts them
+    headers: tuple[str, ...] = ()  # of its sheet, if it has one
 
     @property
     def multilabel(self) -> bool:

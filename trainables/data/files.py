@@ -118,15 +118,15 @@ class Files:
                         endings["/".join(spelling.parts[start:])].append(file)
         return whole, endings
 
-    def scan(self, names: Sequence[str]) -> list[dict[str, str]]:
+    def scan(self, names: Sequence[str], tags: Sequence[str] = ()) -> list[dict[str, str]]:
         """Reads every file. The result is cached until the size or time of a file changes."""
-        stamps = hashlib.sha256()
+        stamps = hashlib.sha256("".join(tags).encode())
         for name in names:
             stamps.update(self._stamp(name).encode(errors="surrogateescape"))
         memo = cache_folder() / f"{stamps.hexdigest()[:32]}.files.json"
         if not memo.exists():
             with ThreadPoolExecutor(workers()) as pool:
-                scanned = pool.map(lambda chunk: [self._identify(name) for name in chunk], chunks(names))
+                scanned = pool.map(lambda chunk: [self._identify(name, tags) for name in chunk], chunks(names))
                 partial = memo.with_suffix(f".{os.getpid()}")
                 partial.write_text(json.dumps(list(chain.from_iterable(scanned))))
             partial.replace(memo)
@@ -140,13 +140,13 @@ class Files:
             return f"{name} absent\n"
         return f"{path.absolute()} {stat.st_size} {stat.st_mtime_ns} {stat.st_ctime_ns}\n"
 
-    def _identify(self, name: str) -> dict[str, str]:
+    def _identify(self, name: str, tags: Sequence[str]) -> dict[str, str]:
         try:
             path = self.find(name)
             if path.stat().st_size > MAX_FILE_BYTES:
                 return {"digest": "unreadable"}
             digest = hashlib.sha256(path.read_bytes()).hexdigest()[:32]
-            return {"digest": digest} | (dicom.facts_of(path) if dicom.is_dicom(path) else {})
+            return {"digest": digest} | (dicom.facts_of(path, tags) if dicom.is_dicom(path) else {})
         except (OSError, ValueError, Unreadable):
             return {"digest": "unreadable"}  # decoding will say why
 

@@ -1,16 +1,17 @@
 """Sets that a trained model meets outside its sweep. They are taken whole, and read as the model reads images."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from trainables.data.catalog import Catalog, folded
+from trainables.data.catalog import Catalog
 from trainables.data.decoding.pixels import Unreadable
 from trainables.data.formats import read_catalog
 from trainables.data.formats.arrays import Arrays
+from trainables.data.matching import matched, read_for_classes
 from trainables.data.part import Part
 from trainables.data.preprocess import for_stack
 from trainables.data.reading import decoded, identified
-from trainables.errors import InputError, some
+from trainables.errors import InputError
 from trainables.settings.preprocessing import Preprocessing
 from trainables.settings.sources import Columns, Source
 
@@ -20,36 +21,45 @@ def unlabelled_set(source: Source, preprocessing: Preprocessing) -> Part:
     return decoded(identified(catalog), source, preprocessing)
 
 
-def labelled_set(source: Source, preprocessing: Preprocessing, classes: Sequence[str]) -> Part:
-    """The images of the model's classes, which are matched by name. The others are counted."""
-    try:  # naming the classes lets a release with several findings to an image choose among them
-        catalog = catalog_for_model(replace(source, classes=tuple(classes)), preprocessing, labelled=True)
-    except InputError:
-        catalog = catalog_for_model(source, preprocessing, labelled=True)
+def labelled_set(
+    source: Source,
+    preprocessing: Preprocessing,
+    classes: Sequence[str],
+    multilabel: bool = False,
+    groups: Sequence[str] = (),
+) -> Part:
+    """The images of the model's classes, which are matched by name. The others are counted.
 
-    spelling = {folded(name): name for name in classes}
-    labels = catalog.table["label"].map(lambda label: spelling.get(folded(label), ""))
-    if (labels == "").all():
-        raise InputError(
-            f"{source.paths[0]} has none of the model's classes ({some(classes)}), but {some(catalog.classes)}. "
-            "Classes are matched by name, so rename its folders or labels."
-        )
-    catalog = replace(catalog, table=catalog.table.assign(label=labels))
-    return decoded(identified(catalog.without(labels == "", "class not the model's")), source, preprocessing)
+    Those of `groups` that the source has are read too.
+    """
+
+    def read(source: Source) -> Catalog:
+        return read_for_classes(source, classes, multilabel, groups)
+
+    catalog = matched(_with_any_headers(read, source), source, classes, multilabel)
+    catalog = _in_models_range(catalog, source, preprocessing)
+    return decoded(identified(catalog, groups=groups), source, preprocessing)
 
 
 def catalog_for_model(source: Source, preprocessing: Preprocessing, labelled: bool) -> Catalog:
+    catalog = _with_any_headers(lambda source: read_catalog(source, labelled), source)
+    return _in_models_range(catalog, source, preprocessing)
+
+
+def _with_any_headers(read: Callable[[Source], Catalog], source: Source) -> Catalog:
     """A sheet may have the headers that the model was trained with, or else the usual ones."""
     try:
-        catalog = read_catalog(source, labelled)
+        return read(source)
     except InputError as error:
         if source.columns == Columns():
             raise
         try:
-            catalog = read_catalog(replace(source, columns=Columns()), labelled)
+            return read(replace(source, columns=Columns()))
         except InputError:
             raise error from None
 
+
+def _in_models_range(catalog: Catalog, source: Source, preprocessing: Preprocessing) -> Catalog:
     if not isinstance(catalog.pictures, Arrays):
         return catalog
     try:

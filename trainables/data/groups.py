@@ -1,14 +1,16 @@
 """Subgroups of the images: by sex, age band and view, and by the columns that `data.groups` names."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import pandas as pd
 
-from trainables.data.catalog import GROUP, TRAIT_HEADERS, TRAITS, folded, is_missing, one_spelling
+from trainables.data.catalog import GROUP, TRAIT_HEADERS, TRAITS, Catalog, folded, is_missing, one_spelling
+from trainables.errors import InputError, suggestion
 
 AGE_BANDS = {"0-19": 0, "20-39": 20, "40-59": 40, "60-79": 60, "80 and over": 80}  # each with its first year
 OLDEST = 120  # years. ChestX-ray14 has ages of over 400
+MOST_VALUES = 200  # of one column
 UNKNOWN_WORDS = ("unknown", "-")
 SAME_SEX = {"male": "m", "female": "f"}
 
@@ -19,6 +21,23 @@ def groups_of(table: pd.DataFrame) -> dict[str, pd.Series]:
     traits = {trait: table[trait] for trait in TRAITS if trait in table}
     groups = {column: group_values(column, cells) for column, cells in (traits | named).items()}
     return {column: values for column, values in groups.items() if (values != "").any()}
+
+
+def check_groups(catalog: Catalog, names: Sequence[str], origin: str) -> None:
+    """Refuses a column that the user names in vain."""
+    groups = groups_of(catalog.table) if names else {}
+    for name in names:
+        named = f"data.groups or search.fold_by names {name!r}"
+        if name not in groups and folded(name) in map(folded, catalog.headers):
+            raise InputError(f"{named}, but that column of {origin} is empty. Fill it in, or remove the name.")
+        if name not in groups:
+            advice = suggestion(name, catalog.headers) if catalog.headers else "List the images in a sheet that has it."
+            raise InputError(f"{named}, but {origin} has no such column, and its images no such DICOM tag. {advice}")
+        if (count := groups[name].nunique()) > MOST_VALUES:
+            raise InputError(
+                f"{named}, which has {count:,} different values in {origin}. The limit is {MOST_VALUES}. "
+                "Add a column that puts them into a few bands, and name that."
+            )
 
 
 def group_values(column: str, cells: pd.Series) -> pd.Series:

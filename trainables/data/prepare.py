@@ -7,13 +7,16 @@ import numpy as np
 
 from trainables.data import splits
 from trainables.data.altered import altered, foreign_copy
-from trainables.data.catalog import SPLITS, Catalog
+from trainables.data.catalog import SPLITS, Catalog, without_labels
+from trainables.data.external import external_set
 from trainables.data.formats import read_catalog
-from trainables.data.further import labelled_set
+from trainables.data.groups import check_groups
+from trainables.data.multilabel import having, scorable, without_findings
 from trainables.data.part import Part
 from trainables.data.prepared import Prepared
 from trainables.data.reading import decoded, detected_channels, identified, read_differently, with_own_range
-from trainables.data.warnings import crowded_patient, overlap_warnings, split_warnings
+from trainables.data.shortcuts import separation_warnings, shortcut_warnings
+from trainables.data.warnings import crowded_patient, narrowing_warnings, overlap_warnings, split_warnings
 from trainables.errors import InputError, some
 from trainables.seeds import derive
 from trainables.settings.preprocessing import FIRST_READING, READING, Preprocessing
@@ -29,27 +32,36 @@ def prepare(
     tests: Mapping[str, External] | None = None,
     robust: bool = False,
 ) -> Prepared:
-    """With `labels_only` it looks for no image file, and leaves the OOD sets out.
+    """With `labels_only` it looks for no image file, and leaves the OOD sets and the external `tests` out.
 
     A stored sweep passes the `reading` that it began with, and so keeps its split.
+    With `robust`, validation has shifted copies of its images.
     """
     ood = ood or {}
     derived = {name: source for name, source in ood.items() if not source.paths}
     held_out = [name for source in derived.values() for name in source.classes or ()]
-    whole = read_catalog(data, labelled=True, held_out=held_out, first_reading=reading == FIRST_READING)
+    whole = read_catalog(data, True, held_out, reading == FIRST_READING, data.multilabel, data.groups)
     classes = tuple(name for name in whole.classes if name not in held_out)
-    if len(classes) < 2:
+    if len(classes) < (1 if whole.multilabel else 2):
         left = some(classes) or "no class"
         raise InputError(f"{data.paths[0]} leaves {left} to train on. Two classes are the least.")
 
-    catalog = identified(whole.without(whole.table["label"].isin(held_out), "held out as an OOD set"), labels_only)
+    catalog = whole.without(having(whole, held_out), "held out as an OOD set") if held_out else whole
+    catalog = identified(without_findings(catalog, sorted(set(held_out))), labels_only, data.groups)
+    if not labels_only:  # since a group may be a DICOM tag
+        check_groups(catalog, data.groups, data.paths[0])
     given_splits = set(catalog.table["split"]) - {""}
     catalog = _with_splits(catalog, data, seed)
 
     def warnings_on(part: Part) -> list[str]:
         if data.path == DIGITS:
             return []
-        return [*catalog.warnings, *split_warnings(part.table, classes, bool(given_splits))]
+        return [
+            *catalog.warnings,
+            *narrowing_warnings(len(whole.table), whole.dropped),
+            *split_warnings(part.table, classes, bool(given_splits)),
+            *shortcut_warnings(part, classes),
+        ]
 
     searched = tuple(name for name, source in ood.items() if source.use == "search")
     if labels_only:
@@ -58,21 +70,26 @@ def prepare(
 
     preprocessing = _preprocessing(catalog, data, reading)
     part = decoded(catalog, data, preprocessing, "data")
-    _check_trainable(part, data)
+    _check_trainable(part, classes, data)
     foreign = _OodReader(data, whole, part, preprocessing, seed)
     ood_parts = {name: foreign.read(name, source) for name, source in ood.items()}
+    cautions = [*warnings_on(part), *foreign.warnings]
+    external = {}
+    for name, source in (tests or {}).items():
+        external[name], warnings = external_set(name, source, part, classes, preprocessing, data.groups)
+        cautions += warnings
     changed = read_differently(catalog, data) if reading == FIRST_READING else []
     return Prepared(
         classes=classes,
         data=part,
         ood=ood_parts,
         searched=searched,
-        cautions=[*warnings_on(part), *foreign.warnings],
+        cautions=cautions,
         own_validation="val" in given_splits,
         preprocessing=preprocessing,
         derived=derived,
         read_differently=[*changed, *foreign.read_differently],
-        external={name: labelled_set(source, preprocessing, classes) for name, source in (tests or {}).items()},
+        external=external,
         robust=robust,
     )
 
@@ -90,16 +107,16 @@ def _preprocessing(catalog: Catalog, data: Data, reading: int) -> Preprocessing:
     return replace(grey, channels=data.channels or detected_channels(catalog, grey))
 
 
-def _check_trainable(part: Part, data: Data) -> None:
+def _check_trainable(part: Part, classes: Sequence[str], data: Data) -> None:
     table = part.table
     for split in SPLITS:
-        found = table["label"][table["split"] == split].nunique()
-        if found < 2:
+        rows = table[table["split"] == split]
+        if not scorable(rows, classes):
             advice = crowded_patient(table) or "Each class needs images of at least three patients."
-            raise InputError(
-                f"The {split} split of {data.paths[0]} would hold {found} of the classes, and an AUROC needs two. "
-                f"{advice}"
-            )
+            held = f"{rows['label'].nunique()} of the classes, and an AUROC needs two"
+            if part.multilabel:
+                held = "no finding that some images have and others lack, which an AUROC needs"
+            raise InputError(f"The {split} split of {data.paths[0]} would hold {held}. {advice}")
 
 
 @dataclass
@@ -115,9 +132,13 @@ class _OodReader:
     read_differently: list[str] = field(default_factory=list)
 
     def read(self, name: str, source: Ood) -> Part:
-        if not source.paths and not source.classes:
-            return foreign_copy(self.part, source, self.seed)
+        is_copy = not source.paths and not source.classes
+        part = foreign_copy(self.part, source, self.seed) if is_copy else self._other_images(name, source)
+        if self.data.path != DIGITS:
+            self.warnings += separation_warnings(name, part, self.part)
+        return part
 
+    def _other_images(self, name: str, source: Ood) -> Part:
         part = self._from_path(name, source) if source.paths else self._held_out(source, source.classes or ())
         if part.table["split"].nunique() < 2:
             raise InputError(
@@ -132,7 +153,7 @@ class _OodReader:
         is_first_reading = self.preprocessing.reading == FIRST_READING
         catalog = read_catalog(source, labelled=False, first_reading=is_first_reading)
         catalog = identified(self._limited(catalog, source.limit))
-        table = catalog.table.assign(label="", split=splits.halves(catalog.table, self.seed))
+        table = without_labels(catalog.table).assign(split=splits.halves(catalog.table, self.seed))
         self.warnings += self._source_warnings(name, source, catalog)
         if is_first_reading:
             self.read_differently += read_differently(catalog, source)
@@ -140,13 +161,13 @@ class _OodReader:
         return decoded(replace(catalog, table=table), source, preprocessing, f"ood.{name}")
 
     def _held_out(self, source: Ood, classes: Sequence[str]) -> Part:
-        catalog = Catalog(self.whole.table[self.whole.table["label"].isin(classes)], self.whole.pictures)
+        catalog = Catalog(self.whole.table[having(self.whole, classes)], self.whole.pictures)
         catalog = identified(self._limited(catalog, source.limit))
         if self.preprocessing.reading == FIRST_READING:
             sides = splits.halves(catalog.table, self.seed)
         else:
             sides = splits.following(catalog.table, self.part.table, self.seed)
-        catalog = replace(catalog, table=catalog.table.assign(label="", split=sides))
+        catalog = replace(catalog, table=without_labels(catalog.table).assign(split=sides))
         catalog = catalog.without(sides == "train", "its patient is trained on")
         return (
             decoded(catalog, self.data, self.preprocessing, "data") if len(catalog.table) else Part(catalog.table, {})

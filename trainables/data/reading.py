@@ -1,5 +1,6 @@
 """From a catalog to a decoded part: what the labelled data, OOD sets and further test sets all go through."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -8,10 +9,12 @@ import numpy as np
 import pandas as pd
 
 from trainables.data.cache import decode
-from trainables.data.catalog import TRAITS, Catalog
+from trainables.data.catalog import GROUP, TRAITS, Catalog
+from trainables.data.decoding.dicom import tag_named
 from trainables.data.decoding.pixels import Unreadable, is_colour
 from trainables.data.decoding.read import changed_since_first_reading
 from trainables.data.formats.arrays import Arrays
+from trainables.data.groups import trait_named
 from trainables.data.part import Part, digest_of
 from trainables.data.preprocess import picture_of
 from trainables.errors import InputError, some
@@ -21,16 +24,27 @@ from trainables.settings.sources import Source
 COLOUR_SAMPLE = 32  # images by which a set is judged grey or colour
 
 
-def identified(catalog: Catalog, labels_only: bool = False) -> Catalog:
-    """Adds each image's `digest`, what a DICOM file says of its patient, and the `unit` that a split keeps together."""
+def identified(catalog: Catalog, labels_only: bool = False, groups: Sequence[str] = ()) -> Catalog:
+    """Adds each image's `digest`, what a DICOM file says of it, and the `unit` that a split keeps together.
+
+    Each of `groups` is a column of the sheet, or else a trait or a DICOM tag.
+    """
     table = catalog.table.reset_index(drop=True)
     nameless = isinstance(catalog.pictures, Arrays)  # so their content stands for them, whatever their order
+    unlisted = [name for name in groups if GROUP + name not in table]
     if nameless or not labels_only:
-        facts = catalog.pictures.scan(list(table["image"]))
-        scanned = pd.DataFrame(facts, columns=["digest", "patient", *TRAITS], dtype=object)
+        tags = {name: tag for name in unlisted if not trait_named(name) and (tag := tag_named(name))}
+        distinct = sorted(set(tags.values()))
+        facts = catalog.pictures.scan(list(table["image"]), distinct)
+        scanned = pd.DataFrame(facts, columns=["digest", "patient", *TRAITS, *distinct], dtype=object)
         table["digest"] = scanned["digest"]
         for fact in ("patient", *TRAITS):
             table[fact] = table[fact].where(table[fact] != "", scanned[fact].fillna("").astype(str))
+        for name, tag in tags.items():
+            table[GROUP + name] = scanned[tag].fillna("").astype(str)
+    for name in unlisted:
+        if trait := trait_named(name):
+            table[GROUP + name] = table[trait]
 
     warnings = catalog.warnings
     patients = table["patient"].unique()

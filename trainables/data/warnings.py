@@ -3,11 +3,12 @@
 Names of files and patients come after a colon, where a report without patients' images cuts the warning off.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import pandas as pd
 
-from trainables.data.catalog import SPLITS
+from trainables.data.catalog import FINDINGS, SPLITS
+from trainables.data.multilabel import NONE_OF_THEM, NOT_KNOWN, SEVERAL, scorable
 from trainables.errors import some
 
 CROWDED_SHARE = 1 / 3  # of all images, over which one patient is more likely a placeholder than a person
@@ -22,6 +23,29 @@ def split_warnings(table: pd.DataFrame, classes: Sequence[str], own_splits: bool
         pairs = [" = ".join(images) for images in identical.values()]
         yield f"{len(pairs):,} identical images are in more than one split: {some(pairs, 3)}."
 
+    yield from _rare_findings(table, classes) if FINDINGS in table else _small_classes(table, classes)
+
+
+def narrowing_warnings(kept: int, dropped: Mapping[str, int]) -> Iterator[str]:
+    lost = sum(dropped.get(reason, 0) for reason in (SEVERAL, NONE_OF_THEM, NOT_KNOWN))
+    if lost:
+        yield (
+            f"Keeping only the images with exactly one of the classes costs {lost:,} of {kept + lost:,} images, and "
+            "the results cannot be compared with published ones. data.multilabel=true keeps every image."
+        )
+
+
+def _rare_findings(table: pd.DataFrame, findings: Sequence[str]) -> Iterator[str]:
+    scored = {split: scorable(table[table["split"] == split], findings) for split in SPLITS}
+    for name in findings:
+        if missing := [split for split in SPLITS if name not in scored[split]]:
+            yield (
+                f"The finding {name!r} is too rare to score, or too common. It needs images with and without it, "
+                f"which it lacks in {' and '.join(missing)}. The means there leave it out."
+            )
+
+
+def _small_classes(table: pd.DataFrame, classes: Sequence[str]) -> Iterator[str]:
     reached = set(zip(table["label"], table["split"], strict=True))
     for name in classes:
         missing = [split for split in SPLITS if (name, split) not in reached]

@@ -173,7 +173,7 @@ def test_held_out_classes_are_foreign_and_fractions_are_nested():
         ({"images": IMAGES, "labels": LABELS.astype(object)}, "needs pickle"),
         ({"images": IMAGES}, "no `labels`"),
         ({"images": IMAGES, "labels": LABELS[:5]}, "5 labels for 40 images"),
-        ({"images": IMAGES, "labels": np.ones((40, 3))}, "several labels"),
+        ({"images": IMAGES, "labels": np.full((40, 3), 2)}, "row 0 of `labels` holds 2"),
         ({"images": IMAGES, "labels": np.r_[LABELS[:39], np.nan]}, "row 39"),
         ({"images": IMAGES, "labels": np.zeros(40)}, "Two classes"),
         ({"images": IMAGES[:4], "labels": LABELS[:4]}, "three patients"),

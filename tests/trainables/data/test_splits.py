@@ -75,7 +75,7 @@ def test_the_foreseen_interval_is_about_as_wide_as_a_simulated_one():
     random = np.random.default_rng(0)
     areas = [ood_detection(random.normal(1.466, 1, 60), random.normal(0, 1, 140)).auroc for _ in range(500)]
     test = pd.DataFrame({"unit": range(200), "label": ["ill"] * 60 + ["well"] * 140})
-    assert auroc_margin(test) == pytest.approx(1.96 * np.std(areas), rel=0.2)
+    assert auroc_margin(test, sorted(set(test["label"]))) == pytest.approx(1.96 * np.std(areas), rel=0.2)
 
 
 def test_an_epoch_sees_each_image_once_unless_it_is_balanced():

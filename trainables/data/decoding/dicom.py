@@ -1,7 +1,9 @@
 """DICOM files: opening them, their patient's facts, and their stored values."""
 
 import logging
+import re
 import warnings
+from collections.abc import Sequence
 from io import BytesIO
 from pathlib import Path
 from typing import Any
@@ -43,14 +45,31 @@ def open_file(source: Path | BytesIO, **options: Any) -> Any:
     return file
 
 
-def facts_of(path: Path) -> dict[str, str]:
-    """The patient and traits that the file names. A damaged file is reported when it is decoded."""
+def tag_named(name: str) -> str | None:
+    """The eight hexadecimal digits of a tag such as `InstitutionName`, `institution name` or `(0008,0080)`."""
+    from pydicom.datadict import keyword_dict
+
+    bare = re.sub(r"[\s_(),']", "", name).lower()
+    if re.fullmatch("[0-9a-f]{8}", bare):
+        return bare
+    return next((f"{tag:08x}" for keyword, tag in keyword_dict.items() if keyword and keyword.lower() == bare), None)
+
+
+def facts_of(path: Path, tags: Sequence[str] = ()) -> dict[str, str]:
+    """The patient, traits and further `tags` that the file names. A damaged file is reported when it is decoded."""
+    numbers = {tag: int(tag, 16) for tag in tags}
     try:
         with warnings.catch_warnings(action="ignore"):
-            header = open_file(path, stop_before_pixels=True, specific_tags=list(TAGS.values()))
-            return {fact: str(header.get(tag) or "").strip() for fact, tag in TAGS.items()}
+            header = open_file(path, stop_before_pixels=True, specific_tags=[*TAGS.values(), *numbers.values()])
+            facts = {fact: str(header.get(tag) or "").strip() for fact, tag in TAGS.items()}
+            return facts | {tag: _text_of(header[number]) for tag, number in numbers.items() if number in header}
     except Exception:
         return {}
+
+
+def _text_of(element: Any) -> str:
+    values = element.value if element.VM > 1 else [element.value] * element.VM
+    return " ".join(one.decode(errors="replace") if isinstance(one, bytes) else str(one) for one in values).strip(" \0")
 
 
 def read_picture(content: bytes, name: str, within: Range | None, usual: RangeOf) -> np.ndarray:

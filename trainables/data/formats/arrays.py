@@ -12,10 +12,12 @@ import pandas as pd
 
 from trainables.data.catalog import SPLIT_NAMES, Catalog, table_of, tidy
 from trainables.data.decoding.pixels import Range, Unreadable, check_size, usual_range
+from trainables.data.multilabel import with_marks
 from trainables.errors import InputError, some
 from trainables.settings.preprocessing import DIGITS_RANGE
 from trainables.settings.references import imported
 from trainables.settings.sources import DIGITS, SIZE, Source
+from trainables.tasks import UNKNOWN
 
 MAX_NPZ_BYTES = 32 * 2**30  # unpacked, since it is read whole. A .npy is mapped, and has no limit
 
@@ -42,7 +44,7 @@ class Arrays:
         except Unreadable as error:
             raise InputError(f"Cannot use {self.origin}: {error}.") from None
 
-    def scan(self, names: Sequence[str]) -> list[dict[str, str]]:
+    def scan(self, names: Sequence[str], tags: Sequence[str] = ()) -> list[dict[str, str]]:
         scale = repr(self.within).encode()
         return [{"digest": hashlib.sha256(scale + self.find(name).tobytes()).hexdigest()[:32]} for name in names]
 
@@ -64,8 +66,12 @@ def read(path: Path | str, source: Source, labelled: bool) -> Catalog:
         stored = _load(path) if isinstance(path, Path) else _made_by(path)
         keys = _split_keys(stored) or {"": _only_images(stored)}
         images = {part: as_images(key, stored[key]) for part, key in keys.items()}
-        labels = {part: _labels(stored, part, len(images[part])) for part in keys} if labelled else {}
-        catalog = _catalog(path, images, labels, source.pixel_range)
+        labels = {part: _stored_labels(stored, part, len(images[part])) for part in sorted(keys) if labelled}
+        if any(map(_has_several, labels.values())):
+            catalog = with_marks(_catalog(path, images, {}, source.pixel_range), _marks(labels))
+        else:
+            labels = {part: _classes(array, part) for part, array in labels.items()}
+            catalog = _catalog(path, images, labels, source.pixel_range)
         if isinstance(path, str) and "patients" in stored:
             if stored["patients"].shape != (len(catalog.table),) or "" not in images:
                 raise Unreadable("`patients` needs one entry for each of `images`")
@@ -129,18 +135,47 @@ def as_images(key: str, array: np.ndarray) -> np.ndarray:
     return array
 
 
-def _labels(stored: Mapping[str, np.ndarray], part: str, count: int) -> np.ndarray:
-    key = f"{part}_labels".lstrip("_")
+def _label_key(part: str) -> str:
+    return f"{part}_labels".lstrip("_")
+
+
+def _stored_labels(stored: Mapping[str, np.ndarray], part: str, count: int) -> np.ndarray:
+    """As (images, columns)."""
+    key = _label_key(part)
     if key not in stored:
         raise Unreadable(f"it has no `{key}`. Training needs labels; without them it can only be an OOD set")
     labels = stored[key]
-    if labels.ndim == 2 and labels.shape[1] > 1:
-        if not (np.isin(labels, (0, 1)).all() and (labels.sum(axis=1) == 1).all()):
-            raise Unreadable(f"`{key}` has several labels for an image, where each must have exactly one class")
-        labels = labels.argmax(axis=1)
-    if labels.size != count:
-        raise Unreadable(f"`{key}` has {labels.size} labels for {count} images")
-    labels = labels.ravel()
+    found = len(labels) if labels.ndim == 2 and labels.shape[1] > 1 else labels.size
+    if found != count:
+        raise Unreadable(f"`{key}` has {found} labels for {count} images")
+    return labels.reshape(count, -1)
+
+
+def _has_several(labels: np.ndarray) -> bool:
+    """Whether its columns are findings. With exactly one 1 in every row, they are classes."""
+    return labels.shape[1] > 1 and not (np.isin(labels, (0, 1)).all() and (labels.sum(axis=1) == 1).all())
+
+
+def _marks(labels: Mapping[str, np.ndarray]) -> pd.DataFrame:
+    """A finding's name is the number of its column. Both -1 and NaN are unknown."""
+    widths = {array.shape[1] for array in labels.values()}
+    if len(widths) > 1:
+        raise Unreadable(f"its arrays of labels have {min(widths)} and {max(widths)} columns, where all need the same")
+    for part, array in labels.items():
+        odd = np.argwhere(~np.isin(array, (1, 0, UNKNOWN)) & ~pd.isna(array))
+        if len(odd):
+            row, column = odd[0]
+            raise Unreadable(
+                f"row {row} of `{_label_key(part)}` holds {array[row, column]}, where each finding needs 1, 0, "
+                "or -1 for unknown"
+            )
+    marks = np.nan_to_num(np.concatenate(list(labels.values())).astype(np.float32), nan=UNKNOWN)
+    return pd.DataFrame(marks).rename(columns=str)
+
+
+def _classes(labels: np.ndarray, part: str) -> np.ndarray:
+    key = _label_key(part)
+    labels = labels.argmax(axis=1) if labels.shape[1] > 1 else labels.ravel()
     if labels.dtype.kind == "f":
         odd = np.flatnonzero(~np.isfinite(labels) | (labels != labels.round()))
         if len(odd):

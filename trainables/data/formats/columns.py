@@ -5,12 +5,15 @@ from dataclasses import replace
 
 import pandas as pd
 
-from trainables.data.catalog import SPLIT_NAMES, TRAITS, Catalog, is_missing, split_named
+from trainables.data.catalog import GROUP, SPLIT_NAMES, TRAIT_HEADERS, TRAITS, Catalog, is_missing, split_named
 from trainables.data.formats.request import Request
 from trainables.data.formats.sheets import Header, Sheet, refuse
 
 USUAL_HEADERS = {
-    "image": ("image", "image path", "file path", "path", "file", "file name", "image file", "image name", "image id"),
+    "image": (
+        *("image", "image path", "file path", "path", "file", "file name"),
+        *("image file", "image name", "image id", "image index"),
+    ),
     "label": ("label", "class", "diagnosis", "finding", "category", "target"),
     "patient": ("patient", "patient id", "subject", "subject id"),
     "split": ("split", "set", "subset", "partition"),
@@ -27,8 +30,13 @@ def refuse_empty(cells: pd.Series) -> None:
     refuse(cells == "", cells, f"it has no {cells.name}. Fill it in, or remove the row")
 
 
+def trait_headers(request: Request) -> dict[str, tuple[str, ...]]:
+    """The columns that say more of an image or its patient: the usual ones, and the groups that the user names."""
+    return {**TRAIT_HEADERS, **{GROUP + name: (name,) for name in request.groups}}
+
+
 def traits_in(rows: pd.DataFrame) -> dict[str, pd.Series]:
-    traits = {trait: rows[trait].fillna("") for trait in TRAITS if trait in rows}
+    traits = {name: rows[name].fillna("") for name in rows if name in TRAITS or name.startswith(GROUP)}
     return {trait: cells.mask(missing_in(cells), "") for trait, cells in traits.items()}
 
 

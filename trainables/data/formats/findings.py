@@ -1,5 +1,8 @@
-"""CheXpert and NIH ChestX-ray14, in which an image may have several findings. Those with exactly one of the chosen
-findings are kept, and the class `none` takes those with none of them."""
+"""CheXpert and NIH ChestX-ray14, in which an image may have several findings.
+
+Unless all findings are asked for, the images with exactly one of the chosen findings are kept, and the class `none`
+takes those with none of them.
+"""
 
 import re
 from collections.abc import Callable, Sequence
@@ -8,18 +11,18 @@ from pathlib import Path
 
 import pandas as pd
 
-from trainables.data.catalog import TRAIT_HEADERS, Catalog, folded, table_of
+from trainables.data import multilabel
+from trainables.data.catalog import Catalog, folded, table_of
 from trainables.data.files import Files
 from trainables.data.formats import columns, downloads, exclusion, label_sheet
 from trainables.data.formats.columns import USUAL_HEADERS
 from trainables.data.formats.pooling import pool
 from trainables.data.formats.request import Request
 from trainables.data.formats.sheets import Header, Sheet, refuse
+from trainables.data.multilabel import ABSENT, NO_FINDING, NONE, PRESENT, UNCERTAIN
 from trainables.errors import InputError, some, suggestion
-from trainables.settings.sources import Columns
-
-NONE = "none"
-UNCERTAIN = -1
+from trainables.settings.sources import Columns, Source
+from trainables.tasks import UNKNOWN
 
 
 @dataclass(frozen=True)
@@ -31,7 +34,7 @@ class Release:
     findings: tuple[str, ...]
     default_classes: tuple[str, ...]
     patients: Callable[[pd.DataFrame, Request], pd.Series]
-    marks: Callable[[pd.DataFrame, Sequence[str]], pd.DataFrame]  # for each of these findings 1, 0 or UNCERTAIN
+    marks: Callable[[pd.DataFrame, Sequence[str] | None, Source], pd.DataFrame]  # of these findings, or of all
 
 
 def _chexpert_patients(sheet: pd.DataFrame, request: Request) -> pd.Series:
@@ -41,13 +44,14 @@ def _chexpert_patients(sheet: pd.DataFrame, request: Request) -> pd.Series:
     return patients.fillna("")
 
 
-def _chexpert_marks(sheet: pd.DataFrame, findings: Sequence[str]) -> pd.DataFrame:
+def _chexpert_marks(sheet: pd.DataFrame, findings: Sequence[str] | None, source: Source) -> pd.DataFrame:
     marks = {}
-    for finding in findings:
+    for finding in findings or [name for name in CHEXPERT.findings if name in sheet]:
         if finding not in sheet:
             raise InputError(f"{sheet.index[0][0]} has no column {finding!r}.")
         cells = sheet[finding].mask(columns.missing_in(sheet[finding]), "")  # R saves an empty cell as NA
-        marks[finding] = cells.map({"1": 1, "0": 0, "-1": UNCERTAIN, "": 0})
+        blank = UNKNOWN if source.blank == "unknown" and finding != NO_FINDING else ABSENT
+        marks[finding] = cells.map({"1": PRESENT, "0": ABSENT, "-1": UNCERTAIN, "": blank})
         refuse(marks[finding].isna(), sheet[finding], f"{finding} is {{}}, where 1.0, 0.0, -1.0 or nothing is needed")
     return pd.DataFrame(marks, sheet.index)
 
@@ -56,7 +60,8 @@ def _nih_patients(sheet: pd.DataFrame, request: Request) -> pd.Series:
     return columns.patients_in(sheet["patient"], request)
 
 
-def _nih_marks(sheet: pd.DataFrame, findings: Sequence[str]) -> pd.DataFrame:
+def _nih_marks(sheet: pd.DataFrame, findings: Sequence[str] | None, _: Source) -> pd.DataFrame:
+    findings = findings or NIH.findings
     cells = sheet["findings"]
     named = {cell: {folded(name) for name in cell.split("|")} for cell in cells.unique()}
     known = {folded(name) for name in NIH.findings}
@@ -135,9 +140,7 @@ def _find_header(release: Release, sheet: Sheet, request: Request) -> Header | N
 
 def read(release: Release, sheets: Sequence[Sheet], request: Request) -> Catalog:
     source = request.source
-    names = [*(source.classes or release.default_classes), *request.held_out]
-    classes = _classes(release, names) if request.labelled else ()
-    findings = [name for name in classes if name != NONE]
+    findings = findings_to_read(release, request)
 
     def files_in(folder: Path) -> Files:
         batched = release is CHEXPERT and not request.first_reading
@@ -146,14 +149,37 @@ def read(release: Release, sheets: Sequence[Sheet], request: Request) -> Catalog
     tables, warnings = zip(*(_read(release, sheet, findings, request) for sheet in sheets), strict=True)
     rows, files = pool(sheets, tables, request, files_in)
     table = table_of(rows["image"], patient=rows["patient"], split=rows["split"], **columns.traits_in(rows))
-    catalog = Catalog(table, files, classes).warn(*(text for texts in warnings for text in texts))
+    catalog = Catalog(table, files).warn(*(text for texts in warnings for text in texts))
     if release is CHEXPERT and source.views == "frontal":
         views = rows["side"].str.lower()
         refuse(~views.isin(["frontal", "lateral"]), rows["side"], "the view {} is neither Frontal nor Lateral")
         catalog, rows = catalog.without(views == "lateral", "lateral view"), rows[views == "frontal"]
     if request.labelled and len(rows):
-        catalog = _single_findings(catalog, release.marks(rows, findings), source.uncertain)
+        catalog = labelled(catalog, release, marks_to_use(release, rows, request), request)
     return columns.once_each(exclusion.apply(catalog, source), request)
+
+
+def findings_to_read(release: Release, request: Request) -> Sequence[str]:
+    if not request.labelled:
+        return ()
+    if request.multilabel is False:
+        return [name for name in _classes(release, request) if name != NONE]
+    return release.findings
+
+
+def marks_to_use(release: Release, rows: pd.DataFrame, request: Request) -> pd.DataFrame:
+    is_narrowed = request.multilabel is False
+    return release.marks(rows, findings_to_read(release, request) if is_narrowed else None, request.source)
+
+
+def labelled(catalog: Catalog, release: Release, marks: pd.DataFrame, request: Request) -> Catalog:
+    """The catalog with one label for each image, or with a mark for each finding."""
+    if request.multilabel is not False:
+        return multilabel.with_marks(catalog, marks)
+    multilabel.check_uncertain(request.source, release.findings)
+    classes = _classes(release, request)
+    catalog, marks = multilabel.resolved(replace(catalog, classes=classes), marks, request.source)
+    return multilabel.narrowed(catalog, marks, keeps_none=NONE in classes)
 
 
 def _read(release: Release, sheet: Sheet, findings: Sequence[str], request: Request) -> tuple[pd.DataFrame, list[str]]:
@@ -163,7 +189,7 @@ def _read(release: Release, sheet: Sheet, findings: Sequence[str], request: Requ
         raise InputError(f"{sheet.path} does not have {release.name}'s header, as the first sheet does.")
     keeps_splits = request.labelled and not request.first_reading
     split_header = request.source.columns.split
-    wanted = TRAIT_HEADERS | release.headers | {finding: (finding,) for finding in findings}
+    wanted = columns.trait_headers(request) | release.headers | {finding: (finding,) for finding in findings}
     if keeps_splits:
         wanted["split"] = (split_header,) if split_header else USUAL_HEADERS["split"]
     rows = sheet.read(header, wanted)
@@ -189,7 +215,8 @@ def _read(release: Release, sheet: Sheet, findings: Sequence[str], request: Requ
     return rows, warnings
 
 
-def _classes(release: Release, names: Sequence[str]) -> tuple[str, ...]:
+def _classes(release: Release, request: Request) -> tuple[str, ...]:
+    names = [*(request.source.classes or release.default_classes), *request.held_out]
     known = {folded(name): name for name in (*release.findings, NONE)}
     for name in names:
         if folded(name) not in known:
@@ -197,16 +224,3 @@ def _classes(release: Release, names: Sequence[str]) -> tuple[str, ...]:
     if {folded(name) for name in names} == {NONE}:
         raise InputError(f"The class {NONE!r} means none of the other classes: name a finding beside it.")
     return tuple(dict.fromkeys(known[folded(name)] for name in names))
-
-
-def _single_findings(catalog: Catalog, marks: pd.DataFrame, uncertain: str) -> Catalog:
-    if uncertain == "drop":
-        unsure = (marks == UNCERTAIN).any(axis=1)
-        catalog, marks = catalog.without(unsure, "uncertain finding"), marks[~unsure]
-    present = marks == 1 if uncertain == "negative" else marks != 0
-    count = present.sum(axis=1)
-    catalog = replace(catalog, table=catalog.table.assign(label=present.idxmax(axis=1).where(count > 0, NONE)))
-    catalog = catalog.without(count > 1, "several of the findings")
-    if NONE in catalog.classes:
-        return catalog
-    return catalog.without(catalog.table["label"] == NONE, "none of the findings")

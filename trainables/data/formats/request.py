@@ -20,6 +20,8 @@ class Request:
     labelled: bool
     held_out: tuple[str, ...] = ()  # classes that are read to serve as an OOD set
     first_reading: bool = False
+    multilabel: bool | None = False  # whether to give a mark for each finding; if None, only where the source has them
+    groups: tuple[str, ...] = ()  # further columns to read, where the source has them
 
     @property
     def named_classes(self) -> tuple[str, ...]:

@@ -73,6 +73,7 @@ class Sheet:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.is_excel = path.suffix.lower() in EXCEL_SUFFIXES
+        self.headers: tuple[str, ...] = ()  # once it has been read
         self._tops: dict[str, list[list[str]]] = {}
 
     def find_header(self, required: Wanted) -> Header | None:
@@ -98,6 +99,7 @@ class Sheet:
 
     def read(self, header: Header, wanted: Wanted) -> pd.DataFrame:
         """The wanted columns that it has, as `table` gives them. Empty rows and repeated headers are passed over."""
+        self.headers = tuple(cell.strip() for cell in header.cells if cell.strip())
         found = {column: header.place(names) for column, names in wanted.items()}
         places = {column: place for column, place in found.items() if place is not None}
         keys = [_key(cell) for cell in header.cells]
