@@ -1,30 +1,74 @@
-"""Which changes a started sweep can take: those that leave its ended trials true."""
+"""How a sweep differs from the one that was started, and which of the differences a started sweep can take."""
 
 import re
+from typing import Any
 
-from search_spaces.documents import flattened
+from search_spaces.documents import flattened, same
 from search_spaces.schema import Sweep
 
-# Paths are free because fingerprints say whether the data is the same.
-FREE = re.compile(
-    r"search\.(trials|repeats|max_concurrent|max_time)"
-    r"|(resources|tracking|timeouts)\..*|code|description|tags\..*"
-    r"|models\.[^.]+\.(trials|repeats|resources\..*)"
-    r"|(data|ood\.[^.]+)\.(path|images)"
+Differences = dict[str, tuple[Any, Any]]  # dotted key: before, after. None stands for one that is not set
+
+PRESENT = "present"  # stands for the whole of a model, an OOD set or an external test set
+NAMED = ("models", "ood", "tests")  # the sections whose entries the user names
+
+# These have no bearing on any result. Paths are among them because fingerprints say whether the data is the same.
+INCIDENTAL = re.compile(
+    r"search\.max_concurrent|(resources|tracking|timeouts|tags)\..*|code|description"
+    r"|models\.[^.]+\.resources\..*|(data|(ood|tests)\.[^.]+)\.(path|images)"
 )
+BUDGET = re.compile(r"search\.(trials|repeats|max_time)|models\.[^.]+\.(trials|repeats)")
+COURSE = re.compile(r"search\..*|models\.[^.]+\.(?!method$|data\.).*|data\.groups")
+
+
+def differences(started: Sweep, wanted: Sweep) -> Differences:
+    """Those that bear on the results."""
+    before, after = started.document, wanted.document
+    found: Differences = {}
+    for section in NAMED:
+        for name in sorted(before[section].keys() - after[section].keys()):
+            found[f"{section}.{name}"] = PRESENT, None
+            del before[section][name]
+        for name in sorted(after[section].keys() - before[section].keys()):
+            found[f"{section}.{name}"] = None, PRESENT
+            del after[section][name]
+    old, new = dict(flattened(before)), dict(flattened(after))
+    keys = [key for key in old | new if not same(old.get(key), new.get(key)) and not INCIDENTAL.fullmatch(key)]
+    return found | {key: (old.get(key), new.get(key)) for key in keys}
 
 
 def conflicts(started: Sweep, wanted: Sweep) -> list[str]:
-    """A line for each key that differs and may not."""
-    before, after = started.document, wanted.document
+    """A line for each difference under which the ended trials would no longer be true."""
     lines = []
-    for section in ("models", "ood"):
-        for name in sorted(before[section].keys() - after[section].keys()):
-            lines.append(f"{section}.{name}: was there, and is now left out")
-            del before[section][name]
-        for name in sorted(after[section].keys() - before[section].keys()):
-            if after[section].pop(name).get("use") == "search":
-                lines.append(f"ood.{name}: is new, and would steer the search; it can be added with `use: test`")
-    old, new = dict(flattened(before)), dict(flattened(after))
-    differing = [key for key in old | new if old.get(key) != new.get(key) and not FREE.fullmatch(key)]
-    return lines + [f"{key}: was {old.get(key, 'not set')}, is now {new.get(key, 'not set')}" for key in differing]
+    is_cross_validated = started.file.search.folds or started.file.search.fold_by
+    for key, (before, after) in differences(started, wanted).items():
+        section, _, name = key.partition(".")
+        if _is_entry(key):
+            if after is None:
+                lines.append(f"{key}: was there, and is now left out")
+            elif section == "ood" and wanted.file.ood[name].use == "search":
+                lines.append(f"{key}: is new, and would steer the search; it can be added with `use: test`")
+        elif not COURSE.fullmatch(key) or (is_cross_validated and key in ("search.folds", "search.fold_by")):
+            lines.append(f"{key}: was {shown(before)}, is now {shown(after)}")
+    return lines
+
+
+def only_extends(started: Sweep, wanted: Sweep) -> bool:
+    """Whether it is the same search, with at most another budget, more models and more sets to test on."""
+    keys = differences(started, wanted)
+    return not conflicts(started, wanted) and all(_is_entry(key) or BUDGET.fullmatch(key) for key in keys)
+
+
+def spelt(changed: Differences) -> list[str]:
+    """Each difference in a few words."""
+    return [
+        f"{key} added" if _is_entry(key) else f"{key} {shown(before)} → {shown(after)}"
+        for key, (before, after) in changed.items()
+    ]
+
+
+def shown(value: Any) -> str:
+    return "not set" if value is None else str(value)
+
+
+def _is_entry(key: str) -> bool:
+    return key.partition(".")[0] in NAMED and key.count(".") == 1

@@ -1,5 +1,7 @@
 """Sweep files as plain data: reading YAML within limits, and reaching into it by dotted keys."""
 
+import json
+import os
 from collections.abc import Iterator, Mapping
 from copy import deepcopy
 from io import StringIO
@@ -31,6 +33,27 @@ def read_document(path: Path) -> Document:
     if not isinstance(document, dict):
         raise InputError("a sweep file must be a mapping with the keys `data` and `models`.")
     return document
+
+
+def as_document(mapping: Mapping[str, Any]) -> Document:
+    """A sweep that was built in Python, as a file of it would be read. So it has the same limits."""
+    try:
+        text = json.dumps(mapping, default=_for_json, ensure_ascii=False)
+    except (TypeError, ValueError, RecursionError) as error:
+        raise InputError(f"it holds what a sweep file could not: {gist(error)}.") from None
+    if len(text) > MAX_TEXT_BYTES:
+        raise InputError(f"written out it is over {MAX_TEXT_BYTES >> 20} MiB, which is the limit.")
+    return parse_yaml(text)
+
+
+def _for_json(value: Any) -> Any:
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    if isinstance(value, Mapping):
+        return dict(value)
+    if hasattr(value, "tolist"):  # NumPy's numbers and arrays
+        return value.tolist()
+    raise TypeError(f"a value of the type {type(value).__name__}")
 
 
 def parse_yaml(text: str, key: str = "") -> Any:
@@ -85,6 +108,11 @@ def flattened(document: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[s
             yield from flattened(value, f"{prefix}{key}.")
         else:
             yield f"{prefix}{key}", value
+
+
+def same(one: Any, other: Any) -> bool:
+    """To Python `true` is 1, but `network.frozen` means another thing by each."""
+    return one == other and isinstance(one, bool) == isinstance(other, bool)
 
 
 def _yaml() -> YAML:

@@ -1,16 +1,16 @@
-"""From a file or a preset, and `KEY=VALUE` overrides, to a checked sweep."""
+"""From a file, a preset or a stored sweep, and `KEY=VALUE` overrides, to a checked sweep."""
 
 import os
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from search_spaces.changes import conflicts
-from search_spaces.documents import Document, parse_yaml, read_document, with_values
+from search_spaces.changes import only_extends
+from search_spaces.documents import Document, as_document, parse_yaml, read_document, with_values
 from search_spaces.ranges import TRY
-from search_spaces.schema import Sweep
+from search_spaces.schema import NAME, Sweep
 from search_spaces.text_keys import is_plain_text
 from trainables.errors import InputError, suggestion
 from trainables.inference.manifest import read_manifest
@@ -21,33 +21,74 @@ from trainables.settings.sources import is_local
 PRESETS = {path.stem: path for path in sorted(Path(__file__).with_name("presets").glob("*.yaml"))}
 
 
-def load_sweep(
-    source: str, overrides: Sequence[str] = (), started: Callable[[str], Sweep | None] | None = None
-) -> Sweep:
-    """`source` is a file if there is one of that name, and otherwise a preset.
+Stored = Callable[[str], Sweep | None]  # finds a started sweep by its name
 
-    `started` finds a stored sweep by its name. One that began under an earlier release's preset goes on under that.
-    """
-    is_preset = not Path(source).is_file()
-    if is_preset and source not in PRESETS:
-        raise InputError(f"There is no sweep file or preset {source!r}. {suggestion(source, PRESETS)}")
-    sweep = _load(source, PRESETS[source] if is_preset else Path(source), overrides, is_preset)
-    stored = started(sweep.name) if started else None
-    if is_preset and stored and conflicts(stored, sweep):
-        sweep = _earlier_preset(source, overrides, stored) or sweep
-    with _blaming(source):
-        sweep.check_new(stored)
+
+def load_sweep(
+    source: str | Mapping[str, Any], overrides: Sequence[str] = (), started: Stored = lambda name: None
+) -> Sweep:
+    """`source` is a mapping with a file's keys, or else the name of a file, a preset or a stored sweep."""
+    if isinstance(source, Mapping):
+        label = "The sweep"
+        with _blaming(label):
+            document = _spelt_out(as_document(source), Path.cwd())
+        sweep = _checked(label, overridden(document, overrides), Path.cwd())
+    elif Path(source).is_file():
+        label, sweep = source, _from_file(source, Path(source), overrides, is_preset=False)
+    elif source in PRESETS:
+        label, sweep = source, _from_preset(source, overrides, started)
+    else:
+        stored = started(source) if re.fullmatch(NAME, source) else None
+        if not stored:
+            raise UnknownSweep(source, PRESETS)
+        _refuse_recipes(stored, overrides)
+        label, sweep = source, _from_stored(stored, overrides)
+    before = started(sweep.name)
+    with _blaming(label):
+        sweep.check_new(before)
     return sweep
 
 
-def _earlier_preset(preset: str, overrides: Sequence[str], stored: Sweep) -> Sweep | None:
-    """The earlier release's preset under which the stored sweep began, if there is one."""
-    for path in PRESETS[preset].parent.glob(f"earlier/*/{preset}.yaml"):
-        with suppress(InputError):
-            earlier = _load(preset, path, overrides, is_preset=True)
-            if not conflicts(stored, earlier):
-                return earlier
-    return None
+class UnknownSweep(InputError):
+    """A name is that of no file, no preset and no stored sweep."""
+
+    def __init__(self, name: str, known: Iterable[str]) -> None:
+        super().__init__(
+            f"There is no sweep file or preset {name!r}, nor such a stored sweep. {suggestion(name, known)}"
+        )
+        self.name = name
+
+
+def _from_preset(preset: str, overrides: Sequence[str], started: Stored) -> Sweep:
+    """A started sweep goes on under the preset that it began with, even if that is an earlier release's.
+
+    One that bears the preset's name and has other settings is taken as it is stored.
+    """
+    name = overridden({"name": preset}, [one for one in overrides if one.startswith("name=")]).get("name")
+    stored = started(name) if isinstance(name, str) and re.fullmatch(NAME, name) else None
+    if stored:
+        for path in (PRESETS[preset], *PRESETS[preset].parent.glob(f"earlier/*/{preset}.yaml")):
+            with suppress(InputError):
+                sweep = _from_file(preset, path, overrides, is_preset=True)
+                if only_extends(stored, sweep):
+                    return sweep
+        if name == preset:
+            return _from_stored(stored, overrides)
+    return _from_file(preset, PRESETS[preset], overrides, is_preset=True)
+
+
+def _from_stored(stored: Sweep, overrides: Sequence[str]) -> Sweep:
+    """Its own paths need not be on this machine, since the store may have a copy of the images."""
+    elsewhere = [path for images in stored.sources.values() for path in images.local_paths]
+    return _checked(stored.name, overridden(stored.document, overrides), Path.cwd(), elsewhere)
+
+
+def _refuse_recipes(stored: Sweep, overrides: Sequence[str]) -> None:
+    for key in {one.partition("=")[0] for one in overrides} & {f"models.{name}.recipe" for name in stored.models}:
+        raise InputError(
+            f"{key} would have no effect: a recipe gives defaults, and a stored sweep has every setting written out. "
+            "Set its keys one by one, or add another model that has the recipe."
+        )
 
 
 def overridden(document: Document, overrides: Sequence[str]) -> Document:
@@ -62,22 +103,27 @@ def overridden(document: Document, overrides: Sequence[str]) -> Document:
     return document
 
 
-def _load(source: str, path: Path, overrides: Sequence[str], is_preset: bool) -> Sweep:
-    with _blaming(source):
+def _from_file(label: str, path: Path, overrides: Sequence[str], is_preset: bool) -> Sweep:
+    with _blaming(label):
         document = _spelt_out({"name": path.stem} | read_document(path), path.parent)
     document = overridden(document, overrides)
     if is_preset and not any(override.startswith("search.objective") for override in overrides):
         _fit_objective_to_ood(document)
-    with _blaming(source):
+    return _checked(label, document, Path.cwd() if is_preset else path.absolute().parent)
+
+
+def _checked(label: str, document: Document, code: Path, elsewhere: Collection[str] = ()) -> Sweep:
+    """`code` is where the user's modules are if the sweep does not say. The paths in `elsewhere` need not exist."""
+    with _blaming(label):
         sweep = Sweep.parse(document)
         for key, images in sweep.sources.items():
-            gone = images.missing()
-            if gone:
-                raise InputError(
-                    f"{key}: {gone} does not exist. A path is relative to the file or folder it is given in."
-                )
+            for path in images.local_paths:
+                if path not in elsewhere and not Path(path).exists():
+                    raise InputError(
+                        f"{key}: {path} does not exist. A path is relative to the file or folder it is given in."
+                    )
     if sweep.references and not sweep.file.code:
-        return Sweep.parse(document | {"code": str(Path.cwd() if is_preset else path.absolute().parent)})
+        return Sweep.parse(document | {"code": str(code)})
     return sweep
 
 

@@ -9,7 +9,7 @@ from itertools import combinations, product
 from operator import getitem
 from typing import Any, Self, get_args
 
-from search_spaces.documents import Document, flattened, with_values
+from search_spaces.documents import Document, flattened, same, with_values
 from trainables.errors import InputError, suggestion
 from trainables.methods.jem.recipes import RECIPES
 from trainables.settings import NETWORKS, Network, Settings, Training
@@ -70,16 +70,11 @@ class Choice(Settings):
         return value if self.holds(value) else min(self.values, key=lambda listed: abs(listed - value))
 
     def holds(self, value: Any) -> bool:
-        return any(_same(listed, value) for listed in self.values)
+        return any(same(listed, value) for listed in self.values)
 
     def place(self, value: Any) -> int:
         """Where a value that it holds stands in the list."""
-        return [_same(listed, value) for listed in self.values].index(True)
-
-
-def _same(one: Any, other: Any) -> bool:
-    """To Python `true` is 1, but `network.frozen` means another thing by each."""
-    return one == other and isinstance(one, bool) == isinstance(other, bool)
+        return [same(listed, value) for listed in self.values].index(True)
 
 
 @dataclass(frozen=True)
@@ -147,12 +142,20 @@ class Space:
         ends = (0, -1) if listed else (0,)
         return [self.settings({key: values[end] for key, values in ordered.items()}) for end in ends]
 
+    def values_of(self, settings: Training) -> Params:
+        """Another model's values of the settings that are searched here, as far as it has them."""
+        params, values = {}, asdict(settings)
+        for key in self.ranges:
+            with suppress(KeyError, TypeError):
+                params[key] = reduce(getitem, key.split("."), values)
+        return params
+
     def nearest(self, settings: Training) -> Params:
         """The point of these ranges that lies closest to another model's settings. What it lacks is left open."""
-        params, values = {}, asdict(settings)
-        for key, span in self.ranges.items():
-            with suppress(KeyError, TypeError, ValueError):  # it has no such setting, or none that compares
-                params[key] = span.nearest(reduce(getitem, key.split("."), values))
+        params = {}
+        for key, value in self.values_of(settings).items():
+            with suppress(TypeError, ValueError):  # the value does not compare with those of the range
+                params[key] = self.ranges[key].nearest(value)
         return params
 
     def point_of(self, settings: Training) -> Params | None:

@@ -20,7 +20,7 @@ from trainables.evaluation.objective import Objective, natural, validation_metri
 from trainables.settings import VARIANCES, Settings, number
 from trainables.settings.parsing import method_settings, parse
 from trainables.settings.references import is_reference
-from trainables.settings.sources import FRACTION, SIZE, Data, Ood, Source
+from trainables.settings.sources import FRACTION, SIZE, Data, External, Ood, Source
 
 NAME = r"[A-Za-z0-9_-]{1,100}"
 FINALISTS_REPEATS = 2  # of each finalist, where `repeats` asks for none
@@ -114,8 +114,8 @@ class Tracking(Settings):
     def __post_init__(self) -> None:
         if not re.fullmatch(NAME, self.alias) or re.fullmatch(r"latest|v\d+", self.alias.lower()):
             raise ValueError(f"MLflow does not take the alias {self.alias!r}: use another word, such as best")
-        if isinstance(self.register, str) and not re.fullmatch(NAME, self.register):
-            raise ValueError("register is true, or a name of letters, digits, - and _")
+        if isinstance(self.register, str) and not re.fullmatch(rf"({NAME}\.{NAME}\.)?{NAME}", self.register):
+            raise ValueError("register is true, a name of letters, digits, - and _, or CATALOG.SCHEMA.NAME")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -153,7 +153,7 @@ class SweepFile(Settings):
     seed: int = number(0, ge=0, most=2**64 - 1)
     data: Data
     ood: dict[str, Ood] = field(default_factory=dict)
-    tests: dict[str, Source] = field(default_factory=dict)  # labelled sets from elsewhere
+    tests: dict[str, External] = field(default_factory=dict)  # labelled sets from elsewhere
     models: dict[str, dict[str, Any]]
     search: Search = Search()
     resources: Resources = Resources()
@@ -208,9 +208,6 @@ class Sweep:
                 check_name(name, kind)
         if not file.data.paths:
             raise InputError("data.path is missing. Say where the images are, as in data.path=images.npz.")
-        for name, source in file.tests.items():
-            if not source.paths:
-                raise InputError(f"tests.{name}.path is missing. Say where its labelled images are.")
         if not file.models:
             raise InputError("models is empty. Give at least one, as in `cnn: {method: classifier}`.")
         held_out = {name for source in file.ood.values() if not source.paths for name in source.classes or ()}
@@ -289,6 +286,8 @@ class Sweep:
             for metric in model.steering:
                 setting = "objective" if metric in model.objective else "require"
                 key = self._key_of(name, setting)
+                if not self.file.keep_features and metric.startswith("val/ood/") and metric.split("/")[3:4] == ["knn"]:
+                    raise InputError(f"{key} names {metric}, but knn needs keep_features: true. Change one of them.")
                 known = validation_metrics(classes or [], searched, model.space.kind.variances)
                 if metric in known or (classes is None and metric.startswith("val/auroc/")):
                     continue

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 SweepSource = Annotated[
-    str, Argument(metavar="SWEEP", help="A sweep file, or a preset: demo, xray, chexpert, thesis or mnist-dropout.")
+    str, Argument(metavar="SWEEP", help="A sweep file, a stored sweep's name, or a preset such as transfer or demo.")
 ]
 Overrides = Annotated[
     list[str] | None, Argument(metavar="[KEY=VALUE]...", help="Replaces a key's value, as in search.trials=4.")

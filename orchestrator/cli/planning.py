@@ -14,14 +14,21 @@ from orchestrator.terminal.console import errors, results, say, tell
 from orchestrator.terminal.tables import table
 
 if TYPE_CHECKING:
+    from orchestrator.records.sweep import Records
     from search_spaces.schema import Sweep
 
 
-def check(source: SweepSource, overrides: Overrides = None, as_json: AsJson = False) -> None:
+def check(
+    source: SweepSource, overrides: Overrides = None, store: StoreUri = DEFAULT_STORE, as_json: AsJson = False
+) -> None:
     """Validate a sweep, and print it with every default filled in."""
+    from orchestrator.sweep.check import remarks
     from search_spaces.documents import to_yaml
 
-    document = _load(source, overrides).document
+    sweep, records = _load(source, overrides, store)
+    for remark in remarks(sweep, records.find_sweep() if records else None):
+        errors.print(remark, style="bold yellow", soft_wrap=True)
+    document = sweep.document
     if as_json:
         print_json(document)
     else:
@@ -33,23 +40,27 @@ def data(
     overrides: Overrides = None,
     labels_only: Annotated[bool, Option("--labels-only", help="Look for no image, and fetch nothing.")] = False,
     manifest: Annotated[Path | None, Option(help="Write image,label,patient,split to this CSV file.")] = None,
+    store: StoreUri = DEFAULT_STORE,
     as_json: AsJson = False,
 ) -> None:
     """Read, split and decode a sweep's data, and fetch its pretrained weights."""
     from orchestrator.inputs.loading import load_inputs, load_labels
+    from orchestrator.search.findings import long_warm_ups
     from trainables.data.overview import overview
 
-    sweep = _load(source, overrides)
+    sweep, records = _load(source, overrides, store)
     check_writable(manifest)
-    prepared = load_labels(sweep) if labels_only else load_inputs(sweep).first
+    started = records.find_sweep() if records else None
+    prepared = load_labels(sweep) if labels_only else load_inputs(sweep, started, records).first
     if manifest:
         columns = ["image", "label", "patient", "split"]
         write_sheet(manifest, [columns, *prepared.data.table[columns].itertuples(index=False)])
+    seen = overview(prepared)
     if as_json:
-        print_json(overview(prepared))
+        print_json(seen)
     else:
-        _print_data(overview(prepared))
-    _warn(prepared.cautions)
+        _print_data(seen)
+    _warn([*prepared.cautions, *long_warm_ups(sweep, seen["splits"]["train"]["images"])])
 
 
 def estimate(
@@ -60,7 +71,7 @@ def estimate(
     as_json: AsJson = False,
 ) -> None:
     """Time a few real steps of each model, and say what the sweep will take."""
-    sweep = _load(source, overrides)
+    sweep, _ = _load(source, overrides, store)
     opened = open_store(store)
 
     from orchestrator.inputs.loading import load_inputs
@@ -97,12 +108,13 @@ def doctor(address: Address = None, store: StoreUri = DEFAULT_STORE, as_json: As
         raise Exit(1)
 
 
-def _load(source: str, overrides: list[str] | None) -> "Sweep":
-    from search_spaces.loading import load_sweep
+def _load(source: str, overrides: list[str] | None, store: str) -> tuple["Sweep", "Records | None"]:
+    """The sweep, and its records if `source` names a stored one."""
+    from orchestrator.sweep.check import sweep_and_records
 
-    sweep = load_sweep(source, overrides or ())
+    sweep, records = sweep_and_records(source, overrides or (), store)
     _warn(sweep.warnings)
-    return sweep
+    return sweep, records
 
 
 def _warn(warnings: list[str]) -> None:
@@ -139,15 +151,28 @@ def _print_data(seen: dict) -> None:
     counts = table("class", "all", *seen["splits"])
     for name, total in seen["per_class"].items():
         counts.add_row(name, *(f"{count:,}" for count in (total, *(split["per_class"][name] for split in splits))))
+    if seen["multilabel"]:
+        counts.add_row("no finding", *(f"{part['no_finding']:,}" for part in (seen, *splits)))
     for kind in ("images", "patients"):
         counts.add_row(kind, *(f"{part[kind]:,}" for part in (seen, *splits)), style="bold")
     results.print(counts)
     results.print()
+    unknown = ", ".join(f"{name} {count:,}" for name, count in seen.get("unknown", {}).items() if count)
+    if unknown:
+        results.print(f"Unknown labels, which are left out of the loss and the metrics: {unknown}.")
     for reason, count in seen["dropped"].items():
         results.print(f"Dropped {count:,}: {reason}.")
     for name, part in seen["ood"].items():
-        dropped = "".join(f" Dropped {count:,}: {reason}." for reason, count in part["dropped"].items())
-        results.print(f"OOD set {name}: {part['val']:,} images for validation, {part['test']:,} for the test.{dropped}")
+        halves = f"{part['val']:,} images for validation, {part['test']:,} for the test"
+        results.print(f"OOD set {name}: {halves}.{_dropped(part)}")
+    for name, part in seen["external"].items():
+        classes = ", ".join(f"{label} {count:,}" for label, count in part["per_class"].items())
+        size = f"{part['images']:,} images of {part['patients']:,} patients"
+        results.print(f"External test set {name}: {size} ({classes}).{_dropped(part)}")
     margin = seen["test_auroc_margin"]
     if margin:
         results.print(f"A test AUROC near 0.85 will have a 95% interval of about ±{margin:.3f}.")
+
+
+def _dropped(part: dict[str, Any]) -> str:
+    return "".join(f" Dropped {count:,}: {reason}." for reason, count in part["dropped"].items())

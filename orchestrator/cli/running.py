@@ -1,6 +1,7 @@
 """Commands that start a driver, here or on a cluster: run, submit, resume, finish and train."""
 
 import sys
+from collections.abc import Callable
 from contextlib import nullcontext, redirect_stdout
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -9,13 +10,12 @@ from typer import Argument, Exit, Option
 from orchestrator.cli.options import Address, AsJson, Overrides, StoreUri, SweepName, SweepSource, Verbose
 from orchestrator.cli.output import print_json, records_of
 from orchestrator.store import DEFAULT_STORE, open_store
-from orchestrator.terminal.console import command, say, tell
-from orchestrator.terminal.tables import print_outcome
+from orchestrator.terminal.console import command, errors, tell
+from orchestrator.terminal.status import print_outcome
 from trainables.errors import JemsweepError
 
 if TYPE_CHECKING:
-    from orchestrator.inputs.loading import Inputs
-    from search_spaces.schema import Sweep
+    from orchestrator.driver.log import Listener
 
 
 def run(
@@ -25,10 +25,10 @@ def run(
     as_json: AsJson = False,
     verbose: Verbose = False,
 ) -> None:
-    """Run a sweep. Run again, it resumes."""
-    from orchestrator.records.sweep import sweep_for
+    """Run a sweep. Run again, it resumes, with whatever you have changed."""
+    from orchestrator.remote import launch
 
-    _launch(sweep_for(source, overrides or (), open_store(store)), None, store, as_json, verbose=verbose)
+    _show(lambda to: launch.run(source, overrides or (), open_store(store), to, verbose=verbose), store, as_json)
 
 
 def submit(
@@ -39,9 +39,9 @@ def submit(
     as_json: AsJson = False,
 ) -> None:
     """Hand a sweep to a Ray cluster, and return once it has begun."""
-    from orchestrator.records.sweep import sweep_for
+    from orchestrator.remote import launch
 
-    _launch(sweep_for(source, overrides or (), open_store(store)), None, store, as_json, address)
+    _show(lambda to: launch.run(source, overrides or (), open_store(store), to, address), store, as_json)
 
 
 def resume(
@@ -53,23 +53,25 @@ def resume(
     verbose: Verbose = False,
 ) -> None:
     """Go on with a sweep, on the cluster to which it was submitted."""
-    _resume(name, store, as_json, address, retry_failed=retry_failed, verbose=verbose)
+    from orchestrator.remote import launch
+
+    _show(lambda to: launch.resume(records_of(name, store), to, address, retry_failed, verbose), store, as_json)
 
 
-def finish(name: SweepName, address: Address = None, store: StoreUri = DEFAULT_STORE, as_json: AsJson = False) -> None:
+def finish(
+    name: SweepName,
+    winners: Annotated[
+        list[str] | None,
+        Option("--winner", metavar="TRIAL", help="Make this trial its model's winner. `auto` undoes that."),
+    ] = None,
+    address: Address = None,
+    store: StoreUri = DEFAULT_STORE,
+    as_json: AsJson = False,
+) -> None:
     """End a sweep with what it has: pick the winners, test them and write the report."""
-    from orchestrator.records import lease
-    from orchestrator.search import summary
-    from orchestrator.sweep import control
+    from orchestrator.remote import launch
 
-    records = records_of(name, store)
-    if lease.live_holder(records):
-        say("Waiting for its driver to test the winners and write the report.")
-        control.order_and_wait(records, lease.FINISH)
-    if records.read_sweep().state == "finished":
-        _show(summary.status(records), store, as_json)
-    else:
-        _resume(name, store, as_json, address, finish=True)
+    _show(lambda to: launch.finish(records_of(name, store), to, address, winners or ()), store, as_json)
 
 
 def train(
@@ -77,54 +79,32 @@ def train(
     new: Annotated[str, Option("--as", help="The new sweep's name.")],
     overrides: Annotated[list[str] | None, Argument(metavar="[KEY=VALUE]...", help="As in epochs=100.")] = None,
     model: Annotated[str | None, Option(help="Whose winner to train on.")] = None,
+    trial: Annotated[str | None, Option(metavar="ID", help="Train this trial on, and not a winner.")] = None,
     address: Address = None,
     store: StoreUri = DEFAULT_STORE,
     as_json: AsJson = False,
     verbose: Verbose = False,
 ) -> None:
     """Train a winner on, with its optimiser and replay buffer, as a new sweep of one trial."""
-    from orchestrator.sweep.continue_training import continue_training
-
-    sweep, inputs = continue_training(records_of(name, store), model, new, overrides or ())
-    _launch(sweep, inputs, store, as_json, address, verbose=verbose)
-
-
-def _resume(name: str, store: str, as_json: bool, address: str | None, **options: bool) -> None:
-    from orchestrator.inputs.staging import local_paths, reachable_inputs
-    from orchestrator.records.lease import refuse_if_held
+    from orchestrator.remote import launch
 
     records = records_of(name, store)
-    record = records.read_sweep()
-    refuse_if_held(records, say)
-    sweep = record.sweep
-    inputs = reachable_inputs(records, sweep) if local_paths(sweep) else None
-    _launch(sweep, inputs, store, as_json, address or record.address, **options)
+    _show(lambda to: launch.train(records, new, overrides or (), to, model, trial, address, verbose), store, as_json)
 
 
-def _launch(
-    sweep: "Sweep", inputs: "Inputs | None", store: str, as_json: bool, address: str | None = None, **options: bool
-) -> None:
-    """Runs the sweep here and shows its outcome, or hands it to the cluster at `address`."""
-    from orchestrator.remote.submit import submit
-    from orchestrator.sweep.run import Start, run_sweep
-    from orchestrator.terminal.console import errors
+def _show(launching: Callable[["Listener"], dict[str, Any]], store: str, as_json: bool) -> None:
+    """Shows a sweep as it runs and how it has ended, and exits with the status that goes with that."""
     from orchestrator.terminal.live import Display
 
-    start = Start(address=None if address == "local" else address, **options)
-    if start.address:
-        job = submit(sweep, open_store(store), start, say, inputs)
-        follow = command("logs", sweep.name, "--follow", store=store)
-        tell(f"The sweep {sweep.name} is with the cluster, and no longer needs this machine.\nNext: {follow}", as_json)
-        if as_json:
-            print_json({"name": sweep.name, "address": start.address, "job": job})
-        return
     with redirect_stdout(sys.stderr) if as_json else nullcontext(), Display(errors) as display:
-        summary = run_sweep(sweep, open_store(store), display, start, inputs)
-    _show(summary, store, as_json)
-
-
-def _show(summary: dict[str, Any], store: str, as_json: bool) -> None:
-    """Prints how a sweep has ended, and exits with the status that goes with it."""
+        summary = launching(display)
+    if "job" in summary:
+        name = summary["name"]
+        follow = command("logs", name, "--follow", store=store)
+        tell(f"The sweep {name} is with the cluster, and no longer needs this machine.\nNext: {follow}", as_json)
+        if as_json:
+            print_json(summary)
+        return
     if as_json:
         print_json(summary)
     else:

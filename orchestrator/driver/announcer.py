@@ -22,7 +22,7 @@ class Announcer:
         self._due: dict[str, float] = {}  # each running trial's next sign of life, in monotonic seconds
 
     def changed(self, before: Trial, trial: Trial, trials: Collection[Trial]) -> None:
-        """Tells what is new in a trial's record. `trials` are all of the sweep's, with this one as it is now."""
+        """Tells what is new in a trial's record. `trials` hold its model's best, with this one as it is now."""
         for epoch in trial.epochs[len(before.epochs) :]:
             write = self.log.note if trial.model in self._training else self.log.step
             write(f"{trial.id}: epoch {epoch.number}{_listed(epoch.metrics)}")
@@ -55,7 +55,7 @@ def _best_epoch(trial: Trial) -> str:
     if best is None:
         return ""
     stalled = ", stalled" if best.stalled else ""
-    unmet = ", short of `require`" if getattr(best, "unmet", 0) else ""
+    unmet = ", short of `require`" if best.unmet else ""
     return f"; best epoch {best.number}{stalled}{unmet}{_listed(best.metrics)}"
 
 

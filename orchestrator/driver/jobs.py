@@ -1,10 +1,9 @@
 """From a task to the trial and the job that carry it out. These are pure functions of the records."""
 
-from collections.abc import Mapping
 from typing import Any
 
-from orchestrator.records.sweep import Records, SweepRecord, Trial, trial_id
-from orchestrator.search import scheduler
+from orchestrator.records.sweep import Records, SweepRecord, Trial
+from orchestrator.search import halving, scheduler
 from orchestrator.search.budget import ModelSearch
 from orchestrator.search.sampler import next_params
 from orchestrator.search.scheduler import Task
@@ -12,11 +11,11 @@ from orchestrator.worker.protocol import Job, TrialJob
 from trainables.seeds import derive
 
 
-def new_trial(record: SweepRecord, trials: Mapping[str, Trial], task: Task) -> Trial:
+def new_trial(record: SweepRecord, search: ModelSearch, task: Task) -> Trial:
     """A repeat or a fold takes the settings that its trial ended with. Any other trial is given new ones."""
     fields: dict[str, Any] = {"model": task.model, "number": task.number, "revision": record.revision}
     if task.repeat or task.fold:
-        original = trials[trial_id(task.model, task.number)]
+        original = search.trials[task.number]
         return Trial(
             **fields,
             kind="fold" if task.fold else "repeat",
@@ -25,9 +24,7 @@ def new_trial(record: SweepRecord, trials: Mapping[str, Trial], task: Task) -> T
             params=original.effective,
             settings_revision=original.settings_revision,
         )
-    search = ModelSearch(record, task.model, trials.values())
-    from_pilot = task.number == 0 and task.model in record.starts
-    given = search.waiting[0] if search.waiting and not from_pilot else None
+    given = search.waiting[0] if search.waiting else None
     return Trial(**fields, params=next_params(search), given=given, settings_revision=record.revision)
 
 
@@ -45,7 +42,7 @@ def trial_job(records: Records, record: SweepRecord, trial: Trial, task: Task, l
         fold_by=file.search.fold_by,
         fraction=model.data.fraction,
         attempt=trial.attempts,
-        rungs=scheduler.rungs(scheduler.may_be_pruned(trial) and file.search.halving),
+        rungs=halving.rungs(halving.may_be_pruned(trial) and file.search.halving),
         weights=trial.weights,
         keep_features=file.keep_features,
     )

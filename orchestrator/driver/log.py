@@ -1,5 +1,6 @@
 """A sweep's log: what its drivers have said, kept in the store in pieces, since an object cannot be appended to."""
 
+import re
 import time
 from collections.abc import Iterator
 from typing import Protocol
@@ -10,6 +11,7 @@ from orchestrator.search.summary import Summary
 from trainables.errors import InputError, suggestion
 
 PIECE = 500  # lines in one object of the log
+PIECE_KEY = re.compile(r".*/logs/\d+-\d+\.log")
 
 
 class Listener(Protocol):
@@ -67,7 +69,7 @@ def read_log(records: Records, follow: bool = False, trial: str | None = None) -
     records.read_sweep()  # refuses an unknown name
     if trial is None:
         return _lines(records, follow)
-    trials = records.read_trials()
+    trials = records.store.folders(records.key("trials"))
     if trial not in trials:
         raise InputError(f"The sweep has no trial {trial!r}. {suggestion(trial, trials)}")
     return (line for line in _lines(records, follow) if line.partition(" ")[2].startswith(f"{trial}: "))
@@ -79,8 +81,8 @@ def _lines(records: Records, follow: bool) -> Iterator[str]:
         # Asked before reading, so that the last lines of a driver that ends meanwhile are not missed.
         more_to_come = follow and lease.live_holder(records)
         for key in records.store.keys(records.key("logs")):
-            if key >= piece:
-                lines = (records.store.read(key) or b"").decode().splitlines()
+            if key >= piece and PIECE_KEY.fullmatch(key):
+                lines = (records.store.read(key) or b"").decode(errors="replace").splitlines()
                 yield from lines[shown if key == piece else 0 :]
                 piece, shown = key, len(lines)
         if not more_to_come:

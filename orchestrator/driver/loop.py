@@ -10,7 +10,7 @@ from orchestrator.driver.jobs import baselines_job, new_trial, trial_job
 from orchestrator.driver.state import DriverState
 from orchestrator.records.lease import FINISH, HALT, STOP, seconds_run
 from orchestrator.records.sweep import Trial
-from orchestrator.search import course, scheduler
+from orchestrator.search import course
 from orchestrator.search.scheduler import Task
 from orchestrator.store.base import StoreError
 from orchestrator.worker.protocol import Job, JobUpdate, TrialJob
@@ -25,6 +25,7 @@ class Driver:
     def __init__(self, state: DriverState) -> None:
         self.state = state
         self.lease, self.log, self.trials = state.lease, state.log, state.trials
+        self.scheduler = state.scheduler
         self.sweep = state.record.sweep
         self.announcer = Announcer(state.log)
         self.busy: set[Task] = set()  # handed out and not yet done, whether running or waiting for a worker
@@ -57,7 +58,7 @@ class Driver:
         now = time.monotonic()
         hung = [task for task, heard in self.heard.items() if now - heard > self.sweep.file.timeouts.worker]
         for task in hung:
-            self.log.say(f"{_name(task)}: its worker has been silent for longer than timeouts.worker")
+            self.state.stalled(f"{_name(task)}: its worker has been silent for longer than timeouts.worker")
             del self.heard[task]
         return hung
 
@@ -66,7 +67,7 @@ class Driver:
         self._follow_orders()
         if self.stopping or (self.busy and self.state.store_is_down):
             return None
-        task = scheduler.next_task(self.state.record, self.trials.values(), self.busy)
+        task = self.scheduler.next_task(self.state.record, self.busy)
         if task is None:
             return None
         job = self._baselines_job(task) if task.kind == "baselines" else self._trial_job(task)
@@ -118,8 +119,8 @@ class Driver:
         halted = {what.removeprefix(HALT) for what in orders if what.startswith(HALT)}
         if not halted and not record.cut_short:
             return
-        for trial in list(self.trials.values()):
-            idle = not trial.ended and Task.of("train", trial) not in self.busy
+        for trial in list(self.scheduler.unfinished.values()):
+            idle = Task.of("train", trial) not in self.busy
             if idle and (record.cut_short or trial.id in halted):
                 reason = "stopped by hand" if trial.id in halted else "the sweep was finished early"
                 self._record(trial, trial.abandoned(reason))
@@ -131,7 +132,7 @@ class Driver:
 
     def _trial_job(self, task: Task) -> TrialJob:
         record = self.state.record
-        trial = self.trials.get(task.trial) or new_trial(record, self.trials, task)
+        trial = self.trials.get(task.trial) or new_trial(record, self.scheduler.searches[task.model], task)
         if task.kind == "train":
             trial = replace(trial, state="pending", attempts=trial.attempts + 1)
         elif not trial.fold:
@@ -165,7 +166,7 @@ class Driver:
 
     def _record(self, before: Trial, trial: Trial) -> None:
         self.state.write_trial(trial)
-        self.announcer.changed(before, trial, self.trials.values())
+        self.announcer.changed(before, trial, self.scheduler.contenders(self.state.record))
 
     def _after_training(self, trial: Trial, update: JobUpdate) -> Trial:
         if update.host:
@@ -173,9 +174,9 @@ class Driver:
         if update.checkpoint:
             new = update.checkpoint.progress.epochs[len(trial.epochs) :]
             trial = course.rescored(self.state.record, update.checkpoint.recorded_in(trial))
-            halving, rivals = self.sweep.file.search.halving, self.trials.values()
+            rungs = self.scheduler.searches[trial.model].rungs
             reached = [epoch.number for epoch in new if not epoch.undone]
-            if not trial.ended and any(scheduler.should_prune(trial, rivals, halving, number) for number in reached):
+            if not trial.ended and any(rungs.should_prune(trial, number) for number in reached):
                 return replace(trial, state="pruned")
         return replace(trial, state="stopped") if update.done and not trial.ended else trial
 

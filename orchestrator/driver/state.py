@@ -7,9 +7,12 @@ from dataclasses import replace
 from orchestrator.driver.log import SweepLog
 from orchestrator.records.lease import Lease
 from orchestrator.records.sweep import Records, SweepRecord, Trial
+from orchestrator.search import ranking
+from orchestrator.search.scheduler import Scheduler
 from orchestrator.search.summary import SUMMARY, packed, summary_of
 from orchestrator.store.base import StoreError
 from orchestrator.store.write_queue import WriteQueue
+from orchestrator.tracking.notify import Notifier
 from orchestrator.tracking.tracker import Tracker
 from trainables.settings.parsing import to_json
 
@@ -21,15 +24,26 @@ SLOW_WRITE = 5.0  # seconds for one small write, past which the store counts as 
 class DriverState:
     """The sweep's record and trials as the driver last wrote them, whether or not the store has them yet."""
 
-    def __init__(self, records: Records, record: SweepRecord, lease: Lease, tracker: Tracker, log: SweepLog) -> None:
+    def __init__(
+        self,
+        records: Records,
+        record: SweepRecord,
+        trials: dict[str, Trial],
+        lease: Lease,
+        tracker: Tracker,
+        log: SweepLog,
+        notifier: Notifier | None = None,
+    ) -> None:
         self.records = records
         self.record = record
+        self.trials = trials
+        self.scheduler = Scheduler(record, trials.values())
         self.lease = lease
         self.tracker = tracker
         self.log = log
-        self.trials = records.read_trials()
+        self._notifier = notifier
         self._write_queue = WriteQueue(record.sweep.file.timeouts.store)
-        self._stale = True  # a trial has changed since the last summary
+        self._stale = True  # a record has changed since the last summary
         self._due = 0.0  # when the next refresh is, in monotonic seconds
         self._down = False  # what the user was last told about the store
 
@@ -39,12 +53,27 @@ class DriverState:
 
     def write_trial(self, trial: Trial) -> None:
         self.trials[trial.id] = trial
+        self.scheduler.put(trial)
         self._stale = True
         self._put(self.records.trial_key(trial.id), lambda: to_json(trial))
 
     def write_sweep(self, record: SweepRecord) -> None:
         self.record = record
+        self._stale = True
         self._put(self.records.key("sweep.json"), lambda: to_json(record))
+
+    def note_winners(self) -> None:
+        """Keeps the winners' ids in the sweep's record."""
+        best = ranking.winners(self.record, self.scheduler.contenders(self.record))
+        winners = {model: trial.id for model, trial in best.items()}
+        if winners != self.record.winners:
+            self.write_sweep(replace(self.record, winners=winners))
+
+    def stalled(self, why: str) -> None:
+        """Says why the sweep makes no progress, to the person who watches and to `notify`."""
+        self.log.say(why)
+        if self._notifier:
+            self._notifier.stalled(why)
 
     def stored(self, seconds: float = SLOW_WRITE) -> bool:
         """Whether all has reached the store within that time. Raises once an outage has lasted too long."""
@@ -59,13 +88,17 @@ class DriverState:
             return
         started = time.thread_time()
         down = self.store_is_down
-        if down != self._down:
-            self._down = down
-            self.log.say("The store does not answer. Running trials go on." if down else "The store is back.")
+        if down and not self._down:
+            problem = f" {self._write_queue.problem}" if self._write_queue.problem else ""
+            self.stalled(f"The store does not answer. Running trials go on.{problem}")
+        elif self._down and not down:
+            self.log.say("The store is back.")
+        self._down = down
         for trial_id, run_id in self.tracker.run_ids().items():
             if self.trials[trial_id].mlflow_run_id != run_id:
                 self.write_trial(replace(self.trials[trial_id], mlflow_run_id=run_id))
         if self._stale:
+            self.note_winners()
             summary = summary_of(self.record, self.trials.values())
             # A proposal may not be stored yet, and MLflow's parameters can never be changed.
             self.tracker.publish([t for t in self.trials.values() if t.state != "pending"], summary["best"].values())

@@ -1,17 +1,21 @@
 """What the store holds about a sweep. The driver alone writes these; workers write checkpoints."""
 
-from collections.abc import Iterable, Sequence
+import json
+import logging
+import re
+from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import TYPE_CHECKING, Any, Literal
 
 from orchestrator.records.origin import Origin
 from orchestrator.store.base import Store
-from search_spaces.loading import load_sweep
+from search_spaces.loading import PRESETS, UnknownSweep, load_sweep
 from search_spaces.ranges import Params
-from search_spaces.schema import Model, Sweep, check_name
-from trainables.errors import InputError, suggestion
+from search_spaces.schema import NAME, Model, Sweep, check_name
+from trainables.errors import InputError, JemsweepError, suggestion
 from trainables.settings import Training
 from trainables.settings.parsing import from_json, to_json
 from trainables.settings.preprocessing import FIRST_READING, Preprocessing
@@ -23,6 +27,12 @@ if TYPE_CHECKING:
 SweepState = Literal["running", "finished", "stopped", "failed"]
 TrialState = Literal["pending", "running", "stopped", "finished", "pruned", "diverged", "failed"]
 
+TRIAL_ID = re.compile(rf"(?P<model>{NAME})-(?P<number>\d{{3,}})(-r(?P<repeat>\d+)|-f(?P<fold>\d+))?")
+
+
+class DamagedRecord(JemsweepError):
+    """A sweep's or a trial's record is missing, or cannot be read."""
+
 
 @dataclass(frozen=True, kw_only=True)
 class Change:
@@ -32,6 +42,7 @@ class Change:
     keys: dict[str, tuple[Any, Any]]  # dotted key: before, after. None stands for one that was not set
     user: str | None = None
     before: dict[str, Any] = field(default_factory=dict)  # the sweep's `models` and `search` until then
+    winners: dict[str, str] = field(default_factory=dict)  # by model, the trial that had won until then
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,6 +67,8 @@ class SweepRecord:
     starts: dict[str, Params] = field(default_factory=dict)  # what `start_from` gave each model to try first
     changes: tuple[Change, ...] = ()  # oldest first
     chosen: dict[str, str] = field(default_factory=dict)  # by model, the trial that `finish --winner` made its winner
+    winners: dict[str, str] = field(default_factory=dict)  # as its driver last saw them, so that a loss is noticed
+    lost: tuple[str, ...] = ()  # trials whose records are gone for good. Their numbers are not used again
     notifies: bool = False  # it was started with `notify`, whose URL is not kept
     address: str | None = None  # of the cluster to which it was submitted
     cut_short: bool = False  # by `finish` or `search.max_time`: nothing more is trained
@@ -140,7 +153,7 @@ class Trial:
     fold: int = 0  # from 1
     seed: int | None = None  # only where it goes on from another sweep's trial
     params: Params  # as proposed. `SweepRecord.settings_of` makes whole settings of them
-    given: Params | None = None  # the entry of `try` that it runs
+    given: Params | None = None  # the entry of `try` that it runs, or what `start_from` gave it
     revision: int = 0  # of the sweep when the trial was made
     settings_revision: int = 0  # of the sweep when its settings were proposed, which is earlier for a repeat or a fold
     state: TrialState = "pending"
@@ -245,7 +258,27 @@ class Records:
     def find_sweep(self) -> SweepRecord | None:
         key = self.key("sweep.json")
         stored = self.store.read(key)
-        return None if stored is None else from_json(SweepRecord, stored, self.store.address(key))
+        if stored is None:
+            return None
+        try:
+            record = from_json(SweepRecord, stored, self.store.address(key))
+        except InputError:  # it has a newer format
+            raise
+        except JemsweepError as error:
+            raise DamagedRecord(
+                f"{error}. Put it back from a backup, or remove the sweep with `jemsweep delete {self.name}`."
+            ) from None
+        if record.format < 3 and not record.winners:  # then only the summary named them
+            return replace(record, winners=self.last_summary().get("best", {}))
+        return record
+
+    def last_summary(self) -> dict[str, Any]:
+        """`summary.json` as a driver left it, or nothing if it cannot be read."""
+        with suppress(ValueError):
+            summary = json.loads(self.store.read(self.key("summary.json")) or b"")
+            if isinstance(summary, dict):
+                return summary
+        return {}
 
     def read_sweep(self) -> SweepRecord:
         record = self.find_sweep()
@@ -258,25 +291,72 @@ class Records:
         self.store.write(self.key("sweep.json"), to_json(record))
 
     def read_trials(self) -> dict[str, Trial]:
-        keys = [self.trial_key(name) for name in self.store.folders(self.key("trials"))]
+        """Those whose records are whole. Any other is left out, with a warning."""
+        trials, damaged = self.scan_trials()
+        for message in damaged.values():
+            _warn_once(message)
+        return trials
+
+    def scan_trials(self) -> tuple[dict[str, Trial], dict[str, str]]:
+        """The trials whose records are whole, and what is wrong with each of the others."""
+        names = [name for name in self.store.folders(self.key("trials")) if TRIAL_ID.fullmatch(name)]
+        trials, damaged = [], {}
         with ThreadPoolExecutor(8) as pool:  # each is a round trip to S3
-            read = zip(keys, pool.map(self.store.read, keys), strict=True)
-            trials = [from_json(Trial, stored, self.store.address(key)) for key, stored in read if stored]
-        return {trial.id: trial for trial in in_order(trials)}
+            for name, reading in [(name, pool.submit(self.read_trial, name)) for name in names]:
+                try:
+                    trials.append(reading.result())
+                except DamagedRecord as error:
+                    if self.store.keys(self.key("trials", name)):  # or else its first record is just being written
+                        damaged[name] = str(error)
+        return {trial.id: trial for trial in in_order(trials)}, damaged
+
+    def read_trial(self, name: str) -> Trial:
+        key = self.trial_key(name)
+        stored, address = self.store.read(key), self.store.address(key)
+        remedy = f"Put it back, or let `jemsweep resume {self.name}` rebuild it from the trial's checkpoints."
+        if stored is None:
+            raise DamagedRecord(f"{address} is missing. {remedy}")
+        try:
+            trial = from_json(Trial, stored, address)
+        except JemsweepError as error:
+            raise DamagedRecord(f"{error}. {remedy}") from None
+        if trial.id != name:
+            raise DamagedRecord(f"{address} is the record of {trial.id}. {remedy}")
+        return trial
+
+    def lost_winners(self, record: SweepRecord) -> dict[str, str]:
+        """For each model whose winner's record cannot be read, a message with the file and the remedy."""
+        lost = {}
+        for model, name in record.winners.items():
+            try:
+                self.read_trial(name)
+            except DamagedRecord as error:
+                lost[model] = f"{name} is the winner of {model}, but {error}"
+        return lost
 
     def write_trial(self, trial: Trial) -> None:
         self.store.write(self.trial_key(trial.id), to_json(trial))
 
 
-def sweep_for(source: str, overrides: Sequence[str], store: Store) -> Sweep:
-    """A file or preset, as it is to run in this store."""
+def sweep_for(source: str | Mapping[str, Any], overrides: Sequence[str], store: Store) -> Sweep:
+    """A file, a mapping, a preset or a stored sweep, as it is to run in this store."""
 
+    @cache
     def started(name: str) -> Sweep | None:
         record = Records(store, name).find_sweep()
         return record.sweep if record else None
 
-    return load_sweep(source, overrides, started)
+    try:
+        return load_sweep(source, overrides, started)
+    except UnknownSweep as error:
+        raise UnknownSweep(error.name, [*PRESETS, *sweep_names(store)]) from None
 
 
 def sweep_names(store: Store) -> list[str]:
-    return [name for name in store.folders() if store.read(f"{name}/sweep.json") is not None]
+    names = [name for name in store.folders() if re.fullmatch(NAME, name)]
+    return [name for name in names if store.read(f"{name}/sweep.json") is not None]
+
+
+@cache
+def _warn_once(message: str) -> None:
+    logging.getLogger(__name__).warning("Warning: a trial is left out, since %s", message)

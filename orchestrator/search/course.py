@@ -1,11 +1,12 @@
 """What a change of course means for the trials from before it."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import replace
 
 from orchestrator.records.sweep import SweepRecord, Trial
 from search_spaces.ranges import Params
 from trainables.evaluation.objective import score
+from trainables.training.requirements import unmet
 
 
 def rescored(record: SweepRecord, trial: Trial) -> Trial:
@@ -16,7 +17,10 @@ def rescored(record: SweepRecord, trial: Trial) -> Trial:
     if not trial.weights or (trial.kept is None and not has_earlier_objective(record, trial)):
         return trial
     model = record.sweep.models[trial.model]
-    epochs = [replace(epoch, score=score(model.objective, epoch.metrics)) for epoch in trial.epochs]
+    epochs = [
+        replace(epoch, score=score(model.objective, epoch.metrics), unmet=unmet(model.require, epoch.metrics))
+        for epoch in trial.epochs
+    ]
     kept = trial.best.checkpoint if trial.best else trial.kept
     return trial if (epochs, kept) == (trial.epochs, trial.kept) else replace(trial, epochs=epochs, kept=kept)
 
@@ -31,14 +35,15 @@ def has_earlier_objective(record: SweepRecord, trial: Trial) -> bool:
 
 def fitting(record: SweepRecord, trials: Iterable[Trial]) -> list[Trial]:
     """The searched trials that lie in their model's present space, each with a value for every range as `params`."""
-    return list(_fitting(record, trials))
+    return [one for trial in trials if (one := in_space(record, trial))]
 
 
-def _fitting(record: SweepRecord, trials: Iterable[Trial]) -> Iterator[Trial]:
-    for trial in trials:
-        point = _point(record, trial) if trial.searched else None
-        if point is not None:
-            yield trial if point is trial.params else replace(trial, params=point)
+def in_space(record: SweepRecord, trial: Trial) -> Trial | None:
+    """The trial as a point of its model's present space, or None if it does not fit there."""
+    point = _point(record, trial) if trial.searched else None
+    if point is None:
+        return None
+    return trial if point is trial.params else replace(trial, params=point)
 
 
 def _point(record: SweepRecord, trial: Trial) -> Params | None:

@@ -26,16 +26,19 @@ class Finalist:
     @property
     def flawed(self) -> int:
         """How many of its trainings diverged, stalled or missed `require`."""
-        return sum(epoch is None or epoch.stalled or bool(getattr(epoch, "unmet", 0)) for epoch in self.epochs)
+        return sum(epoch is None or epoch.stalled or epoch.unmet > 0 for epoch in self.epochs)
 
 
 def winners(record: SweepRecord, trials: Collection[Trial], provisional: bool = False) -> dict[str, Trial]:
     """For each model that has one: the trial that was chosen by hand, or else the best finalist.
 
-    Only ended trials count. With `provisional`, so do those that are still training.
+    Only ended trials count. With `provisional`, so do those that are still training. A winner whose record is gone
+    is not replaced, so its model has none: `Records.lost_winners` says why.
     """
-    found = {}
+    found, present = {}, {trial.id for trial in trials}
     for model in record.document["models"]:
+        if model in record.winners and record.winners[model] not in present:
+            continue
         chosen = [trial for trial in trials if trial.id == record.chosen.get(model) and trial.best]
         candidates = chosen or [finalist.trial for finalist in finalists(record, model, trials, provisional)]
         if candidates:
@@ -67,7 +70,7 @@ def ranked(trials: Iterable[Trial]) -> list[Trial]:
 
 
 def meets_requirements(trial: Trial) -> bool:
-    return trial.best is not None and not getattr(trial.best, "unmet", 0)
+    return trial.best is not None and not trial.best.unmet
 
 
 def repeats_of(best: Trial, trials: Iterable[Trial]) -> list[Trial]:

@@ -3,7 +3,7 @@
 import math
 import warnings
 from collections import deque
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Container, Iterator
 from dataclasses import replace
 from random import Random
 from typing import Any
@@ -13,8 +13,8 @@ from optuna.distributions import BaseDistribution, CategoricalDistribution, Floa
 from optuna.trial import FrozenTrial, TrialState, create_trial
 
 from orchestrator.records.sweep import Trial
-from orchestrator.search import course
 from orchestrator.search.budget import ModelSearch
+from orchestrator.search.history import History, Position, position
 from orchestrator.search.ranking import ranked
 from search_spaces import designs
 from search_spaces.ranges import Choice, Params, Space, overlaid
@@ -22,28 +22,28 @@ from trainables.seeds import derive
 
 optuna.logging.set_verbosity(optuna.logging.ERROR)
 
-HISTORY = 100  # trials that TPE learns from. With more, a proposal would cost ever more in a long search
+HOPELESS = 1e12  # how far a diverged or stalled trial counts as missing `require`
 
 
 def next_params(search: ModelSearch) -> Params:
     """Settings for a model's next trial. Given ones come first, and the sampler fills in what they leave open."""
-    record, space, sampler = search.record, search.model.space, search.search.sampler
-    seed, budget = record.sweep.file.seed, search.model.trials
+    space, sampler, seed = search.model.space, search.search.sampler, search.record.sweep.file.seed
+    budget, history = search.model.trials, search.history
     if sampler in ("tpe", "random"):
-        history = course.fitting(record, search.trials)
-        params = propose(space, history, budget, seed, search.name, len(search.trials), sampler)
+        params = propose(space, history, budget, seed, search.name, search.next_number, sampler)
     elif search.waiting:
         params = designs.changes_in_turn(space)[0]  # the middle of every range
     elif sampler == "grid":
         params = search.next_on_grid()
     else:
-        params = propose(space, search.designed, budget, seed, search.name, len(search.designed), sampler)
+        in_turn = [replace(trial, number=place) for place, trial in enumerate(search.designed.values())]
+        params = propose(space, in_turn, budget, seed, search.name, len(in_turn), sampler)
     return overlaid(params, search.waiting[0]) if search.waiting else params
 
 
 def propose(
     space: Space,
-    trials: Collection[Trial],
+    trials: Collection[Trial] | History,
     budget: int,
     seed: int,
     model: str,
@@ -51,11 +51,14 @@ def propose(
     sampler: str = "tpe",
 ) -> Params:
     """The sampler's next point, given trials that all lie in the space."""
+    history = trials if isinstance(trials, History) else History(space, trials)
     if sampler == "grid":
         return designs.grid_point(space, number, derive(seed, model))
     if sampler == "one_at_a_time":
         changes = designs.changes_in_turn(space)
-        earlier = ranked(trial for trial in trials if trial.number < designs.turn_begins(space, number))
+        earlier = ranked(
+            trial for trial in history.trials.values() if trial.number < designs.turn_begins(space, number)
+        )
         return (earlier[0].params if earlier else changes[0]) | changes[number]
     with warnings.catch_warnings(action="ignore"):  # `gamma` goes in Optuna 6
         # With the defaults (ten random trials, then the best tenth as the model), a dozen trials are no better than
@@ -65,11 +68,10 @@ def propose(
             gamma=lambda count: min(25, math.ceil(count / 4)),
             seed=derive(seed, model, number) % 2**32,
         )
-        study = _study(space, _history(trials) if sampler == "tpe" else [], tpe)  # with no history, TPE is random
+        study = _study(space, history.guiding() if sampler == "tpe" else [], tpe)  # with no history, TPE is random
         distributions = {key: _distribution(space, key) for key in space.ranges}
         drawn = study.ask(distributions).params
-    tried = [_position(space, trial.params) for trial in trials]
-    drawn = _nearest_untried(drawn, tried, distributions, Random(derive(seed, model, number, "untried")))
+    drawn = _nearest_untried(drawn, history.tried, distributions, Random(derive(seed, model, number, "untried")))
     return {
         key: span.values[drawn[key]] if isinstance(span, Choice) else drawn[key] for key, span in space.ranges.items()
     }
@@ -92,17 +94,16 @@ def importances(space: Space, trials: Collection[Trial]) -> dict[str, float]:
 
 
 def _nearest_untried(
-    drawn: Params, tried: list[Params], distributions: dict[str, BaseDistribution], random: Random
+    drawn: Params, taken: Container[Position], distributions: dict[str, BaseDistribution], random: Random
 ) -> Params:
     """The drawn point if it is new, and otherwise the untried one that the fewest steps lead to.
 
     Once every point has been tried, the drawn one is tried again, with another seed.
     """
 
-    def key_of(point: Params) -> tuple[Any, ...]:
+    def key_of(point: Params) -> Position:
         return tuple(point[key] for key in distributions)
 
-    taken = set(map(key_of, tried))
     queue, seen = deque([drawn]), {key_of(drawn)}
     while queue:  # it goes on only from tried points, so the size of the space does not matter
         point = queue.popleft()
@@ -125,29 +126,16 @@ def _neighbours(point: Params, distributions: dict[str, BaseDistribution]) -> It
             yield from (point | {key: value} for value in values if distribution.low <= value <= distribution.high)
 
 
-def _position(space: Space, params: Params) -> Params:
-    """A trial's settings as Optuna searches them, with each listed value replaced by its place in the list."""
-    return {
-        key: span.place(params[key]) if isinstance(span, Choice) else params[key] for key, span in space.ranges.items()
-    }
-
-
-def _history(trials: Collection[Trial]) -> list[Trial]:
-    """At most `HISTORY` trials: the best fill a quarter, and an even sample the rest. Crashes are left out."""
-    usable = [trial for trial in trials if trial.state != "failed" and (trial.best or not trial.given_up)]
-    if len(usable) <= HISTORY:
-        return usable
-    usable.sort(key=lambda trial: trial.best.standing if trial.best else (False, -math.inf), reverse=True)
-    best, others = usable[: HISTORY // 4], usable[HISTORY // 4 :]
-    room = HISTORY - len(best)
-    return sorted([*best, *(others[n * len(others) // room] for n in range(room))], key=lambda trial: trial.number)
-
-
 def _study(space: Space, trials: Collection[Trial], sampler: optuna.samplers.BaseSampler | None = None) -> optuna.Study:
     distributions = {key: _distribution(space, key) for key in space.ranges}
     floor = min((t.best.score for t in trials if t.best and t.best.score is not None), default=0.0)
     study = optuna.create_study(direction="maximize", sampler=sampler)
-    study.add_trials(_optuna_trial(space, distributions, trial, floor) for trial in trials)
+    constrained = any(trial.best and trial.best.unmet for trial in trials)
+    for trial in trials:
+        told = _optuna_trial(space, distributions, trial, floor)
+        if constrained:
+            told.set_constraint("require", trial.best.unmet if trial.best and _is_usable(trial) else HOPELESS)
+        study.add_trial(told)
     return study
 
 
@@ -172,11 +160,15 @@ def _optuna_trial(space: Space, distributions: dict[str, BaseDistribution], tria
     outcome: dict[str, Any]
     if not trial.ended:
         outcome = {"state": TrialState.RUNNING}
-    elif trial.state == "diverged" or best is None or best.score is None or best.stalled:
+    elif best is None or best.score is None or not _is_usable(trial):
         outcome = {"state": TrialState.PRUNED}
     else:
         # Each rescue halves a trial's lead over the worst, and so does doing all its work twice.
         value = floor + (best.score - floor) * trial.step / trial.work / 2 ** len(trial.restarts)
         pruned = {"state": TrialState.PRUNED, "intermediate_values": {trial.epoch: value}}
         outcome = pruned if trial.state in ("pruned", "stopped") else {"value": value}
-    return create_trial(params=_position(space, trial.params), distributions=distributions, **outcome)
+    return create_trial(params=position(space, trial.params), distributions=distributions, **outcome)
+
+
+def _is_usable(trial: Trial) -> bool:
+    return trial.state != "diverged" and trial.best is not None and not trial.best.stalled

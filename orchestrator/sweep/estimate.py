@@ -11,7 +11,7 @@ from orchestrator.inputs.loading import Inputs, find_code
 from orchestrator.inputs.staging import on_this_machine, scratch_records, stage
 from orchestrator.privacy import cluster_address, stay_private
 from orchestrator.records.sweep import Records
-from orchestrator.search import scheduler
+from orchestrator.search.halving import rungs
 from orchestrator.store.base import Store
 from search_spaces.schema import Model, Sweep
 from trainables.settings import Training
@@ -131,7 +131,7 @@ def _searched_epochs(sweep: Sweep, trials: int, epochs: int) -> float:
     if not halving:
         return trials * epochs
     running, total, done = float(trials), 0.0, 0
-    for rung in sorted(rung for rung in scheduler.rungs(halving) if rung < epochs):
+    for rung in sorted(rung for rung in rungs(halving) if rung < epochs):
         total += running * (rung - done)
         done = rung
         # The first two trials at a rung always pass, and the nth passes if it is in the best share of n.

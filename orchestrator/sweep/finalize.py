@@ -20,6 +20,7 @@ def finalize(driver: Driver) -> None:
             if trial.state == "running":
                 state.write_trial(replace(trial, state="stopped"))
         driver.tick()
+        state.note_winners()
         _flush(state)
         record = _with_final_state(driver)
         if record.state == "finished":
@@ -51,7 +52,7 @@ def _with_final_state(driver: Driver) -> SweepRecord:
     record, trials = driver.state.record, driver.trials.values()
     if driver.failure:
         return replace(record, state="failed", reason=str(driver.failure))
-    if scheduler.next_task(record, trials, ()):
+    if driver.scheduler.next_task(record, ()):
         return replace(record, state="stopped")
     if ranking.winners(record, trials):
         return replace(record, state="finished")

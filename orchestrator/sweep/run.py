@@ -1,74 +1,87 @@
 """Runs a sweep from start to end, or on from wherever it stands."""
 
+import os
 import signal
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from orchestrator.driver.log import Listener, SweepLog
-from orchestrator.driver.loop import Driver
-from orchestrator.driver.state import DriverState
-from orchestrator.inputs.loading import Inputs, load_inputs
+from orchestrator.inputs.backbones import store_backbones
+from orchestrator.inputs.features import with_features
+from orchestrator.inputs.loading import Inputs
 from orchestrator.inputs.staging import stage
 from orchestrator.privacy import cluster_address, stay_private
-from orchestrator.records.lease import FINISH, STOP, Lease, refuse_if_held
+from orchestrator.records.lease import STOP, Lease, refuse_if_held
 from orchestrator.records.origin import Origin
-from orchestrator.records.sweep import Records
-from orchestrator.search import scheduler
+from orchestrator.records.starting import starting
+from orchestrator.records.sweep import Records, SweepRecord
+from orchestrator.search.findings import before_start
 from orchestrator.search.summary import Summary, status
 from orchestrator.store.base import Store
+from orchestrator.sweep.begin import Start, begin, take_up
 from orchestrator.sweep.create import check_same_sweep, record_for
 from orchestrator.sweep.finalize import finalize
+from orchestrator.sweep.gather import gathered
 from orchestrator.tracking.location import Location
-from orchestrator.tracking.tracker import Tracker
+from orchestrator.tracking.notify import VARIABLE, Notifier
 from search_spaces.schema import Sweep
-from trainables.errors import JemsweepError
-
-
-@dataclass(frozen=True, kw_only=True)
-class Start:
-    """How the user asked for a sweep to be started or resumed."""
-
-    retry_failed: bool = False
-    finish: bool = False  # train no more: test the winners and write the report
-    verbose: bool = False
-    address: str | None = None  # where it was submitted
-    origin: Origin | None = None  # of whoever submitted it
+from trainables.errors import InputError, JemsweepError
 
 
 def run_sweep(sweep: Sweep, store: Store, listener: Listener, start: Start, inputs: Inputs | None = None) -> Summary:
-    """Returns the sweep's status once it has ended or stopped. Bad input is refused before the store is written to."""
-    records, log = Records(store, sweep.name), SweepLog(listener)
-    started = records.find_sweep()
-    check_same_sweep(started, sweep)
-    refuse_if_held(records, log.say)
-    inputs = inputs or load_inputs(sweep, started)
-    record = record_for(records, sweep, inputs)
-    for warning in (*sweep.warnings, *inputs.first.cautions):
-        log.say(f"Warning: {warning}")
+    """Returns the sweep's status once it has ended or stopped. Bad input is refused with the store as it was."""
+    records = Records(store, sweep.name)
+    check_same_sweep(records.find_sweep(), sweep)
+    Location.of(store).check(sweep)
+    refuse_if_held(records, listener.say)
+    notifier = Notifier(sweep.file.notify, sweep.name, listener.say)
+    try:
+        _drive(records, sweep, SweepLog(listener), start, inputs, notifier)
+        summary = status(records)
+    except Exception as error:
+        if not isinstance(error, InputError):  # which whoever started it sees at once
+            notifier.failed(error)
+        raise
+    notifier.ended(summary)
+    return summary
 
-    stay_private(store)
+
+def _drive(
+    records: Records, sweep: Sweep, log: SweepLog, start: Start, inputs: Inputs | None, notifier: Notifier
+) -> None:
+    store, origin = records.store, start.origin or Origin.here(sweep.file.code)
     with ExitStack() as held:
-        cluster = None
-        finished = started and started.state == "finished" and not start.retry_failed
-        if not finished or scheduler.next_task(record, records.read_trials().values(), ()):
-            from orchestrator.tune.cluster import connect  # Ray reads the privacy switches on import
+        with starting(records):
+            inputs = gathered(records, sweep, inputs)
+            record = record_for(records, sweep, inputs, origin, log.say)
+            has_work = take_up(records, record, start).has_work
+            for warning in _warnings(sweep, record, inputs):
+                log.say(f"Warning: {warning}")
 
-            cluster = held.enter_context(connect(sweep.file.code, start.verbose))
-            cluster.check_store(store)
-            needs = cluster.needs(sweep, record.shapes)
-            inputs = stage(records, inputs, log.say) if cluster_address() else inputs
-            by_hand = "" if start.address else " Ctrl-C stops it, and the same command goes on."
-            log.say(f"Running {sweep.name} on {cluster}.{by_hand}")
-        lease = held.enter_context(Lease(records, sweep.file.timeouts.lease))
-        held.enter_context(_stopping_on_signals(lease, log))
-        # The record is made again, since another driver could have changed it before the lease was taken.
-        record = replace(record_for(records, sweep, inputs), address=start.address)
-        # A database in a submitted job's folder would go with the job. `sync` and `ui` fill the user's own.
-        location = Location.of(store) if Location.is_shared(store) or not start.address else None
-        tracker = Tracker(location, records, record, log.say, lease)
-        driver = begin(DriverState(records, record, lease, tracker, log), start)
+            stay_private(store)
+            cluster = None
+            if has_work:
+                from orchestrator.tune.cluster import connect  # Ray reads the privacy switches on import
+
+                inputs = with_features(sweep, inputs, log.say)
+                cluster = held.enter_context(connect(sweep.file.code, start.verbose))
+                cluster.check_store(store)
+                needs = cluster.needs(sweep, record.shapes)
+                inputs = stage(records, inputs, log.say) if cluster_address() else inputs
+                by_hand = "" if start.address else " Ctrl-C stops it, and the same command goes on."
+                log.say(f"Running {sweep.name} on {cluster}.{by_hand}")
+            lease = held.enter_context(Lease(records, sweep.file.timeouts.lease))
+            held.enter_context(_stopping_on_signals(lease, log))
+            # The record is made again, since another driver could have changed it before the lease was taken.
+            record = replace(record_for(records, sweep, inputs, origin), address=start.address)
+            if not inputs.staged:
+                store_backbones(records, inputs.weights)
+            # A database in a submitted job's folder would go with the job. `sync` and `ui` fill the user's own.
+            location = Location.of(store) if Location.is_shared(store) or not start.address else None
+            driver = begin(records, record, lease, log, start, location, notifier)
+            driver.guarded(driver.state.stored)  # the record takes the place of the sign
         try:
             if cluster:
                 driver.guarded(cluster.run, driver, inputs, needs)
@@ -76,20 +89,13 @@ def run_sweep(sweep: Sweep, store: Store, listener: Listener, start: Start, inpu
             finalize(driver)
     if driver.failure and not isinstance(driver.failure, JemsweepError):
         raise driver.failure
-    return status(records)
 
 
-def begin(state: DriverState, start: Start) -> Driver:
-    """Stores the record, and makes pending again the trials that an earlier driver left running."""
-    origin = start.origin or Origin.here(state.record.sweep.file.code)
-    state.write_sweep(replace(state.record, origin=origin))
-    for trial in list(state.trials.values()):
-        if trial.state == "running" or (trial.state == "failed" and start.retry_failed):
-            state.write_trial(replace(trial, state="pending", reason=None, crashes=0))
-    if start.finish:
-        state.lease.order(FINISH)
-    state.refresh(now=True)
-    return Driver(state)
+def _warnings(sweep: Sweep, record: SweepRecord, inputs: Inputs) -> list[str]:
+    warnings = [*sweep.warnings, *inputs.first.cautions, *before_start(record)]
+    if record.notifies and not (sweep.file.notify or os.environ.get(VARIABLE)):
+        warnings.append(f"No message will be sent, since the URL of `notify` is never stored. Set {VARIABLE} to it.")
+    return warnings
 
 
 @contextmanager

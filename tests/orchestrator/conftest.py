@@ -8,17 +8,16 @@ import torch
 
 from orchestrator.cli import main
 from orchestrator.driver.log import SweepLog
-from orchestrator.driver.state import DriverState
-from orchestrator.inputs.loading import load_inputs
+from orchestrator.inputs.backbones import store_backbones
 from orchestrator.records import lease
 from orchestrator.records.lease import Lease
 from orchestrator.records.sweep import Records
 from orchestrator.search.summary import status
 from orchestrator.store import open_store
+from orchestrator.sweep.begin import Start, begin
 from orchestrator.sweep.create import record_for
 from orchestrator.sweep.finalize import finalize
-from orchestrator.sweep.run import Start, begin
-from orchestrator.tracking.tracker import Tracker
+from orchestrator.sweep.gather import gathered
 from orchestrator.worker import train
 
 
@@ -46,13 +45,13 @@ def drive(monkeypatch):
 
     def drive(sweep, store, meddle=lambda driver, job, update: update, inputs=None, report=False, **start):
         records, listener = Records(store, sweep.name), KeptLines()
-        inputs = inputs or load_inputs(sweep, records.find_sweep())
-        record = record_for(records, sweep, inputs)
+        inputs, log = gathered(records, sweep, inputs), SweepLog(listener)
+        record = record_for(records, sweep, inputs, start.get("origin"), log.say)
         with Lease(records, sweep.file.timeouts.lease) as held, monkeypatch.context() as patch:
             if not report:
                 patch.setattr("orchestrator.report.page.store_report", lambda *_: None)
-            tracker = Tracker(None, records, record, listener.say, held)
-            driver = begin(DriverState(records, record, held, tracker, SweepLog(listener)), Start(**start))
+            store_backbones(records, {} if inputs.staged else inputs.weights)
+            driver = begin(records, record, held, log, Start(**start))
             while job := driver.guarded(driver.next_job):
                 driver.started(job)
                 if job.task.kind == "train":

@@ -224,9 +224,14 @@ def test_a_bad_file_is_named_with_its_cause(load, text, message):
         ("ood.no=null", "ood.no"),
         ("seed=1", "seed"),
         ("data.size=32", "data.size"),
-        ("models.jem.lr.max=1", "models.jem.lr.max"),
-        ("models.jem.epochs=20", "models.jem.epochs"),
-        ("search.objective=val/ece", "search.objective"),
+        ("models.jem.data.size=32", "models.jem.data.size"),
+        ("keep_features=false", "keep_features"),
+        ("models.jem.lr.max=1", None),
+        ("models.jem.epochs=20", None),
+        ("search.objective=val/ece", None),
+        ("search.sampler=random", None),
+        ("search.folds=3", None),
+        ("tests.other=/", None),
     ],
 )
 def test_a_started_sweep_may_change_only_in_what_leaves_its_trials_true(load, override, key):

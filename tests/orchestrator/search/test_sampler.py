@@ -5,8 +5,8 @@ from itertools import product
 import numpy as np
 import pytest
 
+from orchestrator.search.ranking import ranked
 from orchestrator.search.sampler import propose
-from orchestrator.search.scheduler import winner
 from search_spaces import designs
 from search_spaces.ranges import Space
 from tests.samples import trial
@@ -97,7 +97,7 @@ def test_one_at_a_time_finds_the_best_of_a_separable_objective():
         params = propose(SPACE, trials, 9, 0, "jem", number, "one_at_a_time")
         trials.append(trial(number, [-math.dist(place(params), (0.25, 1))], params=params))
     assert len(trials) == 9
-    assert np.allclose(place(winner(trials).params), (0.25, 1))
+    assert np.allclose(place(ranked(trials)[0].params), (0.25, 1))
 
 
 def test_a_long_search_still_knows_its_best_and_where_it_diverged():

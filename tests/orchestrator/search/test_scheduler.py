@@ -4,15 +4,15 @@ import pytest
 
 from orchestrator.records import sweep as sweep_records
 from orchestrator.records.sweep import SweepRecord
-from orchestrator.search import scheduler
+from orchestrator.search import ranking, scheduler
+from orchestrator.search.halving import Rungs
 from search_spaces.schema import Halving
 from tests.samples import tiny_sweep, trial
 
 PRINTS = {"data": "abc"}
 
 
-def tasks(sweep, trials, prints=PRINTS, **fields):
-    """All that could be started at once."""
+def record_of(sweep, prints=PRINTS, **fields):
     blank = {
         "id": "",
         "created": 0,
@@ -21,8 +21,16 @@ def tasks(sweep, trials, prints=PRINTS, **fields):
         "versions": {},
         "survey": scheduler.data_key(prints),
     }
-    record = SweepRecord(document=sweep.document, shapes={"cnn": (1, 8, 8)}, fingerprints=prints, **blank | fields)
-    trials, busy = list(trials), []
+    return SweepRecord(document=sweep.document, shapes={"cnn": (1, 8, 8)}, fingerprints=prints, **blank | fields)
+
+
+def should_prune(one, peers, halving, epoch):
+    return Rungs(halving, peers).should_prune(one, epoch)
+
+
+def tasks(sweep, trials, prints=PRINTS, **fields):
+    """All that could be started at once."""
+    record, trials, busy = record_of(sweep, prints, **fields), list(trials), []
     while task := scheduler.next_task(record, trials, busy):
         busy.append(task)
         if task.kind == "train" and task.trial not in [one.id for one in trials]:
@@ -57,10 +65,8 @@ def test_repeats_follow_the_winner_are_tested_and_never_win():
     trials = [*searched, trial(1, [0.99], repeat=1), trial(0, [0.9], repeat=1)]  # the last is a former winner's
     assert tasks(sweep, trials) == ["train jem 1 r2", "test jem 1", "test jem 1 r1"]
     assert tasks(sweep, trials, cut_short=True) == ["test jem 1", "test jem 1 r1"]
-    assert scheduler.winner(trials) is searched[1]
-    assert not scheduler.should_prune(
-        trial(0, [0.1, 0.1], repeat=1), [trial(n, [1, 1]) for n in (1, 2, 3)], Halving(), 2
-    )
+    assert ranking.ranked(trials)[0] is searched[1]
+    assert not should_prune(trial(0, [0.1, 0.1], repeat=1), [trial(n, [1, 1]) for n in (1, 2, 3)], Halving(), 2)
 
 
 def test_one_at_a_time_waits_for_each_setting_before_it_turns_to_the_next():
@@ -75,8 +81,8 @@ def test_the_winner_has_the_best_epoch_that_stands():
     undone = trial(0, [0.5, 0.99])
     undone.epochs[1].undone = True
     trials = [undone, trial(1, [0.98], stalled=True), trial(3, [0.9, 0.6]), trial(2, [0.9], state="diverged")]
-    assert scheduler.winners(["jem", "cnn"], [*trials, trial(4, [1.0], state="running")]) == {"jem": trials[3]}
-    assert scheduler.winner([trials[1], trial(5, [None])]) is trials[1]
+    assert ranking.winners(record_of(tiny_sweep()), [*trials, trial(4, [1.0], state="running")]) == {"jem": trials[3]}
+    assert ranking.ranked([trials[1], trial(5, [None])]) == [trials[1]]
 
 
 @pytest.mark.parametrize(
@@ -89,12 +95,11 @@ def test_the_winner_has_the_best_epoch_that_stands():
         ([0.1] * 3, [trial(1, [0.5] * 4), trial(2, [0.5] * 4)], False),  # between rungs
         ([0.1] * 4, [trial(1, [0.5] * 4), trial(2, [0.5] * 4)], True),
         ([0.1, 0.2], [trial(1, [0.5, 0.6]), trial(2, [0.5])], False),  # too few to compare with
-        ([0.1, 0.2], [trial(1, [0.9, 0.9], "cnn"), trial(2, [0.9, 0.9], "cnn")], False),  # another model
     ],
 )
 def test_halving(scores, peers, pruned):
-    assert scheduler.should_prune(trial(0, scores, state="running"), peers, Halving(after=2), len(scores)) == pruned
-    assert not scheduler.should_prune(trial(0, scores, state="running"), peers, False, len(scores))
+    assert should_prune(trial(0, scores, state="running"), peers, Halving(after=2), len(scores)) == pruned
+    assert not should_prune(trial(0, scores, state="running"), peers, False, len(scores))
 
 
 def test_halving_does_not_count_epochs_that_were_done_again():
@@ -102,4 +107,4 @@ def test_halving_does_not_count_epochs_that_were_done_again():
     undone = [replace(epoch, undone=True) for epoch in trial(0, [0.1, 0.1]).epochs]
     rescued = replace(trial(0), epochs=undone + trial(0, [0.2, 0.6]).epochs)
     assert rescued.epoch == 2
-    assert not scheduler.should_prune(rescued, peers, Halving(after=2), 2)
+    assert not should_prune(rescued, peers, Halving(after=2), 2)

@@ -1,0 +1,93 @@
+"""Starts a sweep's driver, here or on a cluster. The commands and the Python interface both come through here.
+
+Each function returns the sweep's status, or `{"name", "address", "job"}` if it was handed to a cluster.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from orchestrator.driver.log import Listener
+from orchestrator.inputs.loading import Inputs
+from orchestrator.inputs.staging import local_paths, reachable_inputs
+from orchestrator.records import lease
+from orchestrator.records.sweep import Records, sweep_for
+from orchestrator.remote.submit import submit
+from orchestrator.search.summary import Summary, status
+from orchestrator.store.base import Store
+from orchestrator.sweep import control
+from orchestrator.sweep.begin import Start, take_up
+from orchestrator.sweep.continue_training import continue_training
+from orchestrator.sweep.create import check_same_sweep
+from orchestrator.sweep.run import run_sweep
+from search_spaces.schema import Sweep
+
+LOCAL = "local"  # as an address: this machine, wherever the sweep ran before
+
+
+def run(
+    source: str | Mapping[str, Any],
+    overrides: Sequence[str],
+    store: Store,
+    listener: Listener,
+    address: str | None = None,
+    verbose: bool = False,
+) -> Summary:
+    """Runs a file, a mapping, a preset or a stored sweep. One that has started goes on, with whatever is changed."""
+    return _launch(sweep_for(source, overrides, store), store, listener, Start(address=address, verbose=verbose))
+
+
+def resume(
+    records: Records, listener: Listener, address: str | None = None, retry_failed: bool = False, verbose: bool = False
+) -> Summary:
+    record = records.read_sweep()
+    start = Start(address=address or record.address, retry_failed=retry_failed, verbose=verbose)
+    return _launch(record.sweep, records.store, listener, start)
+
+
+def finish(records: Records, listener: Listener, address: str | None = None, winners: Sequence[str] = ()) -> Summary:
+    """Ends a sweep with what it has. `winners` are trials that overrule the search's choice."""
+    record = records.read_sweep()
+    start = Start(address=address or record.address, winners=tuple(winners))
+    if winners:
+        take_up(records, record, start)  # which refuses a trial that cannot win, before a driver is disturbed
+    if lease.live_holder(records):
+        # A driver that finished would test its own choice, and the test set should meet no more models than it must.
+        task = "stop" if winners else "test the winners and write the report"
+        listener.say(f"Waiting for its driver to {task}.")
+        control.order_and_wait(records, lease.STOP if winners else lease.FINISH)
+
+    record = records.read_sweep()
+    if record.state == "finished" and not winners:
+        return status(records)
+    # The new winner of a sweep that ran to its end gets its repeats and folds, as the old one did.
+    ran_to_its_end = record.state == "finished" and not record.cut_short
+    return _launch(record.sweep, records.store, listener, replace(start, finish=not ran_to_its_end))
+
+
+def train(
+    records: Records,
+    new: str,
+    overrides: Sequence[str],
+    listener: Listener,
+    model: str | None = None,
+    trial: str | None = None,
+    address: str | None = None,
+    verbose: bool = False,
+) -> Summary:
+    """Trains a model's winner or any other trial on, as the sweep `new`."""
+    sweep, inputs = continue_training(records, model, new, overrides, trial, listener.say)
+    return _launch(sweep, records.store, listener, Start(address=address, verbose=verbose), inputs)
+
+
+def _launch(sweep: Sweep, store: Store, listener: Listener, start: Start, inputs: Inputs | None = None) -> Summary:
+    records = Records(store, sweep.name)
+    if not inputs and not all(Path(path).exists() for path in local_paths(sweep)):
+        check_same_sweep(records.find_sweep(), sweep)
+        lease.refuse_if_held(records, listener.say)
+        inputs = reachable_inputs(records, sweep) if records.find_sweep() else None
+    if start.address in (None, LOCAL):
+        return run_sweep(sweep, store, listener, replace(start, address=None), inputs)
+    job = submit(sweep, store, start, listener.say, inputs)
+    return {"name": sweep.name, "address": start.address, "job": job}

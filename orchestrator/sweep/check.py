@@ -1,0 +1,70 @@
+"""What can be said about a sweep before it runs, with no image decoded and none of the user's code imported."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+
+from orchestrator.records.sweep import Records, SweepRecord, sweep_for
+from orchestrator.search.findings import long_warm_ups
+from orchestrator.store import open_store
+from search_spaces.changes import differences, spelt
+from search_spaces.loading import PRESETS, load_sweep
+from search_spaces.schema import Sweep
+from trainables.errors import JemsweepError, some
+from trainables.settings.sources import DIGITS, is_local
+
+# Data within these limits is counted, which takes a few seconds at most.
+MOST_FILES = 20_000
+MOST_BYTES = 100 * 2**20  # of one array or sheet
+
+
+def sweep_and_records(source: str, overrides: Sequence[str], store: str) -> tuple[Sweep, Records | None]:
+    """The sweep, and its records if `source` names a stored one. A file or a preset needs no store."""
+    if Path(source).is_file() or (source in PRESETS and not _is_stored(source, store)):
+        return load_sweep(source, overrides), None
+    opened = open_store(store)
+    sweep = sweep_for(source, overrides, opened)
+    return sweep, Records(opened, source) if sweep.name == source else None
+
+
+def remarks(sweep: Sweep, started: SweepRecord | None) -> list[str]:
+    """What `check` says besides the sweep itself. It refuses a change that the started sweep cannot take."""
+    if not started:
+        return [f"Warning: {warning}" for warning in long_warm_ups(sweep, _training_images(sweep))]
+
+    from orchestrator.sweep.create import check_same_sweep  # which imports pandas
+
+    check_same_sweep(started, sweep)
+    sweep.check_objectives(started.classes)
+    images = started.overview.get("splits", {}).get("train", {}).get("images")
+    said = [f"Warning: {warning}" for warning in long_warm_ups(sweep, images)]
+    changes = spelt(differences(started.sweep, sweep))
+    return [*said, f"Running this would change the stored sweep: {some(changes, 20, '; ')}."] if changes else said
+
+
+def _is_stored(name: str, store: str) -> bool:
+    with suppress(JemsweepError):
+        return Records(open_store(store), name).find_sweep() is not None
+    return False
+
+
+def _training_images(sweep: Sweep) -> int | None:
+    """None if they cannot be counted quickly, or need not be."""
+    if not long_warm_ups(sweep, images=1) or not all(map(_is_small, sweep.file.data.paths)):
+        return None
+
+    from orchestrator.inputs.loading import load_labels
+
+    try:
+        return int((load_labels(sweep).data.table["split"] == "train").sum())
+    except (JemsweepError, OSError):  # `data` and `run` say what is wrong with the data
+        return None
+
+
+def _is_small(path: str) -> bool:
+    if not is_local(path):
+        return path == DIGITS
+    if Path(path).is_dir():
+        return not any(islice(Path(path).rglob("*"), MOST_FILES, None))
+    return Path(path).stat().st_size <= MOST_BYTES

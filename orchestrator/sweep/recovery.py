@@ -1,0 +1,96 @@
+"""Mends what is damaged in a sweep's records before a driver goes on from them."""
+
+import hashlib
+import zlib
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from io import BytesIO
+from typing import Any
+from zipfile import BadZipFile, ZipFile
+
+from orchestrator.records.checkpoints import Checkpoints, DamagedCheckpoint
+from orchestrator.records.sweep import TRIAL_ID, Records, SweepRecord, Trial, in_order, trial_id
+from orchestrator.search import scheduler
+
+Say = Callable[[str], None]
+
+
+def recovered(records: Records, record: SweepRecord, say: Say) -> tuple[SweepRecord, dict[str, Trial], list[Trial]]:
+    """The record, all the trials that are whole or could be rebuilt, and those among them that must be written."""
+    trials, damaged = records.scan_trials()
+    lines = {line["id"]: line for line in records.last_summary().get("trials", [])}
+    trained = {name for name, line in lines.items() if line["epoch"]}
+    gone = sorted({*damaged, *trained, *record.lost, *record.winners.values()} - trials.keys())
+    rebuilt, lost = [], []
+    for name in gone:  # a trial sorts before its repeats and folds, which need it
+        address = records.store.address(records.trial_key(name))
+        trial = _rebuilt(records, lines[name], trials) if name in lines else None
+        if trial:
+            say(f"Warning: {address} was missing or damaged, and is rebuilt from the trial's checkpoints.")
+            trials[name] = trial
+            rebuilt.append(trial)
+        else:
+            say(f"Warning: {address} is missing or damaged, and cannot be rebuilt. The sweep goes on without it.")
+            lost.append(name)
+    return replace(record, lost=tuple(lost)), {trial.id: trial for trial in in_order(trials.values())}, rebuilt
+
+
+def has_lost_its_test(records: Records, record: SweepRecord, trial: Trial) -> bool:
+    """Whether a test that still holds has left files that are now missing or damaged."""
+    tested = trial.tested
+    if not (tested and tested.parameters and scheduler.is_tested(trial, record.fingerprints)):
+        return False
+    if tested.fitted:
+        fitted = records.store.read(records.fitted_key(trial.id, tested.key)) or b""
+        if hashlib.sha256(fitted).hexdigest() != tested.fitted:
+            return True
+    return not _is_whole_archive(records, records.predictions_key(trial.id, tested.key))
+
+
+def has_lost_its_baselines(records: Records, record: SweepRecord) -> bool:
+    return record.survey is not None and not _is_whole_archive(records, records.baselines_key(record.survey))
+
+
+def _is_whole_archive(records: Records, key: str) -> bool:
+    stored = records.store.read(key) or b""
+    try:
+        return ZipFile(BytesIO(stored)).testzip() is None
+    except (BadZipFile, zlib.error, EOFError, ValueError, NotImplementedError):
+        return False
+
+
+def _rebuilt(records: Records, line: Mapping[str, Any], trials: Mapping[str, Trial]) -> Trial | None:
+    """From its line in the summary, which has its settings, and its newest checkpoint, which has its history."""
+    parts = TRIAL_ID.fullmatch(line["id"])
+    assert parts
+    model, number = parts["model"], int(parts["number"])
+    repeat, fold = int(parts["repeat"] or 0), int(parts["fold"] or 0)
+    original = trials.get(trial_id(model, number))
+    if (repeat or fold) and not original:
+        return None
+    revision = line.get("revision", 0)  # an earlier release, which noted none, took no change of course
+    trial = Trial(
+        kind="fold" if fold else "repeat" if repeat else "search",
+        model=model,
+        number=number,
+        repeat=repeat,
+        fold=fold,
+        params=line["params"],
+        given=line.get("given"),
+        revision=revision,
+        settings_revision=original.settings_revision if original else revision,
+        tests=int(any(name.startswith("test/") for name in line["metrics"])),
+        mlflow_run_id=line["mlflow_run_id"],
+    )
+    checkpoints = Checkpoints(records, trial.id)
+    for name in checkpoints.names():
+        with suppress(DamagedCheckpoint):
+            trial = checkpoints.manifest(name).recorded_in(trial)
+            break
+    if line["epoch"] and not trial.work:
+        return None
+    if line["state"] in ("pending", "running"):
+        return trial
+    given_up = line["state"] == "stopped" and line["reason"] is not None
+    return replace(trial, state=line["state"], reason=line["reason"], given_up=given_up)
