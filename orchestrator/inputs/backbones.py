@@ -49,11 +49,11 @@ def backbone_file(network: Network, pinned: Mapping[str, str], records: Records 
 
 def store_backbones(records: Records, weights: Mapping[str, Path]) -> None:
     """Uploads those that the store lacks."""
-    digests = pins(weights).values()
-    stored = set(records.store.keys(records.key("data"))) if digests else set()
-    for digest in digests:
-        if _key(records, digest) not in stored:
-            records.store.upload(_key(records, digest), _cached(digest))
+    files = [path for key, path in weights.items() if key.startswith(PREFIX)]
+    stored = set(records.store.keys(records.key("data"))) if files else set()
+    for file in files:
+        if _key(records, file.stem) not in stored:
+            records.store.upload(_key(records, file.stem), file)
 
 
 def add_backbone(records: Records, weights: Path) -> Path | None:
@@ -86,4 +86,4 @@ def _cached(digest: str) -> Path:
 
 
 def _key(records: Records, digest: str) -> str:
-    return records.key("data", _cached(digest).name)
+    return records.key("data", f"{digest}.safetensors")

@@ -42,10 +42,12 @@ def _build(settings: Training, prepared: Prepared, first_weights: Path | None) -
     import torch
     from safetensors.torch import load_file
 
+    from trainables.evaluation.ood_scores.detectors import kinds_for
     from trainables.methods.building import new_network, with_architecture
     from trainables.networks.backbones.architecture import Backbone
     from trainables.networks.backbones.encoder import Extractor
 
+    kinds_for(settings)  # refuses a score of the user's that cannot be imported
     settings = with_architecture(settings, load_file(first_weights) if first_weights else {})
     new_network(settings, prepared.data.shape, prepared.task)
     backbone = settings.network
