@@ -72,7 +72,20 @@ def picture(seed=0, size=32):
     return np.asarray(Image.fromarray(coarse).resize((size, size), Image.Resampling.BILINEAR))
 
 
-def save_pictures(folder, names):
-    for seed, name in enumerate(names):
+def save_pictures(folder, names, first=0):
+    for seed, name in enumerate(names, first):
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         Image.fromarray(picture(seed, 16)).save(folder / name, "PNG")
+
+
+def findings_sheet(folder, count=60, first=0):
+    """Saves images with three findings, two to a patient, from two sites. Returns the sheet's path."""
+    numbers = range(first, first + count)
+    save_pictures(folder, [f"{n}.png" for n in numbers], first)
+    lines = ["image,patient,sex,age,site,Edema,Mass,Hernia"]
+    for n in numbers:
+        facts = [f"{n}.png", f"p{n // 2}", "FM"[n // 2 % 2], 20 + n // 2 % 60, ("north", "south")[n // 4 % 2]]
+        marks = [n % 2, "" if n % 10 == 1 else int(n % 3 == 0), int(n % 7 == 0)]
+        lines.append(",".join(map(str, [*facts, *marks])))
+    (folder / "labels.csv").write_text("\n".join(lines))
+    return str(folder / "labels.csv")

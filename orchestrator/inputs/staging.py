@@ -1,6 +1,7 @@
 """A sweep's decoded images in the store, for machines that share no file system. Each fetches a file once."""
 
 import json
+import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, fields, replace
@@ -24,6 +25,8 @@ from trainables.settings import WEIGHT_FILES
 from trainables.settings.parsing import parse
 from trainables.settings.preprocessing import Preprocessing
 from trainables.settings.sources import Ood
+
+log = logging.getLogger(__name__)
 
 INDEX = "index.json"
 
@@ -60,8 +63,8 @@ def scratch_records(store: Store, name: str) -> Iterator[Records]:
     try:
         yield records
     finally:
-        for key in store.keys(records.name):
-            store.delete(key)
+        if remains := store.erase(records.name):
+            log.warning("%s", remains)
 
 
 def staged_inputs(records: Records) -> Inputs | None:
@@ -84,7 +87,8 @@ def reachable_inputs(records: Records, sweep: Sweep) -> Inputs:
 
     inputs = staged_inputs(records)
     if inputs and sweep.models.keys() <= inputs.prepared.keys() and inputs.first.parts.keys() == sweep.sources.keys():
-        return replace(inputs, prepared={name: inputs.prepared[name] for name in sweep.models})
+        prepared = {name: replace(inputs.prepared[name], robust=sweep.robust) for name in sweep.models}
+        return replace(inputs, prepared=prepared)
     raise InputError(
         f"{gone[0]} is not on this machine, and the store has no copy. Go on where it is, or use `jemsweep run` "
         "with the sweep's file and the new path."
