@@ -81,6 +81,7 @@ def trainer_for(
         job.own_split(inputs.prepared[job.task.model]).training(job.fraction),
         seed=job.seed,
         objective=job.objective,
+        require=job.require,
         device=device,
         checkpointer=checkpointer,
         checkpoint=checkpoint,

@@ -11,7 +11,9 @@ from torch import Tensor
 from trainables.data.dataset import ImageSet
 
 Batch = tuple[Tensor, Tensor]  # images in [-1, 1], labels
-PREFETCH = 4  # batches
+PREFETCH = 8  # batches
+READERS = 4  # threads. One keeps up with a GPU from memory, but not while it waits for a disk
+GPU_SHARE = 1 / 8  # of its free memory, at most, for a copy of the training images
 HOST_BYTES = 64 * 2**20  # more than this is not worth a private copy: trials share the cache's pages
 
 
@@ -28,7 +30,7 @@ class BatchLoader:
         self.images = images
         self.device = device
         self.labels = torch.tensor(images.labels, dtype=torch.long, device=device)
-        room = torch.cuda.mem_get_info(device)[0] // 8 if device.type == "cuda" else HOST_BYTES
+        room = torch.cuda.mem_get_info(device)[0] * GPU_SHARE if device.type == "cuda" else HOST_BYTES
         fits = len(images) * images.take(slice(1)).nbytes <= room
         self.resident = torch.from_numpy(images.take(slice(None))).to(device) if fits else None
 
@@ -41,10 +43,10 @@ class BatchLoader:
             yield scaled(batch, self.device), self.labels[row]
 
     def _stream(self, order: np.ndarray) -> Iterator[Tensor]:
-        with ThreadPoolExecutor(1, "prefetch") as reader:
+        with ThreadPoolExecutor(READERS, "prefetch") as readers:
             ahead: deque[Future[Tensor]] = deque()
             for row in order:
-                ahead.append(reader.submit(self._read, row))
+                ahead.append(readers.submit(self._read, row))
                 if len(ahead) > PREFETCH:
                     yield ahead.popleft().result()
             yield from (batch.result() for batch in ahead)

@@ -12,6 +12,7 @@ from torch import Tensor
 from trainables.data.dataset import ImageSet, Shape
 from trainables.errors import InputError
 from trainables.methods.health import SamplerHealth
+from trainables.methods.team import Team
 from trainables.networks import Net, Output, Predictor
 from trainables.networks.backbones.scaling import Scaling
 from trainables.tasks import Task
@@ -21,17 +22,21 @@ Part = Callable[[], None]  # works in place on tensors that outlive it, so that 
 
 # The prefix of the tensors that say where a sampler starts. Drawing images needs them, so a pulled model holds them.
 START = "sampler.start."
+BUFFER = "sampler.buffer"  # the one tensor of which each worker holds only its own rows
 
 
 @dataclass
 class Executor:
     """Runs the parts of a step. This one simply calls them; `graphs` has the fast one."""
 
-    half: bool = False  # whether to sample in bfloat16
+    half: bool = False  # whether to use bfloat16: a JEM for its sampler, other methods for their loss
     compiled: bool = False  # whether to compile what the sampler calls
 
     def __call__(self, part: Part) -> None:
         part()
+
+    def prepare(self, step: Callable[[], None]) -> None:
+        """May take some steps, to learn the parts. The method's state is restored afterwards."""
 
 
 class Method(ABC):
@@ -39,6 +44,7 @@ class Method(ABC):
 
     own_score: ClassVar[str] = "msp"  # the OOD score that stands for this method
     capturable: ClassVar[bool] = False  # whether its step goes through `execute`, and can be replayed as graphs
+    allows_half: ClassVar[bool] = False  # whether it makes use of `Executor.half`
     multilabel: ClassVar[bool] = False  # a user's own method says so once its loss works with any task
     first_draw_is_plain: ClassVar[bool] = False  # whether it runs the body as it is, so that features can be read off
     fit_scaling = Scaling.standardizing  # of a frozen backbone's features
@@ -50,6 +56,7 @@ class Method(ABC):
         self.model = net  # which is scored and pulled
         self.device: torch.device = net.device
         self.execute = Executor()
+        self.team = Team()
         self.signal_names: tuple[str, ...] = ()  # `cross_entropy` among them
         self.signals = torch.zeros(0)  # of the last step, for the divergence monitor
 
@@ -75,9 +82,17 @@ class Method(ABC):
     def use(self, executor: Executor) -> None:
         self.execute = executor
 
+    def join(self, team: Team) -> None:
+        """From now on, a step gets only this worker's rows of the batch."""
+        raise InputError(f"{self.settings.method} cannot train on several workers, since it is no GradientMethod.")
+
     def step_results(self) -> State:
         """What the last step computed, by which a fast executor is checked against the eager one."""
-        return {}
+        return {"signals": self.signals}
+
+    def rounded_results(self) -> State:
+        """Those results that a step in a lower precision must still match."""
+        return self.step_results()
 
     def samples(self) -> Tensor | None:
         """Images that the model has made, if it makes any."""

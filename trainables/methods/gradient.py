@@ -1,6 +1,7 @@
 """What all methods that descend a loss share: the optimiser, accumulated gradients and averaged weights."""
 
 from abc import abstractmethod
+from contextlib import AbstractContextManager, nullcontext
 from copy import deepcopy
 from typing import Any
 
@@ -9,11 +10,15 @@ from torch import Tensor
 
 from trainables.data.augmentation import augmented
 from trainables.data.dataset import ImageSet
-from trainables.methods.base import Method, State
+from trainables.methods.base import Method, Part, State
+from trainables.methods.team import Team
+from trainables.methods.whole_batch import WholeBatch
 
 
 class GradientMethod(Method):
     """A method that descends a loss. A subclass need only define `loss`."""
+
+    allows_half = True
 
     def __init__(self, settings: Any, net: Any, train: ImageSet) -> None:
         super().__init__(settings, net, train)
@@ -51,10 +56,16 @@ class GradientMethod(Method):
     def classification(self, logits: Tensor, labels: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
         """The loss that the settings ask for, and its signal."""
         task = self.net.task
+        if self.class_weights is not None:  # a weighted mean is not the mean of the workers' weighted means
+            logits, labels = self.team.whole(logits), self.team.whole(labels)
         loss = cross_entropy = task.cross_entropy(logits, labels, self.class_weights)
         if self.settings.loss == "squared_error":
             loss = task.squared_error(logits, labels, self.class_weights)
         return loss, {"cross_entropy": cross_entropy / task.question_count}
+
+    def join(self, team: Team) -> None:
+        self.team = team
+        self.images, self.labels = team.mine(self.images).clone(), team.mine(self.labels).clone()
 
     def step(self, images: Tensor, labels: Tensor, lr: float) -> None:
         self.lr.fill_(lr)
@@ -65,10 +76,23 @@ class GradientMethod(Method):
             self.images.copy_(images[start : start + size])
             self.labels.copy_(labels[start : start + size])
             self.before_loss()
-            self.execute(self._accumulate)
+            self.execute_with_team(self._accumulate)
             signals.append(self._signals.clone())
         self.signals = torch.stack(signals).mean(dim=0)
+        self.team.average([*self._gradients(), self.signals])
         self.execute(self._update)
+
+    def execute_with_team(self, part: Part) -> None:
+        """For a part in which workers exchange tensors. It is captured only when there is one worker."""
+        if self.team.size == 1:
+            self.execute(part)
+        else:
+            part()
+
+    def loss_precision(self) -> AbstractContextManager[object]:
+        if not self.execute.half:
+            return nullcontext()
+        return torch.autocast(self.device.type, torch.bfloat16, cache_enabled=False)  # graphs would keep stale casts
 
     def before_loss(self) -> None:
         """Work for the coming part of the batch that is not itself differentiated."""
@@ -78,9 +102,15 @@ class GradientMethod(Method):
 
     def _accumulate(self) -> None:
         self.net.train()
-        loss, signals = self.loss(augmented(self.images, self.settings.augment, self.input_noise))
+        with self._as_whole_batch(together=self.orders):
+            images = augmented(self.images, self.settings.augment, self.input_noise)
+        with self._as_whole_batch(), self.loss_precision():
+            loss, signals = self.loss(images)
         (loss / self.settings.accumulate).backward(inputs=self.weights)
         self.signal_names, self._signals = tuple(signals), torch.stack(list(signals.values())).detach()
+
+    def _as_whole_batch(self, together: int = 1) -> AbstractContextManager[object]:
+        return WholeBatch(self.team, together) if self.team.size > 1 else nullcontext()
 
     def _update(self) -> None:
         self.optimizer.step()
@@ -94,8 +124,16 @@ class GradientMethod(Method):
                 else:
                     mean.copy_(now)
 
+    def _gradients(self) -> list[Tensor]:
+        return [weight.grad for weight in self.weights]
+
     def step_results(self) -> State:
-        return {"gradients": torch.cat([weight.grad.flatten() for weight in self.weights])}
+        return {"gradients": torch.cat([gradient.flatten() for gradient in self._gradients()])}
+
+    def rounded_results(self) -> State:
+        """Not the gradients' directions: in a new, deep network with batch norm, any rounding turns those far."""
+        sizes = torch.stack([gradient.norm() for gradient in self._gradients()])
+        return {"losses": self.signals, "gradients' sizes": sizes}
 
     def state(self) -> State:
         state = super().state()

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
@@ -39,7 +38,7 @@ class HeteroscedasticMethod(GradientMethod):
         return NoisyNet(settings.network, shape, task)
 
     def loss(self, images: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
-        noise = torch.randn(self.settings.draws, len(images), *self.net.task.logit_shape, device=self.device)
+        noise = self.team.noise((self.settings.draws, len(images), *self.net.task.logit_shape), self.device, dim=1)
         logits, spread = self.net.logits_and_spread(images)
         return self.classification(log_mean((logits + spread * noise).log_softmax(dim=-1)), self.labels)
 

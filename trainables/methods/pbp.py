@@ -90,6 +90,7 @@ class PbpMethod(Method):
     """Updates the weights' posterior with one image at a time."""
 
     own_score = Pbp.own_score
+    capturable = True
 
     def __init__(self, settings: Pbp, net: GaussianMlp, train: ImageSet) -> None:
         super().__init__(settings, net, train)
@@ -98,6 +99,8 @@ class PbpMethod(Method):
         net.scale.copy_((pixels - net.centre).std().clamp(min=1e-3))
         self.memory = len(train)  # images over which the noise is estimated
         self.signal_names = ("cross_entropy",)
+        self.image = torch.zeros(train.shape, device=self.device)
+        self.target = torch.zeros(net.task.logit_shape, device=self.device)
 
     @classmethod
     def network(cls, settings: Pbp, shape: Shape, task: Task) -> GaussianMlp:
@@ -109,7 +112,12 @@ class PbpMethod(Method):
         with torch.no_grad():
             self.signals = (task.cross_entropy(self.net(images).logits, labels) / task.question_count)[None]
         for image, target in zip(images, task.one_hot(labels), strict=True):
-            self.absorb(image, target)
+            self.image.copy_(image)
+            self.target.copy_(target)
+            self.execute(self._absorb_next)
+
+    def _absorb_next(self) -> None:
+        self.absorb(self.image, self.target)
 
     def absorb(self, image: Tensor, target: Tensor) -> None:
         """Assumed density filtering: with Z the image's evidence, m += v ∂Z and v −= v² ((∂ₘZ)² − 2 ∂ᵥZ), in logs."""

@@ -30,7 +30,8 @@ def is_small(settings: Training, shape: Shape) -> bool:
     """Whether several such trials should share a GPU."""
     if settings.network.head_only:
         return True
-    return shape[1] <= 64 and multiply_adds(settings.network, shape) * settings.batch_size < SMALL_STEP
+    passes = settings.batch_size * settings.networks
+    return shape[1] <= 64 and passes * multiply_adds(settings.network, shape) < SMALL_STEP
 
 
 def sampling_cost(settings: Training, shape: Shape) -> float:

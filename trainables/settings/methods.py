@@ -76,6 +76,10 @@ class Pbp(Sampled):
     def remedied(self, remedy: Remedy) -> dict[str, Any]:
         return {}  # it has no learning rate to lower, so a restart would only diverge again
 
+    def check_workers(self, workers: int) -> None:
+        if workers > 1:
+            raise ValueError("pbp learns from one image after another, so it cannot train on several workers")
+
     def ignored(self) -> dict[str, str]:
         of_descent = (
             "loss optimizer lr backbone_lr momentum warmup schedule average weight_decay accumulate guard.ladder"
@@ -83,7 +87,6 @@ class Pbp(Sampled):
         reasons = super().ignored() | dict.fromkeys(of_descent.split(), "pbp has no loss, optimiser or learning rate")
         reasons |= dict.fromkeys(("network.dropout", "network.layer_dropout"), "pbp's network has no dropout")
         reasons["standardize"] = "pbp always centres and scales its input"
-        reasons["fast"] = "pbp has no fast path"
         if self.balance != "sampling":
             reasons["balance"] = "pbp has no loss to weigh, and can balance only by sampling"
         return reasons
@@ -98,6 +101,10 @@ class Ensemble(Training):
 
     method: str = "ensemble"
     members: int = number(5, ge=2, le=100)
+
+    @property
+    def networks(self) -> int:
+        return self.members
 
 
 @dataclass(frozen=True, kw_only=True)

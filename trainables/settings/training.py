@@ -126,6 +126,22 @@ class Training(Settings):
         """The training steps in one epoch over this many images."""
         return self.epoch_steps or max(1, images // self.batch_size)
 
+    def check_workers(self, workers: int) -> None:
+        """Raises ValueError unless every part of a step can be dealt evenly to this many workers."""
+        parts = "" if self.accumulate == 1 else f" in {self.accumulate} parts"
+        for key, count in ("batch_size", self.batch_size), ("sgld.chains", self.chains):
+            if count % (workers * self.accumulate):
+                multiple = workers * self.accumulate
+                raise ValueError(
+                    f"{key} is {count}, which {workers} workers cannot share evenly{parts}: "
+                    f"make it a multiple of {multiple}"
+                )
+
+    @property
+    def networks(self) -> int:
+        """How many it trains side by side."""
+        return 1
+
     @property
     def chains(self) -> int:
         """The samples that it draws in each training step."""

@@ -5,12 +5,17 @@
 
 A step's randomness and its batch are functions of the seed and the step's number. So a checkpoint needs no generator
 state, and a run that is resumed or rolled back draws exactly what it would have drawn.
+
+Several workers each run this same loop on their rows of every batch. The first validates, reads the clock and keeps the
+checkpoints. The others take what it finds, so that all decide alike.
 """
 
+import gc
 import math
 import time
 from collections.abc import Callable, Iterator
 from copy import deepcopy
+from functools import partial
 from itertools import islice
 
 import numpy as np
@@ -18,28 +23,33 @@ import torch
 
 from trainables.data.batches import Batch, BatchLoader, epoch_order, scaled
 from trainables.data.dataset import TrainingData
+from trainables.errors import InputError
 from trainables.evaluation.evaluate import evaluate
+from trainables.evaluation.forward import predict
 from trainables.evaluation.objective import Objective, score
 from trainables.evaluation.review import Review
 from trainables.methods.base import Method, State
 from trainables.methods.building import encoded, new_network, with_architecture
 from trainables.methods.randomness import seeded
 from trainables.methods.registry import method_of
+from trainables.methods.team import Team
 from trainables.networks.backbones.architecture import Backbone
 from trainables.networks.backbones.encoder import Encoder
 from trainables.seeds import derive
 from trainables.settings import Training
 from trainables.training import recovery
 from trainables.training.checkpointer import Checkpointer, TemporaryCheckpointer
+from trainables.training.distributed import collected, dealt
 from trainables.training.divergence import Alarm, DivergenceMonitor
+from trainables.training.fast_path import FastPath, speed_up
 from trainables.training.first_weights import fetched_weights, normalisation
-from trainables.training.graphs import speed_up
 from trainables.training.progress import Epoch, Progress, Restart, best_epoch, changes_of
 from trainables.training.requirements import Requirements, unmet
 
 STRETCH = 10  # steps between two looks at the signals, each of which waits for the device
 SAVING_SHARE = 0.05  # of the time, at most, for checkpoints by the clock
 SETTLE_IMAGES = 50_000  # at most, in a method's pass before an evaluation
+TRIED_IMAGES = 64  # that are validated once at the start, to see that this fits beside the fast path
 
 
 def default_device() -> torch.device:
@@ -62,8 +72,13 @@ class Trainer:
         checkpoint: tuple[State, Progress] | None = None,
         save_every: float = 600.0,
         first_weights: State | None = None,
+        team: Team | None = None,
     ) -> None:
-        """`first_weights` are those that `init` names, or the pretrained ones, which saves fetching them."""
+        """`first_weights` are those that `init` names, or the pretrained ones, which saves fetching them.
+
+        In a `team`, only the first worker needs a checkpointer and the checkpoint.
+        """
+        self.team = team or Team()
         self.first_weights = first_weights or fetched_weights(settings, data)
         self.proposed = with_architecture(settings, self.first_weights)
         self.data = data
@@ -75,12 +90,14 @@ class Trainer:
         self.save_every = save_every
         self.batch_size = min(settings.batch_size, len(data.train))
         self.epoch_steps = settings.steps(len(data.train))
-        state, self.progress = checkpoint or (None, self._no_progress())
+        self._check_workers()
+        state, self.progress = self._shared(checkpoint)
         self.train = data.train  # what the method trains on: under a frozen backbone, features
         self.encoder = self._frozen_backbone()
         if self.encoder:
             self.scaling, self.train = encoded(self.proposed, self.encoder, data.train, state)
         self.loader = BatchLoader(self.train, self.device)
+        self.fast_path = FastPath()
         self.method = self._build(state)
         self.saved = self.progress.work
         self.save_due = time.monotonic() + save_every
@@ -99,11 +116,14 @@ class Trainer:
 
     def run(self, interrupted: Callable[[], bool] = lambda: False) -> Iterator[Epoch | Restart]:
         """Trains until there is an outcome, or until `interrupted`."""
-        while not self.progress.outcome and not interrupted():
+        while self.goes_on(interrupted):
             event = self.advance()
             if event:
                 yield event
         self.save()
+
+    def goes_on(self, interrupted: Callable[[], bool]) -> bool:
+        return not self.progress.outcome and not self.team.agreed(interrupted())
 
     def advance(self) -> Epoch | Restart | None:
         """A few steps, and whatever falls due after them. What it returns is already in a checkpoint."""
@@ -120,20 +140,25 @@ class Trainer:
         if anchored:
             recovery.add_anchor(progress)
         progress.seconds += time.monotonic() - started
-        if ending or anchored or time.monotonic() >= self.save_due:
+        if ending or anchored or self.team.agreed(time.monotonic() >= self.save_due):
             self.save()
         return event
 
     def save(self) -> None:
         if self.progress.work != self.saved:
             started = time.monotonic()
-            self.checkpointer.save(self.method.state(), self.progress)
+            state = collected(self.team, self.method.state())
+            if self.team.first:
+                self.checkpointer.save(state, self.progress)
             self.saved = self.progress.work
             now = time.monotonic()
             self.save_due = now + max(self.save_every, (now - started) / SAVING_SHARE)
 
     def _order(self) -> np.ndarray:
-        """The positions of this epoch's remaining batches. An epoch need not be one pass over the data."""
+        """The positions of this worker's images in this epoch's remaining batches.
+
+        An epoch need not be one pass over the data.
+        """
         labels = self.train.labels
         weights = self.data.task.image_weights(labels) if self.proposed.balance == "sampling" else None
         first, pass_steps = self.progress.step, len(labels) // self.batch_size
@@ -145,7 +170,7 @@ class Trainer:
             return np.concatenate(orders)[first % pass_steps :][:steps]
 
         orders = [passes(f"order{n or ''}") for n in range(self.method.orders)]  # each is (steps, batch size)
-        return np.stack(orders, axis=2).reshape(steps, -1)
+        return np.stack(orders, axis=2)[:, self.team.rank :: self.team.size].reshape(steps, -1)
 
     def _lr(self, step: int) -> float:
         settings = self.method.settings
@@ -163,7 +188,7 @@ class Trainer:
                 self.method.step(images, labels, self._lr(step))
             signals.append(self.method.signals)
         progress.work += len(signals)
-        for values in torch.stack(signals).tolist():
+        for values in self.team.agreed(torch.stack(signals).tolist()):
             progress.step += 1
             row = dict(zip(self.method.signal_names, values, strict=True))
             alarm = progress.watch.see(progress.step, row, self.method.sampler_health(row))
@@ -174,9 +199,7 @@ class Trainer:
 
     def _evaluate(self) -> Epoch | Alarm:
         progress, settings = self.progress, self.proposed
-        self.method.settle(self.training_images())
-        evaluation = evaluate(settings, self.method.model, self.data.classes, self.data.val, "val")
-        metrics = evaluation.metrics
+        metrics, review = self.team.agreed(self._validate() if self.team.first else ({}, None))
         if "val/loss" not in metrics and settings.guard.enabled:
             return progress.watch.runaway(progress.step, "the predictions are not finite")
         metrics |= self._training_metrics()
@@ -192,12 +215,18 @@ class Trainer:
         )
         progress.epochs.append(epoch)
         progress.sums = {}
-        if "val/loss" in metrics:
-            progress.review = Review.fit(evaluation.predictions.familiar.scores, self.method.own_score)
+        progress.review = review or progress.review
         if epoch.number >= settings.epochs or self._has_stopped_improving(epoch):
             progress.outcome = "finished"
         self._show_samples()
         return epoch
+
+    def _validate(self) -> tuple[dict[str, float], Review | None]:
+        self.method.settle(self.training_images())
+        evaluation = evaluate(self.proposed, self.method.model, self.data.classes, self.data.val, "val")
+        if "val/loss" not in evaluation.metrics:
+            return evaluation.metrics, None
+        return evaluation.metrics, Review.fit(evaluation.predictions.familiar.scores, self.method.own_score)
 
     def _has_stopped_improving(self, epoch: Epoch) -> bool:
         patience, best = self.proposed.patience, self.best
@@ -218,18 +247,18 @@ class Trainer:
             yield scaled(chosen.take(slice(start, start + self.batch_size)), self.device)
 
     def any_batch(self, orders: int) -> Batch:
-        return next(self.loader.batches(np.arange(self.batch_size).repeat(orders)[None]))
+        return next(self.loader.batches(np.arange(self.batch_size // self.team.size).repeat(orders)[None]))
 
     def _show_samples(self) -> None:
         samples = self.method.samples()
-        if samples is not None:
+        if samples is not None and self.team.first:
             self.checkpointer.show(len(self.progress.epochs), samples)
 
     def _rescue(self, alarm: Alarm) -> Restart | None:
         """Goes back to before the trouble and applies the next remedy, or ends the run if none is left."""
         progress = self.progress
         stored = (self.checkpointer.load(anchor.checkpoint) for anchor in recovery.targets(progress, alarm))
-        state, then = next(filter(None, stored), (None, self._no_progress()))
+        state, then = self._shared(next(filter(None, stored), None) if self.team.first else None)
         restart = recovery.next_restart(self.settings, progress, alarm, then.step)
         if restart is None:
             recovery.give_up(progress, alarm)
@@ -237,7 +266,8 @@ class Trainer:
         progress.restarts.append(restart)
         progress.undo_after(then.step)
         progress.step, progress.watch, progress.sums = then.step, then.watch, then.sums
-        del self.method  # frees the device's memory for its successor
+        del self.method
+        gc.collect()  # frees the device's memory for its successor
         self.method = self._build(state)
         if restart.fresh_chains:
             with seeded(self.device, derive(self.seed, "chains", progress.work)):
@@ -255,15 +285,34 @@ class Trainer:
                 for part in net.nets():
                     part.load_state_dict(self.first_weights or normalisation(settings, train, part), strict=False)
             method = kind(settings, net.place(self.device), train)
-        if settings.fast and kind.capturable:
+        if self.team.size > 1:
+            method.join(self.team)
+        if settings.fast:
             # Before the state is loaded: a trained model's chains are chaotic, and would magnify rounding.
-            speed_up(method, *self.any_batch(method.orders), len(train))
+            validate = partial(predict, settings, method.model, self.data.val.images.some(TRIED_IMAGES))
+            with self.team.apart():
+                self.fast_path = speed_up(method, *self.any_batch(method.orders), len(train), validate)
         if state is not None:
             method.load(state)
         return method
 
-    def _no_progress(self) -> Progress:
-        return Progress(watch=DivergenceMonitor(self.proposed.guard.patience, self.proposed.warmup))
+    def _shared(self, checkpoint: tuple[State, Progress] | None) -> tuple[State | None, Progress]:
+        """This worker's part of the first worker's checkpoint, or the start if that has none."""
+        start = Progress(watch=DivergenceMonitor(self.proposed.guard.patience, self.proposed.warmup))
+        state, progress = checkpoint or (None, start)
+        return dealt(self.team, state), self.team.agreed(progress)
+
+    def _check_workers(self) -> None:
+        settings, workers = self.proposed, self.team.size
+        if workers > 1 and self.batch_size < settings.batch_size:
+            raise InputError(
+                f"{workers} workers cannot share a batch of {settings.batch_size}, since there are only "
+                f"{self.batch_size} training images. Lower batch_size."
+            )
+        try:
+            settings.check_workers(workers)
+        except ValueError as error:
+            raise InputError(f"{error}.") from None
 
     def _frozen_backbone(self) -> Encoder | None:
         """With the features of every validation set in the cache, so that no epoch computes them again."""

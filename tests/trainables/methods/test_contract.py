@@ -1,4 +1,3 @@
-import logging
 import subprocess
 import sys
 
@@ -11,7 +10,6 @@ from tests.samples import CLASSIFIER, JEM, digits
 from trainables.data.augmentation import augmented
 from trainables.methods.base import Executor
 from trainables.settings import Augment
-from trainables.training.graphs import Graphs, adopt_if_equal
 from trainables.training.trainer import Trainer
 
 CPU = torch.device("cpu")
@@ -105,30 +103,6 @@ def test_flips_and_rotations_differ_from_image_to_image():
     assert -7.01 < degrees.min() < -6 < 6 < degrees.max() < 7.01
 
 
-class Stale(Executor):
-    def __call__(self, part):
-        if part.__name__ != "_move":
-            part()
-
-
-class Uncapturable(Executor):
-    def __call__(self, part):
-        raise RuntimeError("operation not permitted when stream is capturing\nand more")
-
-
-@pytest.mark.parametrize(
-    ("fast", "why"), [(Executor(half=True), None), (Stale(), "differ"), (Uncapturable(), "it failed")]
-)
-def test_a_fast_path_is_used_only_if_it_agrees_with_the_eager_step(fast, why, caplog):
-    method, batch = method_and_batch(JEM)
-    before = {name: tensor.clone() for name, tensor in method.state().items()}
-    with caplog.at_level(logging.WARNING):
-        assert adopt_if_equal(method, fast, *batch) == (why is None)
-    assert (method.execute is fast) == (why is None)
-    assert [why in message and "\n" not in message for message in caplog.messages] == ([True] if why else [])
-    torch.testing.assert_close(method.state(), before, rtol=0, atol=0)
-
-
 def test_the_bfloat16_copy_follows_the_weights():
     method, batch = method_and_batch(JEM)
     method.use(Executor(half=True))
@@ -162,13 +136,6 @@ def test_a_step_never_reads_a_value_on_the_host(start):
         method.step(*batch, 1e-3)
     assert "convolution_backward" in seen
     assert not seen & {"_local_scalar_dense", "nonzero", "masked_select", "equal"}
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-@pytest.mark.parametrize("settings", [CLASSIFIER, JEM, JEM.changed({"slope_penalty": 1.0})])
-def test_cuda_graphs_pass_their_own_check(settings):
-    method, batch = method_and_batch(settings, torch.device("cuda"))
-    assert adopt_if_equal(method, Graphs(half=True), *batch)
 
 
 @pytest.mark.parametrize(

@@ -13,9 +13,9 @@ from trainables.data.batches import scaled
 from trainables.methods.base import Executor
 from trainables.methods.jem.starts import fitted_start, stored_start
 from trainables.networks import Net
-from trainables.settings import Augment, Jem, Network, Remedy, cost
+from trainables.settings import Augment, Ensemble, Jem, Network, Remedy, cost
 from trainables.training import trainer as trainer_module
-from trainables.training.graphs import Graphs, adopt_if_equal
+from trainables.training.fast_path import SelfCheck
 from trainables.training.progress import Restart
 from trainables.training.trainer import Trainer
 
@@ -23,7 +23,6 @@ CPU = torch.device("cpu")
 NOISELESS = JEM.changed(
     {"sgld.noise": 0.0, "input_noise": 0.0, "lr": 3e-3, "guard.ladder": (Remedy(lr_factor=0.5, steps_factor=2),)}
 )
-ON_GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
 
 def assert_near(found, expected, tolerance):
@@ -47,22 +46,19 @@ def assert_step_is_the_plain_one(trainer, tolerance):
 
 
 @pytest.mark.parametrize(
-    ("executor", "device", "tolerance"),
+    ("executor", "tolerance"),
     [
-        (Executor, CPU, 1e-4),
-        (lambda: Executor(half=True), CPU, 0.1),
-        pytest.param(lambda: Executor(compiled=True), CPU, 1e-3, marks=pytest.mark.slow),
-        pytest.param(lambda: Graphs(half=True, compiled=True), torch.device("cuda"), 0.1, marks=ON_GPU),
+        (Executor, 1e-4),
+        (lambda: Executor(half=True), 0.1),
+        pytest.param(lambda: Executor(compiled=True), 1e-3, marks=pytest.mark.slow),
     ],
-    ids=["eager", "bfloat16", "compiled", "graphs"],
+    ids=["eager", "bfloat16", "compiled"],
 )
-def test_samples_loss_and_gradients_are_the_plain_loops_before_and_after_a_rollback(
-    executor, device, tolerance, monkeypatch
-):
+def test_samples_loss_and_gradients_are_the_plain_loops_before_and_after_a_rollback(executor, tolerance, monkeypatch):
     monkeypatch.setattr(
-        trainer_module, "speed_up", lambda method, *batch: adopt_if_equal(method, executor(), *batch[:2])
+        trainer_module, "speed_up", lambda method, *batch: SelfCheck(method, *batch[:2]).adopt(executor())
     )
-    trainer = Trainer(NOISELESS.changed({"sgld.fresh": 0.0}), digits(), device=device)
+    trainer = Trainer(NOISELESS.changed({"sgld.fresh": 0.0}), digits(), device=CPU)
     assert trainer.method.execute.half == executor().half
     assert trainer.method.execute.compiled == executor().compiled
     trainer.advance()
@@ -75,15 +71,32 @@ def test_samples_loss_and_gradients_are_the_plain_loops_before_and_after_a_rollb
 
 
 @pytest.mark.slow
-def test_a_missing_compiler_falls_back_with_one_line(monkeypatch, caplog, tmp_path):
+def test_a_missing_compiler_falls_back_with_one_line(monkeypatch, tmp_path):
     torch._dynamo.reset()
     monkeypatch.setenv("TORCHINDUCTOR_CACHE_DIR", str(tmp_path))
     monkeypatch.setattr("torch._inductor.config.cpp.cxx", ("no-such-compiler",))
     trainer = Trainer(JEM.changed({"network.width": 2}), digits(), device=CPU)
-    assert not adopt_if_equal(trainer.method, Executor(compiled=True), *trainer.any_batch(1))
-    (line,) = [record.message for record in caplog.records if record.name.startswith("trainables")]
-    assert line.startswith("Running without compiling")
+    problem = SelfCheck(trainer.method, *trainer.any_batch(1)).adopt(Executor(compiled=True))
+    assert problem.startswith("it failed")
+    assert "\n" not in problem
     assert list(trainer.run())
+
+
+def test_a_worker_still_compiles_after_many_trials(monkeypatch):
+    """torch gives up on a function, in silence, once it has compiled it for eight shapes."""
+    compiled, compile_ = [], torch.compile
+
+    def count(graph, inputs):
+        compiled.append(graph)
+        return graph
+
+    monkeypatch.setattr(torch, "compile", lambda function, **options: compile_(function, backend=count, **options))
+    monkeypatch.setattr("torch._dynamo.config.recompile_limit", 1)
+    for chains in (2, 3):
+        trainer = Trainer(JEM.changed({"sgld.chains": chains}), digits(), device=CPU)
+        trainer.method.use(Executor(compiled=True))
+        trainer.method.step(*trainer.any_batch(1), 0.0)
+    assert len(compiled) == 2
 
 
 @pytest.mark.parametrize(
@@ -99,6 +112,11 @@ def test_small_trials_share_a_gpu_and_short_ones_are_not_compiled():
     small, large = (Jem(network=Network(name="wrn", depth=depth, width=width)) for depth, width in ((16, 2), (28, 10)))
     assert (cost.is_small(small, (1, 28, 28)), cost.is_small(large, (3, 32, 32))) == (True, False)
     assert [cost.repays_compiling(small.changed({"epochs": n}), (1, 28, 28), 4708) for n in (1, 200)] == [False, True]
+
+
+def test_an_ensembles_members_count_towards_its_share_of_a_gpu():
+    few, many = (Ensemble(network=Network(name="wrn", depth=16, width=2), members=members) for members in (2, 20))
+    assert (cost.is_small(few, (1, 28, 28)), cost.is_small(many, (1, 28, 28))) == (True, False)
 
 
 def test_accumulated_gradients_are_the_whole_batchs():

@@ -3,7 +3,7 @@
 loss = cross_entropy(data) − mean f(data) + mean f(samples), with the samples drawn by SGLD
 """
 
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from copy import deepcopy
 from dataclasses import replace
 
@@ -14,11 +14,12 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from trainables.data.augmentation import augmented
 from trainables.data.dataset import ImageSet, Shape
 from trainables.errors import InputError
-from trainables.methods.base import START, Executor, State
+from trainables.methods.base import BUFFER, START, Executor, State
 from trainables.methods.gradient import GradientMethod
 from trainables.methods.jem.diagnostics import SamplerDiagnostics, sampler_health
-from trainables.methods.jem.sampler import LogDensity, Sampler
+from trainables.methods.jem.sampler import LogDensity, Sampler, SplitSampler
 from trainables.methods.jem.starts import fitted_start, stored_start
+from trainables.methods.team import Team
 from trainables.networks import Net, Predictor
 from trainables.settings import Jem
 from trainables.tasks import Task
@@ -42,7 +43,7 @@ class JemMethod(GradientMethod):
         self.start = self.fit_start(train)
         self.sampler = Sampler(settings.sgld, settings.chains // settings.accumulate, self.start)
         self.diagnostics = SamplerDiagnostics(train, self.input_noise, self.device)
-        self.use(self.execute)
+        self._sample_with(self.execute)
 
     def data_noise(self) -> float:
         """With less noise than the samples have, the data could be told from them by its smoothness alone."""
@@ -55,19 +56,24 @@ class JemMethod(GradientMethod):
     def network(cls, settings: Jem, shape: Shape, task: Task) -> Net:
         return Net(settings.network, shape, task, settings.energy_head)
 
+    def join(self, team: Team) -> None:
+        super().join(team)
+        self.sampler = SplitSampler(self.sampler, team)
+
     def before_loss(self) -> None:
-        self.execute(self._begin_sampling)
+        if self.sampling_net is not self.net:
+            self.execute(self._copy_weights)
+        self.execute_with_team(self.sampler.draw)
         for _ in range(self.settings.sgld.steps):
             self.execute(self._move)
         self.sampler.put_back()
 
-    def _begin_sampling(self) -> None:
-        self.sampling_net.eval()  # chains must not depend on each other, nor move the batch-norm statistics
-        if self.sampling_net is not self.net:
-            torch._foreach_copy_(list(self.sampling_net.state_dict().values()), list(self.net.state_dict().values()))
-        self.sampler.draw()
+    def _copy_weights(self) -> None:
+        torch._foreach_copy_(list(self.sampling_net.state_dict().values()), list(self.net.state_dict().values()))
 
     def _move(self) -> None:
+        if self.sampling_net.training:
+            self.sampling_net.eval()  # chains must not depend on each other, nor move the batch-norm statistics
         self.sampler.move(self.sampling_logp)
 
     def loss(self, images: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
@@ -88,11 +94,22 @@ class JemMethod(GradientMethod):
         if settings.slope_penalty:
             (gradient,) = torch.autograd.grad(logp.sum(), both, create_graph=True)
             loss = loss + settings.slope_penalty * settings.sgld.step_size * gradient.square().sum() / len(both)
-        signals |= self.diagnostics(logp_data.detach(), logp_samples.detach(), samples, self.sampler.gradient)
-        return loss, signals
+        measured = logp_data.detach(), logp_samples.detach(), samples, self.sampler.gradient
+        return loss, signals | self.diagnostics(*map(self.team.whole, measured))
+
+    def loss_precision(self) -> AbstractContextManager[object]:
+        """Always float32, since the loss is a small difference between two large means."""
+        return nullcontext()
 
     def use(self, executor: Executor) -> None:
+        if (executor.half, executor.compiled) != (self.execute.half, self.execute.compiled):
+            self._sample_with(executor)
         super().use(executor)
+
+    def _sample_with(self, executor: Executor) -> None:
+        if executor.compiled:
+            # torch compiles one function at most eight times in a process, which may train many trials.
+            torch.compiler.reset()
         net = self.net
         if executor.half or executor.compiled:  # frozen, or the compiled pass would find the weights' gradients too
             net = deepcopy(net).to(torch.bfloat16 if executor.half else torch.float32).requires_grad_(False)
@@ -104,8 +121,11 @@ class JemMethod(GradientMethod):
         sampled = {"samples": self.sampler.chains.clone(), "SGLD steps": self.sampler.gradient.clone()}
         return super().step_results() | sampled
 
+    def rounded_results(self) -> State:
+        return self.step_results()
+
     def state(self) -> State:
-        return super().state() | self.start.state_dict(prefix=START) | {"sampler.buffer": self.sampler.buffer}
+        return super().state() | self.start.state_dict(prefix=START) | {BUFFER: self.sampler.buffer}
 
     def samples(self) -> Tensor | None:
         return self.sampler.buffer[:SHOWN_SAMPLES]

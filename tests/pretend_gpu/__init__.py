@@ -1,0 +1,25 @@
+"""A pretend GPU. It computes on the CPU, and fails where a card would.
+
+    with pretend_gpu() as device:
+        Trainer(settings, data, device=device)
+
+Tensors that were put on it say that their device is `cuda:0`, so jemsweep's own GPU code runs, CUDA graphs included.
+It shows that this code is consistent. It says nothing of kernels, drivers, memory or speed.
+"""
+
+from contextlib import contextmanager
+
+import pytest
+import torch
+
+from tests.pretend_gpu.placement import DEVICE, Card, Placement
+from tests.pretend_gpu.runtime import stand_ins
+
+
+@contextmanager
+def pretend_gpu():
+    card = Card()
+    with pytest.MonkeyPatch.context() as patch, Placement(card):
+        for name, stand_in in stand_ins(card).items():
+            patch.setattr(name, stand_in)
+        yield torch.device(DEVICE.type)

@@ -1,0 +1,88 @@
+"""Connects the workers of one trial, and passes checkpoints between the first and the others.
+
+A checkpoint is the same on any number of workers. In memory, all hold the same weights, and each holds its own rows
+of the buffer.
+"""
+
+import os
+import socket
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Any
+
+import torch
+from torch import distributed as dist
+
+from trainables.methods.base import BUFFER, State
+from trainables.methods.team import Team
+
+
+@dataclass(frozen=True)
+class Meeting:
+    """Where a team's workers find each other."""
+
+    host: str  # the first worker's address
+    port: int
+    size: int
+    timeout: float  # seconds for which one worker waits for another
+
+
+def listening(host: str) -> socket.socket:
+    """A free port on this address alone. Left to itself, torch would listen on every interface."""
+    return socket.create_server((host, 0), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+
+
+def use_interface_of(address: str) -> None:
+    """Has gloo and NCCL talk through the interface with this address, unless the user has named one."""
+    import psutil
+
+    for name, addresses in psutil.net_if_addrs().items():
+        if any(one.address == address for one in addresses):
+            os.environ.setdefault("GLOO_SOCKET_IFNAME", name)
+            os.environ.setdefault("NCCL_SOCKET_IFNAME", name)
+
+
+@contextmanager
+def joined(meeting: Meeting, rank: int, device: torch.device, listener: socket.socket | None = None) -> Iterator[Team]:
+    """Waits until all have come. The first worker brings the socket on which it is `listening`."""
+    timeout = timedelta(seconds=meeting.timeout)
+    store = dist.TCPStore(
+        meeting.host,
+        meeting.port,
+        meeting.size,
+        is_master=rank == 0,
+        timeout=timeout,
+        master_listen_fd=listener.detach() if listener else None,
+    )
+    backend = "cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo"
+    dist.init_process_group(backend, store=store, rank=rank, world_size=meeting.size, timeout=timeout)
+    yield Team(rank, meeting.size, connected=True)
+    dist.destroy_process_group()  # not after an error, when it could wait for a worker that is gone
+
+
+def dealt(team: Team, state: State | None) -> State | None:
+    """This worker's part of the checkpoint that the first worker has."""
+    if not team.connected:
+        return state
+    shares: list[State | None] = [state] * team.size
+    if state and BUFFER in state:
+        shares = [state | {BUFFER: state[BUFFER][rank :: team.size].clone()} for rank in range(team.size)]
+    mine: list[Any] = [None]
+    dist.scatter_object_list(mine, shares if team.first else None, src=0)
+    return mine[0]
+
+
+def collected(team: Team, state: State) -> State:
+    """On the first worker, the whole checkpoint. The buffer is put together in the host's memory."""
+    if not team.connected or BUFFER not in state:
+        return state
+    shares: list[Any] = [None] * team.size
+    dist.gather_object(state[BUFFER].cpu(), shares if team.first else None, dst=0)
+    if not team.first:
+        return state
+    buffer = shares[0].new_empty(sum(map(len, shares)), *shares[0].shape[1:])
+    for rank, share in enumerate(shares):
+        buffer[rank :: team.size] = share
+    return state | {BUFFER: buffer}
