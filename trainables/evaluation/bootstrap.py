@@ -4,6 +4,7 @@ A resample is a count for each patient, so that a metric is found for all resamp
 it stands. Models that are compared share the resamples, which pairs their difference.
 """
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
@@ -15,7 +16,9 @@ from trainables.evaluation.weights import Weights
 RESAMPLES = 1000
 MOST_UNITS = 4000  # that are drawn. More patients are dealt at random into this many blocks, which vary just as much
 MOST_TOTALS = 2**18  # numbers in one step of a metric
-UNBOUNDED = (-np.inf, np.inf)
+Z = 1.959964  # standard errors on each side of a 95% interval
+SHARE = (0.0, 1.0)
+UNBOUNDED = (-math.inf, math.inf)
 
 
 @dataclass(frozen=True)
@@ -65,35 +68,65 @@ class Estimate:
 
     value: float
     errors: np.ndarray  # how far each resample strays from it; NaN where the metric is undefined
-    span: tuple[float, float] = (0.0, 1.0)  # the values that the metric can take
+    span: tuple[float, float] = SHARE  # the values that the metric can take
+    cases: float = math.inf  # on which it rests. That bounds a perfect score, from which no resample strays
+    luck: np.ndarray | float = 0.0  # draws of how far the mean of other trainings would stray
 
     @classmethod
-    def of(cls, values: np.ndarray, span: tuple[float, float] = (0.0, 1.0)) -> Self:
+    def of(cls, values: np.ndarray, span: tuple[float, float] = SHARE, cases: float = math.inf) -> Self:
         """From a metric for each of the resamples. Resampling inflates an ECE, so the errors are centred."""
         defined = values[1:][np.isfinite(values[1:])]
-        return cls(float(values[0]), values[1:] - (defined.mean() if len(defined) else np.nan), span)
+        return cls(float(values[0]), values[1:] - (defined.mean() if len(defined) else np.nan), span, cases)
 
     @classmethod
     def over_runs(cls, runs: Sequence["Estimate"], seed: int) -> "Estimate":
         """The mean of several trainings, unsure by their spread too. With few of them that is Student's t."""
+        if len(runs) == 1:
+            return runs[0]
         values, errors = np.array([run.value for run in runs]), np.mean([run.errors for run in runs], axis=0)
-        if len(runs) > 1:
-            luck = np.random.default_rng(seed).standard_t(len(runs) - 1, len(errors))
-            errors = errors + luck * values.std(ddof=1) / np.sqrt(len(runs))
-        return replace(runs[0], value=float(values.mean()), errors=errors)
+        draws = np.random.default_rng(seed).standard_t(len(runs) - 1, RESAMPLES)
+        luck = draws * values.std(ddof=1) / np.sqrt(len(runs))
+        return replace(runs[0], value=float(values.mean()), errors=errors, luck=luck)
 
     @classmethod
-    def mean(cls, parts: Sequence["Estimate"]) -> "Estimate":
-        """Of several classes or sets. Where a resample lacks a rare class, that class counts with its own value."""
-        errors = np.nan_to_num([part.errors for part in parts], nan=0.0).mean(axis=0)
-        return Estimate(float(np.mean([part.value for part in parts])), errors, parts[0].span)
+    def mean(cls, parts: Sequence["Estimate"], weights: Sequence[float] | None = None) -> "Estimate":
+        """Of several classes, groups or sets. One that a resample lacks counts there with its own value."""
+        shares = np.ones(len(parts)) if weights is None else np.array(weights)
+        shares = shares / shares.sum()
+        return Estimate(
+            value=float(np.average([part.value for part in parts], weights=weights)),
+            errors=shares @ np.nan_to_num([part.errors for part in parts], nan=0.0),
+            span=parts[0].span,
+            cases=sum(part.cases for part in parts),
+            luck=sum(share * part.luck for share, part in zip(shares, parts, strict=True)),
+        )
 
     def __sub__(self, other: "Estimate") -> "Estimate":
-        return Estimate(self.value - other.value, self.errors - other.errors, UNBOUNDED)
+        return Estimate(self.value - other.value, self.errors - other.errors, UNBOUNDED, luck=self.luck - other.luck)
 
-    def interval(self, lowest: float | None = None, highest: float | None = None) -> tuple[float, float]:
+    @property
+    def standard_error(self) -> float:
+        """By the luck of the patients alone."""
         errors = self.errors[np.isfinite(self.errors)]
-        if not len(errors):
-            return np.nan, np.nan
-        low, high = np.clip(self.value + np.quantile(errors, [0.025, 0.975]), *self.span)
-        return float(low), float(high)
+        return float(errors.std()) if len(errors) else math.nan
+
+    def interval(self) -> tuple[float, float]:
+        """Near an end of its span a metric can only stray one way, so there the interval leans away from that end."""
+        value, margin = self.value, math.hypot(Z * self.standard_error, np.quantile(np.abs(self.luck), 0.95))
+        if self.span == UNBOUNDED or math.isnan(margin):
+            return value - margin, value + margin
+        if self.span == SHARE:
+            return _wilson(value, margin, self.cases)
+        # The other metrics have a floor of 0 alone. These are the limits of a Poisson count with that margin.
+        lean = margin**2 / (2 * value) if value > 0 else 0.0
+        reach = math.hypot(margin, lean)
+        return value + lean - reach, value + lean + reach
+
+
+def _wilson(share: float, margin: float, cases: float) -> tuple[float, float]:
+    """Wilson's interval, for as many independent cases as would give this margin."""
+    variance = share * (1 - share)
+    pull = margin**2 / variance if variance > 1e-12 else Z**2 / cases
+    middle, reach = share + pull / 2, math.sqrt(max(0, pull * variance) + pull**2 / 4)
+    low, high = (middle - reach) / (1 + pull), (middle + reach) / (1 + pull)
+    return min(share, max(0.0, low)), max(share, min(1.0, high))

@@ -81,8 +81,32 @@ def estimates_of(
     table: PredictionTable, thresholds: np.ndarray | None = None, resamples: Resamples | None = None
 ) -> dict[str, Estimate]:
     """The metrics with their intervals. `resamples` are those of a larger table's rows, where this is a part of one."""
-    figures = all_figures(table, resamples or table.ground_truth.resamples, thresholds)
-    return {name: Estimate.of(values, metric_of(name).span) for name, values in figures if np.isfinite(values[0])}
+    estimates = {}
+    for name, values in all_figures(table, resamples or table.ground_truth.resamples, thresholds):
+        if np.isfinite(values[0]):
+            perfect = values[0] in (0, 1)
+            cases = cases_behind(name, table, thresholds) if perfect else np.inf
+            estimates[name] = Estimate.of(values, metric_of(name).span, cases)
+    return estimates
+
+
+def cases_behind(name: str, table: PredictionTable, thresholds: np.ndarray | None) -> float:
+    """How many patients a metric such as `sensitivity/3` rests on. Its variance falls in proportion."""
+    kind, _, of_class = name.removeprefix(f"{CALIBRATED}/").partition("/")
+    cases = 0.0
+    for number in [int(of_class)] if of_class else table.reported:
+        known, p, positive = table.against_rest(number)
+        called = p >= (np.nan if thresholds is None else thresholds[number])
+        sides = positive, ~positive, called, ~called, np.full(len(p), True)
+        ill, well, flagged, cleared, everyone = (len(np.unique(table.ground_truth.patients[known][s])) for s in sides)
+        by_kind = {"sensitivity": ill, "ap": ill, "oe": ill, "specificity": well, "ppv": flagged, "npv": cleared}
+        cases += auroc_cases(ill, well) if kind == "auroc" else by_kind.get(kind, everyone)
+    return cases if of_class or kind != "accuracy" else cases / len(table.reported)
+
+
+def auroc_cases(positives: int, negatives: int) -> float:
+    """An AUROC near 1 varies as a share of this many cases does, by Hanley and McNeil's variance."""
+    return 4 * positives * negatives / max(1, positives + negatives)
 
 
 def named(figures: Mapping[str, Value], classes: Sequence[str], prefix: str = "") -> dict[str, Value]:

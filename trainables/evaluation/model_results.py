@@ -71,11 +71,12 @@ class ModelResults:
         for name, foreign in self.test.foreign.items():
             resamples = ground_truth.foreign_resamples[name]
             familiar = np.arange(len(resamples.unit_of)) < len(ground_truth.labels)
+            patients = len(np.unique(ground_truth.patients)), len(np.unique(ground_truth.foreign_patients[name]))
             for by, scores in foreign.scores.items():
                 both = np.concatenate([self.test.familiar.scores[by], scores])
                 areas = metrics.weighted_auroc(both, familiar, resamples)
                 if np.isfinite(areas[0]):
-                    yield f"ood/{name}/{by}/auroc", Estimate.of(areas)
+                    yield f"ood/{name}/{by}/auroc", Estimate.of(areas, cases=figures.auroc_cases(*patients))
 
 
 def _accuracy_gains(table: PredictionTable) -> list[Estimate]:

@@ -9,7 +9,7 @@ from trainables.data.dataset import Split
 from trainables.evaluation import figures, metrics
 from trainables.evaluation.metric_names import CALIBRATED, OOD_AUROC, ROBUST, ROBUST_METRICS, UNSTEERED_AUROC
 from trainables.evaluation.predictions import Predictions, SplitPredictions
-from trainables.evaluation.subgroups import group_metrics
+from trainables.evaluation.subgroups import groups_in, kept_for_groups
 from trainables.evaluation.table import GroundTruth, PredictionTable
 from trainables.evaluation.weights import ONCE
 from trainables.settings import VARIANCES
@@ -28,10 +28,11 @@ def table_metrics(
     table: PredictionTable, classes: Sequence[str], prefix: str, thresholds: np.ndarray | None = None
 ) -> dict[str, float]:
     """What is recorded once, of a winner on a labelled set: the clinical figures and the subgroups too."""
-    return figures.named(figures.metrics_of(table, thresholds), classes, prefix) | {
-        f"{prefix}/{name}" if prefix else name: value
-        for name, value in group_metrics(table, classes, thresholds).items()
-    }
+    found = figures.named(figures.metrics_of(table, thresholds), classes, prefix)
+    for group in groups_in(table):
+        own = group.counts | kept_for_groups(figures.metrics_of(table.subset(group.rows), thresholds))
+        found |= figures.named(own, classes, f"{prefix}/{group.name}")
+    return found
 
 
 def _classification(labels: np.ndarray, predictions: Predictions) -> dict[str, float]:

@@ -1,16 +1,25 @@
 """How a model does on each sex, age band, view or site, and which of the gaps between them are more than chance."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import product
+from typing import TypeVar
 
 import numpy as np
 
 from trainables.evaluation import figures
-from trainables.evaluation.metric_names import GROUP
+from trainables.evaluation.bootstrap import Estimate
+from trainables.evaluation.metric_names import CALIBRATED, GROUP
 from trainables.evaluation.table import PredictionTable
+
+Value = TypeVar("Value")
 
 FEWEST = 10  # patients with a class, and as many without it, for a group to be judged on that class
 MOST_VALUES = 30  # of a column that are scored: the commonest
+FALSE_ALARMS = 0.05  # the chance that any gap is pointed out between groups that are all alike
+COMPARED = ("auroc", "sensitivity", "specificity", "oe")  # not the ECE, which is larger in a smaller group
+OF_EACH_CLASS = (*COMPARED, "ap", "ece")  # a group has the other metrics only as means
 
 
 @dataclass(frozen=True)
@@ -23,6 +32,11 @@ class Group:
     patients: int
     positives: np.ndarray  # (classes,): its images that have each class
     judged: tuple[int, ...]  # the classes that enough of its patients have, and enough have not
+    estimates: dict[str, Estimate] = field(default_factory=dict)  # `breakdown` fills them in
+
+    @property
+    def name(self) -> str:
+        return f"{GROUP}/{self.column}/{self.value}"
 
     @property
     def images(self) -> int:
@@ -31,6 +45,50 @@ class Group:
     @property
     def too_small(self) -> bool:
         return not self.judged
+
+    @property
+    def counts(self) -> dict[str, float]:
+        positives = {f"positives/{number}": int(count) for number, count in enumerate(self.positives)}
+        return {"images": self.images, "patients": self.patients, **positives}
+
+
+@dataclass(frozen=True)
+class Gap:
+    """One group against the mean of the other groups of its column."""
+
+    column: str
+    value: str
+    metric: str  # such as `sensitivity/3`; or `auroc`, for the mean over the classes that can be compared
+    own: float
+    others: float
+    difference: Estimate
+    p: float  # in a `Breakdown`, corrected for the number of comparisons
+
+
+@dataclass(frozen=True)
+class Breakdown:
+    """A model's figures for each group, and the gaps that survive Holm's correction, the surest first."""
+
+    groups: list[Group]
+    gaps: list[Gap]
+    comparisons: int
+    unscored: dict[str, int]  # for a column with too many values, how many were left out
+
+
+def breakdown(table: PredictionTable, thresholds: np.ndarray | None = None) -> Breakdown:
+    """All groups share the thresholds, and the whole table's resamples, since a patient may be in several groups."""
+    groups = []
+    for group in groups_in(table):
+        estimates = figures.estimates_of(table.subset(group.rows), thresholds, table.ground_truth.resamples[group.rows])
+        groups.append(replace(group, estimates=kept_for_groups(estimates)))
+
+    tried, unscored = [], {}
+    for column, cells in table.ground_truth.groups.items():
+        tried += _gaps_among([group for group in groups if group.column == column], table)
+        values = len(set(cells) - {""})
+        if values > MOST_VALUES:
+            unscored[column] = values - MOST_VALUES
+    return Breakdown(groups, _surviving(tried), len(tried), unscored)
 
 
 def groups_in(table: PredictionTable) -> Iterator[Group]:
@@ -47,15 +105,57 @@ def groups_in(table: PredictionTable) -> Iterator[Group]:
             yield Group(column, str(value), rows, len(np.unique(patients)), (truth == 1).sum(axis=0), judged)
 
 
-def group_metrics(table: PredictionTable, classes: Sequence[str], thresholds: np.ndarray | None) -> dict[str, float]:
-    """Named `group/COLUMN/VALUE/…`."""
-    found: dict[str, float] = {}
-    for group in groups_in(table):
-        own = {"images": group.images, "patients": group.patients}
-        own |= {f"positives/{number}": int(group.positives[number]) for number in table.reported}
-        found |= figures.named(
-            own | figures.metrics_of(table.subset(group.rows), thresholds),
-            classes,
-            f"{GROUP}/{group.column}/{group.value}",
-        )
-    return found
+def kept_for_groups(found: Mapping[str, Value]) -> dict[str, Value]:
+    """Every metric for every finding in every group would be thousands."""
+
+    def is_kept(name: str) -> bool:
+        kind, _, of_class = name.removeprefix(f"{CALIBRATED}/").partition("/")
+        return not of_class or (kind in OF_EACH_CLASS and not name.startswith(CALIBRATED))
+
+    return {name: value for name, value in found.items() if is_kept(name)}
+
+
+def _gaps_among(groups: Sequence[Group], table: PredictionTable) -> list[Gap]:
+    """Every comparison within one column, with its uncorrected p-value."""
+    gaps, parts = [], {group.value: table.subset(group.rows) for group in groups}
+    for kind, number in product(COMPARED, table.reported):
+        metric = f"{kind}/{number}"
+        able = [group for group in groups if number in group.judged and metric in group.estimates]
+        cases = [figures.cases_behind(metric, parts[group.value], None) for group in able]
+        gaps += _against_the_others(able, cases, metric)
+
+    for group in groups:
+        areas = [gap for gap in gaps if gap.value == group.value and gap.metric.startswith("auroc/")]
+        if len(areas) > 1:
+            own, others = np.mean([(gap.own, gap.others) for gap in areas], axis=0).tolist()
+            difference = Estimate.mean([gap.difference for gap in areas])
+            p = _p_value(difference.value, difference.standard_error)
+            gaps.append(Gap(group.column, group.value, "auroc", own, others, difference, p))
+    return gaps
+
+
+def _against_the_others(groups: list[Group], cases: list[float], metric: str) -> Iterator[Gap]:
+    if len(groups) < 2:
+        return
+    estimates = [group.estimates[metric] for group in groups]
+    error_of_one_case = Estimate.mean(estimates, cases).standard_error * math.sqrt(sum(cases))
+    for place in range(len(groups)) if len(groups) > 2 else [int(np.argmin(cases))]:  # two groups make one comparison
+        own, other_cases = estimates[place], cases[:place] + cases[place + 1 :]
+        others = Estimate.mean(estimates[:place] + estimates[place + 1 :], other_cases)
+        difference = own - others
+        # A small group that happens to score perfectly hardly varies when it is resampled. Were all alike, it would.
+        if_alike = error_of_one_case * math.sqrt(1 / cases[place] + 1 / sum(other_cases))
+        p = _p_value(difference.value, max(difference.standard_error, if_alike))
+        yield Gap(groups[place].column, groups[place].value, metric, own.value, others.value, difference, p)
+
+
+def _p_value(difference: float, standard_error: float) -> float:
+    """Two-sided, under a normal distribution."""
+    return math.erfc(abs(difference) / math.sqrt(2) / max(standard_error, 1e-9))
+
+
+def _surviving(tried: list[Gap]) -> list[Gap]:
+    """Holm's step-down correction, which holds however the comparisons depend on each other."""
+    ordered = sorted(tried, key=lambda gap: gap.p)
+    corrected = np.maximum.accumulate([gap.p * (len(ordered) - rank) for rank, gap in enumerate(ordered)])
+    return [replace(gap, p=float(p)) for gap, p in zip(ordered, corrected, strict=True) if p < FALSE_ALARMS]
