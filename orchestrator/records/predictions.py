@@ -48,6 +48,7 @@ class StoredPredictions:
     screening: np.ndarray | None = None  # its score for each of a fixed sample of the training images
     galleries: dict[str, Gallery] = field(default_factory=dict)
     external: dict[str, PredictionTable] = field(default_factory=dict)  # by the name of each external test set
+    calibration: str | None = None  # what was fitted, in words
 
     @property
     def table(self) -> PredictionTable:

@@ -33,9 +33,9 @@ class Resamples(Weights):
         random = np.random.default_rng(seed)
         distinct, patient_of = np.unique(patients, return_inverse=True)
         units = min(len(distinct), MOST_UNITS)
+        drawn = random.integers(0, units, (units, count))  # each column is a resample's units
         counts = np.ones((units, 1 + count))
-        for resample in range(1, 1 + count):
-            counts[:, resample] = np.bincount(random.integers(0, units, units), minlength=units)
+        counts[:, 1:] = np.bincount((drawn * count + np.arange(count)).ravel(), minlength=drawn.size).reshape(-1, count)
         return cls(random.permutation(len(distinct))[patient_of] % MOST_UNITS, counts)
 
     def followed_by(self, other: "Resamples") -> "Resamples":

@@ -5,8 +5,7 @@ from hypothesis import strategies as st
 from sklearn.metrics import roc_auc_score
 from sklearn.metrics import roc_curve as sklearn_roc_curve
 
-from trainables.evaluation.metrics import auroc, calibration, ood_detection, referral_curve, roc_curve
-from trainables.evaluation.review import Review
+from trainables.evaluation.metrics import auroc, calibration, ood_detection, roc_curve
 from trainables.evaluation.objective import natural, score
 
 
@@ -86,12 +85,3 @@ def test_the_roc_curve_is_scikit_learns_with_ties(seed):
     random = np.random.default_rng(seed)
     scores, positive = random.integers(0, 4, 30), np.r_[True, False, random.random(28) < 0.5]
     assert np.allclose(roc_curve(scores, positive), sklearn_roc_curve(positive, scores, drop_intermediate=False)[:2])
-
-
-def test_referring_equally_confident_images_gains_nothing():
-    assert referral_curve(binary([0.9] * 4), np.array([1, 1, 1, 0]))[1] == pytest.approx([0.75] * 4)
-
-
-def test_a_saturated_confidence_does_not_shrink_the_share_to_review():
-    scores = {"logpx": np.random.default_rng(0).normal(size=2000), "msp": np.ones(2000)}
-    assert Review.fit(scores, "msp").at(0.1).share(scores) == pytest.approx(0.1, abs=0.002)

@@ -15,7 +15,6 @@ from trainables.evaluation.gradcam import grad_cam
 from trainables.evaluation.model_results import GroundTruth, ModelResults
 from trainables.evaluation.ood_scores.pixels import Subspace, pursuit
 from trainables.evaluation.predictions import Predictions, SplitPredictions
-from trainables.evaluation.review import Review
 from trainables.settings import Classifier, Network
 from trainables.training.trainer import Trainer
 
@@ -60,7 +59,7 @@ def test_thresholds_and_the_brier_score():
 
 
 def covers(estimate, ground_truth):
-    low, high = estimate.interval(-1, 1)
+    low, high = estimate.interval()
     return low <= ground_truth <= high
 
 
@@ -111,16 +110,6 @@ def test_a_temperature_mends_overconfidence_and_stays_finite_without_errors():
     mended = baselines.with_temperature(results_of(3 * logits, labels)).test.familiar.probabilities
     assert mended == pytest.approx(np.exp(log_softmax(logits, axis=1)), abs=0.02)
     assert baselines.with_temperature(results_of(5 * np.eye(3)[labels], labels)).val.scores["msp"].max() < 1 - 1e-5
-
-
-@pytest.mark.parametrize("share", [0.02, 0.05, 0.12, 0.3])
-@pytest.mark.parametrize("overlap", [0, 0.9])
-def test_the_share_sent_to_review_is_the_share_asked_for(share, overlap):
-    def scores(seed):
-        logpx, other = np.random.default_rng(seed).normal(size=(2, 20_000))
-        return {"logpx": logpx, "msp": norm.cdf(overlap * logpx + (1 - overlap) * other)}
-
-    assert Review.fit(scores(0), "msp").at(share).share(scores(1)) == pytest.approx(share, rel=0.15)
 
 
 @pytest.mark.parametrize("network", [Network(), Network(name="wrn", norm="batch")], ids=lambda network: network.name)
