@@ -224,9 +224,9 @@ def having(entries: Sequence[Entry], metric: str) -> list[Entry]:
 
 
 def is_clear(difference: Estimate) -> bool:
-    low, high = difference.interval(-1, 1)
+    low, high = difference.interval()
     return low > 0 or high < 0
 
 
 def difference_cell(difference: Estimate) -> Interval:
-    return Interval(difference.value, *difference.interval(-1, 1))
+    return Interval(difference.value, *difference.interval())

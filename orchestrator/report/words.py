@@ -28,7 +28,7 @@ def ends(low: float, high: float) -> str:
 
 
 def spelt(estimate: Estimate, lowest: float = 0) -> str:
-    return f"{decimal(estimate.value)} ({ends(*estimate.interval(lowest))})"
+    return f"{decimal(estimate.value)} ({ends(*estimate.interval())})"
 
 
 def listed(names: Sequence[str], most: int = 8) -> str:
