@@ -3,10 +3,16 @@
 # PyTorch's wheels bring CUDA with them, so a GPU host needs only NVIDIA's driver and container toolkit.
 FROM python:3.11-slim-bookworm
 
-# KubeRay's probes and the compose file's health checks call wget.
+# KubeRay's probes and the compose file's health checks call wget. Triton, which compiles torch's GPU kernels, needs gcc,
+# and torch.compile needs g++.
 RUN apt-get update \
-    && apt-get install --yes --no-install-recommends wget \
+    && apt-get install --yes --no-install-recommends g++ gcc libc6-dev wget \
     && rm -rf /var/lib/apt/lists/*
+
+# The default build of torch has no kernels for V100 cards. Its CUDA 12.6 build has, up to torch 2.14:
+#   --build-arg TORCH_INDEX=https://download.pytorch.org/whl/cu126
+ARG TORCH_INDEX=
+RUN pip install --no-cache-dir ${TORCH_INDEX:+--index-url "${TORCH_INDEX}"} torch torchvision
 
 # No virtual environment: KubeRay may start Ray in a login shell, which resets PATH.
 ARG RAY_VERSION=2.61.0
@@ -22,7 +28,12 @@ WORKDIR /home/jemsweep
 # The folder gives the volume that is mounted on it its owner.
 RUN echo "provider: {type: local}" > ray_bootstrap_config.yaml && mkdir artifacts
 
+# GKE mounts NVIDIA's driver at /usr/local/nvidia, and leaves it to the image to look there.
+# Ray fails a job that has not begun in 15 minutes, which installing packages may take.
 ENV HOME=/home/jemsweep \
+    LD_LIBRARY_PATH=/usr/local/nvidia/lib64 \
+    PATH="${PATH}:/usr/local/nvidia/bin" \
+    RAY_JOB_START_TIMEOUT_SECONDS=3600 \
     RAY_AUTH_MODE=token \
     RAY_USAGE_STATS_ENABLED=0 \
     MLFLOW_DISABLE_TELEMETRY=true \

@@ -32,7 +32,7 @@ def answer(request: dict[str, Any]) -> Any:
     if request["probe"]:
         store.check_seen(request["probe"])
     records = Records(store, sweep.name)
-    inputs = staged_inputs(records) if request["staged"] else load_inputs(sweep, records.find_sweep())
+    inputs = staged_inputs(records) if request["staged"] else load_inputs(sweep, records.find_sweep(), records)
     if not inputs:
         raise InputError(f"{store.address()} is not the store that the data was put in. Check AWS_ENDPOINT_URL there.")
     display = Display(Console(markup=False, emoji=False, highlight=False))

@@ -6,6 +6,7 @@ from contextlib import ExitStack, nullcontext
 from dataclasses import asdict, replace
 from typing import Any
 
+from orchestrator.inputs.features import with_features
 from orchestrator.inputs.loading import Inputs, load_inputs
 from orchestrator.inputs.staging import local_paths, scratch_records, stage
 from orchestrator.records import lease
@@ -65,12 +66,14 @@ def _request(action: str, store: Store, probe: str | None) -> dict[str, Any]:
 
 def _sweep_request(records: Records, sweep: Sweep, inputs: Inputs | None, say: Callable[[str], None]) -> dict[str, Any]:
     """What only this machine may have is decoded here. Data that is all on S3 is left to the cluster."""
-    pretrained = any(one.network.pretrained for model in sweep.models.values() for one in model.space.extremes())
+    pretrained = any(one.starts_trained for model in sweep.models.values() for one in model.space.extremes())
     staged = bool(inputs or local_paths(sweep) or sweep.references or pretrained)
     if staged:
-        inputs = inputs or load_inputs(sweep, records.find_sweep())
+        inputs = inputs or load_inputs(sweep, records.find_sweep(), records)
         record_for(records, sweep, inputs)  # which refuses changed data before it replaces the stored copy
-        stage(records, inputs, say)
+        if sweep.file.keep_features:  # otherwise each node computes its own
+            inputs = with_features(sweep, inputs, say)
+        stage(records, inputs, say)  # with its backbones, which are among the weights
     return {"sweep": sweep.document, "staged": staged}
 
 

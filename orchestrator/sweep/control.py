@@ -77,9 +77,9 @@ def delete(records: Records, warn: Callable[[str], None] = print) -> int:
 
     store, last = records.store, records.key("sweep.json")
     check_deletable(records)
-    record = _record_if_whole(records, warn)
+    record = _record_if_whole(records)
     with Lease(records):
-        runs = forget(store, record) if record else 0
+        runs = forget(store, record, records.name)
         for key in store.keys(records.name):
             if key != last and not key.startswith(records.key("leases/")):
                 store.delete(key)
@@ -89,12 +89,10 @@ def delete(records: Records, warn: Callable[[str], None] = print) -> int:
     return runs
 
 
-def _record_if_whole(records: Records, warn: Callable[[str], None]) -> SweepRecord | None:
+def _record_if_whole(records: Records) -> SweepRecord | None:
     try:
         return records.find_sweep()
     except (StoreError, InputError):  # the store is failing, or the record's format is newer
         raise
     except JemsweepError:
-        damaged = records.store.address(records.key("sweep.json"))
-        warn(f"{damaged} is damaged, so the sweep's MLflow runs cannot be found. Delete them in MLflow.")
         return None

@@ -12,6 +12,8 @@ from ray.tune.search import Searcher
 
 from orchestrator.driver.loop import Driver
 from orchestrator.search.scheduler import Task
+from orchestrator.tune import internals
+from orchestrator.tune.preemption import FAREWELL
 from orchestrator.worker.protocol import JobUpdate
 
 PATIENCE = 15.0  # seconds for which no job can start, after which the user is told why
@@ -67,24 +69,30 @@ class DriverCallback(Unpickled, Callback):
         self.running: dict[Task, Trial] = {}
         self.idle = False  # the sweep is stopping, and no job runs any more
         self._waiting_since: float | None = time.monotonic()
+        self._farewells: dict[Trial, JobUpdate] = {}  # from workers that are leaving
+        self._resetting_since: dict[Trial, float] = {}  # for jobs that have been given a used worker
 
     def on_trial_start(self, iteration: int, trials: list[Trial], trial: Trial, **info: Any) -> None:
         self.running[trial.config["job"].task] = trial
         self.driver.guarded(self.driver.started, trial.config["job"])
 
     def on_trial_result(self, iteration: int, trials: list[Trial], trial: Trial, result: Any, **info: Any) -> None:
+        if FAREWELL in result:
+            self._farewells[trial] = result[FAREWELL]
         if result["update"].done:  # Tune shows its scheduler every update but the last
             self.driver.guarded(self.driver.on_update, trial.config["job"], result["update"])
 
     def on_trial_error(self, iteration: int, trials: list[Trial], trial: Trial, **info: Any) -> None:
-        self.driver.guarded(self.driver.on_update, trial.config["job"], JobUpdate(done=True, error="its worker died"))
+        update = self._farewells.pop(trial, JobUpdate(done=True, error="its worker died"))
+        self.driver.guarded(self.driver.on_update, trial.config["job"], update)
 
     def on_step_end(self, iteration: int, trials: list[Trial], **info: Any) -> None:
         driver = self.driver
         driver.guarded(driver.tick)
         self.running = {task: trial for task, trial in self.running.items() if task in driver.busy}
-        for task in driver.silent():
-            actor = self.running[task].temporary_state.ray_actor
+        internals.forget_ended(trials)
+        for trial in (*(self.running[task] for task in driver.silent()), *self._never_started(trials)):
+            actor = internals.actor_of(trial)
             if actor:
                 ray.kill(actor)  # which Tune then reports as an error
         self.idle = driver.stopping and not self.running
@@ -93,6 +101,13 @@ class DriverCallback(Unpickled, Callback):
         elif self.waiting_for and self._waiting_since and time.monotonic() - self._waiting_since > PATIENCE:
             driver.log.say(self.waiting_for(trials[-1].config["needs"]))
             self._waiting_since = None
+
+    def _never_started(self, trials: list[Trial]) -> list[Trial]:
+        """The jobs that were given a worker which had hung since its last job. The driver has not heard of it."""
+        now, patience = time.monotonic(), self.driver.sweep.file.timeouts.worker
+        resetting = [trial for trial in trials if trial.status == Trial.PENDING and internals.actor_of(trial)]
+        self._resetting_since = {trial: self._resetting_since.get(trial, now) for trial in resetting}
+        return [trial for trial, since in self._resetting_since.items() if now - since > patience]
 
 
 class WhenStopped(Unpickled, Stopper):

@@ -1,7 +1,6 @@
 """A private Ray on loopback, or the cluster at `RAY_ADDRESS`, and what each trial takes of it."""
 
 import logging
-import math
 import os
 import sys
 import warnings
@@ -14,30 +13,32 @@ from typing import Any, TypeVar
 
 import ray
 from ray import tune
-from ray.job_config import JobConfig
-from ray.tune.execution.class_cache import ENV_VARS_TO_PROPAGATE
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from orchestrator.driver.loop import Driver
 from orchestrator.inputs.loading import Inputs
 from orchestrator.privacy import at_home, cluster_address, scratch_home
 from orchestrator.store.base import Store
-from orchestrator.tune.actor import LocalSetup, Worker
+from orchestrator.tune import internals, resources
+from orchestrator.tune.actor import LocalSetup
 from orchestrator.tune.adapters import DriverCallback, DriverScheduler, DriverSearcher, WhenStopped
+from orchestrator.tune.preemption import PreemptibleWorker
+from orchestrator.tune.resources import Needs
 from orchestrator.tune.shipping import JOB_MARK, copy_own_code
+from orchestrator.tune.slots import Slots
 from orchestrator.tune.sockets import ray_folder
 from search_spaces.schema import Sweep
 from trainables.data.dataset import Shape
 from trainables.errors import InputError, JemsweepError, gist
-from trainables.settings.cost import is_small
 
 T = TypeVar("T")
-Needs = dict[str, float]  # CPU and GPU, of one trial
 
 TUNE_SWITCHES = {
     "TUNE_DISABLE_SIGINT_HANDLER": "1",  # the driver stops gracefully by itself
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
     "TUNE_GLOBAL_CHECKPOINT_S": "86400",  # Tune's own snapshots are never read
+    "TUNE_MAX_PENDING_TRIALS_PG": "100000",  # `Slots` sets the limit instead, and can change it
+    "TUNE_FORCE_TRIAL_CLEANUP_S": "30",  # for which a hung worker may hold its slot after its job
     "RAY_AIR_NEW_OUTPUT": "0",  # the new one prints a banner even when told to be silent
     "RAY_CHDIR_TO_TRIAL_DIR": "0",
 }
@@ -56,26 +57,12 @@ class Cluster:
         return f"{has.get('CPU', 0):g} CPUs and {has.get('GPU', 0):g} GPUs"
 
     def needs(self, sweep: Sweep, shapes: Mapping[str, Shape]) -> dict[str, Needs]:
-        """What each model's trials take. The default is a CPU and, if there are any, a GPU, or a quarter if small."""
-        has, needs = ray.cluster_resources(), {}
-        for name, model in sweep.models.items():
-            small = all(is_small(settings, shapes[name]) for settings in model.space.extremes())
-            gpus = model.resources.gpus
-            if gpus is None and has.get("GPU"):
-                gpus = 0.25 if small else 1
-            needs[name] = {"CPU": model.resources.cpus or 1, "GPU": gpus or 0}
-            for kind, amount in needs[name].items():
-                if self.local and amount > has.get(kind, 0):  # a cluster may yet grow
-                    raise InputError(
-                        f"resources.{kind.lower()}s asks for {amount:g} {kind}s for each trial of {name}, but this "
-                        f"machine has {has.get(kind, 0):g}. Lower it or leave it out, or set RAY_ADDRESS to a cluster."
-                    )
-        return needs
+        """What each model's trials take."""
+        return resources.needs_of(sweep, shapes, ray.cluster_resources(), may_grow=not self.local)
 
     def fitting(self, needs: Needs) -> int:
         """How many such trials run at once."""
-        has = ray.cluster_resources()
-        return math.floor(min(has.get(kind, 0) / amount for kind, amount in needs.items() if amount))
+        return resources.fitting(needs, ray.cluster_resources())
 
     def call(self, function: Callable[[], T], needs: Needs) -> T:
         """Calls a function in a process of its own, with a trial's share of a machine."""
@@ -111,20 +98,14 @@ class Cluster:
 
     def run(self, driver: Driver, inputs: Inputs, needs: Mapping[str, Needs]) -> None:
         """Runs the driver's jobs until it has no more."""
-
-        def slots() -> int:
-            """One more than fits is kept waiting: it takes over a finished one's worker, or makes a cluster grow."""
-            return driver.sweep.file.search.max_concurrent or max(map(self.fitting, needs.values())) + 1
-
-        at_first = slots()
-        os.environ.update(TUNE_SWITCHES, TUNE_MAX_PENDING_TRIALS_PG=str(at_first))
-        # Tune would copy this machine's credentials into the description of every worker.
-        ENV_VARS_TO_PROPAGATE.difference_update([name for name in os.environ if name.startswith("AWS_")])
+        slots = Slots(lambda: max(map(self.fitting, needs.values())))
+        os.environ.update(TUNE_SWITCHES)
+        internals.keep_credentials_here()
         callback = DriverCallback(driver, None if self.local else self._waiting_for)
         tune.Tuner(
-            tune.with_parameters(Worker, inputs=inputs, local=self.local),
+            tune.with_parameters(PreemptibleWorker, inputs=inputs, local=self.local),
             tune_config=tune.TuneConfig(
-                search_alg=DriverSearcher(driver, needs, (lambda: at_first) if self.local else slots),
+                search_alg=DriverSearcher(driver, needs, lambda: driver.sweep.file.search.max_concurrent or slots()),
                 scheduler=DriverScheduler(driver),
                 num_samples=-1,
                 reuse_actors=True,
@@ -156,16 +137,16 @@ def connect(code: str | None = None, verbose: bool = False) -> Iterator[Cluster]
         if address and code and Path(code).is_dir() and JOB_MARK not in os.environ:  # a job has brought it along
             options["runtime_env"] = {"working_dir": str(copy_own_code(Path(code), scratch / "code"))}
         else:
-            # Ray puts the current folder first on the workers' path, unless the job has a `working_dir` or is a
-            # client's. A user's own `trainables.py` in that folder would then hide jemsweep's package.
-            options["job_config"] = JobConfig(_client_job=True)
+            # A user's own `trainables.py` in that folder would hide jemsweep's package.
+            options |= internals.without_current_folder()
         folder = None if address else held.enter_context(ray_folder())
         held.callback(ray.shutdown)
         if address:
             _join(address, options)
         else:
+            options |= internals.files_in(folder) | {"num_cpus": internals.usable_cpus(), "object_store_memory": 2**29}
             with at_home(scratch):
-                ray.init("local", include_dashboard=False, object_store_memory=2**29, _temp_dir=folder, **options)
+                ray.init("local", include_dashboard=False, **options)
         logging.getLogger("ray.tune").setLevel(level)
         local = LocalSetup(str(Path.home()), tuple(map(os.path.abspath, sys.path)))
         yield Cluster(scratch, None if address else local)

@@ -1,13 +1,12 @@
 """Ray's Jobs API: finds what a cluster lacks, and starts `orchestrator.remote` there with a request."""
 
 import json
-import logging
 import os
 import shlex
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from importlib.metadata import requires, version
+from importlib.metadata import metadata, requires, version
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -15,20 +14,26 @@ from urllib.parse import urlsplit
 from uuid import uuid4
 
 from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
 from orchestrator.privacy import NO_TELEMETRY
+from orchestrator.tracking.location import without_secrets
+from orchestrator.tune import internals
 from orchestrator.tune.shipping import JOB_MARK, copy_jemsweep, copy_own_code
 from trainables.errors import InputError, JemsweepError, gist, some
 
 REQUEST = "request.json"
 ANSWER = "jemsweep answers: "  # begins the line of a job's output that holds its result
 CONTACT = 8.0  # seconds for the dashboard's first answer
+INSTALLING = 3600  # seconds for a node to install packages. Ray's own 600 are too few for torch
+SHOWN = 12  # lines of a failure's reason, and of the job's output
 
 # Needs nothing but Python, so that it can say what else is missing.
 INVENTORY = (
-    "import importlib.metadata as m, json;"
-    f"print({ANSWER!r} + json.dumps({{'result': [[str(d.name), d.version] for d in m.distributions()]}}))"
+    "import importlib.metadata as m, json, platform;"
+    "packages = [[str(d.metadata['Name']), d.version] for d in m.distributions()];"
+    f"print({ANSWER!r} + json.dumps({{'result': [platform.python_version(), packages]}}))"
 )
 
 
@@ -47,40 +52,19 @@ class Jobs:
 
         from ray.job_submission import JobSubmissionClient
 
-        logging.getLogger("ray.dashboard").setLevel(logging.ERROR)
-        for name in (
-            "dashboard.modules.dashboard_sdk",
-            "_private.runtime_env.packaging",
-            "_common.runtime_env_package",
-        ):
-            logging.getLogger(f"ray.{name}").setLevel(logging.ERROR)
+        internals.quiet_uploads()
         with self._errors():
             self.client = JobSubmissionClient(self.address)
             self.client.list_jobs()
 
     def lacking(self) -> list[str]:
-        """The requirements that the head's Python does not meet. Ray itself cannot be swapped, so that is refused."""
+        """The requirements that the head's Python does not meet."""
         with self._errors():
             job = self.client.submit_job(
                 entrypoint=shlex.join(["python", "-c", INVENTORY]), submission_id=_job_id("look")
             )
-        has = {canonicalize_name(name): found for name, found in reversed(self.result(job))}  # the first on the path
-        lacking = []
-        for one in map(Requirement, requires("jemsweep") or ()):
-            if one.marker:  # an extra
-                continue
-            found = has.get(canonicalize_name(one.name))
-            if one.name == "ray" and found != self.ray_version:
-                raise InputError(
-                    "The `python` on the head's PATH is not the one that runs Ray. Start Ray from a shell where it is."
-                )
-            if one.name == "ray" and self.ray_version not in one.specifier:
-                raise InputError(
-                    f"The cluster runs Ray {found}, and jemsweep needs {one.specifier}. Use another image."
-                )
-            if not found or not one.specifier.contains(found, prereleases=True):
-                lacking.append(f"{one.name}=={version(one.name).partition('+')[0]}")
-        return lacking
+        python, packages = self.result(job)
+        return unmet(python, dict(reversed(packages)), self.ray_version)  # of two, the first on the path counts
 
     def start(self, name: str, request: dict[str, Any], code: str | None) -> str:
         """Submits a request and returns the job's id. Nothing of this machine's environment goes along."""
@@ -88,7 +72,7 @@ class Jobs:
         lacking = self.lacking()
         if lacking:
             self.say(f"The cluster lacks {some(lacking, 30)}, which Ray will install.")
-            environment["pip"] = lacking
+            environment |= {"pip": lacking, "config": {"setup_timeout_seconds": INSTALLING}}
         with TemporaryDirectory() as folder, self._errors():
             copy_jemsweep(Path(folder))
             if code and Path(code).is_dir():
@@ -114,12 +98,9 @@ class Jobs:
     def _contact(self) -> str:
         """Returns the cluster's version of Ray. Ray's client would wait for ever on an address that drops packets."""
         import requests
-        from ray._private.authentication.http_token_authentication import get_auth_headers_if_auth_enabled
 
         try:
-            answer = requests.get(
-                f"{self.address}/api/version", headers=get_auth_headers_if_auth_enabled({}), timeout=CONTACT
-            )
+            answer = requests.get(f"{self.address}/api/version", headers=internals.token_headers(), timeout=CONTACT)
             if answer.status_code in (401, 403):
                 raise InputError(f"The cluster at {self.address} refused the token. Set RAY_AUTH_TOKEN to its own.")
             return str(answer.json()["ray_version"])
@@ -142,17 +123,48 @@ class Jobs:
             raise JemsweepError(f"The cluster at {self.address} failed: {gist(error)}") from None
 
 
+def unmet(python: str, packages: Mapping[str, str], ray_version: str) -> list[str]:
+    """What to install beside these packages. Python and Ray cannot be swapped, so a wrong one of those is refused."""
+    wanted = SpecifierSet(metadata("jemsweep")["Requires-Python"])
+    if not wanted.contains(python.rstrip("+"), prereleases=True):
+        raise InputError(f"The cluster runs Python {python}, and jemsweep needs {wanted}. Use another image.")
+    has = {canonicalize_name(name): found for name, found in packages.items()}
+    if has.get(canonicalize_name("ray")) != ray_version:
+        raise InputError(
+            "The `python` on the head's PATH is not the one that runs Ray. Start Ray from a shell where it is."
+        )
+    lacking = []
+    for one in map(Requirement, requires("jemsweep") or ()):
+        found = has.get(canonicalize_name(one.name))
+        if one.marker or (found and one.specifier.contains(found, prereleases=True)):  # a marker names an extra
+            continue
+        if one.name == "ray":
+            raise InputError(f"The cluster runs Ray {found}, and jemsweep needs {one.specifier}. Use another image.")
+        lacking.append(f"{one.name}=={version(one.name).partition('+')[0]}")
+    return lacking
+
+
+def why_it_failed(info: Any, output: str) -> str:
+    """For a job that ended with no answer: Ray's own reason, and the last of what the job printed."""
+    # Ray ends its reason with the job's last lines, if there are any.
+    reason = (info.message or "").partition(", last available logs")[0]
+    pip = (info.runtime_env or {}).get("pip")
+    if pip and "runtime_env setup failed" in reason:
+        opening = (
+            f"The cluster could not install {some(pip['packages'], 30)}. "
+            "If its nodes are offline or slow, add these to its image. Ray says:"
+        )
+        output = ""
+    else:
+        opening = f"The job {info.submission_id} is {info.status.value.lower()}. Ray says:"
+    lines = [opening, *reason.strip().splitlines()[-SHOWN:], *output.strip().splitlines()[-SHOWN:]]
+    return without_secrets("\n".join(lines))  # pip may name an index with its password
+
+
 def _answer(info: Any, output: str) -> Any:
     lines = [line for line in output.splitlines() if line.startswith(ANSWER)]
     if not lines:
-        pip = (info.runtime_env or {}).get("pip")
-        if pip and "runtime_env setup failed" in (info.message or ""):
-            raise JemsweepError(
-                f"The cluster could not install {some(pip['packages'], 30)}. "
-                "If its nodes are offline, add these to its image."
-            )
-        last = "\n".join((output.strip() or info.message or "").splitlines()[-12:])
-        raise JemsweepError(f"The job {info.submission_id} is {info.status.value.lower()}:\n{last}")
+        raise JemsweepError(why_it_failed(info, output))
     answer = json.loads(lines[-1].removeprefix(ANSWER))
     if "error" in answer:
         raise (InputError if answer["bad_input"] else JemsweepError)(f"On the cluster: {answer['error']}")

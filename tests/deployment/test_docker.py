@@ -124,3 +124,16 @@ def test_the_build_sees_the_package_and_nothing_else(root):
     rules = [line for line in (root / ".dockerignore").read_text().splitlines() if not line.startswith("#")]
     assert rules[0] == "*"
     assert {rule[1:] for rule in rules if rule[0] == "!"} == {"pyproject.toml", project["project"]["readme"], *packages}
+
+
+def test_the_image_has_what_gke_and_triton_need(root):
+    dockerfile = (root / "docker/Dockerfile").read_text()
+    assert "LD_LIBRARY_PATH=/usr/local/nvidia/lib64" in dockerfile
+    assert {"gcc", "libc6-dev"} <= set(re.search(r"apt-get install (.*)", dockerfile)[1].split())
+
+
+@pytest.mark.parametrize(("index", "options"), [("", []), ("https://a.example", ["--index-url", "https://a.example"])])
+def test_the_build_of_torch_is_an_argument(root, index, options):
+    line = re.search(r"^ARG TORCH_INDEX=\nRUN (.*)", (root / "docker/Dockerfile").read_text(), re.MULTILINE)[1]
+    words = subprocess.check_output(["/bin/sh", "-c", f"echo {line}"], env={"TORCH_INDEX": index}, text=True).split()
+    assert words == ["pip", "install", "--no-cache-dir", *options, "torch", "torchvision"]

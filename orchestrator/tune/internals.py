@@ -1,0 +1,67 @@
+"""Everything that jemsweep uses of Ray beyond its public interface. Check each before allowing another version of Ray.
+
+Ray is imported inside the functions, since it reads its switches from the environment on import.
+"""
+
+import logging
+import os
+from typing import Any
+
+UPLOAD_LOGGERS = ("dashboard.modules.dashboard_sdk", "_private.runtime_env.packaging", "_common.runtime_env_package")
+
+
+def usable_cpus() -> int:
+    """Ray counts a container's limit, but not the affinity by which Slurm and `taskset` set theirs."""
+    from ray._private.utils import get_num_cpus
+
+    counted = int(get_num_cpus(override_docker_cpu_warning=True))
+    return min(counted, len(os.sched_getaffinity(0))) if hasattr(os, "sched_getaffinity") else counted
+
+
+def files_in(folder: str | None) -> dict[str, Any]:
+    """The options of `ray.init` that put its sockets and logs in this folder."""
+    return {"_temp_dir": folder}
+
+
+def without_current_folder() -> dict[str, Any]:
+    """The options of `ray.init` that keep the current folder off the workers' path, as for a client's job."""
+    from ray.job_config import JobConfig
+
+    return {"job_config": JobConfig(_client_job=True)}
+
+
+def keep_credentials_here() -> None:
+    """Tune would copy this machine's AWS credentials into the description of every worker."""
+    from ray.tune.execution.class_cache import ENV_VARS_TO_PROPAGATE
+
+    ENV_VARS_TO_PROPAGATE.difference_update([name for name in os.environ if name.startswith("AWS_")])
+
+
+def actor_of(trial: Any) -> Any:
+    """The actor that runs one of Tune's trials, or is being reset to run it. Otherwise None."""
+    return trial.temporary_state.ray_actor
+
+
+def forget_ended(trials: list[Any]) -> None:
+    """Shortens the list that Tune hands to a callback. It is Tune's own, which it walks twice for every event."""
+    trials[:-1] = [trial for trial in trials[:-1] if not trial.is_finished()]
+
+
+def draining_nodes() -> set[str]:
+    """The ids of the nodes that have been told of their end."""
+    from ray._private.state import state
+
+    return set(state.get_draining_nodes())
+
+
+def token_headers() -> dict[str, str]:
+    """What the dashboard wants with a request, from wherever Ray finds the token."""
+    from ray._private.authentication.http_token_authentication import get_auth_headers_if_auth_enabled
+
+    return get_auth_headers_if_auth_enabled({})
+
+
+def quiet_uploads() -> None:
+    """Call it after the Jobs client is imported, since these loggers set their own level then."""
+    for name in ("dashboard", *UPLOAD_LOGGERS):
+        logging.getLogger(f"ray.{name}").setLevel(logging.ERROR)

@@ -1,0 +1,25 @@
+import os
+import re
+from pathlib import Path
+
+import pytest
+
+from orchestrator.tune import internals
+
+ROOT = Path(__file__).parents[3]
+
+
+@pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="only Linux has CPU affinity")
+def test_a_private_ray_takes_only_the_cpus_that_the_process_may_use():
+    before = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {min(before)})
+    try:
+        assert internals.usable_cpus() == 1
+    finally:
+        os.sched_setaffinity(0, before)
+
+
+def test_rays_internals_are_used_in_one_module():
+    private = re.compile(r"ray\._|ray\.[\w.]+\._|tune\.execution|temporary_state|_temp_dir|_client_job")
+    users = [file.name for file in (ROOT / "orchestrator").rglob("*.py") if private.search(file.read_text())]
+    assert users == ["internals.py"]
