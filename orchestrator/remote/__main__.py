@@ -8,14 +8,15 @@ from typing import Any
 
 from rich.console import Console
 
-from orchestrator.inputs.loading import load_inputs
 from orchestrator.inputs.staging import staged_inputs
 from orchestrator.records.origin import Origin
 from orchestrator.records.sweep import Records
 from orchestrator.remote.doctor import examine
 from orchestrator.store import open_store
+from orchestrator.sweep.begin import Start
 from orchestrator.sweep.estimate import estimate_sweep
-from orchestrator.sweep.run import Start, run_sweep
+from orchestrator.sweep.gather import gathered
+from orchestrator.sweep.run import run_sweep
 from orchestrator.terminal.live import Display
 from orchestrator.tune.jobs_api import ANSWER, REQUEST
 from search_spaces.schema import Sweep
@@ -32,7 +33,7 @@ def answer(request: dict[str, Any]) -> Any:
     if request["probe"]:
         store.check_seen(request["probe"])
     records = Records(store, sweep.name)
-    inputs = staged_inputs(records) if request["staged"] else load_inputs(sweep, records.find_sweep(), records)
+    inputs = staged_inputs(records) if request["staged"] else gathered(records, sweep)
     if not inputs:
         raise InputError(f"{store.address()} is not the store that the data was put in. Check AWS_ENDPOINT_URL there.")
     display = Display(Console(markup=False, emoji=False, highlight=False))

@@ -7,15 +7,18 @@ from dataclasses import asdict, replace
 from typing import Any
 
 from orchestrator.inputs.features import with_features
-from orchestrator.inputs.loading import Inputs, load_inputs
+from orchestrator.inputs.loading import Inputs
 from orchestrator.inputs.staging import local_paths, scratch_records, stage
 from orchestrator.records import lease
 from orchestrator.records.origin import Origin
+from orchestrator.records.starting import starting
 from orchestrator.records.sweep import Records
 from orchestrator.store.base import Store
 from orchestrator.store.folder import FolderStore
-from orchestrator.sweep.create import check_same_sweep, record_for, starts
-from orchestrator.sweep.run import Start
+from orchestrator.sweep.begin import Start
+from orchestrator.sweep.create import check_same_sweep, record_for
+from orchestrator.sweep.gather import gathered
+from orchestrator.sweep.pilots import starts
 from orchestrator.tracking.location import without_secrets
 from orchestrator.tune.jobs_api import Jobs
 from search_spaces.schema import Sweep
@@ -32,7 +35,9 @@ def submit(sweep: Sweep, store: Store, start: Start, say: Callable[[str], None],
     last_driver = lease.refuse_if_held(records, say)
     last_number = last_driver.number if last_driver else 0
     start = replace(start, address=jobs.address, origin=Origin.here(sweep.file.code))
-    request = _sweep_request(records, sweep, inputs, say) | {"start": asdict(start)}
+    with starting(records):
+        request = _sweep_request(records, sweep, inputs, say) | {"start": asdict(start)}
+    request["sweep"] = sweep.document | {"notify": sweep.file.notify}  # a secret, which the job's description lacks
 
     def has_begun() -> bool:
         driver = lease.live_holder(records)
@@ -69,7 +74,7 @@ def _sweep_request(records: Records, sweep: Sweep, inputs: Inputs | None, say: C
     pretrained = any(one.starts_trained for model in sweep.models.values() for one in model.space.extremes())
     staged = bool(inputs or local_paths(sweep) or sweep.references or pretrained)
     if staged:
-        inputs = inputs or load_inputs(sweep, records.find_sweep(), records)
+        inputs = gathered(records, sweep, inputs)
         record_for(records, sweep, inputs)  # which refuses changed data before it replaces the stored copy
         if sweep.file.keep_features:  # otherwise each node computes its own
             inputs = with_features(sweep, inputs, say)

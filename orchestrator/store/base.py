@@ -1,5 +1,7 @@
 """What a store can do. Keys are relative and use `/`. A reader sees all of an object or none of it."""
 
+import posixpath
+import re
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
@@ -11,6 +13,8 @@ from uuid import uuid4
 from trainables.errors import InputError, JemsweepError
 
 T = TypeVar("T")
+
+TEMPORARY = re.compile(r"\..+\.[0-9a-f]{32}")  # the name of a probe, or of a file that is not in its place yet
 
 
 class StoreError(JemsweepError):
@@ -72,7 +76,7 @@ class Store(ABC):
 
     @abstractmethod
     def drop_unfinished(self, folder: str) -> None:
-        """Removes what killed writers have left half written. No one else may be writing there."""
+        """Removes the probes and half-written objects of killed processes. No one else may be writing there."""
 
     @contextmanager
     def anchored(self, folder: str) -> Iterator[None]:
@@ -83,9 +87,9 @@ class Store(ABC):
         yield
 
     @contextmanager
-    def probe(self) -> Iterator[str]:
+    def probe(self, folder: str = "") -> Iterator[str]:
         """Keeps a temporary object and yields its key, so that another machine can check that it sees this store."""
-        key = f".probe-{uuid4().hex}"
+        key = posixpath.join(folder, f".probe.{uuid4().hex}")
         self.write(key, b"probe")
         try:
             yield key

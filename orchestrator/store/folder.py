@@ -2,7 +2,6 @@
 
 import errno
 import os
-import re
 import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -12,11 +11,10 @@ from pathlib import Path
 from typing import BinaryIO, TypeVar
 from uuid import uuid4
 
-from orchestrator.store.base import Outage, Store, StoreError
+from orchestrator.store.base import TEMPORARY, Outage, Store, StoreError
 
 T = TypeVar("T")
 
-STAGED = re.compile(r"\..+\.[0-9a-f]{32}")  # the name of a file that has not been moved into its place yet
 ABSENT = (FileNotFoundError, NotADirectoryError, IsADirectoryError)
 # What a network file system answers for a while. ESTALE and ENOENT also follow another machine's rename or delete.
 PASSING = (errno.ESTALE, errno.ENOENT, errno.EIO, errno.ETIMEDOUT, errno.ENOTCONN, errno.EHOSTDOWN, errno.EAGAIN)
@@ -51,7 +49,7 @@ class FolderStore(Store):
         def write() -> None:
             with self._staged(key, BytesIO(content)) as staged:
                 # A frozen writer whose copy is deleted cannot move it into place. It tries again, and is not allowed.
-                overtaken = {copy for copy in place.parent.glob(f".{place.name}.*") if STAGED.fullmatch(copy.name)}
+                overtaken = {copy for copy in place.parent.glob(f".{place.name}.*") if TEMPORARY.fullmatch(copy.name)}
                 if allowed():
                     for copy in overtaken - {staged}:
                         copy.unlink(missing_ok=True)
@@ -117,7 +115,7 @@ class FolderStore(Store):
 
     def drop_unfinished(self, folder: str) -> None:
         for path in self._do(lambda: self._files(folder), "list", folder):
-            if STAGED.fullmatch(path.name):
+            if TEMPORARY.fullmatch(path.name):
                 self.delete(path.relative_to(self.root).as_posix())
 
     @contextmanager

@@ -13,7 +13,7 @@ from boto3.exceptions import Boto3Error
 from botocore.exceptions import BotoCoreError, ClientError, NoCredentialsError, PartialCredentialsError
 from s3transfer.exceptions import RetriesExceededError
 
-from orchestrator.store.base import Outage, Store, StoreError
+from orchestrator.store.base import TEMPORARY, Outage, Store, StoreError
 from orchestrator.store.s3_client import s3_client
 from trainables.errors import InputError
 
@@ -64,7 +64,7 @@ class S3Store(Store):
         return f"s3://{self.bucket}/{self.prefix}{key}"
 
     def read(self, key: str) -> bytes | None:
-        with self._request(key, ignored=ABSENT):
+        with self._request(key, ignored=("NoSuchKey",)):  # a bare 404 comes from a proxy whose server is away
             return self._s3.get_object(Bucket=self.bucket, Key=self.prefix + key)["Body"].read()
         return None
 
@@ -105,6 +105,10 @@ class S3Store(Store):
         with self._request(key, ignored=ABSENT):
             self._s3.download_file(self.bucket, self.prefix + key, str(file))
             return True
+        # That was the answer to a HEAD, which is the same for a missing bucket as for a missing object.
+        with self._request(key, ignored=("NoSuchKey",)):
+            self._s3.get_object(Bucket=self.bucket, Key=self.prefix + key)["Body"].close()
+            raise Outage(f"S3 both has and lacks {self.address(key)}.")
         return False
 
     def keys(self, folder: str) -> list[str]:
@@ -141,6 +145,10 @@ class S3Store(Store):
         return None
 
     def drop_unfinished(self, folder: str) -> None:
+        for page in self._pages("list_objects_v2", folder, Delimiter="/"):
+            for item in page.get("Contents", []):
+                if TEMPORARY.fullmatch(item["Key"].rpartition("/")[2]):
+                    self.delete(item["Key"].removeprefix(self.prefix))
         optional = (*DENIED, *UNSUPPORTED, "NoSuchUpload")
         for page in self._pages("list_multipart_uploads", folder, optional):
             for upload in page.get("Uploads", []):

@@ -99,7 +99,7 @@ class DriverCallback(Unpickled, Callback):
         if self.running or not driver.busy:
             self._waiting_since = time.monotonic()
         elif self.waiting_for and self._waiting_since and time.monotonic() - self._waiting_since > PATIENCE:
-            driver.log.say(self.waiting_for(trials[-1].config["needs"]))
+            driver.state.stalled(self.waiting_for(trials[-1].config["needs"]))
             self._waiting_since = None
 
     def _never_started(self, trials: list[Trial]) -> list[Trial]:

@@ -87,11 +87,11 @@ class Cluster:
                 answers[name] = error
         return answers
 
-    def check_store(self, store: Store) -> None:
-        """Refuses a store that some node cannot see."""
+    def check_store(self, store: Store, folder: str = "") -> None:
+        """Refuses a store that some node cannot see. `folder` is where to try it."""
         if self.local:
             return
-        with store.probe() as key:
+        with store.probe(folder) as key:
             for node, answer in self.on_each_node(partial(store.check_seen, key)).items():
                 if isinstance(answer, InputError):  # a node that is merely going away refuses nothing
                     raise InputError(f"On the node {node}: {answer}")

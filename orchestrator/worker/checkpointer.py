@@ -101,9 +101,13 @@ class StoreCheckpointer:
 
     def _names(self) -> list[str]:
         names = self.checkpoints.names()
-        if not names:  # which must not be because the whole sweep is missing for the moment
-            lease.orders(self.job.records, self.job.lease)
+        if not names:
+            self._check_sweep_is_there()
         return names
+
+    def _check_sweep_is_there(self) -> None:
+        """Raises `Outage` if a checkpoint is missing only because the whole sweep is, for the moment."""
+        lease.orders(self.job.records, self.job.lease)
 
     def _upload(self, folder: Path, progress: Progress) -> None:
         if lease.REPLACED in lease.orders(self.job.records, self.job.lease):
@@ -126,6 +130,7 @@ class StoreCheckpointer:
                 )
                 return join_state(*map(load_file, files)), manifest
         except DamagedCheckpoint as error:
+            self._check_sweep_is_there()
             log.warning("%s Going further back.", error)
             return None
 

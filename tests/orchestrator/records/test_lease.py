@@ -67,3 +67,10 @@ def test_a_sweep_that_was_copied_without_its_leases_goes_on_above_its_checkpoint
     store.write("a/trials/cnn-000/checkpoints/12-1-5/checkpoint.json", b"{}")
     with Lease(Records(store, "a")) as held:
         assert held.number == 13
+
+
+def test_the_probe_of_a_killed_process_goes_with_the_next_driver(store):
+    with store.probe("a") as key:
+        with Lease(Records(store, "a")):
+            assert store.read(key)
+        assert store.read(key) is None

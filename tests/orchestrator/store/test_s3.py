@@ -148,3 +148,13 @@ def without_conditions(**options):
     client = s3_client(**options)
     client.meta.events.register("before-parameter-build.s3.PutObject", drop)
     return client
+
+
+@pytest.mark.parametrize("code", ["NoSuchBucket", "404"])
+def test_a_bucket_that_is_away_does_not_pass_for_a_missing_object(gateway, s3_uri, tmp_path, code):
+    store = open_store(s3_uri)
+    gateway.rule = lambda request: (404, code)
+    with pytest.raises(Outage, match=code):
+        store.download("a/checkpoint", tmp_path / "copy")
+    with pytest.raises(Outage, match=code):
+        store.read("a/sweep.json")
