@@ -13,18 +13,36 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from jemsweep import metrics
-    from jemsweep.models import load
+    from jemsweep.models import calibrate, evaluate, export, load
     from jemsweep.sweeps import Sweep, open_sweep, run
     from trainables.errors import InputError, JemsweepError
+    from trainables.evaluation.ood_scores.base import OodScore
     from trainables.methods.gradient import GradientMethod
 
-__all__ = ["GradientMethod", "InputError", "JemsweepError", "Sweep", "load", "metrics", "open_sweep", "run"]
+__all__ = [
+    "GradientMethod",
+    "InputError",
+    "JemsweepError",
+    "OodScore",
+    "Sweep",
+    "calibrate",
+    "evaluate",
+    "export",
+    "load",
+    "metrics",
+    "open_sweep",
+    "run",
+]
 
 _MODULES = {
     "GradientMethod": "trainables.methods.gradient",
     "InputError": "trainables.errors",
     "JemsweepError": "trainables.errors",
+    "OodScore": "trainables.evaluation.ood_scores.base",
     "Sweep": "jemsweep.sweeps",
+    "calibrate": "jemsweep.models",
+    "evaluate": "jemsweep.models",
+    "export": "jemsweep.models",
     "load": "jemsweep.models",
     "open_sweep": "jemsweep.sweeps",
     "run": "jemsweep.sweeps",

@@ -1,21 +1,78 @@
-"""A pulled model from Python: what the command `predict` does."""
+"""A pulled model from Python: what the commands `predict`, `evaluate`, `calibrate` and `export` do."""
 
 import os
+from collections.abc import Mapping
 from pathlib import Path
 
 from orchestrator.export.pulled import PulledModel
+from orchestrator.export.site_calibration import calibrate_for_site
+from search_spaces.schema import check_name
+from trainables.errors import InputError
 from trainables.evaluation.review import SHARE
+from trainables.inference.onnx_export import export_onnx
+from trainables.inference.policy import Options
 from trainables.inference.predict import Screener
+
+Where = str | os.PathLike[str]
 
 
 def load(
-    folder: str | os.PathLike[str],
+    folder: Where,
     *,
     review: float = SHARE,
     min_confidence: float | None = None,
     min_familiarity: float | None = None,
+    calibrated: bool = False,
+    prevalence: Mapping[str, float] | None = None,
+    sensitivity: float | None = None,
+    specificity: float | None = None,
+    positive: str | None = None,
     mc_dropout: int | None = None,
     allow_code: bool = False,
 ) -> Screener:
     """A pulled model. Its `predict(images)` gives the rows of `jemsweep predict` as a pandas frame."""
-    return PulledModel(Path(folder), allow_code, mc_dropout).screener(review, min_confidence, min_familiarity)
+    options = Options(
+        review=review,
+        min_confidence=min_confidence,
+        min_familiarity=min_familiarity,
+        calibrated=calibrated,
+        prevalence={str(name): share for name, share in (prevalence or {}).items()},
+        sensitivity=sensitivity,
+        specificity=specificity,
+        positive=None if positive is None else str(positive),
+    )
+    return PulledModel(Path(folder), allow_code, mc_dropout).screener(options)
+
+
+def evaluate(
+    folder: Where,
+    *,
+    split: str = "test",
+    data: Where | None = None,
+    ood: Mapping[str, Where] | None = None,
+    calibrated: bool = False,
+    mc_dropout: int | None = None,
+    allow_code: bool = False,
+    store: Where | None = None,
+) -> dict[str, float]:
+    """A pulled model's metrics by their names, as `jemsweep evaluate --json` gives them."""
+    if split not in ("val", "test"):
+        raise InputError(f"split is 'val' or 'test', not {split!r}.")
+    added = {name: os.fspath(path) for name, path in (ood or {}).items()}
+    for name in added:
+        check_name(name, "ood")
+    pulled = PulledModel(Path(folder), allow_code, mc_dropout, os.fspath(store) if store else None)
+    return pulled.evaluate(split, os.fspath(data) if data else None, added, calibrated)[0]
+
+
+def calibrate(folder: Where, data: Where, to: Where, *, allow_code: bool = False) -> Path:
+    """Writes a copy of a pulled model, with the calibration and thresholds of these labelled images."""
+    calibrate_for_site(PulledModel(Path(folder), allow_code), os.fspath(data), Path(to))
+    return Path(to)
+
+
+def export(folder: Where, to: Where, *, allow_code: bool = False) -> Path:
+    """Writes a pulled model as an ONNX file, and checks it with ONNX Runtime."""
+    pulled = PulledModel(Path(folder), allow_code)
+    export_onnx(pulled.model, pulled.manifest, Path(to))
+    return Path(to)

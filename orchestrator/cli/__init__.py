@@ -23,7 +23,7 @@ COMMANDS = {
     **dict.fromkeys(("list", "status", "logs", "report"), "monitoring"),
     **dict.fromkeys(("ui", "sync"), "tracking"),
     **dict.fromkeys(("stop", "delete"), "control"),
-    **dict.fromkeys(("pull", "evaluate", "predict", "sample"), "models"),
+    **dict.fromkeys(("pull", "evaluate", "predict", "calibrate", "export", "sample"), "models"),
 }
 
 app = typer.Typer(

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from search_spaces.documents import flattened
 from trainables.evaluation.metric_names import headline
 from trainables.evaluation.review import SHARE
-from trainables.inference.manifest import ModelManifest
+from trainables.inference.manifest import FittedSummary, ModelManifest
 from trainables.settings import Network
 from trainables.settings.parsing import parse_training
 
@@ -15,11 +15,12 @@ MODEL_CARD = "MODEL_CARD.md"
 
 def model_card(manifest: ModelManifest) -> str:
     sections = [_introduction(manifest), _facts(manifest), _metrics(manifest), _review(manifest)]
+    sections.append(_calibration(manifest))
     return "\n\n".join(filter(None, map("\n".join, sections))) + "\n"
 
 
 def _introduction(manifest: ModelManifest) -> Iterator[str]:
-    yield f"# {manifest.sweep}: {manifest.trial}, epoch {manifest.epoch}"
+    yield f"# {manifest.sweep}: {manifest.name}"
     yield ""
     yield "A research model from jemsweep. It is not a medical device, and must not decide on anyone's care."
     if manifest.provisional:
@@ -34,7 +35,8 @@ def _introduction(manifest: ModelManifest) -> Iterator[str]:
 def _facts(manifest: ModelManifest) -> Iterator[str]:
     fingerprint = manifest.fingerprints["data"]
     yield f"- Method: {_code(manifest.settings['method'])}, on {_code(manifest.settings['network']['name'])}"
-    yield f"- Classes: {_listed(manifest.classes)}"
+    kind = "Findings, of which an image may have any number" if manifest.multilabel else "Classes"
+    yield f"- {kind}: {_listed(manifest.classes)}"
     yield f"- Images: {_images(manifest)}"
     yield f"- Data: {_listed(manifest.data.paths)}, fingerprint `{fingerprint}`, split with seed {manifest.seed}"
     yield f"- Settings that are not off: {_listed(_settings(manifest))}"
@@ -61,6 +63,11 @@ def _settings(manifest: ModelManifest) -> list[str]:
 
 
 def _metrics(manifest: ModelManifest) -> Iterator[str]:
+    if manifest.members:
+        yield "## Metrics"
+        yield ""
+        yield "The ensemble has not been tested as one model. `jemsweep evaluate` scores it."
+        return
     is_tested = "test/auroc" in manifest.metrics
     yield "## Test metrics" if is_tested else "## Validation metrics (it has not been tested)"
     yield ""
@@ -71,23 +78,68 @@ def _metrics(manifest: ModelManifest) -> Iterator[str]:
     yield ""
     yield "| Metric | Name | Value | 95% interval over patients |"
     yield "| --- | --- | --- | --- |"
-    for name, label in headline("test" if is_tested else "val", manifest.metrics).items():
+    for name, label in _shown_metrics(manifest, "test" if is_tested else "val").items():
         interval = "{:.3f} to {:.3f}".format(*manifest.intervals[name]) if name in manifest.intervals else ""
-        yield f"| {label} | {name} | {manifest.metrics[name]:.3f} | {interval} |"
+        yield f"| {label} | {_cell(name)} | {manifest.metrics[name]:.3f} | {interval} |"
+
+
+def _shown_metrics(manifest: ModelManifest, split: str) -> dict[str, str]:
+    """Their recorded names and their labels."""
+    further = {f"{split}/calibrated/ece": "ECE, calibrated"}
+    further |= {f"{split}/ood/{name}/combined/auroc": "OOD AUROC of the review's score" for name in manifest.ood}
+    if manifest.multilabel:
+        further |= {f"{split}/auroc/{name}": "AUROC of one finding" for name in manifest.classes}
+    for name in (key.removeprefix("tests.") for key in manifest.fingerprints if key.startswith("tests.")):
+        further[f"external/{name}/auroc"] = "AUROC on an external set"
+    return headline(split, manifest.metrics) | {name: further[name] for name in further if name in manifest.metrics}
 
 
 def _review(manifest: ModelManifest) -> Iterator[str]:
-    if not manifest.review:
+    fitted = manifest.fitted
+    if fitted and fitted.scores:
+        yield "## Review"
+        yield ""
+        yield f"`predict` asks a person when `combined` is under {SHARE:g} (foreign), as it is for {SHARE:.0%} of the"
+        yield f"{_held_out(fitted)}. It also asks when the model is as little confident as for the {SHARE / 2:.1%}"
+        yield "of them that it doubts most (unsure)."
+    elif manifest.review:
+        thresholds = manifest.review.at()
+        yield "## Review"
+        yield ""
+        yield f"It has no detectors. `predict` asks a person when `{thresholds.score}` is under"
+        yield f"{thresholds.familiarity:.4g} (foreign), or when the top probability is low (unsure)."
+    shares = {name: share for name, share in manifest.reviewed.items() if name.count("/") < 2}
+    shares.pop("test/foreign", None)
+    if shares and (fitted or manifest.review):
+        yield f"That caught {', '.join(f'{share:.0%} of `{name}`' for name, share in shares.items())}."
+
+
+def _calibration(manifest: ModelManifest) -> Iterator[str]:
+    fitted = manifest.fitted
+    if not fitted:
         return
-    thresholds = manifest.review.at()
-    yield "## Review"
+    yield "## Calibration and operating points"
     yield ""
-    yield f"`predict` asks a person when `{thresholds.score}` is under {thresholds.familiarity:.4g} (foreign),"
-    yield f"or when the top probability is under {thresholds.confidence:.4g} (unsure)."
-    yield f"Together these catch {SHARE:.0%} of the validation images."
-    if manifest.reviewed:
-        shares = ", ".join(f"{share:.0%} of `{name}`" for name, share in manifest.reviewed.items())
-        yield f"They caught {shares}."
+    yield f"`predict --calibrated` applies what was fitted on the {_held_out(fitted)}: {fitted.calibration}."
+    yield "It holds for patients like those. For another hospital, run `jemsweep calibrate` on its own images."
+    yield "On those images, each class reaches the column's target when it is called from this calibrated probability:"
+    yield ""
+    targets = list(dict.fromkeys(target for points in fitted.operating_points.values() for target in points))
+    yield f"| Class | {' | '.join(targets)} |"
+    yield "| --- " * (1 + len(targets)) + "|"
+    for name, points in fitted.operating_points.items():
+        thresholds = [f"{points[target]:.4g}" if target in points else "" for target in targets]
+        yield f"| {_cell(name)} | {' | '.join(thresholds)} |"
+
+
+def _held_out(fitted: FittedSummary) -> str:
+    return f"{fitted.images:,} " + (f"images of {_code(fitted.site)}" if fitted.site else "validation images")
+
+
+def _cell(text: str) -> str:
+    """A bar would end the cell, even within a code span."""
+    is_plain = re.fullmatch(r"[\w /,'.-]*", text)
+    return text if is_plain else _code(text).replace("|", "\\|")
 
 
 def _listed(names: Sequence[str]) -> str:

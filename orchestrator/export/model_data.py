@@ -1,7 +1,7 @@
 """The data that a pulled model is scored on, wherever that now is: at its path, on S3 or in the store."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
@@ -11,14 +11,14 @@ from orchestrator.inputs.mirror import mirrored
 from orchestrator.inputs.staging import on_this_machine, staged_inputs
 from orchestrator.records.sweep import Records
 from orchestrator.store import DEFAULT_STORE, open_store
-from trainables.data.dataset import ImageSet, Split
+from trainables.data.dataset import ImageSet, Split, TrainingData
 from trainables.data.further import labelled_set, unlabelled_set
 from trainables.data.part import Part
 from trainables.data.prepare import prepare
 from trainables.data.prepared import Prepared
 from trainables.errors import InputError, JemsweepError, some
 from trainables.inference.image_list import NO_RANGE
-from trainables.inference.manifest import ModelManifest
+from trainables.inference.manifest import Member, ModelManifest
 from trainables.settings.references import is_reference
 from trainables.settings.sources import Data, Source
 
@@ -39,7 +39,7 @@ class ModelData:
         Also says whether all of the sweep's own OOD sets are still there.
         """
         prepared = self._moved_data(path) if path else self._own_data()
-        if prepared and prepared.fingerprints["data"] == self.manifest.fingerprints["data"]:
+        if prepared and self._is_own(prepared):
             split, has_every_ood_set = self._recorded(prepared, name)
         elif path:
             split, has_every_ood_set = self._another(path, name), True
@@ -50,6 +50,36 @@ class ModelData:
             )
         added = {key: self._further_ood(key, ood_path) for key, ood_path in (ood or {}).items()}
         return replace(split, ood=split.ood | added), has_every_ood_set
+
+    def trainings(self) -> list[TrainingData]:
+        """What the model was trained and validated on; for an ensemble, what each member was."""
+        manifest, prepared = self.manifest, self._own_data()
+        if not self._is_own(prepared):
+            raise InputError(f"The images or labels at {manifest.data.paths[0]} have changed since the sweep.")
+        trained: Sequence[Member | ModelManifest] = manifest.members or [manifest]
+        return [self._split_of(one, prepared).training(manifest.data.fraction) for one in trained]
+
+    def site(self, path: str) -> ImageSet:
+        """A set's labelled images, to calibrate on. Those that it has set aside for testing stay aside."""
+        prepared = self._moved_data(path)
+        if prepared and self._is_own(prepared):
+            log.warning("%s is the data that the model was trained with, so only its validation part is used.", path)
+            return self._split_of(self.manifest, prepared).split("val").images
+        part = self._further_labelled(path)
+        for_testing = part.table["split"] == "test"
+        if for_testing.any() and not for_testing.all():
+            log.warning("Left out %d of %s: they are its test part.", for_testing.sum(), path)
+            return part.images(~for_testing, self.manifest.classes)
+        return part.images(classes=self.manifest.classes)
+
+    def _is_own(self, prepared: Prepared) -> bool:
+        return prepared.fingerprints["data"] == self.manifest.fingerprints["data"]
+
+    def _split_of(self, trained: Member | ModelManifest, prepared: Prepared) -> Prepared:
+        manifest = self.manifest
+        if trained.fold:
+            return prepared.for_fold(manifest.seed, trained.fold, manifest.folds, manifest.fold_by)
+        return prepared.for_repeat(manifest.seed, trained.repeat)
 
     def _own_data(self) -> Prepared:
         manifest = self.manifest
@@ -89,7 +119,8 @@ class ModelData:
         preprocessing = self.manifest.known_preprocessing
         data = replace(data, size=preprocessing.size, channels=1 if preprocessing.channels == 1 else 3)
         ood = {key: mirrored(source) for key, source in ood.items()}
-        return prepare(mirrored(data), ood, self.manifest.seed, reading=preprocessing.reading)
+        seed, robust = self.manifest.seed, self.manifest.robust
+        return prepare(mirrored(data), ood, seed, reading=preprocessing.reading, robust=robust)
 
     def _recorded(self, prepared: Prepared, name: str) -> tuple[Split, bool]:
         manifest = self.manifest
@@ -106,13 +137,20 @@ class ModelData:
             log.warning("The OOD set %r has moved or changed, so it is left out, as is the mean over the sets.", key)
 
         if name == "val":
-            prepared = prepared.for_repeat(manifest.seed, manifest.repeat)
+            prepared = self._split_of(manifest, prepared)
         split = prepared.split(name)
         if same == needed:
             return split, True
-        return Split(split.images, {key: split.ood[key] for key in same}), False
+        return replace(split, ood={key: split.ood[key] for key in same}, unsteered=()), False
 
     def _another(self, path: str, name: str) -> Split:
+        part = self._further_labelled(path)
+        rows = part.table["split"] == name
+        scored = f"its own {name} part is" if rows.any() else "all its images are"
+        log.warning("%s is not the data that the model was trained with, so %s scored.", path, scored)
+        return Split(part.images(rows if rows.any() else None, self.manifest.classes))
+
+    def _further_labelled(self, path: str) -> Part:
         if is_reference(path):
             find_code(str(Path.cwd()))
         source = _like(self.manifest.data, path)
@@ -125,15 +163,14 @@ class ModelData:
                 part = self._labelled(replace(source, images=self._images_folder))
             except InputError:
                 raise error from None
-
-        rows = part.table["split"] == name
-        scored = f"its own {name} part is" if rows.any() else "all its images are"
-        log.warning("%s is not the data that the model was trained with, so %s scored.", path, scored)
         self._report(part, path)
-        return Split(part.images(rows if rows.any() else None, self.manifest.classes))
+        return part
 
     def _labelled(self, source: Source) -> Part:
-        return labelled_set(mirrored(source), self.manifest.known_preprocessing, self.manifest.classes)
+        manifest = self.manifest
+        return labelled_set(
+            mirrored(source), manifest.known_preprocessing, manifest.classes, manifest.multilabel, manifest.data.groups
+        )
 
     def _further_ood(self, name: str, path: str) -> ImageSet:
         """One of the sweep's own OOD sets, by its name or its path, is read as the sweep read it."""
@@ -146,6 +183,7 @@ class ModelData:
             if own.images and not own.missing():
                 source = replace(source, images=own.images)
             preprocessing = replace(preprocessing, pixel_range=own.pixel_range, detected_range=None)
+            preprocessing = replace(preprocessing, fit=own.fit or preprocessing.fit)
         else:
             source = _like(self.manifest.data, path)
         part = unlabelled_set(mirrored(source), preprocessing)

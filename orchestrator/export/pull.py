@@ -1,112 +1,148 @@
 """Copies a trial's best weights out of the store, verified, into a folder that stands on its own."""
 
-from dataclasses import asdict
+import logging
+from collections.abc import Callable
+from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from typing import NamedTuple
 
-from orchestrator.export.model_card import MODEL_CARD, model_card
+from orchestrator.export.choice import Choice
+from orchestrator.export.folder import move_in, replaced_by, staging_for
+from orchestrator.inputs.backbones import add_backbone
 from orchestrator.records.checkpoints import Checkpoints, DamagedCheckpoint
-from orchestrator.records.sweep import Records, SweepRecord, Trial
+from orchestrator.records.sweep import Records, SweepRecord, Tested, Trial
 from orchestrator.search import scheduler
-from trainables.errors import InputError, JemsweepError, suggestion
+from trainables.errors import InputError
 from trainables.evaluation.metric_names import with_unsteered
-from trainables.inference.manifest import MODEL_MANIFEST, WEIGHTS, ModelManifest, read_manifest
-from trainables.settings.parsing import to_json
-from trainables.training.progress import changes_of
+from trainables.inference.manifest import FITTED, WEIGHTS, FittedSummary, Member, ModelManifest, sha256_of
+
+log = logging.getLogger(__name__)
+
+Fit = Callable[[Path, ModelManifest], None]  # writes `fitted.safetensors` into a folder that has the weights, if it can
+
+
+class Pulled(NamedTuple):
+    """A model that has been written, and the one that its folder held before."""
+
+    manifest: ModelManifest
+    replaced: ModelManifest | None
 
 
 def pull_models(
-    records: Records, to: Path, model: str | None = None, trial: str | None = None
-) -> dict[Path, ModelManifest]:
-    """One model or trial into `to`, or each model into a folder inside it. Nothing is written unless all is whole."""
-    record = records.read_sweep()
+    records: Records,
+    to: Path,
+    model: str | None = None,
+    trial: str | None = None,
+    by: str | None = None,
+    ensemble: bool = False,
+    allow_code: bool = False,
+    fit: bool = True,
+) -> dict[Path, Pulled]:
+    """One model or trial into `to`, or each model into a folder inside it. Nothing is written unless all is whole.
+
+    With `fit`, a trial for which the sweep has fitted no detectors and no calibration gets them now.
+    """
+    choice, record = Choice(model, trial, by, ensemble), records.read_sweep()
     if to.exists() and not to.is_dir():
         raise InputError(f"{to} is a file. --to names a folder.")
 
     failed_weights = None
     while True:
-        chosen = _choose(record, records.read_trials(), model, trial)
+        chosen = {to if model or trial else to / members[0].model: members for members in choice.among(records, record)}
         try:
-            return copy_out(records, record, {to if model or trial else to / one.model: one for one in chosen})
+            return _write(records, record, chosen, partial(_fit, record, allow_code) if fit else None)
         except DamagedCheckpoint:
             # A running trial may just have replaced its best weights, so only the same ones failing twice is damage.
-            weights = [one.weights for one in chosen]
+            weights = [member.weights for members in chosen.values() for member in members]
             if weights == failed_weights:
                 raise
             failed_weights = weights
 
 
 def copy_out(records: Records, record: SweepRecord, trials: dict[Path, Trial]) -> dict[Path, ModelManifest]:
-    """Writes each trial's model into its folder."""
-    manifests = {folder: _manifest(records, record, trial) for folder, trial in trials.items()}
-    for folder, manifest in manifests.items():
-        _refuse_another_model(folder, manifest)
+    """Writes each trial's model into its folder, as the store has it."""
+    written = _write(records, record, {folder: [trial] for folder, trial in trials.items()}, fit=None)
+    return {folder: pulled.manifest for folder, pulled in written.items()}
 
-    first = next(iter(trials)).absolute()
-    nearest = next(path for path in (first, *first.parents) if path.is_dir())  # so that moving in is a rename
-    with TemporaryDirectory(prefix=".jemsweep-", dir=nearest) as staging:
-        for trial in trials.values():
-            assert trial.weights
-            staged = Path(staging, trial.id)
+
+def _write(
+    records: Records, record: SweepRecord, chosen: dict[Path, list[Trial]], fit: Fit | None
+) -> dict[Path, Pulled]:
+    manifests = {folder: _manifest(records, record, members) for folder, members in chosen.items()}
+    earlier = {folder: replaced_by(manifest, folder) for folder, manifest in manifests.items()}
+
+    with staging_for(next(iter(chosen))) as staging:
+        for folder, members in chosen.items():
+            staged, manifest = staging / members[0].id, manifests[folder]
             staged.mkdir()
-            Checkpoints(records, trial.id).fetch(trial.weights.checkpoint, WEIGHTS, trial.weights.sha256, staged)
-        for folder, trial in trials.items():
-            folder.mkdir(parents=True, exist_ok=True)
-            Path(staging, trial.id, WEIGHTS).replace(folder / WEIGHTS)
-            (folder / MODEL_MANIFEST).write_bytes(to_json(manifests[folder]))
-            (folder / MODEL_CARD).write_text(model_card(manifests[folder]), encoding="utf-8")
-    return manifests
+            _fetch_weights(records, members, staged)
+            if not _fetch_fitted(records, record, members, staged) and fit:
+                fit(staged, manifest)
+            if (staged / FITTED).exists():
+                manifests[folder] = replace(manifest, fitted=FittedSummary.of(staged / FITTED))
+            if bool(manifests[folder].fitted) != ("test/foreign" in manifest.reviewed):  # the shares of another rule
+                manifests[folder] = replace(manifests[folder], reviewed={})
+        for folder, members in chosen.items():
+            move_in(staging / members[0].id, folder, manifests[folder], earlier[folder])
+    return {folder: Pulled(manifests[folder], earlier[folder]) for folder in chosen}
 
 
-def _choose(record: SweepRecord, trials: dict[str, Trial], model: str | None, trial: str | None) -> list[Trial]:
-    models = list(record.document["models"])
-    if model and trial:
-        raise InputError("Give --model or --trial, not both.")
-    if model and model not in models:
-        raise InputError(f"The sweep has no model {model!r}. {suggestion(model, models)}")
-    if trial and trial not in trials:
-        raise InputError(f"The sweep has no trial {trial!r}. {suggestion(trial, trials)}")
-
-    if trial:
-        candidates: list[Trial | None] = [trials[trial]]
-    else:
-        wanted = [model] if model else models
-        candidates = [scheduler.winner(one for one in trials.values() if one.model == name) for name in wanted]
-    chosen = [one for one in candidates if one and one.best]
-    if not chosen:
-        raise JemsweepError(f"{trial or model or 'The sweep'} has no usable epoch, so there is nothing to pull.")
-    return chosen
+def _fetch_weights(records: Records, members: list[Trial], staged: Path) -> None:
+    for number, trial in reversed(list(enumerate(members, 1))):  # each arrives under the name that the first keeps
+        assert trial.weights
+        file = Checkpoints(records, trial.id).fetch(trial.weights.checkpoint, WEIGHTS, trial.weights.sha256, staged)
+        file.replace(staged / _file_of(number))
+    add_backbone(records, staged / WEIGHTS)
 
 
-def _refuse_another_model(folder: Path, manifest: ModelManifest) -> None:
-    """Only an earlier pull of the same sweep and model may be overwritten."""
-    if (folder / MODEL_MANIFEST).exists():
-        earlier = read_manifest(folder)
-        is_another = (earlier.sweep_id, earlier.model) != (manifest.sweep_id, manifest.model)
-    else:
-        is_another = (folder / WEIGHTS).exists()
-    if is_another:
-        raise InputError(f"{folder} already holds another model. Remove it, or pull to another folder.")
+def _file_of(member: int) -> str:
+    return WEIGHTS if member == 1 else f"member-{member}.safetensors"
 
 
-def _manifest(records: Records, record: SweepRecord, trial: Trial) -> ModelManifest:
+def _fetch_fitted(records: Records, record: SweepRecord, members: list[Trial], staged: Path) -> bool:
+    """What its test job has fitted, if it has had one."""
+    tested = _tested(record, members)
+    if not tested or not tested.fitted:
+        return False
+    key, file = records.fitted_key(members[0].id, tested.key), staged / FITTED
+    if records.store.download(key, file) and sha256_of(file) == tested.fitted:
+        return True
+    file.unlink(missing_ok=True)
+    log.warning("%s is missing, cut off or altered.", records.store.address(key))
+    return False
+
+
+def _fit(record: SweepRecord, allow_code: bool, staged: Path, manifest: ModelManifest) -> None:
+    from orchestrator.export.fitting import fit_pulled  # here, since a tested winner is pulled without torch
+
+    fit_pulled(staged, manifest, record.sweep.file, allow_code)
+
+
+def _tested(record: SweepRecord, members: list[Trial]) -> Tested | None:
+    """No ensemble has been tested, and a fold only on its validation part."""
+    trial = members[0]
+    holds = len(members) == 1 and not trial.fold and scheduler.is_tested(trial, record.fingerprints)
+    return trial.tested if holds else None
+
+
+def _manifest(records: Records, record: SweepRecord, members: list[Trial]) -> ModelManifest:
+    trial, file, tested = members[0], record.sweep.file, _tested(record, members)
     assert trial.best
     assert trial.weights
-    sweep = record.sweep
-    model = sweep.models[trial.model]
-    tested = trial.tested if scheduler.is_tested(trial, record.fingerprints) else None
     metrics = trial.best.metrics | (tested.metrics if tested else {})
-    unsteered = [name for name, source in sweep.file.ood.items() if source.use == "test"]
-    return ModelManifest(
-        sweep=sweep.name,
+    unsteered = [name for name, source in file.ood.items() if source.use == "test"]
+    manifest = ModelManifest(
+        sweep=record.sweep.name,
         sweep_id=record.id,
         model=trial.model,
         trial=trial.id,
         epoch=trial.best.number,
         provisional=record.state != "finished",
-        stalled=trial.best.stalled,
-        settings=asdict(model.space.settings(trial.params).changed(changes_of(trial.restarts))),
+        stalled=any(member.best.stalled for member in members if member.best),
+        settings=asdict(record.effective_settings_of(trial)),
         classes=record.classes,
+        multilabel=record.multilabel,
         shape=record.shapes[trial.model],
         preprocessing=record.preprocessing.get(trial.model),
         sha256=trial.weights.sha256,
@@ -114,10 +150,22 @@ def _manifest(records: Records, record: SweepRecord, trial: Trial) -> ModelManif
         intervals=tested.intervals if tested else {},
         review=Checkpoints(records, trial.id).manifest(trial.weights.checkpoint).progress.review,
         reviewed=tested.reviewed if tested else {},
-        data=model.data,
-        ood=sweep.file.ood,
-        seed=sweep.file.seed,
+        data=record.trained_under(trial).data.with_group(file.search.fold_by),
+        ood=file.ood,
+        seed=file.seed,
         fingerprints=record.fingerprints,
         repeat=trial.repeat,
+        fold=trial.fold,
+        folds=file.search.folds,
+        fold_by=file.search.fold_by,
+        robust=record.sweep.robust,
         store=records.store.address(),
     )
+    if len(members) == 1:
+        return manifest
+    described = tuple(
+        Member(trial=one.id, file=_file_of(number), sha256=one.weights.sha256, repeat=one.repeat, fold=one.fold)
+        for number, one in enumerate(members, 1)
+        if one.weights
+    )
+    return replace(manifest, members=described, metrics={})

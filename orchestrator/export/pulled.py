@@ -10,13 +10,16 @@ from typing import Any
 from orchestrator.export.model_data import ModelData
 from orchestrator.inputs.loading import find_code
 from orchestrator.inputs.mirror import mirror
+from trainables.data.dataset import ImageSet
 from trainables.errors import InputError, some
 from trainables.evaluation.metric_names import OOD_AUROC
-from trainables.evaluation.review import NO_THRESHOLDS, SHARE, Review
+from trainables.evaluation.review import Review
 from trainables.inference.image_list import ImageList
 from trainables.inference.manifest import read_manifest
 from trainables.inference.model import Model
-from trainables.inference.predict import Screener, columns
+from trainables.inference.policy import Options, Policy
+from trainables.inference.predict import Screener, columns, listed
+from trainables.tasks import UNKNOWN
 
 log = logging.getLogger(__name__)
 
@@ -27,6 +30,7 @@ class PulledModel:
     def __init__(
         self, folder: Path, allow_code: bool = False, mc_dropout: int | None = None, store: str | None = None
     ) -> None:
+        self.folder = folder
         self.manifest = read_manifest(folder)
         if allow_code:
             find_code(str(Path.cwd()))
@@ -34,43 +38,55 @@ class PulledModel:
         self.model = Model.load(folder, self.manifest, allow_code)
         self.review = self.manifest.review
         if mc_dropout:
-            self.model = self.model.with_dropout(mc_dropout)
-            self.review = None  # its thresholds are for other scores
+            self._ask_with_dropout(mc_dropout)
 
-    def screener(
-        self, share: float = SHARE, min_confidence: float | None = None, min_familiarity: float | None = None
-    ) -> Screener:
-        """With the thresholds that send this share of the validation images to review, but for those that are given."""
-        review = self.review or self._review_from_data()
-        thresholds = review.at(share) if review else NO_THRESHOLDS
-        if min_confidence is not None:
-            thresholds = replace(thresholds, confidence=min_confidence)
-        if min_familiarity is not None:
-            thresholds = replace(thresholds, familiarity=min_familiarity)
-        return Screener(self.model, self.manifest, thresholds)
+    def screener(self, options: Options) -> Screener:
+        review = self.review
+        if not review and not self.model.detectors:
+            validation = self._validation()
+            review = Review.fit(self.model.predict(validation).scores, self.model.own_score) if validation else None
+        return Screener(self.model, self.manifest, Policy.of(options, self.model, review))
 
     def evaluate(
-        self, split: str, data: str | None = None, ood: Mapping[str, str] | None = None
+        self, split: str, data: str | None = None, ood: Mapping[str, str] | None = None, calibrated: bool = False
     ) -> tuple[dict[str, float], dict[str, list[Any]]]:
         """The metrics of a split or of the set at `data`, and the columns of a table with a row for each image."""
+        if calibrated:
+            self.model.fitted_for("--calibrated")  # which raises before any image is read
+        if split == "val" and self.manifest.members and not data:
+            log.warning("An ensemble's other members may have been trained on these validation images.")
         scored, has_every_ood_set = self.data.split(split, data, ood)
-        evaluation = self.model.evaluate(scored, split)
+        evaluation = self.model.evaluate(scored, split, calibrated)
         metrics = evaluation.metrics
         if not has_every_ood_set:  # a mean over fewer sets would pass for the sweep's
             metrics.pop(f"{split}/{OOD_AUROC}", None)
+        return metrics, self._truth(scored.images) | columns(self.model, Policy(), evaluation.predictions.familiar)
 
-        classes = self.manifest.classes
-        truth = {"image": list(scored.images.names), "label": [classes[label] for label in scored.images.labels]}
-        return metrics, truth | columns(classes, evaluation.predictions.familiar)
+    def _truth(self, images: ImageSet) -> dict[str, list[Any]]:
+        """With several findings, each also gets a column of its own, in which an unknown label is empty."""
+        classes, truth = self.manifest.classes, self.model.task.truth(images.labels)
+        table: dict[str, list[Any]] = {"image": list(images.names), "label": listed(classes, truth == 1)}
+        if self.manifest.multilabel:
+            for name, marks in zip(classes, truth.T.tolist(), strict=True):
+                table[f"label_{name}"] = [None if mark == UNKNOWN else mark for mark in marks]
+        return table
 
-    def _review_from_data(self) -> Review | None:
-        """For a model of format 1, and for one that is asked by MC dropout."""
+    def _ask_with_dropout(self, draws: int) -> None:
+        """The thresholds and the calibration are for other outputs, so they are fitted again."""
+        fitted = self.manifest.fitted
+        if fitted and fitted.site:
+            raise InputError(f"{self.folder} is calibrated without MC dropout. Use the model that it was made from.")
+        self.model, self.review = self.model.with_dropout(draws), None
+        if fitted:
+            validation = self._validation()
+            self.model = self.model.refit(validation) if validation else replace(self.model, fitted=None)
+
+    def _validation(self) -> ImageSet | None:
         try:
-            validation, _ = self.data.split("val")
+            return self.data.split("val")[0].images
         except InputError as error:
             log.warning("%s\nWithout it there are no thresholds, so only your own send an image to review.", error)
             return None
-        return Review.fit(self.model.predict(validation.images).scores, self.model.own_score)
 
 
 @dataclass
@@ -79,6 +95,7 @@ class Counts:
 
     images: int = 0
     review: int = 0
+    foreign: int = 0
     unreadable: int = 0
     skipped: dict[str, int] = field(default_factory=dict)  # those that got no row, by the reason
 
@@ -99,6 +116,7 @@ def write_predictions(
         for row in chain([first], rows):
             counts.images += 1
             counts.review += row["review"]
+            counts.foreign += row["reason"].startswith("foreign")
             counts.unreadable += row["reason"].startswith("unreadable")
             yield list(row.values())
 

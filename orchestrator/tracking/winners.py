@@ -8,7 +8,7 @@ import mlflow.pyfunc
 from mlflow.entities import LoggedModelOutput
 from mlflow.exceptions import MlflowException
 from mlflow.models import ModelSignature
-from mlflow.types import ColSpec, Schema
+from mlflow.types import ColSpec, ParamSchema, ParamSpec, Schema
 
 import trainables
 from orchestrator.export.pull import copy_out
@@ -18,8 +18,7 @@ from orchestrator.tracking import contents
 from orchestrator.tracking.runs import Runs
 from trainables.evaluation.model_results import SENSITIVITY
 from trainables.inference.manifest import ModelManifest
-from trainables.settings import OOD_SCORES
-from trainables.settings.parsing import parse_training
+from trainables.inference.serving import PARAMS, output_columns
 
 # What `trainables` needs to predict. It travels with the model, which therefore needs no jemsweep installed.
 REQUIREMENTS = (
@@ -92,15 +91,9 @@ def _log_model(runs: Runs, record: SweepRecord, trial: Trial) -> str:
 
 
 def _signature(manifest: ModelManifest) -> ModelSignature:
-    variances = [kind for kind in parse_training(manifest.settings).variances if f"val/{kind}" in manifest.metrics]
-    numbers = [*(f"p_{name}" for name in manifest.classes), *OOD_SCORES, *variances]
-    outputs = [
-        ("string", "predicted"),
-        *(("double", name) for name in numbers),
-        ("boolean", "review"),
-        ("string", "reason"),
-    ]
-    return ModelSignature(Schema([ColSpec("binary", "image")]), Schema([ColSpec(*output) for output in outputs]))
+    outputs = [ColSpec(kind, name) for name, kind in output_columns(manifest).items()]
+    params = [ParamSpec(name, kind, default) for name, (kind, default) in PARAMS.items()]
+    return ModelSignature(Schema([ColSpec("binary", "image")]), Schema(list(outputs)), ParamSchema(params))
 
 
 def _register(runs: Runs, trial: Trial, name: str, alias: str) -> None:

@@ -1,82 +1,148 @@
-"""The only jobs that read test data: a winner's or a repeat's test, and the job that fits the baselines."""
+"""The only jobs that read test data: a winner's or a repeat's test, and the job that fits the baselines.
 
+A fold is scored here too, on the part that it held out. It never meets the test data.
+"""
+
+import hashlib
 import time
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import numpy as np
 import torch
 
+from orchestrator.inputs.backbones import add_backbone
 from orchestrator.records.checkpoints import Checkpoints
-from orchestrator.records.predictions import Gallery, StoredPredictions, pack
+from orchestrator.records.predictions import StoredPredictions, pack
 from orchestrator.records.sweep import Tested
 from orchestrator.store.base import with_retries
+from orchestrator.worker import galleries
 from orchestrator.worker.protocol import Job, JobUpdate, TrialJob
-from trainables.data.batches import scaled
-from trainables.data.dataset import ImageSet
+from trainables.data.dataset import ImageSet, Split
 from trainables.data.prepared import Prepared
-from trainables.evaluation import baselines
-from trainables.evaluation.gradcam import grad_cam
-from trainables.evaluation.metric_names import HEADLINE, OOD_AUROC, UNSTEERED_AUROC
-from trainables.evaluation.model_results import GroundTruth, ModelResults, mean_ood_auroc
+from trainables.evaluation import baselines, forward
+from trainables.evaluation.fitted import needs_fitting
+from trainables.evaluation.metric_names import EXTERNAL, HEADLINE, OOD_AUROC, UNSTEERED_AUROC
+from trainables.evaluation.model_results import ModelResults, mean_ood_auroc
 from trainables.evaluation.ood_scores import pixels
-from trainables.evaluation.predictions import Predictions
-from trainables.evaluation.review import Review
+from trainables.evaluation.predictions import Predictions, SplitPredictions
+from trainables.evaluation.review import Thresholds
+from trainables.evaluation.table import GroundTruth, PredictionTable
 from trainables.inference.manifest import WEIGHTS
 from trainables.inference.model import Model
+from trainables.inference.policy import Options, Policy
 
 SCREENED = 2000  # training images among which the most unusual are sought
-SHOWN = 8  # images in a gallery
 
 
 def test(job: TrialJob, prepared: Prepared, device: torch.device) -> JobUpdate:
-    assert job.weights
-    split, val = prepared.split("test"), prepared.for_repeat(job.split_seed, job.task.repeat).split("val").images
-    with TemporaryDirectory() as folder:
-        fetch = partial(
-            Checkpoints(job.records, job.task.trial).fetch, job.weights.checkpoint, WEIGHTS, job.weights.sha256
-        )
-        weights = with_retries(partial(fetch, Path(folder)), job.timeouts.store)
-        model = Model.from_weights(weights, job.settings, prepared.classes, split.images.shape, device)
-    evaluation = model.evaluate(split, "test")
-    results = ModelResults(model.own_score, val.labels, model.predict(val), evaluation.predictions)
-    parameters = sum(weight.numel() for weight in model.net.parameters())
-    stored = StoredPredictions(GroundTruth.of(split), results, parameters)
+    model, data = _trained(job, prepared, device), job.own_split(prepared).training(job.fraction)
+    if job.task.fold:
+        return _score_fold(job, model, data.val.images)
+
+    model = model.fit(data, job.keep_features)
+    split, thresholds = prepared.split("test"), Policy.of(Options(), model).thresholds
+    val, tested = model.evaluate(replace(data.val, shifted={}), "val"), model.evaluate(split, "test")
+    # The best epoch has recorded the other validation metrics.
+    metrics = {name: value for name, value in val.metrics.items() if needs_fitting([name])} | tested.metrics
+    flagged = SplitPredictions(
+        familiar=_flagged(tested.predictions.familiar, thresholds),
+        foreign={name: _flagged(foreign, thresholds) for name, foreign in tested.predictions.foreign.items()},
+    )
+    results = ModelResults(model.own_score, data.val.images.labels, val.predictions.familiar, flagged)
+    stored = StoredPredictions(GroundTruth.of(split), results, _parameters(model))
+    stored.calibration = str(model.fitted.calibration) if model.fitted else None
+
+    for name, images in prepared.external_sets().items():
+        external = model.evaluate(Split(images), f"{EXTERNAL}/{name}")
+        stored.external[name] = PredictionTable.of(images, _flagged(external.predictions.familiar, thresholds), name)
+        metrics |= external.metrics
     if not job.task.repeat:
         screened = _screened(prepared)
-        stored.screening = model.predict(screened).scores["logpx"]
-        stored.galleries = {"unusual": _most_unusual(screened, stored.screening)}
-        stored.galleries |= _explained(model, split.images, evaluation.predictions.familiar)
-    _store(job, job.records.predictions_key(job.task.trial, job.key), {"": stored})
+        stored.screening = forward.predict(model.settings, model.net, screened).scores["logpx"]
+        stored.galleries = {"unusual": galleries.most_unusual(screened, stored.screening)}
+        stored.galleries |= galleries.explained(model.net, split.images, flagged.familiar)
 
-    estimates, thresholds = results.estimates(stored.ground_truth), Review.fit(results.val.scores, model.own_score).at()
-    sets = {"test": results.test.familiar} | {f"ood/{name}": found for name, found in results.test.foreign.items()}
-    for name, ood_sets in ((UNSTEERED_AUROC, split.unsteered), (OOD_AUROC, tuple(split.ood))):
-        mean = mean_ood_auroc(estimates, ood_sets, model.own_score)
-        if mean:
-            estimates[name] = mean
-    intervals = {f"test/{name}": estimates[name].interval() for name in HEADLINE if name in estimates}
-    reviewed = {name: thresholds.share(predictions.scores) for name, predictions in sets.items()}
-    return JobUpdate(done=True, tested=Tested(job.key, evaluation.metrics, intervals, reviewed, parameters))
+    fitted = model.fitted_file()
+    _store(job, job.records.fitted_key(job.task.trial, job.key), fitted)
+    _store(job, job.records.predictions_key(job.task.trial, job.key), pack({"": stored}))
+    intervals, digest = _intervals(stored, split), hashlib.sha256(fitted).hexdigest()
+    return JobUpdate(
+        done=True, tested=Tested(job.key, metrics, intervals, _reviewed(stored), stored.parameters, digest)
+    )
 
 
 def fit_baselines(job: Job, prepared: Prepared) -> JobUpdate:
     data, split, screened = prepared.training(), prepared.split("test"), _screened(prepared)
     ground_truth, started = GroundTruth.of(split), time.monotonic()
     regression = StoredPredictions(ground_truth, *baselines.regression(data, split), seconds=time.monotonic() - started)
-    labels = screened.labels
-    examples = np.concatenate(
-        [np.flatnonzero(labels == label)[: max(1, 16 // len(data.classes))] for label in np.unique(labels)]
-    )
-    regression.galleries = {"examples": Gallery.of(screened, examples)}
+    regression.galleries = {"examples": galleries.examples(screened, data.task)}
     found = {"regression": regression}
     for name, detector in pixels.detectors(data.train).items():
         scores = detector(pixels.flat(screened))
         found[name] = StoredPredictions(ground_truth, baselines.detection(name, detector, split), screening=scores)
-        found[name].galleries = {"unusual": _most_unusual(screened, scores)}
-    _store(job, job.records.baselines_key(job.key), found)
+        found[name].galleries = {"unusual": galleries.most_unusual(screened, scores)}
+    _store(job, job.records.baselines_key(job.key), pack(found))
     return JobUpdate(done=True)
+
+
+def _score_fold(job: TrialJob, model: Model, held_out: ImageSet) -> JobUpdate:
+    evaluation = model.evaluate(Split(held_out), "val")
+    results = ModelResults(model.own_score, held_out.labels, evaluation.predictions.familiar, evaluation.predictions)
+    stored = StoredPredictions(GroundTruth.of_images(held_out), results, _parameters(model))
+    _store(job, job.records.predictions_key(job.task.trial, job.key), pack({"": stored}))
+    return JobUpdate(done=True, tested=Tested(job.key, evaluation.metrics, parameters=stored.parameters))
+
+
+def _trained(job: TrialJob, prepared: Prepared, device: torch.device) -> Model:
+    """With the trial's best weights."""
+
+    def fetch(folder: Path) -> Path:
+        assert job.weights
+        checkpoints = Checkpoints(job.records, job.task.trial)
+        weights = checkpoints.fetch(job.weights.checkpoint, WEIGHTS, job.weights.sha256, folder)
+        add_backbone(job.records, weights)
+        return weights
+
+    with TemporaryDirectory() as folder:
+        weights = with_retries(partial(fetch, Path(folder)), job.timeouts.store)
+        return Model.from_weights(weights, job.settings, prepared.classes, prepared.data.shape, prepared.task, device)
+
+
+def _parameters(model: Model) -> int:
+    """A frozen backbone's too, which are no part of the network's state."""
+    backbone = model.net.encoder.extractor.parameters() if model.net.encoder else ()
+    return sum(weight.numel() for weight in (*model.net.parameters(), *backbone))
+
+
+def _flagged(predictions: Predictions, thresholds: Thresholds) -> Predictions:
+    flags = thresholds.flags(predictions)
+    return replace(predictions, flags={"foreign": flags.foreign, "unsure": flags.unsure})
+
+
+def _reviewed(stored: StoredPredictions) -> dict[str, float]:
+    """The share of each set that `predict` sends to review, and under `SET/foreign` the share that it calls foreign."""
+    sets = {"test": stored.results.test.familiar}
+    sets |= {f"ood/{name}": foreign for name, foreign in stored.results.test.foreign.items()}
+    sets |= {f"{EXTERNAL}/{name}": table.predictions for name, table in stored.external.items()}
+    shares = {}
+    for name, predictions in sets.items():
+        foreign, unsure = predictions.flags["foreign"], predictions.flags["unsure"]
+        shares |= {name: float((foreign | unsure).mean()), f"{name}/foreign": float(foreign.mean())}
+    return shares
+
+
+def _intervals(stored: StoredPredictions, split: Split) -> dict[str, tuple[float, float]]:
+    """Of the headline metrics."""
+    results = stored.results
+    estimates = results.estimates(stored.ground_truth)
+    for name, ood_sets in ((UNSTEERED_AUROC, split.unsteered), (OOD_AUROC, tuple(split.ood))):
+        mean = mean_ood_auroc(estimates, ood_sets, results.own_score)
+        if mean:
+            estimates[name] = mean
+    shown = (*HEADLINE, "calibrated/ece", *(f"ood/{name}/combined/auroc" for name in split.ood))
+    return {f"test/{name}": estimates[name].interval() for name in shown if name in estimates}
 
 
 def _screened(prepared: Prepared) -> ImageSet:
@@ -84,29 +150,5 @@ def _screened(prepared: Prepared) -> ImageSet:
     return prepared.training().train.some(SCREENED)
 
 
-def _most_unusual(images: ImageSet, scores: np.ndarray) -> Gallery:
-    return Gallery.of(images, np.argsort(scores, kind="stable")[:SHOWN])
-
-
-def _explained(model: Model, images: ImageSet, predictions: Predictions) -> dict[str, Gallery]:
-    """Grad-CAM on the surest right and wrong predictions, with the classes taking turns."""
-    predicted, order = predictions.probabilities.argmax(axis=1), np.argsort(-predictions.scores["msp"], kind="stable")
-    galleries = {}
-    for name, right in (("right", True), ("wrong", False)):
-        among = order[(predicted == images.labels)[order] == right]
-        turn = np.zeros(len(among))
-        for label in np.unique(predicted[among]):
-            turn[predicted[among] == label] = np.arange((predicted[among] == label).sum())
-        chosen = among[np.argsort(turn, kind="stable")[:SHOWN]]
-        if len(chosen):
-            device = model.net.device
-            heat = grad_cam(
-                model.net, scaled(images.take(chosen), device), torch.as_tensor(predicted[chosen]).to(device)
-            )
-            if heat is not None:
-                galleries[name] = Gallery.of(images, chosen, heat.cpu().numpy())
-    return galleries
-
-
-def _store(job: Job, key: str, stored: dict[str, StoredPredictions]) -> None:
-    with_retries(partial(job.records.store.write, key, pack(stored)), job.timeouts.store)
+def _store(job: Job, key: str, content: bytes) -> None:
+    with_retries(partial(job.records.store.write, key, content), job.timeouts.store)

@@ -14,6 +14,7 @@ from orchestrator.store import open_store
 from orchestrator.worker.protocol import JobUpdate
 from tests.orchestrator.driver.test_loop import story
 from tests.samples import EVERY_METHOD, digits, tiny_sweep
+from trainables.settings.training import FITTED_SCORES
 
 
 @pytest.mark.parametrize("name", EVERY_METHOD)
@@ -52,6 +53,16 @@ def test_a_method_trains_resumes_is_pulled_and_predicts(name, drive, jemsweep):
     assert screener.predict(images).equals(frame)
     torch.testing.assert_close(screener.model.net.state_dict(), before, rtol=0, atol=0)
     figures = frame.select_dtypes(float)
-    assert list(figures) == ["p_0", "p_1", "p_2", "msp", "logpx", "mass", "entropy", *settings.variances]
+    assert list(figures) == [
+        "p_0",
+        "p_1",
+        "p_2",
+        "msp",
+        "logpx",
+        "mass",
+        "entropy",
+        *settings.variances,
+        *FITTED_SCORES,
+    ]
     assert np.allclose(screener.predict(images[7:8])[figures.columns], figures[7:8], atol=1e-4)  # alone as in a batch
     assert 0.02 < frame.review.mean() < 0.09

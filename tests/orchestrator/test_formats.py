@@ -39,10 +39,10 @@ def test_a_pulled_model_scores_what_it_did(stored):
     split, every_ood_set = pulled.data.split("test")
     recorded = {name: value for name, value in pulled.manifest.metrics.items() if name.startswith("test/")}
     assert every_ood_set
-    assert pulled.model.evaluate(split, "test").metrics == pytest.approx(recorded, abs=1e-3)
-    assert pulled.screener(0.2).predict(split.images.take(slice(None))[:, 0]).review.mean() == pytest.approx(
-        0.2, abs=0.15
-    )
+    found = pulled.model.evaluate(split, "test").metrics
+    assert {name: found[name] for name in recorded} == pytest.approx(recorded, abs=1e-3)
+    rows = jemsweep.load(stored / "pulled", review=0.2).predict(split.images.take(slice(None))[:, 0])
+    assert rows.review.mean() == pytest.approx(0.2, abs=0.15)
 
 
 @FORMATS

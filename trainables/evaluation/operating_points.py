@@ -9,6 +9,12 @@ from trainables.tasks import task_of
 
 Target = Literal["sensitivity", "specificity"]
 
+USUAL: tuple[tuple[Target, float], ...] = (
+    ("sensitivity", 0.9),
+    ("sensitivity", 0.95),
+    ("specificity", 0.9),
+    ("specificity", 0.95),
+)
 # A factor on the odds, so that the image that sets a threshold stays on its side of it on any device.
 ROUNDING = 1.0001
 
@@ -32,6 +38,15 @@ def thresholds_for(log_probabilities: np.ndarray, labels: np.ndarray, target: Ta
     task = task_of(log_probabilities)
     columns = zip(task.probabilities(log_probabilities).T, task.truth(labels).T, strict=True)
     return np.array([threshold_for(probabilities, truth, target, share) for probabilities, truth in columns])
+
+
+def usual_points(log_probabilities: np.ndarray, labels: np.ndarray) -> list[dict[str, float]]:
+    """For each class, the thresholds that people most often ask for, by names such as "sensitivity 0.9"."""
+    named = {f"{target} {share}": thresholds_for(log_probabilities, labels, target, share) for target, share in USUAL}
+    return [
+        {name: float(thresholds[number]) for name, thresholds in named.items() if not np.isnan(thresholds[number])}
+        for number in range(log_probabilities.shape[1])
+    ]
 
 
 def _with_odds_times(probability: float, factor: float) -> float:

@@ -1,9 +1,9 @@
 """`model.json`: what a pulled folder says about its weights. Imports no torch."""
 
 import hashlib
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from trainables.errors import InputError, JemsweepError, some
 from trainables.evaluation.review import Review
@@ -12,8 +12,47 @@ from trainables.settings.preprocessing import DIGITS_RANGE, FIRST_READING, Prepr
 from trainables.settings.references import is_reference
 from trainables.settings.sources import DIGITS, Data, Ood
 
+if TYPE_CHECKING:
+    from trainables.tasks import Task
+
 MODEL_MANIFEST = "model.json"
 WEIGHTS = "model.safetensors"
+FITTED = "fitted.safetensors"
+
+
+@dataclass(frozen=True, kw_only=True)
+class FittedSummary:
+    """What `fitted.safetensors` holds."""
+
+    sha256: str = ""  # empty in the file's own copy of this
+    scores: tuple[str, ...]  # those that its detectors add to a prediction
+    calibration: str  # in words
+    images: int  # held out, on which the calibration and the thresholds were fitted
+    site: str | None = None  # the path of those images, if `calibrate` was given them
+    # For each class, by a name such as "sensitivity 0.9": the calibrated probability from which it is called.
+    operating_points: dict[str, dict[str, float]] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, file: Path) -> "FittedSummary":
+        from safetensors import safe_open
+
+        with safe_open(file, "numpy") as tensors:
+            return replace(from_json(cls, tensors.metadata()["summary"].encode(), file), sha256=sha256_of(file))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Member:
+    """One training in an ensemble of folds or repeats."""
+
+    trial: str
+    file: str
+    sha256: str
+    repeat: int = 0
+    fold: int = 0
+
+    def __post_init__(self) -> None:
+        if Path(self.file).name != self.file:
+            raise ValueError(f"a member's file lies in the model's folder, and {self.file} does not")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,12 +69,15 @@ class ModelManifest:
     stalled: bool
     settings: dict[str, Any]  # as the trial ended, after any restarts
     classes: tuple[str, ...]
+    multilabel: bool = False
     shape: tuple[int, int, int]
     preprocessing: Preprocessing | None = None  # None if its sweep was stored before format 3
     sha256: str  # of the weights' file
+    fitted: FittedSummary | None = None  # since format 3
+    members: tuple[Member, ...] = ()  # of an ensemble. The first is the trial that the other fields describe
     metrics: dict[str, float]
     intervals: dict[str, tuple[float, float]] = field(default_factory=dict)  # 95%, of the headline test metrics
-    review: Review | None = None  # format 1 has none
+    review: Review | None = None  # the rule where there are no detectors. Format 1 has none
     reviewed: dict[str, float] = field(default_factory=dict)  # the share of the test images, and of each OOD set's
     # Enough to make the same split again, and to know that it is the same:
     data: Data
@@ -43,7 +85,24 @@ class ModelManifest:
     seed: int
     fingerprints: dict[str, str]
     repeat: int = 0  # a repeat may have drawn other validation patients
+    fold: int = 0  # likewise, with the sweep's `search.folds` and `search.fold_by`:
+    folds: int = 0
+    fold_by: str | None = None
+    robust: bool = False  # whether validation had shifted copies of its images
     store: str | None = None  # which holds the decoded images, if the sweep ran on a cluster
+
+    @property
+    def task(self) -> "Task":
+        from trainables.tasks import task_for  # here, so that `status` need not import NumPy
+
+        return task_for(len(self.classes), self.multilabel)
+
+    @property
+    def name(self) -> str:
+        """What it is, in a few words."""
+        if self.members:
+            return f"the ensemble of {some([member.trial for member in self.members], 10)}"
+        return f"{self.trial}, epoch {self.epoch}"
 
     @property
     def known_preprocessing(self) -> Preprocessing:
@@ -75,10 +134,13 @@ def read_manifest(folder: Path) -> ModelManifest:
 
 
 def verified_weights(folder: Path, manifest: ModelManifest) -> Path:
-    weights = folder / WEIGHTS
-    if not weights.is_file() or sha256_of(weights) != manifest.sha256:
-        raise JemsweepError(f"{weights} is missing, cut off or altered. Pull the model again.")
-    return weights
+    return verified(folder / WEIGHTS, manifest.sha256)
+
+
+def verified(file: Path, sha256: str) -> Path:
+    if not file.is_file() or sha256_of(file) != sha256:
+        raise JemsweepError(f"{file} is missing, cut off or altered. Pull the model again.")
+    return file
 
 
 def sha256_of(path: Path) -> str:

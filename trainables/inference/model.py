@@ -4,23 +4,31 @@ from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Self
 
+import numpy as np
 import torch
-from safetensors.torch import load_file
 from torch import Tensor
 
-from trainables.data.dataset import ImageSet, Shape, Split
+from trainables.data.dataset import ImageSet, Shape, Split, TrainingData
 from trainables.errors import InputError, some, suggestion
-from trainables.evaluation.evaluate import Evaluation, evaluate, predict
+from trainables.evaluation import fitted as fitting
+from trainables.evaluation.evaluate import Evaluation, evaluate_with
+from trainables.evaluation.fitted import Fitted
+from trainables.evaluation.model_results import ModelResults
+from trainables.evaluation.ood_scores.detectors import COMBINED, Detectors
+from trainables.evaluation.operating_points import usual_points
 from trainables.evaluation.predictions import Predictions
-from trainables.inference.manifest import ModelManifest, verified_weights
-from trainables.methods.base import START, State
-from trainables.methods.building import new_network
+from trainables.evaluation.recorded import table_metrics
+from trainables.evaluation.table import PredictionTable
+from trainables.inference import ensemble
+from trainables.inference.manifest import FITTED, FittedSummary, ModelManifest, verified, verified_weights
+from trainables.methods.base import State
+from trainables.methods.building import restored
 from trainables.methods.randomness import seeded
 from trainables.methods.registry import method_of
 from trainables.networks import Predictor
 from trainables.settings import McDropout, Training
-from trainables.settings.parsing import parse_training
-from trainables.tasks import SingleLabel
+from trainables.settings.parsing import parse_training, to_json
+from trainables.tasks import Task
 from trainables.training.trainer import default_device
 
 
@@ -33,16 +41,15 @@ class Model:
     shape: Shape
     net: Predictor
     start: State  # the Gaussians from which a JEM's chains began, if any
+    fitted: Fitted | None = None  # its detectors and calibration
+    others: tuple[Predictor, ...] = ()  # the further members of an ensemble of folds or repeats
 
     @classmethod
     def from_weights(
-        cls, file: Path, settings: Training, classes: tuple[str, ...], shape: Shape, device: torch.device
+        cls, file: Path, settings: Training, classes: tuple[str, ...], shape: Shape, task: Task, device: torch.device
     ) -> Self:
-        net = new_network(settings, shape, SingleLabel(len(classes)))
-        weights = load_file(file)
-        start = {name: weights.pop(name) for name in list(weights) if name.startswith(START)}
-        net.load_state_dict(weights)
-        return cls(settings, classes, shape, net.place(device).eval(), start)
+        settings, net, start = restored(file, settings, shape, task, device)
+        return cls(settings, classes, shape, net, start)
 
     @classmethod
     def load(cls, folder: Path, manifest: ModelManifest, allow_code: bool = False) -> Self:
@@ -52,16 +59,68 @@ class Model:
                 f"{folder} needs code from outside jemsweep: {some(settings.references)}. Importing it runs it. "
                 "If you trust it, add --allow-code (in Python, allow_code=True; under MLflow, JEMSWEEP_ALLOW_CODE=1)."
             )
-        return cls.from_weights(
-            verified_weights(folder, manifest), settings, manifest.classes, manifest.shape, default_device()
+        files = [verified_weights(folder, manifest)]
+        files += [verified(folder / member.file, member.sha256) for member in manifest.members[1:]]
+        model, *others = (
+            cls.from_weights(file, settings, manifest.classes, manifest.shape, manifest.task, default_device())
+            for file in files
         )
+        if manifest.fitted:
+            stored = verified(folder / FITTED, manifest.fitted.sha256).read_bytes()
+            model = replace(model, fitted=Fitted.from_bytes(stored, settings))
+        nets = tuple(other.net for other in others)
+        ensemble.share_backbone(model.net, nets)
+        return replace(model, others=nets)
+
+    @property
+    def task(self) -> Task:
+        return self.net.task
 
     @property
     def own_score(self) -> str:
         return method_of(self.settings).own_score
 
+    @property
+    def detectors(self) -> Detectors | None:
+        return self.fitted.detectors if self.fitted else None
+
+    def fitted_for(self, option: str) -> Fitted:
+        """Its calibration and held-out predictions, which that option needs."""
+        if not self.fitted:
+            raise InputError(
+                f"{option} needs a calibration, and this model was pulled without one. Pull it again where its data "
+                "is, or fit one with `jemsweep calibrate DIR --data PATH --to DIR2`."
+            )
+        return self.fitted
+
+    def fit(self, data: TrainingData, keep_features: bool) -> Self:
+        """With detectors and a calibration. `data` is what it was trained and validated on."""
+        return replace(self, fitted=fitting.fit(self.settings, self.net, data, keep_features))
+
+    def refit(self, held_out: ImageSet) -> Self:
+        """With the calibration and thresholds of these labelled images. The detectors stay as they are."""
+        fitted = fitting.fit_held_out(self.settings, self.net, self.detectors, held_out)
+        if self.others:
+            fitted = fitted.calibrated_on(self.predict(held_out).log_probabilities, held_out.labels, held_out.patients)
+        return replace(self, fitted=replace(fitted, trained_prior=self.fitted.trained_prior if self.fitted else None))
+
+    def fitted_file(self, site: str | None = None) -> bytes:
+        """The content of `fitted.safetensors`, with a summary that can be read with neither torch nor users' code."""
+        assert self.fitted
+        fitted, detectors = self.fitted, self.detectors
+        scores = [name for name in detectors.scores if fitting.is_shown(name, self.settings)] if detectors else []
+        points = usual_points(fitted.calibration.apply(fitted.log_probabilities), fitted.labels)
+        summary = FittedSummary(
+            scores=(*scores, COMBINED) if detectors else (),
+            calibration=str(fitted.calibration),
+            images=len(fitted.labels),
+            site=site,
+            operating_points=dict(zip(self.classes, points, strict=True)),
+        )
+        return fitted.to_bytes({"summary": to_json(summary).decode()})
+
     def with_dropout(self, draws: int) -> Self:
-        """The same weights, asked as `mc_dropout` asks them."""
+        """The same weights, asked as `mc_dropout` asks them. What was fitted is for other outputs: see `refit`."""
         if self.net.nets() != [self.net]:
             raise InputError(f"MC dropout needs one ordinary network, which {self.settings.method} does not have.")
         shared = {field.name: self.settings.at(field.name) for field in fields(Training) if field.name != "method"}
@@ -71,13 +130,34 @@ class Model:
             raise InputError("This model was trained without dropout, so MC dropout has nothing to drop.") from None
 
     def predict(self, images: ImageSet) -> Predictions:
-        return predict(self.settings, self.net, images)
+        """Raw probabilities, and every OOD score."""
+        if self.others:
+            return ensemble.predict(self.settings, self.net, self.others, self.detectors, images)
+        return fitting.predict_with(self.settings, self.net, self.detectors, images)
 
-    def evaluate(self, split: Split, name: str) -> Evaluation:
-        return evaluate(self.settings, self.net, self.classes, split, name)
+    def evaluate(self, split: Split, name: str, calibrated: bool = False) -> Evaluation:
+        """Raw metrics, and beside them those under `calibrated/`. With `calibrated`, both are the calibrated ones."""
+        calibration = self.fitted_for("--calibrated").calibration if calibrated else None
+
+        def shown(log_probabilities: np.ndarray) -> np.ndarray:
+            return calibration.apply(log_probabilities) if calibration else log_probabilities
+
+        def predict(images: ImageSet) -> Predictions:
+            raw = self.predict(images)
+            after = self.fitted.calibration.apply(raw.log_probabilities) if self.fitted else None
+            return Predictions(shown(raw.log_probabilities), raw.scores, after)
+
+        evaluation = evaluate_with(predict, self.own_score, self.classes, split, name)
+        thresholds = None
+        if self.fitted:
+            held_out = Predictions(shown(self.fitted.log_probabilities), {})
+            thresholds = ModelResults(self.own_score, self.fitted.labels, held_out, evaluation.predictions).thresholds()
+        table = PredictionTable.of(split.images, evaluation.predictions.familiar)
+        further = table_metrics(table, self.classes, name, thresholds)
+        return replace(evaluation, metrics=evaluation.metrics | further)
 
     def sample(self, count: int, name: str, steps: int | None = None, seed: int = 0) -> Tensor:
-        """New images of one class, in [-1, 1], if the method can draw any."""
+        """New images of one class or finding, in [-1, 1], if the method can draw any."""
         if name not in self.classes:
             raise InputError(f"The model has no class {name!r}. {suggestion(name, self.classes)}")
         label = self.classes.index(name)

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from itertools import islice
+from itertools import compress, islice
 from os import PathLike
 from typing import Any
 
@@ -14,11 +14,12 @@ import pandas as pd
 from trainables.data.cache import workers
 from trainables.data.dataset import ImageSet
 from trainables.data.decoding.pixels import Unreadable
+from trainables.evaluation.ood_scores.pixels import blank
 from trainables.evaluation.predictions import Predictions
-from trainables.evaluation.review import Thresholds
 from trainables.inference.image_list import Entry, ImageList, Images
 from trainables.inference.manifest import ModelManifest
 from trainables.inference.model import Model
+from trainables.inference.policy import Policy
 
 log = logging.getLogger(__name__)
 
@@ -32,7 +33,10 @@ class Screener:
 
     model: Model
     manifest: ModelManifest
-    thresholds: Thresholds
+    policy: Policy
+
+    def __repr__(self) -> str:
+        return f"<jemsweep model {self.manifest.sweep}/{self.manifest.model}: {self.manifest.name}>"
 
     def predict(self, images: Images | Iterable[Images]) -> pd.DataFrame:
         """A row for each image. One array is a stack of images, of shape (images, height, width[, 3])."""
@@ -57,29 +61,35 @@ class Screener:
     def _rows_of(self, entries: list[Entry], images: list[np.ndarray | Unreadable]) -> Iterator[Row]:
         stand_in = np.zeros(self.model.shape, dtype=np.uint8)
         pixels = np.stack([stand_in if isinstance(image, Unreadable) else image for image in images])
-        predictions = self.model.predict(ImageSet.of(pixels))
-        table = columns(self.model.classes, predictions)
-        reasons = self.thresholds.reasons(predictions.scores)
+        predictions = self.policy.shown(self.model.predict(ImageSet.of(pixels)))
+        flags = self.policy.flags(predictions, blank(pixels))
+        table = columns(self.model, self.policy, predictions)
+        if self.model.task.multilabel:
+            table["unsure_of"] = listed(self.model.classes, flags.unsure_of)
+        table |= {"review": flags.any.tolist(), "reason": flags.reasons()}
+        empty = {name: "" if isinstance(column[0], str) else np.nan for name, column in table.items()}
 
-        for row, (entry, image) in enumerate(zip(entries, images, strict=True)):
+        for entry, image, values in zip(entries, images, zip(*table.values(), strict=True), strict=True):
             if isinstance(image, Unreadable):
                 log.warning("Cannot read %s: %s.", entry.name, image)
-                values = dict.fromkeys(table, np.nan) | {"predicted": ""}
-                reason = f"unreadable: {image}"
+                yield {"image": entry.name, **empty, "review": True, "reason": f"unreadable: {image}"}
             else:
-                values = {name: column[row] for name, column in table.items()}
-                reason = reasons[row]
-            yield {"image": entry.name, **values, "review": bool(reason), "reason": reason}
+                yield {"image": entry.name} | dict(zip(table, values, strict=True))
 
 
-def columns(classes: tuple[str, ...], predictions: Predictions) -> dict[str, list[Any]]:
-    """The predicted class, each class's probability and each OOD score, by the names that users see."""
-    probabilities = predictions.probabilities
+def columns(model: Model, policy: Policy, predictions: Predictions) -> dict[str, list[Any]]:
+    """What is called, each class's probability and each OOD score, by the names that users see."""
+    probabilities = model.task.probabilities(predictions.log_probabilities)
     return {
-        "predicted": [classes[label] for label in probabilities.argmax(axis=1)],
-        **{f"p_{name}": probabilities[:, number].tolist() for number, name in enumerate(classes)},
+        "predicted": listed(model.classes, policy.called(probabilities, model.task)),
+        **{f"p_{name}": probabilities[:, number].tolist() for number, name in enumerate(model.classes)},
         **{name: values.tolist() for name, values in predictions.scores.items()},
     }
+
+
+def listed(classes: tuple[str, ...], marked: np.ndarray) -> list[str]:
+    """For each image, the names of its marked classes, joined as ChestX-ray14 joins them."""
+    return ["|".join(compress(classes, marks)) for marks in marked.tolist()]
 
 
 def _read(entry: Entry) -> np.ndarray | Unreadable:

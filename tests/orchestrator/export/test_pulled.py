@@ -52,7 +52,8 @@ def test_files_of_every_kind_get_a_row_each(jemsweep, best, monkeypatch):
     counts = jemsweep("predict best new =cmd.png stack.npy gone.png --out p.csv --json")
     assert (counts["images"], counts["unreadable"], counts["skipped"]) == (9, 2, {"not an image file": 1})
     rows = pd.read_csv("p.csv", index_col="image")
-    assert list(rows) == ["predicted", "p_above", "p_below", "msp", "logpx", "mass", "entropy", "review", "reason"]
+    scores = ["msp", "logpx", "mass", "entropy", "knn", "mahalanobis", "residual", "pca", "combined"]
+    assert list(rows) == ["predicted", "p_above", "p_below", *scores, "review", "reason"]
     broken = rows.loc[["new/cut.png", "gone.png"]]
     assert broken.review.all() & broken.reason.str.startswith("unreadable").all() & broken.predicted.isna().all()
     same = rows.drop(broken.index)
@@ -70,7 +71,13 @@ def test_files_of_every_kind_get_a_row_each(jemsweep, best, monkeypatch):
 
 def test_review_takes_the_share_asked_for_and_the_users_own_thresholds(jemsweep, best):
     familiar = shaded(1000, first_seed=1000)[0]
-    assert load("best", review=0.3).predict(familiar).review.mean() == pytest.approx(0.3, abs=0.12)
+    rows = load("best", review=0.3).predict(familiar)
+    assert rows.reason.str.contains("foreign").equals(rows.combined < 0.3)
+    assert (rows.combined < 0.3).mean() == pytest.approx(0.3, abs=0.12)
+    one_colour = np.stack([np.full((8, 8), level, np.uint8) for level in (0, 128, 255)])
+    assert set(load("best", min_confidence=0, min_familiarity=-1e9).predict(one_colour).reason) == {"foreign"}
+    own_rule = load("best", min_familiarity=rows.logpx.median()).predict(familiar)
+    assert own_rule.reason.str.contains("foreign").equals(rows.logpx < rows.logpx.median())
     assert set(load("best", min_confidence=1, min_familiarity=-1e9).predict(familiar[:9]).reason) == {"unsure"}
     assert set(load("best", min_confidence=0, min_familiarity=1e9).predict(familiar[:9]).reason) == {"foreign"}
     page = Path("best/MODEL_CARD.md").read_text()
@@ -82,7 +89,7 @@ def test_review_takes_the_share_asked_for_and_the_users_own_thresholds(jemsweep,
 
     dropped = load("best", review=0.3, mc_dropout=10).predict(familiar)
     assert (dropped.epistemic < 0).all()
-    assert dropped.review.mean() == pytest.approx(0.3, abs=0.12)
+    assert dropped.reason.str.contains("foreign").mean() == pytest.approx(0.3, abs=0.12)
     assert "test/epistemic" in jemsweep("evaluate best --mc-dropout 5 --json")["metrics"]
 
 

@@ -1,0 +1,154 @@
+"""What is fitted once a network is trained: OOD detectors on its training images, and calibration on held-out ones.
+
+It is kept in a file of its own beside the weights, so that it can be fitted again while they stay as they are.
+"""
+
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Self
+
+import numpy as np
+
+from trainables.data.dataset import ImageSet, TrainingData
+from trainables.evaluation.calibration import Calibration, prior_of
+from trainables.evaluation.evaluate import Evaluation, evaluate_with
+from trainables.evaluation.forward import feature_batches, predict, predict_with_features
+from trainables.evaluation.ood_scores.base import Representations
+from trainables.evaluation.ood_scores.detectors import BUILT_IN, COMBINED, Detectors, under
+from trainables.evaluation.ood_scores.pixels import blank, flat
+from trainables.evaluation.predictions import Predictions, joined_columns
+from trainables.methods.registry import method_of
+from trainables.networks import Predictor
+from trainables.settings import OOD_SCORES, VARIANCES, Training
+
+FIT_IMAGES = 10_000  # training images, at most, on which the detectors are fitted. This bounds their memory and time
+CHUNK = 2048  # images whose features are in memory at once while they are scored
+
+
+@dataclass(frozen=True)
+class Fitted:
+    """A model's detectors and calibration, and the held-out predictions from which its thresholds come."""
+
+    detectors: Detectors | None  # None for a model that was pulled without any, and calibrated later
+    calibration: Calibration
+    trained_prior: np.ndarray | None  # for which the raw probabilities hold. Likewise None
+    log_probabilities: np.ndarray  # raw, of the held-out images
+    labels: np.ndarray
+
+    def calibrated_on(self, log_probabilities: np.ndarray, labels: np.ndarray, patients: np.ndarray) -> Self:
+        """With these held-out predictions in place of its own."""
+        calibration = Calibration.fit(log_probabilities, labels, patients)
+        return replace(self, calibration=calibration, log_probabilities=log_probabilities, labels=labels)
+
+    def to_bytes(self, metadata: dict[str, str] | None = None) -> bytes:
+        from safetensors.numpy import save  # here, so that training needs nothing but torch
+
+        calibration, detectors = self.calibration, self.detectors
+        arrays = {"log_probabilities": self.log_probabilities, "labels": self.labels}
+        arrays |= {f"calibration/{name}": getattr(calibration, name) for name in ("scale", "bias", "prior")}
+        index: dict[str, object] = {"kinds": calibration.kinds}
+        if self.trained_prior is not None:
+            arrays["trained_prior"] = self.trained_prior
+        if detectors:
+            arrays |= detectors.state()
+            index |= {"scores": list(detectors.scores), "own_score": detectors.own_score}
+        arrays["index"] = np.frombuffer(json.dumps(index).encode(), dtype=np.uint8)
+        return save({name: np.asarray(array, order="C") for name, array in arrays.items()}, metadata)
+
+    @classmethod
+    def from_bytes(cls, stored: bytes, settings: Training) -> Self:
+        from safetensors.numpy import load
+
+        arrays = load(stored)
+        index = json.loads(arrays["index"].tobytes())
+        detectors = Detectors.load(settings, index["scores"], index["own_score"], arrays) if "scores" in index else None
+        calibration = Calibration(tuple(index["kinds"]), **under("calibration/", arrays))
+        return cls(detectors, calibration, arrays.get("trained_prior"), arrays["log_probabilities"], arrays["labels"])
+
+
+def needs_fitting(metric_names: Iterable[str]) -> bool:
+    """Whether any of these metrics, such as `val/ood/nih/knn/auroc`, comes from what is fitted here."""
+    for name in metric_names:
+        match name.split("/"):
+            case [_, "calibrated", *_]:
+                return True
+            case [_, "ood", _, score, _] if score not in (*OOD_SCORES, *VARIANCES):
+                return True
+    return False
+
+
+def evaluate_fitted(settings: Training, net: Predictor, data: TrainingData, keep_features: bool = True) -> Evaluation:
+    """Every validation metric, with those of detectors and a calibration that are fitted for the purpose."""
+    fitted = fit(settings, net, data, keep_features)
+    predictor = partial(predict_with, settings, net, fitted.detectors)
+    own_score = method_of(settings).own_score
+    return evaluate_with(predictor, own_score, data.classes, data.val, "val", fitted.calibration.apply)
+
+
+def fit(settings: Training, net: Predictor, data: TrainingData, keep_features: bool = True) -> Fitted:
+    """It sees the training and validation images alone, and never a foreign one."""
+    train = _representations(settings, net, data.train.some(FIT_IMAGES))
+    detectors = Detectors.fit(settings, method_of(settings).own_score, train, keep_features)
+    natural, trained = _priors(settings, data)
+    fitted = fit_held_out(settings, net, detectors, data.val.images, offset=np.log(natural / trained))
+    return replace(fitted, trained_prior=trained)
+
+
+def fit_held_out(
+    settings: Training, net: Predictor, detectors: Detectors | None, images: ImageSet, offset: np.ndarray | None = None
+) -> Fitted:
+    """The part that needs no training image: the calibration, and the scores among which `combined` ranks an image."""
+    predictions = _with_each_score(settings, net, detectors, images)
+    if detectors:
+        detectors = detectors.with_reference(predictions.scores, method_of(settings).own_score)
+    calibration = Calibration.fit(predictions.log_probabilities, images.labels, images.patients, offset)
+    return Fitted(detectors, calibration, None, predictions.log_probabilities, images.labels)
+
+
+def predict_with(settings: Training, net: Predictor, detectors: Detectors | None, images: ImageSet) -> Predictions:
+    """With the detectors' scores after the method's. Review needs `combined`, so `scores` cannot leave that out."""
+    predictions = _with_each_score(settings, net, detectors, images)
+    if not detectors:
+        return predictions
+    shown = {name: values for name, values in predictions.scores.items() if is_shown(name, settings)}
+    return replace(predictions, scores=shown | {COMBINED: detectors.combined(predictions.scores, blanks(images))})
+
+
+def is_shown(score: str, settings: Training) -> bool:
+    return score not in BUILT_IN or settings.wants(score)
+
+
+def blanks(images: ImageSet) -> np.ndarray:
+    """Which of the images are of one colour throughout."""
+    return np.concatenate([blank(images.take(slice(start, start + 64))) for start in range(0, len(images), 64)])
+
+
+def _with_each_score(settings: Training, net: Predictor, detectors: Detectors | None, images: ImageSet) -> Predictions:
+    if not detectors:
+        return predict(settings, net, images)
+    chunks = []
+    for start in range(0, len(images), CHUNK):
+        chunk = images.subset(np.arange(start, min(start + CHUNK, len(images))))
+        predictions, layers = predict_with_features(settings, net, chunk)
+        with np.errstate(all="ignore"):  # a score that overflows is NaN, which counts as foreign
+            scores = detectors.each(Representations(layers, flat(chunk)))
+        chunks.append(replace(predictions, scores=predictions.scores | scores))
+    return Predictions.joined(chunks)
+
+
+def _representations(settings: Training, net: Predictor, train: ImageSet) -> Representations:
+    return Representations(joined_columns(list(feature_batches(settings, net, train))), flat(train), train.labels)
+
+
+def _priors(settings: Training, data: TrainingData) -> tuple[np.ndarray, np.ndarray]:
+    """How common each answer is among the training images, and how common `balance` made it seem."""
+    task, labels = data.task, data.train.labels
+    answers = task.logit_shape[-1]
+    natural = prior_of(labels, answers)
+    if settings.balance == "sampling":
+        return natural, prior_of(labels, answers, task.image_weights(labels))
+    if settings.balance == "weights" and "balance" not in settings.ignored():
+        return natural, np.full_like(natural, 1 / answers)
+    return natural, natural

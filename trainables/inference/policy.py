@@ -1,0 +1,201 @@
+"""How a model's outputs become a decision: which probabilities are shown, what is called, and what goes to review."""
+
+import logging
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+import numpy as np
+
+from trainables.data.catalog import folded
+from trainables.errors import InputError, some, suggestion
+from trainables.evaluation.calibration import Calibration
+from trainables.evaluation.operating_points import Target, thresholds_for
+from trainables.evaluation.predictions import Predictions
+from trainables.evaluation.review import (
+    NO_THRESHOLDS,
+    SHARE,
+    Flags,
+    Review,
+    Thresholds,
+    familiarity_score,
+    thresholds_at,
+)
+from trainables.inference.model import Model
+from trainables.tasks import Task
+
+log = logging.getLogger(__name__)
+
+HEALTHY = ("normal", "nofinding", "healthy", "negative", "benign", "control", "absent", "no")  # as `folded` spells them
+FEW = 10  # held-out images, under which a threshold that they set is little more than a guess
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """What a user may ask of `predict`."""
+
+    review: float = SHARE
+    min_confidence: float | None = None
+    min_familiarity: float | None = None
+    calibrated: bool = False
+    prevalence: Mapping[str, float] = field(default_factory=dict)  # by class or finding
+    sensitivity: float | None = None
+    specificity: float | None = None
+    positive: str | None = None  # the class to which those two refer
+
+    def __post_init__(self) -> None:
+        if self.sensitivity is not None and self.specificity is not None:
+            raise InputError("One threshold cannot be set for both: give --sensitivity or --specificity.")
+        if self.target and not 0 < self.target[1] <= 1:
+            raise InputError(f"--{self.target[0]} is a share above 0 and up to 1, such as 0.95, not {self.target[1]}.")
+        if self.positive and not self.target:
+            raise InputError("--positive names the class for --sensitivity or --specificity. Give one of those too.")
+        for name, share in self.prevalence.items():
+            if not 0 < share < 1:
+                raise InputError(f"The prevalence of {name} is a share between 0 and 1, such as 0.05, not {share}.")
+
+    @property
+    def target(self) -> tuple[Target, float] | None:
+        if self.sensitivity is not None:
+            return "sensitivity", self.sensitivity
+        return None if self.specificity is None else ("specificity", self.specificity)
+
+
+@dataclass(frozen=True)
+class Policy:
+    """A user's options, as numbers for one model."""
+
+    thresholds: Thresholds = NO_THRESHOLDS  # of review
+    calibration: Calibration | None = None  # None leaves the probabilities raw
+    operating_points: Mapping[int, float] = field(default_factory=dict)  # by class: the probability that calls it
+
+    @classmethod
+    def of(cls, options: Options, model: Model, review: Review | None = None) -> Self:
+        """`review` is the rule for a model that has no detectors."""
+        policy = cls(calibration=_calibration(options, model))
+        return replace(
+            policy,
+            thresholds=policy._thresholds(options, model, review),
+            operating_points=policy._operating_points(options, model),
+        )
+
+    def shown(self, predictions: Predictions) -> Predictions:
+        """With the probabilities that were asked for. The OOD scores stay those of the raw ones."""
+        return replace(predictions, log_probabilities=self._adjusted(predictions.log_probabilities))
+
+    def flags(self, shown: Predictions, blank: np.ndarray) -> Flags:
+        flags = self.thresholds.flags(shown)
+        return flags._replace(foreign=flags.foreign | blank)
+
+    def called(self, probabilities: np.ndarray, task: Task) -> np.ndarray:
+        """(images, classes): True for each image's one class, or for each finding that it is said to have."""
+        if task.multilabel:
+            return probabilities >= [self.operating_points.get(number, 0.5) for number in range(task.classes)]
+        claims = probabilities.copy()
+        for number, threshold in self.operating_points.items():  # that class wins from its threshold, and never below
+            claims[:, number] = np.where(probabilities[:, number] >= threshold, np.inf, -np.inf)
+        return task.truth(claims.argmax(axis=1)) == 1
+
+    def _adjusted(self, log_probabilities: np.ndarray) -> np.ndarray:
+        return self.calibration.apply(log_probabilities) if self.calibration else log_probabilities
+
+    def _thresholds(self, options: Options, model: Model, review: Review | None) -> Thresholds:
+        thresholds = review.at(options.review) if review else NO_THRESHOLDS
+        if model.fitted:
+            by_combined = thresholds_at(options.review, self._adjusted(model.fitted.log_probabilities))
+            thresholds = by_combined if model.detectors else replace(thresholds, confidence=by_combined.confidence)
+        elif model.task.multilabel:  # `review` knows only the mean over the findings
+            thresholds = replace(thresholds, confidence=0.0)
+        if options.min_confidence is not None:
+            thresholds = replace(thresholds, confidence=options.min_confidence)
+        if options.min_familiarity is not None:
+            score = familiarity_score(model.own_score) if model.detectors else thresholds.score
+            thresholds = replace(thresholds, score=score, familiarity=options.min_familiarity)
+        return thresholds
+
+    def _operating_points(self, options: Options, model: Model) -> dict[int, float]:
+        if not options.target:
+            return {}
+        target, share = options.target
+        fitted = model.fitted_for(f"--{target}")
+        thresholds = thresholds_for(self._adjusted(fitted.log_probabilities), fitted.labels, target, share)
+        counts = (model.task.truth(fitted.labels) == (target == "sensitivity")).sum(axis=0)
+        numbers = _positives(options.positive, model)
+        scarce = [f"{model.classes[number]} ({counts[number]})" for number in numbers if counts[number] < FEW]
+        points = {number: float(thresholds[number]) for number in numbers if not math.isnan(thresholds[number])}
+        advice = "`jemsweep calibrate` sets thresholds on more images."
+        if not points:
+            raise InputError(f"No held-out image can set the {target} of {some(scarce)}. {advice}")
+        if scarce:
+            log.warning("Too few held-out images to set the %s well: %s. %s", target, some(scarce, 14), advice)
+        return points
+
+
+def parsed_prevalence(options: Iterable[str]) -> dict[str, float]:
+    """From texts such as `pneumonia=0.05` or `pneumonia=5%`."""
+    found = {}
+    for option in options:
+        name, _, share = option.strip().rpartition("=")
+        try:
+            value = float(share[:-1]) / 100 if share.endswith("%") else float(share)
+        except ValueError:
+            name = ""
+        if not name:
+            raise InputError(f"--prevalence is written CLASS=P, as in --prevalence pneumonia=0.05, not {option!r}.")
+        if name in found:
+            raise InputError(f"--prevalence names {name!r} twice.")
+        found[name] = value
+    return found
+
+
+def _calibration(options: Options, model: Model) -> Calibration | None:
+    if options.calibrated:
+        calibration = model.fitted_for("--calibrated").calibration
+    elif options.prevalence:
+        trained_prior = model.fitted_for("--prevalence").trained_prior
+        if trained_prior is None:
+            raise InputError("This model does not record the prevalence that it was trained under. Add --calibrated.")
+        calibration = Calibration.none(trained_prior)
+    else:
+        return None
+    return calibration.for_prior(_prior(options.prevalence, calibration.prior, model))
+
+
+def _prior(prevalence: Mapping[str, float], present: np.ndarray, model: Model) -> np.ndarray:
+    """A finding that is not named keeps its prevalence. Classes that are not named share the rest as they did."""
+    given = {_number_of(name, model): share for name, share in prevalence.items()}
+    prior = present.copy()
+    if model.task.multilabel:
+        for number, share in given.items():
+            prior[number] = 1 - share, share
+        return prior
+
+    others, rest = [number for number in range(len(prior)) if number not in given], 1 - sum(given.values())
+    if not (rest > 1e-9 if others else abs(rest) < 0.015):
+        wanted = "less than 1, to leave some for the other classes" if others else "1"
+        raise InputError(f"The prevalences add up to {1 - rest:g}, and must add up to {wanted}.")
+    prior[others] *= rest / (prior[others].sum() or 1)
+    prior[list(given)] = list(given.values())
+    return prior / prior.sum()
+
+
+def _positives(named: str | None, model: Model) -> list[int]:
+    """The classes that get an operating point: each finding, or else the one class that stands for disease."""
+    classes = model.classes
+    if named:
+        return [_number_of(named, model)]
+    if model.task.multilabel:
+        return list(range(len(classes)))
+    if len(classes) > 2:
+        raise InputError(f"Say which class is to be found, with --positive CLASS. Choose from: {some(classes, 24)}.")
+    return [0 if folded(classes[1]) in HEALTHY else 1]
+
+
+def _number_of(name: str, model: Model) -> int:
+    if name in model.classes:
+        return model.classes.index(name)
+    numbers = {folded(own): number for number, own in enumerate(model.classes)}
+    if folded(name) not in numbers:
+        raise InputError(f"The model has no class {name!r}. {suggestion(name, model.classes)}")
+    return numbers[folded(name)]
