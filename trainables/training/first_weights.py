@@ -1,11 +1,11 @@
-"""The weights from which a trainer starts when it is handed none."""
+"""The weights from which a trainer starts."""
 
 import torch
 
 from trainables.data.batches import scaled
 from trainables.data.dataset import ImageSet, TrainingData
 from trainables.methods.base import State
-from trainables.networks import Net
+from trainables.networks import Net, Predictor
 from trainables.settings import Training
 
 
@@ -24,7 +24,22 @@ def fetched_weights(settings: Training, data: TrainingData) -> State:
     return {}
 
 
-def normalisation(settings: Training, train: ImageSet, net: Net) -> State:
+def give_first_weights(net: Predictor, settings: Training, train: ImageSet, given: State) -> None:
+    """`given` are those of `init` or of a pretrained network. Whatever they lack stays random."""
+    for part in net.nets():
+        if settings.network.is_backbone and settings.balance == "none":
+            part.load_state_dict(_head_at_prevalence(train, part), strict=False)
+        if not settings.network.head_only:  # a frozen backbone's weights are its encoder's
+            part.load_state_dict(given or _normalisation(settings, train, part), strict=False)
+
+
+def _head_at_prevalence(train: ImageSet, net: Net) -> State:
+    """A bias that gives each answer its share. A short training would spend itself on learning that one is rare."""
+    log_shares = -torch.from_numpy(net.task.answer_weights(train.labels)).log()
+    return {"head.bias": (log_shares - log_shares.mean(dim=-1, keepdim=True)).flatten()}
+
+
+def _normalisation(settings: Training, train: ImageSet, net: Net) -> State:
     """The mean and standard deviation of each channel, if `standardize` asks for them."""
     if not settings.standardize:
         return {}

@@ -42,7 +42,7 @@ from trainables.training.checkpointer import Checkpointer, TemporaryCheckpointer
 from trainables.training.distributed import collected, dealt
 from trainables.training.divergence import Alarm, DivergenceMonitor
 from trainables.training.fast_path import FastPath, speed_up
-from trainables.training.first_weights import fetched_weights, normalisation
+from trainables.training.first_weights import fetched_weights, give_first_weights
 from trainables.training.progress import Epoch, Progress, Restart, best_epoch, changes_of
 from trainables.training.requirements import Requirements, unmet
 
@@ -281,9 +281,8 @@ class Trainer:
             net = new_network(settings, train.shape, self.data.task)
             if self.encoder:
                 net.encoder, net.scaling = self.encoder, deepcopy(self.scaling)
-            elif state is None:
-                for part in net.nets():
-                    part.load_state_dict(self.first_weights or normalisation(settings, train, part), strict=False)
+            if state is None:
+                give_first_weights(net, settings, train, self.first_weights)
             method = kind(settings, net.place(self.device), train)
         if self.team.size > 1:
             method.join(self.team)
