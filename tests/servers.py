@@ -53,8 +53,10 @@ class Seaweed(Server):
     def start(self):
         self.keys = {"AWS_ACCESS_KEY_ID": "tests", "AWS_SECRET_ACCESS_KEY": uuid4().hex}
         self.environment = self.keys | {"AWS_ENDPOINT_URL": self.url, "AWS_DEFAULT_REGION": "us-east-1"}
-        command = f"weed mini -ip 127.0.0.1 -ip.bind 127.0.0.1 -s3.port {self.port} -master.telemetry=false"
-        self.launch([*command.split(), "-dir", self.folder], self.keys)
+        ports = {part: free_port() for part in ("master", "volume", "filer", "admin")} | {"s3": self.port}
+        command = "weed mini -ip 127.0.0.1 -ip.bind 127.0.0.1 -master.telemetry=false -webdav=false -s3.port.iceberg=0"
+        options = [f"-{part}.port={port}" for part, port in ports.items()]
+        self.launch([*command.split(), *options, "-dir", self.folder], self.keys)
 
     def ready(self):
         client = boto3.client("s3", "us-east-1", endpoint_url=self.url, **{k.lower(): v for k, v in self.keys.items()})

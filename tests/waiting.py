@@ -1,5 +1,9 @@
+import random
 import socket
 import time
+
+# Shuffled, since SeaweedFS names sockets in /tmp after its ports, and test runs in other network namespaces see those.
+PORTS = iter(random.SystemRandom().sample(range(10_000, 20_000), 10_000))
 
 
 def wait_for(condition, seconds=180):
@@ -11,8 +15,8 @@ def wait_for(condition, seconds=180):
 
 
 def free_port():
-    """Low enough for SeaweedFS, which also listens 10,000 above it."""
-    for port in range(20_000, 22_000):
+    """Low enough for SeaweedFS, which also listens 10,000 above it. None is given twice."""
+    for port in PORTS:
         with socket.socket() as probe:
             try:
                 probe.bind(("127.0.0.1", port))
