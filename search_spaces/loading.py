@@ -24,10 +24,9 @@ PRESETS = {path.stem: path for path in sorted(Path(__file__).with_name("presets"
 Stored = Callable[[str], Sweep | None]  # finds a started sweep by its name
 
 
-def load_sweep(
-    source: str | Mapping[str, Any], overrides: Sequence[str] = (), started: Stored = lambda name: None
-) -> Sweep:
+def load_sweep(source: str | Mapping[str, Any], overrides: Sequence[str] = (), started: Stored | None = None) -> Sweep:
     """`source` is a mapping with a file's keys, or else the name of a file, a preset or a stored sweep."""
+    started = started or (lambda name: None)
     if isinstance(source, Mapping):
         label = "The sweep"
         with _blaming(label):

@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass, fields
 from typing import Any
 
 from search_spaces.documents import flattened
-from search_spaces.ranges import Space
+from search_spaces.ranges import TRY, Space, overlaid
 from trainables.settings import Settings, Training
 from trainables.settings.parsing import dotted
 
@@ -58,6 +58,14 @@ def ignored_settings(space: Space, written: Mapping[str, Any], where: str) -> It
             yield Problem(f"{where}.{key} is searched but has no effect: {why}. Remove it.")
         else:
             yield Problem(f"{where}.{key} is set but has no effect: {why}.", refused=False)
+
+
+def ignored_tries(space: Space, where: str) -> Iterator[Problem]:
+    """The given settings that have no effect in their own entry of `try`."""
+    for number, given in enumerate(space.tries):
+        for key, why in space.settings(overlaid(space.first, given)).ignored().items():
+            if any(_within(one, key) for one in given):
+                yield Problem(f"{where}.{TRY}.{number}.{key} is set but has no effect: {why}.", refused=False)
 
 
 def _number_past_limits(key: str, value: float, limits: Mapping[str, Any]) -> Iterator[Problem]:

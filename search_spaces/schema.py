@@ -5,19 +5,20 @@
 import json
 import math
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, fields, replace
 from difflib import get_close_matches
+from itertools import product
 from typing import Any, Literal, Self
 
 from search_spaces import designs
 from search_spaces.documents import Document
 from search_spaces.durations import Duration, duration
-from search_spaces.problems import Problem, heavy_weights, ignored_settings, past_limits
+from search_spaces.problems import Problem, heavy_weights, ignored_settings, ignored_tries, past_limits
 from search_spaces.ranges import TRY, Space, with_recipe
-from trainables.errors import InputError, suggestion
-from trainables.evaluation.objective import Objective, natural, validation_metrics
-from trainables.settings import VARIANCES, Settings, number
+from trainables.errors import InputError
+from trainables.evaluation.objective import Objective, natural, why_unusable
+from trainables.settings import Settings, number
 from trainables.settings.parsing import method_settings, parse
 from trainables.settings.references import is_reference
 from trainables.settings.sources import FRACTION, SIZE, Data, External, Ood, Source
@@ -271,33 +272,26 @@ class Sweep:
             for settings in (model.own, *model.space.edges()):
                 problems += past_limits(settings, where)
             problems += ignored_settings(model.space, self.file.models[name], where)
+            problems += ignored_tries(model.space, where)
         return list(dict.fromkeys(problems))
 
     def _key_of(self, model: str, setting: str) -> str:
         """Where the file sets this for the model: in `search`, or in the model itself."""
         return f"search.{setting}" if self.models[model].own.at(setting) is None else f"models.{model}.{setting}"
 
-    def check_objectives(self, classes: Iterable[str] | None = None) -> None:
+    def check_objectives(self, classes: Sequence[str] | None = None, multilabel: bool = False) -> None:
         """Until the data's classes are known, any class may be named."""
         searched = [name for name, source in self.file.ood.items() if source.use == "search"]
         for name, model in self.models.items():
             if not any(model.objective.values()):
                 raise InputError(f"{self._key_of(name, 'objective')} needs a metric with a weight other than 0.")
-            for metric in model.steering:
-                setting = "objective" if metric in model.objective else "require"
-                key = self._key_of(name, setting)
-                if not self.file.keep_features and metric.startswith("val/ood/") and metric.split("/")[3:4] == ["knn"]:
-                    raise InputError(f"{key} names {metric}, but knn needs keep_features: true. Change one of them.")
-                known = validation_metrics(classes or [], searched, model.space.kind.variances)
-                if metric in known or (classes is None and metric.startswith("val/auroc/")):
-                    continue
-                if metric.startswith("test/"):
-                    raise InputError(f"{key} names {metric}, but test data must not steer the search. Use val/….")
-                if metric.startswith("val/ood/") and not searched:
-                    raise InputError(f"{key} names {metric}, but the search has no OOD set. Add one under `ood`.")
-                if metric in validation_metrics([], searched, VARIANCES):
-                    raise InputError(f"{key} names {metric}, which {name} lacks. Give it its own `{setting}`.")
-                raise InputError(f"{key} names {metric!r}, which is no metric. {suggestion(metric, known)}")
+            for metric, settings in product(model.steering, model.space.edges()):
+                why = why_unusable(metric, settings, searched, classes, multilabel)
+                if not why and not self.file.keep_features and re.fullmatch("val/ood/[^/]+/knn/.*", metric):
+                    why = "but knn needs keep_features: true. Change one of the two."
+                if why:
+                    key = self._key_of(name, "objective" if metric in model.objective else "require")
+                    raise InputError(f"{key} names {metric}, {why}")
 
 
 def check_name(name: str, key: str) -> None:

@@ -16,8 +16,8 @@ from orchestrator.tracking.notify import Notifier
 from orchestrator.tracking.tracker import Tracker
 from trainables.settings.parsing import to_json
 
-REFRESH = 1.0  # seconds between two summaries, at least
-REFRESH_SHARE = 0.005  # of the driver's time that summaries may take, so a large sweep refreshes less often
+REFRESH = 1.0  # seconds between two refreshes
+SUMMARY_SHARE = 0.005  # of the driver's time that summaries may take, so a large sweep makes fewer
 SLOW_WRITE = 5.0  # seconds for one small write, past which the store counts as down
 
 
@@ -45,6 +45,7 @@ class DriverState:
         self._write_queue = WriteQueue(record.sweep.file.timeouts.store)
         self._stale = True  # a record has changed since the last summary
         self._due = 0.0  # when the next refresh is, in monotonic seconds
+        self._summary_due = 0.0  # likewise
         self._down = False  # what the user was last told about the store
 
     @property
@@ -86,7 +87,6 @@ class DriverState:
         """Brings the views of the records up to date: the summary, the log, the screen and MLflow."""
         if not now and time.monotonic() < self._due:
             return
-        started = time.thread_time()
         down = self.store_is_down
         if down and not self._down:
             problem = f" {self._write_queue.problem}" if self._write_queue.problem else ""
@@ -94,24 +94,31 @@ class DriverState:
         elif self._down and not down:
             self.log.say("The store is back.")
         self._down = down
+        self.note_winners()
+        if now or time.monotonic() >= self._summary_due:
+            self._summarise()
+        for key, piece in self.log.unwritten(self.records, self.lease.number):
+            self._put(key, piece)
+        self._due = time.monotonic() + REFRESH
+        self.stored(0)  # raises if an outage has lasted too long
+
+    def close(self) -> None:
+        self._write_queue.close()
+
+    def _summarise(self) -> None:
+        """The part of a refresh that goes through all the trials."""
+        started = time.thread_time()
         for trial_id, run_id in self.tracker.run_ids().items():
             if self.trials[trial_id].mlflow_run_id != run_id:
                 self.write_trial(replace(self.trials[trial_id], mlflow_run_id=run_id))
         if self._stale:
-            self.note_winners()
             summary = summary_of(self.record, self.trials.values())
             # A proposal may not be stored yet, and MLflow's parameters can never be changed.
             self.tracker.publish([t for t in self.trials.values() if t.state != "pending"], summary["best"].values())
             self._put(self.records.key(SUMMARY), packed(summary))
             self.log.show(summary)
-        for key, piece in self.log.unwritten(self.records, self.lease.number):
-            self._put(key, piece)
         self._stale = False
-        self._due = time.monotonic() + max(REFRESH, (time.thread_time() - started) / REFRESH_SHARE)
-        self.stored(0)  # raises if an outage has lasted too long
-
-    def close(self) -> None:
-        self._write_queue.close()
+        self._summary_due = time.monotonic() + (time.thread_time() - started) / SUMMARY_SHARE
 
     def _put(self, key: str, content: bytes | Callable[[], bytes]) -> None:
         def write() -> None:

@@ -65,7 +65,7 @@ def load_inputs(sweep: Sweep, started: SweepRecord | None = None, records: Recor
     }
     inputs = Inputs({name: by_size[model.data.size] for name, model in sweep.models.items()})
     _refuse_mixed_readings(sweep.name, inputs.first.read_differently)
-    sweep.check_objectives(inputs.first.classes)
+    sweep.check_objectives(inputs.first.classes, inputs.first.task.multilabel)
 
     for name, model in sweep.models.items():
         pinned = inputs.backbones | (started.backbones if started else {})

@@ -22,6 +22,7 @@ from orchestrator.sweep.continue_training import continue_training
 from orchestrator.sweep.create import check_same_sweep
 from orchestrator.sweep.run import run_sweep
 from search_spaces.schema import Sweep
+from trainables.errors import InputError
 
 LOCAL = "local"  # as an address: this machine, wherever the sweep ran before
 
@@ -82,12 +83,23 @@ def train(
 
 
 def _launch(sweep: Sweep, store: Store, listener: Listener, start: Start, inputs: Inputs | None = None) -> Summary:
-    records = Records(store, sweep.name)
-    if not inputs and not all(Path(path).exists() for path in local_paths(sweep)):
-        check_same_sweep(records.find_sweep(), sweep)
-        lease.refuse_if_held(records, listener.say)
-        inputs = reachable_inputs(records, sweep) if records.find_sweep() else None
+    inputs = inputs or _if_paths_are_gone(Records(store, sweep.name), sweep, listener)
     if start.address in (None, LOCAL):
         return run_sweep(sweep, store, listener, replace(start, address=None), inputs)
     job = submit(sweep, store, start, listener.say, inputs)
     return {"name": sweep.name, "address": start.address, "job": job}
+
+
+def _if_paths_are_gone(records: Records, sweep: Sweep, listener: Listener) -> Inputs | None:
+    """The inputs of a started sweep whose files are not all on this machine, from the store's copy."""
+    gone = [path for path in local_paths(sweep) if not Path(path).exists()]
+    started = records.find_sweep() if gone else None
+    if not started:
+        return None
+    check_same_sweep(started, sweep)
+    lease.refuse_if_held(records, listener.say)
+    inputs = reachable_inputs(records, sweep)
+    new = [path for path in local_paths(sweep) if path not in local_paths(started.sweep)]
+    if inputs.staged and new:  # the store's copy would be used in its place
+        raise InputError(f"{new[0]} cannot be read without {gone[0]}, which is not on this machine. Give its path too.")
+    return inputs

@@ -149,17 +149,6 @@ def shared_failure(trials: Iterable[Trial]) -> str | None:
     return reasons[0] if len(reasons) >= SAME_FAILURES else None
 
 
-def winner(trials: Iterable[Trial]) -> Trial | None:
-    """TO GO: call `ranking.winners`."""
-    return next(iter(ranking.ranked(trials)), None)
-
-
-def winners(models: Iterable[str], trials: Collection[Trial]) -> dict[str, Trial]:
-    """TO GO: call `ranking.winners`."""
-    best = {name: winner(trial for trial in trials if trial.model == name and trial.ended) for name in models}
-    return {name: trial for name, trial in best.items() if trial}
-
-
 def data_key(fingerprints: Mapping[str, str], weights: str = "") -> str:
     """Names the predictions of these weights on this data, so that it is known when they no longer hold."""
     return hashlib.sha256(repr((weights, sorted(fingerprints.items()))).encode()).hexdigest()[:32]

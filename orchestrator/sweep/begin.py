@@ -1,6 +1,6 @@
 """Takes a sweep up from its stored records: mended, scored under its present objective, and ready for a driver."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, replace
 
 from orchestrator.driver.log import SweepLog
@@ -86,10 +86,9 @@ def take_up(
     if regrouped or recovery.has_lost_its_baselines(records, record):
         record = replace(record, survey=None)
 
-    for change in record.changes[started.revision if started else 0 :]:
-        say(f"Changed: {some(spelt(change.keys), 20, '; ')}.")
-    if started and record.revision > started.revision and not start.winners and not _trains(record, trials):
-        say("Nothing new is trained, since the search has had all its trials. Raise search.trials for more.")
+    if started and record.revision > started.revision:
+        for line in _news(started, record, trials.values()):
+            say(line)
     changed = [trial for name, trial in trials.items() if trial is not found[name]]
     return TakenUp(record, trials, [trials[trial.id] for trial in (*rebuilt, *changed)])
 
@@ -100,8 +99,21 @@ def _queued_again(trial: Trial, start: Start) -> Trial:
     return replace(trial, state="pending", reason=None, crashes=0) if again else trial
 
 
-def _trains(record: SweepRecord, trials: dict[str, Trial]) -> bool:
-    return sum(scheduler.planned(record, trials.values()).values()) > sum(trial.ended for trial in trials.values())
+def _news(started: SweepRecord, record: SweepRecord, trials: Collection[Trial]) -> Iterator[str]:
+    """What has changed since the sweep last ran, and what follows from that which its user may not expect."""
+    keys = {key: values for change in record.changes[started.revision :] for key, values in change.keys.items()}
+    yield f"Changed: {some(spelt(keys), 20, '; ')}."
+    if started.cut_short and not record.cut_short:
+        yield "The sweep had been finished early. With another budget it goes on, with any trials that it still lacks."
+    for name, count in scheduler.planned(record, trials).items():
+        own = [trial for trial in trials if trial.model == name]
+        is_changed = any(key.startswith(("search.", f"models.{name}.")) for key in keys)
+        if is_changed and count == sum(trial.ended for trial in own):
+            budget = f"models.{name}.trials" if record.sweep.models[name].own.trials else "search.trials"
+            yield f"Nothing new is trained for {name}. Raise {budget} for more trials."
+        if name in record.chosen and f"winner.{name}" not in keys:
+            undo = f"jemsweep finish {record.sweep.name} --winner {AUTO}"
+            yield f"{record.chosen[name]} stays the winner of {name}, as chosen by hand. `{undo}` undoes that."
 
 
 def _refuse_lost_winner(records: Records, record: SweepRecord) -> None:

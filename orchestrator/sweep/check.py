@@ -36,7 +36,7 @@ def remarks(sweep: Sweep, started: SweepRecord | None) -> list[str]:
     from orchestrator.sweep.create import check_same_sweep  # which imports pandas
 
     check_same_sweep(started, sweep)
-    sweep.check_objectives(started.classes)
+    sweep.check_objectives(started.classes, started.multilabel)
     images = started.overview.get("splits", {}).get("train", {}).get("images")
     said = [f"Warning: {warning}" for warning in long_warm_ups(sweep, images)]
     changes = spelt(differences(started.sweep, sweep))

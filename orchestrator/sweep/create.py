@@ -39,7 +39,7 @@ def record_for(
     """The record of the sweep as it is to run now. It is not yet written."""
     started, data, search = records.find_sweep(), inputs.first, sweep.file.search
     check_same_sweep(started, sweep)
-    sweep.check_objectives(data.classes)
+    sweep.check_objectives(data.classes, data.task.multilabel)
     folds = data.folds(search.folds, search.fold_by, sweep.file.seed) if search.folds or search.fold_by else []
     record = SweepRecord(
         id=uuid4().hex,

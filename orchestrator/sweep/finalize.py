@@ -62,9 +62,9 @@ def _with_final_state(driver: Driver) -> SweepRecord:
 
 def _shrink_and_report(state: DriverState, record: SweepRecord) -> SweepRecord:
     records, trials = state.records, state.trials.values()
-    best = ranking.winners(record, trials)
     for trial in trials:
-        if trial is not best.get(trial.model) and trial.state != "failed":  # a failed one may be retried
+        has_won = trial.searched and (trial.tests or trial.tested)  # an earlier winner may be made the winner again
+        if not has_won and trial.state != "failed":  # a failed one may be retried
             Checkpoints(records, trial.id).shrink(trial.weights)
 
     from orchestrator.report.page import store_report  # Matplotlib and SciPy take a second to import

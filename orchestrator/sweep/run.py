@@ -53,6 +53,8 @@ def _drive(
 ) -> None:
     store, origin = records.store, start.origin or Origin.here(sweep.file.code)
     with ExitStack() as held:
+        if records.find_sweep():  # a store that vanishes during the start must not be begun anew
+            held.enter_context(store.anchored(records.name))
         with starting(records):
             inputs = gathered(records, sweep, inputs)
             record = record_for(records, sweep, inputs, origin, log.say)
@@ -67,7 +69,7 @@ def _drive(
 
                 inputs = with_features(sweep, inputs, log.say)
                 cluster = held.enter_context(connect(sweep.file.code, start.verbose))
-                cluster.check_store(store)
+                cluster.check_store(store, records.name)
                 needs = cluster.needs(sweep, record.shapes)
                 inputs = stage(records, inputs, log.say) if cluster_address() else inputs
                 by_hand = "" if start.address else " Ctrl-C stops it, and the same command goes on."

@@ -131,7 +131,7 @@ def test_a_file_saved_on_windows_is_the_same_sweep(load, save):
     [
         ("serch.trials=3", "serch is not a known key. Did you mean 'search'?"),
         ("models.jem.sgld.stepsize=1", "models.jem.sgld.stepsize is not a known key. Did you mean 'step_size'?"),
-        ("models.jem.noise=1", "Did you mean 'noise' under 'sgld'?"),
+        ("models.jem.noise=1", "'noise' under 'augment' or 'sgld'?"),
         ("models.jem.trails=1", "Did you mean 'trials'?"),
         ("models.jem.lr={min: 1, mx: 2}", "Did you mean 'max'?"),
         ("models.jem.guard.ladder=[{lr_facter: 2}]", "Did you mean 'lr_factor'?"),

@@ -11,7 +11,7 @@ from search_spaces import schema
 from search_spaces.documents import to_yaml
 from search_spaces.loading import load_sweep
 from search_spaces.schema import Sweep
-from tests.samples import digits
+from tests.samples import digits, tiny_sweep
 from trainables import settings
 from trainables.errors import InputError
 from trainables.settings import METHODS, Classifier, Jem, Network, Pbp, Remedy, Sgld
@@ -176,3 +176,9 @@ def test_a_stored_sweep_opens_and_extends_with_what_is_now_refused():
     assert load(model, "search.trials=9", started=lambda _: stored).models["m"].trials == 9
     with pytest.raises(InputError, match=r"timeouts\.lease"):
         load(model, "timeouts.lease=0.001", started=lambda _: stored)
+
+
+def test_an_entry_of_try_that_sets_something_in_vain_is_named():
+    model = {"method": "classifier", "try": [{"optimizer": "sgd", "momentum": 0.9}, {"momentum": 0.9}]}
+    (warning,) = tiny_sweep(models={"m": model}).warnings
+    assert warning.startswith("models.m.try.1.momentum is set but has no effect")

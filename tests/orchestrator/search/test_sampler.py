@@ -1,5 +1,6 @@
 import math
 from dataclasses import replace
+from functools import partial
 from itertools import product
 
 import numpy as np
@@ -129,3 +130,18 @@ def test_no_point_is_proposed_twice_while_a_small_space_has_untried_ones(sampler
             trials.append(trial(number, [-number], params=params, state=state))
         points = [str(one.params) for one in trials]
         assert len(set(points[:size])) == len(set(points)) == size
+
+
+def test_the_search_keeps_to_where_the_requirements_are_met():
+    """The score rises with x, but past the middle a requirement is missed."""
+
+    def outcome(constrained, number, x, y):
+        ended = trial(number, [x])
+        ended.epochs[0].unmet = max(0.0, x - 0.5) if constrained else 0.0
+        return ended
+
+    free, bound = (
+        np.concatenate([search(partial(outcome, constrained), 20, seed)[10:, 0] for seed in range(4)])
+        for constrained in (False, True)
+    )
+    assert np.median(bound) < 0.55 < 0.75 < np.median(free)

@@ -1,7 +1,9 @@
 from dataclasses import replace
+from random import Random
 
 import pytest
 
+from orchestrator.driver.jobs import new_trial
 from orchestrator.records import sweep as sweep_records
 from orchestrator.records.sweep import SweepRecord
 from orchestrator.search import ranking, scheduler
@@ -108,3 +110,48 @@ def test_halving_does_not_count_epochs_that_were_done_again():
     rescued = replace(trial(0), epochs=undone + trial(0, [0.2, 0.6]).epochs)
     assert rescued.epoch == 2
     assert not should_prune(rescued, peers, Halving(after=2), 2)
+
+
+def test_finalists_are_repeated_before_any_is_tested_and_the_best_mean_wins():
+    sweep = tiny_sweep(models={"jem": {"method": "jem"}}, search={"trials": 3, "finalists": 2, "repeats": 1})
+    searched = [trial(0, [0.7]), trial(1, [0.9]), trial(2, [0.8])]
+    assert tasks(sweep, searched) == ["train jem 1 r1", "train jem 2 r1"]
+    repeated = [*searched, trial(1, [0.5], repeat=1), trial(2, [0.8], repeat=1)]
+    assert tasks(sweep, repeated) == ["test jem 2", "test jem 2 r1"]
+    assert tasks(sweep, repeated, chosen={"jem": "jem-000"}) == ["train jem 0 r1", "test jem 0"]
+
+
+def test_a_lost_trials_number_is_not_used_again_and_a_lost_repeat_is_trained_anew():
+    sweep = tiny_sweep(models={"jem": {"method": "jem"}}, search={"trials": 3, "repeats": 2})
+    assert tasks(sweep, [trial(0, [0.7])], lost=("jem-001",)) == ["train jem 2"]
+    trials = [trial(2, [0.7]), trial(2, [0.6], repeat=2)]
+    assert tasks(sweep, trials, lost=("jem-002-r1",))[0] == "train jem 2 r1"
+
+
+@pytest.mark.parametrize("sampler", ["tpe", "grid", "one_at_a_time"])
+def test_a_scheduler_that_is_kept_up_decides_as_one_that_reads_all_the_records(sampler):
+    model = {"method": "jem", "lr": {"min": 1e-4, "max": 1e-2}, "warmup": {"values": [0, 5]}, "try": [{"lr": 0.5}]}
+    search = {"trials": 9, "sampler": sampler, "finalists": 2, "halving": {"after": 1}}
+    record, random = record_of(tiny_sweep(models={"jem": model}, search=search)), Random(0)
+    kept_up, trials, busy = scheduler.Scheduler(record, []), {}, []
+    while True:
+        afresh = scheduler.Scheduler(record, trials.values())
+        task = kept_up.next_task(record, busy)
+        assert task == afresh.next_task(record, busy)
+        if task and task.kind == "train" and (len(busy) < 3):
+            one = new_trial(record, kept_up.searches["jem"], task)
+            assert one == new_trial(record, afresh.searches["jem"], task)
+            busy.append(task)
+        elif busy:
+            before = trials[busy.pop(random.randrange(len(busy))).trial]
+            one = replace(before, epochs=trial(0, [random.random()]).epochs, step=10, work=10, weights=trial(0).weights)
+            pruned = kept_up.searches["jem"].rungs.should_prune(one, 1)
+            assert pruned == afresh.searches["jem"].rungs.should_prune(one, 1)
+            one = replace(one, state="pruned" if pruned else "finished")
+        else:
+            break
+        trials[one.id] = one
+        kept_up.put(one)
+    assert task.kind == "test"
+    assert trials["jem-000"].params["lr"] == 0.5
+    assert len(trials) == sum(scheduler.planned(record, trials.values()).values()) == (11 if "one" in sampler else 13)
