@@ -1,122 +1,22 @@
-"""Who is compared, and their metrics with intervals. It needs predictions alone: no sweep, store or torch."""
+"""Who is compared, and on what. It needs predictions alone: no sweep, store or torch."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from itertools import islice
 from typing import TYPE_CHECKING, Self
 
-import numpy as np
-
 from orchestrator.records.predictions import StoredPredictions
-from orchestrator.report.blocks import Interval
+from orchestrator.report.entry import COMBINED, LEADING, Entry, having
 from trainables.evaluation.baselines import with_temperature
-from trainables.evaluation.bootstrap import Estimate
-from trainables.evaluation.metric_names import HEADLINE, METRICS, OOD_AUROC, UNSTEERED_AUROC, Metric
-from trainables.evaluation.model_results import SENSITIVITY, mean_ood_auroc
+from trainables.evaluation.metric_names import CALIBRATED, METRICS, OOD_AUROC, UNSTEERED_AUROC
+from trainables.evaluation.model_results import SENSITIVITY
 from trainables.seeds import derive
-from trainables.tasks import UNKNOWN, Task, task_of
 
 if TYPE_CHECKING:
     from orchestrator.records.sweep import Trial
 
-LEADING = "ood"  # the metric for the mean over the leading OOD sets, by the own score; `ood:SCORE` is by that score
-FEW_CLASSES = 4  # with more, what is shown for each class is folded
+FEW_CLASSES = 3  # with more, what is shown for each class is folded
 MOST_PLOTTED = 20  # classes that get a plot each
-
-
-@dataclass(frozen=True, eq=False)
-class Entry:
-    """One row of the comparison: a model with all its trainings, or a baseline."""
-
-    name: str
-    runs: Sequence[StoredPredictions]  # the winner's first
-    first_name: str  # of the first run alone, so that it does not pass for the mean
-    luck: int  # one seed for these trainings, so that equal metrics get equal intervals in every table
-    trials: Sequence["Trial"] = ()  # of the runs, if they come from a sweep
-    method: str = ""
-    baseline: bool = False
-    sensitivity: float = SENSITIVITY
-    leading_sets: Sequence[str] = ()
-
-    @property
-    def first(self) -> StoredPredictions:
-        return self.runs[0]
-
-    @property
-    def scores(self) -> list[str]:
-        return list(self.first.results.test.familiar.scores)
-
-    @property
-    def own_score(self) -> str | None:
-        return self.first.results.own_score
-
-    @property
-    def reviewed(self) -> dict[str, float]:
-        """The share of each set that the first run sends to review."""
-        return self.trials[0].tested.reviewed if self.trials and self.trials[0].tested else {}
-
-    @cached_property
-    def each(self) -> list[dict[str, Estimate]]:
-        """The metrics of each run."""
-        return [self._estimates_of(run) for run in self.runs]
-
-    @cached_property
-    def estimates(self) -> dict[str, Estimate]:
-        """Of the mean over the runs."""
-        shared = [metric for metric in self.each[0] if all(metric in estimates for estimates in self.each)]
-        return {metric: Estimate.over_runs([one[metric] for one in self.each], self.luck) for metric in shared}
-
-    @cached_property
-    def guessing(self) -> list[bool]:
-        """For each run, whether it cannot be told from a constant guess."""
-        return [run.results.is_a_constant_guess(run.ground_truth) for run in self.runs]
-
-    @property
-    def guesses(self) -> bool:
-        """Whether its winner, or most of its trainings, cannot be told from a constant guess."""
-        return self.guessing[0] or sum(self.guessing) > len(self.guessing) / 2
-
-    @property
-    def task(self) -> Task:
-        return task_of(self.first.results.test.familiar.log_probabilities)
-
-    @cached_property
-    def probabilities(self) -> np.ndarray:
-        """(test images, classes): by the first run."""
-        return self.task.probabilities(self.first.results.test.familiar.log_probabilities)
-
-    @cached_property
-    def truth(self) -> np.ndarray:
-        """(test images, classes): 1, 0, or -1 for unknown."""
-        return self.task.truth(self.first.ground_truth.labels)
-
-    def against_rest(self, number: int) -> tuple[np.ndarray, np.ndarray]:
-        """For each test image of which that is known, the first run's chance of one class, and whether it has it."""
-        known = self.truth[:, number] != UNKNOWN
-        return self.probabilities[known, number], self.truth[known, number] == 1
-
-    def cell(self, metric: str, winner: bool = True) -> Interval | None:
-        """The metric for a table. Under a mean stands the winner's own value."""
-        if metric not in self.estimates:
-            return None
-        estimate = self.estimates[metric]
-        return Interval(
-            estimate.value,
-            *estimate.interval(),
-            alarming=metric.startswith(LEADING) and estimate.value < 0.5,
-            winner=self.each[0][metric].value if winner and len(self.runs) > 1 else None,
-        )
-
-    def _estimates_of(self, run: StoredPredictions) -> dict[str, Estimate]:
-        estimates = run.results.estimates(run.ground_truth, self.sensitivity)
-        for score in run.results.test.familiar.scores:
-            mean = mean_ood_auroc(estimates, self.leading_sets, score)
-            if mean:
-                estimates[f"{LEADING}:{score}"] = mean
-                if score == run.results.own_score:
-                    estimates[LEADING] = mean
-        return estimates
 
 
 @dataclass
@@ -137,26 +37,32 @@ class Comparison:
         first_name = trials[0].id if trials else name
         model = replace(self._entry(name, runs), trials=trials, method=method, first_name=first_name)
         self.models.append(model)
-        if method == "classifier":
+        if method == "classifier" and not self.multilabel:
             scaled = self._entry(name, [replace(run, results=with_temperature(run.results)) for run in runs])
-            names = {"name": f"{name} + temperature", "first_name": f"{model.first_name} + temperature"}
-            self.scaled.append(replace(scaled, baseline=True, **names))
+            self.scaled.append(
+                replace(scaled, name=f"{name} + temperature", first_name=f"{first_name} + temperature", baseline=True)
+            )
         return self
 
     def add_baseline(self, name: str, stored: StoredPredictions) -> None:
         self.on_pixels.append(replace(self._entry(name, [stored]), baseline=True))
 
     @property
+    def entries(self) -> list[Entry]:
+        return [*self.models, *self.scaled, *self.on_pixels]
+
+    @property
     def baselines(self) -> list[Entry]:
-        return [*self.scaled, *self.on_pixels]
+        """Those that the page shows. Where models ship with a calibration, that takes the temperature's place."""
+        return self.on_pixels if self.is_calibrated else [*self.scaled, *self.on_pixels]
 
     @property
     def baseline_names(self) -> frozenset[str]:
         return frozenset(entry.name for entry in self.baselines)
 
     @property
-    def entries(self) -> list[Entry]:
-        return [*self.models, *self.baselines]
+    def csv_only(self) -> frozenset[str]:
+        return frozenset(entry.name for entry in self.scaled) - self.baseline_names
 
     @property
     def classifying(self) -> list[Entry]:
@@ -164,8 +70,16 @@ class Comparison:
         return [*self.models, *having(self.on_pixels, "auroc")]
 
     @property
+    def is_calibrated(self) -> bool:
+        return any(model.is_calibrated for model in self.models)
+
+    @property
+    def is_repeated(self) -> bool:
+        return any(len(model.runs) > 1 for model in self.models)
+
+    @property
     def multilabel(self) -> bool:
-        return self.models[0].task.multilabel
+        return self.models[0].table.task.multilabel
 
     @property
     def kind(self) -> str:
@@ -174,22 +88,24 @@ class Comparison:
     @property
     def scored_classes(self) -> dict[int, str]:
         """By their numbers, those that the test data can score. Of two classes the first only mirrors the second."""
-        first = 1 if len(self.classes) == 2 and not self.multilabel else 0
-        numbered = list(enumerate(self.classes))[first:]
-        return {number: name for number, name in numbered if f"auroc/{number}" in self.models[0].estimates}
+        numbers = self.models[0].table.reported
+        return {number: self.classes[number] for number in numbers if having(self.models, f"auroc/{number}")}
 
     @property
     def plotted_classes(self) -> dict[int, str]:
         return dict(islice(self.scored_classes.items(), MOST_PLOTTED))
 
     @property
-    def plots_note(self) -> str:
-        repeated = any(len(model.runs) > 1 for model in self.models)
-        return "Plots show each model’s winner alone." if repeated else ""
+    def many_classes(self) -> bool:
+        return len(self.scored_classes) > FEW_CLASSES
 
     @property
-    def many_classes(self) -> bool:
-        return len(self.classes) > FEW_CLASSES
+    def thresholds_note(self) -> str:
+        given = self.models[0].first.results.given_threshold
+        if given is not None:
+            return f"The threshold is {given:g}, and was not fitted."
+        own = " Each repeat has its own." if self.is_repeated else ""
+        return f"A {self.kind}’s threshold finds {self.sensitivity:.0%} of its validation images.{own}"
 
     @property
     def ood_sets(self) -> list[str]:
@@ -205,28 +121,22 @@ class Comparison:
         return all(self.steered.values())
 
     @property
-    def headline(self) -> dict[str, Metric]:
-        """The headline metrics by their keys in `estimates`. Of the two OOD means, only the leading one is compared."""
-        shown = {name: METRICS[name] for name in HEADLINE if name not in (UNSTEERED_AUROC, OOD_AUROC)}
+    def headline(self) -> dict[str, str]:
+        """The first screen's metrics by their keys in `estimates`, with their labels.
+
+        With rare findings accuracy says nothing, since naming none is nearly always right.
+        """
+        labels = {name: METRICS[name].label for name in ("auroc", "ap" if self.multilabel else "accuracy", "ece")}
+        if self.is_calibrated:
+            labels[f"{CALIBRATED}/ece"] = "ECE, calibrated"
         if self.ood_sets:
-            shown[LEADING] = METRICS[OOD_AUROC if self.all_steered else UNSTEERED_AUROC]
-        return shown
+            labels[LEADING] = METRICS[OOD_AUROC if self.all_steered else UNSTEERED_AUROC].label
+        if having(self.models, COMBINED):
+            labels[COMBINED] = "OOD AUROC by combined"
+        return labels
 
     def _entry(self, name: str, runs: Sequence[StoredPredictions]) -> Entry:
         # All ground truths are alike. With one object for all, its resamples are drawn once.
         truth = (self.models[0].first if self.models else runs[0]).ground_truth
         runs = [replace(run, ground_truth=truth) for run in runs]
         return Entry(name, runs, name, derive(name), sensitivity=self.sensitivity, leading_sets=self.leading_sets)
-
-
-def having(entries: Sequence[Entry], metric: str) -> list[Entry]:
-    return [entry for entry in entries if metric in entry.estimates]
-
-
-def is_clear(difference: Estimate) -> bool:
-    low, high = difference.interval()
-    return low > 0 or high < 0
-
-
-def difference_cell(difference: Estimate) -> Interval:
-    return Interval(difference.value, *difference.interval())

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined, Template
+from markupsafe import Markup, escape
 
 from orchestrator.report import words
 from orchestrator.report.blocks import (
@@ -137,6 +138,10 @@ def _new_name(text: str, suffix: str, taken: dict[str, bytes]) -> str:
     return name
 
 
+def _prose(text: str) -> Markup:
+    return Markup(words.CODE.sub(r"<code>\1</code>", str(escape(text))))
+
+
 @cache
 def _template() -> Template:
     """It escapes all text."""
@@ -149,6 +154,6 @@ def _template() -> Template:
     )
     templates.tests["a"] = lambda thing, kind: kind in [base.__name__ for base in type(thing).__mro__]
     templates.filters["embedded"] = lambda content, kind: f"data:{kind};base64,{b64encode(content).decode()}"
-    templates.filters |= {"csv": as_csv, "written": words.written, "decimal": words.decimal}
+    templates.filters |= {"csv": as_csv, "written": words.written, "decimal": words.decimal, "prose": _prose}
     templates.globals["ends"] = words.ends
     return templates.get_template("page.html")

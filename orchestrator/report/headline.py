@@ -2,38 +2,46 @@
 
 import json
 import math
-from typing import Any
 
-from orchestrator.report.comparison import LEADING, Comparison, Entry
 from orchestrator.report.document import Document
+from orchestrator.report.entry import LEADING, Entry, Estimates
+from orchestrator.report.results import Results
+from orchestrator.report.sections.answer import near_losses
+from trainables.evaluation.bootstrap import Estimate
+from trainables.evaluation.metric_names import EXTERNAL, OOD_AUROC, UNSTEERED_AUROC
 
 
-def packed_headline(comparison: Comparison, document: Document) -> bytes:
+def packed_headline(results: Results, document: Document) -> bytes:
     """What `orchestrator.search.headline` reads."""
     rows = [
         {
             "name": entry.name,
             "baseline": entry.baseline,
             "trials": [trial.id for trial in entry.trials],
-            "metrics": _metrics(comparison, entry),
+            "metrics": {name: _with_interval(estimate) for name, estimate in _figures(results, entry).items()},
         }
-        for entry in comparison.entries
+        for entry in (*results.comparison.models, *results.comparison.baselines)
     ]
     warnings = [f"{alarm.lead} {alarm.text}" for alarm in document.answer if alarm.alarm]
+    warnings += near_losses(results.comparison) if results.comparison.models else []
     return json.dumps({"rows": rows, "warnings": warnings}).encode()
 
 
-def _metrics(comparison: Comparison, entry: Entry) -> dict[str, dict[str, Any]]:
-    names = {f"test/{metric.name}": key for key, metric in comparison.headline.items()}
-    if LEADING in entry.estimates:
-        names |= {f"test/ood/{name}/auroc": f"ood/{name}/{entry.own_score}/auroc" for name in comparison.ood_sets}
-    cells = {name: entry.cell(key) for name, key in names.items()}
-    return {
-        name: {"value": cell.value, "low": _number(cell.low), "high": _number(cell.high)}
-        for name, cell in cells.items()
-        if cell
-    }
+def _figures(results: Results, entry: Entry) -> Estimates:
+    """By their recorded names. `test/ood/SET/auroc` is by the entry's own score."""
+    comparison = results.comparison
+    keys = {f"test/{key}": key for key in comparison.headline if not key.startswith(LEADING)}
+    keys[f"test/{OOD_AUROC if comparison.all_steered else UNSTEERED_AUROC}"] = LEADING
+    for name in comparison.ood_sets:
+        keys[f"test/ood/{name}/auroc"] = f"ood/{name}/{entry.own_score}/auroc"
+        keys[f"test/ood/{name}/combined/auroc"] = f"ood/{name}/combined/auroc"
+    found = {name: entry.estimates.get(key) for name, key in keys.items()}
+    found |= {f"{EXTERNAL}/{name}/auroc": there.get("auroc") for name, there in entry.external.items()}
+    if not entry.baseline and entry.name in results.cross_validations:
+        found["folds/auroc"] = results.cross_validations[entry.name].pooled.get("auroc")
+    return {name: estimate for name, estimate in found.items() if estimate}
 
 
-def _number(value: float) -> float | None:
-    return None if math.isnan(value) else value
+def _with_interval(estimate: Estimate) -> dict[str, float | None]:
+    low, high = (None if math.isnan(end) else end for end in estimate.interval())
+    return {"value": estimate.value, "low": low, "high": high}

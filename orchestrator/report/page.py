@@ -9,14 +9,17 @@ from orchestrator.report.document import Document
 from orchestrator.report.headline import packed_headline
 from orchestrator.report.predictions import sections_of
 from orchestrator.report.results import Results
+from orchestrator.report.sections.choice import choice
 from orchestrator.report.sections.data import data
+from orchestrator.report.sections.folds import folds
+from orchestrator.report.sections.methods import methods
 from orchestrator.report.sections.repeating import repeating
 from orchestrator.report.sections.search import search
 from orchestrator.report.sections.state import state
 from orchestrator.report.sections.training import training
 from orchestrator.report.words import counted
 
-SECTIONS = (state, data, training, search, repeating)  # after those that need only predictions
+SECTIONS = (state, folds, data, choice, training, search, methods, repeating)  # after those that need only predictions
 
 
 class Report(Document):
@@ -52,7 +55,7 @@ def store_report(records: Records, record: SweepRecord, trials: Collection[Trial
     """With patients' images and without, and its tables and headline. Returns its hash."""
     results = Results(records, record, trials)
     report = Report(results)
-    files = report.sheets() | {"headline.json": packed_headline(results.comparison, report)}
+    files = report.sheets() | {"headline.json": packed_headline(results, report)}
     for name, content in files.items():
         records.store.write(records.key("report", name), content)
     for key in records.store.keys(records.key("report")):

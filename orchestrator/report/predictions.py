@@ -7,13 +7,18 @@ from orchestrator.report.comparison import Comparison
 from orchestrator.report.document import Document
 from orchestrator.report.sections.answer import answer
 from orchestrator.report.sections.classes import classes
+from orchestrator.report.sections.clinical import clinical
 from orchestrator.report.sections.confidence import confidence
 from orchestrator.report.sections.differences import differences
+from orchestrator.report.sections.external import external
+from orchestrator.report.sections.findings import findings
 from orchestrator.report.sections.foreign import foreign
 from orchestrator.report.sections.images import images
 from orchestrator.report.sections.review import review
+from orchestrator.report.sections.statistics import statistics
+from orchestrator.report.sections.subgroups import subgroups
 
-SECTIONS = (answer, classes, confidence, foreign, review, images, differences)
+SECTIONS = (answer, classes, findings, confidence, clinical, external, subgroups, foreign, review, images, differences)
 
 
 def sections_of(comparison: Comparison) -> list[Section]:
@@ -23,4 +28,4 @@ def sections_of(comparison: Comparison) -> list[Section]:
 def report_of(comparison: Comparison, title: str, cautions: Sequence[str] = (), notes: Sequence[str] = ()) -> Document:
     """`cautions` stand on the first screen. `notes` say how the files were read."""
     reading = Section("data", "The data", [*map(Caution, cautions), Items(notes)])
-    return Document(title, "jemsweep audit", [*sections_of(comparison), reading])
+    return Document(title, "jemsweep audit", [*sections_of(comparison), reading, statistics(comparison)])

@@ -7,6 +7,7 @@ from functools import cached_property
 from orchestrator.records.predictions import DamagedPredictions, StoredPredictions, unpack
 from orchestrator.records.sweep import Records, SweepRecord, Trial
 from orchestrator.report.comparison import Comparison
+from orchestrator.report.cross_validation import CrossValidation
 from orchestrator.search import ranking, scheduler
 from trainables.evaluation.model_results import SENSITIVITY
 
@@ -56,12 +57,23 @@ class Results:
             return {}
         return self._read(self.records.baselines_key(key), "the baselines")
 
+    @cached_property
+    def cross_validations(self) -> dict[str, CrossValidation]:
+        """Of each model whose winner has a fold that has been scored."""
+        found = {}
+        for name, winner in self.winners.items():
+            runs = {trial.fold: self._predictions_of(trial) for trial in ranking.folds_of(winner, self.trials)}
+            tables = {self.record.folds[number - 1]: run.table for number, run in sorted(runs.items()) if run}
+            if tables:
+                found[name] = CrossValidation(tables)
+        return found
+
     @property
     def damage(self) -> list[str]:
-        """A sentence for each file that cannot be read, and then the remedy."""
-        self.comparison  # noqa: B018 (which reads the files)
+        """What is wrong with each file that cannot be read, and the remedy."""
+        _ = self.comparison, self.cross_validations  # which read the files
         remedy = f"`jemsweep resume {self.records.name}` makes the predictions again, and trains nothing."
-        return [*self._damage, remedy] if self._damage else []
+        return [*self._lost_winners, *self._damage, *([remedy] if self._damage else [])]
 
     @property
     def ood_sets(self) -> list[str]:
@@ -72,6 +84,11 @@ class Results:
         """Jobs that were started on the test data. Format 1 did not count them."""
         tests = (max(trial.tests, bool(trial.tested)) for trial in ranking.met_test_set(self.trials))
         return self.record.surveys + sum(tests)
+
+    @cached_property
+    def _lost_winners(self) -> list[str]:
+        is_whole = set(self.record.winners.values()) <= {trial.id for trial in self.trials}
+        return [] if is_whole else list(self.records.lost_winners(self.record).values())
 
     @cached_property
     def _tested(self) -> dict[str, list[tuple[Trial, StoredPredictions]]]:

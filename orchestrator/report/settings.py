@@ -1,7 +1,11 @@
-"""A trial's settings, in words."""
+"""A trial's settings and a model's objective, in words."""
+
+import math
 
 from orchestrator.records.sweep import Trial
-from orchestrator.report.words import counted
+from orchestrator.report.words import counted, listed
+from search_spaces.schema import Model
+from trainables.evaluation.objective import natural
 from trainables.settings.network import Network
 from trainables.training.progress import short
 
@@ -17,3 +21,19 @@ def network_of(network: Network) -> str:
     if network.frozen_stages:
         return f"{name}, pretrained, with {counted(network.frozen_stages, 'stage')} frozen"
     return f"{name}, pretrained" if network.is_backbone or network.pretrained else name
+
+
+def objective_of(model: Model) -> str:
+    """As in `val/auroc`, or `val/auroc − 2 × val/ece, where val/accuracy ≥ 0.8`."""
+    if model.objective == natural(next(iter(model.objective))):
+        (objective,) = model.objective
+    else:
+        terms = [f"{'−' if weight < 0 else '+'} {abs(weight):g} × {name}" for name, weight in model.objective.items()]
+        objective = " ".join(terms).replace(" 1 × ", " ").removeprefix("+ ")
+    bounds = [
+        f"{name} {sign} {bound:g}"
+        for name, span in model.require.items()
+        for sign, bound in zip("≥≤", span, strict=True)
+        if math.isfinite(bound)
+    ]
+    return f"{objective}, where {listed(bounds)}" if bounds else objective

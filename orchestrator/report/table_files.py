@@ -7,7 +7,7 @@ from typing import Any
 
 from orchestrator.report.blocks import Interval, Table
 from orchestrator.report.spreadsheet import write_csv
-from orchestrator.report.words import decimal, ends, written
+from orchestrator.report.words import CODE, decimal, ends, written
 
 # What LaTeX would obey, and the report's own signs that pdfLaTeX does not know.
 ESCAPES = str.maketrans(
@@ -23,6 +23,7 @@ ESCAPES = str.maketrans(
         "−": "$-$",
         "≥": r"$\geq$",
         "≤": r"$\leq$",
+        "×": r"$\times$",
         "→": r"$\to$",
         "⚠": r"\dag{}",
     }
@@ -55,7 +56,7 @@ def _flat(table: Table) -> Iterator[list[Any]]:
 
 def as_latex(table: Table) -> bytes:
     alignment = "".join("r" if table.is_numeric(place) else "l" for place in range(len(table.header)))
-    caption = " ".join(filter(None, [table.title and f"{table.title}.", table.note]))
+    caption = " ".join(filter(None, [table.title and f"{table.title}.", CODE.sub(r"\1", table.note)]))
     lines = [
         r"% Needs \usepackage{booktabs, adjustbox}",
         r"\begin{table}",

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 
-from orchestrator.report.comparison import LEADING, Comparison, Entry, having, is_clear
+from orchestrator.report.comparison import Comparison
+from orchestrator.report.entry import LEADING, Entry, having, is_clear
 from orchestrator.report.words import decimal, listed, spelt
-from trainables.evaluation.metric_names import METRICS, OOD_AUROC, Metric
+from trainables.evaluation.metric_names import METRICS, OOD_AUROC, Metric, metric_of
 
 
 def contest(comparison: Comparison, metric: str) -> str:
@@ -68,7 +69,7 @@ def described(metric: str) -> Metric:
     """The label and direction of a key of `Entry.estimates`, such as `auroc/3` or `ood:logpx`."""
     if metric.startswith(LEADING):
         return METRICS[OOD_AUROC]
-    return METRICS[metric.partition("/")[0]]
+    return metric_of(metric)
 
 
 def with_values(entries: Sequence[Entry], metric: str) -> str:

@@ -1,10 +1,13 @@
 """How the report writes numbers and lists."""
 
 import math
+import re
 from collections.abc import Sequence
 from typing import Any
 
 from trainables.evaluation.bootstrap import Estimate
+
+CODE = re.compile(r"`([a-z-][\w .=/-]*)`")  # a command or a key, within a sentence
 
 
 def written(cell: Any) -> str:
@@ -27,7 +30,7 @@ def ends(low: float, high: float) -> str:
     return "no interval" if math.isnan(low) else f"{decimal(low)} to {decimal(high)}"
 
 
-def spelt(estimate: Estimate, lowest: float = 0) -> str:
+def spelt(estimate: Estimate) -> str:
     return f"{decimal(estimate.value)} ({ends(*estimate.interval())})"
 
 

@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 
 from orchestrator.report.blocks import Alarm, Block, Caution, Table, section
-from orchestrator.report.comparison import LEADING, Comparison, having
+from orchestrator.report.comparison import Comparison
+from orchestrator.report.entry import COMBINED, FLAGGING, LEADING, having
 from orchestrator.report.verdicts import beats, best_baseline, described, with_values
 from orchestrator.report.words import listed, spelt
 from search_spaces.durations import spoken
@@ -13,7 +14,10 @@ from search_spaces.durations import spoken
 def answer(comparison: Comparison) -> Iterator[Block]:
     yield Alarm(" ".join(_guesses(comparison)), "No better than a constant guess.")
     yield Alarm(" ".join(_losses(comparison)), "A baseline is better.")
-    yield from map(Caution, _near_misses(comparison))
+    for model in comparison.models:
+        if any(model.guessing) and not model.guesses:
+            yield Caution(f"Of {model.name}'s repeats, {sum(model.guessing)} cannot be told from a constant guess.")
+    yield from map(Caution, near_losses(comparison))
     yield _headline(comparison)
 
 
@@ -24,7 +28,7 @@ def _guesses(comparison: Comparison) -> Iterator[str]:
         if comparison.multilabel:
             yield f"The data cannot tell {model.name} from giving every image the same answer. It is not ranked."
             continue
-        predicted = set(model.probabilities.argmax(axis=1))
+        predicted = set(model.table.probabilities.argmax(axis=1))
         if len(predicted) == 1:
             yield f"{model.first_name} gives every test image the class {comparison.classes[predicted.pop()]}."
         yield (
@@ -35,7 +39,7 @@ def _guesses(comparison: Comparison) -> Iterator[str]:
 
 def _losses(comparison: Comparison) -> Iterator[str]:
     """For each headline metric, the models that the best baseline clearly beats."""
-    for metric in comparison.headline:
+    for metric in [FLAGGING if metric == LEADING else metric for metric in comparison.headline]:
         baseline = best_baseline(comparison, metric)
         beaten = [model for model in having(comparison.models, metric) if baseline and beats(baseline, model, metric)]
         if baseline and beaten:
@@ -43,28 +47,29 @@ def _losses(comparison: Comparison) -> Iterator[str]:
             yield f"In {described(metric).label}, {better} beats {worse}."
 
 
-def _near_misses(comparison: Comparison) -> Iterator[str]:
-    for model in comparison.models:
-        if any(model.guessing) and not model.guesses:
-            yield f"Of {model.name}'s repeats, {sum(model.guessing)} cannot be told from a constant guess."
-    baseline = best_baseline(comparison, "accuracy")
-    if not baseline or "accuracy" not in comparison.headline:
-        return
-    level = baseline.estimates["accuracy"].value
-    lower = [model for model in having(comparison.models, "accuracy") if model.estimates["accuracy"].value < level]
-    unclear = [model for model in lower if not beats(baseline, model, "accuracy")]
-    if unclear:
-        better, worse = with_values([baseline], "accuracy"), with_values(unclear, "accuracy")
-        yield f"In accuracy, {better} is ahead of {worse}, though not clearly."
+def near_losses(comparison: Comparison) -> Iterator[str]:
+    """Where the best baseline classifies better than a model, but the data cannot be sure of it."""
+    for metric in [name for name in ("auroc", "accuracy") if name in comparison.headline]:
+        baseline = best_baseline(comparison, metric)
+        if not baseline:
+            continue
+        level = baseline.estimates[metric].value
+        lower = [model for model in having(comparison.models, metric) if model.estimates[metric].value < level]
+        unclear = [model for model in lower if not beats(baseline, model, metric)]
+        if unclear:
+            better, worse = with_values([baseline], metric), with_values(unclear, metric)
+            yield f"In {described(metric).label}, {better} is ahead of {worse}, though not clearly."
 
 
 def _headline(comparison: Comparison) -> Table:
     """To fit the screen, the page shows only the baselines that are best in some metric."""
     metrics, entries = comparison.headline, [entry for entry in comparison.entries if entry.estimates]
     strongest = [best_baseline(comparison, metric) for metric in metrics]
-    header = ["model", *(described(metric).label for metric in metrics)]
-    headings = ["model", *(metric.label for metric in metrics.values())]
-    rows: list[list[object]] = [[entry.name, *map(entry.cell, metrics)] for entry in entries]
+    headings = ["model", *metrics.values()]
+    header = ["model", *(described(LEADING).label if metric == LEADING else name for metric, name in metrics.items())]
+    rows: list[list[object]] = [
+        [entry.name, *(entry.cell(metric, winner=True) for metric in metrics)] for entry in entries
+    ]
     if comparison.models[0].trials:
         costs = ["trainings", "parameters", "training time"]
         header, headings = header + costs, headings + costs
@@ -77,12 +82,12 @@ def _headline(comparison: Comparison) -> Table:
         note=" ".join(_notes(comparison)),
         headings=headings,
         baselines=comparison.baseline_names,
-        csv_only=frozenset(entry.name for entry in comparison.baselines if entry not in strongest),
+        csv_only=frozenset(entry.name for entry in entries if entry.baseline and entry not in strongest),
     )
 
 
 def _notes(comparison: Comparison) -> Iterator[str]:
-    if any(len(model.runs) > 1 for model in comparison.models):
+    if comparison.is_repeated:
         yield "Test metrics, as the mean over a model’s trainings, with 95% intervals over patients and trainings."
         yield "“Winner” is the winner’s own value, which is what MLflow gives."
     else:
@@ -94,3 +99,5 @@ def _notes(comparison: Comparison) -> Iterator[str]:
     yield "ECE is the calibration error: lower is better."
     if LEADING in comparison.headline:
         yield f"OOD AUROC is by each model’s own score, over {listed(comparison.leading_sets)}."
+    if COMBINED in comparison.headline:
+        yield "`combined` is the score by which `predict` flags."

@@ -7,8 +7,9 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from orchestrator.report.blocks import Block, Plot, Plots, Table, Verdict, folded_if, section
-from orchestrator.report.comparison import Comparison, Entry, having
+from orchestrator.report.comparison import Comparison
 from orchestrator.report.drawing import GREY, label, line_of
+from orchestrator.report.entry import Entry, having
 from orchestrator.report.verdicts import contest
 from trainables.evaluation.metric_names import METRICS
 from trainables.evaluation.metrics import roc_curve
@@ -25,7 +26,8 @@ def classes(comparison: Comparison) -> Iterator[Block]:
         Plot(name, "1 − specificity", "sensitivity", partial(_draw_roc, comparison, number))
         for number, name in comparison.plotted_classes.items()
     ]
-    yield folded_if(comparison.many_classes, "ROC curves", Plots("roc", curves, "ROC curves", comparison.plots_note))
+    note = "Plots show each model’s winner alone." if comparison.is_repeated else ""
+    yield folded_if(comparison.many_classes, "ROC curves", Plots("roc", curves, "ROC curves", note))
     if not comparison.multilabel:
         matrices = [
             Plot(model.first_name, "predicted", "true", partial(_draw_confusion, comparison, model))
@@ -42,6 +44,7 @@ def _overall(comparison: Comparison) -> Table:
         [[entry.name, *map(entry.cell, names)] for entry in having(comparison.entries, "brier")],
         note="The Brier score runs from 0, the best, to 1.",
         baselines=comparison.baseline_names,
+        csv_only=comparison.csv_only,
     )
 
 
@@ -62,15 +65,16 @@ def _operating_points(comparison: Comparison) -> Table:
         ["model", "class", "threshold", *(METRICS[name].label for name in names)],
         rows,
         title=f"Each {comparison.kind} at its threshold",
-        note=f"A {comparison.kind} is called where its probability reaches the threshold, which finds "
-        f"{comparison.sensitivity:.0%} of its validation images. The threshold shown is the winner’s.",
+        note=f"A {comparison.kind} is called where its probability reaches the threshold. {comparison.thresholds_note}",
         baselines=comparison.baseline_names,
+        csv_only=comparison.csv_only,
     )
 
 
 def _draw_roc(comparison: Comparison, number: int, axes: Axes) -> None:
-    for entry in comparison.classifying:
-        axes.plot(*roc_curve(*entry.against_rest(number)), **line_of(entry.first_name, entry.baseline))
+    for entry in having(comparison.classifying, f"auroc/{number}"):
+        _, p, positive = entry.table.against_rest(number)
+        axes.plot(*roc_curve(p, positive), **line_of(entry.first_name, entry.baseline))
     axes.plot([0, 1], [0, 1], color=GREY, linewidth=0.5)
     axes.legend(loc="lower right")
 
@@ -78,7 +82,7 @@ def _draw_roc(comparison: Comparison, number: int, axes: Axes) -> None:
 def _draw_confusion(comparison: Comparison, model: Entry, axes: Axes) -> None:
     names = [label(name, 10) for name in comparison.classes]
     counts = np.zeros((len(names), len(names)), dtype=int)
-    np.add.at(counts, (model.first.ground_truth.labels, model.probabilities.argmax(axis=1)), 1)
+    np.add.at(counts, (model.first.ground_truth.labels, model.table.probabilities.argmax(axis=1)), 1)
     shares = counts / counts.sum(axis=1, keepdims=True).clip(min=1)
     axes.set_position((0.27, 0.27, 0.68, 0.7))
     axes.imshow(shares, cmap="Blues", vmin=0, vmax=1, aspect="auto", interpolation="none")

@@ -1,4 +1,4 @@
-"""Whether a model's probabilities mean what they say."""
+"""Whether a model's probabilities mean what they say, raw and after the calibration that it ships with."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -6,38 +6,69 @@ from functools import partial
 import numpy as np
 from matplotlib.axes import Axes
 
-from orchestrator.report.blocks import Block, Plot, Plots, Verdict, section
-from orchestrator.report.comparison import Comparison, Entry, having
+from orchestrator.report.blocks import Block, Plot, Plots, Table, Verdict, folded_if, section
+from orchestrator.report.comparison import Comparison
 from orchestrator.report.drawing import COLOURS, GREY
-from orchestrator.report.verdicts import contest
+from orchestrator.report.entry import Entry, cell_of, having
+from orchestrator.report.verdicts import contest, ranked, with_values
+from trainables.evaluation.metric_names import CALIBRATED, METRICS
 from trainables.evaluation.metrics import confidence_bins
+from trainables.evaluation.table import PredictionTable
 
 BINS = 15
+MOST_DIAGRAMS = 6  # that are not folded
+CALIBRATED_ECE = f"{CALIBRATED}/ece"
 
 
 @section("confidence", "Honest confidence")
 def confidence(comparison: Comparison) -> Iterator[Block]:
-    yield Verdict(contest(comparison, "ece"), "Honest confidence.")
-    if comparison.multilabel:
-        return
-    diagrams = [
-        Plot(entry.first_name, "confidence", "accuracy", partial(_draw_reliability, entry), _errors(entry))
-        for entry in having(comparison.entries, "ece")
+    calibrated = ranked(comparison.models, CALIBRATED_ECE)
+    after = f" After calibration: {with_values(calibrated, CALIBRATED_ECE)}." if calibrated else ""
+    yield Verdict(contest(comparison, "ece") + after, "Honest confidence.")
+    yield _side_by_side(comparison)
+    if not comparison.multilabel:  # each finding has its curve among the clinical figures
+        entries = having([*comparison.models, *comparison.baselines], "ece")
+        diagrams = [diagram for entry in entries for diagram in _diagrams(entry)]
+        note = "A bar under the dashed line is overconfident. The number on it counts its images."
+        yield folded_if(
+            len(diagrams) > MOST_DIAGRAMS, "Reliability diagrams", Plots("reliability", diagrams, note=note)
+        )
+
+
+def _side_by_side(comparison: Comparison) -> Table:
+    names = ("ece", "brier", "loss") if comparison.multilabel else ("ece", "brier", "accuracy")
+    header = [f"{METRICS[name].label}, {state}" for name in names for state in ("raw", "calibrated")]
+    rows = [
+        [
+            model.name,
+            *(model.cell(f"{prefix}{name}") for name in names for prefix in ("", f"{CALIBRATED}/")),
+            cell_of(model.estimates[CALIBRATED_ECE] - model.estimates["ece"]),
+            model.first.calibration,
+        ]
+        for model in having(comparison.models, CALIBRATED_ECE)
     ]
-    note = "A bar under the dashed line is overconfident. The number on it counts its images."
-    yield Plots("reliability", diagrams, note=note)
+    note = (
+        "The calibration is fitted on validation data and ships with the model: `predict --calibrated` applies it. "
+        "It cannot mend a shift between validation and test data, for which there is `jemsweep calibrate`."
+    )
+    header = ["model", *header, "change in ECE", "the winner’s calibration"]
+    return Table("calibration", header, rows, "Raw and calibrated", note)
 
 
-def _errors(entry: Entry) -> str:
-    return f"ECE {entry.each[0]['ece'].value:.3f}, MCE {entry.each[0]['mce'].value:.3f}"
+def _diagrams(entry: Entry) -> Iterator[Plot]:
+    for prefix, after, table in (("", "", entry.table), (f"{CALIBRATED}/", ", calibrated", entry.table.calibrated)):
+        if table:
+            ece, mce = (entry.each[0][prefix + name].value for name in ("ece", "mce"))
+            draw = partial(_draw_reliability, table, GREY if entry.baseline else COLOURS[0])
+            yield Plot(entry.first_name + after, "confidence", "accuracy", draw, f"ECE {ece:.3f}, MCE {mce:.3f}")
 
 
-def _draw_reliability(entry: Entry, axes: Axes) -> None:
-    p = entry.probabilities
-    bins, right = confidence_bins(p, BINS), p.argmax(axis=1) == entry.first.ground_truth.labels
+def _draw_reliability(table: PredictionTable, colour: str, axes: Axes) -> None:
+    p = table.probabilities
+    bins, right = confidence_bins(p, BINS), p.argmax(axis=1) == table.ground_truth.labels
     for number in np.unique(bins):
         middle, inside = (number + 0.5) / BINS, bins == number
-        axes.bar(middle, right[inside].mean(), 0.9 / BINS, color=GREY if entry.baseline else COLOURS[0], alpha=0.55)
-        axes.text(middle, 0.02, str(inside.sum()), ha="center", fontsize=7)
+        axes.bar(middle, right[inside].mean(), 0.9 / BINS, color=colour, alpha=0.55)
+        axes.text(middle, 0.02, str(inside.sum()), ha="center", fontsize=7, rotation=90)
     axes.plot([0, 1], [0, 1], color="black", linewidth=0.8, linestyle="--")
     axes.set(xlim=(max(0, 1 / p.shape[1] - 0.05), 1), ylim=(0, 1.08))

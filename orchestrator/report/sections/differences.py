@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from itertools import combinations, product
 
 from orchestrator.report.blocks import Block, Table, Text, folded_if, section
-from orchestrator.report.comparison import LEADING, Comparison, Entry, difference_cell
+from orchestrator.report.comparison import Comparison
+from orchestrator.report.entry import LEADING, Entry, cell_of
 from orchestrator.report.verdicts import beats
 
 MOST_ROWS = 12  # that are not folded
@@ -12,7 +13,10 @@ MOST_ROWS = 12  # that are not folded
 
 @section("differences", "Differences")
 def differences(comparison: Comparison) -> Iterator[Block]:
-    pairs = [*combinations(comparison.models, 2), *product(comparison.models, comparison.baselines)]
+    pairs = [
+        *combinations(comparison.models, 2),
+        *product(comparison.models, [*comparison.scaled, *comparison.on_pixels]),
+    ]
     rows = [row for one, other in pairs for row in _rows(comparison, one, other)]
     if not rows:
         return
@@ -26,17 +30,19 @@ def differences(comparison: Comparison) -> Iterator[Block]:
         rows,
         note="No allowance is made for the number of comparisons: expect one clear verdict in twenty by chance.",
         headings=["model", "minus", "metric", "difference", "verdict"],
+        csv_only=comparison.csv_only,
     )
-    yield folded_if(len(rows) > MOST_ROWS, f"All {len(rows)} differences", table)
+    count = len(table.shown_rows)
+    yield folded_if(count > MOST_ROWS, f"All {count} differences", table)
 
 
 def _rows(comparison: Comparison, one: Entry, other: Entry) -> Iterator[list[object]]:
-    names = {name: metric.label for name, metric in comparison.headline.items()} | {LEADING: "OOD AUROC, own scores"}
+    names = comparison.headline | {LEADING: "OOD AUROC, own scores"}
     if not other.baseline:
         names |= {f"{LEADING}:{score}": f"OOD AUROC, both by {score}" for score in one.scores}
     for metric, name in names.items():
         if metric in one.estimates and metric in other.estimates:
-            difference = difference_cell(one.estimates[metric] - other.estimates[metric])
+            difference = cell_of(one.estimates[metric] - other.estimates[metric])
             yield [one.name, other.name, name, difference, _verdict(one, other, metric)]
 
 

@@ -7,10 +7,11 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from orchestrator.report.blocks import Block, Caution, Fold, Plot, Plots, Sheet, Table, Verdict, section
-from orchestrator.report.comparison import LEADING, Comparison, Entry, difference_cell, is_clear
+from orchestrator.report.comparison import Comparison
 from orchestrator.report.drawing import COLOURS, GREY, label
+from orchestrator.report.entry import LEADING, Entry, is_clear
 from orchestrator.report.verdicts import contest
-from orchestrator.report.words import decimal, ends, listed
+from orchestrator.report.words import decimal, listed, spelt
 
 MOST_ROWS = 12  # of the ranking that are not folded
 DRAWN = ("logpx", "combined")  # the scores that get a histogram, besides a model's own
@@ -32,7 +33,7 @@ def foreign(comparison: Comparison) -> Iterator[Block]:
     histograms = [
         Plot(
             f"{model.first_name} by {score}",
-            f"{score} (higher is more familiar)",
+            f"{'log₁₀ of ' if score == 'combined' else ''}{score} (higher is more familiar)",
             "share of the set",
             partial(_draw_histograms, comparison, model, score),
         )
@@ -72,11 +73,10 @@ def _density_against_classifier(comparison: Comparison) -> Iterator[str]:
             verb = "is not clearly different from"
             if is_clear(lead):
                 verb = "beats" if lead.value > 0 else "loses to"
-            cell = difference_cell(lead)
             yield (
                 f"{jem.name}’s logpx ({decimal(_area(jem, 'logpx'))}) {verb} the plain classifier’s best score, "
                 f"{rival.name}’s {score} ({decimal(_area(rival, score))}): "
-                f"the difference is {decimal(cell.value)} ({ends(cell.low, cell.high)})."
+                f"the difference is {spelt(lead)}."
             )
 
 
@@ -100,8 +100,8 @@ def _ranking(comparison: Comparison) -> Table:
             entry.name,
             _score_name(entry, score),
             rank,
-            *(entry.cell(f"{LEADING}:{score}", winner=False) for _ in means),
-            *(entry.cell(f"ood/{name}/{score}/auroc", winner=False) for name in comparison.ood_sets),
+            *(entry.cell(f"{LEADING}:{score}") for _ in means),
+            *(entry.cell(f"ood/{name}/{score}/auroc") for name in comparison.ood_sets),
         ]
         for rank, (entry, score) in enumerate(_ranked_scores([*comparison.models, *comparison.on_pixels]), 1)
     ]
@@ -144,6 +144,8 @@ def _draw_histograms(comparison: Comparison, model: Entry, score: str, axes: Axe
     test = model.first.results.test
     familiar = test.familiar.scores[score]
     others = {name: test.foreign[name].scores[score] for name in comparison.ood_sets}
+    if score == "combined":  # a p-value, which is near 0 for most foreign images
+        familiar, others = _logarithm(familiar), {name: _logarithm(scores) for name, scores in others.items()}
     everything = np.concatenate([familiar, *others.values()])
     low, high = np.quantile(everything[np.isfinite(everything)], [0.005, 0.995])
     edges = np.linspace(low, max(high, low + 1e-9), 31)
@@ -155,3 +157,7 @@ def _draw_histograms(comparison: Comparison, model: Entry, score: str, axes: Axe
     for number, (name, scores) in enumerate(others.items()):
         axes.stairs(shares(scores), edges, label=label(name), color=COLOURS[number % len(COLOURS)], linewidth=1.4)
     axes.locator_params(axis="x", nbins=5)
+
+
+def _logarithm(p_values: np.ndarray) -> np.ndarray:
+    return np.log10(p_values.clip(min=1e-8))

@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 
 from orchestrator.report.blocks import Block, Gallery, Personal, Picture, folded_if, section
-from orchestrator.report.comparison import Comparison, Entry
+from orchestrator.report.comparison import Comparison
+from orchestrator.report.entry import Entry
 from orchestrator.report.pictures import pictures
 
 UNUSUAL_BY = ("PCA", "robust PCA")  # the baselines whose most unusual images are shown
@@ -22,19 +23,19 @@ def images(comparison: Comparison) -> Iterator[Block]:
 
 
 def _explanations(comparison: Comparison, model: Entry) -> Iterator[tuple[str, list[Picture]]]:
-    classes, galleries = comparison.classes, model.first.galleries
+    classes, galleries, table = comparison.classes, model.first.galleries, model.table
     for verdict in ("right", "wrong"):
         if verdict in galleries:
             gallery = galleries[verdict]
             captions = [
                 f"is {classes[label]}\nsaid {classes[p.argmax()]} ({p.max():.2f})"
-                for label, p in zip(gallery.labels, model.probabilities[gallery.places], strict=True)
+                for label, p in zip(gallery.labels, table.probabilities[gallery.places], strict=True)
             ]
             yield verdict.capitalize(), pictures(gallery, captions)
     for number, name in enumerate(classes):
         if f"finding/{number}" in galleries:
             gallery = galleries[f"finding/{number}"]
-            cases = zip(model.truth[gallery.places, number], model.probabilities[gallery.places, number], strict=True)
+            cases = zip(table.truth[gallery.places, number], table.probabilities[gallery.places, number], strict=True)
             captions = [f"is {'present' if present else 'absent'}\nsaid {p:.2f}" for present, p in cases]
             yield name, pictures(gallery, captions)
 

@@ -11,10 +11,11 @@ from orchestrator.records.sweep import Trial
 from orchestrator.report.blocks import Block, Fold, Items, Plot, Plots, Table, section
 from orchestrator.report.drawing import COLOURS, GREY, label
 from orchestrator.report.results import Results
-from orchestrator.report.settings import settings_of
-from orchestrator.search.course import fitting
+from orchestrator.report.settings import objective_of, settings_of
+from orchestrator.search.course import fitting, has_earlier_objective
 from orchestrator.search.findings import findings
 from orchestrator.search.sampler import importances
+from orchestrator.search.verdicts import verdicts
 from search_spaces.ranges import Choice, Interval
 from trainables.training.progress import short
 
@@ -24,14 +25,20 @@ MARKS = {"healthy": ("o", COLOURS[0]), "rescued": ("^", COLOURS[4]), "diverged":
 
 @section("search", "The search")
 def search(results: Results) -> Iterator[Block]:
-    yield Items(findings(results.record, results.trials))
+    said = verdicts(results.record, results.trials)
+    yield Items([finding for finding in findings(results.record, results.trials) if finding not in said])
     searches = {name: _searched(results, name) for name in results.winners}
     progress = [
         Plot(name, "minutes since the sweep began", "objective", partial(_draw_progress, results, trials))
         for name, trials in searches.items()
         if sum(bool(trial.best) for trial in trials) > 1
     ]
-    yield Plots("search", progress, "Each trial’s best epoch")
+    yield Plots(
+        "search",
+        progress,
+        "Each trial’s best epoch",
+        "A dashed line marks a change of course." if results.record.changes else "",
+    )
 
     scatters = [plot for name, trials in searches.items() for plot in _settings(results, name, trials)]
     note = "A share is that of the objective’s variance (fANOVA). From a dozen trials it is a rough guide."
@@ -50,11 +57,17 @@ def _searched(results: Results, model: str) -> list[Trial]:
 
 
 def _trials(results: Results) -> Table:
-    rows = [
+    record = results.record
+    rows: list[list[object]] = [
         [trial.id, trial.state, trial.epoch, len(trial.restarts), trial.best and trial.best.score, settings_of(trial)]
         for trial in results.trials
     ]
     header = ["trial", "state", "epochs", "restarts", "objective", "settings"]
+    earlier = [has_earlier_objective(record, trial) for trial in results.trials]
+    if any(earlier):
+        header.append("trained under an earlier objective")
+        for row, trial, is_earlier in zip(rows, results.trials, earlier, strict=True):
+            row.append(objective_of(record.trained_under(trial)) if is_earlier else None)
     return Table("trials", header, rows, note="The objective is that of the best epoch, on validation data.")
 
 

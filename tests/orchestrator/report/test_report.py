@@ -1,6 +1,5 @@
 import csv
 from base64 import b64decode
-from html.parser import HTMLParser
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -12,27 +11,11 @@ from orchestrator.records.sweep import Records
 from orchestrator.report.page import Report
 from orchestrator.report.results import Results
 from orchestrator.store import open_store
+from tests.reports import Page
 from tests.samples import picture, save_pictures, tiny_document, tiny_sweep
 from trainables.evaluation.metric_names import with_unsteered
 
 CLASSES = ["<script>alert(1)</script>", "=1+1", "$\\bad{ 肺"]
-
-
-class Page(HTMLParser):
-    def __init__(self, html):
-        super().__init__()
-        self.tags, self.addresses, self.text = set(), [], ""
-        self.feed(html)
-
-    def handle_starttag(self, tag, attributes):
-        self.tags.add(tag)
-        self.addresses += [value for name, value in attributes if name in ("src", "href")]
-
-    def handle_data(self, data):
-        self.text += data
-
-    def count(self, kind):
-        return sum(address.startswith(f"data:{kind}") for address in self.addresses)
 
 
 def sheet(name):
@@ -71,7 +54,7 @@ def test_the_report_of_a_whole_sweep(drive, jemsweep, hostile):
         "data cannot tell",
         "Noticing foreign images (dark)",
         "7 of this sweep’s jobs",
-        "20–29",
+        "age: 20-39",
         "secret",
         "began",
     ):
@@ -128,7 +111,7 @@ def test_a_running_sweep_has_a_report_with_no_test_metric(drive, jemsweep, hosti
         return report
 
     drive(tiny_sweep(**hostile), open_store("sweeps"), look)
-    assert all(words in pages[0].text for words in ("no answer yet", "val/auroc", "0 of this sweep’s jobs"))
+    assert all(words in pages[0].text for words in ("no answer yet", "val/auroc", "No model has met the test set"))
     assert Records(open_store("sweeps"), "tiny").read_sweep().surveys == 1
 
 

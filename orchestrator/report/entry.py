@@ -1,0 +1,143 @@
+"""One model or baseline in a comparison, with its metrics and their intervals."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import TYPE_CHECKING
+
+from orchestrator.records.predictions import StoredPredictions
+from orchestrator.report.blocks import Interval
+from trainables.evaluation.bootstrap import Estimate
+from trainables.evaluation.model_results import SENSITIVITY, mean_ood_auroc
+from trainables.evaluation.subgroups import Breakdown, breakdown
+from trainables.evaluation.table import PredictionTable
+
+if TYPE_CHECKING:
+    from orchestrator.records.sweep import Trial
+
+Estimates = dict[str, Estimate]
+
+# Keys of `Entry.estimates` for the mean OOD AUROC over the leading sets. `ood:SCORE` is that of any one score.
+LEADING = "ood"  # by the entry's own score
+COMBINED = "ood:combined"
+FLAGGING = "ood, as flagged"  # by `combined`, as `predict` flags; or else by its own score
+
+
+@dataclass(frozen=True, eq=False)
+class Entry:
+    """A model with all its trainings, or a baseline."""
+
+    name: str
+    runs: Sequence[StoredPredictions]  # the winner's first
+    first_name: str  # of the first run alone, so that it does not pass for the mean
+    luck: int  # one seed for these trainings, so that equal metrics get equal intervals in every table
+    trials: Sequence["Trial"] = ()  # of the runs, if they come from a sweep
+    method: str = ""
+    baseline: bool = False
+    sensitivity: float = SENSITIVITY
+    leading_sets: Sequence[str] = ()
+
+    @property
+    def first(self) -> StoredPredictions:
+        return self.runs[0]
+
+    @cached_property
+    def table(self) -> PredictionTable:
+        """The first run's predictions for the test images."""
+        return self.first.table
+
+    @property
+    def scores(self) -> list[str]:
+        return list(self.table.predictions.scores)
+
+    @property
+    def own_score(self) -> str | None:
+        return self.first.results.own_score
+
+    @property
+    def is_calibrated(self) -> bool:
+        return self.table.predictions.calibrated is not None
+
+    @property
+    def reviewed(self) -> dict[str, float]:
+        """The share of each set that the first run sends to review."""
+        return self.trials[0].tested.reviewed if self.trials and self.trials[0].tested else {}
+
+    @cached_property
+    def each(self) -> list[Estimates]:
+        """The metrics of each run."""
+        return [self._estimates_of(run) for run in self.runs]
+
+    @cached_property
+    def estimates(self) -> Estimates:
+        return self._mean_of(self.each)
+
+    @cached_property
+    def external(self) -> dict[str, Estimates]:
+        """On each external set, as the mean over the runs. `drop` is the internal AUROC minus that set's."""
+        names = [name for name in self.first.external if all(name in run.external for run in self.runs)]
+        return {
+            name: self._mean_of(list(map(partial(self._on_external, name), self.runs, self.each))) for name in names
+        }
+
+    @cached_property
+    def breakdown(self) -> Breakdown:
+        """The first run's subgroups."""
+        return breakdown(self.table, self.first.results.thresholds(self.sensitivity))
+
+    @cached_property
+    def guessing(self) -> list[bool]:
+        """For each run, whether it cannot be told from a constant guess."""
+        return [run.results.is_a_constant_guess(run.ground_truth) for run in self.runs]
+
+    @property
+    def guesses(self) -> bool:
+        """Whether its winner, or most of its trainings, cannot be told from a constant guess."""
+        return self.guessing[0] or sum(self.guessing) > len(self.guessing) / 2
+
+    def cell(self, metric: str, winner: bool = False) -> Interval | None:
+        """The metric for a table. With `winner`, the winner's own value stands under a mean."""
+        if metric not in self.estimates:
+            return None
+        estimate = self.estimates[metric]
+        return Interval(
+            estimate.value,
+            *estimate.interval(),
+            alarming=metric.startswith(LEADING) and estimate.value < 0.5,
+            winner=self.each[0][metric].value if winner and len(self.runs) > 1 else None,
+        )
+
+    def _mean_of(self, each: Sequence[Estimates]) -> Estimates:
+        """Over the runs, of the metrics that all of them have."""
+        shared = [metric for metric in each[0] if all(metric in estimates for estimates in each)]
+        return {metric: Estimate.over_runs([one[metric] for one in each], self.luck) for metric in shared}
+
+    def _estimates_of(self, run: StoredPredictions) -> Estimates:
+        estimates = run.results.estimates(run.ground_truth, self.sensitivity)
+        for score in run.results.test.familiar.scores:
+            mean = mean_ood_auroc(estimates, self.leading_sets, score)
+            if mean:
+                estimates[f"{LEADING}:{score}"] = mean
+        own = estimates.get(f"{LEADING}:{run.results.own_score}")
+        return estimates | {LEADING: own, FLAGGING: estimates.get(COMBINED, own)} if own else estimates
+
+    def _on_external(self, name: str, run: StoredPredictions, internal: Estimates) -> Estimates:
+        """The drop is over the classes that both sets can score, so that it compares like with like."""
+        table = replace(run.external[name], ground_truth=self.first.external[name].ground_truth)  # resampled once
+        there = run.results.estimates_on(table, self.sensitivity)
+        shared = [number for number in table.reported if f"auroc/{number}" in there.keys() & internal.keys()]
+        drops = {f"drop/{number}": internal[f"auroc/{number}"] - there[f"auroc/{number}"] for number in shared}
+        return there | drops | ({"drop": Estimate.mean(list(drops.values()))} if drops else {})
+
+
+def having(entries: Sequence[Entry], metric: str) -> list[Entry]:
+    return [entry for entry in entries if metric in entry.estimates]
+
+
+def is_clear(difference: Estimate) -> bool:
+    low, high = difference.interval()
+    return low > 0 or high < 0
+
+
+def cell_of(estimate: Estimate | None) -> Interval | None:
+    return Interval(estimate.value, *estimate.interval()) if estimate else None

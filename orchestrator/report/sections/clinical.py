@@ -1,0 +1,119 @@
+"""The figures that a clinical prediction model is judged by: whether its risks are right, and whether they help."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from orchestrator.report.blocks import Block, Fold, Plot, Plots, Table, section
+from orchestrator.report.comparison import Comparison
+from orchestrator.report.drawing import COLOURS, GREY, label
+from orchestrator.report.entry import having
+from trainables.evaluation.clinical import calibration_curve, decision_curve
+from trainables.evaluation.metric_names import CALIBRATED, METRICS
+from trainables.evaluation.table import OneClass
+
+FIGURES = ("slope", "intercept", "oe")
+NOTES = {
+    "Calibration curve": "A calibration curve, smoothed by lowess, lies on the diagonal where the risks are right.",
+    "Decision curve": "A model helps at the thresholds where its net benefit is above treating everyone and no one.",
+    "Risk distributions": "A box holds the middle half of the risks, and its whiskers the middle 90%.",
+}
+
+
+@section("clinical", "Clinical figures")
+def clinical(comparison: Comparison) -> Iterator[Block]:
+    kinds: dict[str, tuple[str, str, Callable[[Comparison, int, Axes], None]]] = {
+        "Calibration curve": ("predicted risk", "observed share", _draw_calibration),
+        "Decision curve": ("threshold", "net benefit", _draw_decisions),
+        "Risk distributions": ("predicted risk", "", _draw_risks),
+    }
+    plots = {
+        kind: [
+            Plot(f"{kind}: {name}", x, y, partial(draw, comparison, number))
+            for number, name in comparison.plotted_classes.items()
+        ]
+        for kind, (x, y, draw) in kinds.items()
+    }
+    dashes = "A dashed line is the same model after its calibration." if comparison.is_calibrated else ""
+    if comparison.many_classes:
+        yield _table(comparison, "clinical-mean", {"": "mean"})
+        yield Fold(f"The same for each {comparison.kind}", [_for_each_class(comparison)])
+        yield from (Fold(kind, [Plots("clinical", plots[kind], note=f"{NOTES[kind]} {dashes}")]) for kind in kinds)
+    else:
+        yield _for_each_class(comparison)
+        by_class = [plot for of_one_class in zip(*plots.values(), strict=True) for plot in of_one_class]
+        yield Plots("clinical", by_class, note=" ".join([*NOTES.values(), dashes]))
+
+
+def _for_each_class(comparison: Comparison) -> Table:
+    return _table(comparison, "clinical", {f"/{number}": name for number, name in comparison.scored_classes.items()})
+
+
+def _table(comparison: Comparison, name: str, classes: dict[str, str]) -> Table:
+    """`classes` gives the words for each ending of a metric's name."""
+    rows = [
+        [f"{entry.name}{after}", words, *(entry.cell(f"{prefix}{figure}{ending}") for figure in FIGURES)]
+        for ending, words in classes.items()
+        for entry in comparison.classifying
+        for prefix, after in (("", ""), (f"{CALIBRATED}/", ", calibrated"))
+        if having([entry], f"{prefix}oe{ending}")
+    ]
+    note = (
+        "The ideals are a slope of 1, an intercept of 0, and a ratio of 1. A slope under 1 means too much confidence. "
+        "An intercept under 0, or a ratio under 1, means that the risks are too high."
+    )
+    header = ["model", comparison.kind, *(METRICS[figure].label for figure in FIGURES)]
+    return Table(name, header, rows, note=note, baselines=comparison.baseline_names)
+
+
+def _lines(comparison: Comparison, number: int) -> Iterator[tuple[OneClass, dict[str, Any]]]:
+    """For each winner, raw and calibrated: its risks of one class, and how to draw them."""
+    for place, model in enumerate(comparison.models):
+        if f"auroc/{number}" not in model.each[0]:
+            continue
+        colour = COLOURS[place % len(COLOURS)]
+        yield model.table.against_rest(number), {"color": colour, "linestyle": "-", "label": label(model.first_name)}
+        if model.table.calibrated:
+            yield model.table.calibrated.against_rest(number), {"color": colour, "linestyle": "--", "linewidth": 1}
+
+
+def _draw_calibration(comparison: Comparison, number: int, axes: Axes) -> None:
+    highest = 0.01
+    for (_, p, positive), style in _lines(comparison, number):
+        risks, observed = calibration_curve(p, positive)
+        axes.plot(risks, observed, **style)
+        highest = max(highest, risks.max(), observed.max())
+    axes.plot([0, highest], [0, highest], color=GREY, linewidth=0.5)
+
+
+def _draw_decisions(comparison: Comparison, number: int, axes: Axes) -> None:
+    """For a rare finding, all that happens is at low thresholds."""
+    prevalence = comparison.models[0].table.against_rest(number).positive.mean()
+    thresholds = np.linspace(0, min(0.99, 8 * prevalence), 100)
+    for (_, p, positive), style in _lines(comparison, number):
+        curve = decision_curve(p, positive, thresholds)
+        axes.plot(thresholds, curve.model, **style)
+    axes.plot(thresholds, curve.everyone, color=GREY, linestyle="-", linewidth=1, label="treat everyone")
+    axes.axhline(0, color="black", linewidth=0.6, label="treat no one")
+    axes.set_ylim(-0.15 * prevalence, 1.05 * prevalence)
+
+
+def _draw_risks(comparison: Comparison, number: int, axes: Axes) -> None:
+    names: list[str] = []
+    for (_, p, positive), style in _lines(comparison, number):
+        for side, words in ((positive, "with it"), (~positive, "without")) if "label" in style else ():
+            row, (lowest, lower, median, upper, highest) = (
+                len(names),
+                np.quantile(p[side], [0.05, 0.25, 0.5, 0.75, 0.95]),
+            )
+            axes.plot([lowest, highest], [row, row], "-", color=style["color"], linewidth=1)
+            axes.barh(row, upper - lower, 0.5, lower, color=style["color"], alpha=0.8 if side is positive else 0.35)
+            axes.plot([median, median], [row - 0.25, row + 0.25], "-", color="black", linewidth=1.2)
+            names.append(f"{label(style['label'], 14)}\n{words}")
+    axes.set_position((0.3, 0.17, 0.64, 0.8))
+    axes.set_yticks(range(len(names)), names, fontsize=7)
+    axes.use_sticky_edges = False
+    axes.invert_yaxis()

@@ -1,0 +1,74 @@
+"""A row for each finding: every model's AUROC, and its paired difference from the best model's."""
+
+from collections.abc import Iterator
+
+from orchestrator.report.blocks import Block, Caution, Fold, Plots, Table, Verdict, section
+from orchestrator.report.comparison import Comparison
+from orchestrator.report.entry import Entry, cell_of, having
+from orchestrator.report.forest import forest
+from orchestrator.report.verdicts import ranked
+from orchestrator.report.words import decimal, listed
+
+FEW_POSITIVES = 10  # test images with a finding, under which its figures say little
+
+
+@section("findings", "Each finding")
+def findings(comparison: Comparison) -> Iterator[Block]:
+    if not comparison.multilabel:
+        return
+    best, *_ = ranked(comparison.models, "auroc") or comparison.models
+    yield Verdict(_range(comparison, best), "Each finding.")
+    yield from map(Caution, _too_rare(comparison))
+
+    note = "Mean is the plain mean over the findings. An image whose label is unknown is left out of that row."
+    yield _table(comparison, best, "auroc", "AUROC of each finding", note)
+    classes = comparison.scored_classes
+    series = {entry.name: [entry.cell(f"auroc/{number}") for number in classes] for entry in comparison.classifying}
+    plot = forest("AUROC, with 95% intervals", "AUROC", list(classes.values()), series, comparison.baseline_names, 0.5)
+    yield Plots("findings", [plot] if classes else [])
+    note = "A model that guesses scores the finding’s share of the images."
+    yield Fold("Average precision", [_table(comparison, best, "ap", "Average precision of each finding", note)])
+    note = "On the probability that the finding is present, before any calibration. Lower is better."
+    yield Fold("Calibration error", [_table(comparison, best, "ece", "ECE of each finding", note)])
+
+
+def _range(comparison: Comparison, best: Entry) -> str:
+    areas = {name: best.estimates.get(f"auroc/{number}") for number, name in comparison.scored_classes.items()}
+    order = sorted((area.value, name) for name, area in areas.items() if area)
+    if len(order) < 2:
+        return ""
+    (lowest, worst), (highest, easiest) = order[0], order[-1]
+    said = f"{best.name}’s AUROC runs from {decimal(lowest)} for {worst} to {decimal(highest)} for {easiest}."
+    unclear = [name for name, area in areas.items() if area and not area.interval()[0] > 0.5]
+    return f"{said} It is not clearly above chance for {listed(unclear, 5)}." if unclear else said
+
+
+def _too_rare(comparison: Comparison) -> Iterator[str]:
+    scored, positives = comparison.scored_classes, (comparison.models[0].table.truth == 1).sum(axis=0)
+    unscored = [name for number, name in enumerate(comparison.classes) if number not in scored]
+    if unscored:
+        yield f"The test images cannot score {listed(unscored, 5)}, which the mean AUROC leaves out."
+    rare = [name for number, name in scored.items() if positives[number] < FEW_POSITIVES]
+    if rare:
+        yield f"Fewer than {FEW_POSITIVES} test images show {listed(rare, 5)}."
+
+
+def _table(comparison: Comparison, best: Entry, metric: str, title: str, note: str) -> Table:
+    entries = having(comparison.classifying, metric)
+    others = [entry for entry in entries if entry is not best]
+
+    def figures(key: str) -> list[object]:
+        known = [other.estimates[key] if having([best, other], key) == [best, other] else None for other in others]
+        leads = [cell_of(best.estimates[key] - estimate) if estimate else None for estimate in known]
+        return [*(entry.cell(key) for entry in entries), *leads]
+
+    truth = best.table.truth
+    rows = [
+        [name, int((truth[:, number] == 1).sum()), *figures(f"{metric}/{number}")]
+        for number, name in enumerate(comparison.classes)
+    ]
+    header = ["finding", "images with it", *(entry.name for entry in entries)]
+    header += [f"{best.name} minus {other.name}" for other in others]
+    if others:
+        note += " Differences are paired, with no allowance for their number."
+    return Table(f"findings-{metric}", header, [*rows, ["Mean", None, *figures(metric)]], title, note)

@@ -1,0 +1,123 @@
+"""A methods paragraph for a paper. It states only what the record holds."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from orchestrator.records.sweep import Trial
+from orchestrator.report.blocks import Block, Methods, section
+from orchestrator.report.results import Results
+from orchestrator.report.sections.statistics import statistics_in_words
+from orchestrator.report.settings import network_of, objective_of
+from orchestrator.report.words import counted, listed
+from orchestrator.search import ranking
+from trainables.training.progress import short
+
+METHODS = {
+    "classifier": "a classifier",
+    "jem": "a joint energy-based model (JEM)",
+    "mc_dropout": "a classifier with Monte Carlo dropout",
+    "laplace": "a classifier with a Laplace approximation",
+    "ensemble": "a deep ensemble",
+    "heteroscedastic": "a heteroscedastic classifier",
+    "pbp": "a network trained by probabilistic backpropagation",
+}
+SAMPLERS = {
+    "tpe": "a tree-structured Parzen estimator",
+    "random": "random search",
+    "grid": "a grid search",
+    "one_at_a_time": "varying one setting at a time",
+}
+SPLITS = {"train": "training", "val": "validation", "test": "testing"}
+LIBRARIES = {"jemsweep": "jemsweep", "torch": "PyTorch"}
+
+
+@section("methods", "Methods, for a paper")
+def methods(results: Results) -> Iterator[Block]:
+    if not results.comparison.models:
+        return
+    sentences = [*_data(results), *_models(results), *_history(results), *statistics_in_words(results.comparison)]
+    versions = results.record.versions
+    libraries = [f"{name} {versions[key]}" for key, name in LIBRARIES.items() if key in versions]
+    if libraries:
+        sentences.append(f"The software was {listed(libraries)}.")
+    yield Methods(" ".join(sentences))
+
+
+def _data(results: Results) -> Iterator[str]:
+    record, overview = results.record, results.record.overview
+    if not overview:
+        return
+    kinds = "findings, of which an image may show several" if record.multilabel else "classes"
+    yield f"The data held {_size(overview)}, with {len(record.classes)} {kinds} ({listed(record.classes, 20)})."
+    parts = [f"{_size(part)} for {SPLITS[split]}" for split, part in overview["splits"].items()]
+    yield f"It was split into {listed(parts)}."
+    external = [f"{name} ({_size(part)})" for name, part in overview.get("external", {}).items()]
+    if external:
+        yield f"External testing was on {listed(external, 20)}, with no refitting."
+    for steered, use in ((True, "also took part in validation"), (False, "served for testing alone")):
+        sets = [name for name, flag in results.comparison.steered.items() if flag == steered]
+        if sets:
+            yield f"The out-of-distribution (OOD) {'set' if len(sets) == 1 else 'sets'} {listed(sets, 20)} {use}."
+
+
+def _size(part: dict[str, Any]) -> str:
+    """With as many patients as images, the patients may simply not be known."""
+    patients = f" of {counted(part['patients'], 'patient')}" if part["patients"] < part["images"] else ""
+    return counted(part["images"], "image") + patients
+
+
+def _models(results: Results) -> Iterator[str]:
+    for model in results.comparison.models:
+        winner = model.trials[0]
+        yield from _training(results, winner)
+        yield from _search(results, winner)
+        if len(model.runs) > 1:
+            yield f"The chosen settings were trained {len(model.runs)} times in all, with different seeds."
+        folds = [fold for fold in ranking.folds_of(winner, results.trials) if fold.tested]
+        if folds:
+            column = results.record.sweep.file.search.fold_by
+            how = f"leaving out one {column} at a time" if column else "by patient"
+            yield f"They were cross-validated on {len(folds)} folds of the training and validation data, {how}."
+
+
+def _training(results: Results, winner: Trial) -> Iterator[str]:
+    settings = results.record.effective_settings_of(winner)
+    _, height, width = results.record.shapes[winner.model]
+    method = METHODS.get(settings.method, f"the method {settings.method}")
+    yield (
+        f"The model {winner.model} was {method} on the network {network_of(settings.network)}, "
+        f"with images of {height} × {width} pixels."
+    )
+    optimizer = "AdamW" if settings.optimizer == "adamw" else "SGD"
+    how = "" if "lr" in settings.ignored() else f" by {optimizer} at a learning rate of {short(settings.lr)}"
+    assert winner.best
+    yield (
+        f"It was trained for {counted(winner.epoch, 'epoch')}{how}, in batches of {settings.batch_size}, "
+        f"and the weights of epoch {winner.best.number} were kept."
+    )
+    if winner.restarts:
+        yield f"It diverged, and was rolled back {counted(len(winner.restarts), 'time')} with safer settings."
+
+
+def _search(results: Results, winner: Trial) -> Iterator[str]:
+    record = results.record
+    model = record.sweep.models[winner.model]
+    searched = [trial for trial in results.trials if trial.model == winner.model and trial.searched]
+    if len(searched) > 1 and model.space.ranges:
+        pruned = sum(trial.state == "pruned" for trial in searched)
+        halving = f", of which successive halving stopped {pruned} early" if pruned else ""
+        yield (
+            f"Its settings ({listed(list(model.space.ranges), 20)}) were searched by "
+            f"{SAMPLERS[record.sweep.file.search.sampler]} in {len(searched)} trials{halving}."
+        )
+    if winner.model in record.chosen:
+        objective = objective_of(record.trained_under(winner))
+        yield f"The trial was chosen by hand, and its epoch on validation data by {objective}."
+    else:
+        yield f"The choice was made on validation data, by {objective_of(model)}."
+
+
+def _history(results: Results) -> Iterator[str]:
+    if results.record.changes:
+        yield f"The study was changed {counted(len(results.record.changes), 'time')} after it had begun."
+    yield f"In all, {counted(len(ranking.met_test_set(results.trials)), 'trained model')} met the test set."

@@ -1,0 +1,36 @@
+"""How the figures were computed, in words for a paper."""
+
+from collections.abc import Iterator
+
+from orchestrator.report.blocks import Block, Methods, section
+from orchestrator.report.comparison import Comparison
+from orchestrator.report.words import listed
+from trainables.evaluation.bootstrap import RESAMPLES
+
+
+@section("methods", "Methods, for a paper")
+def statistics(comparison: Comparison) -> Iterator[Block]:
+    yield Methods(" ".join(statistics_in_words(comparison)))
+
+
+def statistics_in_words(comparison: Comparison) -> Iterator[str]:
+    if comparison.multilabel:
+        yield "AUROC is the mean over the findings, each on the images for which its label is known."
+    elif len(comparison.classes) > 2:
+        yield "AUROC is the mean over the classes, each against the rest."
+    yield "The expected calibration error (ECE) was taken over 15 bins of equal width."
+    if comparison.is_calibrated:
+        yield "Calibration, by a temperature or Platt scaling, was chosen and fitted on validation data."
+    yield (
+        f"A 95% interval spans 1.96 standard errors either way, from {RESAMPLES:,} bootstrap resamples of the test "
+        "patients, and near 0 or 1 it leans inwards as Wilson's does."
+    )
+    if len(comparison.entries) > 1:
+        yield "Differences between models were paired on those resamples, with no allowance for their number."
+    if comparison.is_repeated:
+        yield "For a mean over several trainings, the interval also holds their spread, by Student's t."
+    compared = comparison.models[0].breakdown.comparisons
+    if compared:
+        yield f"Each subgroup was compared with the others, with Holm's correction for {compared:,} comparisons."
+    if comparison.on_pixels:
+        yield f"The baselines on the bare pixels were {listed([entry.name for entry in comparison.on_pixels])}."

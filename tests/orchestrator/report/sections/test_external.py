@@ -1,0 +1,29 @@
+from dataclasses import replace
+
+import pytest
+from sklearn.metrics import roc_auc_score
+
+from orchestrator.report.comparison import Comparison
+from orchestrator.report.predictions import report_of
+from tests.reports import first_screen, said, sheet, stored, truth
+from trainables.evaluation.table import PredictionTable
+
+
+def test_the_drop_is_over_the_findings_that_both_sets_can_score():
+    here, there = truth(findings=2), truth(findings=2, seed=1, source="rural")
+    there.labels[:, 1] = -1
+    internal = said(here.labels, [2, 0])
+    sets = {
+        "rural": PredictionTable(there, said(there.labels, 0.7, 3)),
+        "twin": PredictionTable(replace(here, source="twin"), internal),
+    }
+    document = report_of(Comparison(["Mass", "Edema"]).add_model("cnn", [stored(here, internal, external=sets)]), "t")
+
+    rows = {row["set"]: row for row in sheet(document, "external")}
+    inside = roc_auc_score(here.labels[:, 0], internal.probabilities[:, 0])
+    outside = roc_auc_score(there.labels[:, 0], sets["rural"].probabilities[:, 0])
+    assert float(rows["rural"]["drop"]) == pytest.approx(inside - outside)
+    assert float(rows["twin"]["drop low"]) < 0 < float(rows["twin"]["drop high"])  # other patients are not paired
+    rural, twin = first_screen(document)["Elsewhere."].split(" On ")
+    assert f"a drop of {inside - outside:.3f}" in rural
+    assert "no clear change" in twin

@@ -1,0 +1,75 @@
+import subprocess
+import sys
+
+import pytest
+
+from orchestrator.report.blocks import (
+    Caution,
+    Fold,
+    Interval,
+    Items,
+    Methods,
+    Personal,
+    Plot,
+    Plots,
+    Section,
+    Table,
+    Text,
+    Verdict,
+)
+from orchestrator.report.document import Document
+from orchestrator.report.drawing import label
+from tests.reports import Page
+from trainables.errors import InputError
+
+HOSTILE = "=50% of <b>_&_</b> \\input{/etc/x} $肺"
+
+
+def document():
+    table = Table("areas", ["class", "AUROC"], [[HOSTILE, Interval(0.91234, -0.0001, 0.95)], ["rare", None]], HOSTILE)
+    plots = [Plot("../A/b", "x", "y", lambda axes: axes.plot([0, 1], label=label(HOSTILE))) for _ in range(2)]
+    sections = [
+        Section("classes", "Classes", [Verdict("It is good.", "Classes."), Fold("More", [table]), Plots("roc", plots)]),
+        Section("silent", "Silent", [Caution("Mind."), Fold("Nothing", [Table("none", ["a"], []), Items([])])]),
+        Section("images", "Images", [Personal(Text("patient7.png"))]),
+        Section("methods", "Methods", [Methods(f"We used {HOSTILE}.")]),
+    ]
+    return Document(HOSTILE, "byline", sections)
+
+
+def test_a_section_with_nothing_to_say_is_left_out_and_every_link_leads_somewhere():
+    whole = document()
+    full, bare = Page(whole.html()), Page(whole.html(images=False))
+    assert {address for address in full.addresses if "#" in address} == {"#top", "#classes", "#images", "#methods"}
+    assert {"top", "classes", "images", "methods"} < set(full.ids)
+    assert "Silent" not in full.text
+    assert "Take care. Mind." in full.text
+    assert HOSTILE in full.text
+    assert "patient7" in full.text
+    assert "patient7" not in bare.text
+    assert "#images" not in bare.addresses
+
+
+def test_the_files_for_a_paper(tmp_path):
+    files = {file.name: file.read_bytes() for file in document().write(tmp_path / "r.html", tmp_path / "paper")}
+    assert set(files) == {"areas.csv", "areas.tex", "roc-a-b.pdf", "roc-a-b-2.pdf", "methods.txt", "methods.tex"}
+    assert files["areas.csv"].decode().splitlines()[1] == f"'{HOSTILE},0.91234,-0.0001,0.95"
+    escaped = (
+        r"=50\% of \textless{}b\textgreater{}\_\&\_\textless{}/b\textgreater{} \textbackslash{}input\{/etc/x\} \$肺"
+    )
+    assert rf"{escaped} & 0.912 (0.000 to 0.950) \\" in files["areas.tex"].decode()
+    assert files["methods.tex"].decode() == f"We used {escaped}.\n"
+    assert files["roc-a-b.pdf"].startswith(b"%PDF")
+    assert b"/Type3" not in files["roc-a-b.pdf"]
+
+
+def test_a_file_in_place_of_the_folder_is_named(tmp_path):
+    (tmp_path / "paper").touch()
+    with pytest.raises(InputError, match=r"Cannot write .*paper"):
+        document().write(tmp_path / "r.html", tmp_path / "paper")
+
+
+def test_the_report_on_predictions_needs_no_store_ray_or_torch():
+    code = "import sys, orchestrator.report.predictions; print(*sys.modules)"
+    modules = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
+    assert not {"torch", "ray", "orchestrator.store"} & set(modules)
