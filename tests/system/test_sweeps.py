@@ -32,8 +32,8 @@ def test_from_one_file_to_a_pulled_model_and_mlflows_pages(shell):
     assert b"which model can be trusted" in (shell.folder / "sweeps/tiny/report/report.html").read_bytes()
     assert shell("run tiny.yaml --json") == sweep
     assert "epoch" not in shell.err
-    shell("run tiny.yaml models.jem.epochs=3", status=2)
-    assert "models.jem.epochs: was 2, is now 3" in shell.err
+    shell("run tiny.yaml seed=1", status=2)
+    assert "seed: was 0, is now 1" in shell.err
 
     server = shell.start(f"ui --port {(port := free_port())}")
 

@@ -98,8 +98,8 @@ def _section(kind: Any, part: str | int) -> Any:
 
 def _nearest_key(kind: Any, key: str) -> str:
     names = [field.name for field in fields(kind)]
-    for name in names:
-        section = _section(kind, name)
-        if section is not kind and key in section.__dataclass_fields__:
-            return f"Did you mean {key!r} under {name!r}?"
+    sections = {name: _section(kind, name) for name in names}
+    having = [name for name, section in sections.items() if section is not kind and key in section.__dataclass_fields__]
+    if having:
+        return f"Did you mean {key!r} under {' or '.join(map(repr, having))}?"
     return suggestion(key, names)
