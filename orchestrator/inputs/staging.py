@@ -81,17 +81,19 @@ def staged_inputs(records: Records) -> Inputs | None:
 
 def reachable_inputs(records: Records, sweep: Sweep) -> Inputs:
     """From the sweep's own paths where this machine has them, so that a change is noticed; or else from the store."""
-    gone = [path for path in local_paths(sweep) if not Path(path).exists()]
+    started = records.find_sweep()
+    pinned = started.backbones if started else {}  # of which the store always has a copy
+    gone = [path for path in local_paths(sweep) if path not in pinned and not Path(path).exists()]
     if not gone:
-        return load_inputs(sweep, records.find_sweep())
+        return load_inputs(sweep, started, records)
 
     inputs = staged_inputs(records)
     if inputs and sweep.models.keys() <= inputs.prepared.keys() and inputs.first.parts.keys() == sweep.sources.keys():
         prepared = {name: replace(inputs.prepared[name], robust=sweep.robust) for name in sweep.models}
         return replace(inputs, prepared=prepared)
     raise InputError(
-        f"{gone[0]} is not on this machine, and the store has no copy. Go on where it is, or use `jemsweep run` "
-        "with the sweep's file and the new path."
+        f"{gone[0]} is not on this machine, and the store has no copy. Go on where it is, or give the new path, as in "
+        f"`jemsweep run {sweep.name} data.path=PATH`."
     )
 
 

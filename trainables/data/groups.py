@@ -9,6 +9,7 @@ from trainables.data.catalog import GROUP, TRAIT_HEADERS, TRAITS, Catalog, folde
 from trainables.errors import InputError, suggestion
 
 AGE_BANDS = {"0-19": 0, "20-39": 20, "40-59": 40, "60-79": 60, "80 and over": 80}  # each with its first year
+AGE = r"^(?P<number>\d{1,3}(?:[.,]\d+)?(?:E[+-]\d+)?)\s*(?P<unit>[DWM]?)[A-Z]*$"
 OLDEST = 120  # years. ChestX-ray14 has ages of over 400
 MOST_VALUES = 200  # of one column
 UNKNOWN_WORDS = ("unknown", "-")
@@ -60,13 +61,14 @@ def trait_named(column: str) -> str | None:
 
 def years_of(cells: pd.Series) -> pd.Series:
     """Ages as numbers, or NaN. DICOM writes an age as 045Y, and an infant's in days, weeks or months."""
-    parts = cells.str.upper().str.extract(r"^(?P<number>\d{1,3}(?:[.,]\d+)?)\s*(?P<unit>[DWM]?)[A-Z]*$")
+    distinct = pd.Series(cells.unique(), cells.unique(), dtype=str)
+    parts = distinct.str.upper().str.extract(AGE)
     per_year = parts["unit"].map({"": 1, "M": 12, "W": 52, "D": 365}).astype(float)
     years = parts["number"].str.replace(",", ".").astype(float) / per_year
-    return years.where(years <= OLDEST)
+    return cells.map(years.where(years <= OLDEST)).astype(float)
 
 
 def _are_ages(values: Iterable[str]) -> bool:
     """A sheet may have its own bands, such as `40-49` or `adult`, which are then kept."""
     known = pd.Series([value for value in values if value], dtype=str)
-    return bool(len(known)) and known.str.fullmatch(r"[\d.,]+\s*[A-Za-z]*").mean() > 0.5
+    return bool(len(known)) and known.str.upper().str.match(AGE).mean() > 0.5

@@ -34,7 +34,7 @@ def means_no_finding(name: str) -> bool:
 
 def label_matrix(table: pd.DataFrame, findings: int | None = None) -> np.ndarray:
     """(images, findings) marks. Only an empty table needs to be told how many findings there are."""
-    codes = np.frombuffer("".join(table[FINDINGS]).encode(), np.uint8)
+    codes = np.frombuffer("".join(table[FINDINGS].tolist()).encode(), np.uint8)
     mark_of = np.zeros(256, np.int8)
     mark_of[CODES] = ABSENT, PRESENT, UNCERTAIN, UNKNOWN
     return mark_of[codes].reshape(len(table), -1 if len(table) else findings or 0)

@@ -51,7 +51,7 @@ def shortcuts(data: Part, classes: Sequence[str]) -> list[Shortcut]:
             if 0 < has.sum() < len(has):
                 auroc = _auroc(_rates_elsewhere(values[known], has, folds[known]), has)
                 counts = (len(np.unique(patients[known][side])) for side in (has, ~has))
-                if auroc >= max(PREDICTS, _beyond_chance(*counts)):
+                if auroc >= PREDICTS and auroc >= _beyond_chance(*counts):
                     found.append(Shortcut(column, target, round(auroc, 3)))
     return sorted(found, key=lambda shortcut: -shortcut.auroc)
 
@@ -99,9 +99,9 @@ def _rates_elsewhere(values: np.ndarray, has: np.ndarray, folds: np.ndarray) -> 
 
     Counting an image's own patient would let a column of many small groups predict anything.
     """
-    positives, images = np.zeros((2, FOLDS, values.max() + 1))
-    np.add.at(positives, (folds, values), has)
-    np.add.at(images, (folds, values), 1)
+    shape = FOLDS, values.max() + 1
+    cells = np.ravel_multi_index((folds, values), shape)
+    positives, images = (np.bincount(cells, counted, math.prod(shape)).reshape(shape) for counted in (has, None))
     positives, images = positives.sum(axis=0) - positives, images.sum(axis=0) - images
     overall = positives.sum(axis=1, keepdims=True) / images.sum(axis=1, keepdims=True).clip(min=1)
     return ((positives + overall) / (images + 1) - overall)[folds, values]

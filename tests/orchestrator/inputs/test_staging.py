@@ -6,9 +6,11 @@ import numpy as np
 import pytest
 
 from orchestrator.inputs.loading import load_inputs
-from orchestrator.inputs.staging import reachable_inputs, scratch_records, stage, staged_inputs
+from orchestrator.inputs.staging import on_this_machine, reachable_inputs, scratch_records, stage, staged_inputs
 from orchestrator.records.sweep import Records
-from tests.samples import picture, tiny_document, tiny_sweep
+from orchestrator.store import open_store
+from tests.samples import findings_sheet, picture, tiny_document, tiny_sweep
+from trainables.data.overview import overview
 from trainables.errors import InputError
 
 CNN = tiny_document()["models"]["cnn"]
@@ -30,6 +32,28 @@ def test_a_machine_without_the_data_goes_on_from_the_stores_copy(drive, store, j
     recorded = {name: value for name, value in metrics.items() if name.startswith("test/")}
     assert {"test/auroc", "test/ood/blurred/msp/auroc"} <= recorded.keys()
     assert jemsweep("evaluate best --json")["metrics"] == recorded
+
+
+def test_a_node_gets_findings_groups_folds_external_sets_and_shifted_copies(tmp_path, monkeypatch):
+    data = {"path": findings_sheet(tmp_path / "ours"), "multilabel": True, "size": 8, "fit": "pad"}
+    search = {"objective": "val/robust/auroc", "fold_by": "site"}
+    tests = {"other": {"path": findings_sheet(tmp_path / "theirs", 12, first=100)}}
+    sweep = tiny_sweep(data=data, ood={}, tests=tests, models={"cnn": CNN}, search=search)
+    records, local = Records(open_store(str(tmp_path / "store")), "tiny"), load_inputs(sweep)
+
+    def seen(prepared):
+        fold = prepared.for_fold(0, 2, 0, "site").training()
+        sets = [fold.train, fold.val.images, *fold.val.shifted.values(), *prepared.external_sets().values()]
+        contents = [(one.take(slice(None)).tobytes(), one.labels.tolist(), list(one.groups["site"])) for one in sets]
+        return contents, prepared.preprocessing, prepared.fingerprints, overview(prepared)
+
+    expected = seen(local.first)
+    stage(records, local, print)
+    monkeypatch.setenv("JEMSWEEP_CACHE", str(tmp_path / "node"))
+    fetched = on_this_machine(records, staged_inputs(records), "cnn").first
+    assert all(part.pixels.path.is_relative_to(tmp_path / "node") for part in fetched.parts.values())
+    assert len(expected[0]) == 7
+    assert seen(fetched) == expected
 
 
 def test_images_that_are_staged_for_an_estimate_go_with_it_even_when_it_fails(store):

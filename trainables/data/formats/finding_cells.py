@@ -13,10 +13,10 @@ from trainables.tasks import UNKNOWN
 
 MOST_FINDINGS = 1000
 BLANK = -3  # the mark of an empty cell, until it is known what that means
-MARKS = {
-    **dict.fromkeys(("1", "true", "yes", "y", "x", "+", "present", "positive"), PRESENT),
-    **dict.fromkeys(("0", "-0", "false", "no", "n", "absent", "negative"), ABSENT),
-    **dict.fromkeys(("-1", "u", "uncertain"), UNCERTAIN),
+WORDS = {
+    **dict.fromkeys(("true", "yes", "y", "x", "+", "present", "positive"), PRESENT),
+    **dict.fromkeys(("false", "no", "n", "absent", "negative"), ABSENT),
+    **dict.fromkeys(("u", "uncertain"), UNCERTAIN),
     "unknown": UNKNOWN,
     "": BLANK,
 }
@@ -24,8 +24,22 @@ MARKS = {
 
 def marks_in(cells: pd.Series) -> pd.Series:
     """A finding's column as marks, with NaN for a cell that is none. R saves an empty cell as NA."""
-    marks = {cell: BLANK if is_missing(cell) else MARKS.get(cell.lower(), np.nan) for cell in cells.unique()}
-    return cells.map(marks | {"?": UNKNOWN})
+    words = {cell: BLANK if is_missing(cell) else WORDS.get(cell.lower()) for cell in cells.unique()}
+    return numeric_marks(cells).fillna(cells.map(words | {"?": UNKNOWN}).astype(float))
+
+
+def numeric_marks(cells: pd.Series) -> pd.Series:
+    """The marks that 1, 0 and -1 stand for, however the numbers are written. Any other cell is NaN."""
+    distinct = pd.Series(cells.unique(), cells.unique(), dtype=str)
+    numbers = pd.to_numeric(distinct.str.replace(",", "."), errors="coerce")
+    return cells.map(numbers.map({1: PRESENT, 0: ABSENT, -1: UNCERTAIN}).astype(float))
+
+
+def holds_marks(cells: pd.Series, marks: pd.Series) -> bool:
+    """Whether a column is a finding's, perhaps with slips. A count, such as of visits, has many 0 and 1 too."""
+    filled = marks[marks != BLANK]
+    may_be_count = cells[marks.isna()].str.isdecimal().all()
+    return len(filled) > 0 and filled.notna().mean() > (0.9 if may_be_count else 0.5)
 
 
 def look_joined(cells: pd.Series) -> bool:
@@ -75,5 +89,5 @@ def _lists(cells: Collection[str]) -> dict[str, list[str]]:
 
 def _split(cell: str, separators: str) -> list[str]:
     inner = cell[1:-1] if cell.startswith("[") and cell.endswith("]") else cell
-    names = (name.strip().strip("'\"") for name in re.split(separators, inner))
+    names = (" ".join(name.split()).strip("'\"") for name in re.split(separators, inner))
     return [name for name in names if name]

@@ -19,7 +19,6 @@ from trainables.tasks import UNKNOWN
 
 LIST_HEADERS = ("labels", "findings", "finding labels", "diagnoses", "classes", "tags")
 CANDIDATE = "finding "  # before a header in the rows, so that a finding called `view` is not taken for that column
-MOSTLY = 0.9  # of a column's cells are marks, if the others are slips and not the values of another kind of column
 
 
 def read(sheets: Sequence[Sheet], request: Request) -> Catalog | None:
@@ -89,9 +88,8 @@ def _marks_in_columns(rows: pd.DataFrame, request: Request) -> pd.DataFrame:
     for name, spelling in zip(candidates, one_spelling(candidates, folded), strict=True):
         cells = rows[CANDIDATE + name]
         marks = finding_cells.marks_in(cells)
-        filled = marks[marks != BLANK]
-        holds_marks = len(filled) > 0 and filled.notna().mean() >= MOSTLY
-        if folded(name) in asked or (holds_marks and (not request.source.classes or means_no_finding(name))):
+        is_open = not request.source.classes or means_no_finding(name)
+        if folded(name) in asked or (is_open and finding_cells.holds_marks(cells, marks)):
             advice = "Mend it, or choose the findings with `classes`"
             refuse(marks.isna(), cells, f"{name} is {{}}, where 1, 0, -1 or nothing is needed. {advice}")
             found[spelling] = marks.where(marks != BLANK, found.get(spelling, BLANK))  # each sheet has its spelling

@@ -14,12 +14,12 @@ import pandas as pd
 from trainables.data import multilabel
 from trainables.data.catalog import Catalog, folded, table_of
 from trainables.data.files import Files
-from trainables.data.formats import columns, downloads, exclusion, label_sheet
+from trainables.data.formats import columns, downloads, exclusion, finding_cells, label_sheet
 from trainables.data.formats.columns import USUAL_HEADERS
 from trainables.data.formats.pooling import pool
 from trainables.data.formats.request import Request
 from trainables.data.formats.sheets import Header, Sheet, refuse
-from trainables.data.multilabel import ABSENT, NO_FINDING, NONE, PRESENT, UNCERTAIN
+from trainables.data.multilabel import ABSENT, NO_FINDING, NONE
 from trainables.errors import InputError, some, suggestion
 from trainables.settings.sources import Columns, Source
 from trainables.tasks import UNKNOWN
@@ -51,7 +51,7 @@ def _chexpert_marks(sheet: pd.DataFrame, findings: Sequence[str] | None, source:
             raise InputError(f"{sheet.index[0][0]} has no column {finding!r}.")
         cells = sheet[finding].mask(columns.missing_in(sheet[finding]), "")  # R saves an empty cell as NA
         blank = UNKNOWN if source.blank == "unknown" and finding != NO_FINDING else ABSENT
-        marks[finding] = cells.map({"1": PRESENT, "0": ABSENT, "-1": UNCERTAIN, "": blank})
+        marks[finding] = finding_cells.numeric_marks(cells).mask(cells == "", blank)
         refuse(marks[finding].isna(), sheet[finding], f"{finding} is {{}}, where 1.0, 0.0, -1.0 or nothing is needed")
     return pd.DataFrame(marks, sheet.index)
 

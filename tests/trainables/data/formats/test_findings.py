@@ -17,6 +17,8 @@ LISTS = "image,findings\na,Edema|Mass\nb,Mass\nc,No Finding\n"
 SAVED = {
     "columns": COLUMNS,
     "decimal commas": "image;Edema;Mass\na;1,0;1,0\nb;0,0;1,0\nc;0,0;0,0\n",
+    "NumPy's numbers": COLUMNS.replace(",1", ",1.000e+00").replace(",0", ",0.000e+00"),
+    "a count beside them": "image,visit,Edema,Mass\na,0,1,1\nb,1,0,1\nc,2,0,0\n",
     "words": "image,Edema,Mass\na,TRUE,yes\nb,FALSE,Yes\nc,False,no\n",
     "crosses": "image,Edema,Mass\na,x,X\nb,,x\nc,,\n",
     "other columns": "image,weight,Edema,note,Mass,No Finding\na,70,1,old,1,\nb,81,0,,1,\nc,64,,,,1\n",
@@ -68,7 +70,8 @@ def test_classes_choose_order_and_spell_the_findings_and_no_finding_is_none_of_t
     ("text", "source", "message"),
     [
         (COLUMNS + "".join(f"{n},0,0\n" for n in range(9)) + "z,2,0\n", {}, "row 14: Edema is '2'"),
-        (COLUMNS + "d,perhaps,0\n", {"classes": ("Edema",)}, "row 5: Edema is 'perhaps'"),
+        (COLUMNS + "d,2,0\n", {"classes": ("Edema",)}, "row 5: Edema is '2'"),
+        (COLUMNS + "d,(1),0\n", {}, r"row 5: Edema is '\(1\)'"),
         (COLUMNS + "a,0,1\n", {}, "row 5: 'a' is listed before"),
         (COLUMNS, {"classes": ("Edema", "Mas")}, "no finding 'Mas'"),
         (LISTS, {"classes": ("Edma",)}, "no finding 'Edma'. Did you mean 'Edema'"),
@@ -76,7 +79,7 @@ def test_classes_choose_order_and_spell_the_findings_and_no_finding_is_none_of_t
         ("image,weight\na,70\n", {}, "names no finding"),
         ("image,label\n" + "".join(f"{n},report {n}\n" for n in range(1001)), {}, "the limit is 1,000"),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_a_mistake_is_named(tmp_path, text, source, message):
     with pytest.raises(InputError, match=message):
