@@ -15,7 +15,7 @@ from trainables.data.multilabel import having, scorable, without_findings
 from trainables.data.part import Part
 from trainables.data.prepared import Prepared
 from trainables.data.reading import decoded, detected_channels, identified, read_differently, with_own_range
-from trainables.data.shortcuts import separation_warnings, shortcut_warnings
+from trainables.data.shortcuts import separation_warnings, shortcuts, warnings_of
 from trainables.data.warnings import crowded_patient, narrowing_warnings, overlap_warnings, split_warnings
 from trainables.errors import InputError, some
 from trainables.seeds import derive
@@ -60,7 +60,7 @@ def prepare(
             *catalog.warnings,
             *narrowing_warnings(len(whole.table), whole.dropped),
             *split_warnings(part.table, classes, bool(given_splits)),
-            *shortcut_warnings(part, classes),
+            *warnings_of(shortcuts(part, classes)),
         ]
 
     searched = tuple(name for name, source in ood.items() if source.use == "search")

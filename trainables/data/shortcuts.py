@@ -4,7 +4,7 @@ A column such as the site may predict the label, and an OOD set may differ from 
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -31,33 +31,35 @@ class Shortcut(NamedTuple):
 
 
 def shortcuts(data: Part, classes: Sequence[str]) -> list[Shortcut]:
-    """Among the training and validation images, the strongest first."""
+    """Among the training and validation images."""
     if data.groups.empty:
         return []
     rows = data.table["split"] != "test"
-    table, groups = data.table[rows], data.groups[rows]
-    patients, names = table["unit"].factorize()
-    folds = np.array([derive("shortcut", name) % FOLDS for name in names])[patients]
-    targets = list(zip(classes, truth_of(table, classes).T, strict=True))
+    targets = dict(zip(classes, truth_of(data.table[rows], classes).T, strict=True))
     if len(classes) == 2 and not data.multilabel:  # which have one AUROC between them
-        targets = targets[1:]
+        del targets[classes[0]]
+    return predicting_columns(data.groups[rows], data.table["unit"][rows], targets)
 
+
+def predicting_columns(groups: pd.DataFrame, patients: pd.Series, targets: Mapping[str, np.ndarray]) -> list[Shortcut]:
+    """`targets` has each class's marks, one for each row. The strongest shortcut comes first."""
+    numbers, names = patients.factorize()
+    folds = np.array([derive("shortcut", str(name)) % FOLDS for name in names], dtype=int)[numbers]
     found = []
     for column in groups:
         values = groups[column].factorize()[0]
-        for target, truth in targets:
+        for target, truth in targets.items():
             known = truth != UNKNOWN
             has = truth[known] == PRESENT
             if 0 < has.sum() < len(has):
                 auroc = _auroc(_rates_elsewhere(values[known], has, folds[known]), has)
-                counts = (len(np.unique(patients[known][side])) for side in (has, ~has))
+                counts = (len(np.unique(numbers[known][side])) for side in (has, ~has))
                 if auroc >= PREDICTS and auroc >= _beyond_chance(*counts):
                     found.append(Shortcut(column, target, round(auroc, 3)))
     return sorted(found, key=lambda shortcut: -shortcut.auroc)
 
 
-def shortcut_warnings(data: Part, classes: Sequence[str]) -> Iterator[str]:
-    found = shortcuts(data, classes)
+def warnings_of(found: Sequence[Shortcut]) -> Iterator[str]:
     for column in dict.fromkeys(shortcut.column for shortcut in found):
         targets = ", ".join(f"{one.target!r} (AUROC {one.auroc:.2f})" for one in found if one.column == column)
         yield (

@@ -10,7 +10,7 @@ from trainables.data.catalog import table_of
 from trainables.data.groups import group_values
 from trainables.data.part import Part
 from trainables.data.prepare import prepare
-from trainables.data.shortcuts import shortcut_warnings, shortcuts
+from trainables.data.shortcuts import shortcuts, warnings_of
 from trainables.errors import InputError
 from trainables.settings.sources import Data
 
@@ -68,7 +68,7 @@ def test_a_column_that_predicts_the_label_is_pointed_out_with_its_auroc():
     data = part(labels, np.arange(1000), site=site, room=random.integers(0, 150, 1000))
     [found] = shortcuts(data, ("0", "1"))
     assert found == ("site", "1", pytest.approx(0.85, abs=0.03))
-    [warning] = shortcut_warnings(data, ("0", "1"))
+    [warning] = warnings_of([found])
     assert "'site' alone predicts the label" in warning
 
 

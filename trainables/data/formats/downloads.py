@@ -24,7 +24,7 @@ def sheets_by_stem(folder: Path) -> dict[str, Path]:
 def listed_splits(folder: Path, images: pd.Series) -> pd.Series:
     """Each image's split by the lists in this folder, or "" if it is in none."""
     sheets = sheets_by_stem(folder)
-    splits = {}
+    splits: dict[str, str] = {}
     for stem, split in SPLIT_LISTS.items():
         if stem in sheets:
             splits |= dict.fromkeys(map(_bare_name, Sheet(sheets[stem]).lines().values()), split)
