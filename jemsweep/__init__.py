@@ -13,39 +13,58 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from jemsweep import metrics
+    from jemsweep.comparing import Comparison, compare
     from jemsweep.models import calibrate, evaluate, export, load
-    from jemsweep.sweeps import Sweep, open_sweep, run
+    from jemsweep.planning import check, data, doctor, estimate
+    from jemsweep.stored import Sweep
+    from jemsweep.sweeps import list_sweeps, open_sweep, run, submit
     from trainables.errors import InputError, JemsweepError
     from trainables.evaluation.ood_scores.base import OodScore
     from trainables.methods.gradient import GradientMethod
 
 __all__ = [
+    "Comparison",
     "GradientMethod",
     "InputError",
     "JemsweepError",
     "OodScore",
     "Sweep",
     "calibrate",
+    "check",
+    "compare",
+    "data",
+    "doctor",
+    "estimate",
     "evaluate",
     "export",
+    "list_sweeps",
     "load",
     "metrics",
     "open_sweep",
     "run",
+    "submit",
 ]
 
 _MODULES = {
+    "Comparison": "jemsweep.comparing",
     "GradientMethod": "trainables.methods.gradient",
     "InputError": "trainables.errors",
     "JemsweepError": "trainables.errors",
     "OodScore": "trainables.evaluation.ood_scores.base",
-    "Sweep": "jemsweep.sweeps",
+    "Sweep": "jemsweep.stored",
     "calibrate": "jemsweep.models",
+    "check": "jemsweep.planning",
+    "compare": "jemsweep.comparing",
+    "data": "jemsweep.planning",
+    "doctor": "jemsweep.planning",
+    "estimate": "jemsweep.planning",
     "evaluate": "jemsweep.models",
     "export": "jemsweep.models",
+    "list_sweeps": "jemsweep.sweeps",
     "load": "jemsweep.models",
     "open_sweep": "jemsweep.sweeps",
     "run": "jemsweep.sweeps",
+    "submit": "jemsweep.sweeps",
 }
 
 

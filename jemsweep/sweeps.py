@@ -1,71 +1,39 @@
-"""What the commands `run`, `status` and `pull` do, as functions."""
-
-import os
-from dataclasses import dataclass
-from pathlib import Path
+"""Running sweeps, and finding them in a store."""
 
 import pandas as pd
-from rich.console import Console
 
-from orchestrator.export.pull import pull_models
-from orchestrator.records.sweep import Records, sweep_for
+from jemsweep.arguments import Source, Where, source_of, store_at
+from jemsweep.stored import Sweep, launched
+from orchestrator.records.sweep import Records
 from orchestrator.search.summary import status
-from orchestrator.store import DEFAULT_STORE, open_store
-from orchestrator.store.base import Store
-from orchestrator.sweep.run import Start, run_sweep
-from orchestrator.terminal.live import Display
-from trainables.errors import JemsweepError
-
-Where = str | os.PathLike[str]
 
 
-@dataclass(frozen=True)
-class Sweep:
-    """A sweep in a store. Each property reads how it stands now."""
+def run(sweep: Source, *overrides: str, store: Where | None = None, verbose: bool = False) -> Sweep:
+    """Runs a file, a dict, a preset or a stored sweep, with `KEY=VALUE` overrides. One that has started goes on."""
+    from orchestrator.remote import launch
 
-    _records: Records
-
-    @property
-    def state(self) -> str:
-        return status(self._records)["state"]
-
-    @property
-    def best(self) -> dict[str, str]:
-        """Each model's winner."""
-        return status(self._records)["best"]
-
-    @property
-    def trials(self) -> pd.DataFrame:
-        """A row for each trial, by its id: the fields of `status --json`, its effective settings and its metrics."""
-        nested = ("params", "effective", "metrics", "restart_log")
-        rows = []
-        for line in status(self._records)["trials"]:
-            plain = {key: value for key, value in line.items() if key not in nested}
-            rows.append(plain | line["effective"] | line["metrics"])
-        return pd.DataFrame(rows, columns=None if rows else ["id"]).set_index("id")
-
-    def pull(self, model: str, to: Where) -> Path:
-        pull_models(self._records, Path(to), model)
-        return Path(to)
+    opened = store_at(store)
+    return launched(opened, lambda display: launch.run(source_of(sweep), overrides, opened, display, None, verbose))
 
 
-def run(sweep: Where, *overrides: str, store: Where | None = None) -> Sweep:
-    """Runs a file or preset with `KEY=VALUE` overrides, or resumes it."""
-    opened = _store(store)
-    loaded = sweep_for(os.fspath(sweep), overrides, opened)
-    with Display(Console(stderr=True, markup=False, emoji=False, highlight=False)) as display:
-        summary = run_sweep(loaded, opened, display, Start())
-    if summary["state"] == "failed":
-        raise JemsweepError(summary["reason"])
-    return Sweep(Records(opened, loaded.name))
+def submit(sweep: Source, *overrides: str, address: str, store: Where | None = None) -> Sweep:
+    """Hands a sweep to the Ray cluster whose dashboard is at `address`, and returns once it has begun."""
+    from orchestrator.remote import launch
+
+    opened = store_at(store)
+    return launched(opened, lambda display: launch.run(source_of(sweep), overrides, opened, display, address))
 
 
 def open_sweep(name: str, store: Where | None = None) -> Sweep:
     """A sweep that is in the store, running or not."""
-    records = Records(_store(store), name)
-    records.read_sweep()  # which raises if there is none
+    records = Records(store_at(store), name)
+    status(records)  # which raises if there is none
     return Sweep(records)
 
 
-def _store(uri: Where | None) -> Store:
-    return open_store(os.fspath(uri or os.environ.get("JEMSWEEP_STORE") or DEFAULT_STORE))
+def list_sweeps(store: Where | None = None) -> pd.DataFrame:
+    """A row for each sweep of the store, by its name."""
+    from orchestrator.sweep.listing import listing
+
+    columns = ["name", "state", "best", "done", "planned", "trials"]
+    return pd.DataFrame(listing(store_at(store)), columns=columns).set_index("name")

@@ -21,6 +21,7 @@ COMMANDS = {
     **dict.fromkeys(("check", "data", "estimate", "doctor"), "planning"),
     **dict.fromkeys(("run", "submit", "resume", "finish", "train"), "running"),
     **dict.fromkeys(("list", "status", "logs", "report"), "monitoring"),
+    **dict.fromkeys(("compare", "debug"), "studying"),
     **dict.fromkeys(("ui", "sync"), "tracking"),
     **dict.fromkeys(("stop", "delete"), "control"),
     **dict.fromkeys(("pull", "evaluate", "predict", "calibrate", "export", "sample"), "models"),

@@ -10,9 +10,10 @@ from typing import Any
 
 from orchestrator.records.sweep import SweepRecord, Trial
 from orchestrator.search import course
-from orchestrator.search.ranking import meets_requirements, ranked, winners
+from orchestrator.search.ranking import ranked, winners
+from orchestrator.search.verdicts import verdicts
 from search_spaces.ranges import Choice, Interval, Space
-from search_spaces.schema import Model, Sweep
+from search_spaces.schema import Sweep
 from trainables.errors import InputError
 from trainables.training.progress import short
 
@@ -41,6 +42,11 @@ class _Search:
 
 
 def findings(record: SweepRecord, trials: Collection[Trial]) -> list[str]:
+    """How each winner came to win, and then the advice."""
+    return [*verdicts(record, trials), *advice(record, trials)]
+
+
+def advice(record: SweepRecord, trials: Collection[Trial]) -> list[str]:
     best, said = winners(record, trials), []
     for name, model in record.sweep.models.items():
         own = [trial for trial in trials if trial.model == name and trial.ended and trial.searched]
@@ -49,8 +55,8 @@ def findings(record: SweepRecord, trials: Collection[Trial]) -> list[str]:
         sentences = [
             one for finding in (_divergence, _stalled, _still_improving, _at_an_end) for one in finding(search)
         ]
-        if own and name not in best:
-            sentences.append(_unmet(name, model, own) or _no_winner(own))
+        if own and not ranked(own):
+            sentences.append(_no_winner(own))
         said += [f"{name}: {sentence}" for sentence in sentences]
     return said + before_start(record)
 
@@ -69,10 +75,10 @@ def long_warm_ups(sweep: Sweep, images: int | None = None) -> list[str]:
                 continue
             steps = settings.epochs * settings.steps(round((images or 0) * model.data.fraction))
             if settings.warmup > steps:
-                advice = _Search(name, model.space, [], None).advice("warmup", steps // 10)
+                remedy = _Search(name, model.space, [], None).advice("warmup", steps // 10)
                 said.append(
                     f"{name}: the warm-up of {settings.warmup:,} steps is longer than the training of {steps:,}, "
-                    f"so the learning rate never reaches lr. {advice}"
+                    f"so the learning rate never reaches lr. {remedy}"
                 )
                 break
     return said
@@ -143,25 +149,6 @@ def _no_winner(trials: list[Trial]) -> str:
     states = ", ".join(f"{count} {state}" for state, count in Counter(trial.state for trial in trials).items())
     why = next((f"{t.id}: {t.reason}" for t in trials if t.reason), "No epoch had every term of the objective")
     return f"no usable trial ({states}). {why.rstrip('.')}."
-
-
-def _unmet(name: str, model: Model, trials: list[Trial]) -> str | None:
-    """For a search whose trials all miss `require`: the bounds that the nearest of them would meet."""
-    misses = {trial.id: trial.best for trial in ranked(trials) if trial.best and not meets_requirements(trial)}
-    if not misses:
-        return None
-    nearest = min(misses, key=lambda trial: misses[trial].unmet)
-    key, had, overrides = "search.require" if model.own.require is None else f"models.{name}.require", [], []
-    for metric, (least, most) in model.require.items():
-        value = misses[nearest].metrics.get(metric)
-        if value is None:
-            had.append(f"no {metric}")
-        elif not least <= value <= most:
-            had.append(f"{metric} {value:.3f}")
-            end, rounded = ("min", math.floor) if value < least else ("max", math.ceil)
-            overrides.append(f"{key}.{metric}.{end}={rounded(value * 1000) / 1000}")
-    advice = f" Try {shlex.join(overrides)}." if overrides else ""
-    return f"no trial meets {key}. The nearest, {nearest}, has {' and '.join(had)}.{advice}"
 
 
 def _still_improving(search: _Search) -> Iterator[str]:

@@ -59,9 +59,10 @@ def shown_metrics(record: SweepRecord, trial: Trial, winner: bool) -> dict[str, 
     return {name: metrics[name] for name in first if name in metrics} | metrics
 
 
-def comparable_settings(record: SweepRecord, trial: Trial) -> dict[str, Any]:
-    """All that a trial began with, by dotted keys. What its network does not have is left out."""
-    settings, data = record.settings_of(trial), record.sweep.models[trial.model].data
+def comparable_settings(record: SweepRecord, trial: Trial, effective: bool = False) -> dict[str, Any]:
+    """All that a trial began with, or else ended with, by dotted keys. What its network does not have is left out."""
+    settings = record.effective_settings_of(trial) if effective else record.settings_of(trial)
+    data = record.sweep.models[trial.model].data
     document, network = asdict(settings), settings.network
     document["network"] = {key: value for key, value in document["network"].items() if key in network.keys}
     document["data"] = {"size": record.shapes[trial.model][1], "fraction": data.fraction}
@@ -99,6 +100,10 @@ def status(records: Records) -> Summary:
             line["state"] = "lost"
 
     headline, seconds = stored_headline(records, record), lease.seconds_run(records)
+    gone = records.lost_winners(record)
+    for key in ("best", "best_so_far"):
+        summary[key] = {model: trial for model, trial in summary[key].items() if model not in gone}
+    warnings = [*gone.values(), *headline["warnings"]]
     return {
         "name": records.name,
         "state": "starting" if is_starting else "lost" if lost else record.state,
@@ -109,8 +114,8 @@ def status(records: Records) -> Summary:
         **summary,
         "seconds_left": _seconds_left(record, summary["seconds_left"], seconds),
         "headline": headline["rows"],
-        "warnings": headline["warnings"],
-        "findings": [*headline["warnings"], *summary["findings"]],
+        "warnings": warnings,
+        "findings": [*warnings, *summary["findings"]],
     }
 
 
@@ -138,11 +143,8 @@ def _seconds_left(record: SweepRecord, estimate: int | None, spent: float) -> in
 
 def _stored(records: Records) -> Summary | None:
     """None if it is missing or damaged, or if an earlier release wrote it with fewer fields."""
-    try:
-        summary = json.loads(records.store.read(records.key(SUMMARY)) or b"")
-    except ValueError:
-        return None
-    return summary if isinstance(summary, dict) and "met_test_set" in summary else None
+    summary = records.last_summary()
+    return summary if "met_test_set" in summary else None
 
 
 def _line(record: SweepRecord, trial: Trial, winner: bool) -> dict[str, Any]:
@@ -163,6 +165,7 @@ def _line(record: SweepRecord, trial: Trial, winner: bool) -> dict[str, Any]:
         "stalled": bool(best and best.stalled),
         "meets_require": meets_requirements(trial) if best else None,
         "revision": trial.revision,
+        "given": trial.given,
         "params": trial.params,
         "effective": trial.effective,
         "objective": best.score if best else None,

@@ -11,6 +11,7 @@ from orchestrator.terminal.status import leaders, progress_line
 from orchestrator.terminal.tables import trials_table
 
 WATCH_EVERY = 2.0  # seconds
+UNDER_WAY = ("starting", "running")
 
 
 class Display:
@@ -54,7 +55,7 @@ def watch(status: Callable[[], dict[str, Any]], console: Console) -> dict[str, A
     """Shows a sweep for as long as it starts or runs, and returns its last status."""
     shown = None
     with Display(console, transient=True) as display:
-        while (summary := status())["state"] in ("starting", "running"):
+        while (summary := status())["state"] in UNDER_WAY:
             display.show(summary)
             stand = summary["planned"], [(trial["state"], trial["epoch"]) for trial in summary["trials"]]
             if stand != shown:

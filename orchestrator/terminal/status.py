@@ -1,6 +1,5 @@
 """A sweep's status in words and tables: what `status` prints, and the closing lines of `run`."""
 
-import json
 import time
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -8,6 +7,7 @@ from typing import Any
 
 from orchestrator.terminal.console import command, results
 from orchestrator.terminal.tables import headline_table, trials_table, winners_table
+from search_spaces.changes import spelt
 from trainables.errors import some
 from trainables.evaluation.metric_names import OOD_AUROC, UNSTEERED_AUROC
 
@@ -71,8 +71,9 @@ def duration(seconds: float) -> str:
 
 def _change_line(change: Mapping[str, Any]) -> str:
     when = time.strftime("%Y-%m-%d %H:%M", time.localtime(change["time"]))
-    keys = [f"{key} {json.dumps(before)} → {json.dumps(after)}" for key, (before, after) in change["keys"].items()]
-    return f"Changed on {when}{' by ' + change['user'] if change['user'] else ''}: {some(keys, 8, '; ')}."
+    return (
+        f"Changed on {when}{' by ' + change['user'] if change['user'] else ''}: {some(spelt(change['keys']), 8, '; ')}."
+    )
 
 
 def _print_figures(summary: Mapping[str, Any]) -> None:

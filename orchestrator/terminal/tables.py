@@ -104,9 +104,3 @@ def _settings(trial: Mapping[str, Any]) -> list[str]:
         f"{key}{'=' if trial['params'].get(key) == value else '→'}{short(value)}"
         for key, value in trial["effective"].items()
     ]
-
-
-def print_outcome(summary: Mapping[str, Any], store: str) -> None:  # COMPAT
-    from orchestrator.terminal import status
-
-    status.print_outcome(summary, store)

@@ -37,11 +37,12 @@ def sync_sweep(records: Records) -> int | None:
     changed = {i: run for i, run in changed.items() if Location.is_shared(records.store) or not trials[i].mlflow_run_id}
     if changed and not driver:
         with suppress(JemsweepError), Lease(records):  # the store may be read-only from here, or a driver have come
-            trials = records.read_trials()
+            trials, damaged = records.scan_trials()
             for trial_id, run in changed.items():
                 trials[trial_id] = replace(trials[trial_id], mlflow_run_id=run)
                 records.write_trial(trials[trial_id])
-            records.store.write(records.key(SUMMARY), packed(summary_of(record, trials.values())))
+            if not damaged:  # or else `resume` needs the summary's line to rebuild that record
+                records.store.write(records.key(SUMMARY), packed(summary_of(record, trials.values())))
     return len(ids)
 
 

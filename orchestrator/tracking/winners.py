@@ -1,6 +1,6 @@
 """What a winner's run gets once the sweep has finished: the report, and the model itself."""
 
-from importlib.metadata import version
+from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -25,6 +25,7 @@ REQUIREMENTS = (
     *("torch", "torchvision", "numpy", "pandas", "pillow", "pydicom", "python-gdcm", "safetensors", "pydantic"),
     *("filelock", "platformdirs", "rich", "mlflow", "imagecodecs", "tifffile", "psutil"),
 )
+FOR_BACKBONES = ("timm", "transformers")
 
 
 def attach(runs: Runs, trial: Trial) -> None:
@@ -79,7 +80,7 @@ def _log_model(runs: Runs, record: SweepRecord, trial: Trial) -> str:
             data_path=str(pulled),
             code_paths=[str(Path(trainables.__file__).parent)],
             signature=_signature(manifest),
-            pip_requirements=[f"{name}=={version(name).partition('+')[0]}" for name in REQUIREMENTS],
+            pip_requirements=_requirements(record, trial),
         )
         tags = {"sweep": record.sweep.name, "trial": trial.id}
         model = client.create_logged_model(runs.experiment, trial.model, run, tags, contents.params(record, trial))
@@ -88,6 +89,17 @@ def _log_model(runs: Runs, record: SweepRecord, trial: Trial) -> str:
     client.log_outputs(run, [LoggedModelOutput(model.model_id, manifest.epoch)])
     client.log_batch(run, contents.results(record, trial, winner=True, model_id=model.model_id))
     return f"models:/{model.model_id}"
+
+
+def _requirements(record: SweepRecord, trial: Trial) -> list[str]:
+    """At the versions that are installed here. A machine that only syncs may lack those for backbones."""
+    pinned = []
+    for name in (*REQUIREMENTS, *(FOR_BACKBONES if record.settings_of(trial).network.is_backbone else ())):
+        try:
+            pinned.append(f"{name}=={version(name).partition('+')[0]}")
+        except PackageNotFoundError:
+            pinned.append(name)
+    return pinned
 
 
 def _signature(manifest: ModelManifest) -> ModelSignature:

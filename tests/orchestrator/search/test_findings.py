@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 from orchestrator.records.sweep import SweepRecord
-from orchestrator.search.findings import findings
+from orchestrator.search.findings import advice
 from orchestrator.search.progress import progress
 from search_spaces.loading import overridden
 from search_spaces.schema import Sweep
@@ -26,7 +26,7 @@ def record_of(search=None, **jem):
 
 def said(trials, **jem):
     record = record_of(**jem)
-    found = findings(record, trials)
+    found = advice(record, trials)
     for sentence in found:
         Sweep.parse(overridden(record.document, shlex.split(sentence.rpartition(" Try ")[2].removesuffix("."))))
     return found
@@ -54,7 +54,7 @@ def test_a_best_epoch_that_is_always_the_last_asks_for_more():
 
 
 @pytest.mark.parametrize(
-    ("key", "span", "best_first", "advice"),
+    ("key", "span", "best_first", "ending"),
     [
         ("lr", LR, [9e-3, 3e-3, 5e-4, 2e-4], "upper end (0.009). Try models.jem.lr.max=0.03."),
         ("lr", LR, [1.1e-4, 3e-4, 5e-3, 9e-3], "lower end (0.00011). Try models.jem.lr.min=3.3e-05."),
@@ -63,9 +63,9 @@ def test_a_best_epoch_that_is_always_the_last_asks_for_more():
         ("weight_decay", {"min": 0.0, "max": 0.1}, [0.0, 0.01, 0.07, 0.09], None),  # it cannot go below 0
     ],
 )
-def test_best_values_at_the_end_of_a_range(key, span, best_first, advice):
+def test_best_values_at_the_end_of_a_range(key, span, best_first, ending):
     trials = [trial(n, [0.9 - n / 10], params={key: value}) for n, value in enumerate(best_first)]
-    assert [found[-len(advice) :] for found in said(trials, **{key: span})] == ([advice] if advice else [])
+    assert [found[-len(ending) :] for found in said(trials, **{key: span})] == ([ending] if ending else [])
 
 
 def test_a_warm_up_longer_than_the_training_needs_no_trial():

@@ -1,0 +1,74 @@
+"""Sweeps and trials side by side: what the command `compare` does."""
+
+from dataclasses import dataclass
+from html import escape
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from jemsweep.arguments import Where, store_at
+from jemsweep.stored import Sweep
+from orchestrator.report.side_by_side import check_format, write_comparison
+from orchestrator.search.headline import spelt
+from orchestrator.sweep.compare import compare as side_by_side
+
+
+@dataclass(frozen=True, repr=False)
+class Comparison:
+    """What `compare` has found."""
+
+    _found: dict[str, Any]
+
+    @property
+    def settings(self) -> pd.DataFrame:
+        """A row for each setting that differs, and a column for each model or trial."""
+        return self._by_entry(self._found["settings"])
+
+    @property
+    def metrics(self) -> pd.DataFrame:
+        """A row for each metric, and a column for each model or trial. `to_dict` has their intervals."""
+        metrics = self._found["metrics"].items()
+        return self._by_entry({key: {name: one["value"] for name, one in each.items()} for key, each in metrics})
+
+    @property
+    def differences(self) -> pd.DataFrame:
+        """A row for each pair and test metric: `a` minus `b`, with its 95% interval."""
+        columns = ["a", "b", "metric", "value", "low", "high", "paired", "better"]
+        return pd.DataFrame(self._found["differences"], columns=columns)
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `compare --json` prints."""
+        return self._found
+
+    def __repr__(self) -> str:
+        return f"<Comparison of {', '.join(self._names)}>"
+
+    def _repr_html_(self) -> str:
+        metrics = self._found["metrics"].items()
+        with_intervals = self._by_entry(
+            {key: {name: spelt(one) for name, one in each.items()} for key, each in metrics}
+        )
+        frames = [self.settings, with_intervals, self.differences.round(3).fillna("")]
+        tables = [frame.to_html(na_rep="", border=0) for frame in frames if not frame.empty]
+        return "".join([*tables, *(f"<p>{escape(note)}</p>" for note in self._found["notes"])])
+
+    @property
+    def _names(self) -> list[str]:
+        return [entry["name"] for entry in self._found["entries"]]
+
+    def _by_entry(self, rows: dict[str, dict[str, Any]]) -> pd.DataFrame:
+        return pd.DataFrame(list(rows.values()), index=list(rows), columns=self._names)
+
+
+def compare(*sweeps: Sweep | str, out: Where | None = None, store: Where | None = None) -> Comparison:
+    """Each is a `Sweep`, or a name as `SWEEP`, `SWEEP/MODEL` or `SWEEP/TRIAL`. `out` is a .html, .csv or .json file."""
+    if out:
+        check_format(Path(out))
+    own = [one._records.store for one in sweeps if isinstance(one, Sweep)]
+    named_in = own[0] if own and not store else store_at(store)
+    places = [(one._records.store, one.name) if isinstance(one, Sweep) else (named_in, one) for one in sweeps]
+    found = side_by_side(places)
+    if out:
+        write_comparison(found, Path(out))
+    return Comparison(found)

@@ -1,0 +1,61 @@
+"""What the commands `check`, `data`, `estimate` and `doctor` do. Each returns what its `--json` prints."""
+
+from typing import Any
+
+from jemsweep.arguments import Source, Where, source_of, store_at, store_uri
+from orchestrator.records.sweep import Records
+from orchestrator.sweep.check import remarks, sweep_and_records
+from orchestrator.terminal.console import say, warn
+from search_spaces.loading import load_sweep
+from search_spaces.schema import Sweep
+
+
+def check(sweep: Source, *overrides: str, store: Where | None = None) -> dict[str, Any]:
+    """Validates a sweep, and returns it with every default filled in."""
+    loaded, records = _load(sweep, overrides, store)
+    for remark in remarks(loaded, records.find_sweep() if records else None):
+        say(remark)
+    return loaded.document
+
+
+def data(sweep: Source, *overrides: str, labels_only: bool = False, store: Where | None = None) -> dict[str, Any]:
+    """Reads, splits and decodes a sweep's data, and returns its counts and warnings."""
+    from orchestrator.inputs.loading import load_inputs, load_labels
+    from trainables.data.overview import overview
+
+    loaded, records = _load(sweep, overrides, store)
+    started = records.find_sweep() if records else None
+    return overview(load_labels(loaded) if labels_only else load_inputs(loaded, started, records).first)
+
+
+def estimate(sweep: Source, *overrides: str, address: str | None = None, store: Where | None = None) -> dict[str, Any]:
+    """Times a few real steps of each model, and returns what the sweep will take."""
+    from orchestrator.inputs.loading import load_inputs
+    from orchestrator.remote.submit import ask
+    from orchestrator.sweep.estimate import estimate_sweep
+    from orchestrator.tune.jobs_api import Jobs
+
+    loaded, _ = _load(sweep, overrides, store)
+    if address in (None, "local"):
+        return estimate_sweep(loaded, store_at(store), load_inputs(loaded), say)
+    return ask("estimate", Jobs(address, say), store_at(store), loaded)
+
+
+def doctor(address: str | None = None, store: Where | None = None) -> dict[str, Any]:
+    """Checks Ray, versions, the store, MLflow and GPUs, as the workers see them."""
+    from orchestrator.remote.doctor import examine, examine_cluster
+
+    uri = store_uri(store)
+    checks = examine(uri) if address in (None, "local") else examine_cluster(address, uri, say)
+    return {"ok": all(one["ok"] for one in checks), "checks": checks}
+
+
+def _load(sweep: Source, overrides: tuple[str, ...], store: Where | None) -> tuple[Sweep, Records | None]:
+    source = source_of(sweep)
+    if isinstance(source, str):
+        loaded, records = sweep_and_records(source, overrides, store_uri(store))
+    else:
+        loaded, records = load_sweep(source, overrides), None
+    for warning in loaded.warnings:
+        warn(warning)
+    return loaded, records

@@ -1,0 +1,116 @@
+"""Runs one trial in this process, so that a debugger works. It starts no Ray, and only reads the store."""
+
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from safetensors.torch import load_file
+
+from orchestrator.driver.jobs import trial_job
+from orchestrator.inputs.features import with_features
+from orchestrator.inputs.loading import Inputs, find_code
+from orchestrator.inputs.staging import on_this_machine, reachable_inputs
+from orchestrator.records.checkpoints import TRAINING, Checkpoints, DamagedCheckpoint
+from orchestrator.records.sweep import Records, SweepRecord, Trial
+from orchestrator.search.headline import key_metrics
+from orchestrator.search.scheduler import Task
+from orchestrator.sweep.gather import gathered
+from orchestrator.worker.train import trainer_for
+from trainables.errors import InputError, suggestion
+from trainables.inference.manifest import WEIGHTS
+from trainables.methods.base import State
+from trainables.training.checkpointer import TemporaryCheckpointer, join_state
+from trainables.training.progress import Epoch, Progress
+from trainables.training.trainer import default_device
+
+
+class ScratchCheckpointer(TemporaryCheckpointer):
+    """Keeps new checkpoints in a temporary folder, and reads the earlier ones from the store."""
+
+    def __init__(self, checkpoints: Checkpoints) -> None:
+        super().__init__()
+        self.checkpoints = checkpoints
+        self._earlier: dict[int, str] = {}  # the stored checkpoints that a rescue may go back to
+
+    def resume(self) -> tuple[State, Progress] | None:
+        """The newest stored checkpoint that is whole, and has some training before it."""
+        for name in self.checkpoints.names():
+            with suppress(DamagedCheckpoint):
+                manifest = self.checkpoints.manifest(name)
+                if not manifest.progress.outcome:
+                    found = self._read(name)
+                    self._earlier = {number: weights.checkpoint for number, weights in manifest.kept.items()}
+                    return found
+        return None
+
+    def load(self, number: int) -> tuple[State, Progress] | None:
+        if number in self._earlier:
+            with suppress(DamagedCheckpoint):
+                return self._read(self._earlier[number])
+        return super().load(number)
+
+    def _read(self, name: str) -> tuple[State, Progress]:
+        manifest = self.checkpoints.manifest(name)
+        with TemporaryDirectory() as folder:
+            files = [
+                self.checkpoints.fetch(name, one, manifest.hashes[one], Path(folder)) for one in (WEIGHTS, TRAINING)
+            ]
+            return join_state(*map(load_file, files)), manifest.progress
+
+
+def debug_trial(
+    records: Records, trial_id: str, say: Callable[[str], None], epochs: int | None = None, from_start: bool = False
+) -> dict[str, Any]:
+    """Returns what `debug --json` prints. An error in the training is raised as it is, with its traceback."""
+    record = records.read_sweep()
+    trial = _trial(records, trial_id)
+    job = trial_job(records, record, trial, Task.of("train", trial), lease=0)
+    # A CUDA graph or a compiled step would pass over every breakpoint.
+    job = replace(job, settings=job.settings.changed({"fast": False}))
+    inputs, device = _inputs(records, record, trial, say), default_device()
+
+    checkpointer = ScratchCheckpointer(Checkpoints(records, trial.id))
+    checkpoint = None if from_start else checkpointer.resume()
+    first_step = checkpoint[1].step if checkpoint else 0
+    where = f"its checkpoint at step {first_step:,}" if checkpoint else "the start"
+    say(f"Running {trial.id} on {device.type} from {where}. Nothing is stored.")
+
+    trainer, run, started = trainer_for(job, inputs, device, checkpointer, checkpoint), list[Epoch](), time.monotonic()
+    for event in trainer.run(interrupted=lambda: len(run) == epochs):
+        if isinstance(event, Epoch):
+            run.append(event)
+            shown = "".join(f"  {name} {event.metrics[name]:.3f}" for name in key_metrics(event.metrics))
+            say(f"{trial.id}: epoch {event.number}{shown}")
+        else:
+            say(f"{trial.id}: {event}")
+    state, reason = trainer.progress.outcome or "stopped", trainer.progress.reason
+    say(f"{trial.id}: {state} after {time.monotonic() - started:.0f} s{f': {reason}' if reason else ''}.")
+    return {
+        "trial": trial.id,
+        "state": state,
+        "reason": reason,
+        "from_step": first_step,
+        "epochs": [{"epoch": one.number, "undone": one.undone, "metrics": one.metrics} for one in run],
+    }
+
+
+def _trial(records: Records, trial_id: str) -> Trial:
+    known = records.store.folders(records.key("trials"))
+    if trial_id not in known:
+        raise InputError(f"The sweep has no trial {trial_id!r}. {suggestion(trial_id, known)}")
+    return records.read_trial(trial_id)
+
+
+def _inputs(records: Records, record: SweepRecord, trial: Trial, say: Callable[[str], None]) -> Inputs:
+    sweep = record.sweep
+    if sweep.references:  # where a colleague has the code, it lies in another folder
+        find_code(sweep.file.code)
+        find_code(str(Path.cwd()))
+    inputs = gathered(records, sweep, reachable_inputs(records, sweep))
+    if inputs.first.fingerprints["data"] != record.fingerprints["data"]:
+        say("Warning: the data has changed since the sweep began, so the trial will not run as it did.")
+    return on_this_machine(records, with_features(sweep, inputs, say), trial.model)

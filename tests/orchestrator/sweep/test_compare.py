@@ -1,0 +1,96 @@
+"""`compare`, on sweeps made by the real driver."""
+
+import csv
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+from sklearn.metrics import roc_auc_score
+
+import jemsweep as python
+from orchestrator.records.predictions import pack, unpack
+from orchestrator.records.sweep import Records
+from orchestrator.search import scheduler
+from tests.samples import tiny_sweep
+
+CNN = {"method": "classifier", "epochs": 1, "warmup": 0}
+
+
+def one_model(name, lr, search=None, **sections):
+    return tiny_sweep(name=name, models={"cnn": CNN | {"lr": lr}}, search=search or {"trials": 1}, **sections)
+
+
+def stored(store, name):
+    records = Records(store, name)
+    key = records.predictions_key("cnn-000", records.read_trial("cnn-000").tested.key)
+    return key, unpack(store.read(key))[""]
+
+
+def difference(found, metric="test/auroc"):
+    (row,) = (row for row in found["differences"] if row["metric"] == metric)
+    return row
+
+
+def test_two_sweeps_show_what_differs_and_the_figures_of_their_reports(drive, sweeps, jemsweep):
+    good = drive(one_model("good", 1e-2, {"trials": 1, "repeats": 1}), sweeps, report=True)
+    drive(one_model("poor", 1e-6), sweeps)
+    found = jemsweep("compare good poor --json --out both.csv")
+    assert found["settings"] == {
+        "lr": {"good/cnn": 1e-2, "poor/cnn": 1e-6},
+        "search.repeats": {"good/cnn": 1, "poor/cnn": 0},
+    }
+    assert [entry["trials"] for entry in found["entries"]] == [["cnn-000", "cnn-000-r1"], ["cnn-000"]]
+    headline = good["headline"][0]["metrics"]
+    assert {name: found["metrics"][name]["good/cnn"] for name in headline} == headline
+    values = [figure["value"] for figure in found["metrics"]["test/auroc"].values()]
+    assert difference(found)["value"] == pytest.approx(values[0] - values[1])
+    assert all(row["paired"] for row in found["differences"])
+    assert float(next(csv.DictReader(Path("both.csv").read_text().splitlines()))["good/cnn"]) == values[0]
+
+    alone = python.compare("good/cnn-000", python.open_sweep("poor"), out="both.html")
+    assert alone.metrics.loc["test/auroc", "good/cnn-000"] == pytest.approx(good["trials"][0]["metrics"]["test/auroc"])
+    assert alone.differences.set_index("metric").loc["test/auroc", "better"] == "good/cnn-000"
+    assert "good/cnn-000 is better" in Path("both.html").read_text()
+    assert repr(alone) == "<Comparison of good/cnn-000, poor/cnn>"
+    assert "good/cnn minus poor/cnn" in jemsweep("compare good poor")
+
+    assert "Did you mean 'cnn'" in jemsweep("compare good/cnm poor", 2)
+    assert "Name two" in jemsweep("compare good good/cnn", 2)
+    assert ".html" in jemsweep("compare good poor --out both.docx", 2)
+    sweeps.write(stored(sweeps, "poor")[0], b"cut")
+    assert "jemsweep resume poor" in jemsweep("compare good poor", 1)
+
+
+def test_differences_are_paired_on_the_images_that_both_have(drive, sweeps, jemsweep):
+    drive(one_model("one", 1e-4, {"trials": 2}, ood={}), sweeps)
+    for key in sweeps.keys("one"):
+        sweeps.write(key.replace("one/", "two/", 1), sweeps.read(key))
+    same = difference(jemsweep("compare one/cnn-000 two/cnn-000 --json"))
+    assert (same["value"], same["low"], same["high"], same["paired"]) == (0, 0, 0, True)
+    assert "Only validation metrics are known of two/cnn-001" in jemsweep("compare one two/cnn-001")
+
+    # The second sweep becomes one on other data, whose test set is a shuffled part of the first's.
+    records, (_, run) = Records(sweeps, "two"), stored(sweeps, "two")
+    record, trial = replace(records.read_sweep(), fingerprints={"data": "other"}), records.read_trial("cnn-000")
+    key = scheduler.testing_key(trial, record.fingerprints)
+    records.write_sweep(record)
+    records.write_trial(replace(trial, tested=replace(trial.tested, key=key)))
+
+    def compared_with(table):
+        results = replace(run.results, test=replace(run.results.test, familiar=table.predictions))
+        other = replace(run, ground_truth=table.ground_truth, results=results)
+        sweeps.write(records.predictions_key(trial.id, key), pack({"": other}))
+        return jemsweep("compare one two --json")
+
+    part = run.table.subset(np.random.default_rng(0).permutation(len(run.table))[:60])
+    found = compared_with(part)
+    by_scikit_learn = roc_auc_score(part.ground_truth.labels, part.probabilities, multi_class="ovr")
+    assert found["metrics"]["test/auroc"]["two/cnn"]["value"] == pytest.approx(by_scikit_learn)
+    assert [difference(found)[key] for key in ("value", "low", "high", "paired")] == [0, 0, 0, True]
+    assert "share 60 test images" in found["notes"][0]
+
+    strangers = replace(part.ground_truth, names=np.char.add("other ", part.ground_truth.names))
+    apart = difference(compared_with(replace(part, ground_truth=strangers)))
+    assert not apart["paired"]
+    assert apart["low"] < 0 < apart["high"]
