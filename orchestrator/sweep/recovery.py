@@ -10,7 +10,7 @@ from typing import Any
 from zipfile import BadZipFile, ZipFile
 
 from orchestrator.records.checkpoints import Checkpoints, DamagedCheckpoint
-from orchestrator.records.sweep import TRIAL_ID, Records, SweepRecord, Trial, in_order, trial_id
+from orchestrator.records.sweep import TRIAL_ID, DamagedRecord, Records, SweepRecord, Trial, in_order, trial_id
 from orchestrator.search import scheduler
 
 Say = Callable[[str], None]
@@ -34,6 +34,15 @@ def recovered(records: Records, record: SweepRecord, say: Say) -> tuple[SweepRec
             say(f"Warning: {address} is missing or damaged, and cannot be rebuilt. The sweep goes on without it.")
             lost.append(name)
     return replace(record, lost=tuple(lost)), {trial.id: trial for trial in in_order(trials.values())}, rebuilt
+
+
+def refuse_orphans(records: Records) -> None:
+    """Refuses to begin a sweep over the trials of one whose record is gone, since their settings may be others."""
+    if any(map(TRIAL_ID.fullmatch, records.store.folders(records.key("trials")))):
+        raise DamagedRecord(
+            f"{records.store.address(records.key('sweep.json'))} is missing, but there are trials beside it. "
+            "Put it back from a backup, remove its folder, or start a new sweep with name=ANOTHER."
+        )
 
 
 def has_lost_its_test(records: Records, record: SweepRecord, trial: Trial) -> bool:

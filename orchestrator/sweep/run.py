@@ -19,11 +19,12 @@ from orchestrator.records.starting import starting
 from orchestrator.records.sweep import Records, SweepRecord
 from orchestrator.search.findings import before_start
 from orchestrator.search.summary import Summary, status
-from orchestrator.store.base import Store
+from orchestrator.store.base import Store, with_retries
 from orchestrator.sweep.begin import Start, begin, take_up
 from orchestrator.sweep.create import check_same_sweep, record_for
 from orchestrator.sweep.finalize import finalize
 from orchestrator.sweep.gather import gathered
+from orchestrator.sweep.recovery import refuse_orphans
 from orchestrator.tracking.location import Location
 from orchestrator.tracking.notify import VARIABLE, Notifier
 from search_spaces.schema import Sweep
@@ -33,7 +34,10 @@ from trainables.errors import InputError, JemsweepError
 def run_sweep(sweep: Sweep, store: Store, listener: Listener, start: Start, inputs: Inputs | None = None) -> Summary:
     """Returns the sweep's status once it has ended or stopped. Bad input is refused with the store as it was."""
     records = Records(store, sweep.name)
-    check_same_sweep(records.find_sweep(), sweep)
+    started = records.find_sweep()
+    check_same_sweep(started, sweep)
+    if not started:
+        refuse_orphans(records)
     Location.of(store).check(sweep)
     refuse_if_held(records, listener.say)
     notifier = Notifier(sweep.file.notify, sweep.name, listener.say)
@@ -79,7 +83,7 @@ def _drive(
             # The record is made again, since another driver could have changed it before the lease was taken.
             record = replace(record_for(records, sweep, inputs, origin), address=start.address)
             if not inputs.staged:
-                store_backbones(records, inputs.weights)
+                with_retries(lambda: store_backbones(records, inputs.weights), sweep.file.timeouts.store)
             # A database in a submitted job's folder would go with the job. `sync` and `ui` fill the user's own.
             location = Location.of(store) if Location.is_shared(store) or not start.address else None
             driver = begin(records, record, lease, log, start, location, notifier)

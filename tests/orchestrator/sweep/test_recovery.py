@@ -6,6 +6,8 @@ import pytest
 
 from orchestrator.records.sweep import DamagedRecord, Records
 from orchestrator.search import ranking
+from orchestrator.sweep.begin import Start
+from orchestrator.sweep.run import run_sweep
 from tests.samples import tiny_sweep
 
 CNN = {"method": "classifier", "epochs": 1, "epoch_steps": 4, "warmup": 0, "lr": {"min": 1e-4, "max": 1e-2}}
@@ -66,3 +68,6 @@ def test_damaged_predictions_are_made_again_and_a_damaged_sweep_names_its_remedy
     cut(records, records.key("sweep.json"))
     with pytest.raises(DamagedRecord, match=r"sweep\.json is damaged.*jemsweep delete tiny"):
         records.read_sweep()
+    records.store.delete(records.key("sweep.json"))
+    with pytest.raises(DamagedRecord, match=r"sweep\.json is missing, but there are trials"):
+        run_sweep(SWEEP, records.store, None, Start())
