@@ -1,11 +1,15 @@
 """Training a winner on, as a new sweep."""
 
+import shutil
+
+import numpy as np
 import pytest
 
 from orchestrator.records.sweep import Records
 from orchestrator.store import open_store
 from orchestrator.sweep.continue_training import continue_training
-from tests.samples import tiny_document, tiny_sweep
+from tests.backbones import save_backbone
+from tests.samples import picture, tiny_document, tiny_sweep
 from trainables.errors import InputError
 
 
@@ -76,3 +80,35 @@ def test_metrics_of_other_ood_sets_are_not_carried_over(drive, sweeps):
 
     copied, _ = continued(drive, sweeps, "added", "ood.noisy={noise: 1, use: test}")
     assert copied.best.score == Records(sweeps, "tiny").read_trials()["cnn-000"].best.score
+
+
+def test_a_loser_goes_on_from_its_weights_although_its_optimiser_is_gone(drive, sweeps):
+    model = CNN | {"epochs": 1, "average": 0.5, "lr": {"values": [1e-3, 1e-2]}}
+    seen = drive(tiny_sweep(models={"cnn": model}, ood={}), sweeps)
+    parent, said = Records(sweeps, "tiny"), []
+    (loser,) = (trial for trial in parent.read_trials().values() if trial.id != seen["best"]["cnn"])
+    sweep, inputs = continue_training(parent, None, "on", ["epochs=2", "lr=1e-9"], loser.id, said.append)
+    drive(sweep, sweeps, inputs=inputs)
+    losses = [epoch.metrics["val/loss"] for epoch in Records(sweeps, "on").read_trials()["cnn-000"].epochs]
+    assert losses == pytest.approx([loser.best.metrics["val/loss"]] * 2, rel=1e-4)
+    assert "a new optimiser" in said[0]
+    with pytest.raises(InputError, match="give --as another name"):
+        continue_training(parent, None, "tiny", ["epochs=2"])
+
+
+def test_a_frozen_backbone_on_several_findings_trains_on_from_the_stored_backbone(drive, sweeps, tmp_path):
+    save_backbone("timm-resnet", tmp_path / "backbone")
+    labels = np.random.default_rng(0).integers(0, 2, (80, 3))
+    np.savez("a.npz", images=np.stack([picture(seed, 8) for seed in range(80)]), labels=labels)
+    network = {"name": "tiny/resnet", "path": str(tmp_path / "backbone"), "frozen": True}
+    model = CNN | {"epochs": 1, "batch_size": 8, "network": network}
+    drive(
+        tiny_sweep(data={"path": str(tmp_path / "a.npz")}, models={"cnn": model}, ood={}, search={"trials": 1}), sweeps
+    )
+    shutil.rmtree(tmp_path / "backbone")
+
+    assert continued(drive, sweeps, "longer")[1].epoch == 5
+    parent, record = (Records(sweeps, name).read_sweep() for name in ("tiny", "longer"))
+    (digest,) = record.backbones.values()
+    assert (record.multilabel, record.backbones) == (True, parent.backbones)
+    assert sweeps.keys("longer/data") == [f"longer/data/{digest}.safetensors"]
