@@ -27,6 +27,7 @@ x-worker: &worker
   <<: *image
   environment: *ray-environment
   shm_size: 2gb
+  stop_grace_period: 40s  # Ray drains the node for up to 30, in which its trials store a checkpoint
   restart: unless-stopped
   depends_on:
     ray-head: {condition: service_healthy}

@@ -146,7 +146,7 @@ def connect(code: str | None = None, verbose: bool = False) -> Iterator[Cluster]
         else:
             options |= internals.files_in(folder) | {"num_cpus": internals.usable_cpus(), "object_store_memory": 2**29}
             with at_home(scratch):
-                ray.init("local", include_dashboard=False, **options)
+                _start(options)
         logging.getLogger("ray.tune").setLevel(level)
         local = LocalSetup(str(Path.home()), tuple(map(os.path.abspath, sys.path)))
         yield Cluster(scratch, None if address else local)
@@ -156,6 +156,16 @@ def gpus_here() -> int:
     """How many Ray offers on the node of this task."""
     here = ray.get_runtime_context().get_node_id()
     return next(int(node["Resources"].get("GPU", 0)) for node in ray.nodes() if node["NodeID"] == here)
+
+
+def _start(options: Mapping[str, Any]) -> None:
+    try:
+        ray.init("local", include_dashboard=False, **options)
+    except Exception as error:  # Ray raises a bare one if its processes take over 30 seconds to come up
+        raise JemsweepError(
+            f"Ray did not start: {gist(error)}\n"
+            "If the machine is very busy, try again. Otherwise add --verbose, which shows Ray's own messages."
+        ) from None
 
 
 def _join(address: str, options: Mapping[str, Any]) -> None:

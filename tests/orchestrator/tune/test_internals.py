@@ -1,8 +1,12 @@
 import os
 import re
+import tomllib
+from importlib.metadata import version
 from pathlib import Path
 
 import pytest
+from packaging.requirements import Requirement
+from packaging.version import Version
 
 from orchestrator.tune import internals
 
@@ -23,3 +27,11 @@ def test_rays_internals_are_used_in_one_module():
     private = re.compile(r"ray\._|ray\.[\w.]+\._|tune\.execution|temporary_state|_temp_dir|_client_job")
     users = [file.name for file in (ROOT / "orchestrator").rglob("*.py") if private.search(file.read_text())]
     assert users == ["internals.py"]
+
+
+def test_only_the_release_of_ray_that_is_tested_is_allowed():
+    dependencies = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
+    (ray,) = [one for one in map(Requirement, dependencies) if one.name == "ray"]
+    tested = Version(version("ray"))
+    nearby = [f"{tested.major}.{tested.minor + step}.0" for step in (-1, 0, 1)]
+    assert [one in ray.specifier for one in nearby] == [False, True, False]
