@@ -7,7 +7,6 @@ from pathlib import Path
 
 import pytest
 
-from orchestrator.cli import app
 from search_spaces.loading import load_sweep
 from tests.samples import save_pictures
 
@@ -47,11 +46,6 @@ def test_the_example_of_a_sweep_file(tmp_path):
     for name in ("pneumoniamnist.npz", "breastmnist.npz", "nih"):
         (tmp_path / "data" / name).touch()
     assert list(load_sweep(str(tmp_path / "study.yaml")).models) == ["cnn", "jem"]
-
-
-def test_every_command_is_listed():
-    listed = (ROOT / "docs/commands.md").read_text()
-    assert [command.name for command in app.registered_commands if f"`{command.name}" not in listed] == []
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

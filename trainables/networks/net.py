@@ -32,7 +32,7 @@ class Output(NamedTuple):
     @classmethod
     def of(cls, logits: Tensor) -> Self:
         """f sums out the answer to each of the task's questions."""
-        return cls(logits, logits.logsumexp(dim=-1).reshape(len(logits), -1).sum(dim=1))
+        return cls(logits, logits.logsumexp(dim=-1, keepdim=True).flatten(1).sum(dim=1))
 
 
 class Predictor(nn.Module):
