@@ -92,14 +92,23 @@ class Timeouts(Settings):
 class Resources(Settings):
     """The GPUs and CPUs of each trial. What is left out is chosen when the sweep starts."""
 
-    gpus: float | None = number(None, ge=0)
-    cpus: float | None = number(None, ge=0.01, most=1024)
+    gpus: float | None = number(None, ge=0, most=1024)  # a share of one, or several with a worker on each
+    cpus: float | None = number(None, ge=0.01, most=1024)  # for all its workers together
+    workers: int | None = number(None, ge=1, most=1024)  # processes that train it together, on CPUs
 
     def __post_init__(self) -> None:
-        if self.gpus and not 0.01 <= self.gpus <= 1:
+        if self.gpus and (self.gpus < 0.01 or (self.gpus > 1 and self.gpus % 1)):
+            raise ValueError(f"gpus must be 0, a share of one GPU from 0.01 to 1, or a whole number, not {self.gpus:g}")
+        if self.gpus and self.workers and self.workers != max(1, self.gpus):
             raise ValueError(
-                f"a trial runs on at most one GPU, so gpus must be 0, or from 0.01 to 1, not {self.gpus:g}"
+                f"a trial has one worker for each GPU, so workers: {self.workers} does not go with "
+                f"gpus: {self.gpus:g}. Leave workers out, or set gpus to 0"
             )
+
+    @property
+    def processes(self) -> int:
+        """How many workers train each trial."""
+        return self.workers or max(1, int(self.gpus or 0))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -330,9 +339,22 @@ def _model(file: SweepFile, where: str, raw: Mapping[str, Any]) -> Model:
         repeats=repeats or (FINALISTS_REPEATS if file.search.finalists > 1 else 0),
         objective=natural(objective) if isinstance(objective, str) else objective,
         require={metric: bounds.span for metric, bounds in require.items()},
-        resources=replace(file.resources, **_given(asdict(own.resources))),
+        resources=_resources(file, own, space, where),
         data=replace(file.data, **_given(asdict(own.data))),
     )
+
+
+def _resources(file: SweepFile, own: Own, space: Space, where: str) -> Resources:
+    try:
+        resources = replace(file.resources, **_given(asdict(own.resources)))
+    except ValueError as error:
+        raise InputError(f"{where}.resources, together with the sweep's resources: {error}.") from None
+    try:
+        for settings in space.extremes() if resources.processes > 1 else []:
+            settings.check_workers(resources.processes)
+    except ValueError as error:
+        raise InputError(f"{where}: {error}. Or change its resources.") from None
+    return resources
 
 
 def _own_document(own: Own) -> Document:

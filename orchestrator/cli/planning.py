@@ -135,7 +135,7 @@ def _print_estimate(found: dict[str, Any]) -> None:
         if "trial" in model:
             spans = zip((spoken, size, size), model["trial"].values(), strict=True)
             cells = (" to ".join(dict.fromkeys(map(unit, ends))) for unit, ends in spans)
-            rows.add_row(name, model["device"], str(model["trials"] + model["repeats"]), str(model["at_once"]), *cells)
+            rows.add_row(name, model["device"], str(model["runs"]), str(model["at_once"]), *cells)
     results.print(rows)
     tell(
         f"\nThe sweep will take about {spoken(found['seconds'])}, and more if trials need rescuing. It will leave "

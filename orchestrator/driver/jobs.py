@@ -33,7 +33,7 @@ def trial_job(records: Records, record: SweepRecord, trial: Trial, task: Task, l
     return TrialJob(
         **_job_fields(records, record, task, lease),
         key=scheduler.testing_key(trial, record.fingerprints) if task.kind == "test" else "",
-        settings=record.settings_of(trial),
+        settings=record.settings_of(trial).changed(trial.room.changes),
         objective=model.objective,
         require=model.require,
         seed=seed_of(trial, file.seed),
@@ -45,6 +45,7 @@ def trial_job(records: Records, record: SweepRecord, trial: Trial, task: Task, l
         rungs=halving.rungs(halving.may_be_pruned(trial) and file.search.halving),
         weights=trial.weights,
         keep_features=file.keep_features,
+        usage=trial.usage,
     )
 
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from orchestrator.driver.announcer import Announcer
 from orchestrator.driver.jobs import baselines_job, new_trial, trial_job
+from orchestrator.driver.memory import more_room
 from orchestrator.driver.state import DriverState
 from orchestrator.records.lease import FINISH, HALT, STOP, seconds_run
 from orchestrator.records.sweep import Trial
@@ -152,6 +153,8 @@ class Driver:
     def _update_trial(self, job: Job, update: JobUpdate) -> bool:
         """Returns whether the update ended its training."""
         before = trial = self.trials[job.task.trial]
+        if update.usage and update.usage != trial.usage:
+            trial = replace(trial, usage=update.usage)
         if update.error:
             trial = self._after_error(job, trial, update)
         elif update.tested:
@@ -183,6 +186,11 @@ class Driver:
     def _after_error(self, job: Job, trial: Trial, update: JobUpdate) -> Trial:
         if self.stopping:  # whatever ended the sweep ended this too, and it is not the trial's fault
             return trial if trial.ended else replace(trial, state="stopped")
+        given = isinstance(job, TrialJob) and update.shortage and more_room(trial.room, job, update.shortage)
+        if given:
+            room, words = given
+            self.log.say(f"{trial.id}: ran out of memory, and {words}")
+            return replace(trial, room=room, state=trial.state if trial.ended else "pending")
         trial = replace(trial, crashed=trial.crashed + 1)
         if not update.hopeless and trial.crashes + 1 < MAX_CRASHES:
             self.log.say(f"{trial.id}: crashed, and starts again from its last checkpoint ({update.error})")

@@ -11,6 +11,7 @@ from functools import cache, cached_property
 from typing import TYPE_CHECKING, Any, Literal
 
 from orchestrator.records.origin import Origin
+from orchestrator.records.usage import Room, Usage
 from orchestrator.store.base import Store
 from search_spaces.loading import PRESETS, UnknownSweep, load_sweep
 from search_spaces.ranges import Params
@@ -109,8 +110,8 @@ class SweepRecord:
         return self.sweep_at(trial.settings_revision).models[trial.model].space.settings(trial.params)
 
     def effective_settings_of(self, trial: "Trial") -> Training:
-        """As they stand after the trial's rescues."""
-        return self.settings_of(trial).changed(changes_of(trial.restarts))
+        """As they stand after the trial's rescues, and after it has run out of memory."""
+        return self.settings_of(trial).changed(changes_of(trial.restarts) | trial.room.changes)
 
     def trained_under(self, trial: "Trial") -> Model:
         """Its model as it was when the trial was made. That one's objective and `require` pick its best epoch."""
@@ -177,6 +178,8 @@ class Trial:
     origin: Origin | None = None  # of the driver that last ran it
     host: str | None = None  # the machine that last trained it
     device: str | None = None  # "cpu", or the GPU's name
+    usage: Usage = field(default_factory=Usage)
+    room: Room = field(default_factory=Room)
 
     @property
     def id(self) -> str:
@@ -203,7 +206,7 @@ class Trial:
 
     @property
     def effective(self) -> Params:
-        return self.params | changes_of(self.restarts)
+        return self.params | changes_of(self.restarts) | self.room.changes
 
     def abandoned(self, reason: str) -> "Trial":
         return replace(self, state="stopped", given_up=True, reason=reason)

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from orchestrator.privacy import stay_private
+from orchestrator.remote.gpu_check import check_gpus
 from orchestrator.store import open_store
 from orchestrator.store.folder import FolderStore
 from orchestrator.tracking.location import Location
@@ -77,7 +78,7 @@ def _examine_node(uri: str, probe: str | None, drivers: dict[str, str]) -> list[
     tests: dict[str, Callable[[], str]] = {
         "versions": partial(_compare, drivers),
         "store": partial(_try_store, uri, probe),
-        "GPUs": partial(_try_gpus, gpus_here()),
+        "GPUs": partial(check_gpus, gpus_here()),
     }
     return [checked(what, "", test) for what, test in tests.items()]
 
@@ -118,15 +119,3 @@ def _try_mlflow(uri: str) -> str:
     reach(store)
     location = Location.of(store)
     return location.name if location.exists else f"{location.name}, to be made. Set MLFLOW_TRACKING_URI for a server"
-
-
-def _try_gpus(declared: int) -> str:
-    import torch
-
-    usable = torch.cuda.device_count()
-    if usable < declared:
-        raise JemsweepError(
-            f"Ray offers {declared}, but PyTorch can use {usable}, so trials would run on the CPU. "
-            "Check the driver with nvidia-smi, and that this is a CUDA build of torch."
-        )
-    return ", ".join(torch.cuda.get_device_name(number) for number in range(declared)) or "none; trials use the CPU"

@@ -11,17 +11,23 @@ from orchestrator.inputs.loading import Inputs, find_code
 from orchestrator.inputs.staging import on_this_machine, scratch_records, stage
 from orchestrator.privacy import cluster_address, stay_private
 from orchestrator.records.sweep import Records
+from orchestrator.records.usage import Usage
 from orchestrator.search.halving import rungs
 from orchestrator.store.base import Store
+from orchestrator.tune.resources import Needs, measured_share, seat_of
+from orchestrator.worker.device import claim_device
+from orchestrator.worker.protocol import Seat
 from search_spaces.schema import Model, Sweep
+from trainables.data.prepared import Prepared
 from trainables.settings import Training
 from trainables.training.recovery import ANCHORS
 
 Cost = dict[str, Any]  # as `estimate --json` prints it
 Timing = dict[str, Any]  # the fields of `training.timing.Timing`, whose class would import torch
 
-OVERHEAD = 35.0  # seconds to start Ray and the workers, and at the end to test, fit the baselines and report
+OVERHEAD = 35.0  # seconds to start Ray and the workers, and at the end to fit the baselines and report
 CPU_SETUP = 0.3  # seconds for each trial. The rest of setting up on a CPU is imports, which a worker pays once
+FITTED_IMAGES = 10_000  # of the training set, at most, on which a test fits its detectors
 REPORT_BYTES = 2_000_000
 EPOCH_BYTES = 3_000  # of records
 PICTURE_BYTES = 50_000  # of an epoch's samples
@@ -42,20 +48,22 @@ def estimate_sweep(sweep: Sweep, store: Store, inputs: Inputs, say: Callable[[st
             inputs = stage(records, inputs, say)
         for name, model in sweep.models.items():
             say(f"Timing {name} on {cluster}.")
-            time_one = partial(_time_on_worker, records, sweep, inputs, name, needs[name])
-            timings = [cluster.call(partial(time_one, settings), needs[name]) for settings in model.space.ends()]
-            at_once = min(cluster.fitting(needs[name]), sweep.file.search.max_concurrent or math.inf)
-            models[name] = _model_cost(sweep, model, timings, needs[name]["GPU"]) | {"at_once": max(1, at_once)}
-    return _sweep_cost(sweep, models)
+            seat = seat_of(needs[name])
+            time_one = partial(_time_on_worker, records, sweep, inputs, name, seat)
+            one_worker = {"CPU": seat.cpus, "GPU": seat.gpus}
+            timings = [cluster.call(partial(time_one, settings), one_worker) for settings in model.space.ends()]
+            placed = _as_placed(model, needs[name], timings)
+            at_once = min(cluster.fitting(placed), sweep.file.search.max_concurrent or math.inf)
+            cost = model_cost(sweep, model, inputs.prepared[name], timings, seat_of(placed).gpus)
+            models[name] = cost | {"gpus": placed["GPU"], "workers": seat.workers, "at_once": max(1, at_once)}
+    return sweep_cost(sweep, models)
 
 
 def _time_on_worker(
-    records: Records, sweep: Sweep, inputs: Inputs, name: str, needs: dict[str, float], settings: Training
+    records: Records, sweep: Sweep, inputs: Inputs, name: str, seat: Seat, settings: Training
 ) -> Timing | None:
     """None if the model does not fit the GPU."""
-    from orchestrator.tune.actor import claim_device
-
-    device = claim_device(needs)
+    device = claim_device(seat.cpus, seat.gpus)
     import torch
     from safetensors.torch import load_file
 
@@ -63,40 +71,67 @@ def _time_on_worker(
 
     find_code(sweep.file.code)
     inputs = on_this_machine(records, inputs, name)
-    data = inputs.first.training(sweep.models[name].data.fraction)
+    data = inputs.prepared[name].training(sweep.models[name].data.fraction)
     weights = inputs.first_weights(name, settings)
     try:
-        return asdict(timed(settings, data, device, load_file(weights) if weights else None))
+        return asdict(timed(settings, data, device, load_file(weights) if weights else None, seat.workers))
     except torch.OutOfMemoryError:
         return None
 
 
-def _sweep_cost(sweep: Sweep, models: dict[str, Cost]) -> Cost:
-    fitting = [cost for cost in models.values() if "seconds" in cost]
-    busy = sum(cost["seconds"] / cost["at_once"] for cost in fitting)
-    # However many run at once, a model takes one trial's time, and another's for its repeats.
-    longest = max((cost["trial"]["seconds"][1] * (2 if cost["repeats"] else 1) for cost in fitting), default=0)
+def _as_placed(model: Model, needs: Needs, timings: list[Timing | None]) -> Needs:
+    """Where the sweep leaves the share of a GPU open, it will follow the memory that its trials take."""
+    if not needs["GPU"] or model.resources.gpus is not None:
+        return needs
+    usages = [Usage(peak_memory=timing["memory"], gpu_memory=timing["gpu_memory"]) for timing in timings if timing]
+    return needs | {"GPU": measured_share(needs["GPU"], usages)}
+
+
+def sweep_cost(sweep: Sweep, models: dict[str, Cost]) -> Cost:
+    fitting = {name: cost for name, cost in models.items() if "seconds" in cost}
+    busy = sum(cost["seconds"] / cost["at_once"] for cost in fitting.values())
+    longest = max((cost["trial"]["seconds"][1] * _rounds(sweep, cost) for cost in fitting.values()), default=0)
+    # Models on one frozen backbone share its features, which are computed before any trial starts.
+    features = {_features_key(sweep.models[name]): cost["features_seconds"] for name, cost in fitting.items()}
     return {
         "models": models,
-        "seconds": OVERHEAD + min(max(busy, longest), sweep.file.search.max_time or math.inf),
-        "storage_bytes": REPORT_BYTES + sum(cost["storage_bytes"] for cost in fitting),
-        "peak_storage_bytes": REPORT_BYTES + sum(cost["peak_storage_bytes"] for cost in fitting),
+        "seconds": OVERHEAD + sum(features.values()) + min(max(busy, longest), sweep.file.search.max_time or math.inf),
+        "storage_bytes": REPORT_BYTES + sum(cost["storage_bytes"] for cost in fitting.values()),
+        "peak_storage_bytes": REPORT_BYTES + sum(cost["peak_storage_bytes"] for cost in fitting.values()),
     }
 
 
-def _model_cost(sweep: Sweep, model: Model, timings: list[Timing | None], gpus: float) -> Cost:
+def _rounds(sweep: Sweep, cost: Cost) -> int:
+    """The trainings that follow each other, however many run at once. Folds wait until the finalists are decided."""
+    after = [cost["repeats"] > 0, cost["folds"] > 0]
+    return 1 + (sum(after) if sweep.file.search.finalists > 1 else max(after))
+
+
+def _features_key(model: Model) -> tuple[object, ...]:
+    network = model.space.ends()[-1].network
+    return network.name, network.path, network.input_size, network.head_only, model.data.size
+
+
+def model_cost(sweep: Sweep, model: Model, prepared: Prepared, timings: list[Timing | None], gpus: float) -> Cost:
+    """`gpus` is each worker's share of a GPU."""
+    search = sweep.file.search
     measured = [timing for timing in timings if timing]
     advice = _advice(measured, len(timings), gpus)
-    cost: Cost = {"trials": model.trials, "repeats": model.repeats, "fits": not advice, "advice": advice}
+    folds = len(prepared.folds(search.folds, search.fold_by, sweep.file.seed)) if search.folds or search.fold_by else 0
+    after_search = model.repeats * min(search.finalists, model.trials) + folds
+    runs = model.trials + after_search
+    cost: Cost = {"trials": model.trials, "repeats": model.repeats, "folds": folds, "runs": runs}
+    cost |= {"fits": not advice, "advice": advice}
     if not measured:
         return cost
 
     settings = model.space.ends()[0]
-    on_gpu = bool(measured[0]["gpu_memory"])
-    epochs, runs = settings.epochs, model.trials + model.repeats
-    all_epochs = _searched_epochs(sweep, model.trials, epochs) + model.repeats * epochs
+    on_gpu, epochs = bool(measured[0]["gpu_memory"]), settings.epochs
+    all_epochs = _searched_epochs(sweep, model.trials, epochs) + after_search * epochs
     epoch_seconds = geometric_mean(timing["epoch"] for timing in measured)
     setup_seconds = fmean(timing["setup"] for timing in measured) if on_gpu else CPU_SETUP
+    test_seconds = fmean(timing["prediction"] for timing in measured) * _tested_images(prepared, model.repeats, folds)
+    all_images = sum(part.pixels.shape[0] for part in prepared.parts.values() if part.pixels)
 
     weights_bytes = fmean(timing["weights"] for timing in measured)
     checkpoint_bytes = fmean(timing["checkpoint"] for timing in measured)
@@ -109,10 +144,21 @@ def _model_cost(sweep: Sweep, model: Model, timings: list[Timing | None], gpus: 
             "storage_bytes": _span(timing["checkpoint"] * kept + epochs * epoch_bytes for timing in measured),
         },
         "device": "GPU" if on_gpu else "CPU",
-        "seconds": all_epochs * epoch_seconds + runs * setup_seconds,
+        "seconds": all_epochs * epoch_seconds + runs * setup_seconds + test_seconds,
+        "test_seconds": test_seconds,
+        "features_seconds": max(timing["features"] for timing in measured) * all_images,
         "storage_bytes": kept * checkpoint_bytes + (runs - 1) * weights_bytes + all_epochs * epoch_bytes,
         "peak_storage_bytes": runs * kept * checkpoint_bytes + all_epochs * epoch_bytes,
     }
+
+
+def _tested_images(prepared: Prepared, repeats: int, folds: int) -> int:
+    """The predictions that testing takes: of the winner and of each repeat, and of the folds' held-out parts."""
+    val, test = prepared.split("val"), prepared.split("test")
+    sets = [val.images, test.images, *test.ood.values(), *prepared.external_sets().values()]
+    trained_on = len(prepared.training().train)
+    held_out = trained_on + len(val.images) if folds else 0
+    return (1 + repeats) * (min(trained_on, FITTED_IMAGES) + sum(map(len, sets))) + held_out
 
 
 def _advice(measured: list[Timing], tried: int, gpus: float) -> str | None:

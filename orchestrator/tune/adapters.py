@@ -14,6 +14,7 @@ from orchestrator.driver.loop import Driver
 from orchestrator.search.scheduler import Task
 from orchestrator.tune import internals
 from orchestrator.tune.preemption import FAREWELL
+from orchestrator.tune.resources import Placement
 from orchestrator.worker.protocol import JobUpdate
 
 PATIENCE = 15.0  # seconds for which no job can start, after which the user is told why
@@ -29,16 +30,16 @@ class Unpickled:
 class DriverSearcher(Unpickled, Searcher):
     """Gives Tune the driver's next job whenever a slot is free."""
 
-    def __init__(self, driver: Driver, needs: Mapping[str, Mapping[str, float]], slots: Callable[[], int]) -> None:
+    def __init__(self, placement: Placement, slots: Callable[[], int]) -> None:
         super().__init__()
-        self.driver, self.needs, self.slots = driver, needs, slots
+        self.driver, self.placement, self.slots = placement.driver, placement, slots
 
     def suggest(self, trial_id: str) -> Any:
         """A job is proposed only when it can soon run, so that it is guided by as many results as possible."""
         driver = self.driver
         job = driver.guarded(driver.next_job) if len(driver.busy) < self.slots() else None
         if job:
-            return {"job": job, "needs": dict(self.needs[job.task.model])}
+            return {"job": job, "needs": self.placement.of_job(job)}
         return None if driver.busy and not driver.stopping else Searcher.FINISHED
 
     def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:

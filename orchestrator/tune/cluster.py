@@ -20,9 +20,9 @@ from orchestrator.inputs.loading import Inputs
 from orchestrator.privacy import at_home, cluster_address, scratch_home
 from orchestrator.store.base import Store
 from orchestrator.tune import internals, resources
-from orchestrator.tune.actor import LocalSetup
 from orchestrator.tune.adapters import DriverCallback, DriverScheduler, DriverSearcher, WhenStopped
 from orchestrator.tune.preemption import PreemptibleWorker
+from orchestrator.tune.process import LocalSetup
 from orchestrator.tune.resources import Needs
 from orchestrator.tune.shipping import JOB_MARK, copy_own_code
 from orchestrator.tune.slots import Slots
@@ -98,14 +98,15 @@ class Cluster:
 
     def run(self, driver: Driver, inputs: Inputs, needs: Mapping[str, Needs]) -> None:
         """Runs the driver's jobs until it has no more."""
-        slots = Slots(lambda: max(map(self.fitting, needs.values())))
+        placement = resources.Placement(driver, needs)
+        slots = Slots(lambda: max(self.fitting(placement.of_model(name)) for name in needs))
         os.environ.update(TUNE_SWITCHES)
         internals.keep_credentials_here()
         callback = DriverCallback(driver, None if self.local else self._waiting_for)
         tune.Tuner(
             tune.with_parameters(PreemptibleWorker, inputs=inputs, local=self.local),
             tune_config=tune.TuneConfig(
-                search_alg=DriverSearcher(driver, needs, lambda: driver.sweep.file.search.max_concurrent or slots()),
+                search_alg=DriverSearcher(placement, lambda: driver.sweep.file.search.max_concurrent or slots()),
                 scheduler=DriverScheduler(driver),
                 num_samples=-1,
                 reuse_actors=True,
@@ -122,7 +123,8 @@ class Cluster:
         ).fit()
 
     def _waiting_for(self, needs: Mapping[str, float]) -> str:
-        return f"Waiting for a node with {needs['CPU']:g} CPUs and {needs['GPU']:g} GPUs free. The cluster has {self}."
+        where = "a node" if needs["workers"] == 1 else "nodes"
+        return f"Waiting for {where} with {needs['CPU']:g} CPUs and {needs['GPU']:g} GPUs free. The cluster has {self}."
 
 
 @contextmanager

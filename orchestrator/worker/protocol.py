@@ -1,9 +1,11 @@
 """What passes between the driver and a worker. Imports no torch."""
 
+import socket
 from dataclasses import dataclass, field
 
 from orchestrator.records.checkpoints import CheckpointManifest
 from orchestrator.records.sweep import Records, Tested, Weights
+from orchestrator.records.usage import Shortage, Usage
 from orchestrator.search.scheduler import Task
 from search_spaces.schema import Timeouts
 from trainables.data.prepared import Prepared
@@ -39,12 +41,25 @@ class TrialJob(Job):
     rungs: frozenset[int]  # the epochs after which halving may stop it
     weights: Weights | None  # to test
     keep_features: bool = True
+    usage: Usage = field(default_factory=Usage)  # of its earlier attempts
 
     def own_split(self, prepared: Prepared) -> Prepared:
         """The data as this trial trains and validates on it. A repeat and a fold each have a split of their own."""
         if self.task.fold:
             return prepared.for_fold(self.split_seed, self.task.fold, self.folds, self.fold_by)
         return prepared.for_repeat(self.split_seed, self.task.repeat)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Seat:
+    """A worker's share of its machine, and its place among the job's workers."""
+
+    cpus: float = 1
+    gpus: float = 0
+    workers: int = 1
+    rank: int = 0
+    first_at: tuple[str, int] = ("", 0)  # the address and port at which the first worker waits for the others
+    listener: socket.socket | None = None  # the first worker's, at that port
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,9 +71,11 @@ class JobUpdate:
     tested: Tested | None = None
     host: str | None = None  # the worker's machine, in a training job's first update
     device: str | None = None  # likewise: "cpu", or the GPU's name
+    usage: Usage | None = None  # of the trial's training so far
     error: str | None = None
+    shortage: Shortage | None = None  # if the error was that it ran out of memory
     trace: str = ""  # the error's traceback
     printed: str = ""  # to standard output and error, since the last update
     hopeless: bool = False  # the error would only come again
-    fatal: bool = False  # it is the store's or the disk's, and would meet every trial
+    fatal: bool = False  # it is the store's, the disk's or the machine's, and would meet every trial
     notes: list[str] = field(default_factory=list)  # warnings that the worker logged

@@ -6,7 +6,8 @@ import threading
 import time
 import traceback
 from collections.abc import Generator, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -17,24 +18,42 @@ from orchestrator.inputs import staging
 from orchestrator.inputs.loading import Inputs, find_code
 from orchestrator.records import lease
 from orchestrator.store.base import StoreError, with_retries
-from orchestrator.worker import evaluate
+from orchestrator.worker import evaluate, notice
 from orchestrator.worker.checkpointer import StoreCheckpointer
-from orchestrator.worker.protocol import Job, JobUpdate, TrialJob
+from orchestrator.worker.device import UnusableGpu, claim_device
+from orchestrator.worker.meter import Meter, ran_out_of_memory, shortage
+from orchestrator.worker.protocol import Job, JobUpdate, Seat, TrialJob
 from trainables.errors import InputError, JemsweepError
 from trainables.methods.base import State
+from trainables.methods.team import Team
 from trainables.training.checkpointer import Checkpointer
+from trainables.training.distributed import Meeting, joined
 from trainables.training.progress import Epoch, Progress
 from trainables.training.trainer import Trainer
 
 OUT_OF_MEMORY = (
-    "out of GPU memory. Raise accumulate, lower batch_size, sgld.chains or sgld.buffer, "
-    "or raise resources.gpus so that fewer trials share a GPU"
+    "out of {} memory, and accumulate can rise no further. "
+    "Lower data.size, batch_size, sgld.chains or sgld.buffer, or spread the trial with resources.gpus"
 )
 RUNG_WAIT = 3.0  # seconds for a rung's checkpoint to be stored and judged. If it takes longer, training goes on
+ALONE = Seat()
 
 
-def updates(job: Job, inputs: Inputs, device: torch.device) -> Generator[JobUpdate]:
+def work(job: Job, inputs: Inputs, seat: Seat) -> Generator[JobUpdate]:
+    """Takes the seat's device, and does the job on it."""
+    try:
+        device = claim_device(seat.cpus, seat.gpus)
+    except Exception as error:
+        if not (isinstance(error, UnusableGpu) or ran_out_of_memory(error)):
+            raise  # an earlier job's fault has broken CUDA for this process, which Ray now replaces
+        yield _failure(error, job, seat)
+    else:
+        yield from updates(job, inputs, device, seat)
+
+
+def updates(job: Job, inputs: Inputs, device: torch.device, seat: Seat = ALONE) -> Generator[JobUpdate]:
     """Does a job, with an update for each checkpoint that reaches the store. The last is `done`, and has any error."""
+    meter = None
     try:
         find_code(job.code)
         inputs = with_retries(partial(staging.on_this_machine, job.records, inputs, job.task.model), job.timeouts.store)
@@ -43,18 +62,29 @@ def updates(job: Job, inputs: Inputs, device: torch.device) -> Generator[JobUpda
             yield evaluate.fit_baselines(job, prepared)
         elif job.task.kind == "test":
             yield evaluate.test(job, prepared, device)
+        elif seat.rank:
+            yield _follow(job, inputs, device, seat)
         else:
-            yield from _train(job, inputs, device)
-    except torch.OutOfMemoryError:
-        yield JobUpdate(done=True, error=OUT_OF_MEMORY, hopeless=True)
-    except JemsweepError as error:
-        yield JobUpdate(
-            done=True, error=str(error), hopeless=isinstance(error, InputError), fatal=isinstance(error, StoreError)
-        )
+            with Meter(job.usage, device, seat.gpus, seat.workers) as meter:
+                yield from _train(job, inputs, device, seat, meter)
+        return
     except Exception as error:
-        full = isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
-        described = f"{type(error).__name__}: {error}{_place_in_own_code(error, job)}"
-        yield JobUpdate(done=True, error=described, trace=traceback.format_exc(), fatal=full)
+        failure = replace(_failure(error, job, seat), usage=meter.usage() if meter else None)
+    yield failure  # only now, when the error no longer keeps the job's tensors alive
+
+
+def _failure(error: Exception, job: Job, seat: Seat) -> JobUpdate:
+    if ran_out_of_memory(error):
+        advice = OUT_OF_MEMORY.format("GPU" if seat.gpus else "the machine's")
+        # Validation has fitted where a test now fails, so that may have met a passing neighbour.
+        hopeless = job.task.kind == "train"
+        return JobUpdate(done=True, error=advice, shortage=shortage(seat.gpus, seat.workers), hopeless=hopeless)
+    if isinstance(error, JemsweepError):
+        fatal = isinstance(error, StoreError | UnusableGpu)
+        return JobUpdate(done=True, error=str(error), hopeless=isinstance(error, InputError), fatal=fatal)
+    full = isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
+    described = f"{type(error).__name__}: {error}{_place_in_own_code(error, job)}"
+    return JobUpdate(done=True, error=described, trace="".join(traceback.format_exception(error)), fatal=full)
 
 
 def _place_in_own_code(error: Exception, job: Job) -> str:
@@ -71,8 +101,9 @@ def trainer_for(
     job: TrialJob,
     inputs: Inputs,
     device: torch.device,
-    checkpointer: Checkpointer,
+    checkpointer: Checkpointer | None,
     checkpoint: tuple[State, Progress] | None,
+    team: Team | None = None,
 ) -> Trainer:
     """The job's trainer, at this checkpoint or else at the start. `inputs` must be on this machine."""
     first_weights = inputs.first_weights(job.task.model, job.settings)
@@ -87,29 +118,51 @@ def trainer_for(
         checkpoint=checkpoint,
         save_every=job.timeouts.checkpoint,
         first_weights=load_file(first_weights) if first_weights else None,
+        keep_features=job.keep_features,
+        team=team,
     )
 
 
-def _train(job: TrialJob, inputs: Inputs, device: torch.device) -> Iterator[JobUpdate]:
+def _train(job: TrialJob, inputs: Inputs, device: torch.device, seat: Seat, meter: Meter) -> Iterator[JobUpdate]:
     device_name = torch.cuda.get_device_name(device) if device.type == "cuda" else device.type
     yield JobUpdate(done=False, host=socket.gethostname(), device=device_name)
     pulse = min(10.0, job.timeouts.worker / 4)  # seconds between two updates, at most
     with StoreCheckpointer(job) as checkpointer, _watching_orders(job) as told_to_stop:
-        trainer = trainer_for(job, inputs, device, checkpointer, checkpointer.resume())
-        uploads, last_update = checkpointer.write_queue, -pulse
-        while not trainer.progress.outcome and not told_to_stop.is_set():
-            checkpoint = checkpointer.unannounced()
-            if checkpoint or time.monotonic() - last_update > pulse:
-                yield JobUpdate(done=False, checkpoint=checkpoint)
-                last_update = time.monotonic()
-            event = trainer.advance()
-            at_rung = isinstance(event, Epoch) and event.number in job.rungs
-            if at_rung and uploads.stuck_for < RUNG_WAIT:
-                uploads.wait(RUNG_WAIT)
-        trainer.save()
+        with _team(job, device, seat) as team:
+            trainer = trainer_for(job, inputs, device, checkpointer, checkpointer.resume(), team)
+            meter.training_begins(trainer)
+            yield JobUpdate(done=False, checkpoint=checkpointer.unannounced(), usage=meter.usage())
+            uploads, last_update = checkpointer.write_queue, time.monotonic()
+            while trainer.goes_on(lambda: told_to_stop.is_set() or notice.ENDING.is_set()):
+                checkpoint = checkpointer.unannounced()
+                if checkpoint or time.monotonic() - last_update > pulse:
+                    yield JobUpdate(done=False, checkpoint=checkpoint, usage=meter.usage() if checkpoint else None)
+                    last_update = time.monotonic()
+                event = trainer.advance()
+                meter.after_steps(trainer)
+                at_rung = isinstance(event, Epoch) and event.number in job.rungs
+                if at_rung and uploads.stuck_for < RUNG_WAIT:
+                    uploads.wait(RUNG_WAIT)
+            trainer.save()
         while not uploads.wait(pulse):
-            yield JobUpdate(done=False, checkpoint=checkpointer.unannounced())
-    yield JobUpdate(done=True, checkpoint=checkpointer.newest)
+            yield JobUpdate(done=False, checkpoint=checkpointer.unannounced(), usage=meter.usage())
+    yield JobUpdate(done=True, checkpoint=checkpointer.newest, usage=meter.usage())
+
+
+def _follow(job: TrialJob, inputs: Inputs, device: torch.device, seat: Seat) -> JobUpdate:
+    """A further worker's part. It has its checkpoint, and the word to stop, from the first."""
+    with _team(job, device, seat) as team:
+        for _ in trainer_for(job, inputs, device, None, None, team).run():
+            pass
+    return JobUpdate(done=True)
+
+
+def _team(job: Job, device: torch.device, seat: Seat) -> AbstractContextManager[Team]:
+    if seat.workers == 1:
+        return nullcontext(Team())
+    # The driver ends a trial that is silent for `timeouts.worker`, and says so. The workers wait for longer than that.
+    meeting = Meeting(*seat.first_at, seat.workers, timeout=2 * job.timeouts.worker)
+    return joined(meeting, seat.rank, device, seat.listener)
 
 
 @contextmanager

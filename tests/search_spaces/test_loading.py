@@ -162,7 +162,7 @@ def test_a_file_saved_on_windows_is_the_same_sweep(load, save):
         ("search.objective=test/auroc", "test data must not steer"),
         ("search.objective={val/auroc: 0}", "weight other than 0"),
         ("search.trials=0", "search.trials should be greater than or equal to 1"),
-        ("resources.gpus=2", "at most one GPU"),
+        ("resources.gpus=1.5", "or a whole number"),
         ("name=../up", "cannot be a name"),
         ("ood.a b=/", "cannot be a name"),
         ("ood.empty={use: test}", "give a path"),

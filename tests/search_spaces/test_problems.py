@@ -164,7 +164,7 @@ def test_every_number_has_both_bounds():
     open_ended = [
         (kind, f.name) for kind, f in numbers if not (lower & f.metadata.keys() and upper & f.metadata.keys())
     ]
-    assert open_ended == [("Resources", "gpus")]  # which has a check and a message of its own
+    assert open_ended == []
 
 
 def test_a_stored_sweep_opens_and_extends_with_what_is_now_refused():

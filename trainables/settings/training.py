@@ -168,6 +168,8 @@ class Training(Settings):
             reasons["standardize"] = "the first weights bring the normalisation that they were trained with"
         if len(network.layer_dropout) == network.layers:
             reasons["network.dropout"] = "layer_dropout names every layer"
+        if self.patience and self.patience >= self.epochs:
+            reasons["patience"] = "it is no shorter than the training"
         if not self.generative:
             reasons["guard.patience"] = f"it is about a sampler, and {self.method} has none"
         if not self.guard.enabled:

@@ -10,13 +10,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from torch import distributed as dist
 
 from trainables.methods.base import BUFFER, State
 from trainables.methods.team import Team
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -27,11 +29,6 @@ class Meeting:
     port: int
     size: int
     timeout: float  # seconds for which one worker waits for another
-
-
-def listening(host: str) -> socket.socket:
-    """A free port on this address alone. Left to itself, torch would listen on every interface."""
-    return socket.create_server((host, 0), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
 
 
 def use_interface_of(address: str) -> None:
@@ -46,7 +43,7 @@ def use_interface_of(address: str) -> None:
 
 @contextmanager
 def joined(meeting: Meeting, rank: int, device: torch.device, listener: socket.socket | None = None) -> Iterator[Team]:
-    """Waits until all have come. The first worker brings the socket on which it is `listening`."""
+    """Waits until all have come. The first worker brings a socket that listens at the meeting point."""
     timeout = timedelta(seconds=meeting.timeout)
     store = dist.TCPStore(
         meeting.host,
@@ -60,6 +57,14 @@ def joined(meeting: Meeting, rank: int, device: torch.device, listener: socket.s
     dist.init_process_group(backend, store=store, rank=rank, world_size=meeting.size, timeout=timeout)
     yield Team(rank, meeting.size, connected=True)
     dist.destroy_process_group()  # not after an error, when it could wait for a worker that is gone
+
+
+def of_all(team: Team, value: T) -> list[T]:
+    """Every worker's value."""
+    values = [value] * team.size
+    if team.connected:
+        dist.all_gather_object(values, value)
+    return values
 
 
 def dealt(team: Team, state: State | None) -> State | None:

@@ -4,8 +4,9 @@ They are tried one at a time, so that a network which cannot have one keeps the 
 """
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Self
 
 import torch
 from torch import Tensor
@@ -35,6 +36,12 @@ class FastPath:
             log.warning(self.fallbacks[-1])
         else:
             self.used.append(name)
+
+    @classmethod
+    def of_team(cls, paths: Sequence[Self]) -> Self:
+        """A team is as fast as its slowest worker, so it has only what all of them have."""
+        used = [name for name in paths[0].used if all(name in path.used for path in paths)]
+        return cls(used, list(dict.fromkeys(line for path in paths for line in path.fallbacks)))
 
 
 def speed_up(

@@ -4,7 +4,10 @@ import resource
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
+from itertools import islice
 from pathlib import Path
+from statistics import fmean
 from tempfile import TemporaryDirectory
 
 import numpy as np
@@ -12,7 +15,8 @@ import torch
 
 from trainables.data.dataset import PixelFile, Split, TrainingData
 from trainables.evaluation.evaluate import evaluate
-from trainables.methods.base import State
+from trainables.methods.base import BUFFER, State
+from trainables.methods.team import Team
 from trainables.networks.backbones.architecture import Architecture, Backbone
 from trainables.networks.backbones.encoder import Encoder
 from trainables.settings import Training
@@ -31,6 +35,7 @@ class Timing:
     setup: float  # seconds
     epoch: float  # seconds, with validation and a checkpoint
     steps: int  # in an epoch
+    prediction: float  # seconds for one image
     memory: int  # bytes: the GPU's, or on a CPU the whole process's
     gpu_memory: int | None  # bytes that the GPU has
     features: float  # seconds for one image's features, if a frozen backbone has yet to compute them
@@ -38,13 +43,19 @@ class Timing:
     checkpoint: int  # bytes
 
 
-def timed(settings: Training, data: TrainingData, device: torch.device, first_weights: State | None = None) -> Timing:
-    """In a fresh process, since the memory is its peak. Raises `torch.OutOfMemoryError` if the model does not fit."""
+def timed(
+    settings: Training, data: TrainingData, device: torch.device, first_weights: State | None = None, workers: int = 1
+) -> Timing:
+    """In a fresh process, since the memory is its peak. Raises `torch.OutOfMemoryError` if the model does not fit.
+
+    Of several workers it times the first one's share, without their exchanges.
+    """
+    on_gpu = device.type == "cuda"
 
     def seconds(work: Callable[[], object]) -> float:
         started = time.perf_counter()
         work()
-        if device.type == "cuda":
+        if on_gpu:
             torch.cuda.synchronize()
         return time.perf_counter() - started
 
@@ -56,31 +67,38 @@ def timed(settings: Training, data: TrainingData, device: torch.device, first_we
         data, per_image = _few_encoded(settings, data, first_weights, device, Path(scratch.name))
 
     began = time.perf_counter()
-    trainer = Trainer(settings, data, device=device, first_weights=first_weights)
-    method, batch = trainer.method, trainer.any_batch(trainer.method.orders)
-    seconds(lambda: method.step(*batch, 0.0))
+    trainer = Trainer(settings, data, device=device, first_weights=first_weights, team=Team(size=workers))
+    method, few = trainer.method, Split(data.val.images.some(VALIDATED))
+    step = partial(method.step, *trainer.any_batch(method.orders), 0.0)
+    validate = partial(evaluate, trainer.settings, method.model, data.classes, few, "val")
+    seconds(step)
+    if on_gpu:
+        # cuDNN tries its kernels on each new shape. That takes time and memory once, and not in every epoch.
+        seconds(validate)
+        seconds(lambda: method.settle(islice(trainer.training_images(), 1)))
+        torch.cuda.reset_peak_memory_stats()
     setup = time.perf_counter() - began
+
     steps: list[float] = []
     while len(steps) < 2 or sum(steps) < SECONDS:
-        steps.append(seconds(lambda: method.step(*batch, 0.0)))
-
-    few = Split(data.val.images.some(VALIDATED))
-    validation = seconds(lambda: evaluate(trainer.settings, method.model, data.classes, few, "val"))
-    validation *= all_images / len(few.images)
-    validation += seconds(lambda: method.settle(trainer.training_images()))
-    saving = seconds(lambda: trainer.checkpointer.save(method.state(), replace(trainer.progress, work=1)))
-    weights, training = (sum(tensor.nbytes for tensor in part.values()) for part in split_state(method.state()))
-    on_gpu = device.type == "cuda"
+        steps.append(seconds(step))
+    prediction = seconds(validate) / len(few.images)
+    settling = seconds(lambda: method.settle(trainer.training_images()))
+    state = method.state()
+    saving = seconds(lambda: trainer.checkpointer.save(state, replace(trainer.progress, work=1)))
+    weights, training = (sum(tensor.nbytes for tensor in part.values()) for part in split_state(state))
+    others_buffers = (workers - 1) * state[BUFFER].nbytes if BUFFER in state else 0
     process_memory = 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     return Timing(
         setup=setup,
-        epoch=sum(steps) / len(steps) * steps_per_epoch + validation + saving,
+        epoch=fmean(steps) * steps_per_epoch + settling + prediction * all_images + saving,
         steps=steps_per_epoch,
+        prediction=prediction,
         memory=torch.cuda.max_memory_reserved() if on_gpu else process_memory,
         features=per_image,
         gpu_memory=torch.cuda.get_device_properties(device).total_memory if on_gpu else None,
         weights=weights,
-        checkpoint=weights + training,
+        checkpoint=weights + training + others_buffers,
     )
 
 

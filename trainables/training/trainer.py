@@ -25,6 +25,7 @@ from trainables.data.batches import Batch, BatchLoader, epoch_order, scaled
 from trainables.data.dataset import TrainingData
 from trainables.errors import InputError
 from trainables.evaluation.evaluate import evaluate
+from trainables.evaluation.fitted import evaluate_fitted, needs_fitting
 from trainables.evaluation.forward import predict
 from trainables.evaluation.objective import Objective, score
 from trainables.evaluation.review import Review
@@ -39,7 +40,7 @@ from trainables.seeds import derive
 from trainables.settings import Training
 from trainables.training import recovery
 from trainables.training.checkpointer import Checkpointer, TemporaryCheckpointer
-from trainables.training.distributed import collected, dealt
+from trainables.training.distributed import collected, dealt, of_all
 from trainables.training.divergence import Alarm, DivergenceMonitor
 from trainables.training.fast_path import FastPath, speed_up
 from trainables.training.first_weights import fetched_weights, give_first_weights
@@ -72,6 +73,7 @@ class Trainer:
         checkpoint: tuple[State, Progress] | None = None,
         save_every: float = 600.0,
         first_weights: State | None = None,
+        keep_features: bool = True,
         team: Team | None = None,
     ) -> None:
         """`first_weights` are those that `init` names, or the pretrained ones, which saves fetching them.
@@ -85,6 +87,7 @@ class Trainer:
         self.seed = seed
         self.objective = objective or {"val/auroc": 1.0}
         self.require = require or {}
+        self.keep_features = keep_features
         self.device = device or default_device()
         self.checkpointer = checkpointer or TemporaryCheckpointer()
         self.save_every = save_every
@@ -223,7 +226,10 @@ class Trainer:
 
     def _validate(self) -> tuple[dict[str, float], Review | None]:
         self.method.settle(self.training_images())
-        evaluation = evaluate(self.proposed, self.method.model, self.data.classes, self.data.val, "val")
+        if needs_fitting([*self.objective, *self.require]):
+            evaluation = evaluate_fitted(self.proposed, self.method.model, self.data, self.keep_features)
+        else:
+            evaluation = evaluate(self.proposed, self.method.model, self.data.classes, self.data.val, "val")
         if "val/loss" not in evaluation.metrics:
             return evaluation.metrics, None
         return evaluation.metrics, Review.fit(evaluation.predictions.familiar.scores, self.method.own_score)
@@ -290,7 +296,8 @@ class Trainer:
             # Before the state is loaded: a trained model's chains are chaotic, and would magnify rounding.
             validate = partial(predict, settings, method.model, self.data.val.images.some(TRIED_IMAGES))
             with self.team.apart():
-                self.fast_path = speed_up(method, *self.any_batch(method.orders), len(train), validate)
+                own_path = speed_up(method, *self.any_batch(method.orders), len(train), validate)
+            self.fast_path = FastPath.of_team(of_all(self.team, own_path))
         if state is not None:
             method.load(state)
         return method

@@ -5,7 +5,6 @@ from dataclasses import asdict
 
 import numpy as np
 import pytest
-import torch
 
 from orchestrator.records import lease
 from orchestrator.records.checkpoints import Checkpoints
@@ -144,7 +143,7 @@ def test_a_model_that_diverges_does_not_end_the_sweep_but_no_usable_trial_fails_
 
 
 @pytest.mark.parametrize(
-    ("error", "attempts", "said"), [(torch.OutOfMemoryError(), 1, "Raise accumulate"), (ValueError("odd"), 3, "odd")]
+    ("error", "attempts", "said"), [(InputError("hopeless"), 1, "hopeless"), (ValueError("odd"), 3, "odd")]
 )
 def test_a_trial_that_keeps_failing_is_given_up(drive, folder, monkeypatch, error, attempts, said):
     def fail(*_):

@@ -1,6 +1,7 @@
 """Several workers, on gloo, do what one process does."""
 
 import multiprocessing
+import socket
 from contextlib import contextmanager
 
 import pytest
@@ -10,7 +11,7 @@ from tests.samples import CLASSIFIER, EVERY_METHOD, JEM, digits
 from trainables.errors import InputError
 from trainables.methods.team import Team
 from trainables.settings import Augment, Remedy
-from trainables.training.distributed import Meeting, collected, joined, listening, use_interface_of
+from trainables.training.distributed import Meeting, collected, joined, use_interface_of
 from trainables.training.progress import Restart
 from trainables.training.trainer import Trainer
 
@@ -36,7 +37,7 @@ def serve(meeting, rank, orders):
 @contextmanager
 def workers(size):
     """Runs a function on every worker, of which this process is the first, and returns its result there."""
-    spawn, listener = multiprocessing.get_context("spawn"), listening(LOOPBACK)
+    spawn, listener = multiprocessing.get_context("spawn"), socket.create_server((LOOPBACK, 0))
     meeting = Meeting(LOOPBACK, listener.getsockname()[1], size, timeout=120)
     queues = [spawn.SimpleQueue() for _ in range(1, size)]
     others = [spawn.Process(target=serve, args=(meeting, *given), daemon=True) for given in enumerate(queues, 1)]

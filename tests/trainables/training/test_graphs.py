@@ -15,7 +15,7 @@ from trainables.methods.jem.starts import fitted_start, stored_start
 from trainables.networks import Net
 from trainables.settings import Augment, Ensemble, Jem, Network, Remedy, cost
 from trainables.training import trainer as trainer_module
-from trainables.training.fast_path import SelfCheck
+from trainables.training.fast_path import FastPath, SelfCheck
 from trainables.training.progress import Restart
 from trainables.training.trainer import Trainer
 
@@ -55,9 +55,11 @@ def assert_step_is_the_plain_one(trainer, tolerance):
     ids=["eager", "bfloat16", "compiled"],
 )
 def test_samples_loss_and_gradients_are_the_plain_loops_before_and_after_a_rollback(executor, tolerance, monkeypatch):
-    monkeypatch.setattr(
-        trainer_module, "speed_up", lambda method, *batch: SelfCheck(method, *batch[:2]).adopt(executor())
-    )
+    def speed_up(method, images, labels, *_):
+        assert SelfCheck(method, images, labels).adopt(executor()) is None
+        return FastPath()
+
+    monkeypatch.setattr(trainer_module, "speed_up", speed_up)
     trainer = Trainer(NOISELESS.changed({"sgld.fresh": 0.0}), digits(), device=CPU)
     assert trainer.method.execute.half == executor().half
     assert trainer.method.execute.compiled == executor().compiled

@@ -83,6 +83,12 @@ def test_an_epoch_that_misses_a_requirement_loses_to_one_that_meets_it():
     assert trainer.best.number == 2
 
 
+def test_an_objective_may_name_a_score_that_has_to_be_fitted():
+    knn = "val/ood/nines/knn/auroc"
+    best = trained(CLASSIFIER.changed({"epochs": 1}), objective={knn: 1}).best
+    assert best.score == best.metrics[knn] > 0.8
+
+
 def test_the_seed_matters():
     assert trained(CLASSIFIER, seed=1).best.metrics != trained(CLASSIFIER, seed=2).best.metrics
 
