@@ -31,7 +31,7 @@ class Text(Block):
 
 
 class Verdict(Text):
-    """A section's conclusion. It stands on the first screen, and its lead is a link to the section."""
+    """A section's conclusion. It opens the section, and stands on the first screen with its lead as a link."""
 
 
 class Alarm(Text):

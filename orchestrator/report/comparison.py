@@ -93,7 +93,9 @@ class Comparison:
 
     @property
     def plotted_classes(self) -> dict[int, str]:
-        return dict(islice(self.scored_classes.items(), MOST_PLOTTED))
+        """With the words for a caption, where a bare `1` would puzzle."""
+        shown = islice(self.scored_classes.items(), MOST_PLOTTED)
+        return {number: f"class {name}" if name.isdecimal() else name for number, name in shown}
 
     @property
     def many_classes(self) -> bool:
@@ -105,7 +107,7 @@ class Comparison:
         if given is not None:
             return f"The threshold is {given:g}, and was not fitted."
         own = " Each repeat has its own." if self.is_repeated else ""
-        return f"A {self.kind}’s threshold finds {self.sensitivity:.0%} of its validation images.{own}"
+        return f"The threshold finds {self.sensitivity:.0%} of the {self.kind}’s validation images.{own}"
 
     @property
     def ood_sets(self) -> list[str]:

@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined, Template
-from markupsafe import Markup, escape
 
 from orchestrator.report import words
 from orchestrator.report.blocks import (
@@ -22,6 +21,7 @@ from orchestrator.report.blocks import (
     Section,
     Sheet,
     Table,
+    Text,
     Verdict,
     kept,
     unfolded,
@@ -63,8 +63,11 @@ class Document:
         """Without `images` it shows no patient, and names no file of one."""
         sections = []
         for section in self.sections:
-            body = [block for block in section.blocks if not isinstance(block, Alarm | Verdict | Caution | Sheet)]
-            sections.append(replace(section, blocks=kept(body, images)))
+            body = kept(
+                (one for one in section.blocks if not isinstance(one, Alarm | Verdict | Caution | Sheet)), images
+            )
+            verdicts = [Text(one.text) for one in self.answer if one.section == section.id]
+            sections.append(replace(section, blocks=[*verdicts, *body] if body else []))
         page = _template().render(
             document=self,
             opening=[block for section in sections if not section.title for block in section.blocks],
@@ -138,10 +141,6 @@ def _new_name(text: str, suffix: str, taken: dict[str, bytes]) -> str:
     return name
 
 
-def _prose(text: str) -> Markup:
-    return Markup(words.CODE.sub(r"<code>\1</code>", str(escape(text))))
-
-
 @cache
 def _template() -> Template:
     """It escapes all text."""
@@ -154,6 +153,6 @@ def _template() -> Template:
     )
     templates.tests["a"] = lambda thing, kind: kind in [base.__name__ for base in type(thing).__mro__]
     templates.filters["embedded"] = lambda content, kind: f"data:{kind};base64,{b64encode(content).decode()}"
-    templates.filters |= {"csv": as_csv, "written": words.written, "decimal": words.decimal, "prose": _prose}
-    templates.globals["ends"] = words.ends
+    templates.filters |= {"csv": as_csv, "written": words.written, "decimal": words.decimal}
+    templates.globals |= {"ends": words.ends, "split_at_code": words.CODE.split}
     return templates.get_template("page.html")

@@ -82,8 +82,11 @@ class Entry:
 
     @cached_property
     def breakdown(self) -> Breakdown:
-        """The first run's subgroups."""
-        return breakdown(self.table, self.first.results.thresholds(self.sensitivity))
+        """The first run's subgroups of the test images."""
+        return self.breakdown_of(self.table)
+
+    def breakdown_of(self, table: PredictionTable) -> Breakdown:
+        return breakdown(table, self.first.results.thresholds(self.sensitivity))
 
     @cached_property
     def guessing(self) -> list[bool]:

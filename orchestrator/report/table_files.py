@@ -1,6 +1,5 @@
 """A table as a file: CSV with every digit for programs, and LaTeX for a paper."""
 
-import re
 from collections.abc import Iterator
 from io import StringIO
 from typing import Any
@@ -79,10 +78,8 @@ def as_latex(table: Table) -> bytes:
 
 def _latex_cell(cell: Any) -> str:
     if isinstance(cell, Interval):
-        text = f"{'⚠ ' if cell.alarming else ''}{decimal(cell.value)} ({ends(cell.low, cell.high)})"
-    else:
-        text = written(cell)
-    return escaped(text if isinstance(cell, str) else re.sub(r"(?<!e)-", "−", text))
+        return escaped(f"{'⚠ ' if cell.alarming else ''}{decimal(cell.value)} ({ends(cell.low, cell.high)})")
+    return escaped(written(cell))
 
 
 def escaped(text: str) -> str:

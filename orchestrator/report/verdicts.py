@@ -27,8 +27,7 @@ def _standings(comparison: Comparison, metric: str) -> Iterator[str]:
     estimate, name = best.estimates[metric], described(metric).label
     is_ahead = others and others[0].estimates[metric].value != estimate.value
     what = f"the best {name}," if is_ahead else f"an {name} of"
-    mean = f", as the mean of {len(best.runs)} trainings" if len(best.runs) > 1 else ""
-    yield f"{best.name} has {what} {spelt(estimate)}{mean}."
+    yield f"{best.name} has {what} {spelt(estimate)}."
 
     behind = [other for other in others if beats(best, other, metric)]
     if behind:

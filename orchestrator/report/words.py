@@ -23,7 +23,7 @@ def written(cell: Any) -> str:
 
 def decimal(value: float) -> str:
     """Three places, and no sign on what rounds to zero."""
-    return f"{value:z.3f}"
+    return f"{value:z.3f}".replace("-", "−")
 
 
 def ends(low: float, high: float) -> str:

@@ -16,7 +16,7 @@ def answer(comparison: Comparison) -> Iterator[Block]:
     yield Alarm(" ".join(_losses(comparison)), "A baseline is better.")
     for model in comparison.models:
         if any(model.guessing) and not model.guesses:
-            yield Caution(f"Of {model.name}'s repeats, {sum(model.guessing)} cannot be told from a constant guess.")
+            yield Caution(f"Of {model.name}’s repeats, {sum(model.guessing)} cannot be told from a constant guess.")
     yield from map(Caution, near_losses(comparison))
     yield _headline(comparison)
 
@@ -44,7 +44,8 @@ def _losses(comparison: Comparison) -> Iterator[str]:
         beaten = [model for model in having(comparison.models, metric) if baseline and beats(baseline, model, metric)]
         if baseline and beaten:
             better, worse = with_values([baseline], metric), with_values(beaten, metric)
-            yield f"In {described(metric).label}, {better} beats {worse}."
+            by = " by `combined`" if metric == FLAGGING and COMBINED in comparison.headline else ""
+            yield f"In {described(metric).label}{by}, {better} beats {worse}."
 
 
 def near_losses(comparison: Comparison) -> Iterator[str]:

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 from matplotlib.axes import Axes
 
-from orchestrator.report.blocks import Block, Plot, Plots, Table, Verdict, folded_if, section
+from orchestrator.report.blocks import Block, Fold, Plot, Plots, Table, Verdict, folded_if, section
 from orchestrator.report.comparison import Comparison
 from orchestrator.report.drawing import GREY, label, line_of
 from orchestrator.report.entry import Entry, having
@@ -23,17 +23,19 @@ def classes(comparison: Comparison) -> Iterator[Block]:
     yield _overall(comparison)
     yield folded_if(comparison.many_classes, "Sensitivity, specificity and PPV", _operating_points(comparison))
     curves = [
-        Plot(name, "1 − specificity", "sensitivity", partial(_draw_roc, comparison, number))
+        Plot(f"ROC curve: {name}", "1 − specificity", "sensitivity", partial(_draw_roc, comparison, number))
         for number, name in comparison.plotted_classes.items()
     ]
-    note = "Plots show each model’s winner alone." if comparison.is_repeated else ""
-    yield folded_if(comparison.many_classes, "ROC curves", Plots("roc", curves, "ROC curves", note))
-    if not comparison.multilabel:
-        matrices = [
-            Plot(model.first_name, "predicted", "true", partial(_draw_confusion, comparison, model))
-            for model in comparison.models
-        ]
-        yield Plots("confusion", matrices, "Confusion matrices")
+    matrices = [
+        Plot(f"Confusion matrix: {model.first_name}", "predicted", "true", partial(_draw_confusion, comparison, model))
+        for model in comparison.models
+        if not comparison.multilabel
+    ]
+    note = "Here and below, a plot that names a trial shows that winner alone." if comparison.is_repeated else ""
+    if comparison.many_classes:
+        yield from (Plots("classes", matrices, note=note), Fold("ROC curves", [Plots("classes", curves)]))
+    else:
+        yield Plots("classes", curves + matrices, note=note)
 
 
 def _overall(comparison: Comparison) -> Table:

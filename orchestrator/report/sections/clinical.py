@@ -41,7 +41,10 @@ def clinical(comparison: Comparison) -> Iterator[Block]:
     if comparison.many_classes:
         yield _table(comparison, "clinical-mean", {"": "mean"})
         yield Fold(f"The same for each {comparison.kind}", [_for_each_class(comparison)])
-        yield from (Fold(kind, [Plots("clinical", plots[kind], note=f"{NOTES[kind]} {dashes}")]) for kind in kinds)
+        yield from (
+            Fold(f"{kind} of each {comparison.kind}", [Plots("clinical", plots[kind], note=f"{NOTES[kind]} {dashes}")])
+            for kind in kinds
+        )
     else:
         yield _for_each_class(comparison)
         by_class = [plot for of_one_class in zip(*plots.values(), strict=True) for plot in of_one_class]

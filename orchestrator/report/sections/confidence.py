@@ -69,6 +69,6 @@ def _draw_reliability(table: PredictionTable, colour: str, axes: Axes) -> None:
     for number in np.unique(bins):
         middle, inside = (number + 0.5) / BINS, bins == number
         axes.bar(middle, right[inside].mean(), 0.9 / BINS, color=colour, alpha=0.55)
-        axes.text(middle, 0.02, str(inside.sum()), ha="center", fontsize=7, rotation=90)
+        axes.text(middle, 0.03, str(inside.sum()), ha="center", va="bottom", fontsize=7, rotation=90)
     axes.plot([0, 1], [0, 1], color="black", linewidth=0.8, linestyle="--")
     axes.set(xlim=(max(0, 1 / p.shape[1] - 0.05), 1), ylim=(0, 1.08))

@@ -52,7 +52,9 @@ def _patients(overview: Overview) -> Table:
         return [name, *(_share(part, keys) for part in parts.values())]
 
     rows: list[list[Any]] = [[kind, *(part[kind] for part in parts.values())] for kind in ("images", "patients")]
-    rows += [row(name, "per_class", name) for name in overview["classes"]]
+    rows += [
+        row(name if overview["multilabel"] else f"class: {name}", "per_class", name) for name in overview["classes"]
+    ]
     if overview["multilabel"]:
         rows.append(row("no finding", "no_finding"))
         unknown = [name for name in overview["classes"] if any(part["unknown"][name] for part in parts.values())]

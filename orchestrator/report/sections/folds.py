@@ -7,7 +7,7 @@ from orchestrator.report.cross_validation import POOLED, CrossValidation
 from orchestrator.report.entry import cell_of
 from orchestrator.report.forest import forest
 from orchestrator.report.results import Results
-from orchestrator.report.words import decimal, listed, spelt
+from orchestrator.report.words import decimal, listed
 from trainables.evaluation.metric_names import METRICS
 
 
@@ -33,7 +33,10 @@ def folds(results: Results) -> Iterator[Block]:
 
     metrics = ("auroc", "ap" if results.record.multilabel else "accuracy", "ece")
     rows = [row for name, one in validations.items() for row in _rows(name, one, metrics)]
-    note = "The pooled row scores every image by the model that did not train on it."
+    note = (
+        "The pooled row scores every image by the model that did not train on it. "
+        "Its AUROC falls below the folds’ where their probabilities are on different scales."
+    )
     yield Table("folds", ["model", "fold", "images", *(METRICS[name].label for name in metrics)], rows, note=note)
     names = [*results.record.folds, POOLED]
     series = {
@@ -45,8 +48,8 @@ def folds(results: Results) -> Iterator[Block]:
 
 def _in_words(model: str, validation: CrossValidation) -> str:
     areas = validation.values("auroc")
-    spread = f", with folds from {decimal(min(areas))} to {decimal(max(areas))}" if areas else ""
-    return f"{spelt(validation.pooled['auroc'])} for {model}{spread}"
+    spread = f" (folds {decimal(min(areas))} to {decimal(max(areas))})" if areas else ""
+    return f"{decimal(validation.pooled['auroc'].value)} for {model}{spread}"
 
 
 def _rows(model: str, validation: CrossValidation, metrics: tuple[str, ...]) -> Iterator[list[object]]:

@@ -9,8 +9,8 @@ from matplotlib.axes import Axes
 from orchestrator.report.blocks import Block, Caution, Fold, Plot, Plots, Sheet, Table, Verdict, section
 from orchestrator.report.comparison import Comparison
 from orchestrator.report.drawing import COLOURS, GREY, label
-from orchestrator.report.entry import LEADING, Entry, is_clear
-from orchestrator.report.verdicts import contest
+from orchestrator.report.entry import COMBINED, FLAGGING, LEADING, Entry, having, is_clear
+from orchestrator.report.verdicts import contest, with_values
 from orchestrator.report.words import decimal, listed, spelt
 
 MOST_ROWS = 12  # of the ranking that are not folded
@@ -21,10 +21,7 @@ DRAWN = ("logpx", "combined")  # the scores that get a histogram, besides a mode
 def foreign(comparison: Comparison) -> Iterator[Block]:
     if not comparison.ood_sets:
         return
-    sets = comparison.leading_sets
-    unsteered = f"{'That set' if len(sets) == 1 else 'Those sets'} did not steer the search."
-    sentences = ["" if comparison.all_steered else unsteered, contest(comparison, LEADING), _best_score(comparison)]
-    yield Verdict(" ".join(filter(None, sentences)), f"Noticing foreign images ({listed(sets)}).")
+    yield Verdict(" ".join(_in_words(comparison)), f"Noticing foreign images ({listed(comparison.leading_sets)}).")
     yield Verdict(" ".join(_density_against_classifier(comparison)), "Does a JEM’s density help?")
     yield from map(Caution, _cautions(comparison))
 
@@ -54,12 +51,18 @@ def _area(entry: Entry, score: str) -> float:
     return entry.estimates[f"{LEADING}:{score}"].value
 
 
-def _best_score(comparison: Comparison) -> str:
-    """Left out if a model's own score is best, since the contest has named that one."""
+def _in_words(comparison: Comparison) -> Iterator[str]:
+    """It leads with the score that a user of the model gets."""
+    if not comparison.all_steered:
+        yield f"{'That set' if len(comparison.leading_sets) == 1 else 'Those sets'} did not steer the search."
+    if having(comparison.models, COMBINED):
+        yield f"By `combined`, {contest(comparison, FLAGGING)}"
+        yield f"By their own scores: {with_values(having(comparison.models, LEADING), LEADING)}."
+        return
+    yield contest(comparison, LEADING)
     for model, score in _ranked_scores(comparison.models)[:1]:
         if score != model.own_score:
-            return f"The best of all the models’ scores is {model.name}’s {score} ({decimal(_area(model, score))})."
-    return ""
+            yield f"The best of all the models’ scores is {model.name}’s {score} ({decimal(_area(model, score))})."
 
 
 def _density_against_classifier(comparison: Comparison) -> Iterator[str]:
@@ -81,14 +84,14 @@ def _density_against_classifier(comparison: Comparison) -> Iterator[str]:
 
 
 def _cautions(comparison: Comparison) -> Iterator[str]:
+    backwards = []
     for model in comparison.models:
         areas = {name: model.estimates.get(f"ood/{name}/{model.own_score}/auroc") for name in comparison.ood_sets}
-        backwards = [f"{name} ({area.value:.2f})" for name, area in areas.items() if area and area.value < 0.5]
-        if backwards:
-            yield (
-                f"By {model.own_score}, {model.name} finds {listed(backwards)} more familiar than the test images: "
-                "worse than guessing."
-            )
+        sets = [name for name, area in areas.items() if area and area.value < 0.5]
+        if sets:
+            backwards.append(f"{model.name}’s {model.own_score} on {listed(sets)}")
+    if backwards:
+        yield f"These find the foreign images more familiar than the test images: {'; '.join(backwards)}."
     if comparison.all_steered:
         yield "Every OOD set took part in the search, which flatters those metrics. Keep one for the test alone."
 

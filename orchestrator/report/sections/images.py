@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from orchestrator.report.blocks import Block, Gallery, Personal, Picture, folded_if, section
+from orchestrator.report.blocks import Block, Fold, Gallery, Personal, Picture, folded_if, section
 from orchestrator.report.comparison import Comparison
 from orchestrator.report.entry import Entry
 from orchestrator.report.pictures import pictures
@@ -19,7 +19,7 @@ def images(comparison: Comparison) -> Iterator[Block]:
     note = (
         "Among up to 2,000. Under each is every model’s logpx, and the share of training images that it scores lower."
     )
-    yield Personal(Gallery(dict(_unusual(comparison)), "The most unusual training images", note))
+    yield Fold("The most unusual training images", [Personal(Gallery(dict(_unusual(comparison)), note=note))])
 
 
 def _explanations(comparison: Comparison, model: Entry) -> Iterator[tuple[str, list[Picture]]]:

@@ -65,4 +65,4 @@ def _draw_errors(entries: list[Entry], score: str | None, axes: Axes) -> None:
             axes.plot(*_under_review(entry), "o", color=line.get_color(), markersize=5, markeredgecolor="white")
     axes.set_ylim(bottom=0)
     axes.xaxis.set_major_formatter(PercentFormatter(1))
-    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    axes.yaxis.set_major_formatter(lambda share, _: f"{100 * share:g}%")

@@ -13,9 +13,8 @@ from orchestrator.report.drawing import COLOURS, GREY, label
 from orchestrator.report.results import Results
 from orchestrator.report.settings import objective_of, settings_of
 from orchestrator.search.course import fitting, has_earlier_objective
-from orchestrator.search.findings import findings
+from orchestrator.search.findings import advice
 from orchestrator.search.sampler import importances
-from orchestrator.search.verdicts import verdicts
 from search_spaces.ranges import Choice, Interval
 from trainables.training.progress import short
 
@@ -25,8 +24,7 @@ MARKS = {"healthy": ("o", COLOURS[0]), "rescued": ("^", COLOURS[4]), "diverged":
 
 @section("search", "The search")
 def search(results: Results) -> Iterator[Block]:
-    said = verdicts(results.record, results.trials)
-    yield Items([finding for finding in findings(results.record, results.trials) if finding not in said])
+    yield Items(advice(results.record, results.trials))
     searches = {name: _searched(results, name) for name in results.winners}
     progress = [
         Plot(name, "minutes since the sweep began", "objective", partial(_draw_progress, results, trials))

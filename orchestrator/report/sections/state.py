@@ -40,10 +40,10 @@ def _cautions(results: Results) -> Iterator[str]:
     trainings = {model.name: len(model.runs) for model in results.comparison.models}
     single = [name for name, count in trainings.items() if count == 1]
     if single:
-        yield f"With one training of {listed(single)}, the intervals leave out the seed's luck. Set search.repeats."
+        yield f"With one training of {listed(single)}, the intervals leave out the seed’s luck. Set search.repeats."
     pairs = [name for name, count in trainings.items() if count == 2]
     if pairs:
-        yield f"Two trainings of {listed(pairs)} say little about the seed's luck, so the intervals are wide."
+        yield f"Two trainings of {listed(pairs)} say little about the seed’s luck, so the intervals are wide."
     waiting = [name for name in results.record.sweep.models if name not in trainings]
     if waiting:
         yield f"No test estimates for {listed(waiting)}."

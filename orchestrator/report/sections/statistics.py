@@ -23,14 +23,14 @@ def statistics_in_words(comparison: Comparison) -> Iterator[str]:
         yield "Calibration, by a temperature or Platt scaling, was chosen and fitted on validation data."
     yield (
         f"A 95% interval spans 1.96 standard errors either way, from {RESAMPLES:,} bootstrap resamples of the test "
-        "patients, and near 0 or 1 it leans inwards as Wilson's does."
+        "patients, and near 0 or 1 it leans inwards as Wilson’s does."
     )
     if len(comparison.entries) > 1:
         yield "Differences between models were paired on those resamples, with no allowance for their number."
     if comparison.is_repeated:
-        yield "For a mean over several trainings, the interval also holds their spread, by Student's t."
+        yield "For a mean over several trainings, the interval also holds their spread, by Student’s t."
     compared = comparison.models[0].breakdown.comparisons
     if compared:
-        yield f"Each subgroup was compared with the others, with Holm's correction for {compared:,} comparisons."
+        yield f"Each subgroup was compared with the others, with Holm’s correction for {compared:,} comparisons."
     if comparison.on_pixels:
         yield f"The baselines on the bare pixels were {listed([entry.name for entry in comparison.on_pixels])}."

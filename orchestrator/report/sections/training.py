@@ -13,7 +13,7 @@ from orchestrator.report.drawing import label
 from orchestrator.report.results import Results
 from orchestrator.report.settings import network_of, settings_of
 from orchestrator.search.summary import shown_metrics
-from trainables.evaluation.metric_names import HEADLINE, METRICS, PROGRESS
+from trainables.evaluation.metric_names import HEADLINE, METRICS, PROGRESS, ROBUST, SHIFTS
 from trainables.settings import VARIANCES
 
 GRIDS = 4  # of samples, after where the chains began
@@ -23,6 +23,7 @@ GRIDS = 4  # of samples, after where the chains began
 def training(results: Results) -> Iterator[Block]:
     yield _winners(results)
     yield Plots("training", list(_curves(results)))
+    yield _robustness(results)
     samples = {trial.id: _samples(results, trial) for trial in results.winners.values()}
     yield Gallery(
         {trial: grids for trial, grids in samples.items() if grids},
@@ -64,6 +65,15 @@ def _draw_curves(curves: dict[str, dict[int, float]], axes: Axes) -> None:
     for trial, curve in curves.items():
         axes.plot(list(curve), list(curve.values()), marker=".", label=label(trial) if curve else None)
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+
+
+def _robustness(results: Results) -> Table:
+    names = {"as they are": "val/auroc", "mean of the copies": f"val/{ROBUST}/auroc"}
+    names |= {kind: f"val/{ROBUST}/{kind}/auroc" for kind in SHIFTS}
+    best = {trial.id: trial.best.metrics for trial in results.winners.values() if trial.best}
+    rows = [[trial, *map(own.get, names.values())] for trial, own in best.items() if f"val/{ROBUST}/auroc" in own]
+    title = "AUROC on shifted copies of the validation images"
+    return Table("robust", ["trial", *names], rows, title, "At each winner’s best epoch.")
 
 
 def _samples(results: Results, trial: Trial) -> list[Picture]:

@@ -36,4 +36,4 @@ def test_all_scores_are_ranked_on_the_sets_that_did_not_steer():
     assert ranking == [("cnn", "knn"), ("jem", "logpx (own)"), ("jem", "knn"), ("cnn", "msp (own)")]
     screen = first_screen(document)
     assert "The best of all the models’ scores is cnn’s knn" in screen["Noticing foreign images (far)."]
-    assert "By msp, cnn finds far" in screen["Take care."]
+    assert "more familiar than the test images: cnn’s msp on far" in screen["Take care."]

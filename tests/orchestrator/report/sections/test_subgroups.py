@@ -22,13 +22,13 @@ def test_a_real_gap_is_on_the_first_screen_and_a_small_group_says_so():
         area = roc_auc_score(TRUTH.labels[site == SITES], predictions.probabilities[site == SITES, 1])
         assert float(rows[f"site: {site}"]["AUROC"]) == pytest.approx(area)
     assert [name for name, row in rows.items() if row["remark"] == "too small"] == ["site: island"]
-    assert "AUROC" in [row["metric"] for row in sheet(document, "gaps")]
+    assert "AUROC" in [row["metric"] for row in sheet(document, "subgroups-gaps")]
     verdict = first_screen(document)["Subgroups (site)."]
-    assert "where site is" in verdict
+    assert verdict.startswith("Where site is")
     assert verdict.endswith("1 group is too small to judge.")
 
 
 def test_equal_groups_raise_no_alarm():
     document = report(said(TRUTH.labels, 1.5, sharpness=1.5))
     assert first_screen(document)["Subgroups (site)."].startswith("No gap survives the correction for 4 comparisons.")
-    assert "gaps.csv" not in document.sheets()
+    assert "subgroups-gaps.csv" not in document.sheets()

@@ -1,0 +1,63 @@
+"""The report of a study that changed course, was overruled and was then damaged."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from orchestrator.records.sweep import Records
+from orchestrator.report.headline import packed_headline
+from orchestrator.report.page import Report
+from orchestrator.report.results import Results
+from tests.reports import first_screen, sheet
+from tests.samples import tiny_document, tiny_sweep
+
+
+def study(**search):
+    search = {"trials": 2, "objective": "val/loss", "halving": False, "folds": 2} | search
+    return tiny_sweep(ood={}, models={"cnn": tiny_document()["models"]["cnn"]}, search=search)
+
+
+def report_of(records):
+    results = Results(records, records.read_sweep(), records.read_trials().values())
+    return results, Report(results)
+
+
+def test_folds_changes_an_overruled_winner_and_damage(drive, sweeps):
+    records = Records(sweeps, "tiny")
+    first = drive(study(), sweeps)["best"]["cnn"]
+    (other,) = {"cnn-000", "cnn-001"} - {first}
+    seen = drive(study(objective="val/ece"), sweeps, winners=(other,))
+    results, report = report_of(records)
+
+    assert "search.objective val/loss → val/ece" in sheet(report, "changes")[0]["change"]
+    earlier = {row["trial"]: row["trained under an earlier objective"] for row in sheet(report, "trials")}
+    assert earlier[first] == earlier[other] == "val/loss"
+    cautions = first_screen(report)["Take care."]
+    assert f"{other} won by a person’s choice" in cautions
+    assert "2 trained models have met the test set" in cautions
+    methods = next(section for section in report.sections if section.id == "methods").blocks[0].text
+    assert "chosen by hand, and its epoch on validation data by val/loss" in methods
+    assert "cross-validated on 2 folds" in methods
+
+    folds = {row["fold"]: row for row in sheet(report, "folds")}
+    recorded = [line["metrics"]["val/auroc"] for line in seen["trials"] if line["id"].startswith(f"{other}-f")]
+    assert [float(folds[name]["AUROC"]) for name in results.record.folds] == pytest.approx(recorded)
+    assert float(folds["standard deviation"]["AUROC"]) == pytest.approx(np.std(recorded, ddof=1))
+    splits = results.record.overview["splits"]
+    assert int(folds["pooled"]["images"]) == splits["train"]["images"] + splits["val"]["images"]
+    row = json.loads(packed_headline(results, report))["rows"][0]
+    own = next(line["metrics"] for line in seen["trials"] if line["id"] == other)
+    assert row["trials"] == [other]
+    assert row["metrics"]["test/calibrated/ece"]["value"] == pytest.approx(own["test/calibrated/ece"])
+    assert row["metrics"]["folds/auroc"]["value"] == float(folds["pooled"]["AUROC"])
+
+    (file,) = Path("sweeps/tiny/trials", other).glob("predictions-*.npz")
+    file.write_bytes(file.read_bytes()[:1000])
+    _, damaged = report_of(records)
+    alarm = first_screen(damaged)["Some results are missing."]
+    assert f"{file.name} is damaged" in alarm
+    assert "jemsweep resume tiny" in alarm
+    assert sheet(damaged, "folds") == sheet(report, "folds")
+    assert float(sheet(damaged, "headline")[0]["test/auroc"]) == own["test/auroc"]
