@@ -26,9 +26,12 @@ def fetched_weights(settings: Training, data: TrainingData) -> State:
 
 def give_first_weights(net: Predictor, settings: Training, train: ImageSet, given: State) -> None:
     """`given` are those of `init` or of a pretrained network. Whatever they lack stays random."""
-    for part in net.nets():
+    parts = net.nets()
+    for part in parts:
         if settings.network.is_backbone and settings.balance == "none":
             part.load_state_dict(_head_at_prevalence(train, part), strict=False)
+        if settings.network.is_backbone and len(parts) == 1:  # an ensemble's members must differ
+            torch.nn.init.zeros_(part.head.weight)  # on few images, random weights are never quite unlearnt
         if not settings.network.head_only:  # a frozen backbone's weights are its encoder's
             part.load_state_dict(given or _normalisation(settings, train, part), strict=False)
 
