@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from jemsweep import metrics
+    from jemsweep.auditing import audit
     from jemsweep.comparing import Comparison, compare
     from jemsweep.models import calibrate, evaluate, export, load
     from jemsweep.planning import check, data, doctor, estimate
@@ -29,6 +30,7 @@ __all__ = [
     "JemsweepError",
     "OodScore",
     "Sweep",
+    "audit",
     "calibrate",
     "check",
     "compare",
@@ -52,6 +54,7 @@ _MODULES = {
     "JemsweepError": "trainables.errors",
     "OodScore": "trainables.evaluation.ood_scores.base",
     "Sweep": "jemsweep.stored",
+    "audit": "jemsweep.auditing",
     "calibrate": "jemsweep.models",
     "check": "jemsweep.planning",
     "compare": "jemsweep.comparing",

@@ -25,6 +25,7 @@ COMMANDS = {
     **dict.fromkeys(("ui", "sync"), "tracking"),
     **dict.fromkeys(("stop", "delete"), "control"),
     **dict.fromkeys(("pull", "evaluate", "predict", "calibrate", "export", "sample"), "models"),
+    "audit": "audit",
 }
 
 app = typer.Typer(

@@ -1,0 +1,116 @@
+"""Which columns of a sheet hold the labels, and which the probabilities."""
+
+import re
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass
+from typing import Self
+
+import pandas as pd
+
+from orchestrator.audit import headers
+from orchestrator.audit.cells import Cells
+from orchestrator.audit.numbers import MOSTLY, is_empty, numbers_in
+from orchestrator.audit.options import Options
+from trainables.data.formats.finding_cells import marks_in
+from trainables.errors import InputError
+
+SAMPLE = 2000  # rows, evenly spread, from which a column's kind is told
+MOST_CLASSES = 1000
+
+Family = dict[str, str]  # headers, by the class that each is about. A header that names no class is under ""
+
+
+@dataclass(frozen=True)
+class LabelColumns:
+    """The columns that may hold the labels: one of names, or one of 1 and 0 for each finding."""
+
+    of_names: str | None
+    of_marks: Family  # by `class_key`
+
+    @classmethod
+    def of(cls, sheet: Cells, options: Options) -> Self:
+        if options.label:
+            chosen = sheet.chosen(options.label, "--label")
+            if len(chosen) == 1:
+                return cls(chosen[0], {})
+            return cls(None, _by_class(chosen, headers.LABEL, headers.class_key))
+
+        sample = _sample(sheet)
+        marked = [header for header in _free(sheet, options) if _holds_marks(sample[header])]
+        marked = [header for header in marked if not headers.named_by(header, headers.PROBABILITY)]
+        plain = {headers.class_key(header): header for header in marked}
+        worded = {header: headers.named_by(header, headers.LABEL) for header in marked}
+        beside_a_word = {headers.class_key(found[1]): header for header, found in worded.items() if found and found[1]}
+        return cls(sheet.find(headers.LABEL), plain | beside_a_word)
+
+    def classes(self, sheet: Cells) -> set[str]:
+        """The keys of all that these columns name."""
+        cells = sheet[self.of_names].unique()[:SAMPLE] if self.of_names else []
+        names = {name.strip(" '\"[]") for cell in cells for name in (cell, *re.split("[|;,]", cell))}
+        return {*self.of_marks, *map(headers.class_key, names)} - {""}
+
+
+def probability_columns(sheet: Cells, options: Options, classes: Collection[str], labels: Collection[str]) -> Family:
+    """`classes` are the keys of the labels' classes, and `labels` the headers that hold labels in this same sheet."""
+    if options.probability:
+        chosen = sheet.chosen(options.probability, "--probability")
+        as_they_are = all(headers.class_key(header) in classes for header in chosen)
+        family = _by_class(chosen, () if as_they_are else headers.PROBABILITY, str)
+    else:
+
+        def likelihood(family: Family) -> tuple[int, bool]:
+            return sum(headers.class_key(name) in classes for name in family), len(family) > 1
+
+        free = [header for header in _free(sheet, options) if header not in labels]
+        family = max(_families(_sample(sheet)[free], classes), key=likelihood, default={})
+    if not family:
+        raise InputError(
+            f"{sheet.name} has no column of probabilities that can be told for sure. Name it with --probability, once "
+            f"for each class, or by a pattern such as 'prob_*'. {sheet.listing}"
+        )
+    if len(family) > MOST_CLASSES:
+        raise InputError(f"{sheet.name} has probabilities of {len(family):,} classes. The limit is {MOST_CLASSES:,}.")
+    return family
+
+
+def _families(sample: pd.DataFrame, classes: Collection[str]) -> Iterator[Family]:
+    """Each set of columns that may hold the probabilities, the likelier first. A column of 0 and 1 is a decision."""
+    numbers = {header: numbers_in(cells[~is_empty(cells)]) for header, cells in sample.items()}
+    numeric = {str(header): values.dropna() for header, values in numbers.items() if values.notna().mean() >= MOSTLY}
+    graded = {header for header, values in numeric.items() if not values.isin([0, 1]).all()}
+
+    worded: dict[tuple[bool, str], Family] = {}
+    for header in numeric:
+        word, name = headers.named_by(header, headers.PROBABILITY) or ("", "")
+        if name.lower() not in headers.NO_CLASS or headers.class_key(name) in classes:
+            worded.setdefault((bool(name), word), {})[name] = header
+    families = [worded.get((has_name, word), {}) for has_name in (False, True) for word in headers.PROBABILITY]
+    families.append({header: header for header in numeric if headers.class_key(header) in classes})
+    families = [family for family in families if graded.intersection(family.values())]
+    yield from families
+
+    shares = [header for header in numeric if header in graded and numeric[header].between(0, 1).all()]
+    is_softmax = bool(shares) and (pd.DataFrame(numeric)[shares].sum(axis=1) - 1).abs().median() < 0.01
+    if is_softmax or (len(shares) == 1 and not families):
+        yield {header: header for header in shares}
+
+
+def _by_class(chosen: list[str], words: tuple[str, ...], spelt: Callable[[str], str]) -> Family:
+    names = [spelt((headers.named_by(header, words) or ("", header))[1]) for header in chosen]
+    if len(chosen) > 1 and (len(set(names)) < len(names) or "" in names):
+        names = list(map(spelt, chosen))
+    return dict(zip(names, chosen, strict=True))
+
+
+def _holds_marks(cells: pd.Series) -> bool:
+    return bool(marks_in(cells).notna().mean() >= MOSTLY)
+
+
+def _free(sheet: Cells, options: Options) -> list[str]:
+    """The headers that the user has not given to another role."""
+    taken = {sheet.find([name]) for name in options.headers}
+    return [header for header in sheet.headers if header not in taken and header != headers.UNNAMED]
+
+
+def _sample(sheet: Cells) -> pd.DataFrame:
+    return sheet.frame.iloc[:: 1 + len(sheet) // SAMPLE]

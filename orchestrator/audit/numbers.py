@@ -1,0 +1,142 @@
+"""From the cells of the probability columns to log-probabilities, be they probabilities, percentages or logits."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from orchestrator.audit import headers
+from orchestrator.audit.cells import Cells
+from orchestrator.audit.options import Remarks, Scale, rows
+from trainables.data.formats.columns import missing_in
+from trainables.data.formats.sheets import refuse
+from trainables.errors import InputError, some
+
+WRAPPED = r"^(?:tensor\(|np\.float\d+\()?\[?\s*([^\s\[\]()]+?)\s*\]?(?:, [^()]*)?\)?$"  # as Python prints one number
+SLACK = 1e-6  # by which rounding may carry a probability past 0 or 1
+MOSTLY = 0.9  # of the values are probabilities, if the others are slips and not a sign of another scale
+PLAINLY_PERCENT = 20  # a highest value under this may as well be a rating, or a logit
+SATURATED = 36.0  # a logit from which a probability rounds to 1
+SCALES = "--scale probability, percent, logit or log"
+
+
+def is_empty(cells: pd.Series) -> pd.Series:
+    return cells.isin(["", "-", "None", "none"]) | missing_in(cells)
+
+
+def numbers_in(cells: pd.Series) -> pd.Series:
+    """NaN where a cell is no number. A comma is a decimal one, since no probability reaches a thousand."""
+    plain = cells.str.replace(r"\s*%$", "", regex=True).str.replace(r"(?<=\d),(?=\d)|^,", ".", regex=True)
+    unread = pd.to_numeric(plain, errors="coerce").isna()
+    if unread.any():
+        plain = plain.mask(
+            unread, plain[unread].str.extract(WRAPPED, expand=False).where(~plain.str.contains(r", [-\d]"))
+        )
+        unread = pd.to_numeric(plain, errors="coerce").isna()
+    return plain.mask(unread, "nan").astype(object).astype(float)  # `to_numeric` does not round correctly
+
+
+@dataclass(frozen=True)
+class Outputs:
+    """What a model gave for each image, with a column for each class, or one for the positive class."""
+
+    values: np.ndarray  # (images, columns): logits or probabilities; NaN where a cell is empty
+    are_logits: bool
+
+    @classmethod
+    def read(cls, sheet: Cells, columns: Sequence[str], scale: Scale | None, remarks: Remarks) -> Self:
+        numbers = pd.DataFrame({header: numbers_in(sheet[header]) for header in columns})
+        for header in columns:
+            problem = f"{header} is {{}}, which is no number. Mend it, or name the right columns with --probability"
+            refuse(numbers[header].isna() & ~is_empty(sheet[header]), sheet[header], problem)
+        if numbers.isna().all(axis=None):
+            raise InputError(f"{sheet.name} has no number in {some(columns)}.")
+        scale = scale or _stated_scale(sheet, columns) or _guessed_scale(sheet, numbers, remarks)
+
+        if scale == "logit":
+            extreme = int((numbers.abs() > SATURATED).any(axis=1).sum())
+            if extreme:
+                remarks.caution(
+                    f"{sheet.name} has logits beyond ±{SATURATED:g} in {rows(extreme)}. As probabilities those round "
+                    "to certainty and tie, which may lower the AUROC. If they are other scores, scale them down."
+                )
+            return cls(numbers.to_numpy().clip(-700, 700), True)
+        probabilities = np.exp(numbers) if scale == "log" else numbers / 100 if scale == "percent" else numbers
+        for header in columns:
+            outside = (probabilities[header] < -SLACK) | (probabilities[header] > 1 + SLACK)
+            problem = f"{header} is {{}}, which is no {scale}. Mend it or empty it, or give the right scale: {SCALES}"
+            refuse(outside, sheet[header], problem.replace("no log", "no log-probability"))
+        return cls(probabilities.to_numpy().clip(0, 1), False)
+
+    @property
+    def sum_to_one(self) -> np.ndarray:
+        """For each image, allowing for probabilities that were rounded to two decimals."""
+        return np.abs(self.values.sum(axis=1) - 1) <= min(0.1, 0.005 * self.values.shape[1] + SLACK)
+
+    @property
+    def are_a_softmax(self) -> bool:
+        complete = ~np.isnan(self.values).any(axis=1)
+        return not self.are_logits and complete.any() and bool(self.sum_to_one[complete].mean() >= MOSTLY)
+
+    def of_classes(self) -> np.ndarray:
+        """(images, classes) log-probabilities, where an image has one of the classes."""
+        if self.values.shape[1] == 1:
+            return self.of_findings()[:, 0]
+        values = np.nan_to_num(self.values, nan=0.5)
+        return values - np.logaddexp.reduce(values, axis=1, keepdims=True) if self.are_logits else _log(values)
+
+    def of_findings(self) -> np.ndarray:
+        """(images, findings, 2) log-probabilities of absent and present."""
+        values = np.nan_to_num(self.values, nan=0.5)
+        if self.are_logits:
+            return -np.logaddexp(0, np.stack([values, -values], axis=2))
+        return _log(np.stack([1 - values, values], axis=2))
+
+
+def _log(probabilities: np.ndarray) -> np.ndarray:
+    """A 0 becomes a number under all the others, so that the order stays and the cross-entropy is finite."""
+    tiny = min(np.finfo(float).eps, probabilities[probabilities > 0].min(initial=1) / 2) or np.finfo(float).tiny
+    return np.log(np.where(probabilities > 0, probabilities, tiny))
+
+
+def _stated_scale(sheet: Cells, columns: Sequence[str]) -> Scale | None:
+    """What the headers or a percent sign say."""
+    words = {found[0] if found else "" for found in (headers.named_by(name, headers.PROBABILITY) for name in columns)}
+    if words <= set(headers.LOGIT):
+        return "logit"
+    if words <= set(headers.LOG):
+        return "log"
+    signed = {header: sheet[header].str.endswith("%") for header in columns}
+    if not any(cells.any() for cells in signed.values()):
+        return "percent" if all(map(headers.PERCENT.search, columns)) else None
+    for header in columns:
+        unsigned = ~signed[header] & ~is_empty(sheet[header]) & (sheet[header] != "0")
+        refuse(unsigned, sheet[header], f"{header} is {{}}, while other cells end in %. Write them all in one way")
+    return "percent"
+
+
+def _guessed_scale(sheet: Cells, numbers: pd.DataFrame, remarks: Remarks) -> Scale:
+    """Where a few values lie outside a scale, they are taken for slips, and `Outputs.read` names the first."""
+    values = numbers.to_numpy()[numbers.notna().to_numpy()]
+    within = (values >= -SLACK) & (values <= 1 + SLACK)
+    has_a_code = len(np.unique(values[~within])) == 1 and within.sum() > 5  # such as -1 or 999 for "none"
+    if within.mean() >= MOSTLY or has_a_code:
+        return "probability"
+
+    scale: Scale
+    if len(np.unique(values[values < 0])) > 1 or (values < 0).mean() > 0.2:
+        scale, kind = "logit", "logits"
+    elif np.quantile(values, 0.999) >= PLAINLY_PERCENT and np.median(values) <= 100:
+        scale, kind = "percent", "percentages"
+    else:
+        raise InputError(
+            f"{sheet.name} has values from {values.min():g} to {values.max():g} in {some(list(numbers))}, so they are "
+            f"no probabilities. Say what they are with {SCALES}."
+        )
+    remarks.caution(
+        f"The values of {sheet.name} run from {values.min():.3g} to {values.max():.3g}, and are taken for {kind}. "
+        "If they are other scores, the calibration figures mean nothing. --scale says what they are."
+    )
+    return scale

@@ -1,0 +1,64 @@
+"""What the user tells an audit, and what it tells the user in return."""
+
+from dataclasses import dataclass, field
+from typing import Literal, get_args
+
+from trainables.errors import InputError
+
+Scale = Literal["probability", "percent", "logit", "log"]
+Uncertain = Literal["ones", "zeros", "ignore"]
+Blank = Literal["absent", "unknown"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """How to read the sheets. What is left out is told from their headers and values."""
+
+    label: tuple[str, ...] = ()  # headers, or patterns of them
+    probability: tuple[str, ...] = ()
+    patient: str | None = None
+    group: tuple[str, ...] = ()
+    split: str | None = None
+    on: str | None = None  # the column that names an image, or OURS=THEIRS where the sheet of labels has another header
+    positive: str | None = None  # the class whose probability a single column holds
+    scale: Scale | None = None
+    multilabel: bool = False
+    uncertain: Uncertain | None = None
+    blank: Blank | None = None
+    sensitivity: float = 0.9
+    threshold: float | None = None
+
+    def __post_init__(self) -> None:
+        for name, choices in (("scale", Scale), ("uncertain", Uncertain), ("blank", Blank)):
+            if getattr(self, name) not in (None, *get_args(choices)):
+                raise InputError(f"--{name} is {getattr(self, name)!r}. Choose from: {', '.join(get_args(choices))}.")
+        if not 0 < self.sensitivity <= 1:
+            raise InputError(f"--sensitivity is {self.sensitivity}. Give a share between 0 and 1, such as 0.9.")
+        if self.threshold is not None and not 0 < self.threshold < 1:
+            raise InputError(f"--threshold is {self.threshold}. Give a probability between 0 and 1, such as 0.5.")
+
+    @property
+    def headers(self) -> list[str]:
+        """All that the user names."""
+        single = [self.patient, self.split, *(self.on or "").split("=")]
+        return [*self.label, *self.probability, *self.group, *filter(None, single)]
+
+
+@dataclass
+class Remarks:
+    """Sentences for the reader, each said once. None names an image or a patient."""
+
+    cautions: list[str] = field(default_factory=list)  # what may change the answer: guesses, and rows left out
+    notes: list[str] = field(default_factory=list)  # how the sheets were read
+
+    def caution(self, text: str) -> None:
+        if text not in self.cautions:
+            self.cautions.append(text)
+
+    def note(self, text: str) -> None:
+        if text not in self.notes:
+            self.notes.append(text)
+
+
+def rows(count: int) -> str:
+    return "1 row" if count == 1 else f"{count:,} rows"

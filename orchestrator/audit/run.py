@@ -1,0 +1,156 @@
+"""An audit from start to end: reads the sheets, chooses the rows to score, and compares the models."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from orchestrator.audit.cells import Cells
+from orchestrator.audit.options import Options, Remarks, rows
+from orchestrator.audit.pairing import paired
+from orchestrator.audit.reading import Reading, read
+from orchestrator.audit.result import Audit
+from orchestrator.records.predictions import StoredPredictions
+from orchestrator.report.comparison import Comparison
+from trainables.data.files import printable
+from trainables.data.shortcuts import predicting_columns, warnings_of
+from trainables.errors import InputError, some
+from trainables.evaluation.model_results import ModelResults
+from trainables.evaluation.predictions import SplitPredictions
+from trainables.evaluation.table import GroundTruth, PredictionTable
+
+Source = Path | pd.DataFrame
+
+MOST_MODELS = 20
+
+
+def audit(sources: Mapping[str, Source], labels: Source | None, options: Options) -> Audit:
+    """`sources` holds each model's predictions, by its name."""
+    if not 0 < len(sources) <= MOST_MODELS:
+        raise InputError(f"An audit takes the predictions of 1 to {MOST_MODELS} models, not {len(sources)}.")
+    remarks, label_sheet = Remarks(), None
+    if labels is not None:
+        label_sheet = Cells.of(
+            labels, printable(labels.name) if isinstance(labels, Path) else "labels", options.headers
+        )
+    sheets = (Cells.of(source, name, options.headers) for name, source in sources.items())
+    readings = paired([read(sheet, label_sheet, options, remarks) for sheet in sheets], remarks)
+
+    first = readings[0]
+    scored, val = _scored_and_validation_rows(first, options, remarks)
+    truth = _with_numbered_patients(_with_splits_as_groups(first).subset(scored), remarks)
+    comparison = Comparison(first.classes, sensitivity=options.sensitivity)
+    for reading in readings:
+        comparison.add_model(reading.name, [StoredPredictions(truth, _results(reading, scored, val, options))])
+    _check_classes(comparison.models[0].table, first, remarks)
+    _check_directions(comparison, remarks)
+    _check_shortcuts(comparison.models[0].table, first.classes, remarks)
+    return Audit(comparison, remarks.cautions, remarks.notes)
+
+
+def named(paths: Sequence[Path]) -> dict[str, Source]:
+    """Each file under its name, or under its whole path where the names are alike."""
+    if len({path.resolve() for path in paths}) < len(paths):
+        raise InputError("A file is named twice. Name each once.")
+    are_distinct = len({path.name for path in paths}) == len(paths)
+    return {printable(path.name if are_distinct else str(path)): path for path in paths}
+
+
+def _scored_and_validation_rows(reading: Reading, options: Options, remarks: Remarks) -> tuple[np.ndarray, np.ndarray]:
+    """Without validation rows beside the scored ones, the thresholds come from the scored rows themselves."""
+    splits = np.full(len(reading.table), "test") if reading.splits is None else reading.splits
+    train, val, unsaid = splits == "train", splits == "val", splits == ""
+    scored = ~(train | val | unsaid)
+    if not scored.any():
+        scored, kind = (val, "validation") if val.any() else (train, "training")
+        remarks.caution(
+            f"There are no test rows, so the {kind} rows are scored. That flatters a model that has met them."
+        )
+    if unsaid.any():
+        remarks.caution(f"The split is missing in {rows(unsaid.sum())}, which the figures leave out.")
+    if not scored.all():
+        remarks.note(f"Of {len(scored):,} rows, {scored.sum():,} are scored. The others are of other splits.")
+
+    patients = reading.table.ground_truth.patients
+    shared = (set(patients[scored]) & set(patients[(train | val) & ~scored])) - {""}
+    if shared:
+        remarks.caution(
+            f"{len(shared):,} of the scored patients have training or validation rows too, which flatters a model."
+        )
+    if (val & ~scored).any():
+        return scored, val
+    if options.threshold is None:
+        remarks.caution(
+            f"There are no separate validation rows, so each threshold is set to find {options.sensitivity:.0%} of the "
+            "scored rows' own positives. Sensitivity, specificity and the predictive values may not hold for other "
+            "images. Give the model's own threshold with --threshold."
+        )
+    return scored, scored
+
+
+def _with_splits_as_groups(reading: Reading) -> GroundTruth:
+    """Test sets such as `internal` and `external` are scored together, and each by itself."""
+    truth, splits = reading.table.ground_truth, reading.splits
+    if splits is None or len(set(splits) - {"train", "val", ""}) < 2:
+        return truth
+    return replace(truth, groups={"split": splits} | truth.groups)
+
+
+def _with_numbered_patients(truth: GroundTruth, remarks: Remarks) -> GroundTruth:
+    """A row whose patient is not known stands alone, but for other rows of the same image."""
+    unknown = truth.patients == ""
+    if unknown.all():
+        remarks.caution(
+            "No column names the patients, so each image counts as one. If patients have several images, the "
+            "intervals are too narrow: name their column with --patient."
+        )
+    images = pd.Series(np.arange(len(unknown))).astype(str).radd("row ")
+    if truth.names is not None:
+        names = pd.Series(truth.names, dtype=str)
+        repeats = (names.duplicated() & (names != "")).sum()
+        if repeats:
+            remarks.caution(f"An image's name comes again with other values in {rows(repeats)}. All of them count.")
+        images = names.radd("image ").where(names != "", images)
+    patients = pd.Series(truth.patients, dtype=str).radd("patient ").mask(unknown, images)
+    return replace(truth, patients=patients.factorize(sort=True)[0])  # sorted, so that the rows' order decides nothing
+
+
+def _results(reading: Reading, scored: np.ndarray, val: np.ndarray, options: Options) -> ModelResults:
+    predictions = reading.table.predictions
+    test = predictions.subset(scored)
+    return ModelResults(
+        own_score=None,
+        val_labels=reading.table.ground_truth.labels[val],
+        val=test if val is scored else predictions.subset(val),
+        test=SplitPredictions(test, {}),
+        given_threshold=options.threshold,
+    )
+
+
+def _check_classes(table: PredictionTable, reading: Reading, remarks: Remarks) -> None:
+    has_both = (table.truth == 1).any(axis=0) & (table.truth == 0).any(axis=0)
+    if not has_both.any():
+        raise InputError(
+            f"All {len(table):,} scored rows of {reading.name} have the same label, so nothing can be told of the "
+            "model. Check the column of labels, or name the right one with --label."
+        )
+    if not has_both.all():
+        unscored = [name for name, has in zip(reading.classes, has_both, strict=True) if not has]
+        remarks.caution(f"No scored image has {some(unscored, 20)}, or every one has, so that has no AUROC.")
+
+
+def _check_directions(comparison: Comparison, remarks: Remarks) -> None:
+    for model in comparison.models:
+        if model.estimates["auroc"].interval()[1] < 0.5:
+            remarks.caution(
+                f"{model.name} is clearly worse than guessing. Its probabilities may be those of another class: "
+                "check the columns' order, or name the class of a single column with --positive."
+            )
+
+
+def _check_shortcuts(table: PredictionTable, classes: Sequence[str], remarks: Remarks) -> None:
+    truth, targets = table.ground_truth, {classes[number]: table.truth[:, number] for number in table.reported}
+    for warning in warnings_of(predicting_columns(pd.DataFrame(truth.groups), pd.Series(truth.patients), targets)):
+        remarks.caution(warning)

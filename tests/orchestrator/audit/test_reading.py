@@ -1,0 +1,239 @@
+"""Sheets as other tools write them give scikit-learn's figures, or a message that names the cause."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.special import expit, logit, softmax
+from sklearn.metrics import average_precision_score, brier_score_loss, log_loss, roc_auc_score
+
+from orchestrator.audit import cells
+from orchestrator.audit.cells import Cells
+from orchestrator.audit.options import Options, Remarks
+from orchestrator.audit.reading import read
+from trainables.errors import InputError
+from trainables.evaluation.figures import metrics_of, named
+
+RANDOM = np.random.default_rng(0)
+IMAGES = np.array([f"{number:03}.png" for number in range(60)])
+ILL = np.arange(60) % 3 // 2
+P = expit(2 * ILL - 1 + 1.5 * RANDOM.normal(size=60)).round(4)
+WORDS = np.array(["normal", "pneumonia"])[ILL]
+
+KINDS = np.arange(60) % 3
+LOGITS = np.eye(3)[KINDS] + RANDOM.normal(size=(60, 3))
+CLASSES = np.array(["viral", "bacterial", "normal"])
+
+FINDINGS = ["Edema", "Pleural Effusion"]
+MARKS = RANDOM.integers(0, 2, (60, 2))
+CHANCES = expit(MARKS + RANDOM.normal(size=(60, 2)))
+LISTS = pd.Series(["|".join(np.array(FINDINGS)[marks == 1]) or "No Finding" for marks in MARKS])
+
+
+def audited(source, labels=None, **given):
+    """The metrics and the cautions."""
+    options, remarks = Options(**given), Remarks()
+    own = Cells.of(pd.DataFrame(source) if isinstance(source, dict) else source, "own", options.headers)
+    sheet = None if labels is None else Cells.of(pd.DataFrame(labels), "sheet", options.headers)
+    reading = read(own, sheet, options, remarks)
+    return named(metrics_of(reading.table), reading.classes), " ".join(remarks.cautions)
+
+
+def assert_binary(found, rows=slice(None)):
+    for name, oracle in (("auroc", roc_auc_score), ("ap", average_precision_score), ("brier", brier_score_loss)):
+        assert found[name] == pytest.approx(oracle(ILL[rows], P[rows]), abs=1e-9)
+
+
+def columns(pattern, names, values):
+    return {pattern.format(name): column for name, column in zip(names, values.T, strict=True)}
+
+
+@pytest.mark.parametrize(
+    ("sheet", "options"),
+    [
+        ({"y_true": ILL, "y_pred": P > 0.5, "y_score": P}, {}),
+        ({"label": ILL * 1.0, "pred": (P > 0.5) * 1, "prob": P}, {}),
+        ({"Ground Truth": ILL == 1, "Probability (%)": P * 100}, {}),
+        ({"label": 2 * ILL - 1, "logit": logit(P)}, {}),
+        ({"label": np.where(ILL, "Yes", "no"), "score": logit(P)}, {}),
+        ({"label": ILL, "risk": P * 100}, {}),
+        ({"label": ILL, "p": [f"{100 * p:.2f} %".replace(".", ",") for p in P]}, {}),
+        ({"label": ILL, "output": [f"tensor([{p}], device='cuda:0')" for p in P]}, {}),
+        ({"label": ILL, "log_prob": np.log(P)}, {}),
+        ({"label": WORDS, "probability": P}, {}),
+        ({"label": np.where(ILL, "tumour", "no tumour"), "probability": P}, {}),
+        ({"label": np.where(ILL, "cat", "dog"), "probability": P}, {"positive": "Cat"}),
+        ({"label": ILL + 1, "probability": P}, {"positive": "2"}),
+        ({"label": WORDS, "predicted": WORDS, "p_normal": 1 - P, "p_pneumonia": P, "msp": P, "logpx": -P}, {}),
+        ({"truth": WORDS, ".pred_class": WORDS, ".pred_normal": 1 - P, ".pred_pneumonia": P}, {}),
+        ({"target": ILL, "prob0": 1 - P, "prob1": P, "max_prob": np.maximum(P, 1 - P)}, {}),
+        ({"target": ILL, "logit_class_0": -logit(P) / 2, "logit_class_1": logit(P) / 2}, {}),
+        ({"target": ILL, "P(y=1)": P}, {}),
+        ({"label": ILL, "normal": 1 - P, "pneumonia": P}, {}),
+        ({"age": 20 + KINDS, "Pneumonia": ILL, "Pneumonia_prob": P}, {}),
+        ({"label": ILL, "densenet": P}, {}),
+        ({"label": np.where(ILL, "Mass|Pneumonia", "Mass"), "p_Pneumonia": P}, {}),
+        ({"krank": ILL, "a": P, "b": 1 - P, "label": KINDS}, {"label": ("Krank",), "probability": ("a",)}),
+    ],
+    ids=lambda value: " ".join(value),
+)
+def test_two_classes_in_other_tools_layouts(sheet, options):
+    assert_binary(audited(sheet, **options)[0])
+
+
+@pytest.mark.parametrize(
+    "sheet",
+    [
+        {"label": CLASSES[KINDS], **columns("p_{}", CLASSES, softmax(LOGITS, axis=1))},
+        {"Diagnosis": np.char.upper(CLASSES[KINDS]), **columns("{}", CLASSES, 100 * softmax(LOGITS, axis=1))},
+        {"label": KINDS, **columns("class_{}", range(3), LOGITS)},
+        {"label": KINDS + 1, **columns("{} logit", CLASSES, LOGITS)},
+        columns("true_{}", CLASSES, np.eye(3)[KINDS]) | columns("pred_{}", CLASSES, softmax(LOGITS, axis=1)),
+    ],
+    ids=lambda sheet: " ".join(sheet),
+)
+def test_three_classes(sheet):
+    found, p = audited(sheet)[0], softmax(LOGITS, axis=1)
+    assert found["auroc"] == pytest.approx(roc_auc_score(KINDS, p, multi_class="ovr"))
+    assert found["loss"] == pytest.approx(log_loss(KINDS, p))
+
+
+@pytest.mark.parametrize(
+    ("sheet", "options"),
+    [
+        ({"Finding Labels": LISTS, **columns("prob_{}", ["Edema", "Pleural_Effusion"], CHANCES)}, {}),
+        ({"labels": LISTS.str.replace("|", ", ").replace("No Finding", ""), **columns("{}", FINDINGS, CHANCES)}, {}),
+        (columns("{}", FINDINGS, MARKS) | columns("{}_pred", FINDINGS, logit(CHANCES)), {}),
+        (columns("label_{}", FINDINGS, MARKS) | columns("p_{}", FINDINGS, CHANCES) | {"label": LISTS}, {}),
+        (columns("{}", FINDINGS, np.where(MARKS, "x", "")) | columns("{} (score)", FINDINGS, CHANCES), {}),
+        (
+            columns("{}", FINDINGS, MARKS) | columns("out{}x", "ab", CHANCES),
+            {"label": ("Edema,Pleural Effusion",), "probability": ("out*",)},
+        ),
+    ],
+    ids=lambda value: " ".join(value),
+)
+def test_several_findings(sheet, options):
+    found = audited(sheet, **options)[0]
+    assert found["auroc"] == pytest.approx(roc_auc_score(MARKS, CHANCES))
+    assert found["brier/Edema"] == pytest.approx(brier_score_loss(MARKS[:, 0], CHANCES[:, 0]))
+
+
+@pytest.mark.parametrize(
+    ("more", "options", "blank", "uncertain"),
+    [({}, {}, -1, -1), ({"No Finding": 0}, {}, 0, -1), ({}, {"blank": "absent", "uncertain": "ones"}, 0, 1)],
+)
+def test_empty_and_uncertain_labels(more, options, blank, uncertain):
+    """A sheet with uncertain labels and `No Finding` is CheXpert's, in which an empty cell means absent."""
+    written, meant = MARKS.astype(float), MARKS[:, 0].copy()
+    written[:8, 0], written[8:16, 0], meant[:8], meant[8:16] = np.nan, -1, blank, uncertain
+    labels = {"Path": IMAGES, **columns("{}", FINDINGS, written), **more}
+    found, cautions = audited({"Path": IMAGES, **columns("{}", FINDINGS, CHANCES)}, labels, **options)
+    assert found["auroc/Edema"] == pytest.approx(roc_auc_score(meant[meant >= 0], CHANCES[meant >= 0, 0]))
+    assert ("8 labels are uncertain" in cautions) == ("8 labels are empty" in cautions) == (not options)
+
+
+def test_rows_without_a_label_or_a_probability_are_left_out_and_counted():
+    sheet = pd.DataFrame({"image": IMAGES, "label": WORDS, "p": P}).astype(object)
+    sheet.loc[:1, "label"], sheet.loc[2:4, "p"] = [None, "NA"], [np.nan, "#N/A", ""]
+    found, cautions = audited(pd.concat([sheet, sheet.tail(7)]))
+    assert_binary(found, slice(5, None))
+    assert all(text in cautions for text in ("no label in 2 rows", "no probability in 3 rows", "7 rows twice"))
+
+
+@pytest.mark.parametrize(
+    "names", [IMAGES, np.char.add("C:\\scans\\", IMAGES), np.arange(60)], ids=lambda names: names[1]
+)
+def test_a_sheet_of_labels_is_joined_by_name_and_not_by_order(names):
+    labels = pd.DataFrame({"Study": IMAGES, "label": ILL})[2:].sample(frac=1, random_state=0)
+    found, cautions = audited({"scan": names[:-3], "p": P[:-3]}, labels, on="scan=Study")
+    assert_binary(found, slice(2, -3))
+    assert "sheet lacks 2 rows" in cautions
+    assert "no prediction for 3 rows" in cautions
+
+
+@pytest.mark.parametrize(
+    ("name", "save"),
+    [
+        ("a.csv", {"sep": ";", "decimal": ",", "encoding": "utf-8-sig", "lineterminator": "\r\n"}),
+        ("a.tsv.gz", {"sep": "\t", "float_format": "%.4E"}),
+        ("a.txt", {"sep": " ", "index": False}),
+        ("a.xlsx", {"startrow": 2, "startcol": 1, "index": False}),
+    ],
+)
+def test_files_as_people_save_them(name, save, tmp_path):
+    frame = pd.DataFrame({"image": IMAGES, "label": ILL, "probability": P})
+    (frame.to_excel if name.endswith("xlsx") else frame.to_csv)(tmp_path / name, **save)
+    assert_binary(audited(tmp_path / name)[0])
+
+
+def test_a_title_with_a_comma_is_not_the_header(tmp_path):
+    rows = pd.DataFrame({"Bild": IMAGES, "krank": ILL, "Wert": P}).to_csv(sep=";", decimal=",", index=False)
+    (tmp_path / "a.csv").write_text(f"Predictions, second model\n\n{rows}")
+    assert_binary(audited(tmp_path / "a.csv", label=("krank",), probability=("Wert",))[0])
+
+
+def test_a_probability_of_zero_keeps_its_place_in_the_order():
+    found = audited({"label": [0, 1, 0, 1], "p": [0, 1e-30, 1e-40, 1]})[0]
+    assert found["auroc/1"] == 1
+    assert np.isfinite(found["loss"])
+
+
+def with_cell(values, row, cell):
+    return [*values[:row], cell, *values[row + 1 :]]
+
+
+@pytest.mark.parametrize(
+    ("sheet", "options", "message"),
+    [
+        ({"label": ILL, "p": with_cell(P, 4, 1.7)}, {}, "own, row 5: p is '1.7', which is no probability"),
+        ({"label": ILL, "p": np.where(np.arange(60) < 20, -1, P)}, {}, "row 1: p is '-1'.* 19 more rows"),
+        ({"label": ILL, "p": with_cell(100 * P, 4, -999)}, {}, "row 5: p is '-999', which is no percent"),
+        ({"label": ILL, "p": with_cell(P, 4, "error")}, {}, "row 5: p is 'error', which is no number"),
+        ({"label": ILL, "p": with_cell(P, 4, "12%")}, {}, "row 1: .* other cells end in %"),
+        ({"label": ILL, "score": 1 + (4 * P).round()}, {}, "from 1 to 5 in score.*--scale"),
+        ({"label": ILL, "p": [f"[{1 - p}, {p}]" for p in P]}, {"probability": ("p",)}, "no number"),
+        ({"label": ILL, "pred": P > 0.5}, {}, "no column of probabilities.*--probability"),
+        ({"label": ILL, "resnet": P, "densenet": P**2}, {}, "no column of probabilities.*resnet, densenet"),
+        ({"label": ILL, "resnet_prob": P, "vit_prob": P**2}, {}, "If the columns are several models"),
+        ({"label": ILL, "pred": P > 0.5, "confidence": np.maximum(P, 1 - P)}, {}, "confidence in pred"),
+        ({"image": IMAGES, "p": P}, {}, "no column of labels.*--labels SHEET"),
+        ({"label": ILL + 1, "p": P}, {}, "--positive"),
+        ({"label": WORDS, "p": P}, {"positive": "pnemonia"}, "Did you mean 'pneumonia'"),
+        ({"label": ILL, "p": P}, {"patient": "who"}, "--patient names 'who'"),
+        ({"label": ILL, "prob": P}, {"probability": ("porb",)}, "Did you mean 'prob'"),
+        ({"label": with_cell(WORDS, 2, "covid"), "p_normal": 1 - P, "p_pneumonia": P}, {}, "row 3: the label 'covid'"),
+        ({"label": WORDS, "p_normal": with_cell(1 - P, 2, 1), "p_pneumonia": P}, {}, "row 3: .* sum to"),
+        ({"label": [], "p": []}, {}, "no rows"),
+    ],
+)
+def test_what_cannot_be_read_for_sure_is_refused(sheet, options, message):
+    with pytest.raises(InputError, match=message):
+        audited(sheet, **options)
+
+
+@pytest.mark.parametrize(
+    ("labels", "message"),
+    [
+        ({"image": np.char.add("x", IMAGES), "label": ILL}, "No image of own is in the column image of sheet"),
+        ({"image": with_cell(IMAGES, 2, IMAGES[0]), "label": ILL}, "sheet, row 3: image is '000.png' again"),
+        ({"Bild": IMAGES, "label": ILL}, "Say with --on"),
+    ],
+)
+def test_a_join_that_cannot_be_made_is_refused(labels, message):
+    with pytest.raises(InputError, match=message):
+        audited({"image": IMAGES, "p": P}, labels)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"), [("", "no header"), ("0,0.1\n1,0.9\n", "no header"), ("y,p\n", "no rows")]
+)
+def test_a_file_with_no_header_or_no_rows_is_refused(text, message, tmp_path):
+    (tmp_path / "a.csv").write_text(text)
+    with pytest.raises(InputError, match=message):
+        audited(tmp_path / "a.csv")
+
+
+def test_a_sheet_past_the_limit_is_refused(monkeypatch):
+    monkeypatch.setattr(cells, "MOST_CELLS", 100)
+    with pytest.raises(InputError, match="too large"):
+        audited({"label": ILL, "p": P})
