@@ -3,7 +3,7 @@
     python benchmarks/intervals.py [RUNS]
 
 Each run draws a test set. A patient has one to four images, which share the label and most of the score. The truth is
-the metric on two million patients of the same population.
+the metric on a million patients of the same population.
 """
 
 import sys
@@ -11,7 +11,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from trainables.evaluation import figures
+from trainables.evaluation import figures, metrics
+from trainables.evaluation.bootstrap import Estimate
 from trainables.evaluation.predictions import Predictions
 from trainables.evaluation.subgroups import breakdown
 from trainables.evaluation.table import GroundTruth, PredictionTable
@@ -23,11 +24,12 @@ SHARED = 0.8  # of the scores' variance lies between patients
 
 @dataclass(frozen=True)
 class Population:
-    """Patients with one finding, and a model that is somewhat too sure of itself."""
+    """Patients with one finding, and a model of them."""
 
     patients: int  # in a test set
     prevalence: float
     separation: float  # between the scores of the ill and of the well, in standard deviations
+    calibrated: bool = False  # or else too sure of itself, with risks that are too high
 
     @property
     def thresholds(self) -> np.ndarray:
@@ -36,7 +38,7 @@ class Population:
 
     def log_probabilities(self, scores: np.ndarray) -> np.ndarray:
         true_logits = self.separation * (scores - self.separation / 2) + np.log(self.prevalence / (1 - self.prevalence))
-        logits = 1.5 * true_logits + 0.3
+        logits = true_logits if self.calibrated else 1.5 * true_logits + 0.3
         return -np.logaddexp(0, np.stack([logits, -logits], axis=1))
 
     def draw(self, seed: int, patients: int) -> tuple[PredictionTable, PredictionTable]:
@@ -59,7 +61,7 @@ class Population:
 POPULATIONS = {
     "300 patients, 40% ill, AUROC .86": Population(300, 0.4, 1.5),
     "400 patients, 60% ill, AUROC .97": Population(400, 0.6, 2.7),
-    "1,000 patients, 5% ill, AUROC .80": Population(1000, 0.05, 1.2),
+    "800 patients, 5% ill, AUROC .80, calibrated": Population(800, 0.05, 1.2, calibrated=True),
     "80 patients, 40% ill, AUROC .86": Population(80, 0.4, 1.5),
 }
 
@@ -67,24 +69,28 @@ POPULATIONS = {
 def simulate(population: Population, runs: int) -> dict[str, float]:
     """The share of runs in which each interval covers the truth, and in which a gap is pointed out."""
     thresholds = population.thresholds
-    truth, noisier_truth = (figures.metrics_of(table, thresholds) for table in population.draw(runs, 2_000_000))
+    truth, noisier_truth = (figures.metrics_of(table, thresholds) for table in population.draw(runs, 1_000_000))
     truth["paired AUROC"] = truth["auroc"] - noisier_truth["auroc"]
 
     outcomes: dict[str, list[bool]] = {name: [] for name in (*SHOWN, "paired AUROC", "false gap")}
     for seed in range(runs):
         table, noisier = population.draw(seed, population.patients)
         estimates = figures.estimates_of(table, thresholds)
-        estimates["paired AUROC"] = estimates["auroc"] - figures.estimates_of(noisier)["auroc"]
+        _, p, positive = noisier.against_rest(1)
+        noisier_area = Estimate.of(metrics.weighted_auroc(p, positive, table.ground_truth.resamples))
+        estimates["paired AUROC"] = estimates["auroc"] - noisier_area
         for name in estimates.keys() & outcomes.keys():
             low, high = estimates[name].interval()
             outcomes[name].append(low <= truth[name] <= high)
-        outcomes["false gap"].append(bool(breakdown(table, thresholds).gaps))
+        if seed < runs // 3:  # since six groups take several times as long
+            outcomes["false gap"].append(bool(breakdown(table, thresholds).gaps))
     return {name: float(np.mean(each)) for name, each in outcomes.items()}
 
 
 if __name__ == "__main__":
-    runs = int(sys.argv[1]) if sys.argv[1:] else 1000
+    runs = int(sys.argv[1]) if sys.argv[1:] else 600
     print(f"{runs} runs each, so a share of 95% is itself unsure by {196 * (0.95 * 0.05 / runs) ** 0.5:.1f} points.")
+    print(f"False gaps are counted in {runs // 3} of them.")
     for name, population in POPULATIONS.items():
         shares = simulate(population, runs)
         print(f"{name}:", ", ".join(f"{metric} {share:.1%}" for metric, share in shares.items()), flush=True)

@@ -64,8 +64,9 @@ def key(header: str) -> str:
 
 
 def class_key(name: str) -> str:
-    """The class `class_1` is the label `1`."""
-    return re.sub(r"^(?:class|label)(?=\d+$)", "", key(name))
+    """The class `class_1` is the label `1`, and so is `True`."""
+    own = re.sub(r"^(?:class|label)(?=\d+$)", "", key(name))
+    return {"true": "1", "false": "0"}.get(own, own)
 
 
 def named_by(header: str, words: Sequence[str]) -> tuple[str, str] | None:

@@ -14,7 +14,7 @@ import numpy as np
 from trainables.evaluation.weights import Weights
 
 RESAMPLES = 1000
-MOST_UNITS = 4000  # that are drawn. More patients are dealt at random into this many blocks, which vary just as much
+MOST_UNITS = 2000  # that are drawn. More patients are dealt at random into this many blocks, which vary just as much
 MOST_TOTALS = 2**18  # numbers in one step of a metric
 Z = 1.959964  # standard errors on each side of a 95% interval
 SHARE = (0.0, 1.0)
@@ -71,12 +71,22 @@ class Estimate:
     span: tuple[float, float] = SHARE  # the values that the metric can take
     cases: float = math.inf  # on which it rests. That bounds a perfect score, from which no resample strays
     luck: np.ndarray | float = 0.0  # draws of how far the mean of other trainings would stray
+    bias: float = 0.0  # how far above the truth the value may lie through the noise in it, as an ECE does
 
     @classmethod
     def of(cls, values: np.ndarray, span: tuple[float, float] = SHARE, cases: float = math.inf) -> Self:
-        """From a metric for each of the resamples. Resampling inflates an ECE, so the errors are centred."""
+        """From a metric for each of the resamples."""
         defined = values[1:][np.isfinite(values[1:])]
         return cls(float(values[0]), values[1:] - (defined.mean() if len(defined) else np.nan), span, cases)
+
+    @classmethod
+    def of_calibration_error(cls, values: np.ndarray, cases: float = math.inf) -> Self:
+        """A sum of absolute values grows with the noise in them, so that even a calibrated model has some ECE.
+
+        A resample has √2 times the noise of the data. How much that adds shows how much the data's own noise has added.
+        """
+        added = max(0.0, float(np.nanmean(values) - values[0]))
+        return replace(cls.of(values, SHARE, cases), bias=added / (math.sqrt(2) - 1))
 
     @classmethod
     def over_runs(cls, runs: Sequence["Estimate"], seed: int) -> "Estimate":
@@ -86,7 +96,8 @@ class Estimate:
         values, errors = np.array([run.value for run in runs]), np.mean([run.errors for run in runs], axis=0)
         draws = np.random.default_rng(seed).standard_t(len(runs) - 1, RESAMPLES)
         luck = draws * values.std(ddof=1) / np.sqrt(len(runs))
-        return replace(runs[0], value=float(values.mean()), errors=errors, luck=luck)
+        bias = float(np.mean([run.bias for run in runs]))
+        return replace(runs[0], value=float(values.mean()), errors=errors, luck=luck, bias=bias)
 
     @classmethod
     def mean(cls, parts: Sequence["Estimate"], weights: Sequence[float] | None = None) -> "Estimate":
@@ -99,10 +110,12 @@ class Estimate:
             span=parts[0].span,
             cases=sum(part.cases for part in parts),
             luck=sum(share * part.luck for share, part in zip(shares, parts, strict=True)),
+            bias=float(shares @ [part.bias for part in parts]),
         )
 
     def __sub__(self, other: "Estimate") -> "Estimate":
-        return Estimate(self.value - other.value, self.errors - other.errors, UNBOUNDED, luck=self.luck - other.luck)
+        luck, bias = self.luck - other.luck, self.bias - other.bias
+        return Estimate(self.value - other.value, self.errors - other.errors, UNBOUNDED, luck=luck, bias=bias)
 
     @property
     def standard_error(self) -> float:
@@ -114,9 +127,10 @@ class Estimate:
         """Near an end of its span a metric can only stray one way, so there the interval leans away from that end."""
         value, margin = self.value, math.hypot(Z * self.standard_error, np.quantile(np.abs(self.luck), 0.95))
         if self.span == UNBOUNDED or math.isnan(margin):
-            return value - margin, value + margin
+            return value - margin - max(0, self.bias), value + margin - min(0, self.bias)
         if self.span == SHARE:
-            return _wilson(value, margin, self.cases)
+            low, high = _wilson(value, margin, self.cases)
+            return max(0.0, value - margin - self.bias) if self.bias else low, high
         # The other metrics have a floor of 0 alone. These are the limits of a Poisson count with that margin.
         lean = margin**2 / (2 * value) if value > 0 else 0.0
         reach = math.hypot(margin, lean)

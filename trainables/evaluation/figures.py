@@ -83,25 +83,28 @@ def estimates_of(
     """The metrics with their intervals. `resamples` are those of a larger table's rows, where this is a part of one."""
     estimates = {}
     for name, values in all_figures(table, resamples or table.ground_truth.resamples, thresholds):
-        if np.isfinite(values[0]):
-            perfect = values[0] in (0, 1)
-            cases = cases_behind(name, table, thresholds) if perfect else np.inf
-            estimates[name] = Estimate.of(values, metric_of(name).span, cases)
+        if not np.isfinite(values[0]):
+            continue
+        metric, cases = metric_of(name), cases_behind(name, table, thresholds) if values[0] in (0, 1) else np.inf
+        if metric.name in ("ece", "mce"):
+            estimates[name] = Estimate.of_calibration_error(values, cases)
+        else:
+            estimates[name] = Estimate.of(values, metric.span, cases)
     return estimates
 
 
 def cases_behind(name: str, table: PredictionTable, thresholds: np.ndarray | None) -> float:
     """How many patients a metric such as `sensitivity/3` rests on. Its variance falls in proportion."""
     kind, _, of_class = name.removeprefix(f"{CALIBRATED}/").partition("/")
+    if kind not in ("auroc", "ap", "oe", "sensitivity", "specificity", "ppv", "npv"):
+        return len(np.unique(table.ground_truth.patients))
     cases = 0.0
     for number in [int(of_class)] if of_class else table.reported:
         known, p, positive = table.against_rest(number)
-        called = p >= (np.nan if thresholds is None else thresholds[number])
-        sides = positive, ~positive, called, ~called, np.full(len(p), True)
-        ill, well, flagged, cleared, everyone = (len(np.unique(table.ground_truth.patients[known][s])) for s in sides)
-        by_kind = {"sensitivity": ill, "ap": ill, "oe": ill, "specificity": well, "ppv": flagged, "npv": cleared}
-        cases += auroc_cases(ill, well) if kind == "auroc" else by_kind.get(kind, everyone)
-    return cases if of_class or kind != "accuracy" else cases / len(table.reported)
+        marked = p >= thresholds[number] if kind in ("ppv", "npv") and thresholds is not None else positive
+        having, lacking = (len(np.unique(table.ground_truth.patients[known][side])) for side in (marked, ~marked))
+        cases += {"auroc": auroc_cases(having, lacking), "specificity": lacking, "npv": lacking}.get(kind, having)
+    return max(1.0, cases)
 
 
 def auroc_cases(positives: int, negatives: int) -> float:

@@ -88,17 +88,6 @@ def roc_curve(scores: np.ndarray, positive: np.ndarray) -> tuple[np.ndarray, np.
     return false / false[-1], true / true[-1]
 
 
-def referral_curve(probabilities: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The share of images referred, least confident first, and the accuracy on the rest.
-
-    Equally confident images are in no order, so each counts with their mean accuracy.
-    """
-    _, tie_of, sizes = np.unique(-probabilities.max(axis=1), return_inverse=True, return_counts=True)
-    right = np.repeat(np.bincount(tie_of, probabilities.argmax(axis=1) == labels) / sizes, sizes)
-    kept = np.arange(1, len(labels) + 1)
-    return 1 - kept / len(labels), right.cumsum() / kept
-
-
 def weighted_auroc(scores: np.ndarray, positive: np.ndarray, weights: Weights) -> np.ndarray:
     """The chance that a positive outscores a negative, with ties counting half."""
     if 2 * positive.sum() > len(positive):  # the work grows with the positives, and this has the same area

@@ -67,3 +67,10 @@ def test_the_decision_curve_is_the_net_benefit_at_each_threshold():
         cost, treated = threshold / (1 - threshold), p >= threshold
         assert model == pytest.approx((treated & positive).mean() - (treated & ~positive).mean() * cost)
         assert everyone == pytest.approx(positive.mean() - (~positive).mean() * cost)
+
+
+def test_the_decision_curve_is_that_of_dcurves_on_its_own_example():
+    """`dca(cancer ~ famhistory, df_binary)` in R: of 750 patients 105 have cancer, and 24 of the 115 with a history."""
+    history, cancer = np.repeat([[1, 1], [1, 0], [0, 1], [0, 0]], [24, 91, 81, 554], axis=0).T
+    found = clinical.decision_curve(history.astype(float), cancer == 1).model
+    assert found[[33, 50, 99]] == pytest.approx([-0.027761194029850764, -0.08933333333333335, -11.979999999999992])

@@ -101,6 +101,17 @@ def test_a_perfect_score_on_few_patients_has_a_wide_interval():
     assert 0.8 < found["auroc"].interval()[0] < 0.95
 
 
+def test_the_interval_of_a_calibrated_models_ece_mostly_reaches_zero():
+    """Its ECE is noise alone, and is well above 0."""
+    random, lows = np.random.default_rng(0), []
+    for _ in range(20):
+        logits = random.normal(0, 2, 100)
+        ece = figures.estimates_of(table_of((random.logistic(size=100) < logits).astype(int), logits))["ece"]
+        lows.append(ece.interval()[0])
+    assert lows.count(0) >= 15
+    assert figures.estimates_of(table_of((random.random(100) < 0.5).astype(int), logits))["ece"].interval()[0] > 0.1
+
+
 def test_a_class_may_be_named_like_a_number_or_a_metric():
     found = {"auroc/0": 1, "calibrated/ece/1": 2, "ood/7/msp/auroc": 3, "auroc": 4}
     assert list(figures.named(found, ["1", "ece/0"], "test")) == [

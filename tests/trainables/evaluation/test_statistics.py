@@ -103,6 +103,18 @@ def test_robust_pca_recovers_a_planted_low_rank_matrix():
     assert robust < plain / 100
 
 
+def test_the_regression_learns_each_finding_from_its_known_labels():
+    random = np.random.default_rng(0)
+    labels = random.integers(0, 2, (300, 3)).astype(np.int8) * np.int8([1, 1, 0])
+    pixels = random.integers(0, 150, (300, 1, 4, 4), np.uint8)
+    pixels[:, 0, :2] += 100 * labels[:, :2, None].astype(np.uint8)
+    labels[:100, 1] = -1
+    train, val, test = (ImageSet.of(pixels, labels).subset(rows) for rows in np.split(np.arange(300), [200, 250]))
+    results, parameters = baselines.regression(TrainingData(("a", "b", "never"), train, Split(val)), Split(test))
+    assert ((results.test.familiar.probabilities > 0.5) == test.labels).mean() > 0.97
+    assert parameters == 2 * 17
+
+
 def test_a_temperature_mends_overconfidence_and_stays_finite_without_errors():
     random = np.random.default_rng(0)
     logits = 2 * random.normal(size=(5000, 3))
