@@ -14,7 +14,7 @@ from trainables.evaluation.predictions import Predictions
 from trainables.methods.registry import method_of
 from trainables.networks import Predictor
 from trainables.networks.backbones.architecture import Backbone
-from trainables.networks.taps import LAST, tapped
+from trainables.networks.taps import tapped
 from trainables.settings import Training
 
 Features = dict[str, np.ndarray]  # (images, width) for each tap
@@ -54,7 +54,8 @@ def _batches(settings: Training, net: Predictor, images: ImageSet) -> Iterator[t
         if net.encoder:
             batch = images.subset(np.arange(start, min(start + size, len(images))))
             features = {name: torch.from_numpy(values) for name, values in net.encoder.features(batch).items()}
-            yield net.scaling(features[LAST].to(net.device)), features
+            for_head = torch.cat(list(features.values()), dim=1)[:, net.encoder.backbone.head_columns]
+            yield net.scaling(for_head.to(net.device)), features
         else:
             yield scaled(images.take(slice(start, start + size)), net.device), {}
 
@@ -72,10 +73,11 @@ def _tapped_pass(net: Predictor, inputs: Tensor) -> dict[str, Tensor]:
 
 
 def _narrowed(features: dict[str, Tensor]) -> Features:
-    return {
-        name: (F.adaptive_avg_pool1d(values, MAX_WIDTH) if values.shape[1] > MAX_WIDTH else values).cpu().numpy()
+    narrowed = {
+        name: F.adaptive_avg_pool1d(values, MAX_WIDTH) if values.shape[1] > MAX_WIDTH else values
         for name, values in features.items()
     }
+    return {name: values.detach().cpu().numpy() for name, values in narrowed.items()}
 
 
 def _joined(batches: list[tuple[Tensor, dict[str, Tensor]]]) -> Predictions:

@@ -49,7 +49,7 @@ def new_network(settings: Training, shape: Shape, task: Task) -> Predictor:
 
 def encoded(settings: Training, encoder: Encoder, train: ImageSet, state: State | None) -> tuple[Scaling, ImageSet]:
     """The scaling of a frozen backbone's features, and the training set with those in place of its pixels."""
-    features = encoder.last_of_all(train.pixels)
+    features = encoder.for_head(train.pixels)
     if state:
         scaling = Scaling(state["model.scaling.mean"].cpu(), state["model.scaling.factors"].cpu())
     else:

@@ -24,7 +24,7 @@ def tapped(taps: Mapping[str, nn.Module]) -> Iterator[dict[str, Tensor]]:
 
     def keep(name: str, layer: nn.Module, _: Any, output: Tensor) -> None:
         if name not in features:
-            output = (output[0] if isinstance(output, tuple) else output).detach().float()
+            output = (output[0] if isinstance(output, tuple) else output).float()
             features[name] = output.flatten(1) if name == LAST else _pooled(layer, output)
 
     with ExitStack() as hooks:
@@ -36,4 +36,4 @@ def tapped(taps: Mapping[str, nn.Module]) -> Iterator[dict[str, Tensor]]:
 def _pooled(layer: nn.Module, output: Tensor) -> Tensor:
     """How strongly each channel fires, over the whole image."""
     channels_last = output.movedim(1, -1) if isinstance(layer, nn.Conv2d) else output
-    return channels_last.relu().reshape(len(output), -1, channels_last.shape[-1]).mean(dim=1)
+    return channels_last.relu().unsqueeze(1).flatten(1, -2).mean(dim=1)

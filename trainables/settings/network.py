@@ -21,7 +21,7 @@ NETWORKS = {  # each name, with the settings that it takes
 }
 WEIGHT_FILES = (".safetensors", ".pth", ".pt", ".bin")  # any other `pretrained` is a Hugging Face name
 HUB_NAME = r"\w[\w.-]*/\w[\w.-]*"  # OWNER/NAME
-BACKBONE_KEYS = ("path", "input_size", "frozen")
+BACKBONE_KEYS = ("path", "input_size", "frozen", "early_layers")
 BACKBONE_FILE = "backbone.safetensors"  # beside the weights of a model whose backbone is frozen
 
 
@@ -42,6 +42,7 @@ class Network(Settings):
     path: str | None = None  # the folder of a backbone, which is then not fetched
     input_size: int | None = number(None, ge=4, le=2048)  # in place of the backbone's own
     frozen: bool | int = False  # the whole backbone, or this many of its first stages
+    early_layers: bool = False  # the head of a frozen backbone reads three earlier layers beside the last
 
     def __post_init__(self) -> None:
         if self.name not in NETWORKS and not is_reference(self.name) and not self.is_backbone:
@@ -52,6 +53,8 @@ class Network(Settings):
                 raise ValueError(f"{key.name} does not apply to {self.name}: remove it, or choose {other}")
         if self.frozen < 0:
             raise ValueError(f"frozen is true, false or a number of stages, not {self.frozen}")
+        if self.early_layers and not self.head_only:
+            raise ValueError("early_layers needs the whole backbone frozen: set frozen to true, or remove it")
         if (self.depth - 4) % 6:
             raise ValueError(f"a wrn's depth is 6n + 4 (10, 16, 22, 28, …), not {self.depth}")
         for layer, rate in self.layer_dropout.items():

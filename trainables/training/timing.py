@@ -116,5 +116,5 @@ def _few_encoded(
     few = replace(few, pixels=pixels, rows=np.arange(len(few)))
     encoder.features(few.some(2))  # builds the backbone
     started = time.perf_counter()
-    encoder.last_of_all(pixels)
+    encoder.for_head(pixels)
     return replace(data, train=few, val=Split(few)), (time.perf_counter() - started) / len(few)

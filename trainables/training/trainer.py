@@ -327,5 +327,5 @@ class Trainer:
             return None
         encoder = Encoder(network, self.first_weights, self.device)
         for images in (val.images, *val.ood.values(), *val.shifted.values()):
-            encoder.last_of_all(images.pixels)
+            encoder.for_head(images.pixels)
         return encoder

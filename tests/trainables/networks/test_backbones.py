@@ -11,6 +11,7 @@ from safetensors.torch import save_file
 
 from tests.backbones import KINDS, MEAN, SIZE, STD, saved_backbone, tiny_backbone
 from tests.samples import CLASSIFIER, EVERY_METHOD, JEM, digits
+from trainables.data.batches import scaled
 from trainables.data.dataset import ImageSet
 from trainables.errors import InputError, JemsweepError
 from trainables.evaluation.forward import feature_batches, predict, predict_with_features
@@ -83,7 +84,7 @@ def test_every_method_trains_a_head_on_cached_features_and_stores_it_alone(metho
     trainer_on("timm-resnet", CLASSIFIER, frozen=True)  # fills the cache
     settings = EVERY_METHOD[method].changed({"lr": 0.03, "epochs": 1 if method == "pbp" else 2})
     with monkeypatch.context() as patch:
-        patch.setattr(Extractor, "forward", None)
+        patch.setattr(Extractor, "side_by_side", None)
         trainer = trainer_on("timm-resnet", settings, frozen=True, dropout=0.1)
         list(trainer.run())
     assert trainer.best.metrics["val/auroc"] > 0.9
@@ -97,6 +98,17 @@ def test_every_method_trains_a_head_on_cached_features_and_stores_it_alone(metho
     expected = predict(trainer.settings, trainer.method.model, cached)
     found = predict(*reloaded(trainer, tmp_path), ImageSet.of(cached.take(slice(None))))
     np.testing.assert_allclose(found.log_probabilities, expected.log_probabilities, atol=2e-3, rtol=1e-3)
+
+
+@pytest.mark.parametrize("kind", ["timm-resnet", "dinov2"])
+def test_a_head_may_read_early_layers_too(kind):
+    trainer = trainer_on(kind, CLASSIFIER.changed({"epochs": 1}), frozen=True, early_layers=True)
+    list(trainer.run())
+    net, images = trainer.method.model, digits().val.images.some(6)
+    assert net.head.in_features == sum(trainer.encoder.widths.values()) > trainer.encoder.widths["last"]
+    from_pixels = net(net.inputs(scaled(images.take(slice(None)), net.device))).logits.log_softmax(dim=1)
+    from_cache = predict(trainer.settings, net, images).log_probabilities
+    np.testing.assert_allclose(from_pixels.detach(), from_cache, atol=2e-3)
 
 
 @pytest.mark.parametrize(

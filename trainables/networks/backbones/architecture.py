@@ -9,6 +9,7 @@ from typing import Any, Literal, Self
 import torch
 from torch import Tensor
 
+from trainables.networks.taps import LAST
 from trainables.settings import Network
 
 ARCHITECTURE = "architecture"  # the name of that tensor
@@ -55,3 +56,8 @@ class Backbone(Network):
     def size(self) -> int:
         """Pixels across, to which images are resized inside the model."""
         return self.input_size or self.architecture.input_size
+
+    @property
+    def head_columns(self) -> slice:
+        """Those that a frozen backbone's head reads, when the features of all taps lie side by side."""
+        return slice(None) if self.early_layers else slice(-self.architecture.widths[LAST], None)

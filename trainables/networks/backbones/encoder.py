@@ -14,7 +14,7 @@ from trainables.data.dataset import ImageSet, PixelFile
 from trainables.errors import JemsweepError
 from trainables.networks.backbones.architecture import ARCHITECTURE, Backbone
 from trainables.networks.backbones.body import BackboneBody
-from trainables.networks.taps import LAST, body_taps, tapped
+from trainables.networks.taps import body_taps, tapped
 
 BATCH_PIXELS = 2**19  # height × width × images, at the backbone's input size
 
@@ -27,9 +27,17 @@ class Extractor(nn.Module):
         channels = len(backbone.architecture.mean)
         self.mean, self.std = nn.Buffer(torch.zeros(channels, 1, 1)), nn.Buffer(torch.ones(channels, 1, 1))
         self.body = BackboneBody(backbone.architecture, backbone.size)
+        self.head_columns = backbone.head_columns
 
     def forward(self, images: Tensor) -> Tensor:
-        return self.body(((images - self.mean) / self.std).contiguous(memory_format=torch.channels_last))
+        """What the head reads."""
+        return self.side_by_side(images)[:, self.head_columns]
+
+    def side_by_side(self, images: Tensor) -> Tensor:
+        """The features of all taps, from the earliest to the last."""
+        with tapped(body_taps(self.body)) as features:
+            self.body(((images - self.mean) / self.std).contiguous(memory_format=torch.channels_last))
+        return torch.cat(list(features.values()), dim=1)
 
 
 class Encoder:
@@ -61,13 +69,13 @@ class Encoder:
             return self._by_tap(self._mapped(images.pixels)[images.rows])
         return self._by_tap(np.concatenate(list(self._computed(images))))
 
-    def last_of_all(self, pixels: np.ndarray | PixelFile) -> np.ndarray:
+    def for_head(self, pixels: np.ndarray | PixelFile) -> np.ndarray:
         """What a head reads, for every row of these pixels. Those of a file are cached."""
         if isinstance(pixels, np.ndarray):
-            return self.features(ImageSet.of(pixels))[LAST]
+            return np.concatenate(list(self._computed(ImageSet.of(pixels))))[:, self.backbone.head_columns]
         for _ in self.caching(pixels):
             pass
-        return self._by_tap(self._mapped(pixels))[LAST]
+        return self._mapped(pixels)[:, self.backbone.head_columns]
 
     def file_for(self, pixels: PixelFile) -> Path:
         name = f"{pixels.path.stem}-{self.backbone.architecture.digest}-{self.backbone.size}.features"
@@ -102,9 +110,9 @@ class Encoder:
         """Batches in which the features of all taps lie side by side."""
         for start in range(0, len(images), self._batch_size):
             batch = scaled(images.take(slice(start, start + self._batch_size)), self.device)
-            with torch.no_grad(), tapped(body_taps(self.extractor.body)) as features:
-                self.extractor(batch)
-            yield torch.cat([features[name] for name in self.widths], dim=1).cpu().numpy()
+            with torch.no_grad():
+                features = self.extractor.side_by_side(batch)
+            yield features.cpu().numpy()
 
     def _mapped(self, pixels: PixelFile) -> np.ndarray:
         shape = pixels.shape[0], sum(self.widths.values())

@@ -1,0 +1,65 @@
+"""A sweep on a pretrained backbone, from the folder that holds it to a pulled model."""
+
+import shutil
+
+import pytest
+
+from orchestrator.inputs.backbones import store_backbones
+from orchestrator.inputs.features import with_features
+from orchestrator.inputs.loading import load_inputs
+from orchestrator.records.sweep import Records
+from orchestrator.sweep.create import record_for
+from tests.backbones import save_backbone
+from tests.samples import tiny_sweep
+from trainables.data.cache import cache_folder
+from trainables.errors import InputError
+
+
+@pytest.fixture
+def folder(tmp_path):
+    save_backbone("timm-resnet", tmp_path / "backbone")
+    return tmp_path / "backbone"
+
+
+def sweep_on(folder, **network):
+    model = {"method": "classifier", "network": {"name": "tiny/resnet", "path": str(folder), **network}, "epochs": 1}
+    return tiny_sweep(models={"net": model}, search={"trials": 1})
+
+
+def test_a_started_sweep_keeps_the_weights_that_it_began_with(folder, sweeps):
+    sweep = sweep_on(folder)
+    records, first = Records(sweeps, sweep.name), load_inputs(sweep)
+    record = record_for(records, sweep, first)
+    store_backbones(records, first.weights)
+    (cached,) = first.weights.values()
+    cached.unlink()
+    save_backbone("timm-resnet", folder, seed=1)
+
+    assert load_inputs(sweep).backbones != first.backbones
+    assert load_inputs(sweep, record, records).backbones == first.backbones
+    cached.unlink()
+    with pytest.raises(InputError, match="have changed since the sweep began"):
+        load_inputs(sweep, record, Records(sweeps, "emptied"))
+
+
+def test_features_are_computed_once_for_each_input_size(folder):
+    said = []
+    for size in (16, 16, 24):
+        sweep = sweep_on(folder, frozen=True, input_size=size)
+        with_features(sweep, load_inputs(sweep), said.append)
+    assert len(said) == 2
+
+
+@pytest.mark.parametrize("frozen", [True, 1])
+def test_a_pulled_model_needs_neither_the_backbones_folder_nor_the_cache(frozen, folder, drive, sweeps, jemsweep):
+    sweep = sweep_on(folder, frozen=frozen)
+    inputs = load_inputs(sweep)
+    store_backbones(Records(sweeps, sweep.name), inputs.weights)
+    (trial,) = drive(sweep, sweeps, inputs=inputs)["trials"]
+    shutil.rmtree(folder)
+    for file in [*inputs.weights.values(), *cache_folder().glob("*.features")]:
+        file.unlink()
+
+    jemsweep("pull tiny --model net --to best")
+    found = jemsweep("evaluate best --json")["metrics"]
+    assert found["test/loss"] == pytest.approx(trial["metrics"]["test/loss"], rel=1e-4)
