@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from jemsweep import metrics
     from jemsweep.auditing import audit
     from jemsweep.comparing import Comparison, compare
-    from jemsweep.models import calibrate, evaluate, export, load
+    from jemsweep.models import calibrate, evaluate, export, load, sample
     from jemsweep.planning import check, data, doctor, estimate
     from jemsweep.stored import Sweep
     from jemsweep.sweeps import list_sweeps, open_sweep, run, submit
@@ -44,6 +44,7 @@ __all__ = [
     "metrics",
     "open_sweep",
     "run",
+    "sample",
     "submit",
 ]
 
@@ -67,6 +68,7 @@ _MODULES = {
     "load": "jemsweep.models",
     "open_sweep": "jemsweep.sweeps",
     "run": "jemsweep.sweeps",
+    "sample": "jemsweep.models",
     "submit": "jemsweep.sweeps",
 }
 

@@ -1,4 +1,4 @@
-"""A pulled model from Python: what the commands `predict`, `evaluate`, `calibrate` and `export` do."""
+"""A pulled model from Python: what `predict`, `evaluate`, `calibrate`, `export` and `sample` do."""
 
 import os
 from collections.abc import Mapping
@@ -6,6 +6,7 @@ from pathlib import Path
 
 from orchestrator.export.pulled import PulledModel
 from orchestrator.export.site_calibration import calibrate_for_site
+from orchestrator.report.spreadsheet import write_csv
 from search_spaces.schema import check_name
 from trainables.errors import InputError
 from trainables.evaluation.review import SHARE
@@ -51,18 +52,26 @@ def evaluate(
     data: Where | None = None,
     ood: Mapping[str, Where] | None = None,
     calibrated: bool = False,
+    predictions: Where | None = None,
     mc_dropout: int | None = None,
     allow_code: bool = False,
     store: Where | None = None,
 ) -> dict[str, float]:
-    """A pulled model's metrics by their names, as `jemsweep evaluate --json` gives them."""
+    """A pulled model's metrics by their names, as `jemsweep evaluate --json` gives them.
+
+    `predictions` names a CSV file, which gets a row for each image.
+    """
     if split not in ("val", "test"):
         raise InputError(f"split is 'val' or 'test', not {split!r}.")
     added = {name: os.fspath(path) for name, path in (ood or {}).items()}
     for name in added:
         check_name(name, "ood")
     pulled = PulledModel(Path(folder), allow_code, mc_dropout, os.fspath(store) if store else None)
-    return pulled.evaluate(split, os.fspath(data) if data else None, added, calibrated)[0]
+    metrics, images = pulled.evaluate(split, os.fspath(data) if data else None, added, calibrated)
+    if predictions:
+        with Path(predictions).open("w", encoding="utf-8", errors="surrogateescape", newline="") as file:
+            write_csv(file, [list(images), *zip(*images.values(), strict=True)])
+    return metrics
 
 
 def calibrate(folder: Where, data: Where, to: Where, *, allow_code: bool = False) -> Path:
@@ -76,3 +85,20 @@ def export(folder: Where, to: Where, *, allow_code: bool = False) -> Path:
     pulled = PulledModel(Path(folder), allow_code)
     export_onnx(pulled.model, pulled.manifest, Path(to))
     return Path(to)
+
+
+def sample(
+    folder: Where,
+    out: Where,
+    *,
+    name: str | None = None,
+    count: int = 8,
+    steps: int | None = None,
+    seed: int = 0,
+    allow_code: bool = False,
+) -> Path:
+    """Writes a PNG with `count` of a JEM's images of the class `name`, or of each class."""
+    if count < 1:
+        raise InputError(f"count must be at least 1, not {count}.")
+    Path(out).write_bytes(PulledModel(Path(folder), allow_code).sample(name, count, steps, seed))
+    return Path(out)

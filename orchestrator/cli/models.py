@@ -219,16 +219,11 @@ def sample(
     """Draw images from a JEM."""
     check_writable(out)
 
-    import torch
-
     from orchestrator.export.pulled import PulledModel
-    from trainables.inference.sample_grid import grid_png
-    from trainables.seeds import derive
 
-    model = PulledModel(folder, allow_code).model
-    classes = list(model.classes) if name is None else [name]
-    drawn = torch.cat([model.sample(count, one, steps, derive(seed, one)) for one in classes])
-    out.write_bytes(grid_png(drawn, count if name is None else None))
+    pulled = PulledModel(folder, allow_code)
+    classes = list(pulled.model.classes) if name is None else [name]
+    out.write_bytes(pulled.sample(name, count, steps, seed))
     tell(f"Wrote {out}: {count} images of {name or 'each of ' + ', '.join(classes)}.", as_json)
     if as_json:
         print_json({"out": str(out), "classes": classes, "count": count})

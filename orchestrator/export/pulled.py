@@ -7,6 +7,8 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
+import torch
+
 from orchestrator.export.model_data import ModelData
 from orchestrator.inputs.loading import find_code
 from orchestrator.inputs.mirror import mirror
@@ -19,6 +21,8 @@ from trainables.inference.manifest import read_manifest
 from trainables.inference.model import Model
 from trainables.inference.policy import Options, Policy
 from trainables.inference.predict import Screener, columns, listed
+from trainables.inference.sample_grid import grid_png
+from trainables.seeds import derive
 from trainables.tasks import UNKNOWN
 
 log = logging.getLogger(__name__)
@@ -61,6 +65,12 @@ class PulledModel:
         if not has_every_ood_set:  # a mean over fewer sets would pass for the sweep's
             metrics.pop(f"{split}/{OOD_AUROC}", None)
         return metrics, self._truth(scored.images) | columns(self.model, Policy(), evaluation.predictions.familiar)
+
+    def sample(self, name: str | None, count: int, steps: int | None, seed: int) -> bytes:
+        """A PNG of a JEM's images of one class, or with a row for each class."""
+        classes = self.model.classes if name is None else [name]
+        drawn = torch.cat([self.model.sample(count, one, steps, derive(seed, one)) for one in classes])
+        return grid_png(drawn, count if name is None else None)
 
     def _truth(self, images: ImageSet) -> dict[str, list[Any]]:
         """With several findings, each also gets a column of its own, in which an unknown label is empty."""

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import math
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -50,13 +51,13 @@ class WholeModel(nn.Module):
             self.outputs += ("calibrated_probabilities",)
             self.scale = nn.Buffer(torch.tensor(model.fitted.calibration.scale, dtype=torch.float32))
             self.bias = nn.Buffer(torch.tensor(model.fitted.calibration.bias, dtype=torch.float32))
-        self.noises = _SameNoise()
+        self.substitutes = _Substitutes()
 
     def forward(self, image: Tensor) -> tuple[Tensor, ...]:
         inputs = image.float() / 127.5 - 1
         features = self.backbone(inputs) if self.backbone else None
         drawn = []
-        with self.noises.replayed():
+        with self.substitutes.from_the_start():
             for net in self.members:
                 own_inputs = inputs if features is None else net.scaling(features)  # type: ignore[operator]
                 draws = method_of(self.settings).draws(self.settings, net, own_inputs)
@@ -68,25 +69,37 @@ class WholeModel(nn.Module):
         return tuple(self.task.of_classes(output) for output in outputs)
 
 
-class _SameNoise(TorchFunctionMode):
-    """A method's draws are seeded, and so the same each time. ONNX would draw anew, so they become constants."""
+class _Substitutes(TorchFunctionMode):
+    """Stands in for the functions that would give other values under ONNX.
+
+    A method's random draws are seeded, and so the same each time. ONNX would draw anew, so they become constants.
+    """
 
     def __init__(self) -> None:
         super().__init__()
         self.drawn: list[Tensor] = []
         self.used = 0
 
-    def replayed(self) -> "_SameNoise":
+    def from_the_start(self) -> "_Substitutes":
         self.used = 0
         return self
 
     def __torch_function__(self, function: Callable[..., Any], _: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if function is torch.special.log_ndtr:
+            return _log_ndtr(*args)
         if function not in (torch.rand, torch.randn):
             return function(*args, **kwargs or {})
         if self.used == len(self.drawn):
             self.drawn.append(function(*args, **kwargs or {}))
         self.used += 1
         return self.drawn[self.used - 1]
+
+
+def _log_ndtr(x: Tensor) -> Tensor:
+    """The log of the normal distribution function. ONNX has only erf, which rounds to −1 in the far tail."""
+    near, far = x.clamp(min=-4), x.clamp(max=-4)
+    series = -(far**2) / 2 - (-far * math.sqrt(2 * math.pi)).log() + (1 - far**-2 + 3 * far**-4).log()
+    return torch.where(x > -4, ((1 + (near / math.sqrt(2)).erf()) / 2).log(), series)
 
 
 def export_onnx(model: Model, manifest: ModelManifest, to: Path) -> Exported:

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from jemsweep import calibrate, load
+from jemsweep import calibrate, evaluate, load
 from trainables.inference.manifest import read_manifest
 from trainables.inference.serving import output_columns
 
@@ -18,7 +18,7 @@ def test_several_findings_are_tested_pulled_predicted_and_calibrated(save_chests
     jemsweep("pull tiny --model m --to best")
     first, second = read_manifest(Path("best")).classes
 
-    found = jemsweep("evaluate best --predictions p.csv --json")["metrics"]
+    found = evaluate("best", predictions="p.csv")
     assert found == pytest.approx({name: value for name, value in trial["metrics"].items() if name.startswith("test/")})
     written = pd.read_csv("p.csv")
     assert found[f"test/auroc/{second}"] == pytest.approx(

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from PIL import Image
 
-from jemsweep import load
+from jemsweep import load, sample
 from orchestrator.store import open_store
 from tests.samples import picture, tiny_sweep
 from tests.trainables.data.decoding.test_pixels import GREY, TWELVE, save_dicom
@@ -113,5 +113,6 @@ def test_a_jem_draws_images_of_the_class_asked_for(jemsweep, best):
         assert (sign * (drawn[:, :, :4] - drawn[:, :, 4:]).mean(dim=(1, 2, 3)) > 0).float().mean() >= 0.9
     jemsweep("sample best --count 3 --steps 2")
     width, height = Image.open("samples.png").size
+    assert sample("best", "same.png", count=3, steps=2).read_bytes() == Path("samples.png").read_bytes()
     assert 2 * width == 3 * height
     assert "Did you mean 'above'" in jemsweep("sample best --class abov", 2)
