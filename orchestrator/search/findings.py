@@ -19,7 +19,7 @@ from trainables.training.progress import short
 
 CUTS = 30  # tried in each range, at most
 END = 0.2  # the share of a range that counts as its end
-FEWEST = 4  # trials from which a trend along a range is read
+FEWEST = 4  # trials from which a trend along a range is read, and two for each range that was searched
 
 
 @dataclass(frozen=True)
@@ -162,7 +162,8 @@ def _at_an_end(search: _Search) -> Iterator[str]:
     """The ranges at whose end the winner lies, with the better trials leaning the same way."""
     winner = search.winner
     scores = {trial.id: trial.best.standing for trial in search.trials if trial.best}
-    if not winner or len(scores) < FEWEST or len(set(scores.values())) <= len(scores) / 2:  # ties show no trend
+    enough = len(scores) >= max(FEWEST, 2 * len(search.space.ranges))
+    if not winner or not enough or len(set(scores.values())) <= len(scores) / 2:  # ties show no trend
         return
     best_first = sorted((t for t in search.trials if t.id in scores), key=lambda trial: scores[trial.id], reverse=True)
     for key, span in search.space.ranges.items():

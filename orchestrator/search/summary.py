@@ -144,7 +144,8 @@ def _seconds_left(record: SweepRecord, estimate: int | None, spent: float) -> in
 def _stored(records: Records) -> Summary | None:
     """None if it is missing or damaged, or if an earlier release wrote it with fewer fields."""
     summary = records.last_summary()
-    return summary if "met_test_set" in summary else None
+    is_current = "met_test_set" in summary and all("fallbacks" in line for line in summary["trials"][:1])
+    return summary if is_current else None
 
 
 def _line(record: SweepRecord, trial: Trial, winner: bool) -> dict[str, Any]:
@@ -170,5 +171,6 @@ def _line(record: SweepRecord, trial: Trial, winner: bool) -> dict[str, Any]:
         "effective": trial.effective,
         "objective": best.score if best else None,
         "metrics": shown_metrics(record, trial, winner),
+        **trial.usage.shown(),
         "mlflow_run_id": trial.mlflow_run_id,
     }

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from orchestrator.records.predictions import StoredPredictions
-from orchestrator.report.comparison import is_clear
+from orchestrator.report.entry import is_clear
 from orchestrator.search.headline import key_metrics
 from orchestrator.store.base import Store
 from orchestrator.sweep.contenders import CLASSIFYING, Contender, contenders

@@ -7,7 +7,8 @@ from typing import Any
 
 from orchestrator.records.predictions import DamagedPredictions, StoredPredictions, unpack
 from orchestrator.records.sweep import Records, SweepRecord, Trial
-from orchestrator.report.comparison import LEADING, Comparison
+from orchestrator.report.comparison import Comparison
+from orchestrator.report.entry import LEADING
 from orchestrator.search import ranking, scheduler
 from orchestrator.search.summary import comparable_settings
 from orchestrator.store.base import Store

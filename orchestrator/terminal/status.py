@@ -1,8 +1,8 @@
 """A sweep's status in words and tables: what `status` prints, and the closing lines of `run`."""
 
 import time
-from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from orchestrator.terminal.console import command, results
@@ -29,6 +29,8 @@ def print_outcome(summary: Mapping[str, Any], store: str) -> None:
     """The winners side by side, the report's headline, what was found, and what to type next."""
     if leaders(summary):
         _print_figures(summary)
+    for line in _fallbacks(summary["trials"]):
+        results.print(line, style="yellow", soft_wrap=True)
     for finding in summary["findings"]:
         if finding in summary["warnings"]:
             results.print(f"Warning: {finding}", style="yellow", soft_wrap=True)
@@ -57,9 +59,16 @@ def progress_line(summary: Mapping[str, Any]) -> str:
     times = []
     if summary.get("seconds"):
         times.append(f"{duration(summary['seconds'])} spent")
+    gpu_hours = sum(trial["gpu_hours"] for trial in summary["trials"])
+    if gpu_hours:
+        times.append(f"{gpu_hours:.2f} GPU hours")
     if summary["seconds_left"]:
         times.append(f"about {duration(summary['seconds_left'])} left")
-    return " ".join(f"{', '.join(parts).capitalize()}." for parts in (counts, times) if parts)
+    return " ".join(f"{_capitalised(', '.join(parts))}." for parts in (counts, times) if parts)
+
+
+def _capitalised(text: str) -> str:
+    return text[0].upper() + text[1:]
 
 
 def duration(seconds: float) -> str:
@@ -67,6 +76,15 @@ def duration(seconds: float) -> str:
         return f"{seconds:.0f} s"
     minutes = round(seconds / 60)
     return f"{minutes} min" if minutes < 100 else f"{minutes // 60} h {minutes % 60} min"
+
+
+def _fallbacks(trials: Sequence[Mapping[str, Any]]) -> list[str]:
+    """Each speed-up that was given up, once, with the trials that it concerns."""
+    concerned = defaultdict(list)
+    for trial in trials:
+        for sentence in trial["fallbacks"]:
+            concerned[sentence].append(trial["id"])
+    return [f"{some(ids)}: {sentence}" for sentence, ids in concerned.items()]
 
 
 def _change_line(change: Mapping[str, Any]) -> str:
@@ -81,8 +99,9 @@ def _print_figures(summary: Mapping[str, Any]) -> None:
     winners = [trial for trial in trials if trial["id"] in leaders(summary).values()]
     averaged = any(len(row["trials"]) > 1 for row in headline)
     splits = ("val",) if headline and not averaged else ("test", "val")  # the headline has the same test figures
+    title = "best so far" if summary["state"] != "finished" else "each winner alone" if averaged else "winners"
     results.print()
-    results.print(winners_table("winners" if summary["state"] == "finished" else "best so far", winners, splits))
+    results.print(winners_table(title, winners, splits))
     results.print()
     if headline:
         results.print(headline_table(headline))

@@ -6,12 +6,14 @@ from typing import Any
 from rich import box
 from rich.table import Table
 
+from orchestrator.records.usage import GIB
 from orchestrator.search.headline import key_metrics, spelt
 from orchestrator.terminal.console import results
 from trainables.evaluation.metric_names import METRICS, PROGRESS, direction
 from trainables.training.progress import short
 
 COLOURS = {"running": "cyan", "pending": "dim", "pruned": "dim", "diverged": "red", "failed": "red", "lost": "red"}
+NO_GPU = {"GPU busy": "", "peak GiB": "", "GPU hours": ""}
 
 
 def table(*columns: str, text: int = 1) -> Table:
@@ -84,7 +86,14 @@ def _cells(trial: Mapping[str, Any], winner: bool) -> dict[str, str]:
         "crashes": str(trial["crashes"] or ""),
         "objective": _number(trial["objective"]),
         **{METRICS[name].label.split()[0]: _number(trial["metrics"].get(f"val/{name}")) for name in PROGRESS},
+        **(_gpu_cells(trial) if trial["gpu_hours"] else NO_GPU),
     }
+
+
+def _gpu_cells(trial: Mapping[str, Any]) -> dict[str, str]:
+    busy, peak = trial["gpu_utilisation"], trial["peak_memory_bytes"]
+    cells = "" if busy is None else f"{busy:.0%}", f"{peak / GIB:.1f}" if peak else "", f"{trial['gpu_hours']:.2f}"
+    return dict(zip(NO_GPU, cells, strict=True))
 
 
 def _state(trial: Mapping[str, Any]) -> str:

@@ -75,6 +75,7 @@ def tags(records: Records, record: SweepRecord, trial: Trial, winners: Collectio
         "unsteered_ood": ", ".join(unsteered_sets(record)) or None,
         "host": trial.host,
         "device": trial.device,
+        **trial.usage.tags(),
         "mlflow.user": origin and origin.user,
         "mlflow.source.git.commit": origin and origin.commit,
         **{f"restart.{number}": restart for number, restart in enumerate(trial.restarts, 1)},
@@ -181,7 +182,7 @@ def results(record: SweepRecord, trial: Trial, winner: bool, model_id: str | Non
     best = trial.best
     if not trial.ended:
         return []
-    values = {"seconds": trial.seconds}
+    values = {"seconds": trial.seconds, **trial.usage.metrics()}
     if best and best.score is not None:
         values |= {"best/objective": best.score, "best/epoch": best.number}
         for name, value in shown_metrics(record, trial, winner).items():

@@ -1,7 +1,9 @@
 """What a person sees of a sweep, in the terminal and from Python, is what `status --json` has."""
 
+import re
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -9,10 +11,16 @@ import pytest
 import jemsweep as python
 from orchestrator.records.starting import starting
 from orchestrator.records.sweep import Records
+from orchestrator.records.usage import Usage
 from orchestrator.search.headline import spelt
+from orchestrator.search.summary import status
+from orchestrator.store import open_store
 from orchestrator.terminal import live
 from orchestrator.terminal.console import results
-from tests.samples import tiny_document, tiny_sweep
+from orchestrator.terminal.status import print_status
+from orchestrator.tracking import contents
+from tests.orchestrator.search.test_findings import record_of
+from tests.samples import tiny_document, tiny_sweep, trial
 from tests.waiting import wait_for
 
 CNN = {"cnn": tiny_document()["models"]["cnn"]}
@@ -72,6 +80,24 @@ def test_a_sweep_is_followed_from_its_start_to_its_end(drive, sweeps, jemsweep, 
     assert python.data(tiny_document(), labels_only=True)["classes"] == ["0", "1", "2"]
     sweep.delete()
     assert python.list_sweeps().empty
+
+
+def test_what_trials_took_of_their_gpus_and_what_they_gave_up(capsys, tmp_path):
+    took = Usage(share=0.5, gpu_seconds=5400, utilisation=0.87, peak_memory=3 * 2**30, fallbacks=("No graphs.",))
+    record, trials = record_of(), [trial(0, [0.9], usage=took), trial(1, [0.5], usage=took), trial(2, [0.1])]
+    records = Records(open_store(str(tmp_path)), "tiny")
+    records.write_sweep(record := replace(record, shapes={"jem": (1, 8, 8)}))
+    for one in trials:
+        records.write_trial(one)
+    print_status(status(records), "sweeps")
+    shown = capsys.readouterr().out
+    assert re.search(r"jem-000 .* 87% +3.0 +1.50", shown)
+    assert "jem-000, jem-001: No graphs.\n" in shown
+    assert "3.00 GPU hours" in shown
+
+    logged = {metric.key: metric.value for metric in contents.results(record, trials[0], winner=False)}
+    assert (logged["gpu/hours"], logged["gpu/utilisation"], logged["gpu/peak_memory_gib"]) == (1.5, 0.87, 3)
+    assert contents.tags(records, record, trials[0], [])["fallbacks"] == "No graphs."
 
 
 def test_the_python_interface_is_listed_in_the_manual_and_loads_lazily():
