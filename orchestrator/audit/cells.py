@@ -84,7 +84,12 @@ class _UnknownSheet(Sheet):
             known = sum(headers.key(cell) in named_keys or headers.is_known(cell) for cell in cells)
             return known, len(cells), -header.row
 
-        return max(self._possible_headers(), key=likelihood, default=None)
+        possible = list(self._possible_headers())
+        best = max(possible, key=likelihood, default=None)
+        worksheets = list(dict.fromkeys(header.part for header in possible if best and header.cells == best.cells))
+        if self.is_excel and len(worksheets) > 1:
+            raise InputError(f"{self.path} has like tables on the worksheets {some(worksheets)}. Save each as a file.")
+        return best
 
     def _possible_headers(self) -> Iterator[Header]:
         """Rows of several cells that hold no fraction, and that no other separator would split."""

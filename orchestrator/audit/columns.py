@@ -31,17 +31,19 @@ class LabelColumns:
     def of(cls, sheet: Cells, options: Options) -> Self:
         if options.label:
             chosen = sheet.chosen(options.label, "--label")
-            if len(chosen) == 1:
-                return cls(chosen[0], {})
-            return cls(None, _by_class(chosen, headers.LABEL, headers.class_key))
+            marked = chosen if len(chosen) > 1 or _holds_marks(sheet[chosen[0]]) else []
+            return cls(chosen[0] if len(chosen) == 1 else None, _by_class(marked, headers.LABEL, headers.class_key))
 
-        sample = _sample(sheet)
-        marked = [header for header in _free(sheet, options) if _holds_marks(sample[header])]
-        marked = [header for header in marked if not headers.named_by(header, headers.PROBABILITY)]
-        plain = {headers.class_key(header): header for header in marked}
-        worded = {header: headers.named_by(header, headers.LABEL) for header in marked}
-        beside_a_word = {headers.class_key(found[1]): header for header, found in worded.items() if found and found[1]}
-        return cls(sheet.find(headers.LABEL), plain | beside_a_word)
+        sample, plain, worded = _sample(sheet), {}, {}
+        for header in _free(sheet, options):
+            _, name = headers.named_by(header, headers.LABEL) or ("", "")
+            if headers.is_about_the_patient(header) or not _holds_marks(sample[header]):
+                continue
+            if name and name.lower() not in headers.PROBABILITY:  # as `label_Edema` is, and `pred_label` is not
+                worded[headers.class_key(name)] = header
+            elif not headers.named_by(header, headers.PROBABILITY):
+                plain[headers.class_key(header)] = header
+        return cls(sheet.find(headers.LABEL), plain | worded)
 
     def classes(self, sheet: Cells) -> set[str]:
         """The keys of all that these columns name."""

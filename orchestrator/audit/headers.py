@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from itertools import product
 
 from trainables.data.catalog import TRAIT_HEADERS, folded
 from trainables.data.formats.columns import USUAL_HEADERS
@@ -55,12 +56,14 @@ PROBABILITY = (
 NO_CLASS = ("max", "top", "top1", "true", "pred", "predicted", "mean", "std", "value")  # as in `max_prob`
 
 PERCENT = re.compile(r"[\s_]*[(\[]?(?:%|\bpercent|(?<=_)percent|(?<=_)pct)[)\]]?$", re.IGNORECASE)
-JOINT = r"[\s_.:=(\[-]"
+JOINT = r"(?:[\s_.:=(\[]|-(?!\d))"  # a minus before a digit may belong to the class
+WORD_FIRST = rf"{{}}(?:{JOINT}+|-|(?=\d))(?:(?:y|class)\s*=\s*)?(.+)"  # p_Edema, prob1, P(y=1)
+WORD_LAST = rf"(.+?){JOINT}+{{}}[)\]]?"  # Edema_pred, Edema (score)
 
 
 def key(header: str) -> str:
     """For comparing headers and classes: `Pleural_Effusion`, `pleural effusion` and R's `Pleural.Effusion` are one."""
-    return folded(re.sub(r"(?<=[^\W\d])[-./]|[-./](?=[^\W\d])", "", header))
+    return folded(re.sub(r"(?<=[^\W\d])[-./]|[-./](?=[^\W\d])", "", header.lstrip("#'")))
 
 
 def class_key(name: str) -> str:
@@ -70,22 +73,28 @@ def class_key(name: str) -> str:
 
 
 def named_by(header: str, words: Sequence[str]) -> tuple[str, str] | None:
-    """The longest of the words in a header, and the class that stands beside it, which is "" if the word is all."""
-    header = PERCENT.sub("", header).lstrip(".")
+    """The word in a header, and the class that stands beside it, which is "" if the word is all.
+
+    A word at the start counts before one at the end, so that `p_high_risk` is about `high_risk`.
+    """
+    header = PERCENT.sub("", header).lstrip(".# ")
     for word in words:
         if key(header) == key(word):
             return word, ""
-    for word in sorted(words, key=len, reverse=True):
-        spelt = word.replace(" ", f"{JOINT}?")
-        before, after = rf"{spelt}(?:{JOINT}+|(?=\d))(?:(?:y|class)\s*=\s*)?(.+)", rf"(.+?){JOINT}+{spelt}[)\]]?"
-        found = re.fullmatch(before, header, re.IGNORECASE) or re.fullmatch(after, header, re.IGNORECASE)
+    for pattern, word in product((WORD_FIRST, WORD_LAST), sorted(words, key=len, reverse=True)):
+        found = re.fullmatch(pattern.format(word.replace(" ", f"{JOINT}?")), header, re.IGNORECASE)
         if found:
             name = found[1]
             return word, name if "(" in name or "[" in name else name.rstrip(")]")
     return None
 
 
+def is_about_the_patient(header: str) -> bool:
+    """Or about the image, or its split. Such a column may well hold 0 and 1, but is no label."""
+    traits = [name for names in TRAIT_HEADERS.values() for name in names]
+    return key(header) in map(key, (*IMAGE, *PATIENT, *SPLIT, *GROUPS, *traits))
+
+
 def is_known(header: str) -> bool:
     """Whether a cell looks like one of a sheet's headers."""
-    traits = [name for names in TRAIT_HEADERS.values() for name in names]
-    return key(header) in map(key, (*IMAGE, *PATIENT, *SPLIT, *traits)) or bool(named_by(header, LABEL + PROBABILITY))
+    return is_about_the_patient(header) or bool(named_by(header, LABEL + PROBABILITY))

@@ -9,7 +9,7 @@ import pandas as pd
 from orchestrator.audit.cells import Cells
 from orchestrator.audit.columns import Family, LabelColumns
 from orchestrator.audit.headers import LABEL, class_key, key
-from orchestrator.audit.numbers import Outputs
+from orchestrator.audit.numbers import Outputs, numbers_in
 from orchestrator.audit.options import Options, Remarks
 from trainables.data.catalog import one_spelling
 from trainables.data.formats.columns import missing_in
@@ -54,7 +54,7 @@ class LabelReader:
         matched = {name: of_marks[class_key(name)] for name in names if class_key(name) in of_marks}
         if self.options.label and not matched and len(of_marks) == len(names):
             return self._paired_by_order()
-        if matched and (len(matched) == len(names) or not of_names):
+        if matched and (len(matched) == len(names) or not of_names or self.options.label):
             return self._of_columns(matched)
         if not of_names:
             raise self._no_labels()
@@ -66,6 +66,7 @@ class LabelReader:
         header = self.columns.of_marks.get(class_key(name)) or self.columns.of_names
         if not header and len(self.columns.of_marks) == 1:
             (header,) = self.columns.of_marks.values()
+            self.remarks.caution(f"The column {header} is taken for the label. --label names another.")
         if not header:
             raise self._no_labels()
         cells = self._filled(header)
@@ -82,6 +83,8 @@ class LabelReader:
         if are_marks and marks_in(pd.Series([positive])).item() == PRESENT:
             return self._of_yes_or_no(cells, header)
         others = [value for value in values.values() if value != positive]
+        if len(others) > 1:
+            self.remarks.caution(f"These labels all count as not {positive}: {some(others, 10)}.")
         marks = (cells == positive).astype(int).mask(cells == "", UNKNOWN)
         return Truth(marks.to_frame(positive), [header], others[0] if len(others) == 1 else f"not {positive}")
 
@@ -101,9 +104,10 @@ class LabelReader:
         if len(values) == 2 and len(ill) == 1:
             return ill[0]
         (column,) = self.probabilities.values()
+        labels = some([repr(value) for value in values.values()], 10)
         more = "" if len(values) == 2 else ", or give a column of probabilities for each class"
         raise InputError(
-            f"{self.sheet.name} has the labels {some(list(values.values()), 10)} in its column {header}, and nothing "
+            f"{self.sheet.name} has the labels {labels} in its column {header}, and nothing "
             f"says whose probability {column} is. Name that class with --positive{more}."
         )
 
@@ -222,7 +226,10 @@ class LabelReader:
     def _filled(self, header: str) -> pd.Series:
         """A column's labels in one spelling each, with "" for a missing one."""
         cells = self.sheet[header]
-        return one_spelling(cells.mask(missing_in(cells), ""), key).rename(header)
+        distinct = pd.Series(cells.unique(), cells.unique(), dtype=str)
+        numbers = numbers_in(distinct[~distinct.str.contains(",") & ~distinct.str.isdecimal()])  # 1,2 may be a list
+        whole = {cell: f"{number:.0f}" for cell, number in numbers.items() if number.is_integer()}  # such as 1.000e+00
+        return one_spelling(cells.replace(whole).mask(missing_in(cells), ""), key).rename(header)
 
     def _caution_unlabelled(self, names: list[str]) -> None:
         if names:

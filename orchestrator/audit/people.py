@@ -76,7 +76,7 @@ def splits_of(sheets: Sequence[Cells], options: Options) -> np.ndarray | None:
     if not any(usual.values()):
         return None
     # Several test sets keep their own names.
-    has_several_tests = len({cell.lower() for cell, split in usual.items() if split == "test"}) > 1
+    has_several_tests = len({headers.key(cell) for cell, split in usual.items() if split == "test"}) > 1
     kept = {
         cell: cell if not split or (split == "test" and has_several_tests) else split for cell, split in usual.items()
     }

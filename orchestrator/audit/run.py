@@ -24,6 +24,7 @@ from trainables.evaluation.table import GroundTruth, PredictionTable
 Source = Path | pd.DataFrame
 
 MOST_MODELS = 20
+FEW_PATIENTS = 30  # under which resampling them understates the error
 
 
 def audit(sources: Mapping[str, Source], labels: Source | None, options: Options) -> Audit:
@@ -114,6 +115,8 @@ def _with_numbered_patients(truth: GroundTruth, remarks: Remarks) -> GroundTruth
             remarks.caution(f"An image's name comes again with other values in {rows(repeats)}. All of them count.")
         images = names.radd("image ").where(names != "", images)
     patients = pd.Series(truth.patients, dtype=str).radd("patient ").mask(unknown, images)
+    if patients.nunique() < FEW_PATIENTS:
+        remarks.caution(f"The patients number only {patients.nunique()}, so the intervals may be too narrow.")
     return replace(truth, patients=patients.factorize(sort=True)[0])  # sorted, so that the rows' order decides nothing
 
 

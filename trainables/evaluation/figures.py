@@ -81,10 +81,12 @@ def estimates_of(
     table: PredictionTable, thresholds: np.ndarray | None = None, resamples: Resamples | None = None
 ) -> dict[str, Estimate]:
     """The metrics with their intervals. `resamples` are those of a larger table's rows, where this is a part of one."""
-    estimates = {}
+    estimates, is_one_patient = {}, len(np.unique(table.ground_truth.patients)) == 1
     for name, values in all_figures(table, resamples or table.ground_truth.resamples, thresholds):
         if not np.isfinite(values[0]):
             continue
+        if is_one_patient:  # every resample is then the same, which is no sign of certainty
+            values[1:] = np.nan
         metric, cases = metric_of(name), cases_behind(name, table, thresholds) if values[0] in (0, 1) else np.inf
         if metric.name in ("ece", "mce"):
             estimates[name] = Estimate.of_calibration_error(values, cases)

@@ -71,6 +71,12 @@ def columns(pattern, names, values):
         ({"label": ILL, "normal": 1 - P, "pneumonia": P}, {}),
         ({"age": 20 + KINDS, "Pneumonia": ILL, "Pneumonia_prob": P}, {}),
         ({"label": ILL, "densenet": P}, {}),
+        ({"# label": [f"{ill:.18e}" for ill in ILL], "p_0": 1 - P, "p_1": P}, {}),
+        ({"label": [f"tensor({ill})" for ill in ILL], "prob": P}, {}),
+        ({"label": ILL == 1, "p_0": 1 - P, "p_1": P}, {}),
+        ({"label": 2 * ILL - 1, "p_-1": 1 - P, "p_1": P}, {}),
+        ({"label": np.where(ILL, "high risk", "low risk"), "p_low risk": 1 - P, "p_high risk": P}, {}),
+        ({"Edema": ILL, "logit_Mass": -logit(P), "logit_Edema": logit(P)}, {"label": ("Edema",)}),
         ({"label": np.where(ILL, "Mass|Pneumonia", "Mass"), "p_Pneumonia": P}, {}),
         ({"krank": ILL, "a": P, "b": 1 - P, "label": KINDS}, {"label": ("Krank",), "probability": ("a",)}),
     ],
@@ -166,6 +172,14 @@ def test_files_as_people_save_them(name, save, tmp_path):
     assert_binary(audited(tmp_path / name)[0])
 
 
+def test_a_second_worksheet_of_predictions_is_not_passed_over(tmp_path):
+    with pd.ExcelWriter(tmp_path / "a.xlsx") as book:
+        for name in ("val", "test"):
+            pd.DataFrame({"label": ILL, "p": P}).to_excel(book, sheet_name=name)
+    with pytest.raises(InputError, match="worksheets val, test"):
+        audited(tmp_path / "a.xlsx")
+
+
 def test_a_title_with_a_comma_is_not_the_header(tmp_path):
     rows = pd.DataFrame({"Bild": IMAGES, "krank": ILL, "Wert": P}).to_csv(sep=";", decimal=",", index=False)
     (tmp_path / "a.csv").write_text(f"Predictions, second model\n\n{rows}")
@@ -196,7 +210,7 @@ def with_cell(values, row, cell):
         ({"label": ILL, "resnet": P, "densenet": P**2}, {}, "no column of probabilities.*resnet, densenet"),
         ({"label": ILL, "resnet_prob": P, "vit_prob": P**2}, {}, "If the columns are several models"),
         ({"label": ILL, "pred": P > 0.5, "confidence": np.maximum(P, 1 - P)}, {}, "confidence in pred"),
-        ({"image": IMAGES, "p": P}, {}, "no column of labels.*--labels SHEET"),
+        ({"image": IMAGES, "sex": ILL, "p": P}, {}, "no column of labels.*--labels SHEET"),
         ({"label": ILL + 1, "p": P}, {}, "--positive"),
         ({"label": WORDS, "p": P}, {"positive": "pnemonia"}, "Did you mean 'pneumonia'"),
         ({"label": ILL, "p": P}, {"patient": "who"}, "--patient names 'who'"),

@@ -112,6 +112,11 @@ def test_the_interval_of_a_calibrated_models_ece_mostly_reaches_zero():
     assert figures.estimates_of(table_of((random.random(100) < 0.5).astype(int), logits))["ece"].interval()[0] > 0.1
 
 
+def test_one_patient_gives_no_interval():
+    table = table_of(np.array([0, 1, 1, 0]), np.array([-1.0, 2, 0, 1]), patients=np.zeros(4))
+    assert np.isnan([estimate.interval() for estimate in figures.estimates_of(table).values()]).all()
+
+
 def test_a_class_may_be_named_like_a_number_or_a_metric():
     found = {"auroc/0": 1, "calibrated/ece/1": 2, "ood/7/msp/auroc": 3, "auroc": 4}
     assert list(figures.named(found, ["1", "ece/0"], "test")) == [
