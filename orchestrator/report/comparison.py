@@ -103,9 +103,11 @@ class Comparison:
 
     @property
     def thresholds_note(self) -> str:
-        given = self.models[0].first.results.given_threshold
-        if given is not None:
-            return f"The threshold is {given:g}, and was not fitted."
+        results = self.models[0].first.results
+        if results.given_threshold is not None:
+            return f"The threshold is {results.given_threshold:g}, and was not fitted."
+        if results.val is results.test.familiar:  # an audited file with no validation rows
+            return f"The threshold was set on these same images, to find {self.sensitivity:.0%} of the {self.kind}."
         own = " Each repeat has its own." if self.is_repeated else ""
         return f"The threshold finds {self.sensitivity:.0%} of the {self.kind}’s validation images.{own}"
 

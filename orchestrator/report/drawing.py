@@ -55,6 +55,7 @@ def _figure(plot: Plot) -> Figure:
     left, bottom = 0.36 if plot.rows else 0.19, 0.48 / height
     figure = Figure((WIDTH, height))
     axes = figure.add_axes((left, bottom, 0.94 - left, 1 - bottom - 0.1 / height), xlabel=plot.x, ylabel=plot.y)
+    axes.locator_params(axis="x", nbins=5)  # more would run into each other
     plot.draw(axes)
     if axes.get_legend_handles_labels()[0] and not axes.get_legend():
         axes.legend()

@@ -9,6 +9,8 @@ from orchestrator.report.verdicts import beats, best_baseline, described, with_v
 from orchestrator.report.words import listed, spelt
 from search_spaces.durations import spoken
 
+SMALLEST_LEAD = 0.001  # that three decimal places can show
+
 
 @section("answer", "")
 def answer(comparison: Comparison) -> Iterator[Block]:
@@ -54,7 +56,7 @@ def near_losses(comparison: Comparison) -> Iterator[str]:
         baseline = best_baseline(comparison, metric)
         if not baseline:
             continue
-        level = baseline.estimates[metric].value
+        level = baseline.estimates[metric].value - SMALLEST_LEAD
         lower = [model for model in having(comparison.models, metric) if model.estimates[metric].value < level]
         unclear = [model for model in lower if not beats(baseline, model, metric)]
         if unclear:

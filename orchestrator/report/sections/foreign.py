@@ -159,7 +159,6 @@ def _draw_histograms(comparison: Comparison, model: Entry, score: str, axes: Axe
     axes.stairs(shares(familiar), edges, label="test images", color=GREY, fill=True, linewidth=0, alpha=0.5)
     for number, (name, scores) in enumerate(others.items()):
         axes.stairs(shares(scores), edges, label=label(name), color=COLOURS[number % len(COLOURS)], linewidth=1.4)
-    axes.locator_params(axis="x", nbins=5)
 
 
 def _logarithm(p_values: np.ndarray) -> np.ndarray:

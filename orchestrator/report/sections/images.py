@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from orchestrator.report.blocks import Block, Fold, Gallery, Personal, Picture, folded_if, section
+from orchestrator.report.blocks import Block, Fold, Gallery, Personal, Picture, section
 from orchestrator.report.comparison import Comparison
 from orchestrator.report.entry import Entry
 from orchestrator.report.pictures import pictures
@@ -14,8 +14,11 @@ UNUSUAL_BY = ("PCA", "robust PCA")  # the baselines whose most unusual images ar
 def images(comparison: Comparison) -> Iterator[Block]:
     for model in comparison.models:
         note = "Grad-CAM on its surest predictions. Red and yellow speak for what it said."
-        gallery = Gallery(dict(_explanations(comparison, model)), f"Where {model.first_name} looks", note)
-        yield folded_if(comparison.multilabel, gallery.title, Personal(gallery))
+        title, rows = f"Where {model.first_name} looks", dict(_explanations(comparison, model))
+        if comparison.multilabel:
+            yield Fold(title, [Personal(Gallery(rows, note=note))])
+        else:
+            yield Personal(Gallery(rows, title, note))
     note = (
         "Among up to 2,000. Under each is every model’s logpx, and the share of training images that it scores lower."
     )

@@ -8,7 +8,7 @@ from orchestrator.report.blocks import Block, Methods, section
 from orchestrator.report.results import Results
 from orchestrator.report.sections.statistics import statistics_in_words
 from orchestrator.report.settings import network_of, objective_of
-from orchestrator.report.words import counted, listed
+from orchestrator.report.words import counted, listed, times
 from orchestrator.search import ranking
 from trainables.training.progress import short
 
@@ -57,7 +57,7 @@ def _data(results: Results) -> Iterator[str]:
     for steered, use in ((True, "also took part in validation"), (False, "served for testing alone")):
         sets = [name for name, flag in results.comparison.steered.items() if flag == steered]
         if sets:
-            yield f"The out-of-distribution (OOD) {'set' if len(sets) == 1 else 'sets'} {listed(sets, 20)} {use}."
+            yield f"As out-of-distribution data, {listed(sets, 20)} {use}."
 
 
 def _size(part: dict[str, Any]) -> str:
@@ -76,7 +76,7 @@ def _models(results: Results) -> Iterator[str]:
         folds = [fold for fold in ranking.folds_of(winner, results.trials) if fold.tested]
         if folds:
             column = results.record.sweep.file.search.fold_by
-            how = f"leaving out one {column} at a time" if column else "by patient"
+            how = f"leaving out one {column} at a time" if column else "keeping any patient’s images together"
             yield f"They were cross-validated on {len(folds)} folds of the training and validation data, {how}."
 
 
@@ -96,7 +96,7 @@ def _training(results: Results, winner: Trial) -> Iterator[str]:
         f"and the weights of epoch {winner.best.number} were kept."
     )
     if winner.restarts:
-        yield f"It diverged, and was rolled back {counted(len(winner.restarts), 'time')} with safer settings."
+        yield f"It diverged, and was rolled back {times(len(winner.restarts))} with safer settings."
 
 
 def _search(results: Results, winner: Trial) -> Iterator[str]:
@@ -110,14 +110,18 @@ def _search(results: Results, winner: Trial) -> Iterator[str]:
             f"Its settings ({listed(list(model.space.ranges), 20)}) were searched by "
             f"{SAMPLERS[record.sweep.file.search.sampler]} in {len(searched)} trials{halving}."
         )
+    epoch_by, trial_by = objective_of(record.trained_under(winner)), objective_of(model)
+    finalists = len(ranking.finalists(record, winner.model, results.trials))
     if winner.model in record.chosen:
-        objective = objective_of(record.trained_under(winner))
-        yield f"The trial was chosen by hand, and its epoch on validation data by {objective}."
+        yield f"The trial was chosen by hand, and its epoch on validation data by {epoch_by}."
+    elif len(searched) > 1:
+        mean = f", as the mean over the repeats of {finalists} finalists" if finalists > 1 else ""
+        yield f"On validation data, the epoch was chosen by {epoch_by} and the trial by {trial_by}{mean}."
     else:
-        yield f"The choice was made on validation data, by {objective_of(model)}."
+        yield f"The epoch was chosen on validation data, by {epoch_by}."
 
 
 def _history(results: Results) -> Iterator[str]:
     if results.record.changes:
-        yield f"The study was changed {counted(len(results.record.changes), 'time')} after it had begun."
+        yield f"The study was changed {times(len(results.record.changes))} after it had begun."
     yield f"In all, {counted(len(ranking.met_test_set(results.trials)), 'trained model')} met the test set."

@@ -21,10 +21,10 @@ def statistics_in_words(comparison: Comparison) -> Iterator[str]:
     yield "The expected calibration error (ECE) was taken over 15 bins of equal width."
     if comparison.is_calibrated:
         yield "Calibration, by a temperature or Platt scaling, was chosen and fitted on validation data."
-    yield (
-        f"A 95% interval spans 1.96 standard errors either way, from {RESAMPLES:,} bootstrap resamples of the test "
-        "patients, and near 0 or 1 it leans inwards as Wilson’s does."
-    )
+    patients = comparison.models[0].table.ground_truth.patients
+    drawn = "patients" if len(set(patients)) < len(patients) else "images, since no two were known to share a patient"
+    yield f"Standard errors came from {RESAMPLES:,} bootstrap resamples of the test {drawn}."
+    yield "A 95% interval spans 1.96 of them either way, and near 0 or 1 it leans inwards as Wilson’s does."
     if len(comparison.entries) > 1:
         yield "Differences between models were paired on those resamples, with no allowance for their number."
     if comparison.is_repeated:

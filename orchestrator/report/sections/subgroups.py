@@ -68,7 +68,7 @@ def _in_words(comparison: Comparison, breakdowns: Breakdowns) -> Iterator[str]:
         more = f" It has {counted(len(others), 'more gap')}." if others else ""
         yield (
             f"Where {gap.column} is {gap.value}, {model}’s {_metric_in_words(comparison, gap)} is {decimal(gap.own)}, "
-            f"against {decimal(gap.others)} elsewhere.{more}"
+            f"against {decimal(gap.others)} in the rest.{more}"
         )
     if uneven[2:]:
         yield f"There are gaps for {listed(uneven[2:])} too."

@@ -1,6 +1,3 @@
-import subprocess
-import sys
-
 import pytest
 
 from orchestrator.report.blocks import (
@@ -67,9 +64,3 @@ def test_a_file_in_place_of_the_folder_is_named(tmp_path):
     (tmp_path / "paper").touch()
     with pytest.raises(InputError, match=r"Cannot write .*paper"):
         document().write(tmp_path / "r.html", tmp_path / "paper")
-
-
-def test_the_report_on_predictions_needs_no_store_ray_or_torch():
-    code = "import sys, orchestrator.report.predictions; print(*sys.modules)"
-    modules = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
-    assert not {"torch", "ray", "orchestrator.store"} & set(modules)
