@@ -60,6 +60,9 @@ class DriverScheduler(Unpickled, FIFOScheduler):
         goes_on = self.driver.guarded(self.driver.on_update, trial.config["job"], result["update"])
         return self.CONTINUE if goes_on else self.STOP
 
+    def on_trial_error(self, tune_controller: Any, trial: Trial) -> None:
+        internals.unstage(tune_controller, trial)
+
 
 class DriverCallback(Unpickled, Callback):
     """Tells the driver when jobs start, end or die, and kills workers that have hung."""
@@ -100,7 +103,8 @@ class DriverCallback(Unpickled, Callback):
         if self.running or not driver.busy:
             self._waiting_since = time.monotonic()
         elif self.waiting_for and self._waiting_since and time.monotonic() - self._waiting_since > PATIENCE:
-            driver.state.stalled(self.waiting_for(trials[-1].config["needs"]))
+            waiting = next((trial for trial in trials if trial.status == Trial.PENDING), trials[-1])
+            driver.state.stalled(self.waiting_for(waiting.config["needs"]))
             self._waiting_since = None
 
     def _never_started(self, trials: list[Trial]) -> list[Trial]:

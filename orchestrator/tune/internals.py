@@ -47,6 +47,15 @@ def forget_ended(trials: list[Any]) -> None:
     trials[:-1] = [trial for trial in trials[:-1] if not trial.is_finished()]
 
 
+def unstage(controller: Any, trial: Any) -> None:
+    """Tune goes on expecting a trial whose used worker died before it began, and keeps an idle worker for it.
+
+    That worker's slot would be lost to any trial of another size, which may then never start.
+    """
+    if trial in controller._staged_trials:
+        controller._unstage_trial_with_resources(trial)
+
+
 def draining_nodes() -> set[str]:
     """The ids of the nodes that have been told of their end."""
     from ray._private.state import state
