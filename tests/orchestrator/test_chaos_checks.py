@@ -1,0 +1,57 @@
+"""The checks of `benchmarks/chaos.py` pass a sound sweep that was disturbed, and catch each planted bug."""
+
+import pytest
+
+from benchmarks.faults import checks
+from benchmarks.faults.bugs import BUGS
+from benchmarks.faults.undisturbed import same_weights
+from orchestrator.records.lease import STOP
+from orchestrator.records.sweep import Records
+from orchestrator.tracking.location import Location
+from orchestrator.tracking.sync import sync_sweep
+from orchestrator.worker.protocol import JobUpdate
+from tests.samples import tiny_document, tiny_sweep
+
+pytestmark = pytest.mark.slow
+
+CAUGHT_AS = {
+    None: set(),
+    "resume_from_the_start": {"lost epochs"},
+    "forget_the_optimizer": {"other weights"},
+    "cut_a_checkpoint_off": {"damaged checkpoint"},
+    "train_ended_trials_again": {"ended twice"},
+    "forget_the_runs": {"MLflow runs"},
+    "keep_the_lease": {"lease left"},
+    "never_shrink": {"stray object"},
+}
+
+
+@pytest.mark.parametrize("bug", [None, *BUGS])
+def test_each_planted_bug_is_caught_as_what_it_is(drive, sweeps, monkeypatch, bug):
+    sweep = tiny_sweep(models={"cnn": tiny_document()["models"]["cnn"] | {"epochs": 4}}, search={"trials": 3})
+    records = Records(sweeps, sweep.name)
+    history, tracked = checks.History(records), bug in (None, "forget_the_runs")
+
+    def watch(driver, job, update):
+        driver.state.stored()
+        history.look()
+        return update
+
+    def break_off(driver, job, update):
+        if job.task.number == 2 and driver.trials[job.task.trial].epochs:
+            driver.lease.order(STOP)
+            update = JobUpdate(done=True, error="its worker died")
+        return watch(driver, job, update)
+
+    assert drive(sweep, sweeps, break_off)["state"] == "stopped"
+    if tracked:
+        sync_sweep(records)
+    if bug:
+        BUGS[bug](monkeypatch.setattr)
+    drive(sweep, sweeps, watch)
+    found = [*history.violations, *checks.endings(records), *checks.checkpoints(records), *same_weights(records)]
+    found += checks.leftovers(records)
+    if tracked:
+        sync_sweep(records)
+        found += checks.mlflow_runs(records, Location.of(sweeps).uri)
+    assert {violation.partition(":")[0] for violation in found} == CAUGHT_AS[bug], found
