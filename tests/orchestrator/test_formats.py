@@ -2,6 +2,7 @@
 
 Each holds a sweep in which `cnn` has finished and `jem` was stopped halfway, and the pulled `cnn`.
 The one named for a release also holds a pulled model of each method, a logged MLflow model and a sweep's numbers.
+Format 3 adds the fitted detectors and calibration, whose metrics are among those that a pulled model must give again.
 """
 
 import json

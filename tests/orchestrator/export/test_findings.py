@@ -14,7 +14,9 @@ def test_several_findings_are_tested_pulled_predicted_and_calibrated(save_chests
     two = {"shares": (0.3, 0.4), "strength": 25}
     save_chests("own.npz", 1200, **two)
     images, labels = save_chests("new.npz", 800, seed=1, **two)
+    (finished,) = sweep_on("own.npz")["trials"]
     (trial,) = sweep_on("own.npz", tests={"elsewhere": {"path": str(Path("new.npz").absolute())}})["trials"]
+    assert trial["seconds"] == finished["seconds"]  # the external set came later, and nothing was trained again
     jemsweep("pull tiny --model m --to best")
     first, second = read_manifest(Path("best")).classes
 

@@ -82,8 +82,8 @@ def test_a_users_score_steers_a_sweep_and_features_can_stay_out(save_chests, swe
     monkeypatch.delitem(sys.modules, "own_score", raising=False)
     objective = "val/ood/inverted/Brightness/auroc"
     model = {"scores": ["own_score:Brightness", "knn", "pca"], "epochs": 1}
-    (trial,) = sweep_on("own.npz", model, keep_features=False)["trials"]
-    assert trial["metrics"][objective] > 0.9
+    (trial,) = sweep_on("own.npz", model, {"objective": objective}, keep_features=False)["trials"]
+    assert trial["objective"] == trial["metrics"][objective] > 0.9
 
     jemsweep("pull tiny --model m --to best")
     assert "--allow-code" in jemsweep("predict best own.npz --out p.csv", 2)
