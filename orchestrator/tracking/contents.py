@@ -40,7 +40,7 @@ def as_text(value: Any) -> str:
 def params(record: SweepRecord, trial: Trial) -> dict[str, str]:
     """The settings as proposed, and under `effective.` those that were searched or rescued, as they now stand."""
     sweep = record.sweep
-    values = comparable_settings(record, trial)
+    values = comparable_settings(record, trial) | {"model": trial.model}
 
     searched = [key for one in sweep.models.values() for key in one.space.ranges]
     effective = {key: values[key] for key in (*searched, *RESCUED_SETTINGS) if key in values} | trial.effective
@@ -91,9 +91,12 @@ def objective(record: SweepRecord, trial: Trial) -> str:
 
 
 def description(records: Records, record: SweepRecord, trial: Trial, winner: bool, warnings: Sequence[str]) -> str:
-    """Markdown. The table shows its first words beside the run's name, so a warning comes first."""
+    """Markdown. The table shows its first words beside the run's name, so what matters most comes first."""
+    sentences = []
+    if winner:
+        sentences.append("Winner, chosen by hand." if trial.id in record.chosen.values() else "Winner.")
     about_it = re.compile(rf"(?<![\w-])({trial.model}|{trial.id})(?![\w-])")
-    sentences = [f"⚠ {_as_plain_text(warning)}" for warning in warnings[:5] if winner and about_it.search(warning)]
+    sentences += [f"⚠ {_as_plain_text(warning)}" for warning in warnings[:5] if winner and about_it.search(warning)]
     if trial.best and trial.best.stalled:
         sentences.append("⚠ Stalled: its sampler did not reach the data, so it is a classifier but no density.")
     if trial.state == "diverged":
@@ -102,8 +105,6 @@ def description(records: Records, record: SweepRecord, trial: Trial, winner: boo
         sentences.append(f"Pruned after epoch {trial.epoch}.")
     if trial.best and not meets_requirements(trial):
         sentences.append("Misses search.require.")
-    if winner:
-        sentences.append("Winner, chosen by hand." if trial.id in record.chosen.values() else "Winner.")
     if has_earlier_objective(record, trial):
         sentences.append("Trained under an earlier objective.")
     if trial.restarts and trial.state != "diverged":

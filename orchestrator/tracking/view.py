@@ -65,18 +65,24 @@ def _table(search: str, metrics: list[str], params: list[str], tags: Sequence[st
 
 
 def _charts(record: SweepRecord) -> dict[str, Any]:
-    """Parallel coordinates of each model's searched settings. MLflow adds its own charts after them."""
-    charts = [
-        {
-            "uuid": f"search-{name}",
-            "type": "PARALLEL",
-            "metricSectionId": "search",
-            "selectedParams": [f"effective.{key}" for key in model.space.ranges],
-            "selectedMetrics": ["best/objective"],
-            "showAllRuns": True,
-        }
-        for name, model in record.sweep.models.items()
-        if model.space.ranges
-    ]
-    section = {"uuid": "search", "name": "Searched settings", "display": True, "isReordered": False}
-    return {"compareRunCharts": charts, "compareRunSections": [section], "isAccordionReordered": True}
+    """Parallel coordinates of each model's searched settings, a row for each. MLflow adds its own charts after them.
+
+    A chart shows every run that has its settings, so its first axis tells the models apart.
+    """
+    models, charts, sections = record.sweep.models, [], []
+    first_axis = ["model"] if len(models) > 1 else []
+    for name in (name for name, model in models.items() if model.space.ranges):
+        section = f"search-{name}"
+        title = f"Settings searched for {name}"
+        sections.append({"uuid": section, "name": title, "display": True, "isReordered": False, "columns": 1})
+        charts.append(
+            {
+                "uuid": f"{section}-chart",
+                "type": "PARALLEL",
+                "metricSectionId": section,
+                "selectedParams": [*first_axis, *(f"effective.{key}" for key in models[name].space.ranges)],
+                "selectedMetrics": ["best/objective"],
+                "showAllRuns": True,
+            }
+        )
+    return {"compareRunCharts": charts, "compareRunSections": sections, "isAccordionReordered": True}
