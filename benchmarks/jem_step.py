@@ -12,6 +12,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 from statistics import median
+from typing import Any
 
 import numpy as np
 import torch
@@ -33,13 +34,12 @@ WORKS = {  # network, images' shape, batch, SGLD steps
     "thesis64": ("wrn-52-2", (3, 64, 64), 32, 40),
     "thesis224": ("wrn-52-2", (3, 224, 224), 32, 40),
 }
-DEVICE = default_device()
-GPU = DEVICE.type == "cuda"
+TARGETS = {"small28": 12, "cifar32": 2.8, "thesis64": 8, "thesis224": 3.5}  # times the plain loop's speed, on an H200
 
 
-def milliseconds(steps: Callable[[int], object]) -> float:
+def milliseconds(steps: Callable[[int], object], count: int) -> float:
     """Of one step: the median of three rounds, after one to warm up. `steps` must end by waiting for the device."""
-    count, times = STRETCH if GPU else 1, []
+    times = []
     for _ in range(4):
         started = time.perf_counter()
         steps(count)
@@ -47,25 +47,31 @@ def milliseconds(steps: Callable[[int], object]) -> float:
     return median(times[1:])
 
 
-def measure(work: str, sampling: str | None) -> dict[str, float]:
+def long_run(work: str) -> tuple[Jem, TrainingData]:
+    """As in a long run of the paper's, so that compiling repays and the rate is still tiny. The images are random."""
     network, shape, batch, moves = WORKS[work]
-    # As in a long run of the paper's, so that compiling repays and the rate is still tiny.
-    long_run = {"epochs": 200, "epoch_steps": 1000, "lr": 1e-4, "warmup": 1000, "fast": not sampling}
-    settings = Jem(network=Network(**Network.long_form(network)), batch_size=batch, sgld=Sgld(steps=moves), **long_run)
+    schedule = {"epochs": 200, "epoch_steps": 1000, "lr": 1e-4, "warmup": 1000}
+    settings = Jem(network=Network(**Network.long_form(network)), batch_size=batch, sgld=Sgld(steps=moves), **schedule)
     pixels = np.random.default_rng(0).integers(0, 256, (512, *shape), dtype=np.uint8)
     images = ImageSet.of(pixels, np.arange(512) % 10)
+    return settings, TrainingData(tuple("0123456789"), images, Split(images))
 
-    plain = PlainJem(settings, Net(settings.network, shape, 10).to(DEVICE), shape)
-    on_host = scaled(pixels[:batch], torch.device("cpu")), torch.as_tensor(images.labels[:batch])
-    plain_ms = milliseconds(lambda count, plain=plain: [plain.step(*on_host) for _ in range(count)])
+
+def measure(device: torch.device, work: str, sampling: str | None = None) -> dict[str, Any]:
+    settings, data = long_run(work)
+    images, batch, on_gpu = data.train, settings.batch_size, device.type == "cuda"
+
+    plain = PlainJem(settings, Net(settings.network, images.shape, 10).to(device), images.shape)
+    on_host = scaled(images.take(slice(batch)), torch.device("cpu")), torch.as_tensor(images.labels[:batch])
+    plain_ms = milliseconds(lambda count, plain=plain: [plain.step(*on_host) for _ in range(count)], 3 if on_gpu else 1)
     del plain
 
-    trainer = Trainer(settings, TrainingData(tuple("0123456789"), images, Split(images)), device=DEVICE)
+    trainer = Trainer(settings.changed({"fast": not sampling}), data, device=device)
     if sampling:
         trainer.method.use(Executor(compiled=sampling == "compiled"))
-    order = np.tile(np.arange(batch), (STRETCH, 1))
-    tuned_ms = milliseconds(lambda count: trainer.stretch(trainer.loader.batches(order[:count])))
-    return {"plain_ms": plain_ms, "tuned_ms": tuned_ms, "ratio": plain_ms / tuned_ms}
+    order = np.tile(np.arange(batch), (STRETCH if on_gpu else 1, 1))
+    tuned_ms = milliseconds(lambda _: trainer.stretch(trainer.loader.batches(order)), len(order))
+    return {"plain_ms": plain_ms, "tuned_ms": tuned_ms, "ratio": plain_ms / tuned_ms} | vars(trainer.fast_path)
 
 
 def main() -> None:
@@ -78,8 +84,9 @@ def main() -> None:
     if unknown:
         parser.error(f"there is no work {min(unknown)}")
     torch.backends.cudnn.benchmark = True
-    works = arguments.works or (list(WORKS)[1:] if GPU else list(WORKS)[:2])
-    results = {work: measure(work, arguments.sampling) for work in works}
+    device = default_device()
+    works = arguments.works or (list(TARGETS) if device.type == "cuda" else list(WORKS)[:2])
+    results = {work: measure(device, work, arguments.sampling) for work in works}
     if arguments.json:
         print(json.dumps(results, indent=2))
         return

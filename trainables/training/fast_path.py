@@ -122,6 +122,10 @@ class SelfCheck:
         method = self.method
         method.load(self.before)
         weights = [weight.detach() for weight in method.net.parameters() if weight.requires_grad]
+        with seeded(method.device, 2):
+            for weight in weights:
+                if weight.ndim > 1 and not weight.any():  # no gradient passes a head that starts at zero
+                    weight.normal_(std=weight[0].numel() ** -0.5)
         old_weights = [weight.clone() for weight in weights]
         with seeded(method.device, 0):
             method.step(self.images, self.labels, CHECK_LR)

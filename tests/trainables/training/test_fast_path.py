@@ -72,6 +72,15 @@ def test_a_missing_update_is_found_although_batch_norm_changes_the_model():
     assert "updates of the weights" in SelfCheck(trainer.method, *trainer.any_batch(1)).adopt(Skipping("_update"))
 
 
+def test_a_head_that_starts_at_zero_does_not_blind_the_check():
+    trainer = Trainer(JEM.changed({"fast": False}), digits(), device=CPU)
+    method = trainer.method
+    torch.nn.init.zeros_(method.net.head.weight)
+    SelfCheck(method, *trainer.any_batch(1))
+    assert method.sampler.gradient.any()
+    assert not method.net.head.weight.any()
+
+
 def test_a_sampler_that_cannot_have_bfloat16_keeps_its_graphs(monkeypatch, caplog):
     def coarsely(method):
         for weight in method.sampling_net.parameters():
