@@ -4,6 +4,7 @@ import logging
 from collections.abc import Mapping, Sequence
 from os import PathLike
 from pathlib import Path
+from typing import TypeAlias
 
 import pandas as pd
 
@@ -14,7 +15,7 @@ from trainables.errors import InputError
 
 log = logging.getLogger("orchestrator.audit")
 
-Sheet = pd.DataFrame | str | PathLike[str]
+Sheet: TypeAlias = pd.DataFrame | str | PathLike[str]
 Columns = str | Sequence[str]
 
 

@@ -27,11 +27,12 @@ def patients_of(sheets: Sequence[Cells], names: pd.Series | None, options: Optio
             remarks.caution(f"{cells.name} is missing in {rows(unknown.sum())}. Each counts as a patient of its own.")
         return cells.mask(unknown, "").to_numpy(dtype=object)
 
-    for pattern in (PATIENT_IN_PATH, PATIENT_IN_NAME) if names is not None else ():
-        found = names.str.replace("\\", "/").str.extract(pattern, expand=False)
-        if found.notna().all():
-            remarks.note("The patients are read from the images' names.")
-            return found.to_numpy(dtype=object)
+    if names is not None:
+        for pattern in (PATIENT_IN_PATH, PATIENT_IN_NAME):
+            found = names.str.replace("\\", "/").str.extract(pattern, expand=False)
+            if found.notna().all():
+                remarks.note("The patients are read from the images' names.")
+                return found.to_numpy(dtype=object)
     return np.full(len(sheets[0]), "", dtype=object)
 
 

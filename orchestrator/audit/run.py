@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -21,7 +22,7 @@ from trainables.evaluation.model_results import ModelResults
 from trainables.evaluation.predictions import SplitPredictions
 from trainables.evaluation.table import GroundTruth, PredictionTable
 
-Source = Path | pd.DataFrame
+Source: TypeAlias = Path | pd.DataFrame
 
 MOST_MODELS = 20
 FEW_PATIENTS = 30  # under which resampling them understates the error

@@ -200,4 +200,4 @@ class ModelData:
 def _like(source: Source, path: str) -> Source:
     """Another path, read with the same options. What names the first one's own files and classes is left out."""
     options = {field.name: source.at(field.name) for field in fields(Source)}
-    return Source(**options | {"path": path, "images": None, "classes": None, "patient_pattern": None})
+    return replace(Source(**options), path=path, images=None, classes=None, patient_pattern=None)

@@ -70,6 +70,8 @@ def _settings(found: Mapping[str, Any]) -> Table:
 
 
 def _cell(figure: Mapping[str, Any] | None) -> Interval | float | None:
-    if figure is None or figure["low"] is None:
-        return figure and figure["value"]
+    if figure is None:
+        return None
+    if figure["low"] is None:
+        return figure["value"]
     return Interval(figure["value"], figure["low"], figure["high"])

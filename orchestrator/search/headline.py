@@ -33,7 +33,7 @@ def stored_headline(records: Records, record: SweepRecord) -> dict[str, Any]:
     return {"rows": headline.get("rows", []), "warnings": headline.get("warnings", [])}
 
 
-def spelt(figure: Mapping[str, float | None] | None) -> str:
+def spelt(figure: Mapping[str, Any] | None) -> str:
     """A value with its 95% interval, where it has one."""
     if not figure or figure["value"] is None:
         return ""

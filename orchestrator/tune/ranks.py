@@ -51,7 +51,9 @@ class Rank:
 
 def team_updates(job: Job, inputs: Inputs, seat: Seat, local: LocalSetup | None) -> Generator[JobUpdate]:
     """The updates of a job that `seat.workers` ranks do together, each with that seat's share."""
-    group, actor, stored = ray.util.get_current_placement_group(), ray.remote(Rank), ray.put(inputs)
+    group = ray.util.get_current_placement_group()
+    assert group, "Tune places every trial in a group"
+    actor, stored = ray.remote(Rank), ray.put(inputs)
     ranks: list[Any] = [
         actor.options(
             num_cpus=seat.cpus, num_gpus=seat.gpus, scheduling_strategy=PlacementGroupSchedulingStrategy(group, rank)

@@ -126,7 +126,7 @@ def _reviewed(stored: StoredPredictions) -> dict[str, float]:
     sets = {"test": stored.results.test.familiar}
     sets |= {f"ood/{name}": foreign for name, foreign in stored.results.test.foreign.items()}
     sets |= {f"{EXTERNAL}/{name}": table.predictions for name, table in stored.external.items()}
-    shares = {}
+    shares: dict[str, float] = {}
     for name, predictions in sets.items():
         foreign, unsure = predictions.flags["foreign"], predictions.flags["unsure"]
         shares |= {name: float((foreign | unsure).mean()), f"{name}/foreign": float(foreign.mean())}

@@ -49,7 +49,7 @@ def _variances(predictions: Predictions) -> dict[str, float]:
 
 
 def _detection(split: Split, predictions: SplitPredictions, own_score: str) -> dict[str, float]:
-    found = {}
+    found: dict[str, float] = {}
     for name, foreign in predictions.foreign.items():
         found |= {f"ood/{name}/{kind}": value for kind, value in _variances(foreign).items()}
         for by, scores in foreign.scores.items():
@@ -66,7 +66,7 @@ def _robustness(split: Split, predictions: SplitPredictions) -> dict[str, float]
     by_kind: Mapping[str, dict[str, float]] = {
         kind: _classification(split.shifted[kind].labels, shifted) for kind, shifted in predictions.shifted.items()
     }
-    found = {}
+    found: dict[str, float] = {}
     for name in ROBUST_METRICS if by_kind else ():
         each = {f"{ROBUST}/{kind}/{name}": own.get(name, math.nan) for kind, own in by_kind.items()}
         found |= {f"{ROBUST}/{name}": float(np.mean(list(each.values()))), **each}

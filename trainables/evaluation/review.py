@@ -31,7 +31,7 @@ class Flags(NamedTuple):
 
     @property
     def unsure(self) -> np.ndarray:
-        return self.unsure_of.any(axis=1)
+        return np.asarray(self.unsure_of.any(axis=1))
 
     @property
     def any(self) -> np.ndarray:

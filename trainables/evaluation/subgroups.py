@@ -117,7 +117,8 @@ def kept_for_groups(found: Mapping[str, Value]) -> dict[str, Value]:
 
 def _gaps_among(groups: Sequence[Group], table: PredictionTable) -> list[Gap]:
     """Every comparison within one column, with its uncorrected p-value."""
-    gaps, parts = [], {group.value: table.subset(group.rows) for group in groups}
+    gaps: list[Gap] = []
+    parts = {group.value: table.subset(group.rows) for group in groups}
     for kind, number in product(COMPARED, table.reported):
         metric = f"{kind}/{number}"
         able = [group for group in groups if number in group.judged and metric in group.estimates]

@@ -1,6 +1,7 @@
 """OOD scores of a network's features: nearest neighbours, Mahalanobis distance and the residual."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -41,7 +42,7 @@ class Mahalanobis(OodScore):
     def fit(self, train: Representations) -> None:
         assert train.labels is not None
         groups = _groups(train.labels)
-        self.layers = {}
+        self.layers: dict[str, dict[str, Any]] = {}
         for name, features in train.layers.items():
             gaussians = _gaussians(unit_length(features), groups)
             distances = _distances(gaussians, unit_length(features))

@@ -35,7 +35,7 @@ class Architecture:
         return torch.tensor(list(json.dumps(asdict(self)).encode()), dtype=torch.uint8)
 
     def digest_of(self, weights: Mapping[str, Tensor]) -> str:
-        hashed = hashlib.sha256(replace(self, digest="").tensor().numpy())
+        hashed = hashlib.sha256(replace(self, digest="").tensor().numpy().tobytes())
         for name in sorted(weights.keys() - {ARCHITECTURE}):
             hashed.update(name.encode())
             hashed.update(weights[name].contiguous().numpy().tobytes())
