@@ -11,8 +11,8 @@ export PATH := $(CURDIR)/.tools/bin:$(PATH)
 demo: install  ## a classifier against a JEM on scikit-learn's digits
 	$(BIN)/jemsweep run demo
 
-test: install  ## everything but the slow tests
-	$(BIN)/pytest -m "not slow"
+test: install  ## everything but the slow tests, in two processes. Those that start Ray take turns in one
+	$(BIN)/pytest -m "not slow" --numprocesses 2 --dist loadgroup
 
 test-slow: install  ## faults, installs and downloads
 	$(BIN)/pytest -m slow

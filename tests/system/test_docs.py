@@ -10,6 +10,8 @@ import pytest
 from search_spaces.loading import load_sweep
 from tests.samples import save_pictures
 
+pytestmark = pytest.mark.xdist_group("ray")
+
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 

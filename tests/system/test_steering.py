@@ -10,6 +10,8 @@ from orchestrator.records.sweep import Records
 from orchestrator.store import open_store
 from tests.orchestrator.tracking.test_notify import webhook  # noqa: F401 (a fixture)
 
+pytestmark = pytest.mark.xdist_group("ray")
+
 PAGE = (Path(__file__).parents[2] / "docs/steering.md").read_text()
 
 

@@ -14,9 +14,11 @@ import torch
 from tests.samples import LONG
 from tests.waiting import free_port, wait_for
 
+pytestmark = pytest.mark.xdist_group("ray")
+
 
 def test_from_one_file_to_a_pulled_model_and_mlflows_pages(shell):
-    sweep = shell("run tiny.yaml --json")
+    sweep = shell("run tiny.yaml models.jem.warmup=0 --json")
     assert (sweep["state"], [trial["state"] for trial in sweep["trials"]]) == ("finished", ["finished"] * 4)
     assert all(line.startswith(("Running tiny", "cnn-00", "jem-00")) for line in shell.err.splitlines()), shell.err
     assert len(shell.err.splitlines()) <= 8  # the start, each model's first epoch, each trial's end, a sign of life

@@ -8,7 +8,7 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple, Self
+from typing import TYPE_CHECKING, NamedTuple, Self, cast
 
 from trainables.errors import InputError
 
@@ -31,7 +31,7 @@ class Flags(NamedTuple):
 
     @property
     def unsure(self) -> np.ndarray:
-        return np.asarray(self.unsure_of.any(axis=1))
+        return cast("np.ndarray", self.unsure_of.any(axis=1))
 
     @property
     def any(self) -> np.ndarray:

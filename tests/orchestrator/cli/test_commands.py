@@ -37,7 +37,9 @@ def test_a_pulled_model_scores_what_the_sweep_recorded_without_the_store(jemswee
     shutil.rmtree("sweeps")
     for model, split in (("cnn", "val"), ("jem", "test")):
         found = jemsweep(f"evaluate best/{model} --split {split} --predictions p.csv --json")["metrics"]
-        assert found == pytest.approx(part(swept[model]["metrics"], split), abs=1e-6)
+        recorded = part(swept[model]["metrics"], split)
+        assert {name: found[name] for name in recorded} == pytest.approx(recorded, abs=1e-6)
+    assert found.keys() == recorded.keys()  # of the validation images, a sweep records no clinical figures
     rows = list(csv.DictReader(Path("p.csv").read_text().splitlines()))
     assert list(rows[0]) == [
         "image",
@@ -48,6 +50,7 @@ def test_a_pulled_model_scores_what_the_sweep_recorded_without_the_store(jemswee
         "logpx",
         "mass",
         "entropy",
+        *("knn", "mahalanobis", "residual", "pca", "combined"),
     ]
     assert {row["label"] for row in rows} == {"'=1+1", "[red]é,"}
     truth, p = [row["label"] == CLASSES[1] for row in rows], [float(row[f"p_{CLASSES[1]}"]) for row in rows]
@@ -95,7 +98,8 @@ def test_a_running_sweep_can_be_followed_and_pulled(jemsweep, drive):
         return report
 
     drive(tiny_sweep(), open_store("sweeps"), look)
-    assert seen == [("running", {"cnn": {"path": "early/cnn", "trial": "cnn-000", "provisional": True}})]
+    pulled = {"path": "early/cnn", "trial": "cnn-000", "provisional": True, "members": [], "replaced": None}
+    assert seen == [("running", {"cnn": pulled})]
 
 
 def test_list_and_status(jemsweep, swept):

@@ -89,7 +89,7 @@ def test_delete_asks_and_takes_only_its_own_sweep(drive, jemsweep, monkeypatch):
     assert "Nothing was deleted." in jemsweep("delete tiny")
     assert "--yes" in jemsweep("delete tiny", 2)
     monkeypatch.setattr(sys, "stdin", StringIO("y\n"))
-    assert jemsweep("delete tiny --json") == {"name": "tiny", "deleted": True, "runs": 1}
+    assert jemsweep("delete tiny --json") == {"name": "tiny", "deleted": True, "runs": 1, "warnings": []}
     assert (store.keys("tiny"), [one["name"] for one in jemsweep("list --json")]) == ([], ["tiny2"])
     assert only_run(MlflowClient(f"sqlite:///{store.root}/mlflow.db")).data.tags["sweep"] == "tiny2"
     assert len(list(store.root.glob("mlflow.artifacts/**/model.safetensors"))) == 1

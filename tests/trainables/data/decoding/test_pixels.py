@@ -12,6 +12,9 @@ from trainables.data.decoding.pixels import Unreadable, fitted
 from trainables.data.decoding.read import read_picture
 from trainables.data.files import Files
 from trainables.data.formats import read_catalog
+from trainables.data.preprocess import picture_of
+from trainables.data.reading import with_own_range
+from trainables.settings.preprocessing import Preprocessing
 from trainables.settings.sources import Source
 
 GREY = picture()
@@ -112,7 +115,10 @@ def test_every_kind_of_file(tmp_path, save):
 @pytest.mark.parametrize("array", ARRAYS.values(), ids=ARRAYS)
 def test_every_kind_of_array(tmp_path, array):
     np.save(tmp_path / "a.npy", array)
-    assert_is_the_picture(read_catalog(Source(path=str(tmp_path / "a.npy")), labelled=False).pictures.read("0"))
+    source = Source(path=str(tmp_path / "a.npy"))
+    catalog = read_catalog(source, labelled=False)
+    preprocessing = with_own_range(Preprocessing(size=32, channels=1), catalog, source)
+    assert_is_the_picture(picture_of(catalog.pictures.find("0"), preprocessing))
 
 
 def test_an_unusual_range_is_asked_for_and_then_used(tmp_path):
