@@ -145,7 +145,7 @@ def scale(trials: int) -> dict[str, float]:
         process = start_jemsweep(TINY, trials, Path(folder))
         driver, used, memory = psutil.Process(process.pid), [], 0
         for line in process.stderr or ():
-            if line.endswith(b": finished\n"):
+            if b": finished" in line:
                 used.append(sum(driver.cpu_times()[:2]))
                 memory = max(memory, driver.memory_info().rss)
         process.wait()
