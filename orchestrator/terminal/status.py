@@ -3,6 +3,7 @@
 import time
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from operator import itemgetter
 from typing import Any
 
 from orchestrator.terminal.console import command, results
@@ -120,8 +121,14 @@ def _next_steps(summary: Mapping[str, Any], store: str) -> Iterator[str]:
     if summary["state"] in ("stopped", "lost"):
         yield f"`{command('resume', name, store=store)}` goes on from here."
     if summary["best"]:
-        pull = command("pull", name, "--model", list(summary["best"])[-1], "--to", "best", store=store)
+        pull = command("pull", name, "--model", _leading_model(summary), "--to", "best", store=store)
         yield "Next:"
         yield f"  {command('report', name, store=store)}"
         yield f"  {command('ui', store=store)}"
         yield f"  {pull} && jemsweep evaluate best"
+
+
+def _leading_model(summary: Mapping[str, Any]) -> str:
+    """The model whose winner has the highest objective."""
+    winners = [trial for trial in summary["trials"] if trial["id"] in summary["best"].values()]
+    return max(winners, key=itemgetter("objective"))["model"]

@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 import sys
+from unittest.mock import ANY
 from urllib.request import urlopen
 
 import psutil
@@ -32,7 +33,7 @@ def test_from_one_file_to_a_pulled_model_and_mlflows_pages(shell):
     assert shell("evaluate best --json")["metrics"] == pytest.approx(expected, abs=1e-6)
 
     assert b"which model can be trusted" in (shell.folder / "sweeps/tiny/report/report.html").read_bytes()
-    assert shell("run tiny.yaml --json") == sweep
+    assert shell("run tiny.yaml models.jem.warmup=0 --json") == sweep | {"seconds": ANY}
     assert "epoch" not in shell.err
     shell("run tiny.yaml seed=1", status=2)
     assert "seed: was 0, is now 1" in shell.err

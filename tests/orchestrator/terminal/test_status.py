@@ -44,6 +44,13 @@ def test_a_winner_that_guesses_is_warned_of_beside_the_reports_headline(drive, s
     assert "cnn-000/trial.json is missing" in jemsweep("status tiny")
 
 
+def test_the_next_step_pulls_the_best_model(drive, sweeps, jemsweep):
+    untrained = {"method": "classifier", "epochs": 1, "lr": 1e-9}
+    models = {"before": untrained, **CNN, "after": untrained}
+    drive(tiny_sweep(models=models, search={"trials": 1, "objective": "val/loss"}), sweeps)
+    assert "pull tiny --model cnn " in jemsweep("status tiny")
+
+
 def test_a_sweep_is_followed_from_its_start_to_its_end(drive, sweeps, jemsweep, monkeypatch, capsys):
     stands = []
     with starting(Records(sweeps, "tiny")):
