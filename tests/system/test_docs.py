@@ -5,6 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 from search_spaces.loading import load_sweep
@@ -18,6 +19,24 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
+
+
+def test_the_tutorials_commands(shell):
+    save_pictures(shell.folder / "xrays/NORMAL", [f"IM-{n:04}-0001.png" for n in range(30)])
+    save_pictures(shell.folder / "xrays/PNEUMONIA", [f"person{n // 2}_virus_{n}.png" for n in range(40)], first=30)
+    save_pictures(shell.folder / "new-xrays", ["a.png", "b.png"], first=70)
+    (shell.folder / "study.yaml").write_text(re.sub(r"epochs: \d+", "epochs: 2", blocks("tutorial.md", "yaml")[0]))
+    lines = "".join(blocks("tutorial.md", "sh")).replace("jemsweep ", "").splitlines()
+    lines.remove("ui")  # It serves until Ctrl-C, and has a test of its own.
+
+    printed = {line.split()[0]: shell(line) for line in lines}
+
+    assert re.search(r"patients +50 ", printed["data"])
+    assert "test/ood/turned/auroc" in printed["run"]
+    assert "Noticing foreign images" in (shell.folder / "report.html").read_text()
+    predictions = pd.read_csv(shell.folder / "predictions.csv")
+    assert predictions["image"].tolist() == ["new-xrays/a.png", "new-xrays/b.png"]
+    assert {"predicted", "p_PNEUMONIA", "review", "reason"} <= set(predictions)
 
 
 def test_the_python_examples(tmp_path):
