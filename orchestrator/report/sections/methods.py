@@ -1,6 +1,7 @@
 """A methods paragraph for a paper. It states only what the record holds."""
 
 from collections.abc import Iterator
+from dataclasses import asdict
 from typing import Any
 
 from orchestrator.records.sweep import Trial
@@ -10,6 +11,7 @@ from orchestrator.report.sections.statistics import statistics_in_words
 from orchestrator.report.settings import network_of, objective_of
 from orchestrator.report.words import counted, listed, times
 from orchestrator.search import ranking
+from trainables.settings import Training
 from trainables.training.progress import short
 
 METHODS = {
@@ -95,8 +97,19 @@ def _training(results: Results, winner: Trial) -> Iterator[str]:
         f"It was trained for {counted(winner.epoch, 'epoch')}{how}, in batches of {settings.batch_size}, "
         f"and the weights of epoch {winner.best.number} were kept."
     )
+    augmentations = _augmentations(settings)
+    if augmentations:
+        yield f"Its training images were augmented at random ({listed(augmentations, 20)})."
     if winner.restarts:
         yield f"It diverged, and was rolled back {times(len(winner.restarts))} with safer settings."
+
+
+def _augmentations(settings: Training) -> list[str]:
+    """As in `flip` and `rotate 10`."""
+    if "augment" in settings.ignored():
+        return []
+    amounts = {name: amount for name, amount in asdict(settings.augment).items() if amount}
+    return [name if amount is True else f"{name} {short(amount)}" for name, amount in amounts.items()]
 
 
 def _search(results: Results, winner: Trial) -> Iterator[str]:

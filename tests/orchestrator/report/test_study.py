@@ -16,7 +16,8 @@ from tests.samples import tiny_document, tiny_sweep
 
 def study(**search):
     search = {"trials": 2, "objective": "val/loss", "halving": False, "folds": 2} | search
-    return tiny_sweep(ood={}, models={"cnn": tiny_document()["models"]["cnn"]}, search=search)
+    cnn = tiny_document()["models"]["cnn"] | {"augment": {"flip": True, "rotate": 10}}
+    return tiny_sweep(ood={}, models={"cnn": cnn}, search=search)
 
 
 def report_of(records):
@@ -40,6 +41,7 @@ def test_folds_changes_an_overruled_winner_and_damage(drive, sweeps):
     methods = next(section for section in report.sections if section.id == "methods").blocks[0].text
     assert "chosen by hand, and its epoch on validation data by val/loss" in methods
     assert "cross-validated on 2 folds" in methods
+    assert "augmented at random (flip and rotate 10)" in methods
 
     folds = {row["fold"]: row for row in sheet(report, "folds")}
     recorded = [line["metrics"]["val/auroc"] for line in seen["trials"] if line["id"].startswith(f"{other}-f")]
