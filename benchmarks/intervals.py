@@ -61,6 +61,7 @@ class Population:
 POPULATIONS = {
     "300 patients, 40% ill, AUROC .86": Population(300, 0.4, 1.5),
     "400 patients, 60% ill, AUROC .97": Population(400, 0.6, 2.7),
+    "400 patients, 50% ill, AUROC .998": Population(400, 0.5, 4.1),
     "800 patients, 5% ill, AUROC .80, calibrated": Population(800, 0.05, 1.2, calibrated=True),
     "80 patients, 40% ill, AUROC .86": Population(80, 0.4, 1.5),
 }

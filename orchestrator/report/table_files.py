@@ -84,4 +84,5 @@ def _latex_cell(cell: Any) -> str:
 
 def escaped(text: str) -> str:
     """Users' text for LaTeX, on one line."""
-    return "".join(character if character.isprintable() else " " for character in text).translate(ESCAPES)
+    line = "".join(character if character.isprintable() else " " for character in text)
+    return line.translate(ESCAPES).replace("--", "-{}-")  # or a flag's two hyphens would become a dash

@@ -138,9 +138,13 @@ class Estimate:
 
 
 def _wilson(share: float, margin: float, cases: float) -> tuple[float, float]:
-    """Wilson's interval, for as many independent cases as would give this margin."""
+    """Wilson's interval, for as many independent cases as would give this margin.
+
+    No score is surer than a perfect one on these `cases` would be.
+    """
     variance = share * (1 - share)
     pull = margin**2 / variance if variance > 1e-12 else Z**2 / cases
     middle, reach = share + pull / 2, math.sqrt(max(0, pull * variance) + pull**2 / 4)
     low, high = (middle - reach) / (1 + pull), (middle + reach) / (1 + pull)
-    return min(share, max(0.0, low)), max(share, min(1.0, high))
+    low_if_perfect = 1 / (1 + Z**2 / cases)
+    return min(share, max(0.0, low), low_if_perfect), max(share, min(1.0, high), 1 - low_if_perfect)

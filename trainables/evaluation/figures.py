@@ -87,7 +87,10 @@ def estimates_of(
             continue
         if is_one_patient:  # every resample is then the same, which is no sign of certainty
             values[1:] = np.nan
-        metric, cases = metric_of(name), cases_behind(name, table, thresholds) if values[0] in (0, 1) else np.inf
+        metric = metric_of(name)
+        # An AUROC counts pairs, so it can be all but perfect, with resamples that hardly stray.
+        needs_bound = values[0] in (0, 1) or metric.name == "auroc"
+        cases = cases_behind(name, table, thresholds) if needs_bound else np.inf
         if metric.name in ("ece", "mce"):
             estimates[name] = Estimate.of_calibration_error(values, cases)
         else:

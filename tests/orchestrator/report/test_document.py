@@ -29,7 +29,7 @@ def document():
         Section("classes", "Classes", [Verdict("It is good.", "Classes."), Fold("More", [table]), Plots("roc", plots)]),
         Section("silent", "Silent", [Caution("Mind."), Fold("Nothing", [Table("none", ["a"], []), Items([])])]),
         Section("images", "Images", [Personal(Text("patient7.png"))]),
-        Section("methods", "Methods", [Methods(f"We used {HOSTILE}.")]),
+        Section("methods", "Methods", [Methods(f"We used {HOSTILE} --calibrated.")]),
     ]
     return Document(HOSTILE, "byline", sections)
 
@@ -55,7 +55,7 @@ def test_the_files_for_a_paper(tmp_path):
         r"=50\% of \textless{}b\textgreater{}\_\&\_\textless{}/b\textgreater{} \textbackslash{}input\{/etc/x\} \$肺"
     )
     assert rf"{escaped} & 0.912 (0.000 to 0.950) \\" in files["areas.tex"].decode()
-    assert files["methods.tex"].decode() == f"We used {escaped}.\n"
+    assert files["methods.tex"].decode() == f"We used {escaped} -{{}}-calibrated.\n"
     assert files["roc-a-b.pdf"].startswith(b"%PDF")
     assert b"/Type3" not in files["roc-a-b.pdf"]
 

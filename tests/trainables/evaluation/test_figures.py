@@ -101,6 +101,16 @@ def test_a_perfect_score_on_few_patients_has_a_wide_interval():
     assert 0.8 < found["auroc"].interval()[0] < 0.95
 
 
+def test_an_auroc_with_one_wrong_pair_is_no_surer_than_a_perfect_one():
+    labels, logits = np.repeat([0, 1], 100), np.linspace(-3, 3, 200)
+    perfect = figures.estimates_of(table_of(labels, logits))["auroc"]
+    logits[[99, 100]] = logits[[100, 99]]
+    nearly = figures.estimates_of(table_of(labels, logits))["auroc"]
+    assert (perfect.value, nearly.value) == pytest.approx((1, 0.9999))
+    assert nearly.interval()[0] == pytest.approx(200 / (200 + 1.96**2), abs=1e-5)  # Wilson's, for 200 of 200
+    assert perfect.interval()[0] == pytest.approx(nearly.interval()[0])
+
+
 def test_the_interval_of_a_calibrated_models_ece_mostly_reaches_zero():
     """Its ECE is noise alone, and is well above 0."""
     random, lows = np.random.default_rng(0), []
