@@ -106,7 +106,8 @@ def test_list_and_status(jemsweep, swept):
     assert [(one["name"], one["state"], one["trials"]) for one in jemsweep("list --json")] == [("tiny", "finished", 4)]
     shown = jemsweep("status tiny")
     assert f"{swept['jem']['metrics']['test/auroc']:.3f}" in shown
-    assert "jemsweep pull tiny --model jem" in shown
+    leader = max(swept.values(), key=lambda winner: winner["objective"])
+    assert f"jemsweep pull tiny --model {leader['model']}" in shown
     assert "Did you mean 'tiny'" in jemsweep("status tinny", 2)
     assert "no sweeps" in jemsweep("list --store elsewhere")
     assert "no MLflow database" in jemsweep("ui --store elsewhere", 2)

@@ -77,10 +77,9 @@ def unit_length(features: np.ndarray) -> np.ndarray:
 
 def principal_axes(scatter: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:
     """A symmetric matrix's largest eigenvalues, and their eigenvectors as columns."""
-    from scipy.linalg import eigh
-
-    width = len(scatter)
-    return eigh(scatter, subset_by_index=(max(0, width - most), width - 1))
+    # All are computed: LAPACK's search for only some fails where many are equal, as with fewer images than features.
+    values, vectors = np.linalg.eigh(scatter)
+    return values[-most:], vectors[:, -most:].copy()
 
 
 def _groups(labels: np.ndarray) -> np.ndarray:

@@ -77,6 +77,20 @@ def test_what_lies_outside_the_axes_that_are_kept_still_counts(kind, monkeypatch
     assert ood_detection(score.score(NEW), score.score(moved)).auroc > 0.95
 
 
+@pytest.mark.parametrize("kind", [Knn, Mahalanobis, Residual])
+@pytest.mark.parametrize("seed", range(3))
+def test_far_fewer_images_than_features(kind, seed):
+    """Most eigenvalues of the covariance are then equal."""
+    random = np.random.default_rng(seed)
+    firing = random.random(300) < 0.6
+    own, foreign = (
+        Representations({"last": random.normal(size=(48, 300)).clip(min=0) * units}, TRAIN.pixels[:48], np.zeros(48))
+        for units in (firing, ~firing)
+    )
+    score = fitted(kind, own)
+    assert ood_detection(score.score(own), score.score(foreign)).auroc > 0.95
+
+
 def test_an_image_with_no_finding_is_as_familiar_as_any():
     labels = np.array([[0, 0], [1, 0], [1, 1]], dtype=np.int8)[TRAIN.labels]
     score = fitted(Mahalanobis, Representations(TRAIN.layers, TRAIN.pixels, labels))
