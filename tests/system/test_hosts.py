@@ -87,7 +87,7 @@ def start_s3(host):
 
 def start_mlflow(host):
     not_root = ["unshare", "--map-user=1", "--map-group=1"]  # PostgreSQL refuses to run as root
-    host.run(*not_root, "initdb", "--no-sync", "--username=mlflow", "--auth=trust", "database")
+    host.run(*not_root, "initdb", "--no-sync", "--encoding=UTF8", "--username=mlflow", "--auth=trust", "database")
     host.run(*not_root, "pg_ctl", "start", "-D", "database", "-l", "postgres.log", "-o", "-F -k ''")
     host.environment |= {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false", "MLFLOW_MODEL_CATALOG_URI": ""}
     options = f"--host {host.address} --workers 1 --backend-store-uri postgresql+psycopg2://mlflow@localhost/postgres"
@@ -147,7 +147,8 @@ def test_a_sweep_is_submitted_to_hosts_that_come_and_go_and_its_winner_is_pulled
     sweep = jemsweep("status study --json")
     best = sweep["best"]["linear"]
     (other,) = {trial["id"] for trial in sweep["trials"]} - {best}
-    assert json.loads(laptop.run("python", "-c", RANK_RUNS)) == [[name, "FINISHED", [1, 2]] for name in (best, other)]
+    runs = json.loads(laptop.run("python", "-c", RANK_RUNS))
+    assert runs == [[name, "FINISHED", [1, 2]] for name in (best, other)], lines
 
     jemsweep("pull study --to best")
     recorded = next(trial["metrics"] for trial in sweep["trials"] if trial["id"] == best)

@@ -14,7 +14,9 @@ ROOT = Path(__file__).parents[2]
 
 @pytest.mark.slow
 @pytest.mark.parametrize("source", ["wheel", "git"])
-def test_an_installed_jemsweep_runs_the_demo_from_another_folder(tmp_path, source):
+def test_an_installed_jemsweep_runs_the_demo_from_another_folder(tmp_path, monkeypatch, source):
+    monkeypatch.delenv("PYTHONPATH", raising=False)
+
     def run(*command):
         return subprocess.check_output(command, cwd=tmp_path, text=True)
 

@@ -27,8 +27,9 @@ import ray
 from torch import nn
 
 def body(shape):
-    seen = {"node": ray.get_runtime_context().get_node_id(), "gpus": os.environ.get("CUDA_VISIBLE_DEVICES")}
-    Path(FOLDER, f"{os.getpid()}.seen").write_text(json.dumps(seen))
+    if ray.is_initialized():  # The network is also built once before the sweep connects.
+        seen = {"node": ray.get_runtime_context().get_node_id(), "gpus": os.environ.get("CUDA_VISIBLE_DEVICES")}
+        Path(FOLDER, f"{os.getpid()}.seen").write_text(json.dumps(seen))
     return nn.Sequential(nn.Conv2d(shape[0], 8, 3), nn.ReLU())
 """
 
@@ -41,17 +42,22 @@ def ranks(process):
 def test_two_workers_survive_a_rollback_a_killed_rank_and_a_hung_one(shell):
     driver = shell.start(f"{ONE_JEM} {DIVERGING} resources.workers=2 timeouts.worker=45")
     shell.wait_for_line(driver, "runaway")
+    records = Records(open_store(str(shell.folder / "sweeps")), "tiny")
+
+    def recorded():
+        return records.read_trials()["jem-000"]
+
     for rank, fault, said in ((1, signal.SIGKILL, "of its 2 died"), (0, signal.SIGSTOP, "silent for longer")):
         disturbed = ranks(driver)
         assert len(disturbed) == 2
         disturbed[rank].send_signal(fault)
         shell.wait_for_line(driver, said)
         wait_for(lambda disturbed=disturbed: not any(map(title, disturbed)))
-        shell.wait_until_training(driver)
+        work = recorded().work
+        wait_for(lambda work=work: recorded().work > work)
     (trial,) = shell.finish(driver)["trials"]
     assert (trial["state"], trial["epoch"], trial["restarts"] > 0) == ("finished", 40, True)
-    recorded = Records(open_store(str(shell.folder / "sweeps")), "tiny").read_trials()["jem-000"]
-    assert (recorded.crashed, recorded.usage.workers) == (2, 2)
+    assert (recorded().crashed, recorded().usage.workers) == (2, 2)
 
 
 @pytest.fixture

@@ -44,10 +44,11 @@ with scratch_home() as home, at_home(home):
             storage_path=str(home), verbose=0, checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False)
         ),
     ).fit()
-    print("failed:", [result.config["job"] for result in results if result.error])
+    # The failed job's result may hold the config of the job that had its worker before.
+    print("done:", sorted(result.config["job"] for result in results if not result.error))
 """
 
 
 def test_a_worker_that_dies_between_jobs_does_not_keep_a_larger_job_waiting(tmp_path):
     done = subprocess.run([sys.executable, "-c", PROGRAM], cwd=tmp_path, capture_output=True, text=True, timeout=240)
-    assert "failed: [1]" in done.stdout, done.stderr
+    assert "done: [0, 2, 3]" in done.stdout, done.stderr
