@@ -150,7 +150,7 @@ def test_a_sweep_is_submitted_to_hosts_that_come_and_go_and_its_winner_is_pulled
     runs = json.loads(laptop.run("python", "-c", RANK_RUNS))
     assert runs == [[name, "FINISHED", [1, 2]] for name in (best, other)], lines
 
-    jemsweep("pull study --to best")
+    jemsweep("pull study --model linear --to best")
     recorded = next(trial["metrics"] for trial in sweep["trials"] if trial["id"] == best)
     evaluated = jemsweep("evaluate best --allow-code --json")["metrics"]
     for name in ("test/auroc", "test/loss", "test/ece"):
