@@ -1,6 +1,6 @@
 """Does the guard still work on large images? Three JEMs train on the same data:
 
-    unguarded   settings that diverge, with the guard off. It ends once the gap has passed 100
+    unguarded   settings that diverge, with the guard off
     rescued     the same settings and seed, with the guard on
     healthy     calm settings, with the guard on, which must raise no alarm
 
@@ -44,7 +44,7 @@ def train(settings: Jem, data: TrainingData) -> dict[str, Any]:
     progress = trainer.progress
     if not settings.guard.enabled:
         progress.watch = recorder
-    for event in trainer.run(lambda: recorder.ran_away_at is not None):
+    for event in trainer.run():
         metrics = getattr(event, "metrics", None)
         print(
             {name: round(metrics[name], 3) for name in metrics if "sampler" in name} if metrics else event, flush=True
@@ -52,7 +52,7 @@ def train(settings: Jem, data: TrainingData) -> dict[str, Any]:
     last = progress.epochs[-1].metrics if progress.epochs else {}
     return {
         "outcome": progress.outcome,
-        "ran_away_at": recorder.ran_away_at,
+        "gap_passed_100_at": recorder.ran_away_at,
         "steps": progress.step,
         "steps_taken": progress.work,
         "restarts": [str(restart) for restart in progress.restarts],
