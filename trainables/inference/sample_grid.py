@@ -1,6 +1,7 @@
 """Samples as one picture."""
 
 import math
+import zlib
 from io import BytesIO
 
 import torch
@@ -19,5 +20,6 @@ def grid_png(samples: Tensor, columns: int | None = None) -> bytes:
     image = Image.fromarray(grid.reshape(-1, columns * width, channels).squeeze(2).numpy())
     scale = max(1, 512 // image.width)
     file = BytesIO()
-    image.resize((image.width * scale, image.height * scale), Image.Resampling.NEAREST).save(file, "PNG")
+    enlarged = image.resize((image.width * scale, image.height * scale), Image.Resampling.NEAREST)
+    enlarged.save(file, "PNG", compress_type=zlib.Z_RLE)  # enlarged pixels are runs, so this is as small and quicker
     return file.getvalue()
