@@ -10,7 +10,8 @@ from orchestrator.records.sweep import Records, SweepRecord, Trial, trial_id
 from orchestrator.store.base import Outage
 from orchestrator.tracking.location import Location, quiet_client, without_secrets
 
-ROUND = 5.0  # seconds between two looks at what is new, so that quick epochs share a request
+ROUND = 5.0  # seconds between two looks at what is new
+RUNNING_ROUND = 30.0  # seconds between two writes of the trials that still train, so that quick epochs share a request
 PATIENCE = 60.0  # seconds without progress, at the end of a sweep
 
 
@@ -35,6 +36,7 @@ class Tracker:
         self._run_ids: dict[str, str] = {}
         self._runs: Any = None  # None until MLflow is open, and after it has failed
         self._writes, self._complete = 0, location is None
+        self._running_due = 0.0  # when the trials that still train are next written, in monotonic seconds
         self._closing = threading.Event()
         self._thread = threading.Thread(target=self._keep_up, args=[location], name="mlflow", daemon=True)
         if location:
@@ -93,6 +95,10 @@ class Tracker:
         wanted = list(self._wanted.values())
         if last_round:
             runs.update(self.record)
+        elif time.monotonic() < self._running_due:
+            wanted = [(trial, winners) for trial, winners in wanted if trial.state != "running"]
+        elif wanted:
+            self._running_due = time.monotonic() + RUNNING_ROUND
         for trial, winners in wanted:
             if self._written.get(trial.id) != (trial, winners) or (last_round and trial.id in winners):
                 self._run_ids[trial.id] = runs.write(trial, winners)

@@ -16,7 +16,7 @@ from orchestrator.tracking.location import Location
 from orchestrator.tracking.runs import NOTE, Runs
 from orchestrator.tracking.tracker import Tracker
 from tests.orchestrator.driver.test_loop import RESCUED
-from tests.waiting import free_port
+from tests.waiting import free_port, wait_for
 
 
 @pytest.fixture
@@ -91,6 +91,22 @@ def test_a_dead_server_is_said_once_without_its_password(records, monkeypatch):
     assert [line.split()[0] for line in said] == ["Cannot", "MLflow"]
     assert "hunter2" not in "".join(said)
     assert tracker.run_ids() == {}
+
+
+def test_a_trial_that_trains_waits_for_its_turn_and_one_that_has_ended_does_not(records, monkeypatch):
+    monkeypatch.setattr("orchestrator.tracking.tracker.ROUND", 0.05)
+    monkeypatch.setattr("orchestrator.tracking.tracker.RUNNING_ROUND", 3600)
+    ended = replace(records.read_trials()["jem-000"], tested=None)
+    first, second, third = (replace(ended, number=number, state="running") for number in range(3))
+    with Lease(records) as lease:
+        tracker = Tracker(Location.of(records.store), records, records.read_sweep(), pytest.fail, lease)
+        tracker.publish([first], [])
+        wait_for(tracker.run_ids)
+        tracker.publish([first, second, replace(third, state="finished")], [])
+        wait_for(lambda: third.id in tracker.run_ids())
+        assert second.id not in tracker.run_ids()
+        tracker.close(records.read_sweep())
+    assert second.id in tracker.run_ids()
 
 
 @given(st.text(min_size=1) | st.sampled_from(["..", "a/../b", "a//b", "a/", "e\u0301", "x" * 300, "=1+1", "<script>"]))
