@@ -18,6 +18,7 @@ from orchestrator.tune.resources import Placement
 from orchestrator.worker.protocol import JobUpdate
 
 PATIENCE = 15.0  # seconds for which no job can start, after which the user is told why
+IDLE_ROUND = 0.5  # seconds for which Tune waits for a worker, before the driver looks at its orders and clocks again
 
 
 class Unpickled:
@@ -55,6 +56,9 @@ class DriverScheduler(Unpickled, FIFOScheduler):
     def __init__(self, driver: Driver) -> None:
         super().__init__()
         self.driver = driver
+
+    def on_trial_add(self, tune_controller: Any, trial: Trial) -> None:
+        internals.wait_for_events(tune_controller, IDLE_ROUND)
 
     def on_trial_result(self, tune_controller: Any, trial: Trial, result: dict[str, Any]) -> str:
         goes_on = self.driver.guarded(self.driver.on_update, trial.config["job"], result["update"])

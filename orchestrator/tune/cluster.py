@@ -148,7 +148,9 @@ def connect(code: str | None = None, verbose: bool = False) -> Iterator[Cluster]
         else:
             options |= internals.files_in(folder) | {"num_cpus": internals.usable_cpus(), "object_store_memory": 2**29}
             with at_home(scratch):
-                _start(options)
+                _start(options | internals.without_statistics())
+            if not verbose:
+                internals.stop_onlookers()  # which would take their time from the trials
         logging.getLogger("ray.tune").setLevel(level)
         local = LocalSetup(str(Path.home()), tuple(map(os.path.abspath, sys.path)))
         yield Cluster(scratch, None if address else local)

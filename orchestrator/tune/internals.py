@@ -5,6 +5,7 @@ Ray is imported inside the functions, since it reads its switches from the envir
 
 import logging
 import os
+from functools import partial
 from typing import Any
 
 UPLOAD_LOGGERS = ("dashboard.modules.dashboard_sdk", "_private.runtime_env.packaging", "_common.runtime_env_package")
@@ -21,6 +22,21 @@ def usable_cpus() -> int:
 def files_in(folder: str | None) -> dict[str, Any]:
     """The options of `ray.init` that put its sockets and logs in this folder."""
     return {"_temp_dir": folder}
+
+
+def without_statistics() -> dict[str, Any]:
+    """The options of `ray.init` that stop it gathering figures for a dashboard, which a private Ray does not have."""
+    off = {"enable_metrics_collection": False, "event_stats": False, "task_events_report_interval_ms": 0}
+    return {"_system_config": off}
+
+
+def stop_onlookers() -> None:
+    """Ends a private Ray's processes that only watch it: to print its logs, to scale it, and to report its usage."""
+    from ray._private.worker import global_worker
+
+    node: Any = global_worker.node
+    for stop in (node.kill_log_monitor, node.kill_monitor, node.kill_dashboard):
+        stop(check_alive=False)
 
 
 def without_current_folder() -> dict[str, Any]:
@@ -45,6 +61,16 @@ def actor_of(trial: Any) -> Any:
 def forget_ended(trials: list[Any]) -> None:
     """Shortens the list that Tune hands to a callback. It is Tune's own, which it walks twice for every event."""
     trials[:-1] = [trial for trial in trials[:-1] if not trial.is_finished()]
+
+
+def wait_for_events(controller: Any, seconds: float) -> None:
+    """Tune goes round its loop ten times a second while nothing happens. An event ends the longer wait at once."""
+    manager = controller._actor_manager
+    manager.next = partial(_next_event, manager, seconds)
+
+
+def _next_event(manager: Any, seconds: float, timeout: float) -> bool:
+    return type(manager).next(manager, seconds)
 
 
 def unstage(controller: Any, trial: Any) -> None:

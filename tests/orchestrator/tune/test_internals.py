@@ -1,5 +1,7 @@
 import os
 import re
+import subprocess
+import sys
 import tomllib
 from importlib.metadata import version
 from pathlib import Path
@@ -11,6 +13,20 @@ from packaging.version import Version
 from orchestrator.tune import internals
 
 ROOT = Path(__file__).parents[3]
+LIST_A_PRIVATE_RAY = """
+import psutil
+
+from orchestrator.privacy import stay_private
+from orchestrator.store import open_store
+
+stay_private(open_store("."))
+
+from orchestrator.tune.cluster import connect
+
+with connect() as cluster:
+    assert cluster.call(int, {"CPU": 1, "GPU": 0}) == 0
+    print(*(word for child in psutil.Process().children() for word in child.cmdline()[:3]))
+"""
 
 
 @pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="only Linux has CPU affinity")
@@ -21,6 +37,15 @@ def test_a_private_ray_takes_only_the_cpus_that_the_process_may_use():
         assert internals.usable_cpus() == 1
     finally:
         os.sched_setaffinity(0, before)
+
+
+@pytest.mark.slow
+def test_a_private_ray_works_without_the_processes_that_only_watch_it(tmp_path):
+    command = [sys.executable, "-c", LIST_A_PRIVATE_RAY]
+    listed = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True, timeout=200).stdout
+    assert "raylet" in listed
+    assert "monitor.py" not in listed
+    assert "dashboard.py" not in listed
 
 
 def test_rays_internals_are_used_in_one_module():
