@@ -5,7 +5,7 @@
 
 A trial is sized to take ten seconds here. Each arm runs one on every core, and is timed from the moment that all cores
 have ended an epoch until the first has nothing left to do. So start-up and the tail are left out, but not what happens
-between trials.
+between trials. The arms take turns for several rounds, since a machine's speed drifts, and the ratio is the median.
 """
 
 import argparse
@@ -14,9 +14,12 @@ import os
 import subprocess
 import sys
 import time
+from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import chdir
 from functools import cache
 from pathlib import Path
+from statistics import median
 from tempfile import TemporaryDirectory
 from typing import Any
 
@@ -118,24 +121,31 @@ def jemsweep(model: Model, trials: int, folder: Path) -> Times:
     return [[epoch.time for epoch in trial.epochs] for trial in stored.values()]
 
 
+ARMS = {"bare": bare, "jemsweep": jemsweep, "stock": stock}
+
+
 def seconds_a_trial(times: Times) -> float:
     begin, end = sorted(epochs[0] for epochs in times)[CORES - 1], sorted(epochs[-1] for epochs in times)[-CORES]
     ended = sum(begin < moment <= end for epochs in times for moment in epochs)
     return (end - begin) * CORES * len(times[0]) / ended
 
 
-def overhead(trials: int) -> dict[str, Any]:
+def timed(arm: Callable[[Model, int, Path], Times], model: Model, trials: int) -> dict[str, float]:
+    with TemporaryDirectory() as folder, chdir(folder):  # where stock MLflow leaves its artifacts
+        began, times = time.time(), arm(model, trials, Path(folder))
+    return {"seconds_a_trial": seconds_a_trial(times), "whole_seconds": time.time() - began}
+
+
+def overhead(trials: int, rounds: int, arms: list[str]) -> dict[str, Any]:
     steps = 10
     pilot = seconds_a_trial(bare(JEM | {"epoch_steps": steps}, CORES, Path()))
     model = JEM | {"epoch_steps": round(steps * TRIAL_SECONDS / pilot)}
+    measured = [{name: timed(ARMS[name], model, trials) for name in ("bare", *arms)} for _ in range(rounds)]
     found: dict[str, Any] = {}
-    for arm in (bare, jemsweep, stock):
-        with TemporaryDirectory() as folder:
-            os.chdir(folder)  # where stock MLflow leaves its artifacts
-            began, times = time.time(), arm(model, trials, Path(folder))
-            os.chdir(Path.home())
-        found[arm.__name__] = {"seconds_a_trial": seconds_a_trial(times), "whole_seconds": time.time() - began}
-        found[arm.__name__]["ratio"] = seconds_a_trial(times) / found["bare"]["seconds_a_trial"]
+    for name, figures in measured[0].items():
+        ratios = [one[name]["seconds_a_trial"] / one["bare"]["seconds_a_trial"] for one in measured]
+        medians = {figure: median(one[name][figure] for one in measured) for figure in figures}
+        found[name] = medians | {"ratio": median(ratios), "ratios": ratios}
     return found
 
 
@@ -168,8 +178,11 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("stage", nargs="?", choices=["overhead", "scale"], default="overhead")
     parser.add_argument("--trials", type=int, nargs="+")
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--arms", nargs="+", choices=["jemsweep", "stock"], default=["jemsweep", "stock"])
     arguments = parser.parse_args()
     if arguments.stage == "overhead":
-        print(json.dumps(overhead(arguments.trials[0] if arguments.trials else 6 * CORES), indent=2))
+        count = arguments.trials[0] if arguments.trials else 6 * CORES
+        print(json.dumps(overhead(count, arguments.rounds, arguments.arms), indent=2))
     else:
         print(json.dumps({trials: scale(trials) for trials in arguments.trials or (100, 1000)}, indent=2))
