@@ -38,11 +38,12 @@ def clinical(comparison: Comparison) -> Iterator[Block]:
         for kind, (x, y, draw) in kinds.items()
     }
     dashes = "A dashed line is the same model after its calibration." if comparison.is_calibrated else ""
+    notes = {kind: f"{note} {dashes}" if kind.endswith("curve") else note for kind, note in NOTES.items()}
     if comparison.many_classes:
         yield _table(comparison, "clinical-mean", {"": "mean"})
         yield Fold(f"The same for each {comparison.kind}", [_for_each_class(comparison)])
         yield from (
-            Fold(f"{kind} of each {comparison.kind}", [Plots("clinical", plots[kind], note=f"{NOTES[kind]} {dashes}")])
+            Fold(f"{kind} of each {comparison.kind}", [Plots("clinical", plots[kind], note=notes[kind])])
             for kind in kinds
         )
     else:

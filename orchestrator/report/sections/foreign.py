@@ -54,7 +54,8 @@ def _area(entry: Entry, score: str) -> float:
 def _in_words(comparison: Comparison) -> Iterator[str]:
     """It leads with the score that a user of the model gets."""
     if not comparison.all_steered:
-        yield f"{'That set' if len(comparison.leading_sets) == 1 else 'Those sets'} did not steer the search."
+        sets = "a set" if len(comparison.leading_sets) == 1 else "sets"
+        yield f"These figures are from {sets} that did not steer the search."
     if having(comparison.models, COMBINED):
         yield f"By `combined`, {contest(comparison, FLAGGING)}"
         yield f"By their own scores: {with_values(having(comparison.models, LEADING), LEADING)}."

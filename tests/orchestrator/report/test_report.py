@@ -82,7 +82,7 @@ def test_the_report_of_a_whole_sweep(drive, jemsweep, hostile):
     assert by_score["jem", "logpx (own)"]["dark (test only) low"] == headline["jem"]["OOD AUROC low"]
     pairs = {(row["model"], row["less"], row["figure"]): row for row in sheet("differences")}
     assert float(pairs["cnn", "cnn + temperature", "accuracy"]["difference high"]) == 0
-    assert "That set did not steer the search." in page.text
+    assert "These figures are from a set that did not steer the search." in page.text
     assert seen["unsteered_ood"] == ["dark"]
     for metrics in tested:
         assert metrics["test/ood/unsteered_auroc"] == metrics["test/ood/dark/logpx/auroc"]
