@@ -120,6 +120,23 @@ def test_a_sweep_is_submitted_loses_a_node_and_is_picked_up_from_another_machine
     assert ("RAY_CHDIR_TO_TRIAL_DIR" in of_workers, "AWS_" in of_workers) == (True, False)
 
 
+def test_a_stored_sweep_is_extended_by_its_name_once_its_files_are_gone(shell, nodes):
+    nodes.add("only")
+    images = np.stack([picture(seed, 8) // (1 + seed % 2) for seed in range(300)])
+    np.savez(shell.folder / "mine.npz", images=images, labels=np.arange(300) % 2)
+    there = f"--address {nodes.address}"
+    shell(f"submit tiny.yaml data=mine.npz ood=null models.jem=null search.trials=1 {there}")
+    assert shell("logs tiny --follow").endswith("The sweep is finished.\n")
+
+    for name in ("mine.npz", "tiny.yaml"):
+        (shell.folder / name).unlink()
+    shell(f"submit tiny search.trials=2 {there}")
+    assert shell("logs tiny --follow").endswith("The sweep is finished.\n")
+    sweep = shell("status tiny --json")
+    assert [trial["state"] for trial in sweep["trials"]] == ["finished"] * 2
+    shell.assert_mlflow_mirrors(sweep)
+
+
 def test_doctor_and_estimate_see_what_the_workers_see(shell, nodes, monkeypatch):
     nodes.add("good")
     found = shell(f"estimate tiny.yaml models.cnn=null --address {nodes.address} --json")["models"]["jem"]

@@ -11,6 +11,7 @@ import pytest
 
 from orchestrator.records.sweep import Records
 from orchestrator.store import open_store
+from tests.orchestrator.tracking.test_notify import webhook  # noqa: F401 (a fixture)
 from tests.samples import LONG
 from tests.servers import Mlflow, Relay
 from tests.waiting import wait_for
@@ -40,7 +41,7 @@ def relay(s3_server, s3_uri, monkeypatch):
         yield made
 
 
-def test_a_killed_driver_a_killed_worker_and_a_hung_one(shell):
+def test_a_killed_driver_a_killed_worker_and_a_hung_one(shell, webhook):  # noqa: F811
     driver = shell.start(LONG)
     shell.wait_until_training(driver)
     shell(LONG, status=1)
@@ -52,7 +53,7 @@ def test_a_killed_driver_a_killed_worker_and_a_hung_one(shell):
     assert shell("status tiny --json")["state"] == "lost"
     gone(workers)
 
-    driver = shell.start(f"{LONG} timeouts.worker=25")
+    driver = shell.start(f"{LONG} timeouts.worker=25 notify={webhook.url}")
     records = Records(open_store(str(shell.folder / "sweeps")), "tiny")
     before = {name: trial.epoch for name, trial in records.read_trials().items()}
     wait_for(lambda: sum(trial.epoch > before.get(name, 0) for name, trial in records.read_trials().items()) == 2, 180)
@@ -62,6 +63,7 @@ def test_a_killed_driver_a_killed_worker_and_a_hung_one(shell):
     sweep = shell.finish(driver)
     assert shell.err.count("crashed, and starts again") == 2
     assert "silent for longer than timeouts.worker" in shell.err
+    assert [post["event"] for post in webhook.posts] == ["stalled", "finished"]
     gone([hung, *children])  # Ray's agents outlive a killed driver by a minute
     assert_whole(shell, sweep)
 

@@ -9,6 +9,7 @@ from mlflow import MlflowClient
 from orchestrator.records.sweep import Records
 from orchestrator.store import open_store
 from tests.orchestrator.tracking.test_notify import webhook  # noqa: F401 (a fixture)
+from tests.waiting import wait_for
 
 pytestmark = pytest.mark.xdist_group("ray")
 
@@ -73,3 +74,18 @@ def test_a_study_is_narrowed_extended_overruled_and_compared(shell, monkeypatch,
     aurocs = [sweep["headline"][0]["metrics"]["test/auroc"]["value"] for sweep in (overruled, other)]
     (difference,) = (row for row in compared["differences"] if row["metric"] == "test/auroc")
     assert (difference["value"], difference["paired"]) == (pytest.approx(aurocs[0] - aurocs[1]), True)
+
+
+@pytest.mark.slow
+def test_a_winner_is_named_while_the_sweep_runs_and_no_other_trial_meets_the_test_set(shell):
+    driver = shell.start("run tiny.yaml models.jem=null models.cnn.epochs=30 search.trials=500 --json")
+    shell.wait_until_training(driver)
+    records = Records(open_store(str(shell.folder / "sweeps")), "tiny")
+    wait_for(lambda: sum(trial.ended for trial in records.read_trials().values()) >= 2)
+    worst = min((trial for trial in records.read_trials().values() if trial.ended), key=lambda trial: trial.best.score)
+
+    finishing = shell.start(f"finish tiny --winner {worst.id} --json")
+    assert shell.finish(driver, 130)["state"] == "stopped"
+    sweep = shell.finish(finishing)
+    assert (sweep["state"], sweep["best"]) == ("finished", {"cnn": worst.id})
+    assert [trial.id for trial in records.read_trials().values() if trial.tests] == [worst.id]
