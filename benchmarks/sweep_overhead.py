@@ -136,10 +136,16 @@ def timed(arm: Callable[[Model, int, Path], Times], model: Model, trials: int) -
     return {"seconds_a_trial": seconds_a_trial(times), "whole_seconds": time.time() - began}
 
 
-def overhead(trials: int, rounds: int, arms: list[str]) -> dict[str, Any]:
+def sized() -> Model:
+    """A model whose trial takes ten seconds here."""
     steps = 10
-    pilot = seconds_a_trial(bare(JEM | {"epoch_steps": steps}, CORES, Path()))
-    model = JEM | {"epoch_steps": round(steps * TRIAL_SECONDS / pilot)}
+    for _ in range(3):  # one try falls short, since validation does not grow with the steps
+        steps = round(steps * TRIAL_SECONDS / seconds_a_trial(bare(JEM | {"epoch_steps": steps}, CORES, Path())))
+    return JEM | {"epoch_steps": steps}
+
+
+def overhead(trials: int, rounds: int, arms: list[str]) -> dict[str, Any]:
+    model = sized()
     measured = [{name: timed(ARMS[name], model, trials) for name in ("bare", *arms)} for _ in range(rounds)]
     found: dict[str, Any] = {}
     for name, figures in measured[0].items():
