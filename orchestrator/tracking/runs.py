@@ -57,6 +57,7 @@ class Runs:
     def update(self, record: SweepRecord) -> None:
         """Takes the sweep's newest record, and what its report warns of."""
         self.record = record
+        self._sweep_file = to_yaml(record.document)  # every run gets a copy
         self.warnings: list[str] = stored_headline(self.records, record)["warnings"]
 
     def write(self, trial: Trial, winners: Collection[str]) -> str:
@@ -91,7 +92,7 @@ class Runs:
             self._params[trial.id] |= new_params
             if tags["jemsweep.data"] != old.get("jemsweep.data"):
                 self.client.log_inputs(run, contents.datasets(self.record))
-                self.client.log_text(run, to_yaml(self.record.document), "sweep.yaml")
+                self.client.log_text(run, self._sweep_file, "sweep.yaml")
             self._log_samples(trial, logged)
             if tags["state"] != old.get("state"):
                 self._set_status(trial)
