@@ -13,7 +13,7 @@ from orchestrator.inputs.features import with_features
 from orchestrator.inputs.loading import Inputs
 from orchestrator.inputs.staging import stage
 from orchestrator.privacy import cluster_address, stay_private
-from orchestrator.records.lease import STOP, Lease, refuse_if_held
+from orchestrator.records.lease import STOP, Lease, refuse_if_held, seconds_run
 from orchestrator.records.origin import Origin
 from orchestrator.records.starting import starting
 from orchestrator.records.sweep import Records, SweepRecord
@@ -42,8 +42,7 @@ def run_sweep(sweep: Sweep, store: Store, listener: Listener, start: Start, inpu
     refuse_if_held(records, listener.say)
     notifier = Notifier(sweep.file.notify, sweep.name, listener.say)
     try:
-        _drive(records, sweep, SweepLog(listener), start, inputs, notifier)
-        summary = status(records)
+        summary = _drive(records, sweep, SweepLog(listener), start, inputs, notifier)
     except Exception as error:
         if not isinstance(error, InputError):  # which whoever started it sees at once
             notifier.failed(error)
@@ -54,7 +53,7 @@ def run_sweep(sweep: Sweep, store: Store, listener: Listener, start: Start, inpu
 
 def _drive(
     records: Records, sweep: Sweep, log: SweepLog, start: Start, inputs: Inputs | None, notifier: Notifier
-) -> None:
+) -> Summary:
     store, origin = records.store, start.origin or Origin.here(sweep.file.code)
     with ExitStack() as held:
         if records.find_sweep():  # a store that vanishes during the start must not be begun anew
@@ -93,8 +92,10 @@ def _drive(
                 driver.guarded(cluster.run, driver, inputs, needs)
         finally:
             finalize(driver)
-    if driver.failure and not isinstance(driver.failure, JemsweepError):
-        raise driver.failure
+        if driver.failure and not isinstance(driver.failure, JemsweepError):
+            raise driver.failure
+        summary = status(records)  # under the lease, since a waiting `finish` changes the state once it is free
+    return summary | {"seconds": round(seconds_run(records))}  # which is final only when the lease has ended
 
 
 def _warnings(sweep: Sweep, record: SweepRecord, inputs: Inputs) -> list[str]:

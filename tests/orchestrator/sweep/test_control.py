@@ -1,5 +1,7 @@
 """Ending a sweep or a trial early, and trying failed trials again."""
 
+from dataclasses import replace
+
 import pytest
 
 from orchestrator.inputs.loading import load_inputs
@@ -41,6 +43,19 @@ def test_a_stopped_sweep_is_finished_with_what_it_has(drive, sweeps):
     finished = drive(sweep, sweeps, finish=True)
     assert (finished["state"], finished["best"]) == ("finished", {"cnn": "cnn-000"})
     assert finished["trials"][0]["epoch"] == stopped["trials"][0]["epoch"]
+
+
+def test_a_command_tells_how_its_own_run_ended_when_another_takes_over_at_once(drive, sweeps, jemsweep, monkeypatch):
+    drive(tiny_sweep(models={"cnn": CNN}), sweeps)
+    records, release = Records(sweeps, "tiny"), lease.Lease.__exit__
+
+    def taken_over(self, *error):
+        release(self, *error)
+        records.write_sweep(replace(records.read_sweep(), state="running"))
+
+    monkeypatch.setattr(lease.Lease, "__exit__", taken_over)
+    assert jemsweep("resume tiny --json")["state"] == "finished"
+    assert records.read_sweep().state == "running"
 
 
 def test_a_trial_that_is_stopped_by_hand_stays_stopped_and_the_sweep_goes_on(drive, sweeps, jemsweep):
