@@ -24,7 +24,7 @@ from torchvision import datasets, transforms
 
 from trainables.data.batches import BatchLoader, epoch_order
 from trainables.data.dataset import ImageSet
-from trainables.data.formats.findings import CHEXPERT
+from trainables.data.importers.chest_releases import CHEXPERT
 from trainables.data.prepare import prepare
 from trainables.settings.sources import Data
 

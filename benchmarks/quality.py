@@ -114,7 +114,7 @@ def _pictures(images: ImageSet) -> np.ndarray:
 
 def _frozen(overrides: list[str]) -> tuple[Inputs, Training]:
     study = load_sweep("transfer", [*overrides, "models.tuned=null", "models.jem=null"])
-    return load_inputs(study), study.models["frozen"].space.ends()[0]
+    return load_inputs(study), study.models["frozen"].space.lowest_and_highest()[0]
 
 
 def _trained(settings: Training, inputs: Inputs) -> tuple[Trainer, dict[str, float]]:

@@ -10,7 +10,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from orchestrator.records.sweep import Trial
+from orchestrator.records.trial import Trial
 from orchestrator.search.sampler import propose
 from search_spaces.ranges import Space
 from trainables.training.progress import Epoch

@@ -26,7 +26,7 @@ from typing import Any
 import psutil
 
 from orchestrator.privacy import at_home, scratch_home, stay_private
-from orchestrator.records.sweep import Records
+from orchestrator.records.storage import Records
 from orchestrator.store import open_store
 
 CORES = os.cpu_count() or 1

@@ -21,10 +21,11 @@ from typing import Any
 
 from orchestrator.records.checkpoints import CheckpointManifest
 from orchestrator.records.lease import STOP, Lease, order
-from orchestrator.records.sweep import Records, Trial, Weights
+from orchestrator.records.storage import Records
+from orchestrator.records.trial import Trial, WeightsFile
 from orchestrator.store import open_store
 from orchestrator.worker.protocol import JobUpdate, TrialJob
-from search_spaces.schema import Sweep
+from search_spaces.schema import SweepConfig
 from trainables.training.progress import Epoch, Progress
 
 NODES = 4
@@ -41,11 +42,13 @@ class Silent:
     step = show = say
 
 
-def sweep_of(trials: int) -> Sweep:
+def sweep_of(trials: int) -> SweepConfig:
     ranges = {"lr": {"min": 1e-4, "max": 1e-2, "log": True}, "weight_decay": {"min": 0.0, "max": 0.1}}
     model = {"method": "classifier", "epochs": EPOCHS, **ranges}
     search = {"trials": trials, "halving": False}
-    return Sweep.parse({"name": "scale", "data": {"path": "builtin:digits"}, "models": {"m": model}, "search": search})
+    return SweepConfig.parse(
+        {"name": "scale", "data": {"path": "builtin:digits"}, "models": {"m": model}, "search": search}
+    )
 
 
 def checkpoints(number: int, seconds: float = 0) -> Generator[CheckpointManifest]:
@@ -58,7 +61,7 @@ def checkpoints(number: int, seconds: float = 0) -> Generator[CheckpointManifest
         outcome = "finished" if step == EPOCHS else None
         waited = step * seconds / EPOCHS
         progress = Progress(step=step, work=step, epochs=list(epochs), outcome=outcome, seconds=waited)
-        kept = {epoch.checkpoint: Weights(f"1-1-{epoch.checkpoint}", "") for epoch in epochs}
+        kept = {epoch.checkpoint: WeightsFile(f"1-1-{epoch.checkpoint}", "") for epoch in epochs}
         yield CheckpointManifest(hashes={}, progress=progress, kept=kept)
 
 

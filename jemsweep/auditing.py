@@ -9,7 +9,7 @@ from typing import TypeAlias
 import pandas as pd
 
 from orchestrator.audit import run
-from orchestrator.audit.options import Blank, Options, Scale, Uncertain
+from orchestrator.audit.options import AuditOptions, Blank, Scale, Uncertain
 from orchestrator.audit.result import Audit
 from trainables.errors import InputError
 
@@ -44,7 +44,7 @@ def audit(
     found = jemsweep.audit(frame, label="truth", probability="risk", group="site", out="report.html")
     found.metrics["auroc"], found.intervals["group/site/north/auroc"]
     """
-    options = Options(
+    options = AuditOptions(
         label=_headers(label),
         probability=_headers(probability),
         patient=patient,

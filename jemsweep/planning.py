@@ -3,11 +3,11 @@
 from typing import Any
 
 from jemsweep.arguments import Source, Where, source_of, store_at, store_uri
-from orchestrator.records.sweep import Records
+from orchestrator.records.storage import Records
 from orchestrator.sweep.check import remarks, sweep_and_records
 from orchestrator.terminal.console import say, warn
 from search_spaces.loading import load_sweep
-from search_spaces.schema import Sweep
+from search_spaces.schema import SweepConfig
 
 
 def check(sweep: Source, *overrides: str, store: Where | None = None) -> dict[str, Any]:
@@ -50,7 +50,7 @@ def doctor(address: str | None = None, store: Where | None = None) -> dict[str, 
     return {"ok": all(one["ok"] for one in checks), "checks": checks}
 
 
-def _load(sweep: Source, overrides: tuple[str, ...], store: Where | None) -> tuple[Sweep, Records | None]:
+def _load(sweep: Source, overrides: tuple[str, ...], store: Where | None) -> tuple[SweepConfig, Records | None]:
     source = source_of(sweep)
     if isinstance(source, str):
         loaded, records = sweep_and_records(source, overrides, store_uri(store))

@@ -11,7 +11,7 @@ import pandas as pd
 
 from jemsweep.arguments import Where
 from orchestrator.records import lease
-from orchestrator.records.sweep import Records
+from orchestrator.records.storage import Records
 from orchestrator.search.headline import key_metrics, spelt
 from orchestrator.search.summary import Summary, status
 from orchestrator.store.base import Store

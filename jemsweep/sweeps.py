@@ -4,7 +4,7 @@ import pandas as pd
 
 from jemsweep.arguments import Source, Where, source_of, store_at
 from jemsweep.stored import Sweep, launched
-from orchestrator.records.sweep import Records
+from orchestrator.records.storage import Records
 from orchestrator.search.summary import status
 
 

@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from search_spaces.documents import flattened, same
-from search_spaces.schema import Sweep
+from search_spaces.schema import SweepConfig
 
 Differences = dict[str, tuple[Any, Any]]  # dotted key: before, after. None stands for one that is not set
 
@@ -20,7 +20,7 @@ BUDGET = re.compile(r"search\.(trials|repeats|max_time)|models\.[^.]+\.(trials|r
 COURSE = re.compile(r"search\..*|models\.[^.]+\.(?!method$|data\.).*|data\.groups")
 
 
-def differences(started: Sweep, wanted: Sweep) -> Differences:
+def differences(started: SweepConfig, wanted: SweepConfig) -> Differences:
     """Those that bear on the results."""
     before, after = started.document, wanted.document
     found: Differences = {}
@@ -36,7 +36,7 @@ def differences(started: Sweep, wanted: Sweep) -> Differences:
     return found | {key: (old.get(key), new.get(key)) for key in keys}
 
 
-def conflicts(started: Sweep, wanted: Sweep) -> list[str]:
+def conflicts(started: SweepConfig, wanted: SweepConfig) -> list[str]:
     """A line for each difference under which the ended trials would no longer be true."""
     lines = []
     is_cross_validated = started.file.search.folds or started.file.search.fold_by
@@ -52,7 +52,7 @@ def conflicts(started: Sweep, wanted: Sweep) -> list[str]:
     return lines
 
 
-def only_extends(started: Sweep, wanted: Sweep) -> bool:
+def only_extends(started: SweepConfig, wanted: SweepConfig) -> bool:
     """Whether it is the same search, with at most another budget, more models and more sets to test on."""
     keys = differences(started, wanted)
     return not conflicts(started, wanted) and all(_is_entry(key) or BUDGET.fullmatch(key) for key in keys)

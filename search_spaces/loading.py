@@ -10,7 +10,7 @@ from typing import Any
 from search_spaces.changes import only_extends
 from search_spaces.documents import Document, as_document, parse_yaml, read_document, with_values
 from search_spaces.ranges import TRY
-from search_spaces.schema import NAME, Sweep
+from search_spaces.schema import NAME, SweepConfig
 from search_spaces.text_keys import is_plain_text
 from trainables.errors import InputError, suggestion
 from trainables.inference.manifest import read_manifest
@@ -21,10 +21,12 @@ from trainables.settings.sources import is_local
 PRESETS = {path.stem: path for path in sorted(Path(__file__).with_name("presets").glob("*.yaml"))}
 
 
-Stored = Callable[[str], Sweep | None]  # finds a started sweep by its name
+Stored = Callable[[str], SweepConfig | None]  # finds a started sweep by its name
 
 
-def load_sweep(source: str | Mapping[str, Any], overrides: Sequence[str] = (), started: Stored | None = None) -> Sweep:
+def load_sweep(
+    source: str | Mapping[str, Any], overrides: Sequence[str] = (), started: Stored | None = None
+) -> SweepConfig:
     """`source` is a mapping with a file's keys, or else the name of a file, a preset or a stored sweep."""
     started = started or (lambda name: None)
     if isinstance(source, Mapping):
@@ -58,7 +60,7 @@ class UnknownSweep(InputError):
         self.name = name
 
 
-def _from_preset(preset: str, overrides: Sequence[str], started: Stored) -> Sweep:
+def _from_preset(preset: str, overrides: Sequence[str], started: Stored) -> SweepConfig:
     """A started sweep goes on under the preset that it began with, even if that is an earlier release's.
 
     One that bears the preset's name and has other settings is taken as it is stored.
@@ -76,13 +78,13 @@ def _from_preset(preset: str, overrides: Sequence[str], started: Stored) -> Swee
     return _from_file(preset, PRESETS[preset], overrides, is_preset=True)
 
 
-def _from_stored(stored: Sweep, overrides: Sequence[str]) -> Sweep:
+def _from_stored(stored: SweepConfig, overrides: Sequence[str]) -> SweepConfig:
     """Its own paths need not be on this machine, since the store may have a copy of the images."""
     elsewhere = [path for images in stored.sources.values() for path in images.local_paths]
     return _checked(stored.name, overridden(stored.document, overrides), Path.cwd(), elsewhere)
 
 
-def _refuse_recipes(stored: Sweep, overrides: Sequence[str]) -> None:
+def _refuse_recipes(stored: SweepConfig, overrides: Sequence[str]) -> None:
     for key in {one.partition("=")[0] for one in overrides} & {f"models.{name}.recipe" for name in stored.models}:
         raise InputError(
             f"{key} would have no effect: a recipe gives defaults, and a stored sweep has every setting written out. "
@@ -102,7 +104,7 @@ def overridden(document: Document, overrides: Sequence[str]) -> Document:
     return document
 
 
-def _from_file(label: str, path: Path, overrides: Sequence[str], is_preset: bool) -> Sweep:
+def _from_file(label: str, path: Path, overrides: Sequence[str], is_preset: bool) -> SweepConfig:
     with _blaming(label):
         document = _spelt_out({"name": path.stem} | read_document(path), path.parent)
     document = overridden(document, overrides)
@@ -111,10 +113,10 @@ def _from_file(label: str, path: Path, overrides: Sequence[str], is_preset: bool
     return _checked(label, document, Path.cwd() if is_preset else path.absolute().parent)
 
 
-def _checked(label: str, document: Document, code: Path, elsewhere: Collection[str] = ()) -> Sweep:
+def _checked(label: str, document: Document, code: Path, elsewhere: Collection[str] = ()) -> SweepConfig:
     """`code` is where the user's modules are if the sweep does not say. The paths in `elsewhere` need not exist."""
     with _blaming(label):
-        sweep = Sweep.parse(document)
+        sweep = SweepConfig.parse(document)
         for key, images in sweep.sources.items():
             for path in images.local_paths:
                 if path not in elsewhere and not Path(path).exists():
@@ -122,7 +124,7 @@ def _checked(label: str, document: Document, code: Path, elsewhere: Collection[s
                         f"{key}: {path} does not exist. A path is relative to the file or folder it is given in."
                     )
     if sweep.references and not sweep.file.code:
-        return Sweep.parse(document | {"code": str(code)})
+        return SweepConfig.parse(document | {"code": str(code)})
     return sweep
 
 

@@ -45,10 +45,10 @@ def heavy_weights(objective: Mapping[str, float], where: str) -> Iterator[Proble
 
 def ignored_settings(space: Space, written: Mapping[str, Any], where: str) -> Iterator[Problem]:
     """Those that have no effect anywhere in the space. `written` is the model as it stands in the file."""
-    first = next(space.edges())
+    first = next(space.boundary_settings())
     chosen = [*space.ranges, *_chosen(first, written)]
     reasons = {key: why for key, why in first.ignored().items() if any(_within(one, key) for one in chosen)}
-    for params in space.corners():
+    for params in space.pairwise_params():
         if not reasons:
             return
         here = space.settings(params).ignored()

@@ -40,7 +40,7 @@ class Interval(Settings):
             raise ValueError(f"a log range needs a min above 0, not {self.min}")
 
     @property
-    def corners(self) -> tuple[Any, ...]:
+    def limits(self) -> tuple[Any, ...]:
         return self.min, self.max
 
     def nearest(self, value: Any) -> Any:
@@ -63,7 +63,7 @@ class Choice(Settings):
             raise ValueError(f"a range may list {MAX_CHOICES} values; use min and max for more")
 
     @property
-    def corners(self) -> tuple[Any, ...]:
+    def limits(self) -> tuple[Any, ...]:
         return self.values
 
     def nearest(self, value: Any) -> Any:
@@ -95,7 +95,7 @@ class Space:
         ranges: dict[str, Interval | Choice] = {}
         settings = {key: value for key, value in raw.items() if key != TRY}
         space = cls(method_settings(raw, where), _without_ranges(settings, "", ranges, where), ranges)
-        for params in space.corners():
+        for params in space.pairwise_params():
             parse_training(with_values(space.fixed, params), where)
         for key, span in ranges.items():
             if isinstance(span, Interval) and span.log and (space.step(key) or 1) > 1:
@@ -108,36 +108,36 @@ class Space:
     @property
     def first(self) -> Params:
         """Every range at its low end or its first value."""
-        return {key: span.corners[0] for key, span in self.ranges.items()}
+        return {key: span.limits[0] for key, span in self.ranges.items()}
 
     def settings(self, params: Params) -> Training:
         return parse_training(with_values(self.fixed, params))
 
-    def corners(self) -> Iterator[Params]:
+    def pairwise_params(self) -> Iterator[Params]:
         """Every pair of ends or listed values, with the other ranges at their first; and what is to be tried."""
         first = self.first
         for keys in combinations(self.ranges, min(2, len(self.ranges))):
-            for values in product(*(self.ranges[key].corners for key in keys)):
+            for values in product(*(self.ranges[key].limits for key in keys)):
                 yield first | dict(zip(keys, values, strict=True))
         for given in self.tries:
             yield overlaid(first, given)
 
-    def edges(self) -> Iterator[Training]:
+    def boundary_settings(self) -> Iterator[Training]:
         """With each end or listed value in turn, and the other ranges at their first; and what is to be tried."""
         first = self.first
         yield self.settings(first)
         for key, span in self.ranges.items():
-            for value in span.corners[1:]:
+            for value in span.limits[1:]:
                 yield self.settings(first | {key: value})
         for given in self.tries:
             yield self.settings(overlaid(first, given))
 
-    def extremes(self) -> list[Training]:
-        return [self.settings(params) for params in self.corners()]
+    def pairwise_settings(self) -> list[Training]:
+        return [self.settings(params) for params in self.pairwise_params()]
 
-    def ends(self) -> list[Training]:
+    def lowest_and_highest(self) -> list[Training]:
         """With every range at its low end, and at its high end. Listed values that are no numbers keep their order."""
-        listed = {key: span.corners for key, span in self.ranges.items()}
+        listed = {key: span.limits for key, span in self.ranges.items()}
         ordered = {k: sorted(v) if all(type(one) in (int, float) for one in v) else v for k, v in listed.items()}
         ends = (0, -1) if listed else (0,)
         return [self.settings({key: values[end] for key, values in ordered.items()}) for end in ends]
@@ -182,7 +182,7 @@ class Space:
         kind: Any = self.kind
         for part in key.split("."):
             if not is_dataclass(kind):  # the user's own keys: `options` are integers if both ends are written so
-                whole = all(isinstance(end, int) for end in self.ranges[key].corners)
+                whole = all(isinstance(end, int) for end in self.ranges[key].limits)
                 return 1 if whole and Any in get_args(kind) else None
             field = kind.__dataclass_fields__[part]
             kind = field.type

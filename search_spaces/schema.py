@@ -184,7 +184,7 @@ class SweepFile(Settings):
 
 
 @dataclass(frozen=True)
-class Model:
+class ModelSearch:
     """One search, with the sweep's settings filled in where it has none of its own."""
 
     space: Space
@@ -203,11 +203,11 @@ class Model:
 
 
 @dataclass(frozen=True)
-class Sweep:
+class SweepConfig:
     """A checked sweep file, and the search of each of its models."""
 
     file: SweepFile
-    models: dict[str, Model]
+    models: dict[str, ModelSearch]
 
     @classmethod
     def parse(cls, document: Document) -> Self:
@@ -250,7 +250,7 @@ class Sweep:
         """Every MODULE:NAME in it."""
         named = {path for source in self.sources.values() for path in source.paths if is_reference(path)}
         for model in self.models.values():
-            named.update(name for settings in model.space.extremes() for name in settings.references)
+            named.update(name for settings in model.space.pairwise_settings() for name in settings.references)
         return sorted(named)
 
     @property
@@ -278,7 +278,7 @@ class Sweep:
         for name, model in self.models.items():
             where = f"models.{name}"
             problems += heavy_weights(model.objective, self._key_of(name, "objective"))
-            for settings in (model.own, *model.space.edges()):
+            for settings in (model.own, *model.space.boundary_settings()):
                 problems += past_limits(settings, where)
             problems += ignored_settings(model.space, self.file.models[name], where)
             problems += ignored_tries(model.space, where)
@@ -294,7 +294,7 @@ class Sweep:
         for name, model in self.models.items():
             if not any(model.objective.values()):
                 raise InputError(f"{self._key_of(name, 'objective')} needs a metric with a weight other than 0.")
-            for metric, settings in product(model.steering, model.space.edges()):
+            for metric, settings in product(model.steering, model.space.boundary_settings()):
                 why = why_unusable(metric, settings, searched, classes, multilabel)
                 if not why and not self.file.keep_features and re.fullmatch("val/ood/[^/]+/knn/.*", metric):
                     why = "but knn needs keep_features: true. Change one of the two."
@@ -314,7 +314,7 @@ def _check_notify(url: object) -> None:
         raise InputError("notify must be one URL that begins with https:// or http://, such as a Slack webhook's.")
 
 
-def _model(file: SweepFile, where: str, raw: Mapping[str, Any]) -> Model:
+def _model(file: SweepFile, where: str, raw: Mapping[str, Any]) -> ModelSearch:
     own_keys = [field.name for field in fields(Own)]
     raw = with_recipe(raw, where)
     for key in raw.keys() - method_settings(raw, where).__dataclass_fields__.keys() - {*own_keys, TRY}:
@@ -332,7 +332,7 @@ def _model(file: SweepFile, where: str, raw: Mapping[str, Any]) -> Model:
         trials = min(trials, size + len(space.tries))
     repeats = file.search.repeats if own.repeats is None else own.repeats
     require = file.search.require if own.require is None else own.require
-    return Model(
+    return ModelSearch(
         space=space,
         own=own,
         trials=max(trials, len(space.tries)),
@@ -350,7 +350,7 @@ def _resources(file: SweepFile, own: Own, space: Space, where: str) -> Resources
     except ValueError as error:
         raise InputError(f"{where}.resources, together with the sweep's resources: {error}.") from None
     try:
-        for settings in space.extremes() if resources.processes > 1 else []:
+        for settings in space.pairwise_settings() if resources.processes > 1 else []:
             settings.check_workers(resources.processes)
     except ValueError as error:
         raise InputError(f"{where}: {error}. Or change its resources.") from None

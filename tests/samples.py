@@ -5,8 +5,8 @@ from functools import cache
 import numpy as np
 from PIL import Image
 
-from orchestrator.records.sweep import Trial, Weights
-from search_spaces.schema import Sweep
+from orchestrator.records.trial import Trial, WeightsFile
+from search_spaces.schema import SweepConfig
 from trainables.data.prepare import prepare
 from trainables.settings import METHODS, Classifier, Jem, Network, Sgld
 from trainables.settings.sources import DIGITS, Data, Ood
@@ -56,13 +56,13 @@ def tiny_document(**sections):
 
 
 def tiny_sweep(**sections):
-    return Sweep.parse(tiny_document(**sections))
+    return SweepConfig.parse(tiny_document(**sections))
 
 
 def trial(number, scores=(), model="jem", state="finished", stalled=False, **fields):
     epochs = [Epoch(n, 10 * n, 10 * n, 1e9 + n, {"val/auroc": s}, s, stalled) for n, s in enumerate(scores, 1)]
     steps = 10 * len(epochs)
-    defaults = {"params": {}, "step": steps, "work": steps, "weights": Weights("1-1-10", f"hash{number}")}
+    defaults = {"params": {}, "step": steps, "work": steps, "weights": WeightsFile("1-1-10", f"hash{number}")}
     return Trial(model=model, number=number, state=state, epochs=epochs, **defaults | fields)
 
 

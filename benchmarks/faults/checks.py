@@ -11,7 +11,8 @@ import boto3
 
 from orchestrator.records import lease
 from orchestrator.records.checkpoints import Checkpoints, DamagedCheckpoint
-from orchestrator.records.sweep import Records, Trial
+from orchestrator.records.storage import Records
+from orchestrator.records.trial import Trial
 from orchestrator.search import scheduler
 from orchestrator.store.folder import FolderStore
 from orchestrator.store.s3 import S3Store

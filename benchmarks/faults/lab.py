@@ -15,7 +15,7 @@ from unittest.mock import patch
 import psutil
 
 from orchestrator.privacy import NO_TELEMETRY, at_home, scratch_home
-from orchestrator.records.sweep import Records
+from orchestrator.records.storage import Records
 from orchestrator.store import open_store
 from tests.gateway import Gateway
 from tests.servers import Mlflow, Seaweed

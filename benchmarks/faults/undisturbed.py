@@ -13,8 +13,8 @@ from safetensors.torch import load_file
 from orchestrator.driver.jobs import trial_job
 from orchestrator.inputs.loading import Inputs, find_code, load_inputs
 from orchestrator.records.checkpoints import Checkpoints
-from orchestrator.records.sweep import Records
-from orchestrator.search.scheduler import Task
+from orchestrator.records.storage import Records
+from orchestrator.search.scheduler import WorkItem
 from orchestrator.worker.protocol import TrialJob
 from orchestrator.worker.train import trainer_for
 from trainables.inference.manifest import WEIGHTS
@@ -31,7 +31,7 @@ def same_weights(records: Records) -> Iterator[str]:
     record = records.read_sweep()
     inputs = load_inputs(record.sweep, record)
     for trial in records.read_trials().values():
-        job = trial_job(records, record, trial, Task.of("train", trial), lease=0)
+        job = trial_job(records, record, trial, WorkItem.of("train", trial), lease=0)
         workers = record.sweep.models[trial.model].resources.processes
         metrics, weights = _trained(job, inputs, trial.work, workers)
         if [epoch.metrics for epoch in trial.epochs] != metrics:

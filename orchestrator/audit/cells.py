@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from orchestrator.audit import headers
-from trainables.data.formats.sheets import Header, Sheet, is_sheet
+from trainables.data.sheets.reader import Header, Sheet, is_sheet
 from trainables.errors import InputError, some, suggestion
 
 MOST_COLUMNS = 2500

@@ -10,8 +10,8 @@ import pandas as pd
 from orchestrator.audit import headers
 from orchestrator.audit.cells import Cells
 from orchestrator.audit.numbers import MOSTLY, is_empty, numbers_in
-from orchestrator.audit.options import Options
-from trainables.data.formats.finding_cells import marks_in
+from orchestrator.audit.options import AuditOptions
+from trainables.data.importers.finding_cells import marks_in
 from trainables.errors import InputError
 
 SAMPLE = 2000  # rows, evenly spread, from which a column's kind is told
@@ -28,7 +28,7 @@ class LabelColumns:
     of_marks: Family  # by `class_key`
 
     @classmethod
-    def of(cls, sheet: Cells, options: Options) -> Self:
+    def of(cls, sheet: Cells, options: AuditOptions) -> Self:
         if options.label:
             chosen = sheet.chosen(options.label, "--label")
             marked = chosen if len(chosen) > 1 or _holds_marks(sheet[chosen[0]]) else []
@@ -52,7 +52,9 @@ class LabelColumns:
         return {*self.of_marks, *map(headers.class_key, names)} - {""}
 
 
-def probability_columns(sheet: Cells, options: Options, classes: Collection[str], labels: Collection[str]) -> Family:
+def probability_columns(
+    sheet: Cells, options: AuditOptions, classes: Collection[str], labels: Collection[str]
+) -> Family:
     """`classes` are the keys of the labels' classes, and `labels` the headers that hold labels in this same sheet."""
     if options.probability:
         chosen = sheet.chosen(options.probability, "--probability")
@@ -108,7 +110,7 @@ def _holds_marks(cells: pd.Series) -> bool:
     return bool(marks_in(cells).notna().mean() >= MOSTLY)
 
 
-def _free(sheet: Cells, options: Options) -> list[str]:
+def _free(sheet: Cells, options: AuditOptions) -> list[str]:
     """The headers that the user has not given to another role."""
     taken = {sheet.find([name]) for name in options.headers}
     return [header for header in sheet.headers if header not in taken and header != headers.UNNAMED]

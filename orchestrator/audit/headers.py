@@ -4,8 +4,8 @@ import re
 from collections.abc import Sequence
 from itertools import product
 
-from trainables.data.catalog import TRAIT_HEADERS, folded
-from trainables.data.formats.columns import USUAL_HEADERS
+from trainables.data.importers.columns import USUAL_HEADERS
+from trainables.data.sheets.words import TRAIT_HEADERS, folded
 
 UNNAMED = "(unnamed)"  # a first column with no header, as pandas and R write their index
 IMAGE = (

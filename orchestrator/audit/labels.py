@@ -10,12 +10,13 @@ from orchestrator.audit.cells import Cells
 from orchestrator.audit.columns import Family, LabelColumns
 from orchestrator.audit.headers import LABEL, class_key, key
 from orchestrator.audit.numbers import Outputs, numbers_in
-from orchestrator.audit.options import Options, Remarks
-from trainables.data.catalog import one_spelling
-from trainables.data.formats.columns import missing_in
-from trainables.data.formats.finding_cells import BLANK, look_joined, marks_in, marks_of_lists
-from trainables.data.formats.sheets import refuse
-from trainables.data.multilabel import ABSENT, BECOMES, PRESENT, UNCERTAIN, means_no_finding
+from orchestrator.audit.options import AuditOptions, Remarks
+from trainables.data.importers.columns import missing_in
+from trainables.data.importers.finding_cells import BLANK, look_joined, marks_in, marks_of_lists
+from trainables.data.importers.multilabel import BECOMES, means_no_finding
+from trainables.data.labels import ABSENT, PRESENT, UNCERTAIN
+from trainables.data.sheets.reader import refuse
+from trainables.data.sheets.words import one_spelling
 from trainables.errors import InputError, some, suggestion
 from trainables.tasks import UNKNOWN
 
@@ -39,7 +40,7 @@ class LabelReader:
     columns: LabelColumns
     probabilities: Family
     outputs: Outputs
-    options: Options
+    options: AuditOptions
     remarks: Remarks
 
     def read(self) -> Truth:

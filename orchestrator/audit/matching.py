@@ -7,8 +7,8 @@ import pandas as pd
 
 from orchestrator.audit import headers
 from orchestrator.audit.cells import Cells
-from orchestrator.audit.options import Options, Remarks, rows
-from trainables.data.formats.sheets import refuse
+from orchestrator.audit.options import AuditOptions, Remarks, rows
+from trainables.data.sheets.reader import refuse
 from trainables.errors import InputError, suggestion
 
 ENDING = r"(?i)\.(?:png|jpe?g|dcm|dicom|tiff?|bmp|webp|npy|nii(?:\.gz)?)$"
@@ -33,7 +33,7 @@ LOOSENINGS: dict[str, Callable[[pd.Series], pd.Series]] = {
 }
 
 
-def key_of(sheet: Cells, options: Options, side: int = 0) -> str | None:
+def key_of(sheet: Cells, options: AuditOptions, side: int = 0) -> str | None:
     """The header of the column that names the images. `side` is 1 for the sheet of labels."""
     if not options.on:
         return sheet.find(headers.IMAGE) or _unnamed_key(sheet)
@@ -63,7 +63,7 @@ def places_in(theirs: pd.Series, ours: pd.Series, remarks: Remarks) -> np.ndarra
     return best
 
 
-def joined(own: Cells, labels: Cells, options: Options, remarks: Remarks) -> tuple[Cells, Cells]:
+def joined(own: Cells, labels: Cells, options: AuditOptions, remarks: Remarks) -> tuple[Cells, Cells]:
     """The rows that have labels, and beside each its row of the sheet of labels."""
     ours, theirs = key_of(own, options), key_of(labels, options, side=1)
     if not options.on and ours and labels.find([ours]):

@@ -10,8 +10,8 @@ import pandas as pd
 from orchestrator.audit import headers
 from orchestrator.audit.cells import Cells
 from orchestrator.audit.options import Remarks, Scale, rows
-from trainables.data.formats.columns import missing_in
-from trainables.data.formats.sheets import refuse
+from trainables.data.importers.columns import missing_in
+from trainables.data.sheets.reader import refuse
 from trainables.errors import InputError, some
 
 WRAPPED = r"^(?:tensor\(|np\.float\d+\()?\[?\s*([^\s\[\]()]+?)\s*\]?(?:, [^()]*)?\)?$"  # as Python prints one number

@@ -11,7 +11,7 @@ Blank = Literal["absent", "unknown"]
 
 
 @dataclass(frozen=True, kw_only=True)
-class Options:
+class AuditOptions:
     """How to read the sheets. What is left out is told from their headers and values."""
 
     label: tuple[str, ...] = ()  # headers, or patterns of them

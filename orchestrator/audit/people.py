@@ -7,17 +7,19 @@ import pandas as pd
 
 from orchestrator.audit import headers
 from orchestrator.audit.cells import Cells
-from orchestrator.audit.options import Options, Remarks, rows
-from trainables.data.catalog import TRAIT_HEADERS, split_named
-from trainables.data.formats.columns import NO_PATIENT, missing_in
-from trainables.data.groups import MOST_VALUES, group_values, trait_named
+from orchestrator.audit.options import AuditOptions, Remarks, rows
+from trainables.data.importers.columns import NO_PATIENT, missing_in
+from trainables.data.sheets.groups import MOST_VALUES, group_values, trait_named
+from trainables.data.sheets.words import TRAIT_HEADERS, split_named
 from trainables.errors import InputError, suggestion
 
 PATIENT_IN_PATH = r"(?:^|/)(patient\d+|p\d{8})/"  # as CheXpert and MIMIC-CXR have it
 PATIENT_IN_NAME = r"(?:^|/)(\d{8})_\d{3}\.png$"  # as ChestX-ray14 has it
 
 
-def patients_of(sheets: Sequence[Cells], names: pd.Series | None, options: Options, remarks: Remarks) -> np.ndarray:
+def patients_of(
+    sheets: Sequence[Cells], names: pd.Series | None, options: AuditOptions, remarks: Remarks
+) -> np.ndarray:
     """A text for each row, or "" where its patient is not known."""
     cells = _named(sheets, options.patient, "--patient") if options.patient else _first(sheets, headers.PATIENT)
     if cells is not None:
@@ -36,7 +38,7 @@ def patients_of(sheets: Sequence[Cells], names: pd.Series | None, options: Optio
     return np.full(len(sheets[0]), "", dtype=object)
 
 
-def groups_of(sheets: Sequence[Cells], options: Options, remarks: Remarks) -> dict[str, np.ndarray]:
+def groups_of(sheets: Sequence[Cells], options: AuditOptions, remarks: Remarks) -> dict[str, np.ndarray]:
     """Sex, age and view under those names, and the other columns under their headers, or as the user spells them."""
     named = {wish: _named(sheets, wish, "--group") for wish in _listed(sheets, options.group)}
     traits = {trait: names for trait, names in TRAIT_HEADERS.items() if trait not in map(trait_named, named)}
@@ -65,7 +67,7 @@ def groups_of(sheets: Sequence[Cells], options: Options, remarks: Remarks) -> di
     return groups
 
 
-def splits_of(sheets: Sequence[Cells], options: Options) -> np.ndarray | None:
+def splits_of(sheets: Sequence[Cells], options: AuditOptions) -> np.ndarray | None:
     """For each row `train`, `val`, `test`, "" or the sheet's own word, such as `external`. None if it has no splits."""
     cells = _named(sheets, options.split, "--split") if options.split else _first(sheets, headers.SPLIT)
     if cells is None:

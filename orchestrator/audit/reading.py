@@ -12,9 +12,9 @@ from orchestrator.audit.columns import Family, LabelColumns, probability_columns
 from orchestrator.audit.labels import LabelReader, Truth
 from orchestrator.audit.matching import joined, key_of
 from orchestrator.audit.numbers import Outputs
-from orchestrator.audit.options import Options, Remarks, rows
-from trainables.data.formats.sheets import refuse
-from trainables.data.multilabel import PRESENT
+from orchestrator.audit.options import AuditOptions, Remarks, rows
+from trainables.data.labels import PRESENT
+from trainables.data.sheets.reader import refuse
 from trainables.errors import InputError, some
 from trainables.evaluation.predictions import Predictions
 from trainables.evaluation.table import GroundTruth, PredictionTable
@@ -34,7 +34,7 @@ class Reading:
         return replace(self, table=self.table.subset(which), splits=None if self.splits is None else self.splits[which])
 
 
-def read(own: Cells, labels: Cells | None, options: Options, remarks: Remarks) -> Reading:
+def read(own: Cells, labels: Cells | None, options: AuditOptions, remarks: Remarks) -> Reading:
     key = key_of(own, options)
     own = _without_repeats(own, key, remarks)
     if labels is not None:
@@ -96,7 +96,9 @@ def _refuse_a_confidence(sheet: Cells, probabilities: Family, outputs: Outputs) 
         )
 
 
-def _is_single_label(sheet: Cells, truth: Truth, probabilities: Family, outputs: Outputs, options: Options) -> bool:
+def _is_single_label(
+    sheet: Cells, truth: Truth, probabilities: Family, outputs: Outputs, options: AuditOptions
+) -> bool:
     if truth.negative or options.multilabel:
         return not options.multilabel
     marks = truth.marks[(truth.marks != UNKNOWN).any(axis=1)]

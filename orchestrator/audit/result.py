@@ -8,7 +8,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from orchestrator.report.comparison import Comparison
+from orchestrator.report.comparison import ModelComparison
 from orchestrator.report.entry import Entry
 from orchestrator.report.predictions import report_of
 from trainables.errors import some
@@ -22,7 +22,7 @@ Json = dict[str, Any]
 class Audit:
     """The figures of one model or several. `metrics`, `intervals` and `gaps` are the first model's."""
 
-    comparison: Comparison
+    comparison: ModelComparison
     cautions: list[str]  # what was guessed or left out, and may change the answer
     notes: list[str]  # how the sheets were read
 

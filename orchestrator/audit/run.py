@@ -9,14 +9,14 @@ import numpy as np
 import pandas as pd
 
 from orchestrator.audit.cells import Cells
-from orchestrator.audit.options import Options, Remarks, rows
+from orchestrator.audit.options import AuditOptions, Remarks, rows
 from orchestrator.audit.pairing import paired
 from orchestrator.audit.reading import Reading, read
 from orchestrator.audit.result import Audit
 from orchestrator.records.predictions import StoredPredictions
-from orchestrator.report.comparison import Comparison
-from trainables.data.files import printable
-from trainables.data.shortcuts import predicting_columns, warnings_of
+from orchestrator.report.comparison import ModelComparison
+from trainables.data.checks.shortcuts import predicting_columns, warnings_of
+from trainables.data.sheets.words import printable
 from trainables.errors import InputError, some
 from trainables.evaluation.model_results import ModelResults
 from trainables.evaluation.predictions import SplitPredictions
@@ -28,7 +28,7 @@ MOST_MODELS = 20
 FEW_PATIENTS = 30  # under which resampling them understates the error
 
 
-def audit(sources: Mapping[str, Source], labels: Source | None, options: Options) -> Audit:
+def audit(sources: Mapping[str, Source], labels: Source | None, options: AuditOptions) -> Audit:
     """`sources` holds each model's predictions, by its name."""
     if not 0 < len(sources) <= MOST_MODELS:
         raise InputError(f"An audit takes the predictions of 1 to {MOST_MODELS} models, not {len(sources)}.")
@@ -43,7 +43,7 @@ def audit(sources: Mapping[str, Source], labels: Source | None, options: Options
     first = readings[0]
     scored, val = _scored_and_validation_rows(first, options, remarks)
     truth = _with_numbered_patients(_with_splits_as_groups(first).subset(scored), remarks)
-    comparison = Comparison(first.classes, sensitivity=options.sensitivity)
+    comparison = ModelComparison(first.classes, sensitivity=options.sensitivity)
     for reading in readings:
         comparison.add_model(reading.name, [StoredPredictions(truth, _results(reading, scored, val, options))])
     _check_classes(comparison.models[0].table, first, remarks)
@@ -60,7 +60,9 @@ def named(paths: Sequence[Path]) -> dict[str, Source]:
     return {printable(path.name if are_distinct else str(path)): path for path in paths}
 
 
-def _scored_and_validation_rows(reading: Reading, options: Options, remarks: Remarks) -> tuple[np.ndarray, np.ndarray]:
+def _scored_and_validation_rows(
+    reading: Reading, options: AuditOptions, remarks: Remarks
+) -> tuple[np.ndarray, np.ndarray]:
     """Without validation rows beside the scored ones, the thresholds come from the scored rows themselves."""
     splits = np.full(len(reading.table), "test") if reading.splits is None else reading.splits
     train, val, unsaid = splits == "train", splits == "val", splits == ""
@@ -121,7 +123,7 @@ def _with_numbered_patients(truth: GroundTruth, remarks: Remarks) -> GroundTruth
     return replace(truth, patients=patients.factorize(sort=True)[0])  # sorted, so that the rows' order decides nothing
 
 
-def _results(reading: Reading, scored: np.ndarray, val: np.ndarray, options: Options) -> ModelResults:
+def _results(reading: Reading, scored: np.ndarray, val: np.ndarray, options: AuditOptions) -> ModelResults:
     predictions = reading.table.predictions
     test = predictions.subset(scored)
     return ModelResults(
@@ -145,7 +147,7 @@ def _check_classes(table: PredictionTable, reading: Reading, remarks: Remarks) -
         remarks.caution(f"No scored image has {some(unscored, 20)}, or every one has, so that has no AUROC.")
 
 
-def _check_directions(comparison: Comparison, remarks: Remarks) -> None:
+def _check_directions(comparison: ModelComparison, remarks: Remarks) -> None:
     for model in comparison.models:
         if model.estimates["auroc"].interval()[1] < 0.5:
             remarks.caution(

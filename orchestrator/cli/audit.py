@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from orchestrator.audit.options import Blank, Options, Scale, Uncertain
+from orchestrator.audit.options import AuditOptions, Blank, Scale, Uncertain
 from orchestrator.cli.options import AsJson
 from orchestrator.cli.output import check_writable, print_json
 from orchestrator.terminal.console import say, tell, warn
@@ -45,7 +45,7 @@ def audit(
     as_json: AsJson = False,
 ) -> None:
     """Report on predictions that any tool has made. It needs no sweep."""
-    options = Options(
+    options = AuditOptions(
         label=tuple(label or ()),
         probability=tuple(probability or ()),
         patient=patient,

@@ -9,7 +9,7 @@ from orchestrator.report.spreadsheet import write_csv
 from trainables.errors import InputError
 
 if TYPE_CHECKING:
-    from orchestrator.records.sweep import Records
+    from orchestrator.records.storage import Records
 
 
 def print_json(document: Any) -> None:
@@ -28,7 +28,7 @@ def write_sheet(path: Path, rows: Iterable[Sequence[Any]]) -> None:
 
 
 def records_of(name: str, store: str) -> "Records":
-    from orchestrator.records.sweep import Records
+    from orchestrator.records.storage import Records
     from orchestrator.store import open_store
 
     return Records(open_store(store), name)

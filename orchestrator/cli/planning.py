@@ -14,8 +14,8 @@ from orchestrator.terminal.console import errors, results, say, tell
 from orchestrator.terminal.tables import table
 
 if TYPE_CHECKING:
-    from orchestrator.records.sweep import Records
-    from search_spaces.schema import Sweep
+    from orchestrator.records.storage import Records
+    from search_spaces.schema import SweepConfig
 
 
 def check(
@@ -45,7 +45,7 @@ def data(
 ) -> None:
     """Read, split and decode a sweep's data, and fetch its pretrained weights."""
     from orchestrator.inputs.loading import load_inputs, load_labels
-    from orchestrator.search.findings import long_warm_ups
+    from orchestrator.search.advice import long_warm_ups
     from trainables.data.overview import overview
 
     sweep, records = _load(source, overrides, store)
@@ -108,7 +108,7 @@ def doctor(address: Address = None, store: StoreUri = DEFAULT_STORE, as_json: As
         raise Exit(1)
 
 
-def _load(source: str, overrides: list[str] | None, store: str) -> tuple["Sweep", "Records | None"]:
+def _load(source: str, overrides: list[str] | None, store: str) -> tuple["SweepConfig", "Records | None"]:
     """The sweep, and its records if `source` names a stored one."""
     from orchestrator.sweep.check import sweep_and_records
 

@@ -4,7 +4,7 @@ import time
 from collections.abc import Collection, Mapping
 
 from orchestrator.driver.log import SweepLog
-from orchestrator.records.sweep import Trial
+from orchestrator.records.trial import Trial
 from orchestrator.search.ranking import meets_requirements, ranked
 from trainables.evaluation.metric_names import PROGRESS
 

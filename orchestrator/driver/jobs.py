@@ -2,16 +2,18 @@
 
 from typing import Any
 
-from orchestrator.records.sweep import Records, SweepRecord, Trial
+from orchestrator.records.storage import Records
+from orchestrator.records.sweep import SweepRecord
+from orchestrator.records.trial import Trial
 from orchestrator.search import halving, scheduler
 from orchestrator.search.budget import ModelSearch
 from orchestrator.search.sampler import next_params
-from orchestrator.search.scheduler import Task
+from orchestrator.search.scheduler import WorkItem
 from orchestrator.worker.protocol import Job, TrialJob
 from trainables.seeds import derive
 
 
-def new_trial(record: SweepRecord, search: ModelSearch, task: Task) -> Trial:
+def new_trial(record: SweepRecord, search: ModelSearch, task: WorkItem) -> Trial:
     """A repeat or a fold takes the settings that its trial ended with. Any other trial is given new ones."""
     fields: dict[str, Any] = {"model": task.model, "number": task.number, "revision": record.revision}
     if task.repeat or task.fold:
@@ -28,12 +30,12 @@ def new_trial(record: SweepRecord, search: ModelSearch, task: Task) -> Trial:
     return Trial(**fields, params=next_params(search), given=given, settings_revision=record.revision)
 
 
-def trial_job(records: Records, record: SweepRecord, trial: Trial, task: Task, lease: int) -> TrialJob:
+def trial_job(records: Records, record: SweepRecord, trial: Trial, task: WorkItem, lease: int) -> TrialJob:
     file, model = record.sweep.file, record.trained_under(trial)
     return TrialJob(
         **_job_fields(records, record, task, lease),
         key=scheduler.testing_key(trial, record.fingerprints) if task.kind == "test" else "",
-        settings=record.settings_of(trial).changed(trial.room.changes),
+        settings=record.settings_of(trial).changed(trial.memory_grant.changes),
         objective=model.objective,
         require=model.require,
         seed=seed_of(trial, file.seed),
@@ -49,7 +51,7 @@ def trial_job(records: Records, record: SweepRecord, trial: Trial, task: Task, l
     )
 
 
-def baselines_job(records: Records, record: SweepRecord, task: Task, lease: int) -> Job:
+def baselines_job(records: Records, record: SweepRecord, task: WorkItem, lease: int) -> Job:
     return Job(**_job_fields(records, record, task, lease), key=scheduler.data_key(record.fingerprints))
 
 
@@ -59,6 +61,6 @@ def seed_of(trial: Trial, sweep_seed: int) -> int:
     return trial.seed or derive(sweep_seed, trial.model, trial.number, *path)
 
 
-def _job_fields(records: Records, record: SweepRecord, task: Task, lease: int) -> dict[str, Any]:
+def _job_fields(records: Records, record: SweepRecord, task: WorkItem, lease: int) -> dict[str, Any]:
     file = record.sweep.file
     return {"task": task, "records": records, "lease": lease, "timeouts": file.timeouts, "code": file.code}

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Protocol
 
 from orchestrator.records import lease
-from orchestrator.records.sweep import Records
+from orchestrator.records.storage import Records
 from orchestrator.search.summary import Summary
 from trainables.errors import InputError, suggestion
 

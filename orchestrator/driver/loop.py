@@ -7,12 +7,12 @@ from typing import Any
 
 from orchestrator.driver.announcer import Announcer
 from orchestrator.driver.jobs import baselines_job, new_trial, trial_job
-from orchestrator.driver.memory import more_room
+from orchestrator.driver.memory import more_memory
 from orchestrator.driver.state import DriverState
 from orchestrator.records.lease import FINISH, HALT, STOP, seconds_run
-from orchestrator.records.sweep import Trial
-from orchestrator.search import course
-from orchestrator.search.scheduler import Task
+from orchestrator.records.trial import Trial
+from orchestrator.search import revisions
+from orchestrator.search.scheduler import WorkItem
 from orchestrator.store.base import StoreError
 from orchestrator.worker.protocol import Job, JobUpdate, TrialJob
 from trainables.errors import JemsweepError
@@ -29,8 +29,8 @@ class Driver:
         self.scheduler = state.scheduler
         self.sweep = state.record.sweep
         self.announcer = Announcer(state.log)
-        self.busy: set[Task] = set()  # handed out and not yet done, whether running or waiting for a worker
-        self.heard: dict[Task, float] = {}  # when each running job last sent an update, in monotonic seconds
+        self.busy: set[WorkItem] = set()  # handed out and not yet done, whether running or waiting for a worker
+        self.heard: dict[WorkItem, float] = {}  # when each running job last sent an update, in monotonic seconds
         self.failure: Exception | None = None
         self._baseline_crashes = 0
         limit = self.sweep.file.search.max_time
@@ -54,7 +54,7 @@ class Driver:
         self._follow_orders()
         self.state.refresh()
 
-    def silent(self) -> list[Task]:
+    def silent(self) -> list[WorkItem]:
         """The jobs whose workers have hung. Each is named once."""
         now = time.monotonic()
         hung = [task for task, heard in self.heard.items() if now - heard > self.sweep.file.timeouts.worker]
@@ -121,17 +121,17 @@ class Driver:
         if not halted and not record.cut_short:
             return
         for trial in list(self.scheduler.unfinished.values()):
-            idle = Task.of("train", trial) not in self.busy
+            idle = WorkItem.of("train", trial) not in self.busy
             if idle and (record.cut_short or trial.id in halted):
                 reason = "stopped by hand" if trial.id in halted else "the sweep was finished early"
                 self._record(trial, trial.abandoned(reason))
 
-    def _baselines_job(self, task: Task) -> Job:
+    def _baselines_job(self, task: WorkItem) -> Job:
         record = self.state.record
-        self.state.write_sweep(replace(record, surveys=record.surveys + 1))
+        self.state.write_sweep(replace(record, baseline_runs=record.baseline_runs + 1))
         return baselines_job(self.state.records, record, task, self.lease.number)
 
-    def _trial_job(self, task: Task) -> TrialJob:
+    def _trial_job(self, task: WorkItem) -> TrialJob:
         record = self.state.record
         trial = self.trials.get(task.trial) or new_trial(record, self.scheduler.searches[task.model], task)
         if task.kind == "train":
@@ -147,7 +147,7 @@ class Driver:
         if self._baseline_crashes >= MAX_CRASHES:
             self.log.say(f"Warning: the report will lack its baselines: {update.error}")
         if (update.done and not update.error) or self._baseline_crashes >= MAX_CRASHES:
-            self.state.write_sweep(replace(self.state.record, survey=job.key))
+            self.state.write_sweep(replace(self.state.record, baselines=job.key))
         return update.done
 
     def _update_trial(self, job: Job, update: JobUpdate) -> bool:
@@ -176,7 +176,7 @@ class Driver:
             trial = replace(trial, host=update.host, device=update.device)
         if update.checkpoint:
             new = update.checkpoint.progress.epochs[len(trial.epochs) :]
-            trial = course.rescored(self.state.record, update.checkpoint.recorded_in(trial))
+            trial = revisions.rescored(self.state.record, update.checkpoint.recorded_in(trial))
             rungs = self.scheduler.searches[trial.model].rungs
             reached = [epoch.number for epoch in new if not epoch.undone]
             if not trial.ended and any(rungs.should_prune(trial, number) for number in reached):
@@ -186,11 +186,11 @@ class Driver:
     def _after_error(self, job: Job, trial: Trial, update: JobUpdate) -> Trial:
         if self.stopping:  # whatever ended the sweep ended this too, and it is not the trial's fault
             return trial if trial.ended else replace(trial, state="stopped")
-        given = isinstance(job, TrialJob) and update.shortage and more_room(trial.room, job, update.shortage)
+        given = isinstance(job, TrialJob) and update.shortage and more_memory(trial.memory_grant, job, update.shortage)
         if given:
-            room, words = given
+            grant, words = given
             self.log.say(f"{trial.id}: ran out of memory, and {words}")
-            return replace(trial, room=room, state=trial.state if trial.ended else "pending")
+            return replace(trial, memory_grant=grant, state=trial.state if trial.ended else "pending")
         trial = replace(trial, crashed=trial.crashed + 1)
         if not update.hopeless and trial.crashes + 1 < MAX_CRASHES:
             self.log.say(f"{trial.id}: crashed, and starts again from its last checkpoint ({update.error})")
@@ -200,5 +200,5 @@ class Driver:
         return replace(trial, state="failed", reason=update.error)
 
 
-def _name(task: Task) -> str:
+def _name(task: WorkItem) -> str:
     return "baselines" if task.kind == "baselines" else task.trial

@@ -6,7 +6,9 @@ from dataclasses import replace
 
 from orchestrator.driver.log import SweepLog
 from orchestrator.records.lease import Lease
-from orchestrator.records.sweep import Records, SweepRecord, Trial
+from orchestrator.records.storage import Records
+from orchestrator.records.sweep import SweepRecord
+from orchestrator.records.trial import Trial
 from orchestrator.search import ranking
 from orchestrator.search.scheduler import Scheduler
 from orchestrator.search.summary import SUMMARY, packed, summary_of

@@ -9,11 +9,11 @@ from pathlib import Path
 from orchestrator.inputs.loading import find_code
 from orchestrator.inputs.mirror import mirrored
 from orchestrator.inputs.staging import on_this_machine, staged_inputs
-from orchestrator.records.sweep import Records
+from orchestrator.records.storage import Records
 from orchestrator.store import DEFAULT_STORE, open_store
 from trainables.data.dataset import ImageSet, Split, TrainingData
-from trainables.data.further import labelled_set, unlabelled_set
-from trainables.data.part import Part
+from trainables.data.decoded_set import DecodedSet
+from trainables.data.new_sets import labelled_set, unlabelled_set
 from trainables.data.prepare import prepare
 from trainables.data.prepared import Prepared
 from trainables.errors import InputError, JemsweepError, some
@@ -150,7 +150,7 @@ class ModelData:
         log.warning("%s is not the data that the model was trained with, so %s scored.", path, scored)
         return Split(part.images(rows if rows.any() else None, self.manifest.classes))
 
-    def _further_labelled(self, path: str) -> Part:
+    def _further_labelled(self, path: str) -> DecodedSet:
         if is_reference(path):
             find_code(str(Path.cwd()))
         source = _like(self.manifest.data, path)
@@ -166,7 +166,7 @@ class ModelData:
         self._report(part, path)
         return part
 
-    def _labelled(self, source: Source) -> Part:
+    def _labelled(self, source: Source) -> DecodedSet:
         manifest = self.manifest
         return labelled_set(
             mirrored(source), manifest.known_preprocessing, manifest.classes, manifest.multilabel, manifest.data.groups
@@ -190,7 +190,7 @@ class ModelData:
         self._report(part, path)
         return part.images()
 
-    def _report(self, part: Part, path: str) -> None:
+    def _report(self, part: DecodedSet, path: str) -> None:
         for reason, count in part.dropped.items():
             log.warning("Left out %d of %s: %s.", count, path, reason)
         if self.manifest.lacks_detected_range and path.lower().endswith((".npz", ".npy")):

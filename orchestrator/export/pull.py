@@ -7,11 +7,13 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from orchestrator.export.choice import Choice
 from orchestrator.export.folder import move_in, replaced_by, staging_for
+from orchestrator.export.selection import Selection
 from orchestrator.inputs.backbones import add_backbone
 from orchestrator.records.checkpoints import Checkpoints, DamagedCheckpoint
-from orchestrator.records.sweep import Records, SweepRecord, Tested, Trial
+from orchestrator.records.storage import Records
+from orchestrator.records.sweep import SweepRecord
+from orchestrator.records.trial import Tested, Trial
 from orchestrator.search import scheduler
 from trainables.errors import InputError
 from trainables.evaluation.metric_names import with_unsteered
@@ -43,7 +45,7 @@ def pull_models(
 
     With `fit`, a trial for which the sweep has fitted no detectors and no calibration gets them now.
     """
-    choice, record = Choice(model, trial, by, ensemble), records.read_sweep()
+    choice, record = Selection(model, trial, by, ensemble), records.read_sweep()
     if to.exists() and not to.is_dir():
         raise InputError(f"{to} is a file. --to names a folder.")
 

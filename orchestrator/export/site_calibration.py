@@ -12,7 +12,7 @@ from orchestrator.export.pulled import PulledModel
 from trainables.data.dataset import ImageSet
 from trainables.errors import InputError, some
 from trainables.evaluation import figures
-from trainables.evaluation.calibration import FEWEST, Calibration
+from trainables.evaluation.calibration import FEWEST, Calibrator
 from trainables.evaluation.predictions import Predictions
 from trainables.evaluation.review import Review
 from trainables.evaluation.table import PredictionTable
@@ -92,7 +92,7 @@ def _without_outdated_figures(manifest: ModelManifest) -> ModelManifest:
     return replace(manifest, metrics=metrics, intervals=intervals, reviewed={})
 
 
-def _metrics(images: ImageSet, raw: np.ndarray, calibration: Calibration | None) -> dict[str, float]:
+def _metrics(images: ImageSet, raw: np.ndarray, calibration: Calibrator | None) -> dict[str, float]:
     predictions = Predictions(calibration.apply(raw) if calibration else raw, {})
     found = figures.metrics_of(PredictionTable.of(images, predictions))
     return {name: found[name] for name in COMPARED if name in found}

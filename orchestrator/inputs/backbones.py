@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 
 from safetensors import safe_open
 
-from orchestrator.records.sweep import Records
+from orchestrator.records.storage import Records
 from trainables.data.cache import cache_folder
 from trainables.errors import InputError, JemsweepError
 from trainables.settings import Network

@@ -8,12 +8,12 @@ from rich.console import Console
 from rich.progress import Progress
 
 from orchestrator.inputs.loading import Inputs
-from search_spaces.schema import Sweep
+from search_spaces.schema import SweepConfig
 from trainables.data.dataset import PixelFile
 from trainables.settings import Training
 
 
-def with_features(sweep: Sweep, inputs: Inputs, say: Callable[[str], None]) -> Inputs:
+def with_features(sweep: SweepConfig, inputs: Inputs, say: Callable[[str], None]) -> Inputs:
     """The inputs, with the features' files among those that a cluster's nodes fetch."""
     if inputs.staged:
         return inputs
@@ -23,7 +23,7 @@ def with_features(sweep: Sweep, inputs: Inputs, say: Callable[[str], None]) -> I
         pixels = {part.pixels.path: part.pixels for part in prepared.parts.values() if part.pixels}
         shifted = (images.pixels for images in prepared.split("val").shifted.values())
         pixels |= {one.path: one for one in shifted if isinstance(one, PixelFile)}
-        frozen = [settings for settings in model.space.extremes() if settings.network.head_only]
+        frozen = [settings for settings in model.space.pairwise_settings() if settings.network.head_only]
         for settings in {(one.network.name, one.network.path, one.network.input_size): one for one in frozen}.values():
             backbone = inputs.first_weights(name, settings)
             assert backbone

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from orchestrator.inputs.backbones import backbone_file, backbone_key
-from orchestrator.records.sweep import Records
-from search_spaces.schema import Model
+from orchestrator.records.storage import Records
+from search_spaces.schema import ModelSearch
 from trainables.data.cache import cache_folder
 from trainables.data.prepared import Prepared
 from trainables.errors import InputError, JemsweepError, gist
@@ -21,12 +21,12 @@ def weights_key(settings: Training, size: int) -> str:
 
 
 def first_weights_of(
-    model: Model, prepared: Prepared, pinned: Mapping[str, str], records: Records | None
+    model: ModelSearch, prepared: Prepared, pinned: Mapping[str, str], records: Records | None
 ) -> dict[str, Path]:
     """Builds each network that might not build, and returns the files of their first weights by `weights_key`."""
     files: dict[str, Path] = {}
     size = prepared.data.shape[1]
-    for settings in {repr(settings.network): settings for settings in model.space.extremes()}.values():
+    for settings in {repr(settings.network): settings for settings in model.space.pairwise_settings()}.values():
         network, key = settings.network, weights_key(settings, size)
         if network.name.startswith("densenet") and not network.is_backbone and size < 32:
             raise InputError(f"{network.name} needs images of at least 32 px. Raise data.size.")

@@ -7,8 +7,9 @@ from pathlib import Path
 from orchestrator.inputs.backbones import pins
 from orchestrator.inputs.first_weights import first_weights_of, weights_key
 from orchestrator.inputs.mirror import mirrored
-from orchestrator.records.sweep import Records, SweepRecord
-from search_spaces.schema import Sweep
+from orchestrator.records.storage import Records
+from orchestrator.records.sweep import SweepRecord
+from search_spaces.schema import SweepConfig
 from trainables.data.dataset import Shape
 from trainables.data.prepare import prepare
 from trainables.data.prepared import Prepared
@@ -50,7 +51,7 @@ class Inputs:
         return self.weights[key]
 
 
-def load_inputs(sweep: Sweep, started: SweepRecord | None = None, records: Records | None = None) -> Inputs:
+def load_inputs(sweep: SweepConfig, started: SweepRecord | None = None, records: Records | None = None) -> Inputs:
     """A sweep that has `started` keeps the split and the backbones that it began with. `records` holds the latter."""
     file = sweep.file
     find_code(file.code)
@@ -76,7 +77,7 @@ def load_inputs(sweep: Sweep, started: SweepRecord | None = None, records: Recor
     return inputs
 
 
-def load_labels(sweep: Sweep) -> Prepared:
+def load_labels(sweep: SweepConfig) -> Prepared:
     """The labelled data's table and split. No image file is looked for or fetched."""
     file = sweep.file
     find_code(file.code)

@@ -11,7 +11,7 @@ from typing import TypeVar
 from filelock import FileLock
 
 from trainables.data.cache import cache_folder
-from trainables.data.formats.sheets import is_sheet
+from trainables.data.sheets.reader import is_sheet
 from trainables.errors import InputError
 from trainables.settings.sources import Source
 

@@ -13,12 +13,12 @@ import pandas as pd
 from filelock import FileLock
 
 from orchestrator.inputs.loading import Inputs, load_inputs
-from orchestrator.records.sweep import Records
+from orchestrator.records.storage import Records
 from orchestrator.store.base import Store, StoreError
-from search_spaces.schema import Sweep
+from search_spaces.schema import SweepConfig
 from trainables.data.cache import cache_folder
 from trainables.data.dataset import PixelFile
-from trainables.data.part import Part
+from trainables.data.decoded_set import DecodedSet
 from trainables.data.prepared import Prepared
 from trainables.errors import InputError
 from trainables.settings import WEIGHT_FILES
@@ -79,7 +79,7 @@ def staged_inputs(records: Records) -> Inputs | None:
     return Inputs({name: by_size[size] for name, size in index["sizes"].items()}, weights, staged=True)
 
 
-def reachable_inputs(records: Records, sweep: Sweep) -> Inputs:
+def reachable_inputs(records: Records, sweep: SweepConfig) -> Inputs:
     """From the sweep's own paths where this machine has them, so that a change is noticed; or else from the store."""
     started = records.find_sweep()
     pinned = started.backbones if started else {}  # of which the store always has a copy
@@ -97,11 +97,11 @@ def reachable_inputs(records: Records, sweep: Sweep) -> Inputs:
     )
 
 
-def local_paths(sweep: Sweep) -> list[str]:
+def local_paths(sweep: SweepConfig) -> list[str]:
     """The files and folders of one machine that the sweep names."""
     paths = [path for source in sweep.sources.values() for path in source.local_paths]
     for model in sweep.models.values():
-        for settings in model.space.extremes():
+        for settings in model.space.pairwise_settings():
             pretrained = str(settings.network.pretrained)
             if settings.init:
                 paths.append(settings.init)
@@ -118,7 +118,7 @@ def on_this_machine(records: Records, inputs: Inputs, model: str) -> Inputs:
     if not inputs.staged:
         return replace(inputs, prepared={model: prepared})
 
-    def fetched(part: Part) -> Part:
+    def fetched(part: DecodedSet) -> DecodedSet:
         assert part.pixels
         return replace(part, pixels=PixelFile(_fetch(records, part.pixels.path.name), part.pixels.shape))
 
@@ -143,7 +143,7 @@ def _fetch(records: Records, name: str) -> Path:
 
 
 def _prepared_to_json(prepared: Prepared) -> dict[str, Any]:
-    def part_to_json(part: Part) -> dict[str, Any]:
+    def part_to_json(part: DecodedSet) -> dict[str, Any]:
         assert part.pixels
         file, shape = part.pixels.path.name, part.pixels.shape
         table = part.table.to_dict("list")
@@ -160,9 +160,9 @@ def _prepared_to_json(prepared: Prepared) -> dict[str, Any]:
 
 
 def _prepared_from_json(raw: dict[str, Any]) -> Prepared:
-    def part_from_json(part: dict[str, Any]) -> Part:
+    def part_from_json(part: dict[str, Any]) -> DecodedSet:
         pixels = PixelFile(Path(part["file"]), tuple(part["shape"]))
-        return Part(pd.DataFrame(part["table"]), part["dropped"], pixels, part.get("fit", "squeeze"))
+        return DecodedSet(pd.DataFrame(part["table"]), part["dropped"], pixels, part.get("fit", "squeeze"))
 
     parsed: dict[str, Any] = {
         "classes": tuple(raw["classes"]),

@@ -9,7 +9,8 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from orchestrator.records.sweep import Records, Trial, Weights
+from orchestrator.records.storage import Records
+from orchestrator.records.trial import Trial, WeightsFile
 from trainables.errors import JemsweepError
 from trainables.inference.manifest import WEIGHTS, sha256_of
 from trainables.settings.parsing import from_json, to_json
@@ -30,10 +31,10 @@ class CheckpointManifest:
     format: int = 1
     hashes: dict[str, str]  # SHA-256 of each file
     progress: Progress
-    kept: dict[int, Weights]  # the checkpoints still needed, this one among them, by `Progress.work`
+    kept: dict[int, WeightsFile]  # the checkpoints still needed, this one among them, by `Progress.work`
 
     @property
-    def best(self) -> Weights | None:
+    def best(self) -> WeightsFile | None:
         epoch = best_epoch(self.progress.epochs)
         return self.kept[epoch.checkpoint] if epoch else None
 
@@ -87,10 +88,12 @@ class Checkpoints:
             raise DamagedCheckpoint(f"{store.address(key)} is cut off or altered: its hash is not the recorded one.")
         return folder / file
 
-    def write(self, name: str, folder: Path, progress: Progress, earlier: Mapping[int, Weights]) -> CheckpointManifest:
+    def write(
+        self, name: str, folder: Path, progress: Progress, earlier: Mapping[int, WeightsFile]
+    ) -> CheckpointManifest:
         """Uploads the two files in `folder`, and then their manifest. `earlier` is what the last manifest kept."""
         hashes = {file: sha256_of(folder / file) for file in (WEIGHTS, TRAINING)}
-        known = {**earlier, progress.work: Weights(name, hashes[WEIGHTS])}
+        known = {**earlier, progress.work: WeightsFile(name, hashes[WEIGHTS])}
         kept = {number: known[number] for number in sorted(progress.needed()) if number in known}
         manifest = CheckpointManifest(hashes=hashes, progress=progress, kept=kept)
         for file in hashes:
@@ -98,13 +101,13 @@ class Checkpoints:
         self.records.store.write(self.key(name, CHECKPOINT_MANIFEST), to_json(manifest))
         return manifest
 
-    def tidy(self, newest: str, stay: Iterable[Weights]) -> None:
+    def tidy(self, newest: str, stay: Iterable[WeightsFile]) -> None:
         """Deletes all checkpoints but `stay`, unless a later worker has taken the trial over and may need them."""
         found = self._files()
         if all(_sort_key(name)[:2] <= _sort_key(newest)[:2] for name, _ in found):
             self._keep_only(found, {weights.checkpoint for weights in stay}, (CHECKPOINT_MANIFEST, WEIGHTS, TRAINING))
 
-    def shrink(self, best: Weights | None) -> None:
+    def shrink(self, best: WeightsFile | None) -> None:
         """Deletes all but the best weights. The trial can then still be pulled, but not trained on."""
         self._keep_only(self._files(), [best.checkpoint] if best else [], (CHECKPOINT_MANIFEST, WEIGHTS))
 

@@ -16,7 +16,7 @@ from typing import Self
 
 import psutil
 
-from orchestrator.records.sweep import Records
+from orchestrator.records.storage import Records
 from orchestrator.store.base import Outage, StoreError
 from trainables.errors import JemsweepError
 from trainables.settings.parsing import from_json, to_json

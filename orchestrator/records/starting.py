@@ -11,7 +11,7 @@ from dataclasses import replace
 import psutil
 
 from orchestrator.records.lease import BEATS, Holder
-from orchestrator.records.sweep import Records
+from orchestrator.records.storage import Records
 from orchestrator.store.base import StoreError
 from orchestrator.store.folder import FolderStore
 from trainables.errors import JemsweepError

@@ -59,7 +59,7 @@ class Shortage:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Room:
+class MemoryGrant:
     """What a trial has been given so that it fits into memory."""
 
     share: float = 0.0  # the least share of a GPU with which it is placed

@@ -10,7 +10,7 @@ from rich.console import Console
 
 from orchestrator.inputs.staging import staged_inputs
 from orchestrator.records.origin import Origin
-from orchestrator.records.sweep import Records
+from orchestrator.records.storage import Records
 from orchestrator.remote.doctor import examine
 from orchestrator.store import open_store
 from orchestrator.sweep.begin import Start
@@ -19,7 +19,7 @@ from orchestrator.sweep.gather import gathered
 from orchestrator.sweep.run import run_sweep
 from orchestrator.terminal.live import Display
 from orchestrator.tune.jobs_api import ANSWER, REQUEST
-from search_spaces.schema import Sweep
+from search_spaces.schema import SweepConfig
 from trainables.errors import InputError, JemsweepError
 
 
@@ -29,7 +29,7 @@ def answer(request: dict[str, Any]) -> Any:
         os.environ.setdefault("MLFLOW_TRACKING_URI", request["tracking"])
     if request["action"] == "doctor":
         return examine(request["store"], request["probe"])
-    store, sweep = open_store(request["store"]), Sweep.parse(request["sweep"])
+    store, sweep = open_store(request["store"]), SweepConfig.parse(request["sweep"])
     if request["probe"]:
         store.check_seen(request["probe"])
     records = Records(store, sweep.name)

@@ -12,7 +12,8 @@ from orchestrator.driver.log import Listener
 from orchestrator.inputs.loading import Inputs
 from orchestrator.inputs.staging import local_paths, reachable_inputs
 from orchestrator.records import lease
-from orchestrator.records.sweep import Records, sweep_for
+from orchestrator.records.lookup import sweep_for
+from orchestrator.records.storage import Records
 from orchestrator.remote.submit import submit
 from orchestrator.search.summary import Summary, status
 from orchestrator.store.base import Store
@@ -21,7 +22,7 @@ from orchestrator.sweep.begin import Start, take_up
 from orchestrator.sweep.continue_training import continue_training
 from orchestrator.sweep.create import check_same_sweep
 from orchestrator.sweep.run import run_sweep
-from search_spaces.schema import Sweep
+from search_spaces.schema import SweepConfig
 from trainables.errors import InputError
 
 LOCAL = "local"  # as an address: this machine, wherever the sweep ran before
@@ -82,7 +83,9 @@ def train(
     return _launch(sweep, records.store, listener, Start(address=address, verbose=verbose), inputs)
 
 
-def _launch(sweep: Sweep, store: Store, listener: Listener, start: Start, inputs: Inputs | None = None) -> Summary:
+def _launch(
+    sweep: SweepConfig, store: Store, listener: Listener, start: Start, inputs: Inputs | None = None
+) -> Summary:
     inputs = inputs or _if_paths_are_gone(Records(store, sweep.name), sweep, listener)
     if start.address in (None, LOCAL):
         return run_sweep(sweep, store, listener, replace(start, address=None), inputs)
@@ -90,7 +93,7 @@ def _launch(sweep: Sweep, store: Store, listener: Listener, start: Start, inputs
     return {"name": sweep.name, "address": start.address, "job": job}
 
 
-def _if_paths_are_gone(records: Records, sweep: Sweep, listener: Listener) -> Inputs | None:
+def _if_paths_are_gone(records: Records, sweep: SweepConfig, listener: Listener) -> Inputs | None:
     """The inputs of a started sweep whose files are not all on this machine, from the store's copy."""
     gone = [path for path in local_paths(sweep) if not Path(path).exists()]
     started = records.find_sweep() if gone else None

@@ -12,7 +12,7 @@ from orchestrator.inputs.staging import local_paths, scratch_records, stage
 from orchestrator.records import lease
 from orchestrator.records.origin import Origin
 from orchestrator.records.starting import starting
-from orchestrator.records.sweep import Records
+from orchestrator.records.storage import Records
 from orchestrator.store.base import Store
 from orchestrator.store.folder import FolderStore
 from orchestrator.sweep.begin import Start
@@ -21,10 +21,12 @@ from orchestrator.sweep.gather import gathered
 from orchestrator.sweep.pilots import starts
 from orchestrator.tracking.location import without_secrets
 from orchestrator.tune.jobs_api import Jobs
-from search_spaces.schema import Sweep
+from search_spaces.schema import SweepConfig
 
 
-def submit(sweep: Sweep, store: Store, start: Start, say: Callable[[str], None], inputs: Inputs | None = None) -> str:
+def submit(
+    sweep: SweepConfig, store: Store, start: Start, say: Callable[[str], None], inputs: Inputs | None = None
+) -> str:
     """Returns the job's id once its driver has the sweep, so that whatever is refused there is refused here."""
     assert start.address
     records = Records(store, sweep.name)
@@ -51,13 +53,15 @@ def submit(sweep: Sweep, store: Store, start: Start, say: Callable[[str], None],
     return job
 
 
-def ask(action: str, jobs: Jobs, store: Store, sweep: Sweep | None = None) -> Any:
+def ask(action: str, jobs: Jobs, store: Store, sweep: SweepConfig | None = None) -> Any:
     """Runs `estimate` or `doctor` on the cluster, and waits for what it finds."""
     with ExitStack() as held:
         request: dict[str, Any] = {}
         if sweep:  # under a name of its own, whose images are deleted afterwards
             records = held.enter_context(scratch_records(store, sweep.name))
-            request = _sweep_request(records, Sweep.parse(sweep.document | {"name": records.name}), None, jobs.say)
+            request = _sweep_request(
+                records, SweepConfig.parse(sweep.document | {"name": records.name}), None, jobs.say
+            )
         probe = held.enter_context(_probe(store))
         job = jobs.start(action, _request(action, store, probe) | request, sweep.file.code if sweep else None)
         return jobs.result(job)
@@ -69,9 +73,11 @@ def _request(action: str, store: Store, probe: str | None) -> dict[str, Any]:
     return {"action": action, "store": store.address(), "probe": probe, "tracking": server}
 
 
-def _sweep_request(records: Records, sweep: Sweep, inputs: Inputs | None, say: Callable[[str], None]) -> dict[str, Any]:
+def _sweep_request(
+    records: Records, sweep: SweepConfig, inputs: Inputs | None, say: Callable[[str], None]
+) -> dict[str, Any]:
     """What only this machine may have is decoded here. Data that is all on S3 is left to the cluster."""
-    pretrained = any(one.starts_trained for model in sweep.models.values() for one in model.space.extremes())
+    pretrained = any(one.starts_trained for model in sweep.models.values() for one in model.space.pairwise_settings())
     staged = bool(inputs or local_paths(sweep) or sweep.references or pretrained)
     if staged:
         inputs = gathered(records, sweep, inputs)

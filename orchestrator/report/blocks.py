@@ -34,7 +34,7 @@ class Verdict(Text):
     """A section's conclusion. It opens the section, and stands on the first screen with its lead as a link."""
 
 
-class Alarm(Text):
+class AlarmText(Text):
     """A reason to distrust a model altogether. It stands on the first screen, above the verdicts."""
 
 
@@ -66,7 +66,7 @@ class Code(Block):
 
 
 @dataclass(frozen=True)
-class Interval:
+class IntervalCell:
     """A table's cell that holds a metric and its 95% interval."""
 
     value: float
@@ -103,11 +103,11 @@ class Table(Block):
         return [row for row in self.rows if self.csv_only.isdisjoint(row)]
 
     def is_numeric(self, column: int) -> bool:
-        return any(isinstance(row[column], Interval | int | float) for row in self.rows)
+        return any(isinstance(row[column], IntervalCell | int | float) for row in self.rows)
 
 
 @dataclass(frozen=True)
-class Sheet(Block):
+class CsvTable(Block):
     """A table that is written as CSV and not shown, since another one shows its figures."""
 
     table: Table
@@ -152,7 +152,7 @@ class Picture:
 
 
 @dataclass(frozen=True)
-class Gallery(Block):
+class ImageRows(Block):
     """Rows of images, by their titles."""
 
     rows: dict[str, list[Picture]]

@@ -13,14 +13,14 @@ from trainables.evaluation.model_results import SENSITIVITY
 from trainables.seeds import derive
 
 if TYPE_CHECKING:
-    from orchestrator.records.sweep import Trial
+    from orchestrator.records.trial import Trial
 
 FEW_CLASSES = 3  # with more, what is shown for each class is folded
 MOST_PLOTTED = 20  # classes that get a plot each
 
 
 @dataclass
-class Comparison:
+class ModelComparison:
     """Models and baselines that were tested on the same images."""
 
     classes: Sequence[str]

@@ -12,14 +12,14 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined, Template
 
 from orchestrator.report import words
 from orchestrator.report.blocks import (
-    Alarm,
+    AlarmText,
     Block,
     Caution,
+    CsvTable,
     Methods,
     Plot,
     Plots,
     Section,
-    Sheet,
     Table,
     Text,
     Verdict,
@@ -52,7 +52,7 @@ class Document:
 
     @cached_property
     def answer(self) -> list[Paragraph]:
-        paragraphs = [Paragraph(alarm.lead, alarm.text, alarm=True) for alarm in self._all(Alarm)]
+        paragraphs = [Paragraph(alarm.lead, alarm.text, alarm=True) for alarm in self._all(AlarmText)]
         for section in self.sections:
             verdicts = [block for block in section.blocks if isinstance(block, Verdict) and not block.empty]
             paragraphs += [Paragraph(one.lead, one.text, section.id if section.title else "") for one in verdicts]
@@ -64,7 +64,7 @@ class Document:
         sections = []
         for section in self.sections:
             body = kept(
-                (one for one in section.blocks if not isinstance(one, Alarm | Verdict | Caution | Sheet)), images
+                (one for one in section.blocks if not isinstance(one, AlarmText | Verdict | Caution | CsvTable)), images
             )
             verdicts = [Text(one.text) for one in self.answer if one.section == section.id]
             sections.append(replace(section, blocks=[*verdicts, *body] if body else []))
@@ -113,7 +113,7 @@ class Document:
 
     @cached_property
     def _tables(self) -> list[Table]:
-        return [*self._all(Table), *(sheet.table for sheet in self._all(Sheet))]
+        return [*self._all(Table), *(sheet.table for sheet in self._all(CsvTable))]
 
     def _all(self, kind: type[Kind]) -> Iterator[Kind]:
         """Of what names no patient."""

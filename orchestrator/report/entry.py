@@ -6,14 +6,14 @@ from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 from orchestrator.records.predictions import StoredPredictions
-from orchestrator.report.blocks import Interval
+from orchestrator.report.blocks import IntervalCell
 from trainables.evaluation.bootstrap import Estimate
 from trainables.evaluation.model_results import SENSITIVITY, mean_ood_auroc
 from trainables.evaluation.subgroups import Breakdown, breakdown
 from trainables.evaluation.table import PredictionTable
 
 if TYPE_CHECKING:
-    from orchestrator.records.sweep import Trial
+    from orchestrator.records.trial import Trial
 
 Estimates = dict[str, Estimate]
 
@@ -98,12 +98,12 @@ class Entry:
         """Whether its winner, or most of its trainings, cannot be told from a constant guess."""
         return self.guessing[0] or sum(self.guessing) > len(self.guessing) / 2
 
-    def cell(self, metric: str, winner: bool = False) -> Interval | None:
+    def cell(self, metric: str, winner: bool = False) -> IntervalCell | None:
         """The metric for a table. With `winner`, the winner's own value stands under a mean."""
         if metric not in self.estimates:
             return None
         estimate = self.estimates[metric]
-        return Interval(
+        return IntervalCell(
             estimate.value,
             *estimate.interval(),
             alarming=metric.startswith(LEADING) and estimate.value < 0.5,
@@ -142,5 +142,5 @@ def is_clear(difference: Estimate) -> bool:
     return low > 0 or high < 0
 
 
-def cell_of(estimate: Estimate | None) -> Interval | None:
-    return Interval(estimate.value, *estimate.interval()) if estimate else None
+def cell_of(estimate: Estimate | None) -> IntervalCell | None:
+    return IntervalCell(estimate.value, *estimate.interval()) if estimate else None

@@ -6,10 +6,10 @@ from functools import partial
 import numpy as np
 from matplotlib.axes import Axes
 
-from orchestrator.report.blocks import Interval, Plot
+from orchestrator.report.blocks import IntervalCell, Plot
 from orchestrator.report.drawing import COLOURS, GREY, label
 
-Series = Mapping[str, Sequence[Interval | None]]  # for each model, an interval in each row
+Series = Mapping[str, Sequence[IntervalCell | None]]  # for each model, an interval in each row
 
 
 def forest(

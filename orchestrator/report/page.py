@@ -4,7 +4,9 @@ import hashlib
 from collections.abc import Callable, Collection
 from pathlib import Path
 
-from orchestrator.records.sweep import Records, SweepRecord, Trial
+from orchestrator.records.storage import Records
+from orchestrator.records.sweep import SweepRecord
+from orchestrator.records.trial import Trial
 from orchestrator.report.document import Document
 from orchestrator.report.headline import packed_headline
 from orchestrator.report.predictions import sections_of

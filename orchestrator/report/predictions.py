@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from orchestrator.report.blocks import Caution, Items, Section
-from orchestrator.report.comparison import Comparison
+from orchestrator.report.comparison import ModelComparison
 from orchestrator.report.document import Document
 from orchestrator.report.sections.answer import answer
 from orchestrator.report.sections.classes import classes
@@ -21,11 +21,13 @@ from orchestrator.report.sections.subgroups import subgroups
 SECTIONS = (answer, classes, findings, confidence, clinical, external, subgroups, foreign, review, images, differences)
 
 
-def sections_of(comparison: Comparison) -> list[Section]:
+def sections_of(comparison: ModelComparison) -> list[Section]:
     return [section(comparison) for section in SECTIONS] if comparison.models else []
 
 
-def report_of(comparison: Comparison, title: str, cautions: Sequence[str] = (), notes: Sequence[str] = ()) -> Document:
+def report_of(
+    comparison: ModelComparison, title: str, cautions: Sequence[str] = (), notes: Sequence[str] = ()
+) -> Document:
     """`cautions` stand on the first screen. `notes` say how the files were read."""
     reading = Section("data", "The data", [*map(Caution, cautions), Items(notes)])
     return Document(title, "jemsweep audit", [*sections_of(comparison), reading, statistics(comparison)])

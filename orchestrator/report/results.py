@@ -5,8 +5,10 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from orchestrator.records.predictions import DamagedPredictions, StoredPredictions, unpack
-from orchestrator.records.sweep import Records, SweepRecord, Trial
-from orchestrator.report.comparison import Comparison
+from orchestrator.records.storage import Records
+from orchestrator.records.sweep import SweepRecord
+from orchestrator.records.trial import Trial
+from orchestrator.report.comparison import ModelComparison
 from orchestrator.report.cross_validation import CrossValidation
 from orchestrator.search import ranking, scheduler
 from trainables.evaluation.model_results import SENSITIVITY
@@ -38,10 +40,10 @@ class Results:
         return [winner, *ranking.repeats_of(winner, self.trials)]
 
     @cached_property
-    def comparison(self) -> Comparison:
+    def comparison(self) -> ModelComparison:
         """Of the winners that have been tested, each with its repeats, and of the baselines."""
         steered = {name: source.use == "search" for name, source in self.record.sweep.file.ood.items()}
-        comparison = Comparison(self.record.classes, steered, self.sensitivity)
+        comparison = ModelComparison(self.record.classes, steered, self.sensitivity)
         for name, runs in self._tested.items():
             trials, predictions = zip(*runs, strict=True)
             comparison.add_model(name, predictions, trials, self.record.settings_of(trials[0]).method)
@@ -53,7 +55,7 @@ class Results:
     def baselines(self) -> dict[str, StoredPredictions]:
         """Held back until a model has been tested: their test metrics, too, could steer a person's search."""
         key = scheduler.data_key(self.record.fingerprints)
-        if not self._tested or self.record.survey != key:
+        if not self._tested or self.record.baselines != key:
             return {}
         return self._read(self.records.baselines_key(key), "the baselines")
 
@@ -83,7 +85,7 @@ class Results:
     def test_reads(self) -> int:
         """Jobs that were started on the test data. Format 1 did not count them."""
         tests = (max(trial.tests, bool(trial.tested)) for trial in ranking.met_test_set(self.trials))
-        return self.record.surveys + sum(tests)
+        return self.record.baseline_runs + sum(tests)
 
     @cached_property
     def _lost_winners(self) -> list[str]:

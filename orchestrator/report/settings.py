@@ -2,9 +2,9 @@
 
 import math
 
-from orchestrator.records.sweep import Trial
+from orchestrator.records.trial import Trial
 from orchestrator.report.words import counted, listed
-from search_spaces.schema import Model
+from search_spaces.schema import ModelSearch
 from trainables.evaluation.objective import natural
 from trainables.settings.network import Network
 from trainables.training.progress import short
@@ -23,7 +23,7 @@ def network_of(network: Network) -> str:
     return f"{name}, pretrained" if network.is_backbone or network.pretrained else name
 
 
-def objective_of(model: Model) -> str:
+def objective_of(model: ModelSearch) -> str:
     """As in `val/auroc`, or `val/auroc − 2 × val/ece, where val/accuracy ≥ 0.8`."""
     if model.objective == natural(next(iter(model.objective))):
         (objective,) = model.objective

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from orchestrator.report.blocks import Caution, Interval, Section, Table
+from orchestrator.report.blocks import Caution, IntervalCell, Section, Table
 from orchestrator.report.document import Document
 from orchestrator.report.table_files import as_csv
 from trainables.errors import InputError
@@ -69,9 +69,9 @@ def _settings(found: Mapping[str, Any]) -> Table:
     return Table("settings", ["setting", *names], rows, note="As each trial ended, after any rescue.")
 
 
-def _cell(figure: Mapping[str, Any] | None) -> Interval | float | None:
+def _cell(figure: Mapping[str, Any] | None) -> IntervalCell | float | None:
     if figure is None:
         return None
     if figure["low"] is None:
         return figure["value"]
-    return Interval(figure["value"], figure["low"], figure["high"])
+    return IntervalCell(figure["value"], figure["low"], figure["high"])

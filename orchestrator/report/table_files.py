@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from io import StringIO
 from typing import Any
 
-from orchestrator.report.blocks import Interval, Table
+from orchestrator.report.blocks import IntervalCell, Table
 from orchestrator.report.spreadsheet import write_csv
 from orchestrator.report.words import CODE, decimal, ends, written
 
@@ -37,7 +37,7 @@ def as_csv(table: Table) -> bytes:
 
 def _flat(table: Table) -> Iterator[list[Any]]:
     """With a column for each end of an interval."""
-    wide = [any(isinstance(row[place], Interval) for row in table.rows) for place in range(len(table.header))]
+    wide = [any(isinstance(row[place], IntervalCell) for row in table.rows) for place in range(len(table.header))]
     header = []
     for name, is_wide in zip(table.header, wide, strict=True):
         header += [name, f"{name} low", f"{name} high"] if is_wide else [name]
@@ -46,7 +46,7 @@ def _flat(table: Table) -> Iterator[list[Any]]:
     for row in table.rows:
         cells = []
         for cell, is_wide in zip(row, wide, strict=True):
-            if isinstance(cell, Interval):
+            if isinstance(cell, IntervalCell):
                 cells += [cell.value, cell.low, cell.high]
             else:
                 cells += [cell, cell, cell] if is_wide else [cell]
@@ -77,7 +77,7 @@ def as_latex(table: Table) -> bytes:
 
 
 def _latex_cell(cell: Any) -> str:
-    if isinstance(cell, Interval):
+    if isinstance(cell, IntervalCell):
         return escaped(f"{'⚠ ' if cell.alarming else ''}{decimal(cell.value)} ({ends(cell.low, cell.high)})")
     return escaped(written(cell))
 

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 
-from orchestrator.report.comparison import Comparison
+from orchestrator.report.comparison import ModelComparison
 from orchestrator.report.entry import LEADING, Entry, having, is_clear
 from orchestrator.report.words import decimal, listed, spelt
 from trainables.evaluation.metric_names import METRICS, OOD_AUROC, Metric, metric_of
 
 
-def contest(comparison: Comparison, metric: str) -> str:
+def contest(comparison: ModelComparison, metric: str) -> str:
     """The best model against the other models and the best baseline. One that only guesses is not ranked."""
     sentences = list(_standings(comparison, metric))
     guessing = [model for model in having(comparison.models, metric) if model.guesses]
@@ -19,7 +19,7 @@ def contest(comparison: Comparison, metric: str) -> str:
     return " ".join(sentences)
 
 
-def _standings(comparison: Comparison, metric: str) -> Iterator[str]:
+def _standings(comparison: ModelComparison, metric: str) -> Iterator[str]:
     order = ranked(comparison.models, metric)
     if not order:
         return
@@ -47,7 +47,7 @@ def against(one: Entry, other: Entry, metric: str) -> str:
     return "loses to" if beats(other, one, metric) else "is not clearly different from"
 
 
-def best_baseline(comparison: Comparison, metric: str) -> Entry | None:
+def best_baseline(comparison: ModelComparison, metric: str) -> Entry | None:
     """A temperature changes only confidence, so it competes in the ECE alone."""
     rivals = comparison.baselines if metric == "ece" else comparison.on_pixels
     return next(iter(ranked(rivals, metric)), None)

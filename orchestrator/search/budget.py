@@ -4,8 +4,9 @@ import math
 from collections.abc import Iterable
 from functools import cached_property
 
-from orchestrator.records.sweep import TRIAL_ID, SweepRecord, Trial
-from orchestrator.search import course
+from orchestrator.records.sweep import SweepRecord
+from orchestrator.records.trial import TRIAL_ID, Trial
+from orchestrator.search import revisions
 from orchestrator.search.halving import Rungs
 from orchestrator.search.history import History, Position, position
 from orchestrator.search.standings import Standings
@@ -52,13 +53,13 @@ class ModelSearch:
         self._ended.put(trial.number, trial.best.standing if trial.best and trial.ended else None)
         if self._rungs:
             self._rungs.put(trial)
-        if self._history and (point := course.in_space(self.record, trial)):
+        if self._history and (point := revisions.in_space(self.record, trial)):
             self._history.put(point)
 
     @property
     def history(self) -> History:
         """The trials that still fit the space, from which the sampler learns."""
-        self._history = self._history or History(self.model.space, course.fitting(self.record, self.trials.values()))
+        self._history = self._history or History(self.model.space, revisions.fitting(self.record, self.trials.values()))
         return self._history
 
     @property
@@ -127,7 +128,7 @@ class ModelSearch:
             return set()
         levels = {key: designs.levels(self.model.space, key) for key in self.model.space.ranges}
         earlier = [one for one in self.trials.values() if one.revision < self._design_began and one.state != "failed"]
-        points = [trial.params for trial in course.fitting(self.record, earlier)]
+        points = [trial.params for trial in revisions.fitting(self.record, earlier)]
         return {self._place(point) for point in points if all(point[key] in levels[key] for key in levels)}
 
     @cached_property

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import Literal
 
-from orchestrator.records.sweep import Trial
+from orchestrator.records.trial import Trial
 from orchestrator.search.standings import NO_EPOCH, Standing, Standings
 from search_spaces.schema import Halving
 from trainables.training.progress import best_epoch

@@ -5,7 +5,8 @@ import re
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from orchestrator.records.sweep import Records, SweepRecord
+from orchestrator.records.storage import Records
+from orchestrator.records.sweep import SweepRecord
 from trainables.evaluation.metric_names import HEADLINE
 
 KEY_METRICS = tuple(dict.fromkeys([*HEADLINE, "ap", "calibrated/ece", "mce", "robust/auroc"]))

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from orchestrator.records.sweep import Trial
+from orchestrator.records.trial import Trial
 from orchestrator.search.standings import NO_EPOCH, Standings
 from search_spaces.ranges import Choice, Params, Space
 

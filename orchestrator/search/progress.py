@@ -4,7 +4,8 @@ from collections.abc import Collection
 from statistics import fmean
 from typing import Any
 
-from orchestrator.records.sweep import SweepRecord, Trial
+from orchestrator.records.sweep import SweepRecord
+from orchestrator.records.trial import Trial
 from orchestrator.search import scheduler
 from orchestrator.search.budget import ModelSearch
 
@@ -38,7 +39,7 @@ def _work_left(record: SweepRecord, name: str, trials: Collection[Trial], planne
     if not epochs_run:
         return None
 
-    epochs = next(record.sweep.models[name].space.edges()).epochs  # which is never searched
+    epochs = next(record.sweep.models[name].space.boundary_settings()).epochs  # which is never searched
     searches = min(to_come, ModelSearch(record, name, own).left)
     shares = [trial.epoch / planned_epochs(record, trial) for trial in own if trial.ended and trial.searched]
     epochs_left = epochs * (searches * fmean(shares or [1]) + to_come - searches)  # repeats and folds run in full

@@ -4,7 +4,8 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from statistics import fmean
 
-from orchestrator.records.sweep import SweepRecord, Trial
+from orchestrator.records.sweep import SweepRecord
+from orchestrator.records.trial import Trial
 from trainables.training.progress import Epoch
 
 

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from itertools import chain
 from typing import Literal, Self
 
-from orchestrator.records.sweep import SweepRecord, Trial, trial_id
+from orchestrator.records.sweep import SweepRecord
+from orchestrator.records.trial import Trial, trial_id
 from orchestrator.search import ranking
 from orchestrator.search.budget import ModelSearch
 from orchestrator.search.ranking import folds_of, repeats_of
@@ -15,7 +16,7 @@ SAME_FAILURES = 3  # trials that fail with one error, before any has worked, aft
 
 
 @dataclass(frozen=True)
-class Task:
+class WorkItem:
     """One thing to do: train a trial, test it, or fit the baselines. A fold's test is on the part that it held out."""
 
     kind: Literal["train", "test", "baselines"]
@@ -54,26 +55,26 @@ class Scheduler:
         """The few trials that decide who wins."""
         return [trial for search in self.searches.values() for trial in search.contenders(record)]
 
-    def next_task(self, record: SweepRecord, busy: Collection[Task]) -> Task | None:
+    def next_task(self, record: SweepRecord, busy: Collection[WorkItem]) -> WorkItem | None:
         """Unfinished trials first, then a new one for the model that is furthest behind, then what follows a search."""
-        unfinished = (Task.of("train", trial) for trial in self.unfinished.values())
-        new, later, searches_left = [], list[Task](), False
+        unfinished = (WorkItem.of("train", trial) for trial in self.unfinished.values())
+        new, later, searches_left = [], list[WorkItem](), False
         for name, search in self.searches.items():
             wants_more = _trials_left(record, search) > 0
             searches_left |= wants_more
             if wants_more and search.has_room:
-                new.append(Task("train", name, search.next_number))
+                new.append(WorkItem("train", name, search.next_number))
             elif not wants_more and not search.unfinished:
                 later += _after_search(record, name, search.contenders(record))
         new.sort(key=lambda task: task.number / self.searches[task.model].model.trials)
-        has_baselines = record.survey == data_key(record.fingerprints)
+        has_baselines = record.baselines == data_key(record.fingerprints)
         if not searches_left and not has_baselines and ranking.winners(record, self.contenders(record)):
             with_largest_images = max(record.shapes, key=lambda name: record.shapes[name][1])
-            later.append(Task("baselines", with_largest_images))
+            later.append(WorkItem("baselines", with_largest_images))
         return next((task for task in chain(unfinished, new, later) if task not in busy), None)
 
 
-def next_task(record: SweepRecord, trials: Iterable[Trial], busy: Collection[Task]) -> Task | None:
+def next_task(record: SweepRecord, trials: Iterable[Trial], busy: Collection[WorkItem]) -> WorkItem | None:
     return Scheduler(record, trials).next_task(record, busy)
 
 
@@ -110,7 +111,7 @@ def _to_repeat(record: SweepRecord, name: str, trials: Collection[Trial], provis
     return chosen or ranking.ranked(one.trial for one in ranking.finalists(record, name, trials, provisional))
 
 
-def _after_search(record: SweepRecord, name: str, trials: Collection[Trial]) -> Iterator[Task]:
+def _after_search(record: SweepRecord, name: str, trials: Collection[Trial]) -> Iterator[WorkItem]:
     """The finalists' next repeats; and once the winner is known, its next fold and the tests that are lacking."""
     finalists, undecided = _to_repeat(record, name, trials), False
     for finalist in finalists:
@@ -118,7 +119,7 @@ def _after_search(record: SweepRecord, name: str, trials: Collection[Trial]) -> 
         repeat = _first_lacking(record.sweep.models[name].repeats, {trial.repeat for trial in repeats})
         if repeat and not record.cut_short:
             undecided = True
-            yield Task("train", name, finalist.number, repeat=repeat)
+            yield WorkItem("train", name, finalist.number, repeat=repeat)
         undecided |= not all(trial.ended for trial in repeats)
     best = ranking.winners(record, trials).get(name)
     if not best or (undecided and len(finalists) > 1):
@@ -127,11 +128,11 @@ def _after_search(record: SweepRecord, name: str, trials: Collection[Trial]) -> 
     folds = folds_of(best, trials)
     fold = _first_lacking(len(record.folds), {trial.fold for trial in folds})
     if fold and not record.cut_short:
-        yield Task("train", name, best.number, fold=fold)
+        yield WorkItem("train", name, best.number, fold=fold)
     followers = [*repeats_of(best, trials), *folds]
     for trial in (best, *(trial for trial in followers if trial.ended and trial.best and not trial.given_up)):
         if not (trial.tested and trial.tested.parameters and is_tested(trial, record.fingerprints)):
-            yield Task.of("test", trial)
+            yield WorkItem.of("test", trial)
 
 
 def _first_lacking(count: int, present: Collection[int]) -> int | None:

@@ -8,8 +8,10 @@ from typing import Any
 
 from orchestrator.records import lease
 from orchestrator.records.starting import starter
-from orchestrator.records.sweep import Records, SweepRecord, Trial, in_order
-from orchestrator.search.findings import findings
+from orchestrator.records.storage import Records
+from orchestrator.records.sweep import SweepRecord
+from orchestrator.records.trial import Trial, in_order
+from orchestrator.search.advice import findings
 from orchestrator.search.headline import stored_headline
 from orchestrator.search.progress import planned_epochs, progress
 from orchestrator.search.ranking import meets_requirements, met_test_set, winners

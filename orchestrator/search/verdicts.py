@@ -4,8 +4,9 @@ import math
 from collections.abc import Collection, Iterator
 from statistics import fmean, stdev
 
-from orchestrator.records.sweep import SweepRecord, Trial
-from orchestrator.search import course, ranking
+from orchestrator.records.sweep import SweepRecord
+from orchestrator.records.trial import Trial
+from orchestrator.search import ranking, revisions
 from orchestrator.search.ranking import Finalist
 from trainables.errors import some
 
@@ -26,7 +27,7 @@ def verdicts(record: SweepRecord, trials: Collection[Trial]) -> list[str]:
 
 
 def _earlier_objective(record: SweepRecord, trials: list[Trial]) -> Iterator[str]:
-    earlier = [trial for trial in trials if trial.epochs and course.has_earlier_objective(record, trial)]
+    earlier = [trial for trial in trials if trial.epochs and revisions.has_earlier_objective(record, trial)]
     pruned = [trial.id for trial in earlier if trial.state == "pruned"]
     scored = [trial.id for trial in earlier if trial.best]
     unscored = [trial.id for trial in earlier if trial.weights and not trial.best]

@@ -8,8 +8,10 @@ from orchestrator.driver.loop import Driver
 from orchestrator.driver.state import DriverState
 from orchestrator.records.lease import FINISH, Lease
 from orchestrator.records.origin import Origin
-from orchestrator.records.sweep import DamagedRecord, Records, SweepRecord, Trial
-from orchestrator.search import course, ranking, scheduler
+from orchestrator.records.storage import DamagedRecord, Records
+from orchestrator.records.sweep import SweepRecord
+from orchestrator.records.trial import Trial
+from orchestrator.search import ranking, revisions, scheduler
 from orchestrator.sweep import recovery
 from orchestrator.sweep.choose import AUTO, with_winners
 from orchestrator.tracking.location import Location
@@ -72,7 +74,7 @@ def take_up(
     """Writes nothing, so it may also be asked before the lease is taken."""
     started = records.find_sweep()
     record, found, rebuilt = recovery.recovered(records, record, say)
-    trials = {name: course.rescored(record, _queued_again(trial, start)) for name, trial in found.items()}
+    trials = {name: revisions.rescored(record, _queued_again(trial, start)) for name, trial in found.items()}
     record = with_winners(record, trials, start.winners, record.origin.user if record.origin else None)
     _refuse_lost_winner(records, record)
 
@@ -84,7 +86,7 @@ def take_up(
         if trial.tested and (regrouped or (shown and recovery.has_lost_its_test(records, record, trial))):
             trials[trial.id] = replace(trial, tested=None, tests=max(trial.tests, not trial.fold))
     if regrouped or recovery.has_lost_its_baselines(records, record):
-        record = replace(record, survey=None)
+        record = replace(record, baselines=None)
 
     if started and record.revision > started.revision:
         for line in _news(started, record, trials.values()):

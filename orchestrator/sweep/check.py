@@ -5,12 +5,14 @@ from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
-from orchestrator.records.sweep import Records, SweepRecord, sweep_for
-from orchestrator.search.findings import long_warm_ups
+from orchestrator.records.lookup import sweep_for
+from orchestrator.records.storage import Records
+from orchestrator.records.sweep import SweepRecord
+from orchestrator.search.advice import long_warm_ups
 from orchestrator.store import open_store
 from search_spaces.changes import differences, spelt
 from search_spaces.loading import PRESETS, load_sweep
-from search_spaces.schema import Sweep
+from search_spaces.schema import SweepConfig
 from trainables.errors import JemsweepError, some
 from trainables.settings.sources import DIGITS, is_local
 
@@ -19,7 +21,7 @@ MOST_FILES = 20_000
 MOST_BYTES = 100 * 2**20  # of one array or sheet
 
 
-def sweep_and_records(source: str, overrides: Sequence[str], store: str) -> tuple[Sweep, Records | None]:
+def sweep_and_records(source: str, overrides: Sequence[str], store: str) -> tuple[SweepConfig, Records | None]:
     """The sweep, and its records if `source` names a stored one. A file or a preset needs no store."""
     if Path(source).is_file() or (source in PRESETS and not _is_stored(source, store)):
         return load_sweep(source, overrides), None
@@ -28,7 +30,7 @@ def sweep_and_records(source: str, overrides: Sequence[str], store: str) -> tupl
     return sweep, Records(opened, source) if sweep.name == source else None
 
 
-def remarks(sweep: Sweep, started: SweepRecord | None) -> list[str]:
+def remarks(sweep: SweepConfig, started: SweepRecord | None) -> list[str]:
     """What `check` says besides the sweep itself. It refuses a change that the started sweep cannot take."""
     if not started:
         return [f"Warning: {warning}" for warning in long_warm_ups(sweep, _training_images(sweep))]
@@ -49,7 +51,7 @@ def _is_stored(name: str, store: str) -> bool:
     return False
 
 
-def _training_images(sweep: Sweep) -> int | None:
+def _training_images(sweep: SweepConfig) -> int | None:
     """None if they cannot be counted quickly, or need not be."""
     if not long_warm_ups(sweep, images=1) or not all(map(_is_small, sweep.file.data.paths)):
         return None

@@ -3,7 +3,8 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from orchestrator.records.sweep import SweepRecord, Trial
+from orchestrator.records.sweep import SweepRecord
+from orchestrator.records.trial import Trial
 from orchestrator.search import ranking
 from orchestrator.sweep.create import with_change
 from trainables.errors import InputError, suggestion

@@ -6,8 +6,10 @@ from functools import cached_property
 from typing import Any
 
 from orchestrator.records.predictions import DamagedPredictions, StoredPredictions, unpack
-from orchestrator.records.sweep import Records, SweepRecord, Trial
-from orchestrator.report.comparison import Comparison
+from orchestrator.records.storage import Records
+from orchestrator.records.sweep import SweepRecord
+from orchestrator.records.trial import Trial
+from orchestrator.report.comparison import ModelComparison
 from orchestrator.report.entry import LEADING
 from orchestrator.search import ranking, scheduler
 from orchestrator.search.summary import comparable_settings
@@ -48,10 +50,10 @@ class Contender:
         return {name: run for name, run in found.items() if run} if found[self.trial.id] else {}
 
     @cached_property
-    def comparison(self) -> Comparison:
+    def comparison(self) -> ModelComparison:
         """As the sweep's report makes it, so that both give the same figures."""
         steered = {name: source.use == "search" for name, source in self.record.sweep.file.ood.items()}
-        return Comparison(self.record.classes, steered).add_model(self.trial.model, list(self.runs.values()))
+        return ModelComparison(self.record.classes, steered).add_model(self.trial.model, list(self.runs.values()))
 
     @cached_property
     def each(self) -> list[dict[str, Estimate]]:

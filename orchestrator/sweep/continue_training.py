@@ -12,13 +12,15 @@ from orchestrator.driver.jobs import seed_of
 from orchestrator.inputs.loading import Inputs
 from orchestrator.inputs.staging import on_this_machine, reachable_inputs
 from orchestrator.records.checkpoints import TRAINING, Checkpoints
-from orchestrator.records.sweep import Records, SweepRecord, Trial, trial_id
+from orchestrator.records.storage import Records
+from orchestrator.records.sweep import SweepRecord
+from orchestrator.records.trial import Trial, trial_id
 from orchestrator.sweep.create import record_for
 from orchestrator.sweep.pilots import trial_named
 from search_spaces.changes import only_extends
 from search_spaces.documents import flattened
 from search_spaces.loading import overridden
-from search_spaces.schema import Model, Sweep, SweepFile
+from search_spaces.schema import ModelSearch, SweepConfig, SweepFile
 from trainables.errors import InputError, suggestion
 from trainables.evaluation.objective import score
 from trainables.inference.manifest import WEIGHTS
@@ -43,7 +45,7 @@ def continue_training(
     overrides: Sequence[str],
     trial: str | None = None,
     say: Callable[[str], None] = lambda line: None,
-) -> tuple[Sweep, Inputs]:
+) -> tuple[SweepConfig, Inputs]:
     """Stores the new sweep, stopped at the winner's or the trial's best epoch. One that is there stays as it is."""
     record, records = parent.read_sweep(), Records(parent.store, name)
     best = _chosen(parent, record, model, trial)
@@ -86,7 +88,7 @@ def _chosen(parent: Records, record: SweepRecord, model: str | None, trial: str 
     return chosen
 
 
-def _sweep(record: SweepRecord, best: Trial, before: Training, name: str, overrides: Sequence[str]) -> Sweep:
+def _sweep(record: SweepRecord, best: Trial, before: Training, name: str, overrides: Sequence[str]) -> SweepConfig:
     old, model = record.sweep.document, best.model
     own = {key: value for key, value in old["models"][model].items() if key in (*STEERING, "resources", "data")}
     search: dict[str, Any] = {"trials": 1, "halving": False}
@@ -98,7 +100,7 @@ def _sweep(record: SweepRecord, best: Trial, before: Training, name: str, overri
     document = old | {"name": name, "search": search, "resources": resources, "models": models}
     sections = {field.name for field in fields(SweepFile)} - {"name", "seed"}
     keyed = [one if one.partition("=")[0].split(".")[0] in sections else f"models.{model}.{one}" for one in overrides]
-    sweep = Sweep.parse(overridden(document, keyed))
+    sweep = SweepConfig.parse(overridden(document, keyed))
     sweep.check_new(record.sweep)
 
     new = sweep.models.get(model)
@@ -136,7 +138,7 @@ def _steering_sets(record: SweepRecord) -> dict[str, object]:
     }
 
 
-def _history(model: Model, stale: tuple[str, ...], epochs: list[Epoch]) -> list[Epoch]:
+def _history(model: ModelSearch, stale: tuple[str, ...], epochs: list[Epoch]) -> list[Epoch]:
     """The winner's epochs up to its best, as the new sweep may use them.
 
     The last is scored under the new objective, if it still has the metrics for that. The others get no score, since
@@ -183,7 +185,7 @@ def _copied(
 
 
 def _fresh_training_state(
-    sweep: Sweep, inputs: Inputs, seed: int, say: Callable[[str], None], folder: Path, steps: int
+    sweep: SweepConfig, inputs: Inputs, seed: int, say: Callable[[str], None], folder: Path, steps: int
 ) -> None:
     """Writes a new optimiser and replay buffer beside the weights in `folder`, which took this many steps."""
     import torch

@@ -7,7 +7,8 @@ from dataclasses import replace
 
 from orchestrator.records import lease
 from orchestrator.records.lease import HALT, Lease
-from orchestrator.records.sweep import Records, SweepRecord
+from orchestrator.records.storage import Records
+from orchestrator.records.sweep import SweepRecord
 from orchestrator.search.summary import SUMMARY
 from orchestrator.store.base import StoreError
 from trainables.errors import InputError, JemsweepError, suggestion

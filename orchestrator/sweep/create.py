@@ -8,17 +8,18 @@ from uuid import uuid4
 
 from orchestrator.inputs.loading import Inputs
 from orchestrator.records.origin import Origin
-from orchestrator.records.sweep import Change, Records, SweepRecord
+from orchestrator.records.storage import Records
+from orchestrator.records.sweep import Change, SweepRecord
 from orchestrator.sweep.pilots import starts
 from search_spaces.changes import Differences, conflicts, differences
-from search_spaces.schema import Sweep
+from search_spaces.schema import SweepConfig
 from trainables.data.overview import overview
 from trainables.errors import InputError, some
 
 LIBRARIES = ("jemsweep", "torch", "torchvision", "numpy", "pillow", "ray", "optuna", "mlflow")
 
 
-def check_same_sweep(started: SweepRecord | None, sweep: Sweep) -> None:
+def check_same_sweep(started: SweepRecord | None, sweep: SweepConfig) -> None:
     """Refuses a change that a started sweep cannot take."""
     refused = conflicts(started.sweep, sweep) if started else []
     if refused:
@@ -31,7 +32,7 @@ def check_same_sweep(started: SweepRecord | None, sweep: Sweep) -> None:
 
 def record_for(
     records: Records,
-    sweep: Sweep,
+    sweep: SweepConfig,
     inputs: Inputs,
     origin: Origin | None = None,
     say: Callable[[str], None] = lambda line: None,
@@ -80,8 +81,8 @@ def record_for(
         lost=started.lost,
         notifies=started.notifies or record.notifies,
         cut_short=started.cut_short and _budget(started.sweep) == _budget(sweep),
-        survey=started.survey,
-        surveys=started.surveys,
+        baselines=started.baselines,
+        baseline_runs=started.baseline_runs,
     )
     return with_change(record, started, differences(started.sweep, sweep), origin.user if origin else None)
 
@@ -96,7 +97,7 @@ def with_change(record: SweepRecord, before: SweepRecord, keys: Differences, use
     return replace(record, changes=(*record.changes, change))
 
 
-def _budget(sweep: Sweep) -> object:
+def _budget(sweep: SweepConfig) -> object:
     """A sweep that was finished early goes on only when this changes."""
     search = sweep.file.search
     models = {name: (model.trials, model.repeats, model.space.tries) for name, model in sweep.models.items()}

@@ -15,9 +15,11 @@ from orchestrator.inputs.features import with_features
 from orchestrator.inputs.loading import Inputs, find_code
 from orchestrator.inputs.staging import on_this_machine, reachable_inputs
 from orchestrator.records.checkpoints import TRAINING, Checkpoints, DamagedCheckpoint
-from orchestrator.records.sweep import Records, SweepRecord, Trial
+from orchestrator.records.storage import Records
+from orchestrator.records.sweep import SweepRecord
+from orchestrator.records.trial import Trial
 from orchestrator.search.headline import key_metrics
-from orchestrator.search.scheduler import Task
+from orchestrator.search.scheduler import WorkItem
 from orchestrator.sweep.gather import gathered
 from orchestrator.worker.train import trainer_for
 from trainables.errors import InputError, suggestion
@@ -68,7 +70,7 @@ def debug_trial(
     """Returns what `debug --json` prints. An error in the training is raised as it is, with its traceback."""
     record = records.read_sweep()
     trial = _trial(records, trial_id)
-    job = trial_job(records, record, trial, Task.of("train", trial), lease=0)
+    job = trial_job(records, record, trial, WorkItem.of("train", trial), lease=0)
     # A CUDA graph or a compiled step would pass over every breakpoint.
     job = replace(job, settings=job.settings.changed({"fast": False}))
     inputs, device = _inputs(records, record, trial, say), default_device()

@@ -10,14 +10,14 @@ from typing import Any
 from orchestrator.inputs.loading import Inputs, find_code
 from orchestrator.inputs.staging import on_this_machine, scratch_records, stage
 from orchestrator.privacy import cluster_address, stay_private
-from orchestrator.records.sweep import Records
+from orchestrator.records.storage import Records
 from orchestrator.records.usage import Usage
 from orchestrator.search.halving import rungs
 from orchestrator.store.base import Store
-from orchestrator.tune.resources import Needs, measured_share, seat_of
+from orchestrator.tune.resources import Needs, allocation_of, measured_share
 from orchestrator.worker.device import claim_device
-from orchestrator.worker.protocol import Seat
-from search_spaces.schema import Model, Sweep
+from orchestrator.worker.protocol import Allocation
+from search_spaces.schema import ModelSearch, SweepConfig
 from trainables.data.prepared import Prepared
 from trainables.settings import Training
 from trainables.training.recovery import ANCHORS
@@ -34,7 +34,7 @@ PICTURE_BYTES = 50_000  # of an epoch's samples
 SMALLER = "Raise accumulate, or lower batch_size, sgld.chains or sgld.buffer."
 
 
-def estimate_sweep(sweep: Sweep, store: Store, inputs: Inputs, say: Callable[[str], None]) -> Cost:
+def estimate_sweep(sweep: SweepConfig, store: Store, inputs: Inputs, say: Callable[[str], None]) -> Cost:
     """Inputs that are staged already lie under the sweep's name. Others are staged only for as long as this takes."""
     stay_private(store)
     from orchestrator.tune.cluster import connect
@@ -48,22 +48,24 @@ def estimate_sweep(sweep: Sweep, store: Store, inputs: Inputs, say: Callable[[st
             inputs = stage(records, inputs, say)
         for name, model in sweep.models.items():
             say(f"Timing {name} on {cluster}.")
-            seat = seat_of(needs[name])
-            time_one = partial(_time_on_worker, records, sweep, inputs, name, seat)
-            one_worker = {"CPU": seat.cpus, "GPU": seat.gpus}
-            timings = [cluster.call(partial(time_one, settings), one_worker) for settings in model.space.ends()]
+            allocation = allocation_of(needs[name])
+            time_one = partial(_time_on_worker, records, sweep, inputs, name, allocation)
+            one_worker = {"CPU": allocation.cpus, "GPU": allocation.gpus}
+            timings = [
+                cluster.call(partial(time_one, settings), one_worker) for settings in model.space.lowest_and_highest()
+            ]
             placed = _as_placed(model, needs[name], timings)
             at_once = min(cluster.fitting(placed), sweep.file.search.max_concurrent or math.inf)
-            cost = model_cost(sweep, model, inputs.prepared[name], timings, seat_of(placed).gpus)
-            models[name] = cost | {"gpus": placed["GPU"], "workers": seat.workers, "at_once": max(1, at_once)}
+            cost = model_cost(sweep, model, inputs.prepared[name], timings, allocation_of(placed).gpus)
+            models[name] = cost | {"gpus": placed["GPU"], "workers": allocation.workers, "at_once": max(1, at_once)}
     return sweep_cost(sweep, models)
 
 
 def _time_on_worker(
-    records: Records, sweep: Sweep, inputs: Inputs, name: str, seat: Seat, settings: Training
+    records: Records, sweep: SweepConfig, inputs: Inputs, name: str, allocation: Allocation, settings: Training
 ) -> Timing | None:
     """None if the model does not fit the GPU."""
-    device = claim_device(seat.cpus, seat.gpus)
+    device = claim_device(allocation.cpus, allocation.gpus)
     import torch
     from safetensors.torch import load_file
 
@@ -74,12 +76,12 @@ def _time_on_worker(
     data = inputs.prepared[name].training(sweep.models[name].data.fraction)
     weights = inputs.first_weights(name, settings)
     try:
-        return asdict(timed(settings, data, device, load_file(weights) if weights else None, seat.workers))
+        return asdict(timed(settings, data, device, load_file(weights) if weights else None, allocation.workers))
     except torch.OutOfMemoryError:
         return None
 
 
-def _as_placed(model: Model, needs: Needs, timings: list[Timing | None]) -> Needs:
+def _as_placed(model: ModelSearch, needs: Needs, timings: list[Timing | None]) -> Needs:
     """Where the sweep leaves the share of a GPU open, it will follow the memory that its trials take."""
     if not needs["GPU"] or model.resources.gpus is not None:
         return needs
@@ -87,7 +89,7 @@ def _as_placed(model: Model, needs: Needs, timings: list[Timing | None]) -> Need
     return needs | {"GPU": measured_share(needs["GPU"], usages)}
 
 
-def sweep_cost(sweep: Sweep, models: dict[str, Cost]) -> Cost:
+def sweep_cost(sweep: SweepConfig, models: dict[str, Cost]) -> Cost:
     fitting = {name: cost for name, cost in models.items() if "seconds" in cost}
     busy = sum(cost["seconds"] / cost["at_once"] for cost in fitting.values())
     longest = max((cost["trial"]["seconds"][1] * _rounds(sweep, cost) for cost in fitting.values()), default=0)
@@ -101,18 +103,20 @@ def sweep_cost(sweep: Sweep, models: dict[str, Cost]) -> Cost:
     }
 
 
-def _rounds(sweep: Sweep, cost: Cost) -> int:
+def _rounds(sweep: SweepConfig, cost: Cost) -> int:
     """The trainings that follow each other, however many run at once. Folds wait until the finalists are decided."""
     after = [cost["repeats"] > 0, cost["folds"] > 0]
     return 1 + (sum(after) if sweep.file.search.finalists > 1 else max(after))
 
 
-def _features_key(model: Model) -> tuple[object, ...]:
-    network = model.space.ends()[-1].network
+def _features_key(model: ModelSearch) -> tuple[object, ...]:
+    network = model.space.lowest_and_highest()[-1].network
     return network.name, network.path, network.input_size, network.head_only, model.data.size
 
 
-def model_cost(sweep: Sweep, model: Model, prepared: Prepared, timings: list[Timing | None], gpus: float) -> Cost:
+def model_cost(
+    sweep: SweepConfig, model: ModelSearch, prepared: Prepared, timings: list[Timing | None], gpus: float
+) -> Cost:
     """`gpus` is each worker's share of a GPU."""
     search = sweep.file.search
     measured = [timing for timing in timings if timing]
@@ -125,7 +129,7 @@ def model_cost(sweep: Sweep, model: Model, prepared: Prepared, timings: list[Tim
     if not measured:
         return cost
 
-    settings = model.space.ends()[0]
+    settings = model.space.lowest_and_highest()[0]
     on_gpu, epochs = bool(measured[0]["gpu_memory"]), settings.epochs
     all_epochs = _searched_epochs(sweep, model.trials, epochs) + after_search * epochs
     epoch_seconds = geometric_mean(timing["epoch"] for timing in measured)
@@ -171,7 +175,7 @@ def _advice(measured: list[Timing], tried: int, gpus: float) -> str | None:
     return None
 
 
-def _searched_epochs(sweep: Sweep, trials: int, epochs: int) -> float:
+def _searched_epochs(sweep: SweepConfig, trials: int, epochs: int) -> float:
     """How many epochs a search will run under halving, if its trials come in no order of merit."""
     halving = sweep.file.search.halving
     if not halving:

@@ -7,7 +7,7 @@ from orchestrator.driver.state import DriverState
 from orchestrator.records.checkpoints import Checkpoints
 from orchestrator.records.sweep import SweepRecord
 from orchestrator.search import ranking, scheduler
-from orchestrator.search.findings import findings
+from orchestrator.search.advice import findings
 from orchestrator.store.base import Outage, StoreError, with_retries
 from trainables.errors import JemsweepError, gist
 

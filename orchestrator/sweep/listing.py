@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from orchestrator.records.starting import starter
-from orchestrator.records.sweep import Records, sweep_names
+from orchestrator.records.storage import Records, sweep_names
 from orchestrator.search.summary import status
 from orchestrator.store.base import Store
 from orchestrator.sweep.control import holds_only_staged_data

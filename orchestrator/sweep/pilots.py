@@ -3,17 +3,19 @@
 from collections.abc import Callable
 from contextlib import suppress
 
-from orchestrator.records.sweep import Records, SweepRecord, Trial
+from orchestrator.records.storage import Records
+from orchestrator.records.sweep import SweepRecord
+from orchestrator.records.trial import Trial
 from orchestrator.search import ranking
 from search_spaces.ranges import Params, Space, overlaid
-from search_spaces.schema import Sweep
+from search_spaces.schema import SweepConfig
 from trainables.errors import InputError, suggestion
 from trainables.settings import Training
 from trainables.training.progress import changes_of, short
 
 
 def starts(
-    records: Records, sweep: Sweep, started: SweepRecord | None, say: Callable[[str], None] = lambda line: None
+    records: Records, sweep: SweepConfig, started: SweepRecord | None, say: Callable[[str], None] = lambda line: None
 ) -> dict[str, Params]:
     """The settings that `start_from` gives each model. They are looked up once, so the pilot may then be deleted."""
     found = {}

@@ -10,7 +10,9 @@ from typing import Any
 from zipfile import BadZipFile, ZipFile
 
 from orchestrator.records.checkpoints import Checkpoints, DamagedCheckpoint
-from orchestrator.records.sweep import TRIAL_ID, DamagedRecord, Records, SweepRecord, Trial, in_order, trial_id
+from orchestrator.records.storage import DamagedRecord, Records
+from orchestrator.records.sweep import SweepRecord
+from orchestrator.records.trial import TRIAL_ID, Trial, in_order, trial_id
 from orchestrator.search import scheduler
 
 Say = Callable[[str], None]
@@ -58,7 +60,7 @@ def has_lost_its_test(records: Records, record: SweepRecord, trial: Trial) -> bo
 
 
 def has_lost_its_baselines(records: Records, record: SweepRecord) -> bool:
-    return record.survey is not None and not _is_whole_archive(records, records.baselines_key(record.survey))
+    return record.baselines is not None and not _is_whole_archive(records, records.baselines_key(record.baselines))
 
 
 def _is_whole_archive(records: Records, key: str) -> bool:

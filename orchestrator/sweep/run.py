@@ -16,8 +16,9 @@ from orchestrator.privacy import cluster_address, stay_private
 from orchestrator.records.lease import STOP, Lease, refuse_if_held, seconds_run
 from orchestrator.records.origin import Origin
 from orchestrator.records.starting import starting
-from orchestrator.records.sweep import Records, SweepRecord
-from orchestrator.search.findings import before_start
+from orchestrator.records.storage import Records
+from orchestrator.records.sweep import SweepRecord
+from orchestrator.search.advice import before_start
 from orchestrator.search.summary import Summary, status
 from orchestrator.store.base import Store, with_retries
 from orchestrator.sweep.begin import Start, begin, take_up
@@ -27,11 +28,13 @@ from orchestrator.sweep.gather import gathered
 from orchestrator.sweep.recovery import refuse_orphans
 from orchestrator.tracking.location import Location
 from orchestrator.tracking.notify import VARIABLE, Notifier
-from search_spaces.schema import Sweep
+from search_spaces.schema import SweepConfig
 from trainables.errors import InputError, JemsweepError
 
 
-def run_sweep(sweep: Sweep, store: Store, listener: Listener, start: Start, inputs: Inputs | None = None) -> Summary:
+def run_sweep(
+    sweep: SweepConfig, store: Store, listener: Listener, start: Start, inputs: Inputs | None = None
+) -> Summary:
     """Returns the sweep's status once it has ended or stopped. Bad input is refused with the store as it was."""
     records = Records(store, sweep.name)
     started = records.find_sweep()
@@ -52,7 +55,7 @@ def run_sweep(sweep: Sweep, store: Store, listener: Listener, start: Start, inpu
 
 
 def _drive(
-    records: Records, sweep: Sweep, log: SweepLog, start: Start, inputs: Inputs | None, notifier: Notifier
+    records: Records, sweep: SweepConfig, log: SweepLog, start: Start, inputs: Inputs | None, notifier: Notifier
 ) -> Summary:
     store, origin = records.store, start.origin or Origin.here(sweep.file.code)
     with ExitStack() as held:
@@ -98,7 +101,7 @@ def _drive(
     return summary | {"seconds": round(seconds_run(records))}  # which is final only when the lease has ended
 
 
-def _warnings(sweep: Sweep, record: SweepRecord, inputs: Inputs) -> list[str]:
+def _warnings(sweep: SweepConfig, record: SweepRecord, inputs: Inputs) -> list[str]:
     warnings = [*sweep.warnings, *inputs.first.cautions, *before_start(record)]
     if record.notifies and not (sweep.file.notify or os.environ.get(VARIABLE)):
         warnings.append(f"No message will be sent, since the URL of `notify` is never stored. Set {VARIABLE} to it.")

@@ -12,9 +12,11 @@ from typing import Any
 from mlflow.entities import Dataset, DatasetInput, InputTag, Metric
 
 from orchestrator.records.checkpoints import Checkpoints
-from orchestrator.records.sweep import Records, SweepRecord, Trial, trial_id
-from orchestrator.search.course import has_earlier_objective
+from orchestrator.records.storage import Records
+from orchestrator.records.sweep import SweepRecord
+from orchestrator.records.trial import Trial, trial_id
 from orchestrator.search.ranking import meets_requirements
+from orchestrator.search.revisions import has_earlier_objective
 from orchestrator.search.summary import comparable_settings, shown_metrics, unsteered_sets
 from trainables.training.progress import Epoch, Restart, changes_of
 

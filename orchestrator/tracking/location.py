@@ -11,7 +11,7 @@ from urllib.parse import quote
 
 from orchestrator.store.base import Store
 from orchestrator.store.folder import FolderStore
-from search_spaces.schema import Sweep
+from search_spaces.schema import SweepConfig
 from trainables.errors import InputError
 
 CLIENT_SWITCHES = {
@@ -77,7 +77,7 @@ class Location:
     def artifact_folder(self) -> Path:
         return self.folder / "mlflow.artifacts"  # no sweep's name has a dot
 
-    def check(self, sweep: Sweep) -> None:
+    def check(self, sweep: SweepConfig) -> None:
         """Refuses the names that Databricks would, with the settings that mend them."""
         if not self.uri.startswith("databricks"):
             return

@@ -11,7 +11,9 @@ from tempfile import TemporaryDirectory
 from mlflow import MlflowClient
 from mlflow.entities import Metric, Param, Run, RunTag, ViewType
 
-from orchestrator.records.sweep import Records, SweepRecord, Trial
+from orchestrator.records.storage import Records
+from orchestrator.records.sweep import SweepRecord
+from orchestrator.records.trial import Trial
 from orchestrator.search.headline import stored_headline
 from orchestrator.tracking import connection, contents, replacing, view
 from orchestrator.tracking.location import Location

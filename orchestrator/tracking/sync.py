@@ -7,7 +7,8 @@ from typing import Any
 
 from orchestrator.privacy import stay_private
 from orchestrator.records.lease import Lease, live_holder
-from orchestrator.records.sweep import Records, SweepRecord, sweep_names
+from orchestrator.records.storage import Records, sweep_names
+from orchestrator.records.sweep import SweepRecord
 from orchestrator.search.ranking import winners
 from orchestrator.search.summary import SUMMARY, packed, summary_of
 from orchestrator.store.base import Store

@@ -6,7 +6,9 @@ from collections.abc import Callable, Collection
 from typing import Any
 
 from orchestrator.records.lease import Lease
-from orchestrator.records.sweep import Records, SweepRecord, Trial, trial_id
+from orchestrator.records.storage import Records
+from orchestrator.records.sweep import SweepRecord
+from orchestrator.records.trial import Trial, trial_id
 from orchestrator.store.base import Outage
 from orchestrator.tracking.location import Location, quiet_client, without_secrets
 

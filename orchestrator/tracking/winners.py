@@ -12,7 +12,8 @@ from mlflow.types import ColSpec, ParamSchema, ParamSpec, Schema
 
 import trainables
 from orchestrator.export.pull import copy_out
-from orchestrator.records.sweep import SweepRecord, Trial
+from orchestrator.records.sweep import SweepRecord
+from orchestrator.records.trial import Trial
 from orchestrator.report.page import write_report
 from orchestrator.tracking import contents
 from orchestrator.tracking.runs import Runs

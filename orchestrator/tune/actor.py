@@ -6,9 +6,9 @@ from typing import Any
 from ray import tune
 
 from orchestrator.inputs.loading import Inputs
-from orchestrator.tune.process import LocalSetup, Output
+from orchestrator.tune.process import CapturedOutput, LocalSetup
 from orchestrator.tune.ranks import team_updates
-from orchestrator.tune.resources import bundles, seat_of
+from orchestrator.tune.resources import allocation_of, bundles
 from orchestrator.worker.protocol import JobUpdate
 
 
@@ -22,7 +22,7 @@ class Worker(tune.Trainable):
     def setup(self, config: dict[str, Any], inputs: Inputs, local: LocalSetup | None) -> None:  # type: ignore[override]
         if local:
             local.apply()
-        self.inputs, self.local, self.output = inputs, local, Output()
+        self.inputs, self.local, self.output = inputs, local, CapturedOutput()
         self.updates: Generator[JobUpdate] | None = None
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
@@ -42,9 +42,9 @@ class Worker(tune.Trainable):
 
     def _begin(self) -> Generator[JobUpdate]:
         """Starts the job. An error in `setup` would instead fail whichever job next met this actor."""
-        job, seat = self.config["job"], seat_of(self.config["needs"])
-        if seat.workers > 1:
-            return team_updates(job, self.inputs, seat, self.local)
+        job, allocation = self.config["job"], allocation_of(self.config["needs"])
+        if allocation.workers > 1:
+            return team_updates(job, self.inputs, allocation, self.local)
         from orchestrator.worker.train import work
 
-        return work(job, self.inputs, seat)
+        return work(job, self.inputs, allocation)

@@ -11,7 +11,7 @@ from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
 
 from orchestrator.driver.loop import Driver
-from orchestrator.search.scheduler import Task
+from orchestrator.search.scheduler import WorkItem
 from orchestrator.tune import internals
 from orchestrator.tune.preemption import FAREWELL
 from orchestrator.tune.resources import Placement
@@ -74,7 +74,7 @@ class DriverCallback(Unpickled, Callback):
     def __init__(self, driver: Driver, waiting_for: Callable[[Mapping[str, float]], str] | None) -> None:
         """`waiting_for` says why no job can start. A private Ray has none, since its jobs always fit."""
         self.driver, self.waiting_for = driver, waiting_for
-        self.running: dict[Task, Trial] = {}
+        self.running: dict[WorkItem, Trial] = {}
         self.idle = False  # the sweep is stopping, and no job runs any more
         self._waiting_since: float | None = time.monotonic()
         self._farewells: dict[Trial, JobUpdate] = {}  # from workers that are leaving

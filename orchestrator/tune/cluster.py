@@ -27,7 +27,7 @@ from orchestrator.tune.resources import Needs
 from orchestrator.tune.shipping import JOB_MARK, copy_own_code
 from orchestrator.tune.slots import Slots
 from orchestrator.tune.sockets import ray_folder
-from search_spaces.schema import Sweep
+from search_spaces.schema import SweepConfig
 from trainables.data.dataset import Shape
 from trainables.errors import InputError, JemsweepError, gist
 
@@ -56,7 +56,7 @@ class Cluster:
         has = ray.cluster_resources()
         return f"{has.get('CPU', 0):g} CPUs and {has.get('GPU', 0):g} GPUs"
 
-    def needs(self, sweep: Sweep, shapes: Mapping[str, Shape]) -> dict[str, Needs]:
+    def needs(self, sweep: SweepConfig, shapes: Mapping[str, Shape]) -> dict[str, Needs]:
         """What each model's trials take."""
         return resources.needs_of(sweep, shapes, ray.cluster_resources(), may_grow=not self.local)
 

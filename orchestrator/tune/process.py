@@ -22,7 +22,7 @@ class LocalSetup:
         sys.path += [folder for folder in self.path if folder not in sys.path]
 
 
-class Output:
+class CapturedOutput:
     """Collects this process's warnings and prints from now on."""
 
     def __init__(self) -> None:

@@ -13,9 +13,9 @@ import ray
 from ray.util.scheduling_strategies import PlacementGroupSchedulingStrategy
 
 from orchestrator.inputs.loading import Inputs
-from orchestrator.tune.process import LocalSetup, Output
+from orchestrator.tune.process import CapturedOutput, LocalSetup
 from orchestrator.worker import notice
-from orchestrator.worker.protocol import Job, JobUpdate, Seat
+from orchestrator.worker.protocol import Allocation, Job, JobUpdate
 
 SETTLING = 1.0  # seconds in which the other ranks may report, once one has failed
 
@@ -26,7 +26,7 @@ class Rank:
     def __init__(self, job: Job, inputs: Inputs, local: LocalSetup | None) -> None:
         if local:
             local.apply()
-        self.job, self.inputs, self.output = job, inputs, Output()
+        self.job, self.inputs, self.output = job, inputs, CapturedOutput()
         self.address = ray.util.get_node_ip_address()
         self.listener: socket.socket | None = None
 
@@ -36,12 +36,12 @@ class Rank:
         self.listener = socket.create_server((self.address, 0), family=family)
         return self.address, self.listener.getsockname()[1]
 
-    def begin(self, seat: Seat) -> None:
+    def begin(self, allocation: Allocation) -> None:
         from orchestrator.worker.train import work
         from trainables.training.distributed import use_interface_of
 
         use_interface_of(self.address)
-        self.updates = work(self.job, self.inputs, replace(seat, listener=self.listener))
+        self.updates = work(self.job, self.inputs, replace(allocation, listener=self.listener))
 
     def next_update(self, ending: bool = False) -> JobUpdate:
         if ending:
@@ -49,19 +49,21 @@ class Rank:
         return self.output.added_to(next(self.updates))
 
 
-def team_updates(job: Job, inputs: Inputs, seat: Seat, local: LocalSetup | None) -> Generator[JobUpdate]:
-    """The updates of a job that `seat.workers` ranks do together, each with that seat's share."""
+def team_updates(job: Job, inputs: Inputs, allocation: Allocation, local: LocalSetup | None) -> Generator[JobUpdate]:
+    """The updates of a job that `allocation.workers` ranks do together, each with that allocation's share."""
     group = ray.util.get_current_placement_group()
     assert group, "Tune places every trial in a group"
     actor, stored = ray.remote(Rank), ray.put(inputs)
     ranks: list[Any] = [
         actor.options(
-            num_cpus=seat.cpus, num_gpus=seat.gpus, scheduling_strategy=PlacementGroupSchedulingStrategy(group, rank)
+            num_cpus=allocation.cpus,
+            num_gpus=allocation.gpus,
+            scheduling_strategy=PlacementGroupSchedulingStrategy(group, rank),
         ).remote(job, stored, local)
-        for rank in range(seat.workers)
+        for rank in range(allocation.workers)
     ]
     try:
-        for update in _relayed(ranks, seat):
+        for update in _relayed(ranks, allocation):
             if update.done:
                 break
             yield update
@@ -71,11 +73,13 @@ def team_updates(job: Job, inputs: Inputs, seat: Seat, local: LocalSetup | None)
     yield update
 
 
-def _relayed(ranks: list[Any], seat: Seat) -> Generator[JobUpdate]:
+def _relayed(ranks: list[Any], allocation: Allocation) -> Generator[JobUpdate]:
     """The first rank's updates, until any rank fails. The others send only one, at their end."""
     try:
         meeting_point = ray.get(ranks[0].listen.remote())
-        ray.get([rank.begin.remote(replace(seat, rank=n, first_at=meeting_point)) for n, rank in enumerate(ranks)])
+        ray.get(
+            [rank.begin.remote(replace(allocation, rank=n, first_at=meeting_point)) for n, rank in enumerate(ranks)]
+        )
     except ray.exceptions.RayActorError:
         yield JobUpdate(done=True, error=f"one of its {len(ranks)} workers died as it started")
         return

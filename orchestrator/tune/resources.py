@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from itertools import islice
 
 from orchestrator.driver.loop import Driver
-from orchestrator.records.sweep import trial_id
+from orchestrator.records.trial import trial_id
 from orchestrator.records.usage import Usage
-from orchestrator.worker.protocol import Job, Seat
-from search_spaces.schema import Sweep
+from orchestrator.worker.protocol import Allocation, Job
+from search_spaces.schema import SweepConfig
 from trainables.data.dataset import Shape
 from trainables.errors import InputError
 from trainables.settings.cost import is_small
@@ -22,13 +22,15 @@ MEASURED_TRIALS = 50  # a model's latest, by which its next is placed
 CONTEXT = 2**30  # bytes that CUDA takes for each process, beside what torch counts
 
 
-def needs_of(sweep: Sweep, shapes: Mapping[str, Shape], has: Mapping[str, float], may_grow: bool) -> dict[str, Needs]:
+def needs_of(
+    sweep: SweepConfig, shapes: Mapping[str, Shape], has: Mapping[str, float], may_grow: bool
+) -> dict[str, Needs]:
     """What each model's trials take at first: a CPU for each worker and, if there are GPUs, one or a quarter."""
     needs = {}
     for name, model in sweep.models.items():
         asked, gpus = model.resources, model.resources.gpus
         if gpus is None and has.get("GPU") and asked.processes == 1:
-            small = all(is_small(settings, shapes[name]) for settings in model.space.extremes())
+            small = all(is_small(settings, shapes[name]) for settings in model.space.pairwise_settings())
             gpus = SHARES[0] if small else 1
         needs[name] = {"CPU": asked.cpus or asked.processes, "GPU": gpus or 0, "workers": asked.processes}
         for kind in ("GPU", "CPU"):
@@ -48,20 +50,20 @@ def fitting(needs: Needs, has: Mapping[str, float]) -> int:
     return math.floor(min(has.get(kind, 0) / needs[kind] for kind in ("CPU", "GPU") if needs[kind]))
 
 
-def seat_of(needs: Needs) -> Seat:
+def allocation_of(needs: Needs) -> Allocation:
     """What each of the workers has. Ray counts in ten-thousandths, and takes only whole numbers above 1."""
     workers = int(needs.get("workers", 1))
     cpus = needs["CPU"] / workers
     if workers > 1:
         cpus = math.floor(cpus) or max(math.floor(cpus * 10_000), 1) / 10_000
-    return Seat(cpus=cpus, gpus=needs["GPU"] / workers, workers=workers)
+    return Allocation(cpus=cpus, gpus=needs["GPU"] / workers, workers=workers)
 
 
 def bundles(needs: Needs) -> list[dict[str, float]]:
     """Of the job's placement group. The first is that of Tune's actor, which needs nothing if it only watches."""
-    seat = seat_of(needs)
-    bundle = {"CPU": seat.cpus, "GPU": seat.gpus}
-    return [bundle] if seat.workers == 1 else [{}, *[bundle] * seat.workers]
+    allocation = allocation_of(needs)
+    bundle = {"CPU": allocation.cpus, "GPU": allocation.gpus}
+    return [bundle] if allocation.workers == 1 else [{}, *[bundle] * allocation.workers]
 
 
 def measured_share(first: float, usages: Iterable[Usage]) -> float:
@@ -97,9 +99,9 @@ class Placement:
         """Only training takes several workers. A trial's repeats and folds get the room that it was given."""
         task, needs = job.task, self.of_model(job.task.model)
         if task.kind != "train":
-            seat = seat_of(needs)
-            needs = {"CPU": seat.cpus, "GPU": seat.gpus, "workers": 1}
+            allocation = allocation_of(needs)
+            needs = {"CPU": allocation.cpus, "GPU": allocation.gpus, "workers": 1}
         if task.kind != "baselines" and needs["GPU"]:
             trials = (self.driver.trials[name] for name in (task.trial, trial_id(task.model, task.number)))
-            needs["GPU"] = max(needs["GPU"], *(trial.room.share for trial in trials))
+            needs["GPU"] = max(needs["GPU"], *(trial.memory_grant.share for trial in trials))
         return needs

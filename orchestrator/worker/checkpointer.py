@@ -15,7 +15,7 @@ from torch import Tensor
 
 from orchestrator.records import lease
 from orchestrator.records.checkpoints import TRAINING, CheckpointManifest, Checkpoints, DamagedCheckpoint
-from orchestrator.records.sweep import Weights
+from orchestrator.records.trial import WeightsFile
 from orchestrator.store.base import StoreError, with_retries
 from orchestrator.store.write_queue import WriteQueue
 from orchestrator.worker.protocol import TrialJob
@@ -93,7 +93,7 @@ class StoreCheckpointer:
         self.write_queue.put(key, partial(self.job.records.store.write, key, grid_png(samples)))
 
     @property
-    def _kept(self) -> dict[int, Weights]:
+    def _kept(self) -> dict[int, WeightsFile]:
         return self.newest.kept if self.newest else {}
 
     def _folder(self, number: int) -> Path:

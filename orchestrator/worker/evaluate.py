@@ -15,7 +15,7 @@ import torch
 from orchestrator.inputs.backbones import add_backbone
 from orchestrator.records.checkpoints import Checkpoints
 from orchestrator.records.predictions import StoredPredictions, pack
-from orchestrator.records.sweep import Tested
+from orchestrator.records.trial import Tested
 from orchestrator.store.base import with_retries
 from orchestrator.worker import galleries
 from orchestrator.worker.protocol import Job, JobUpdate, TrialJob

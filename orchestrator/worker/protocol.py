@@ -4,9 +4,10 @@ import socket
 from dataclasses import dataclass, field
 
 from orchestrator.records.checkpoints import CheckpointManifest
-from orchestrator.records.sweep import Records, Tested, Weights
+from orchestrator.records.storage import Records
+from orchestrator.records.trial import Tested, WeightsFile
 from orchestrator.records.usage import Shortage, Usage
-from orchestrator.search.scheduler import Task
+from orchestrator.search.scheduler import WorkItem
 from search_spaces.schema import Timeouts
 from trainables.data.prepared import Prepared
 from trainables.evaluation.objective import Objective
@@ -17,7 +18,7 @@ from trainables.settings import Training
 class Job:
     """A task with all that a worker needs to do it. A plain one fits the baselines."""
 
-    task: Task
+    task: WorkItem
     records: Records
     lease: int  # the number of the driver's lease
     timeouts: Timeouts
@@ -39,7 +40,7 @@ class TrialJob(Job):
     fraction: float  # of the training images to use
     attempt: int
     rungs: frozenset[int]  # the epochs after which halving may stop it
-    weights: Weights | None  # to test
+    weights: WeightsFile | None  # to test
     keep_features: bool = True
     usage: Usage = field(default_factory=Usage)  # of its earlier attempts
 
@@ -51,7 +52,7 @@ class TrialJob(Job):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Seat:
+class Allocation:
     """A worker's share of its machine, and its place among the job's workers."""
 
     cpus: float = 1

@@ -22,7 +22,7 @@ from orchestrator.worker import evaluate, notice
 from orchestrator.worker.checkpointer import StoreCheckpointer
 from orchestrator.worker.device import UnusableGpu, claim_device
 from orchestrator.worker.meter import Meter, ran_out_of_memory, shortage
-from orchestrator.worker.protocol import Job, JobUpdate, Seat, TrialJob
+from orchestrator.worker.protocol import Allocation, Job, JobUpdate, TrialJob
 from trainables.errors import InputError, JemsweepError
 from trainables.methods.base import State
 from trainables.methods.team import Team
@@ -36,22 +36,22 @@ OUT_OF_MEMORY = (
     "Lower data.size, batch_size, sgld.chains or sgld.buffer, or spread the trial with resources.gpus"
 )
 RUNG_WAIT = 3.0  # seconds for a rung's checkpoint to be stored and judged. If it takes longer, training goes on
-ALONE = Seat()
+ALONE = Allocation()
 
 
-def work(job: Job, inputs: Inputs, seat: Seat) -> Generator[JobUpdate]:
-    """Takes the seat's device, and does the job on it."""
+def work(job: Job, inputs: Inputs, allocation: Allocation) -> Generator[JobUpdate]:
+    """Takes the allocation's device, and does the job on it."""
     try:
-        device = claim_device(seat.cpus, seat.gpus)
+        device = claim_device(allocation.cpus, allocation.gpus)
     except Exception as error:
         if not (isinstance(error, UnusableGpu) or ran_out_of_memory(error)):
             raise  # an earlier job's fault has broken CUDA for this process, which Ray now replaces
-        yield _failure(error, job, seat)
+        yield _failure(error, job, allocation)
     else:
-        yield from updates(job, inputs, device, seat)
+        yield from updates(job, inputs, device, allocation)
 
 
-def updates(job: Job, inputs: Inputs, device: torch.device, seat: Seat = ALONE) -> Generator[JobUpdate]:
+def updates(job: Job, inputs: Inputs, device: torch.device, allocation: Allocation = ALONE) -> Generator[JobUpdate]:
     """Does a job, with an update for each checkpoint that reaches the store. The last is `done`, and has any error."""
     meter = None
     try:
@@ -62,23 +62,25 @@ def updates(job: Job, inputs: Inputs, device: torch.device, seat: Seat = ALONE) 
             yield evaluate.fit_baselines(job, prepared)
         elif job.task.kind == "test":
             yield evaluate.test(job, prepared, device)
-        elif seat.rank:
-            yield _follow(job, inputs, device, seat)
+        elif allocation.rank:
+            yield _follow(job, inputs, device, allocation)
         else:
-            with Meter(job.usage, device, seat.gpus, seat.workers) as meter:
-                yield from _train(job, inputs, device, seat, meter)
+            with Meter(job.usage, device, allocation.gpus, allocation.workers) as meter:
+                yield from _train(job, inputs, device, allocation, meter)
         return
     except Exception as error:
-        failure = replace(_failure(error, job, seat), usage=meter.usage() if meter else None)
+        failure = replace(_failure(error, job, allocation), usage=meter.usage() if meter else None)
     yield failure  # only now, when the error no longer keeps the job's tensors alive
 
 
-def _failure(error: Exception, job: Job, seat: Seat) -> JobUpdate:
+def _failure(error: Exception, job: Job, allocation: Allocation) -> JobUpdate:
     if ran_out_of_memory(error):
-        advice = OUT_OF_MEMORY.format("GPU" if seat.gpus else "the machine's")
+        advice = OUT_OF_MEMORY.format("GPU" if allocation.gpus else "the machine's")
         # Validation has fitted where a test now fails, so that may have met a passing neighbour.
         hopeless = job.task.kind == "train"
-        return JobUpdate(done=True, error=advice, shortage=shortage(seat.gpus, seat.workers), hopeless=hopeless)
+        return JobUpdate(
+            done=True, error=advice, shortage=shortage(allocation.gpus, allocation.workers), hopeless=hopeless
+        )
     if isinstance(error, JemsweepError):
         fatal = isinstance(error, StoreError | UnusableGpu)
         return JobUpdate(done=True, error=str(error), hopeless=isinstance(error, InputError), fatal=fatal)
@@ -123,12 +125,14 @@ def trainer_for(
     )
 
 
-def _train(job: TrialJob, inputs: Inputs, device: torch.device, seat: Seat, meter: Meter) -> Iterator[JobUpdate]:
+def _train(
+    job: TrialJob, inputs: Inputs, device: torch.device, allocation: Allocation, meter: Meter
+) -> Iterator[JobUpdate]:
     device_name = torch.cuda.get_device_name(device) if device.type == "cuda" else device.type
     yield JobUpdate(done=False, host=socket.gethostname(), device=device_name)
     pulse = min(10.0, job.timeouts.worker / 4)  # seconds between two updates, at most
     with StoreCheckpointer(job) as checkpointer, _watching_orders(job) as told_to_stop:
-        with _team(job, device, seat) as team:
+        with _team(job, device, allocation) as team:
             trainer = trainer_for(job, inputs, device, checkpointer, checkpointer.resume(), team)
             meter.training_begins(trainer)
             yield JobUpdate(done=False, checkpoint=checkpointer.unannounced(), usage=meter.usage())
@@ -149,20 +153,20 @@ def _train(job: TrialJob, inputs: Inputs, device: torch.device, seat: Seat, mete
     yield JobUpdate(done=True, checkpoint=checkpointer.newest, usage=meter.usage())
 
 
-def _follow(job: TrialJob, inputs: Inputs, device: torch.device, seat: Seat) -> JobUpdate:
+def _follow(job: TrialJob, inputs: Inputs, device: torch.device, allocation: Allocation) -> JobUpdate:
     """A further worker's part. It has its checkpoint, and the word to stop, from the first."""
-    with _team(job, device, seat) as team:
+    with _team(job, device, allocation) as team:
         for _ in trainer_for(job, inputs, device, None, None, team).run():
             pass
     return JobUpdate(done=True)
 
 
-def _team(job: Job, device: torch.device, seat: Seat) -> AbstractContextManager[Team]:
-    if seat.workers == 1:
+def _team(job: Job, device: torch.device, allocation: Allocation) -> AbstractContextManager[Team]:
+    if allocation.workers == 1:
         return nullcontext(Team())
     # The driver ends a trial that is silent for `timeouts.worker`, and says so. The workers wait for longer than that.
-    meeting = Meeting(*seat.first_at, seat.workers, timeout=2 * job.timeouts.worker)
-    return joined(meeting, seat.rank, device, seat.listener)
+    meeting = Meeting(*allocation.first_at, allocation.workers, timeout=2 * job.timeouts.worker)
+    return joined(meeting, allocation.rank, device, allocation.listener)
 
 
 @contextmanager

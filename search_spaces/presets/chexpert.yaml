@@ -4,7 +4,7 @@ data:
   size: 64
   classes: [Cardiomegaly, Pleural Effusion, Fracture, Lung Lesion]
   views: frontal
-  uncertain: positive
+  uncertain: ones
   split: {val: 0.05, test: 0.05}
 models:
   pretrained: &classifier

@@ -3,7 +3,7 @@
 data:
   classes: [Cardiomegaly, Pleural Effusion, Fracture, Lung Lesion]
   views: frontal
-  uncertain: positive
+  uncertain: ones
   split: {val: 0.05, test: 0.05}
 models:
   pretrained-64: &pretrained

@@ -5,7 +5,7 @@ import os
 import pytest
 import torch
 
-from orchestrator.records.sweep import Records
+from orchestrator.records.storage import Records
 from orchestrator.store import open_store
 from tests.gpu.test_training import assert_nothing_fell_back
 

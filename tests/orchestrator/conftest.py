@@ -11,7 +11,7 @@ from orchestrator.driver.log import SweepLog
 from orchestrator.inputs.backbones import store_backbones
 from orchestrator.records import lease
 from orchestrator.records.lease import Lease
-from orchestrator.records.sweep import Records
+from orchestrator.records.storage import Records
 from orchestrator.search.summary import status
 from orchestrator.store import open_store
 from orchestrator.sweep.begin import Start, begin

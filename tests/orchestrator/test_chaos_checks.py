@@ -6,7 +6,7 @@ from benchmarks.faults import checks
 from benchmarks.faults.bugs import BUGS
 from benchmarks.faults.undisturbed import same_weights
 from orchestrator.records.lease import STOP
-from orchestrator.records.sweep import Records
+from orchestrator.records.storage import Records
 from orchestrator.tracking.location import Location
 from orchestrator.tracking.sync import sync_sweep
 from orchestrator.worker.protocol import JobUpdate

@@ -22,16 +22,18 @@ import torch
 import jemsweep
 from orchestrator.export.pull import pull_models
 from orchestrator.export.pulled import PulledModel
-from orchestrator.records.sweep import Records
+from orchestrator.records.storage import Records
 from orchestrator.report.page import Report
 from orchestrator.report.results import Results
 from orchestrator.search.summary import status
 from orchestrator.store import open_store
-from search_spaces.schema import Sweep
+from search_spaces.schema import SweepConfig
 from tests.samples import digits, save_pictures
 
 RELEASE = Path(__file__).parents[1] / "formats/2f87b67"
-FORMATS = pytest.mark.parametrize("stored", sorted(Path(__file__).parents[1].glob("formats/*")), ids=lambda p: p.name)
+FORMATS = pytest.mark.parametrize(
+    "stored", [RELEASE.with_name(name) for name in ("1", "2", "2f87b67", "3")], ids=lambda p: p.name
+)
 
 
 @FORMATS
@@ -96,7 +98,7 @@ def test_a_seeded_sweep_gives_the_releases_weights_and_metrics(drive, tmp_path):
     """It has every method, a search with halving, a repeat and a rescue. Later releases may add metrics."""
     recorded = json.loads((RELEASE / "recorded.json").read_text())
     records = Records(open_store(str(tmp_path)), "recorded")
-    drive(Sweep.parse(recorded["sweep"]), records.store)
+    drive(SweepConfig.parse(recorded["sweep"]), records.store)
     trials = records.read_trials()
 
     if recorded["machine"] != this_machine():  # rounding grows with training, so only its beginning can be compared

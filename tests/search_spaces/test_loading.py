@@ -243,7 +243,13 @@ def test_a_recipe_lies_beneath_the_models_own_keys(load):
     settings = space.settings({"lr": 1e-4, "sgld.steps": 5})
     assert (settings.sgld.start, settings.network.norm) == ("classes", "batch")
     assert (settings.sgld.steps, settings.sgld.clip, settings.network.depth) == (5, 0.5, 16)
-    assert load("models.jem.recipe=jem++", "models.jem.network=resnet18").models["jem"].space.ends()[0].sgld.clip == 0.1
+    assert (
+        load("models.jem.recipe=jem++", "models.jem.network=resnet18")
+        .models["jem"]
+        .space.lowest_and_highest()[0]
+        .sgld.clip
+        == 0.1
+    )
     with pytest.raises(InputError, match="Did you mean 'sada'"):
         load("models.jem.recipe=sadda")
 

@@ -10,7 +10,7 @@ import torch
 from search_spaces import schema
 from search_spaces.documents import to_yaml
 from search_spaces.loading import load_sweep
-from search_spaces.schema import Sweep
+from search_spaces.schema import SweepConfig
 from tests.samples import digits, tiny_sweep
 from trainables import settings
 from trainables.errors import InputError
@@ -81,7 +81,7 @@ def test_defaults_that_check_writes_out_bring_no_warning(method, tmp_path):
 @pytest.mark.parametrize("release", ["1", "2", "2f87b67"])
 def test_defaults_that_an_earlier_release_stored_bring_no_warning(release):
     stored = Path(__file__).parents[1] / "formats" / release / "sweeps/tiny/sweep.json"
-    assert Sweep.parse(json.loads(stored.read_text())["document"]).warnings == []
+    assert SweepConfig.parse(json.loads(stored.read_text())["document"]).warnings == []
 
 
 OTHER_VALUES = {
@@ -171,7 +171,7 @@ def test_a_stored_sweep_opens_and_extends_with_what_is_now_refused():
     model = "method: pbp, epochs: 1000000000, lr: {min: 0.1, max: 0.2}"
     document = load("method: pbp").document
     document["models"]["m"] |= {"epochs": 10**9, "lr": {"min": 0.1, "max": 0.2}}
-    stored = Sweep.parse(document)
+    stored = SweepConfig.parse(document)
     assert len(stored.warnings) == 2
     assert load(model, "search.trials=9", started=lambda _: stored).models["m"].trials == 9
     with pytest.raises(InputError, match=r"timeouts\.lease"):

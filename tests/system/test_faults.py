@@ -9,7 +9,7 @@ from collections import Counter
 import psutil
 import pytest
 
-from orchestrator.records.sweep import Records
+from orchestrator.records.storage import Records
 from orchestrator.store import open_store
 from tests.orchestrator.tracking.test_notify import webhook  # noqa: F401 (a fixture)
 from tests.samples import LONG

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from mlflow import MlflowClient
 
-from orchestrator.records.sweep import Records
+from orchestrator.records.storage import Records
 from orchestrator.store import open_store
 from tests.orchestrator.tracking.test_notify import webhook  # noqa: F401 (a fixture)
 from tests.waiting import wait_for

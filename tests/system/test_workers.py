@@ -6,7 +6,7 @@ import signal
 import psutil
 import pytest
 
-from orchestrator.records.sweep import Records
+from orchestrator.records.storage import Records
 from orchestrator.store import open_store
 from tests.system.conftest import title
 from tests.waiting import wait_for

@@ -6,10 +6,10 @@ from functools import partial
 
 import numpy as np
 
-from trainables.data import splits
 from trainables.data.cache import decode
-from trainables.data.catalog import without_labels
-from trainables.data.part import Part, digest_of
+from trainables.data.decoded_set import DecodedSet, digest_of
+from trainables.data.labels import without_labels
+from trainables.data.splits import by_patient
 from trainables.seeds import derive
 from trainables.settings.sources import Ood
 
@@ -27,16 +27,16 @@ SHIFTS: dict[str, Alteration] = {
 }
 
 
-def foreign_copy(data: Part, source: Ood, seed: int) -> Part:
+def foreign_copy(data: DecodedSet, source: Ood, seed: int) -> DecodedSet:
     """Of the data's validation and test images, each in its own split. No training image is copied."""
     table = data.table[data.table["split"].isin(["val", "test"])]
     if source.limit:
         shuffled = table.sample(frac=1, random_state=seed % 2**32)
         table = shuffled.groupby("split").head(source.limit // 2)
-    return altered(Part(without_labels(table.sort_index()), {}, data.pixels, data.fit), source)
+    return altered(DecodedSet(without_labels(table.sort_index()), {}, data.pixels, data.fit), source)
 
 
-def altered(part: Part, source: Ood) -> Part:
+def altered(part: DecodedSet, source: Ood) -> DecodedSet:
     """The same images, altered as the source asks."""
     if not source.is_altered:
         return part
@@ -46,16 +46,16 @@ def altered(part: Part, source: Ood) -> Part:
     return _copy(part, description, partial(_as_asked, source=source))
 
 
-def shifted_copies(data: Part) -> dict[str, Part]:
+def shifted_copies(data: DecodedSet) -> dict[str, DecodedSet]:
     """For each kind of shift, the same sample of the validation images, with their labels."""
     table = data.table[data.table["split"] == "val"]
     # Each class's first patient has the place 0, so that a rare class is in the sample.
-    places = splits.shares_before(table, seed=0)
+    places = by_patient.shares_before(table, seed=0)
     sample = replace(data, table=table.loc[places.nsmallest(MOST_SHIFTED).index].sort_index())
     return {kind: _copy(sample, kind, shift) for kind, shift in SHIFTS.items()}
 
 
-def _copy(part: Part, description: str, alter: Alteration) -> Part:
+def _copy(part: DecodedSet, description: str, alter: Alteration) -> DecodedSet:
     """Puts the altered images into the cache, where `description` stands for `alter`."""
     assert part.pixels
     images = part.images()

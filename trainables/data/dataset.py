@@ -91,3 +91,6 @@ class TrainingData:
     @property
     def task(self) -> Task:
         return task_for(len(self.classes), multilabel=self.train.labels.ndim == 2)
+
+
+SPLITS = ("train", "val", "test")

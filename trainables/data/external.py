@@ -3,10 +3,11 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from trainables.data.copies import copies
-from trainables.data.matching import matched, read_for_classes
-from trainables.data.multilabel import check_uncertain, scorable
-from trainables.data.part import Part
+from trainables.data.checks.copies import copies
+from trainables.data.decoded_set import DecodedSet
+from trainables.data.importers.matching import matched, read_for_classes
+from trainables.data.importers.multilabel import check_uncertain
+from trainables.data.labels import scorable
 from trainables.data.reading import decoded, identified, with_own_range
 from trainables.errors import InputError, some
 from trainables.settings.preprocessing import Preprocessing
@@ -14,8 +15,13 @@ from trainables.settings.sources import External
 
 
 def external_set(
-    name: str, source: External, data: Part, classes: Sequence[str], preprocessing: Preprocessing, groups: Sequence[str]
-) -> tuple[Part, list[str]]:
+    name: str,
+    source: External,
+    data: DecodedSet,
+    classes: Sequence[str],
+    preprocessing: Preprocessing,
+    groups: Sequence[str],
+) -> tuple[DecodedSet, list[str]]:
     """The set, with the data's classes and at its size, and what to warn of."""
     try:
         catalog = read_for_classes(source, classes, data.multilabel, groups)
@@ -40,7 +46,7 @@ def external_set(
     return part, [*own_warnings, *_overlap(name, part, data), *_gaps(name, part, classes)]
 
 
-def _overlap(name: str, part: Part, data: Part) -> Iterator[str]:
+def _overlap(name: str, part: DecodedSet, data: DecodedSet) -> Iterator[str]:
     """Refuses images that a model has learnt from or was chosen by, and warns of lesser overlaps."""
     shared = copies(part, data)
     pairs = shared["image"] + " = " + shared["original"]
@@ -62,7 +68,7 @@ def _overlap(name: str, part: Part, data: Part) -> Iterator[str]:
         )
 
 
-def _gaps(name: str, part: Part, classes: Sequence[str]) -> Iterator[str]:
+def _gaps(name: str, part: DecodedSet, classes: Sequence[str]) -> Iterator[str]:
     scored = scorable(part.table, classes)
     if lacking := [one for one in classes if one not in scored]:
         yield (

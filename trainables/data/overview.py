@@ -7,12 +7,13 @@ from typing import Any
 
 import pandas as pd
 
-from trainables.data.catalog import FINDINGS, SPLITS, TRAITS, in_order
-from trainables.data.groups import years_of
-from trainables.data.multilabel import ABSENT, PRESENT, truth_of
-from trainables.data.part import Part
+from trainables.data.checks.shortcuts import separation, shortcuts
+from trainables.data.dataset import SPLITS
+from trainables.data.decoded_set import DecodedSet
+from trainables.data.labels import ABSENT, FINDINGS, PRESENT, truth_of
 from trainables.data.prepared import Prepared
-from trainables.data.shortcuts import separation, shortcuts
+from trainables.data.sheets.groups import years_of
+from trainables.data.sheets.words import TRAITS, in_order
 from trainables.tasks import UNKNOWN
 
 TYPICAL_AUROC = 0.85
@@ -60,7 +61,7 @@ def auroc_margin(test: pd.DataFrame, classes: Sequence[str]) -> float | None:
     return 1.96 * math.sqrt(fmean(variances) / (1 if is_binary else len(variances)))
 
 
-def _counts(part: Part, rows: pd.DataFrame, classes: Sequence[str]) -> dict[str, Any]:
+def _counts(part: DecodedSet, rows: pd.DataFrame, classes: Sequence[str]) -> dict[str, Any]:
     """Describes some rows of the part. An image whose patient is not known counts as a patient."""
     nameless = rows["patient"] == ""
     truth = truth_of(rows, classes)
@@ -90,7 +91,7 @@ def _group_sizes(values: pd.Series, rows: pd.Index) -> dict[str, int]:
     return {name or "unknown": int(sizes.get(name, 0)) for name in names}
 
 
-def _ood_counts(part: Part, data: Part) -> dict[str, Any]:
+def _ood_counts(part: DecodedSet, data: DecodedSet) -> dict[str, Any]:
     halves = {half: int((part.table["split"] == half).sum()) for half in ("val", "test")}
     return halves | {"dropped": part.dropped, "fit": part.fit, "separation": separation(part, data)}
 

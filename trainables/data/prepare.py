@@ -5,18 +5,20 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from trainables.data import splits
 from trainables.data.altered import altered, foreign_copy
-from trainables.data.catalog import SPLITS, Catalog, without_labels
+from trainables.data.checks.groups import check_groups
+from trainables.data.checks.shortcuts import separation_warnings, shortcuts, warnings_of
+from trainables.data.checks.warnings import crowded_patient, narrowing_warnings, overlap_warnings, split_warnings
+from trainables.data.dataset import SPLITS
+from trainables.data.decoded_set import DecodedSet
 from trainables.data.external import external_set
-from trainables.data.formats import read_catalog
-from trainables.data.groups import check_groups
-from trainables.data.multilabel import having, scorable, without_findings
-from trainables.data.part import Part
+from trainables.data.importers import read_catalog
+from trainables.data.importers.catalog import Catalog
+from trainables.data.importers.multilabel import having, without_findings
+from trainables.data.labels import scorable, without_labels
 from trainables.data.prepared import Prepared
 from trainables.data.reading import decoded, detected_channels, identified, read_differently, with_own_range
-from trainables.data.shortcuts import separation_warnings, shortcuts, warnings_of
-from trainables.data.warnings import crowded_patient, narrowing_warnings, overlap_warnings, split_warnings
+from trainables.data.splits import by_patient
 from trainables.errors import InputError, some
 from trainables.seeds import derive
 from trainables.settings.preprocessing import FIRST_READING, READING, Preprocessing
@@ -40,7 +42,7 @@ def prepare(
     ood = ood or {}
     derived = {name: source for name, source in ood.items() if not source.paths}
     held_out = [name for source in derived.values() for name in source.classes or ()]
-    whole = read_catalog(data, True, held_out, reading == FIRST_READING, data.multilabel, data.groups)
+    whole = read_catalog(data, True, held_out, data.multilabel, data.groups)
     classes = tuple(name for name in whole.classes if name not in held_out)
     if len(classes) < (1 if whole.multilabel else 2):
         left = some(classes) or "no class"
@@ -53,7 +55,7 @@ def prepare(
     given_splits = set(catalog.table["split"]) - {""}
     catalog = _with_splits(catalog, data, seed)
 
-    def warnings_on(part: Part) -> list[str]:
+    def warnings_on(part: DecodedSet) -> list[str]:
         if data.path == DIGITS:
             return []
         return [
@@ -65,7 +67,7 @@ def prepare(
 
     searched = tuple(name for name, source in ood.items() if source.use == "search")
     if labels_only:
-        part = Part(catalog.table, dict(catalog.dropped))
+        part = DecodedSet(catalog.table, dict(catalog.dropped))
         return Prepared(classes, part, {}, searched, warnings_on(part), "val" in given_splits)
 
     preprocessing = _preprocessing(catalog, data, reading)
@@ -95,8 +97,8 @@ def prepare(
 
 
 def _with_splits(catalog: Catalog, data: Data, seed: int) -> Catalog:
-    table = catalog.table.assign(split=splits.split(catalog.table, data.split, seed))
-    table["before"] = splits.shares_before(table[table["split"] == "train"], seed)
+    table = catalog.table.assign(split=by_patient.split(catalog.table, data.split, seed))
+    table["before"] = by_patient.shares_before(table[table["split"] == "train"], seed)
     return replace(catalog, table=table)
 
 
@@ -107,7 +109,7 @@ def _preprocessing(catalog: Catalog, data: Data, reading: int) -> Preprocessing:
     return replace(grey, channels=data.channels or detected_channels(catalog, grey))
 
 
-def _check_trainable(part: Part, classes: Sequence[str], data: Data) -> None:
+def _check_trainable(part: DecodedSet, classes: Sequence[str], data: Data) -> None:
     table = part.table
     for split in SPLITS:
         rows = table[table["split"] == split]
@@ -125,20 +127,20 @@ class _OodReader:
 
     data: Data
     whole: Catalog  # the labelled data, with the classes that are held out
-    part: Part  # the labelled data, split and decoded
+    part: DecodedSet  # the labelled data, split and decoded
     preprocessing: Preprocessing
     seed: int
     warnings: list[str] = field(default_factory=list)
     read_differently: list[str] = field(default_factory=list)
 
-    def read(self, name: str, source: Ood) -> Part:
+    def read(self, name: str, source: Ood) -> DecodedSet:
         is_copy = not source.paths and not source.classes
         part = foreign_copy(self.part, source, self.seed) if is_copy else self._other_images(name, source)
         if self.data.path != DIGITS:
             self.warnings += separation_warnings(name, part, self.part)
         return part
 
-    def _other_images(self, name: str, source: Ood) -> Part:
+    def _other_images(self, name: str, source: Ood) -> DecodedSet:
         part = self._from_path(name, source) if source.paths else self._held_out(source, source.classes or ())
         if part.table["split"].nunique() < 2:
             raise InputError(
@@ -149,28 +151,30 @@ class _OodReader:
         self.warnings += overlap_warnings(name, part.table, self.part.table)
         return part
 
-    def _from_path(self, name: str, source: Ood) -> Part:
+    def _from_path(self, name: str, source: Ood) -> DecodedSet:
         is_first_reading = self.preprocessing.reading == FIRST_READING
-        catalog = read_catalog(source, labelled=False, first_reading=is_first_reading)
+        catalog = read_catalog(source, labelled=False)
         catalog = identified(self._limited(catalog, source.limit))
-        table = without_labels(catalog.table).assign(split=splits.halves(catalog.table, self.seed))
+        table = without_labels(catalog.table).assign(split=by_patient.halves(catalog.table, self.seed))
         self.warnings += self._source_warnings(name, source, catalog)
         if is_first_reading:
             self.read_differently += read_differently(catalog, source)
         preprocessing = with_own_range(self.preprocessing, catalog, source)
         return decoded(replace(catalog, table=table), source, preprocessing, f"ood.{name}")
 
-    def _held_out(self, source: Ood, classes: Sequence[str]) -> Part:
+    def _held_out(self, source: Ood, classes: Sequence[str]) -> DecodedSet:
         catalog = Catalog(self.whole.table[having(self.whole, classes)], self.whole.pictures)
         catalog = identified(self._limited(catalog, source.limit))
         if self.preprocessing.reading == FIRST_READING:
-            sides = splits.halves(catalog.table, self.seed)
+            sides = by_patient.halves(catalog.table, self.seed)
         else:
-            sides = splits.following(catalog.table, self.part.table, self.seed)
+            sides = by_patient.following(catalog.table, self.part.table, self.seed)
         catalog = replace(catalog, table=without_labels(catalog.table).assign(split=sides))
         catalog = catalog.without(sides == "train", "its patient is trained on")
         return (
-            decoded(catalog, self.data, self.preprocessing, "data") if len(catalog.table) else Part(catalog.table, {})
+            decoded(catalog, self.data, self.preprocessing, "data")
+            if len(catalog.table)
+            else DecodedSet(catalog.table, {})
         )
 
     def _limited(self, catalog: Catalog, limit: int | None) -> Catalog:

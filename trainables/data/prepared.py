@@ -5,10 +5,10 @@ from typing import Self
 
 import pandas as pd
 
-from trainables.data import folds, splits
 from trainables.data.altered import foreign_copy, shifted_copies
 from trainables.data.dataset import ImageSet, Split, TrainingData
-from trainables.data.part import Part
+from trainables.data.decoded_set import DecodedSet
+from trainables.data.splits import by_patient, folds
 from trainables.seeds import derive
 from trainables.settings.preprocessing import Preprocessing
 from trainables.settings.sources import Ood
@@ -20,15 +20,15 @@ class Prepared:
     """A sweep's images at one size, from which each job takes the splits that it may see."""
 
     classes: tuple[str, ...]
-    data: Part
-    ood: dict[str, Part]
+    data: DecodedSet
+    ood: dict[str, DecodedSet]
     searched: tuple[str, ...]  # the OOD sets that validation sees
     cautions: list[str]
     own_validation: bool  # whether the data came with its validation part
     preprocessing: Preprocessing | None = None  # None if only the labels were read, or an earlier release staged it
     derived: dict[str, Ood] = field(default_factory=dict)  # the OOD sets that are made of the data's own images
     read_differently: list[str] = field(default_factory=list)  # files to which the first reading gave other pixels
-    external: dict[str, Part] = field(default_factory=dict)  # labelled test sets from elsewhere
+    external: dict[str, DecodedSet] = field(default_factory=dict)  # labelled test sets from elsewhere
     robust: bool = False  # whether validation has shifted copies of its images
 
     @property
@@ -36,7 +36,7 @@ class Prepared:
         return task_for(len(self.classes), self.data.multilabel)
 
     @property
-    def parts(self) -> dict[str, Part]:
+    def parts(self) -> dict[str, DecodedSet]:
         """By their keys in a sweep file."""
         ood = {f"ood.{name}": part for name, part in self.ood.items()}
         external = {f"tests.{name}": part for name, part in self.external.items()}
@@ -74,7 +74,7 @@ class Prepared:
             return self
         repeat_seed = derive(seed, "repeat", repeat)
         return self._split_anew(
-            splits.redrawn(self.data.table, repeat_seed, self._held_out_in_val()), seed, repeat_seed
+            by_patient.redrawn(self.data.table, repeat_seed, self._held_out_in_val()), seed, repeat_seed
         )
 
     def folds(self, k: int | None, by: str | None, seed: int) -> list[str]:
@@ -93,7 +93,7 @@ class Prepared:
 
     def _split_anew(self, sides: pd.Series, seed: int, fraction_seed: int) -> Self:
         table = self.data.table.assign(split=sides)
-        table["before"] = splits.shares_before(table[table["split"] == "train"], fraction_seed)
+        table["before"] = by_patient.shares_before(table[table["split"] == "train"], fraction_seed)
         data = replace(self.data, table=table)
 
         # The search's copies are of images that may now be trained on.

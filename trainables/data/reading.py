@@ -9,14 +9,15 @@ import numpy as np
 import pandas as pd
 
 from trainables.data.cache import decode
-from trainables.data.catalog import GROUP, TRAITS, Catalog
+from trainables.data.decoded_set import DecodedSet, digest_of
 from trainables.data.decoding.dicom import tag_named
 from trainables.data.decoding.pixels import Unreadable, is_colour
+from trainables.data.decoding.preprocess import picture_of
 from trainables.data.decoding.read import changed_since_first_reading
-from trainables.data.formats.arrays import Arrays
-from trainables.data.groups import trait_named
-from trainables.data.part import Part, digest_of
-from trainables.data.preprocess import picture_of
+from trainables.data.importers.arrays import Arrays
+from trainables.data.importers.catalog import Catalog
+from trainables.data.sheets.groups import GROUP, trait_named
+from trainables.data.sheets.words import TRAITS
 from trainables.errors import InputError, some
 from trainables.settings.preprocessing import Preprocessing
 from trainables.settings.sources import Source
@@ -76,7 +77,7 @@ def detected_channels(catalog: Catalog, preprocessing: Preprocessing) -> int:
     return 3 if sum(coloured) > len(coloured) / 10 else 1
 
 
-def decoded(catalog: Catalog, source: Source, preprocessing: Preprocessing, key: str | None = None) -> Part:
+def decoded(catalog: Catalog, source: Source, preprocessing: Preprocessing, key: str | None = None) -> DecodedSet:
     """Decodes the images into the cache. `key` is where the source stands in a sweep file, if it does."""
     table, pictures = catalog.table, catalog.pictures
     if isinstance(pictures, Arrays):  # one range for all its images
@@ -100,7 +101,7 @@ def decoded(catalog: Catalog, source: Source, preprocessing: Preprocessing, key:
         )
     catalog = replace(catalog, table=table.assign(**result.columns))
     catalog = catalog.without(result.marks == 0, "unreadable")
-    return Part(catalog.table, dict(catalog.dropped), result.pixels, fit)
+    return DecodedSet(catalog.table, dict(catalog.dropped), result.pixels, fit)
 
 
 def read_differently(catalog: Catalog, source: Source) -> list[str]:

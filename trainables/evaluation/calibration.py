@@ -29,7 +29,7 @@ class Scaling(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Calibration:
+class Calibrator:
     """A scaling for each question: one for a single-label model, and one for each finding otherwise."""
 
     kinds: tuple[str, ...]

@@ -12,7 +12,7 @@ from typing import Self
 import numpy as np
 
 from trainables.data.dataset import ImageSet, TrainingData
-from trainables.evaluation.calibration import Calibration, prior_of
+from trainables.evaluation.calibration import Calibrator, prior_of
 from trainables.evaluation.evaluate import Evaluation, evaluate_with
 from trainables.evaluation.forward import feature_batches, predict, predict_with_features
 from trainables.evaluation.ood_scores.base import Representations
@@ -32,14 +32,14 @@ class Fitted:
     """A model's detectors and calibration, and the held-out predictions from which its thresholds come."""
 
     detectors: Detectors | None  # None for a model that was pulled without any, and calibrated later
-    calibration: Calibration
+    calibration: Calibrator
     trained_prior: np.ndarray | None  # for which the raw probabilities hold. Likewise None
     log_probabilities: np.ndarray  # raw, of the held-out images
     labels: np.ndarray
 
     def calibrated_on(self, log_probabilities: np.ndarray, labels: np.ndarray, patients: np.ndarray) -> Self:
         """With these held-out predictions in place of its own."""
-        calibration = Calibration.fit(log_probabilities, labels, patients)
+        calibration = Calibrator.fit(log_probabilities, labels, patients)
         return replace(self, calibration=calibration, log_probabilities=log_probabilities, labels=labels)
 
     def to_bytes(self, metadata: dict[str, str] | None = None) -> bytes:
@@ -64,7 +64,7 @@ class Fitted:
         arrays = load(stored)
         index = json.loads(arrays["index"].tobytes())
         detectors = Detectors.load(settings, index["scores"], index["own_score"], arrays) if "scores" in index else None
-        calibration = Calibration(tuple(index["kinds"]), **under("calibration/", arrays))
+        calibration = Calibrator(tuple(index["kinds"]), **under("calibration/", arrays))
         return cls(detectors, calibration, arrays.get("trained_prior"), arrays["log_probabilities"], arrays["labels"])
 
 
@@ -103,7 +103,7 @@ def fit_held_out(
     predictions = _with_each_score(settings, net, detectors, images)
     if detectors:
         detectors = detectors.with_reference(predictions.scores, method_of(settings).own_score)
-    calibration = Calibration.fit(predictions.log_probabilities, images.labels, images.patients, offset)
+    calibration = Calibrator.fit(predictions.log_probabilities, images.labels, images.patients, offset)
     return Fitted(detectors, calibration, None, predictions.log_probabilities, images.labels)
 
 

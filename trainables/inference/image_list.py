@@ -13,12 +13,12 @@ from pathlib import Path
 import numpy as np
 
 from trainables.data.decoding.pixels import Unreadable
+from trainables.data.decoding.preprocess import Stored, for_stack, pixels_of
 from trainables.data.decoding.read import changed_since_first_reading
-from trainables.data.files import is_image, walk
-from trainables.data.formats.arrays import Arrays
-from trainables.data.formats.sheets import is_sheet
-from trainables.data.further import catalog_for_model
-from trainables.data.preprocess import Stored, for_stack, pixels_of
+from trainables.data.importers.arrays import Arrays
+from trainables.data.importers.files import is_image, walk
+from trainables.data.new_sets import catalog_for_model
+from trainables.data.sheets.reader import is_sheet
 from trainables.errors import InputError
 from trainables.inference.manifest import ModelManifest
 from trainables.settings.preprocessing import FIRST_READING, Preprocessing
@@ -40,7 +40,7 @@ READ_DIFFERENTLY = (
 
 
 @dataclass(frozen=True)
-class Entry:
+class ListedImage:
     """One image, not yet read."""
 
     name: str
@@ -55,7 +55,7 @@ class ImageList:
     skipped: Counter[str] = field(default_factory=Counter)  # the files that are no entry, by the reason
     _warned: set[str] = field(default_factory=set)
 
-    def of_stack(self, stack: np.ndarray) -> Iterator[Entry]:
+    def of_stack(self, stack: np.ndarray) -> Iterator[ListedImage]:
         """An array of images is read as the same array in a file would be: with one range for all."""
         preprocessing = self.manifest.known_preprocessing
         with suppress(Unreadable, TypeError, ValueError):  # then each image says for itself what is wrong
@@ -63,7 +63,7 @@ class ImageList:
         for number, image in enumerate(stack):
             yield self._entry(str(number), image, preprocessing)
 
-    def of(self, given: Images, number: int) -> Iterator[Entry]:
+    def of(self, given: Images, number: int) -> Iterator[ListedImage]:
         """`number` names an image that has no path."""
         if isinstance(given, np.ndarray | bytes):
             yield self._entry(str(number), BytesIO(given) if isinstance(given, bytes) else given)
@@ -76,20 +76,20 @@ class ImageList:
         else:
             yield self._entry(str(path), path)
 
-    def _of_folder(self, folder: Path) -> Iterator[Entry]:
+    def _of_folder(self, folder: Path) -> Iterator[ListedImage]:
         for name in walk(folder):
             if is_image(folder / name):
                 yield self._entry(str(folder / name), folder / name)
             else:
                 self.skipped["not an image file"] += 1
 
-    def _of_set(self, path: Path) -> Iterator[Entry]:
+    def _of_set(self, path: Path) -> Iterator[ListedImage]:
         preprocessing = self.manifest.known_preprocessing
         source = Source(path=str(path), columns=self.manifest.data.columns, views="all")
         try:
             catalog = catalog_for_model(source, preprocessing, labelled=False)
         except InputError as error:
-            yield Entry(str(path), partial(_refuse, str(error).rstrip(".")))
+            yield ListedImage(str(path), partial(_refuse, str(error).rstrip(".")))
             return
 
         self.skipped += catalog.dropped
@@ -99,9 +99,9 @@ class ImageList:
             try:
                 yield self._entry(f"{path}:{name}", catalog.pictures.find(name), preprocessing)
             except Unreadable as error:
-                yield Entry(f"{path}:{name}", partial(_refuse, str(error)))
+                yield ListedImage(f"{path}:{name}", partial(_refuse, str(error)))
 
-    def _entry(self, name: str, image: Stored, preprocessing: Preprocessing | None = None) -> Entry:
+    def _entry(self, name: str, image: Stored, preprocessing: Preprocessing | None = None) -> ListedImage:
         preprocessing = preprocessing or self.manifest.known_preprocessing
         if isinstance(image, np.ndarray) and image.dtype != np.uint8 and self.manifest.lacks_detected_range:
             self._warn_once(NO_RANGE)
@@ -109,7 +109,7 @@ class ImageList:
             with suppress(OSError, Unreadable):
                 if changed_since_first_reading(image, preprocessing.pixel_range):
                     self._warn_once(READ_DIFFERENTLY)
-        return Entry(name, partial(pixels_of, image, preprocessing))
+        return ListedImage(name, partial(pixels_of, image, preprocessing))
 
     def _warn_once(self, warning: str) -> None:
         if warning not in self._warned:

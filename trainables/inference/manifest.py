@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from trainables.errors import InputError, JemsweepError, some
 from trainables.evaluation.review import Review
+from trainables.migrations.models import migrate_model
 from trainables.settings.parsing import from_json
 from trainables.settings.preprocessing import DIGITS_RANGE, FIRST_READING, Preprocessing
 from trainables.settings.references import is_reference
@@ -59,7 +60,7 @@ class Member:
 class ModelManifest:
     """Where a pulled model came from, how to build it, how it reads images and what it scored."""
 
-    format: int = 3
+    format: int = 4
     sweep: str
     sweep_id: str
     model: str
@@ -126,7 +127,7 @@ class ModelManifest:
 def read_manifest(folder: Path) -> ModelManifest:
     file = folder / MODEL_MANIFEST
     if file.is_file():
-        return from_json(ModelManifest, file.read_bytes(), file)
+        return from_json(ModelManifest, file.read_bytes(), file, migrate_model)
     subfolders = sorted(str(manifest.parent) for manifest in folder.glob(f"*/{MODEL_MANIFEST}"))
     if subfolders:
         raise InputError(f"{folder} holds a folder for each model. Name one of them: {some(subfolders)}.")

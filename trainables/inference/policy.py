@@ -8,9 +8,9 @@ from typing import Self
 
 import numpy as np
 
-from trainables.data.catalog import folded
+from trainables.data.sheets.words import folded
 from trainables.errors import InputError, some, suggestion
-from trainables.evaluation.calibration import Calibration
+from trainables.evaluation.calibration import Calibrator
 from trainables.evaluation.operating_points import Target, thresholds_for
 from trainables.evaluation.predictions import Predictions
 from trainables.evaluation.review import (
@@ -67,7 +67,7 @@ class Policy:
     """A user's options, as numbers for one model."""
 
     thresholds: Thresholds = NO_THRESHOLDS  # of review
-    calibration: Calibration | None = None  # None leaves the probabilities raw
+    calibration: Calibrator | None = None  # None leaves the probabilities raw
     operating_points: Mapping[int, float] = field(default_factory=dict)  # by class: the probability that calls it
 
     @classmethod
@@ -149,14 +149,14 @@ def parsed_prevalence(options: Iterable[str]) -> dict[str, float]:
     return found
 
 
-def _calibration(options: Options, model: Model) -> Calibration | None:
+def _calibration(options: Options, model: Model) -> Calibrator | None:
     if options.calibrated:
         calibration = model.fitted_for("--calibrated").calibration
     elif options.prevalence:
         trained_prior = model.fitted_for("--prevalence").trained_prior
         if trained_prior is None:
             raise InputError("This model does not record the prevalence that it was trained under. Add --calibrated.")
-        calibration = Calibration.none(trained_prior)
+        calibration = Calibrator.none(trained_prior)
     else:
         return None
     return calibration.for_prior(_prior(options.prevalence, calibration.prior, model))

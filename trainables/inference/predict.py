@@ -16,7 +16,7 @@ from trainables.data.dataset import ImageSet
 from trainables.data.decoding.pixels import Unreadable
 from trainables.evaluation.ood_scores.pixels import blank
 from trainables.evaluation.predictions import Predictions
-from trainables.inference.image_list import Entry, ImageList, Images
+from trainables.inference.image_list import ImageList, Images, ListedImage
 from trainables.inference.manifest import ModelManifest
 from trainables.inference.model import Model
 from trainables.inference.policy import Policy
@@ -58,7 +58,7 @@ class Screener:
             while chunk := list(islice(entries, CHUNK)):
                 yield from self._rows_of(chunk, list(pool.map(_read, chunk)))
 
-    def _rows_of(self, entries: list[Entry], images: list[np.ndarray | Unreadable]) -> Iterator[Row]:
+    def _rows_of(self, entries: list[ListedImage], images: list[np.ndarray | Unreadable]) -> Iterator[Row]:
         stand_in = np.zeros(self.model.shape, dtype=np.uint8)
         pixels = np.stack([stand_in if isinstance(image, Unreadable) else image for image in images])
         predictions = self.policy.shown(self.model.predict(ImageSet.of(pixels)))
@@ -92,7 +92,7 @@ def listed(classes: tuple[str, ...], marked: np.ndarray) -> list[str]:
     return ["|".join(compress(classes, marks)) for marks in marked.tolist()]
 
 
-def _read(entry: Entry) -> np.ndarray | Unreadable:
+def _read(entry: ListedImage) -> np.ndarray | Unreadable:
     try:
         return entry.read()
     except Unreadable as error:

@@ -14,7 +14,7 @@ from trainables.errors import InputError
 from trainables.methods.health import SamplerHealth
 from trainables.methods.team import Team
 from trainables.networks import Net, Output, Predictor
-from trainables.networks.backbones.scaling import Scaling
+from trainables.networks.backbones.scaling import FeatureScaler
 from trainables.tasks import Task
 
 State = dict[str, Tensor]
@@ -47,7 +47,7 @@ class Method(ABC):
     allows_half: ClassVar[bool] = False  # whether it makes use of `Executor.half`
     multilabel: ClassVar[bool] = False  # a user's own method says so once its loss works with any task
     first_draw_is_plain: ClassVar[bool] = False  # whether it runs the body as it is, so that features can be read off
-    fit_scaling = Scaling.standardizing  # of a frozen backbone's features
+    fit_scaling = FeatureScaler.standardizing  # of a frozen backbone's features
     orders = 1  # independent orders of the data. A step gets a batch of each, interleaved
 
     def __init__(self, settings: Any, net: Any, train: ImageSet) -> None:

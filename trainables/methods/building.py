@@ -14,7 +14,7 @@ from trainables.methods.registry import method_of
 from trainables.networks import Predictor
 from trainables.networks.backbones.architecture import ARCHITECTURE, Architecture, Backbone
 from trainables.networks.backbones.encoder import Encoder
-from trainables.networks.backbones.scaling import FIT_IMAGES, ScaledFeatures, Scaling
+from trainables.networks.backbones.scaling import FIT_IMAGES, FeatureScaler, ScaledFeatures
 from trainables.settings import Augment, OwnMethod, Training
 from trainables.settings.network import BACKBONE_FILE
 from trainables.tasks import Task
@@ -47,11 +47,13 @@ def new_network(settings: Training, shape: Shape, task: Task) -> Predictor:
     return net
 
 
-def encoded(settings: Training, encoder: Encoder, train: ImageSet, state: State | None) -> tuple[Scaling, ImageSet]:
+def encoded(
+    settings: Training, encoder: Encoder, train: ImageSet, state: State | None
+) -> tuple[FeatureScaler, ImageSet]:
     """The scaling of a frozen backbone's features, and the training set with those in place of its pixels."""
     features = encoder.for_head(train.pixels)
     if state:
-        scaling = Scaling(state["model.scaling.mean"].cpu(), state["model.scaling.factors"].cpu())
+        scaling = FeatureScaler(state["model.scaling.mean"].cpu(), state["model.scaling.factors"].cpu())
     else:
         scaling = method_of(settings).fit_scaling(torch.from_numpy(features[train.some(FIT_IMAGES).rows]))
     return scaling, replace(train, pixels=ScaledFeatures(features, scaling))  # type: ignore[arg-type]
@@ -67,7 +69,7 @@ def restored(
     start = {name: weights.pop(name) for name in list(weights) if name.startswith(START)}
     settings = with_architecture(settings, weights)
     if isinstance(settings.network, Backbone) and settings.network.head_only:
-        scaling = Scaling(weights["scaling.mean"], weights["scaling.factors"])
+        scaling = FeatureScaler(weights["scaling.mean"], weights["scaling.factors"])
         net = new_network(settings, scaling.shape, task)
         net.scaling = scaling
         net.encoder = Encoder(settings.network, _backbone_beside(file, settings.network.architecture), device)

@@ -9,7 +9,7 @@ from trainables.data.dataset import Shape
 from trainables.networks.backbones.architecture import Backbone
 from trainables.networks.backbones.body import BackboneBody
 from trainables.networks.backbones.encoder import Encoder
-from trainables.networks.backbones.scaling import Scaling
+from trainables.networks.backbones.scaling import FeatureScaler
 from trainables.networks.backbones.stages import freeze
 from trainables.networks.convnet import convnet
 from trainables.networks.mlp import mlp
@@ -38,7 +38,7 @@ class Output(NamedTuple):
 class Predictor(nn.Module):
     """Takes what `inputs` makes of images, and gives an `Output`. Its state is what a pulled model's weights hold."""
 
-    scaling: Scaling  # only with an encoder
+    scaling: FeatureScaler  # only with an encoder
 
     def __init__(self, task: Task | int) -> None:
         """A number stands for that many classes, one for each image."""

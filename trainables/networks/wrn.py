@@ -13,12 +13,12 @@ def wide_resnet(settings: Network, shape: Shape) -> tuple[nn.Module, int]:
     for stage in range(3):
         for block in range((settings.depth - 4) // 6):
             wider = 16 * 2**stage * settings.width
-            layers.append(Block(channels, wider, stride=2 if stage and not block else 1, norm=settings.norm))
+            layers.append(ResidualBlock(channels, wider, stride=2 if stage and not block else 1, norm=settings.norm))
             channels = wider
     return nn.Sequential(*layers, activation(channels, settings.norm), nn.AdaptiveAvgPool2d(1), nn.Flatten()), channels
 
 
-class Block(nn.Module):
+class ResidualBlock(nn.Module):
     """A pre-activation residual block of two convolutions."""
 
     def __init__(self, inputs: int, outputs: int, stride: int, norm: str) -> None:

@@ -47,14 +47,16 @@ def to_json(record: Any) -> bytes:
     return json.dumps(asdict(record), indent=1).encode()
 
 
-def from_json(kind: type[T], stored: bytes, source: object) -> T:
-    """A stored record. Where its class has a format version, a newer one is refused."""
+def from_json(kind: type[T], stored: bytes, source: object, migrate: Callable[[Any], None] | None = None) -> T:
+    """A stored record, whose JSON `migrate` brings up to date. One of a newer format than its class is refused."""
     try:
         raw = json.loads(stored)
         if hasattr(kind, "format") and raw["format"] > kind.format:  # type: ignore[attr-defined]
             raise InputError(f"{source} has format {raw['format']}, which is newer than this jemsweep. Upgrade it.")
+        if migrate:
+            migrate(raw)
         return _adapter(kind).validate_python(raw)
-    except (ValueError, KeyError, TypeError) as error:
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise JemsweepError(f"{source} is damaged: {gist(error)}") from None
 
 

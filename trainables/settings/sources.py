@@ -13,8 +13,7 @@ DIGITS = "builtin:digits"  # scikit-learn's, which need no download
 SIZE = {"ge": 4, "le": 1024}
 FRACTION = {"gt": 0, "le": 1}
 
-# What an uncertain label becomes. `positive` and `negative` are earlier names for `ones` and `zeros`.
-Uncertain = Literal["ones", "zeros", "ignore", "drop", "positive", "negative"]
+Uncertain = Literal["ones", "zeros", "ignore", "drop"]  # what an uncertain label becomes
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,7 +36,7 @@ class Source(Settings):
     columns: Columns = Columns()
     exclude: str | tuple[str, ...] = ()  # patterns of files or folders to leave out, such as `*_mask.png` or `masks`
     patient_pattern: str | None = None
-    uncertain: Uncertain | dict[str, Uncertain] = field(default="positive", hash=False)  # for all findings, or for each
+    uncertain: Uncertain | dict[str, Uncertain] = field(default="ones", hash=False)  # for all findings, or for each
     blank: Literal["absent", "unknown"] | None = None  # a finding's empty cell; told from the sheet if left out
     views: Literal["frontal", "all"] = "frontal"  # CheXpert and MIMIC-CXR
     fit: Fit | None = None  # the data's if left out

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from orchestrator.report.blocks import Alarm, Block, Caution, Table, section
-from orchestrator.report.comparison import Comparison
+from orchestrator.report.blocks import AlarmText, Block, Caution, Table, section
+from orchestrator.report.comparison import ModelComparison
 from orchestrator.report.entry import COMBINED, FLAGGING, LEADING, having
 from orchestrator.report.verdicts import beats, best_baseline, described, with_values
 from orchestrator.report.words import listed, spelt
@@ -13,9 +13,9 @@ SMALLEST_LEAD = 0.001  # that three decimal places can show
 
 
 @section("answer", "")
-def answer(comparison: Comparison) -> Iterator[Block]:
-    yield Alarm(" ".join(_guesses(comparison)), "No better than a constant guess.")
-    yield Alarm(" ".join(_losses(comparison)), "A baseline is better.")
+def answer(comparison: ModelComparison) -> Iterator[Block]:
+    yield AlarmText(" ".join(_guesses(comparison)), "No better than a constant guess.")
+    yield AlarmText(" ".join(_losses(comparison)), "A baseline is better.")
     for model in comparison.models:
         if any(model.guessing) and not model.guesses:
             yield Caution(f"Of {model.name}’s repeats, {sum(model.guessing)} cannot be told from a constant guess.")
@@ -23,7 +23,7 @@ def answer(comparison: Comparison) -> Iterator[Block]:
     yield _headline(comparison)
 
 
-def _guesses(comparison: Comparison) -> Iterator[str]:
+def _guesses(comparison: ModelComparison) -> Iterator[str]:
     for model in comparison.models:
         if not model.guesses:
             continue
@@ -39,7 +39,7 @@ def _guesses(comparison: Comparison) -> Iterator[str]:
         )
 
 
-def _losses(comparison: Comparison) -> Iterator[str]:
+def _losses(comparison: ModelComparison) -> Iterator[str]:
     """For each headline metric, the models that the best baseline clearly beats."""
     for metric in [FLAGGING if metric == LEADING else metric for metric in comparison.headline]:
         baseline = best_baseline(comparison, metric)
@@ -50,7 +50,7 @@ def _losses(comparison: Comparison) -> Iterator[str]:
             yield f"In {described(metric).label}{by}, {better} beats {worse}."
 
 
-def near_losses(comparison: Comparison) -> Iterator[str]:
+def near_losses(comparison: ModelComparison) -> Iterator[str]:
     """Where the best baseline classifies better than a model, but the data cannot be sure of it."""
     for metric in [name for name in ("auroc", "accuracy") if name in comparison.headline]:
         baseline = best_baseline(comparison, metric)
@@ -64,7 +64,7 @@ def near_losses(comparison: Comparison) -> Iterator[str]:
             yield f"In {described(metric).label}, {better} is ahead of {worse}, though not clearly."
 
 
-def _headline(comparison: Comparison) -> Table:
+def _headline(comparison: ModelComparison) -> Table:
     """To fit the screen, the page shows only the baselines that are best in some metric."""
     metrics, entries = comparison.headline, [entry for entry in comparison.entries if entry.estimates]
     strongest = [best_baseline(comparison, metric) for metric in metrics]
@@ -89,7 +89,7 @@ def _headline(comparison: Comparison) -> Table:
     )
 
 
-def _notes(comparison: Comparison) -> Iterator[str]:
+def _notes(comparison: ModelComparison) -> Iterator[str]:
     if comparison.is_repeated:
         yield "Test metrics, as the mean over a model’s trainings, with 95% intervals over patients and trainings."
         yield "“Winner” is the winner’s own value, which is what MLflow gives."

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 from statistics import stdev
 
-from orchestrator.records.sweep import Trial
+from orchestrator.records.trial import Trial
 from orchestrator.report.blocks import Block, Caution, Items, Table, Text, section
 from orchestrator.report.results import Results
 from orchestrator.report.settings import objective_of

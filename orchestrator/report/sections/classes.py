@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from orchestrator.report.blocks import Block, Fold, Plot, Plots, Table, Verdict, folded_if, section
-from orchestrator.report.comparison import Comparison
+from orchestrator.report.comparison import ModelComparison
 from orchestrator.report.drawing import GREY, label, line_of
 from orchestrator.report.entry import Entry, having
 from orchestrator.report.verdicts import contest
@@ -18,7 +18,7 @@ MOST_NAMED = 14  # classes whose names fit along a confusion matrix
 
 
 @section("classes", "Telling the classes apart")
-def classes(comparison: Comparison) -> Iterator[Block]:
+def classes(comparison: ModelComparison) -> Iterator[Block]:
     yield Verdict(contest(comparison, "auroc"), "Telling the classes apart.")
     yield _overall(comparison)
     yield folded_if(comparison.many_classes, "Sensitivity, specificity and PPV", _operating_points(comparison))
@@ -38,7 +38,7 @@ def classes(comparison: Comparison) -> Iterator[Block]:
         yield Plots("classes", curves + matrices, note=note)
 
 
-def _overall(comparison: Comparison) -> Table:
+def _overall(comparison: ModelComparison) -> Table:
     names = ("auroc", "ap", "brier", "ece", "mce")
     return Table(
         "classification",
@@ -50,7 +50,7 @@ def _overall(comparison: Comparison) -> Table:
     )
 
 
-def _operating_points(comparison: Comparison) -> Table:
+def _operating_points(comparison: ModelComparison) -> Table:
     names = ("auroc", "sensitivity", "specificity", "ppv")
     rows = [
         [
@@ -73,7 +73,7 @@ def _operating_points(comparison: Comparison) -> Table:
     )
 
 
-def _draw_roc(comparison: Comparison, number: int, axes: Axes) -> None:
+def _draw_roc(comparison: ModelComparison, number: int, axes: Axes) -> None:
     for entry in having(comparison.classifying, f"auroc/{number}"):
         _, p, positive = entry.table.against_rest(number)
         axes.plot(*roc_curve(p, positive), **line_of(entry.first_name, entry.baseline))
@@ -81,7 +81,7 @@ def _draw_roc(comparison: Comparison, number: int, axes: Axes) -> None:
     axes.legend(loc="lower right")
 
 
-def _draw_confusion(comparison: Comparison, model: Entry, axes: Axes) -> None:
+def _draw_confusion(comparison: ModelComparison, model: Entry, axes: Axes) -> None:
     names = [label(name, 10) for name in comparison.classes]
     counts = np.zeros((len(names), len(names)), dtype=int)
     np.add.at(counts, (model.first.ground_truth.labels, model.table.probabilities.argmax(axis=1)), 1)

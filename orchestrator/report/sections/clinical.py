@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from orchestrator.report.blocks import Block, Fold, Plot, Plots, Table, section
-from orchestrator.report.comparison import Comparison
+from orchestrator.report.comparison import ModelComparison
 from orchestrator.report.drawing import COLOURS, GREY, label
 from orchestrator.report.entry import having
 from trainables.evaluation.clinical import calibration_curve, decision_curve
@@ -24,8 +24,8 @@ NOTES = {
 
 
 @section("clinical", "Clinical figures")
-def clinical(comparison: Comparison) -> Iterator[Block]:
-    kinds: dict[str, tuple[str, str, Callable[[Comparison, int, Axes], None]]] = {
+def clinical(comparison: ModelComparison) -> Iterator[Block]:
+    kinds: dict[str, tuple[str, str, Callable[[ModelComparison, int, Axes], None]]] = {
         "Calibration curve": ("predicted risk", "observed share", _draw_calibration),
         "Decision curve": ("threshold", "net benefit", _draw_decisions),
         "Risk distributions": ("predicted risk", "", _draw_risks),
@@ -52,11 +52,11 @@ def clinical(comparison: Comparison) -> Iterator[Block]:
         yield Plots("clinical", by_class, note=" ".join([*NOTES.values(), dashes]))
 
 
-def _for_each_class(comparison: Comparison) -> Table:
+def _for_each_class(comparison: ModelComparison) -> Table:
     return _table(comparison, "clinical", {f"/{number}": name for number, name in comparison.scored_classes.items()})
 
 
-def _table(comparison: Comparison, name: str, classes: dict[str, str]) -> Table:
+def _table(comparison: ModelComparison, name: str, classes: dict[str, str]) -> Table:
     """`classes` gives the words for each ending of a metric's name."""
     rows = [
         [f"{entry.name}{after}", words, *(entry.cell(f"{prefix}{figure}{ending}") for figure in FIGURES)]
@@ -73,7 +73,7 @@ def _table(comparison: Comparison, name: str, classes: dict[str, str]) -> Table:
     return Table(name, header, rows, note=note, baselines=comparison.baseline_names)
 
 
-def _lines(comparison: Comparison, number: int) -> Iterator[tuple[OneClass, dict[str, Any]]]:
+def _lines(comparison: ModelComparison, number: int) -> Iterator[tuple[OneClass, dict[str, Any]]]:
     """For each winner, raw and calibrated: its risks of one class, and how to draw them."""
     for place, model in enumerate(comparison.models):
         if f"auroc/{number}" not in model.each[0]:
@@ -84,7 +84,7 @@ def _lines(comparison: Comparison, number: int) -> Iterator[tuple[OneClass, dict
             yield model.table.calibrated.against_rest(number), {"color": colour, "linestyle": "--", "linewidth": 1}
 
 
-def _draw_calibration(comparison: Comparison, number: int, axes: Axes) -> None:
+def _draw_calibration(comparison: ModelComparison, number: int, axes: Axes) -> None:
     highest = 0.01
     for (_, p, positive), style in _lines(comparison, number):
         risks, observed = calibration_curve(p, positive)
@@ -93,7 +93,7 @@ def _draw_calibration(comparison: Comparison, number: int, axes: Axes) -> None:
     axes.plot([0, highest], [0, highest], color=GREY, linewidth=0.5)
 
 
-def _draw_decisions(comparison: Comparison, number: int, axes: Axes) -> None:
+def _draw_decisions(comparison: ModelComparison, number: int, axes: Axes) -> None:
     """For a rare finding, all that happens is at low thresholds."""
     prevalence = comparison.models[0].table.against_rest(number).positive.mean()
     thresholds = np.linspace(0, min(0.99, 8 * prevalence), 100)
@@ -105,7 +105,7 @@ def _draw_decisions(comparison: Comparison, number: int, axes: Axes) -> None:
     axes.set_ylim(-0.15 * prevalence, 1.05 * prevalence)
 
 
-def _draw_risks(comparison: Comparison, number: int, axes: Axes) -> None:
+def _draw_risks(comparison: ModelComparison, number: int, axes: Axes) -> None:
     names: list[str] = []
     for (_, p, positive), style in _lines(comparison, number):
         for side, words in ((positive, "with it"), (~positive, "without")) if "label" in style else ():

@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from orchestrator.report.blocks import Block, Plot, Plots, Table, Verdict, folded_if, section
-from orchestrator.report.comparison import Comparison
+from orchestrator.report.comparison import ModelComparison
 from orchestrator.report.drawing import COLOURS, GREY
 from orchestrator.report.entry import Entry, cell_of, having
 from orchestrator.report.verdicts import contest, ranked, with_values
@@ -21,7 +21,7 @@ CALIBRATED_ECE = f"{CALIBRATED}/ece"
 
 
 @section("confidence", "Honest confidence")
-def confidence(comparison: Comparison) -> Iterator[Block]:
+def confidence(comparison: ModelComparison) -> Iterator[Block]:
     calibrated = ranked(comparison.models, CALIBRATED_ECE)
     after = f" After calibration: {with_values(calibrated, CALIBRATED_ECE)}." if calibrated else ""
     yield Verdict(contest(comparison, "ece") + after, "Honest confidence.")
@@ -35,7 +35,7 @@ def confidence(comparison: Comparison) -> Iterator[Block]:
         )
 
 
-def _side_by_side(comparison: Comparison) -> Table:
+def _side_by_side(comparison: ModelComparison) -> Table:
     names = ("ece", "brier", "loss") if comparison.multilabel else ("ece", "brier", "accuracy")
     header = [f"{METRICS[name].label}, {state}" for name in names for state in ("raw", "calibrated")]
     rows = [

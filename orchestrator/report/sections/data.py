@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from typing import Any
 
-from orchestrator.report.blocks import Block, Caution, Gallery, Items, Personal, Sheet, Table, Text, section
+from orchestrator.report.blocks import Block, Caution, CsvTable, ImageRows, Items, Personal, Table, Text, section
 from orchestrator.report.pictures import pictures
 from orchestrator.report.results import Results
 from orchestrator.report.words import listed
-from trainables.data.shortcuts import MEASURES, SEPARATES
+from trainables.data.checks.shortcuts import MEASURES, SEPARATES
 
 Overview = dict[str, Any]  # as `jemsweep data --json` prints it. Earlier releases stored fewer keys
 
@@ -21,7 +21,12 @@ def data(results: Results) -> Iterator[Block]:
         return
     yield from map(Caution, _easy_ways(overview))
     if "groups" in overview:
-        yield from (_patients(overview), Text(_ood_sizes(overview)), Sheet(_counts(overview)), Sheet(_traits(overview)))
+        yield from (
+            _patients(overview),
+            Text(_ood_sizes(overview)),
+            CsvTable(_counts(overview)),
+            CsvTable(_traits(overview)),
+        )
     else:
         yield from (_counts(overview), _traits(overview))
 
@@ -111,12 +116,12 @@ def _dropped(overview: Overview) -> Iterator[str]:
             yield f"Dropped {count:,} of {name}: {reason}."
 
 
-def _examples(results: Results) -> Gallery:
+def _examples(results: Results) -> ImageRows:
     if "regression" not in results.baselines:
-        return Gallery({})
+        return ImageRows({})
     gallery, record = results.baselines["regression"].galleries["examples"], results.record
     captions = [
         "\n".join(name for name, has in zip(record.classes, row, strict=True) if has == 1) or "no finding"
         for row in record.task.truth(gallery.labels)
     ]
-    return Gallery({"": pictures(gallery, captions)}, "Some training images", "As the models see them.")
+    return ImageRows({"": pictures(gallery, captions)}, "Some training images", "As the models see them.")

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import combinations, product
 
 from orchestrator.report.blocks import Block, Table, Text, folded_if, section
-from orchestrator.report.comparison import Comparison
+from orchestrator.report.comparison import ModelComparison
 from orchestrator.report.entry import LEADING, Entry, cell_of
 from orchestrator.report.verdicts import beats
 
@@ -12,7 +12,7 @@ MOST_ROWS = 12  # that are not folded
 
 
 @section("differences", "Differences")
-def differences(comparison: Comparison) -> Iterator[Block]:
+def differences(comparison: ModelComparison) -> Iterator[Block]:
     pairs = [
         *combinations(comparison.models, 2),
         *product(comparison.models, [*comparison.scaled, *comparison.on_pixels]),
@@ -36,7 +36,7 @@ def differences(comparison: Comparison) -> Iterator[Block]:
     yield folded_if(count > MOST_ROWS, f"All {count} differences", table)
 
 
-def _rows(comparison: Comparison, one: Entry, other: Entry) -> Iterator[list[object]]:
+def _rows(comparison: ModelComparison, one: Entry, other: Entry) -> Iterator[list[object]]:
     names = comparison.headline | {LEADING: "OOD AUROC, own scores"}
     if not other.baseline:
         names |= {f"{LEADING}:{score}": f"OOD AUROC, both by {score}" for score in one.scores}

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from orchestrator.report.blocks import Block, Fold, Plots, Table, Text, Verdict, section
-from orchestrator.report.comparison import Comparison
+from orchestrator.report.comparison import ModelComparison
 from orchestrator.report.entry import Entry, Estimates, cell_of, is_clear
 from orchestrator.report.forest import forest
 from orchestrator.report.verdicts import ranked
@@ -32,7 +32,7 @@ class Visit:
 
 
 @section("external", "External test sets")
-def external(comparison: Comparison) -> Iterator[Block]:
+def external(comparison: ModelComparison) -> Iterator[Block]:
     names = list(dict.fromkeys(name for model in comparison.models for name in model.external))
     if not names:
         return
@@ -70,14 +70,14 @@ def _in_words(visit: Visit) -> str:
     return f"On {visit.name}, {visit.model.name} has an AUROC of {area}, {change}{review}."
 
 
-def _lacking(comparison: Comparison, visit: Visit) -> str:
+def _lacking(comparison: ModelComparison, visit: Visit) -> str:
     lacking = [name for number, name in comparison.scored_classes.items() if f"auroc/{number}" not in visit.estimates]
     if not lacking or not visit.drop:
         return ""
     return f"{visit.name} cannot score {listed(lacking)}, so its drop is over the rest, on both sides."
 
 
-def _discrimination(comparison: Comparison, visits: list[Visit]) -> Table:
+def _discrimination(comparison: ModelComparison, visits: list[Visit]) -> Table:
     names = ("auroc", "drop", "sensitivity", "specificity")
     rows = [
         [visit.model.name, visit.name, len(visit.table), *(cell_of(visit.estimates.get(name)) for name in names)]
@@ -90,7 +90,7 @@ def _discrimination(comparison: Comparison, visits: list[Visit]) -> Table:
     return Table("external", ["model", "set", "images", "AUROC", *names[1:]], rows, "Discrimination", note)
 
 
-def _calibration(comparison: Comparison, visits: list[Visit]) -> Table:
+def _calibration(comparison: ModelComparison, visits: list[Visit]) -> Table:
     names = {"ece": "ECE", f"{CALIBRATED}/ece": "ECE, calibrated", "slope": "slope", "oe": "observed over expected"}
     if not comparison.is_calibrated:
         del names[f"{CALIBRATED}/ece"]
@@ -108,7 +108,7 @@ def _calibration(comparison: Comparison, visits: list[Visit]) -> Table:
     return Table("external-calibration", header, rows, "Calibration and review", note)
 
 
-def _each_class(comparison: Comparison, visits: list[Visit]) -> Table:
+def _each_class(comparison: ModelComparison, visits: list[Visit]) -> Table:
     rows = [
         [
             visit.model.name,

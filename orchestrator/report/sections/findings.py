@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from orchestrator.report.blocks import Block, Caution, Fold, Plots, Table, Verdict, section
-from orchestrator.report.comparison import Comparison
+from orchestrator.report.comparison import ModelComparison
 from orchestrator.report.entry import Entry, cell_of, having
 from orchestrator.report.forest import forest
 from orchestrator.report.verdicts import ranked
@@ -13,7 +13,7 @@ FEW_POSITIVES = 10  # test images with a finding, under which its figures say li
 
 
 @section("findings", "Each finding")
-def findings(comparison: Comparison) -> Iterator[Block]:
+def findings(comparison: ModelComparison) -> Iterator[Block]:
     if not comparison.multilabel:
         return
     best, *_ = ranked(comparison.models, "auroc") or comparison.models
@@ -32,7 +32,7 @@ def findings(comparison: Comparison) -> Iterator[Block]:
     yield Fold("Calibration error", [_table(comparison, best, "ece", "ECE of each finding", note)])
 
 
-def _range(comparison: Comparison, best: Entry) -> str:
+def _range(comparison: ModelComparison, best: Entry) -> str:
     areas = {name: best.estimates.get(f"auroc/{number}") for number, name in comparison.scored_classes.items()}
     order = sorted((area.value, name) for name, area in areas.items() if area)
     if len(order) < 2:
@@ -43,7 +43,7 @@ def _range(comparison: Comparison, best: Entry) -> str:
     return f"{said} It is not clearly above chance for {listed(unclear, 5)}." if unclear else said
 
 
-def _too_rare(comparison: Comparison) -> Iterator[str]:
+def _too_rare(comparison: ModelComparison) -> Iterator[str]:
     scored, positives = comparison.scored_classes, (comparison.models[0].table.truth == 1).sum(axis=0)
     unscored = [name for number, name in enumerate(comparison.classes) if number not in scored]
     if unscored:
@@ -53,7 +53,7 @@ def _too_rare(comparison: Comparison) -> Iterator[str]:
         yield f"Fewer than {FEW_POSITIVES} test images show {listed(rare, 5)}."
 
 
-def _table(comparison: Comparison, best: Entry, metric: str, title: str, note: str) -> Table:
+def _table(comparison: ModelComparison, best: Entry, metric: str, title: str, note: str) -> Table:
     entries = having(comparison.classifying, metric)
     others = [entry for entry in entries if entry is not best]
 

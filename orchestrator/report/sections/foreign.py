@@ -6,8 +6,8 @@ from functools import partial
 import numpy as np
 from matplotlib.axes import Axes
 
-from orchestrator.report.blocks import Block, Caution, Fold, Plot, Plots, Sheet, Table, Verdict, section
-from orchestrator.report.comparison import Comparison
+from orchestrator.report.blocks import Block, Caution, CsvTable, Fold, Plot, Plots, Table, Verdict, section
+from orchestrator.report.comparison import ModelComparison
 from orchestrator.report.drawing import COLOURS, GREY, label
 from orchestrator.report.entry import COMBINED, FLAGGING, LEADING, Entry, having, is_clear
 from orchestrator.report.verdicts import contest, with_values
@@ -18,7 +18,7 @@ DRAWN = ("logpx", "combined")  # the scores that get a histogram, besides a mode
 
 
 @section("foreign", "Noticing foreign images")
-def foreign(comparison: Comparison) -> Iterator[Block]:
+def foreign(comparison: ModelComparison) -> Iterator[Block]:
     if not comparison.ood_sets:
         return
     yield Verdict(" ".join(_in_words(comparison)), f"Noticing foreign images ({listed(comparison.leading_sets)}).")
@@ -26,7 +26,7 @@ def foreign(comparison: Comparison) -> Iterator[Block]:
     yield from map(Caution, _cautions(comparison))
 
     yield _ranking(comparison)
-    yield Sheet(_by_model(comparison))
+    yield CsvTable(_by_model(comparison))
     histograms = [
         Plot(
             f"{model.first_name} by {score}",
@@ -51,7 +51,7 @@ def _area(entry: Entry, score: str) -> float:
     return entry.estimates[f"{LEADING}:{score}"].value
 
 
-def _in_words(comparison: Comparison) -> Iterator[str]:
+def _in_words(comparison: ModelComparison) -> Iterator[str]:
     """It leads with the score that a user of the model gets."""
     if not comparison.all_steered:
         sets = "a set" if len(comparison.leading_sets) == 1 else "sets"
@@ -66,7 +66,7 @@ def _in_words(comparison: Comparison) -> Iterator[str]:
             yield f"The best of all the models’ scores is {model.name}’s {score} ({decimal(_area(model, score))})."
 
 
-def _density_against_classifier(comparison: Comparison) -> Iterator[str]:
+def _density_against_classifier(comparison: ModelComparison) -> Iterator[str]:
     """The thesis's claim, against its strongest rival: a plain classifier with its best score."""
     classifiers = [model for model in comparison.models if model.method == "classifier"]
     for rival, score in _ranked_scores(classifiers)[:1]:
@@ -84,7 +84,7 @@ def _density_against_classifier(comparison: Comparison) -> Iterator[str]:
             )
 
 
-def _cautions(comparison: Comparison) -> Iterator[str]:
+def _cautions(comparison: ModelComparison) -> Iterator[str]:
     backwards = []
     for model in comparison.models:
         areas = {name: model.estimates.get(f"ood/{name}/{model.own_score}/auroc") for name in comparison.ood_sets}
@@ -97,7 +97,7 @@ def _cautions(comparison: Comparison) -> Iterator[str]:
         yield "Every OOD set took part in the search, which flatters those metrics. Keep one for the test alone."
 
 
-def _ranking(comparison: Comparison) -> Table:
+def _ranking(comparison: ModelComparison) -> Table:
     means = ["mean"] if len(comparison.leading_sets) > 1 else []
     rows = [
         [
@@ -122,7 +122,7 @@ def _ranking(comparison: Comparison) -> Table:
     )
 
 
-def _by_model(comparison: Comparison) -> Table:
+def _by_model(comparison: ModelComparison) -> Table:
     rows = [
         [
             entry.name,
@@ -139,12 +139,12 @@ def _score_name(entry: Entry, score: str) -> str:
     return f"{score} (own)" if score == entry.own_score and not entry.baseline else score
 
 
-def _set_names(comparison: Comparison) -> list[str]:
+def _set_names(comparison: ModelComparison) -> list[str]:
     uses = {True: "steered the search", False: "test only"}
     return [f"{name} ({uses[comparison.steered[name]]})" for name in comparison.ood_sets]
 
 
-def _draw_histograms(comparison: Comparison, model: Entry, score: str, axes: Axes) -> None:
+def _draw_histograms(comparison: ModelComparison, model: Entry, score: str, axes: Axes) -> None:
     test = model.first.results.test
     familiar = test.familiar.scores[score]
     others = {name: test.foreign[name].scores[score] for name in comparison.ood_sets}

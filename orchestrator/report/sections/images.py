@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from orchestrator.report.blocks import Block, Fold, Gallery, Personal, Picture, section
-from orchestrator.report.comparison import Comparison
+from orchestrator.report.blocks import Block, Fold, ImageRows, Personal, Picture, section
+from orchestrator.report.comparison import ModelComparison
 from orchestrator.report.entry import Entry
 from orchestrator.report.pictures import pictures
 
@@ -11,21 +11,21 @@ UNUSUAL_BY = ("PCA", "robust PCA")  # the baselines whose most unusual images ar
 
 
 @section("images", "A look at the images")
-def images(comparison: Comparison) -> Iterator[Block]:
+def images(comparison: ModelComparison) -> Iterator[Block]:
     for model in comparison.models:
         note = "Grad-CAM on its surest predictions. Red and yellow speak for what it said."
         title, rows = f"Where {model.first_name} looks", dict(_explanations(comparison, model))
         if comparison.multilabel:
-            yield Fold(title, [Personal(Gallery(rows, note=note))])
+            yield Fold(title, [Personal(ImageRows(rows, note=note))])
         else:
-            yield Personal(Gallery(rows, title, note))
+            yield Personal(ImageRows(rows, title, note))
     note = (
         "Among up to 2,000. Under each is every model’s logpx, and the share of training images that it scores lower."
     )
-    yield Fold("The most unusual training images", [Personal(Gallery(dict(_unusual(comparison)), note=note))])
+    yield Fold("The most unusual training images", [Personal(ImageRows(dict(_unusual(comparison)), note=note))])
 
 
-def _explanations(comparison: Comparison, model: Entry) -> Iterator[tuple[str, list[Picture]]]:
+def _explanations(comparison: ModelComparison, model: Entry) -> Iterator[tuple[str, list[Picture]]]:
     classes, galleries, table = comparison.classes, model.first.galleries, model.table
     for verdict in ("right", "wrong"):
         if verdict in galleries:
@@ -43,7 +43,7 @@ def _explanations(comparison: Comparison, model: Entry) -> Iterator[tuple[str, l
             yield name, pictures(gallery, captions)
 
 
-def _unusual(comparison: Comparison) -> Iterator[tuple[str, list[Picture]]]:
+def _unusual(comparison: ModelComparison) -> Iterator[tuple[str, list[Picture]]]:
     finders = {f"By {model.name}’s energy": model for model in comparison.models}
     finders |= {f"By {entry.name}": entry for entry in comparison.on_pixels if entry.name in UNUSUAL_BY}
     scores = {model.name: model.first.screening for model in comparison.models if model.first.screening is not None}

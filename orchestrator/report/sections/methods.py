@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any
 
-from orchestrator.records.sweep import Trial
+from orchestrator.records.trial import Trial
 from orchestrator.report.blocks import Block, Methods, section
 from orchestrator.report.results import Results
 from orchestrator.report.sections.statistics import statistics_in_words

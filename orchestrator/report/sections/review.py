@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
 from orchestrator.report.blocks import Block, Plot, Plots, Table, section
-from orchestrator.report.comparison import Comparison
+from orchestrator.report.comparison import ModelComparison
 from orchestrator.report.drawing import line_of
 from orchestrator.report.entry import Entry
 from trainables.evaluation.referral import error_curve
@@ -19,7 +19,7 @@ AXES = ("share passed to a person", "error on the rest")
 
 
 @section("person", "Asking a person")
-def review(comparison: Comparison) -> Iterator[Block]:
+def review(comparison: ModelComparison) -> Iterator[Block]:
     flagging = [model for model in comparison.models if model.table.predictions.flags]
     detecting = [model for model in comparison.models if "combined" in model.scores]
     plots = [Plot("The least confident first", *AXES, partial(_draw_errors, comparison.classifying, None))]
@@ -38,7 +38,7 @@ def review(comparison: Comparison) -> Iterator[Block]:
     yield _flagged(comparison)
 
 
-def _flagged(comparison: Comparison) -> Table:
+def _flagged(comparison: ModelComparison) -> Table:
     keys = {"test": "test images"} | {f"ood/{name}": name for name in comparison.ood_sets}
     rows = []
     for ending, words in (("", ""), ("/foreign", ", as foreign")):

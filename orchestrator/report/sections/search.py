@@ -7,13 +7,13 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import NullFormatter, StrMethodFormatter
 
-from orchestrator.records.sweep import Trial
+from orchestrator.records.trial import Trial
 from orchestrator.report.blocks import Block, Fold, Items, Plot, Plots, Table, section
 from orchestrator.report.drawing import COLOURS, GREY, label
 from orchestrator.report.results import Results
 from orchestrator.report.settings import objective_of, settings_of
-from orchestrator.search.course import fitting, has_earlier_objective
-from orchestrator.search.findings import advice
+from orchestrator.search.advice import advice
+from orchestrator.search.revisions import fitting, has_earlier_objective
 from orchestrator.search.sampler import importances
 from search_spaces.ranges import Choice, Interval
 from trainables.training.progress import short

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from orchestrator.report.blocks import Alarm, Block, Caution, Table, Verdict, section
+from orchestrator.report.blocks import AlarmText, Block, Caution, Table, Verdict, section
 from orchestrator.report.results import Results
 from orchestrator.report.words import listed
 from orchestrator.search.summary import shown_metrics
@@ -11,7 +11,7 @@ from trainables.evaluation.metric_names import HEADLINE
 
 @section("state", "")
 def state(results: Results) -> Iterator[Block]:
-    yield Alarm(" ".join(results.damage), "Some results are missing.")
+    yield AlarmText(" ".join(results.damage), "Some results are missing.")
     if results.comparison.models:
         yield from map(Caution, _cautions(results))
     else:

@@ -3,17 +3,17 @@
 from collections.abc import Iterator
 
 from orchestrator.report.blocks import Block, Methods, section
-from orchestrator.report.comparison import Comparison
+from orchestrator.report.comparison import ModelComparison
 from orchestrator.report.words import listed
 from trainables.evaluation.bootstrap import RESAMPLES
 
 
 @section("methods", "Methods, for a paper")
-def statistics(comparison: Comparison) -> Iterator[Block]:
+def statistics(comparison: ModelComparison) -> Iterator[Block]:
     yield Methods(" ".join(statistics_in_words(comparison)))
 
 
-def statistics_in_words(comparison: Comparison) -> Iterator[str]:
+def statistics_in_words(comparison: ModelComparison) -> Iterator[str]:
     if comparison.multilabel:
         yield "AUROC is the mean over the findings, each on the images for which its label is known."
     elif len(comparison.classes) > 2:

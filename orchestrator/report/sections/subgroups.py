@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from orchestrator.report.blocks import Block, Fold, Plot, Plots, Sheet, Table, Text, Verdict, section
-from orchestrator.report.comparison import Comparison
+from orchestrator.report.blocks import Block, CsvTable, Fold, Plot, Plots, Table, Text, Verdict, section
+from orchestrator.report.comparison import ModelComparison
 from orchestrator.report.entry import cell_of
 from orchestrator.report.forest import forest
 from orchestrator.report.words import counted, decimal, listed
@@ -18,7 +18,7 @@ Breakdowns = dict[str, Breakdown]  # by the name of each winner. All have the sa
 
 
 @section("subgroups", "Subgroups")
-def subgroups(comparison: Comparison) -> Iterator[Block]:
+def subgroups(comparison: ModelComparison) -> Iterator[Block]:
     internal = {model.first_name: model.breakdown for model in comparison.models}
     if _groups(internal):
         columns = list(dict.fromkeys(group.column for group in _groups(internal)))
@@ -32,7 +32,7 @@ def subgroups(comparison: Comparison) -> Iterator[Block]:
             yield Fold(f"The subgroups of {name}", list(_blocks(comparison, there, f"subgroups-of-{name}")))
 
 
-def _blocks(comparison: Comparison, breakdowns: Breakdowns, name: str) -> Iterator[Block]:
+def _blocks(comparison: ModelComparison, breakdowns: Breakdowns, name: str) -> Iterator[Block]:
     for column, count in _first(breakdowns).unscored.items():
         yield Text(f"The column {column} has too many values, so its {count:,} rarest are left out.")
     yield _gaps(comparison, breakdowns, f"{name}-gaps")
@@ -42,7 +42,7 @@ def _blocks(comparison: Comparison, breakdowns: Breakdowns, name: str) -> Iterat
     yield Plots(name, forests, "Each group", "With 95% intervals by patient. Groups that are too small are not drawn.")
     yield _figures(comparison, breakdowns, name)
     if len(comparison.scored_classes) > 1:
-        yield Sheet(_each_class(comparison, breakdowns, f"{name}-classes"))
+        yield CsvTable(_each_class(comparison, breakdowns, f"{name}-classes"))
 
 
 def _first(breakdowns: Breakdowns) -> Breakdown:
@@ -57,7 +57,7 @@ def _judged(breakdowns: Breakdowns) -> list[Group]:
     return [group for group in _groups(breakdowns) if not group.too_small]
 
 
-def _in_words(comparison: Comparison, breakdowns: Breakdowns) -> Iterator[str]:
+def _in_words(comparison: ModelComparison, breakdowns: Breakdowns) -> Iterator[str]:
     first = _first(breakdowns)
     if not first.comparisons:
         yield "The groups are too small to be compared."
@@ -79,14 +79,14 @@ def _in_words(comparison: Comparison, breakdowns: Breakdowns) -> Iterator[str]:
         yield f"{counted(small, 'group')} {'is' if small == 1 else 'are'} too small to judge."
 
 
-def _metric_in_words(comparison: Comparison, gap: Gap) -> str:
+def _metric_in_words(comparison: ModelComparison, gap: Gap) -> str:
     label, (_, _, number) = metric_of(gap.metric).label, gap.metric.partition("/")
     if not number:
         return f"mean {label}"
     return f"{label} for {comparison.classes[int(number)]}" if len(comparison.scored_classes) > 1 else label
 
 
-def _gaps(comparison: Comparison, breakdowns: Breakdowns, name: str) -> Table:
+def _gaps(comparison: ModelComparison, breakdowns: Breakdowns, name: str) -> Table:
     rows = [
         [
             model,
@@ -117,7 +117,7 @@ def _forest(breakdowns: Breakdowns, metric: str) -> Plot:
     return forest(label[0].upper() + label[1:], label, list(map(_name, _judged(breakdowns))), series)
 
 
-def _figures(comparison: Comparison, breakdowns: Breakdowns, name: str) -> Table:
+def _figures(comparison: ModelComparison, breakdowns: Breakdowns, name: str) -> Table:
     """With one class to find, the images that have it are counted too."""
     counted_classes = comparison.scored_classes if len(comparison.scored_classes) == 1 else {}
     rows = [
@@ -143,7 +143,7 @@ def _figures(comparison: Comparison, breakdowns: Breakdowns, name: str) -> Table
     return Table(name, header, rows, note=note, unfolded=max(MOST_ROWS, len(_groups(breakdowns))))
 
 
-def _each_class(comparison: Comparison, breakdowns: Breakdowns, name: str) -> Table:
+def _each_class(comparison: ModelComparison, breakdowns: Breakdowns, name: str) -> Table:
     rows = [
         [
             model,

@@ -7,8 +7,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from orchestrator.records.sweep import Trial
-from orchestrator.report.blocks import Block, Fold, Gallery, Picture, Plot, Plots, Table, section
+from orchestrator.records.trial import Trial
+from orchestrator.report.blocks import Block, Fold, ImageRows, Picture, Plot, Plots, Table, section
 from orchestrator.report.drawing import label
 from orchestrator.report.results import Results
 from orchestrator.report.settings import network_of, settings_of
@@ -25,7 +25,7 @@ def training(results: Results) -> Iterator[Block]:
     yield Plots("training", list(_curves(results)))
     yield _robustness(results)
     samples = {trial.id: _samples(results, trial) for trial in results.winners.values()}
-    yield Gallery(
+    yield ImageRows(
         {trial: grids for trial, grids in samples.items() if grids},
         "SGLD samples",
         "Made by the model. Chains that begin from a Gaussian look like the data already, "

@@ -8,7 +8,7 @@ from sklearn.metrics import average_precision_score, brier_score_loss, log_loss,
 
 from orchestrator.audit import cells
 from orchestrator.audit.cells import Cells
-from orchestrator.audit.options import Options, Remarks
+from orchestrator.audit.options import AuditOptions, Remarks
 from orchestrator.audit.reading import read
 from trainables.errors import InputError
 from trainables.evaluation.figures import metrics_of, named
@@ -31,7 +31,7 @@ LISTS = pd.Series(["|".join(np.array(FINDINGS)[marks == 1]) or "No Finding" for 
 
 def audited(source, labels=None, **given):
     """The metrics and the cautions."""
-    options, remarks = Options(**given), Remarks()
+    options, remarks = AuditOptions(**given), Remarks()
     own = Cells.of(pd.DataFrame(source) if isinstance(source, dict) else source, "own", options.headers)
     sheet = None if labels is None else Cells.of(pd.DataFrame(labels), "sheet", options.headers)
     reading = read(own, sheet, options, remarks)

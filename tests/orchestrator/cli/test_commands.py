@@ -9,7 +9,7 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from orchestrator.cli import COMMANDS
-from orchestrator.records.sweep import Records
+from orchestrator.records.storage import Records
 from orchestrator.store import open_store
 from tests.samples import picture, save_pictures, tiny_sweep
 

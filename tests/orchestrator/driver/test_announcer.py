@@ -8,7 +8,7 @@ import pytest
 from orchestrator.driver import announcer
 from orchestrator.driver.announcer import Announcer
 from orchestrator.driver.log import read_log
-from orchestrator.records.sweep import Records
+from orchestrator.records.storage import Records
 from tests.samples import tiny_sweep, trial
 from trainables.errors import InputError
 

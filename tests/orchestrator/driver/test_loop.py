@@ -9,7 +9,7 @@ import pytest
 from orchestrator.records import lease
 from orchestrator.records.checkpoints import Checkpoints
 from orchestrator.records.origin import Origin
-from orchestrator.records.sweep import Records
+from orchestrator.records.storage import Records
 from orchestrator.search.summary import status
 from orchestrator.store import open_store
 from orchestrator.worker.protocol import JobUpdate

@@ -5,8 +5,8 @@ import time
 import pytest
 import torch
 
-from orchestrator.records.sweep import Records
-from orchestrator.tune.resources import Placement, seat_of
+from orchestrator.records.storage import Records
+from orchestrator.tune.resources import Placement, allocation_of
 from orchestrator.worker import evaluate, meter, train
 from tests.pretend_gpu import pretend_gpu
 from tests.pretend_gpu.runtime import MEMORY, NAME, PEAK, UTILISATION
@@ -26,9 +26,9 @@ def on_gpu(drive, sweeps, monkeypatch):
 
         def placed(job, inputs, _):
             first = {name: {"CPU": 1, "GPU": 0.25} for name in sweep.models}
-            seat = seat_of(Placement(drivers[-1], first).of_job(job) if drivers else first[job.task.model])
-            shares.append((job.task.kind, seat.gpus))
-            return updates(job, inputs, device, seat)
+            allocation = allocation_of(Placement(drivers[-1], first).of_job(job) if drivers else first[job.task.model])
+            shares.append((job.task.kind, allocation.gpus))
+            return updates(job, inputs, device, allocation)
 
         with pretend_gpu() as device, monkeypatch.context() as patch:
             patch.setattr(train, "updates", placed)
@@ -65,7 +65,7 @@ def test_a_trial_that_never_fits_fails_with_advice(drive, sweeps, monkeypatch):
     short_of_memory(monkeypatch, lambda trainer: True)
     seen = drive(tiny_sweep(models={"cnn": CNN | {"batch_size": 12}}, search=ONE), sweeps)
     (trial,) = Records(sweeps, "tiny").read_trials().values()
-    assert (trial.state, trial.room.accumulate) == ("failed", 4)
+    assert (trial.state, trial.memory_grant.accumulate) == ("failed", 4)
     assert "accumulate can rise no further" in seen["reason"]
 
 

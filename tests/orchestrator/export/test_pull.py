@@ -7,7 +7,7 @@ import pytest
 
 from jemsweep import evaluate, load
 from orchestrator.records.predictions import unpack
-from orchestrator.records.sweep import Records
+from orchestrator.records.storage import Records
 from tests.backbones import tiny_backbone
 
 SEARCHED = {"lr": {"min": 1e-4, "max": 1e-2, "log": True}}

@@ -11,7 +11,7 @@ from PIL import Image
 from sklearn.datasets import load_digits
 
 from jemsweep import load
-from orchestrator.records.sweep import Records
+from orchestrator.records.storage import Records
 from orchestrator.store import open_store
 from tests.orchestrator.export.test_pulled import shaded
 from tests.samples import save_pictures, tiny_sweep

@@ -7,7 +7,7 @@ import pytest
 from orchestrator.inputs.backbones import store_backbones
 from orchestrator.inputs.features import with_features
 from orchestrator.inputs.loading import load_inputs
-from orchestrator.records.sweep import Records
+from orchestrator.records.storage import Records
 from orchestrator.sweep.create import record_for
 from tests.backbones import save_backbone
 from tests.samples import tiny_sweep

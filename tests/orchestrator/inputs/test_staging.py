@@ -7,7 +7,7 @@ import pytest
 
 from orchestrator.inputs.loading import load_inputs
 from orchestrator.inputs.staging import on_this_machine, reachable_inputs, scratch_records, stage, staged_inputs
-from orchestrator.records.sweep import Records
+from orchestrator.records.storage import Records
 from orchestrator.store import open_store
 from tests.samples import findings_sheet, picture, tiny_document, tiny_sweep
 from trainables.data.overview import overview

@@ -5,7 +5,8 @@ import pytest
 from orchestrator.records import lease
 from orchestrator.records.checkpoints import Checkpoints
 from orchestrator.records.lease import Lease
-from orchestrator.records.sweep import Records, Weights
+from orchestrator.records.storage import Records
+from orchestrator.records.trial import WeightsFile
 from orchestrator.store.base import Outage
 from orchestrator.store.folder import FolderStore
 from tests.waiting import wait_for
@@ -34,7 +35,7 @@ def test_stray_files_are_no_checkpoints_and_are_left_alone(store):
     for name in ("1-1-5", "1-1-10"):
         store.write(checkpoints.key(name, "checkpoint.json"), b"{}")
     assert checkpoints.names() == ["1-1-10", "1-1-5"]
-    checkpoints.tidy("1-1-10", [Weights("1-1-10", "")])
+    checkpoints.tidy("1-1-10", [WeightsFile("1-1-10", "")])
     assert checkpoints.names() == ["1-1-10"]
     checkpoints.shrink(None)
     assert store.keys("a") == strays

@@ -1,6 +1,6 @@
 import numpy as np
 
-from orchestrator.report.comparison import Comparison
+from orchestrator.report.comparison import ModelComparison
 from orchestrator.report.predictions import report_of
 from tests.reports import first_screen, said, sheet, stored, truth
 from trainables.evaluation.predictions import Predictions
@@ -10,7 +10,7 @@ LABELS = TRUTH.labels
 
 
 def report(cnn, jem, regression):
-    comparison = Comparison(("well", "ill"))
+    comparison = ModelComparison(("well", "ill"))
     comparison.add_model("cnn", [stored(TRUTH, cnn)], method="classifier")
     comparison.add_model("jem", [stored(TRUTH, jem)], method="jem")
     comparison.add_baseline("logistic regression", stored(TRUTH, regression))

@@ -3,7 +3,7 @@ import pytest
 from orchestrator.report.blocks import (
     Caution,
     Fold,
-    Interval,
+    IntervalCell,
     Items,
     Methods,
     Personal,
@@ -23,7 +23,9 @@ HOSTILE = "=50% of <b>_&_</b> \\input{/etc/x} $肺"
 
 
 def document():
-    table = Table("areas", ["class", "AUROC"], [[HOSTILE, Interval(0.91234, -0.0001, 0.95)], ["rare", None]], HOSTILE)
+    table = Table(
+        "areas", ["class", "AUROC"], [[HOSTILE, IntervalCell(0.91234, -0.0001, 0.95)], ["rare", None]], HOSTILE
+    )
     plots = [Plot("../A/b", "x", "y", lambda axes: axes.plot([0, 1], label=label(HOSTILE))) for _ in range(2)]
     sections = [
         Section("classes", "Classes", [Verdict("It is good.", "Classes."), Fold("More", [table]), Plots("roc", plots)]),

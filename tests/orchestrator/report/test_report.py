@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from orchestrator.inputs.loading import load_inputs
-from orchestrator.records.sweep import Records
+from orchestrator.records.storage import Records
 from orchestrator.report.page import Report
 from orchestrator.report.results import Results
 from orchestrator.store import open_store
@@ -112,7 +112,7 @@ def test_a_running_sweep_has_a_report_with_no_test_metric(drive, jemsweep, hosti
 
     drive(tiny_sweep(**hostile), open_store("sweeps"), look)
     assert all(words in pages[0].text for words in ("no answer yet", "val/auroc", "No model has met the test set"))
-    assert Records(open_store("sweeps"), "tiny").read_sweep().surveys == 1
+    assert Records(open_store("sweeps"), "tiny").read_sweep().baseline_runs == 1
 
 
 def test_repeats_draw_new_patients_but_never_the_tests(hostile):

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from orchestrator.records.sweep import Records
+from orchestrator.records.storage import Records
 from orchestrator.report.headline import packed_headline
 from orchestrator.report.page import Report
 from orchestrator.report.results import Results

@@ -21,7 +21,7 @@ def record_of(sweep, prints=PRINTS, **fields):
         "state": "running",
         "classes": (),
         "versions": {},
-        "survey": scheduler.data_key(prints),
+        "baselines": scheduler.data_key(prints),
     }
     return SweepRecord(document=sweep.document, shapes={"cnn": (1, 8, 8)}, fingerprints=prints, **blank | fields)
 
@@ -57,7 +57,7 @@ def test_only_a_winner_is_tested_once_its_search_is_over_and_again_if_the_data_g
     best = replace(best, tested=sweep_records.Tested(scheduler.testing_key(best, PRINTS), {}, parameters=1))
     assert tasks(sweep, [*others, best]) == ["train cnn 1"]
     grown = PRINTS | {"ood.new": "def"}
-    assert tasks(sweep, [*others, best], grown, survey="old") == ["train cnn 1", "test jem 1", "baselines cnn 0"]
+    assert tasks(sweep, [*others, best], grown, baselines="old") == ["train cnn 1", "test jem 1", "baselines cnn 0"]
 
 
 def test_repeats_follow_the_winner_are_tested_and_never_win():

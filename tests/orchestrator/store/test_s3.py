@@ -8,7 +8,7 @@ import boto3
 import pytest
 
 from orchestrator.records.lease import Lease
-from orchestrator.records.sweep import Records
+from orchestrator.records.storage import Records
 from orchestrator.remote.doctor import examine_here
 from orchestrator.store import open_store
 from orchestrator.store.base import Outage

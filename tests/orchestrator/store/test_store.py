@@ -10,7 +10,7 @@ import pytest
 from orchestrator.records import lease
 from orchestrator.records.checkpoints import TRAINING, Checkpoints
 from orchestrator.records.lease import Holder, Lease
-from orchestrator.records.sweep import Records
+from orchestrator.records.storage import Records
 from orchestrator.store import open_store
 from tests.waiting import free_port, wait_for
 from trainables.errors import InputError, JemsweepError

@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 
-from orchestrator.records.sweep import Records, sweep_for
+from orchestrator.records.lookup import sweep_for
+from orchestrator.records.storage import Records
 from tests.samples import picture, tiny_sweep
 from trainables.errors import InputError
 

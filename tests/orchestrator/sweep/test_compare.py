@@ -10,7 +10,7 @@ from sklearn.metrics import roc_auc_score
 
 import jemsweep as python
 from orchestrator.records.predictions import pack, unpack
-from orchestrator.records.sweep import Records
+from orchestrator.records.storage import Records
 from orchestrator.search import scheduler
 from tests.samples import tiny_sweep
 

@@ -5,7 +5,7 @@ import shutil
 import numpy as np
 import pytest
 
-from orchestrator.records.sweep import Records
+from orchestrator.records.storage import Records
 from orchestrator.store import open_store
 from orchestrator.sweep.continue_training import continue_training
 from tests.backbones import save_backbone

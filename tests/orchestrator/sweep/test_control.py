@@ -7,7 +7,7 @@ import pytest
 from orchestrator.inputs.loading import load_inputs
 from orchestrator.inputs.staging import stage
 from orchestrator.records import lease
-from orchestrator.records.sweep import Records
+from orchestrator.records.storage import Records
 from orchestrator.sweep import control
 from tests.samples import tiny_document, tiny_sweep
 from tests.waiting import wait_for

@@ -5,7 +5,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from orchestrator.records.sweep import Records, sweep_for
+from orchestrator.records.lookup import sweep_for
+from orchestrator.records.storage import Records
 from orchestrator.sweep.check import remarks
 from orchestrator.sweep.pilots import starts
 from search_spaces.loading import PRESETS, load_sweep

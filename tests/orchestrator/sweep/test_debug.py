@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from orchestrator.records.sweep import Records
+from orchestrator.records.storage import Records
 from tests.orchestrator.driver.test_loop import RESCUED
 from tests.samples import tiny_sweep
 

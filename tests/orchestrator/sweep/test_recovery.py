@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from orchestrator.records.sweep import DamagedRecord, Records
+from orchestrator.records.storage import DamagedRecord, Records
 from orchestrator.search import ranking
 from orchestrator.sweep.begin import Start
 from orchestrator.sweep.run import run_sweep

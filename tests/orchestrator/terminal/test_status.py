@@ -10,7 +10,7 @@ import pytest
 
 import jemsweep as python
 from orchestrator.records.starting import starting
-from orchestrator.records.sweep import Records
+from orchestrator.records.storage import Records
 from orchestrator.records.usage import Usage
 from orchestrator.search.headline import spelt
 from orchestrator.search.summary import status

@@ -9,7 +9,7 @@ from mlflow import MlflowClient
 from mlflow.utils.validation import _validate_metric_name
 
 from orchestrator.records.lease import Lease
-from orchestrator.records.sweep import Records
+from orchestrator.records.storage import Records
 from orchestrator.store import open_store
 from orchestrator.tracking.contents import as_text, safe_name
 from orchestrator.tracking.location import Location

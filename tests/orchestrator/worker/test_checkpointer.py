@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from orchestrator.inputs.loading import load_inputs
-from orchestrator.records.sweep import Records
+from orchestrator.records.storage import Records
 from orchestrator.store import open_store
 from orchestrator.store.base import StoreError
 from orchestrator.store.folder import FolderStore

@@ -5,12 +5,12 @@ import os
 import pytest
 import torch
 
-from orchestrator.records.sweep import Records
+from orchestrator.records.storage import Records
 from orchestrator.remote.doctor import checked
 from orchestrator.remote.gpu_check import check_gpus
 from orchestrator.worker import train
 from orchestrator.worker.device import claim_device
-from orchestrator.worker.protocol import Seat
+from orchestrator.worker.protocol import Allocation
 from tests.pretend_gpu import pretend_gpu
 from tests.samples import tiny_sweep
 
@@ -61,7 +61,7 @@ def test_an_unusable_gpu_fails_doctor_and_stops_the_sweep_with_its_trials_unspen
     with pretend_gpu(), monkeypatch.context() as patch:
         patch.setattr(call, failing(error))
         patch.setattr(torch.cuda, "get_arch_list", lambda: ["sm_100"])
-        patch.setattr(train, "updates", lambda job, inputs, device: train.work(job, inputs, Seat(gpus=1)))
+        patch.setattr(train, "updates", lambda job, inputs, device: train.work(job, inputs, Allocation(gpus=1)))
         check, seen = doctor(), drive(tiny_sweep(), sweeps)
     assert (check["ok"], said in check["detail"]) == (False, True)
     assert (seen["state"], seen["reason"]) == ("failed", check["detail"])
@@ -72,7 +72,7 @@ def test_a_worker_whose_cuda_is_broken_dies_and_is_not_reused(monkeypatch):
     with pretend_gpu(), monkeypatch.context() as patch:
         patch.setattr(torch, "ones", failing("CUDA error: an illegal memory access was encountered"))
         with pytest.raises(RuntimeError, match="illegal memory access"):
-            next(train.work(None, None, Seat(gpus=1)))
+            next(train.work(None, None, Allocation(gpus=1)))
         assert "GPU 0 cannot run a kernel" in doctor()["detail"]
 
 

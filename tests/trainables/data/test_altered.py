@@ -8,9 +8,9 @@ from PIL import Image
 from sklearn.metrics import roc_auc_score
 
 from tests.samples import picture
+from trainables.data.decoding.preprocess import pixels_of
 from trainables.data.overview import overview
 from trainables.data.prepare import prepare
-from trainables.data.preprocess import pixels_of
 from trainables.settings.preprocessing import Preprocessing
 from trainables.settings.sources import Data, Ood
 

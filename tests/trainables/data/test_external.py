@@ -5,7 +5,7 @@ import pytest
 from PIL import Image
 
 from tests.samples import findings_sheet, picture, save_pictures
-from trainables.data.further import labelled_set
+from trainables.data.new_sets import labelled_set
 from trainables.data.prepare import prepare
 from trainables.errors import InputError
 from trainables.settings.sources import Data, External, Source

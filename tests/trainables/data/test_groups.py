@@ -6,11 +6,11 @@ import pytest
 
 from tests.samples import findings_sheet, picture
 from tests.trainables.data.decoding.test_pixels import save_dicom
-from trainables.data.catalog import table_of
-from trainables.data.groups import group_values
-from trainables.data.part import Part
+from trainables.data.checks.shortcuts import shortcuts, warnings_of
+from trainables.data.decoded_set import DecodedSet
+from trainables.data.importers.catalog import table_of
 from trainables.data.prepare import prepare
-from trainables.data.shortcuts import shortcuts, warnings_of
+from trainables.data.sheets.groups import group_values
 from trainables.errors import InputError
 from trainables.settings.sources import Data
 
@@ -50,7 +50,7 @@ def test_a_group_that_is_not_there_or_too_fine_is_refused(tmp_path, monkeypatch)
     path = findings_sheet(tmp_path, 12)
     with pytest.raises(InputError, match=r"names 'sites', but .* no such column.* Did you mean 'site'"):
         prepare(Data(path=path, multilabel=True, groups=("sites",)))
-    monkeypatch.setattr("trainables.data.groups.MOST_VALUES", 5)
+    monkeypatch.setattr("trainables.data.sheets.groups.MOST_VALUES", 5)
     with pytest.raises(InputError, match="6 different values"):
         prepare(Data(path=path, multilabel=True, groups=("patient",)))
 
@@ -58,7 +58,7 @@ def test_a_group_that_is_not_there_or_too_fine_is_refused(tmp_path, monkeypatch)
 def part(labels, units, **columns):
     names = [str(number) for number in range(len(labels))]
     groups = {f"group {name}": values for name, values in columns.items()}
-    return Part(table_of(names, label=labels, unit=units, split="train", **groups), {})
+    return DecodedSet(table_of(names, label=labels, unit=units, split="train", **groups), {})
 
 
 def test_a_column_that_predicts_the_label_is_pointed_out_with_its_auroc():

@@ -7,9 +7,9 @@ import pandas as pd
 import pytest
 
 from tests.samples import findings_sheet
-from trainables.data import stratified
 from trainables.data.overview import overview
 from trainables.data.prepare import prepare
+from trainables.data.splits import stratified
 from trainables.errors import InputError
 from trainables.settings.sources import Data, Ood
 from trainables.tasks import MultiLabel

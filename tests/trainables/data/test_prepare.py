@@ -8,7 +8,8 @@ import pytest
 from PIL import Image
 
 from tests.samples import picture, save_pictures
-from trainables.data import cache, preprocess
+from trainables.data import cache
+from trainables.data.decoding import preprocess
 from trainables.data.overview import overview
 from trainables.data.prepare import prepare
 from trainables.errors import InputError

@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from trainables.data import splits
 from trainables.data.batches import epoch_order
 from trainables.data.overview import auroc_margin
+from trainables.data.splits import by_patient
 from trainables.evaluation.metrics import ood_detection
 from trainables.settings.sources import Shares
 from trainables.tasks import SingleLabel
@@ -25,31 +25,31 @@ def table(seed, patients=300):
 @given(SEEDS)
 def test_a_split_keeps_patients_whole_is_stratified_and_ignores_order(seed):
     rows = table(seed)
-    split = splits.split(rows, Shares(), seed)
+    split = by_patient.split(rows, Shares(), seed)
     assert split.groupby(rows["unit"]).nunique().max() == 1
     shares = pd.crosstab(rows["label"], split, normalize="index")
     assert np.abs(shares[["val", "test"]] - 0.15).max(axis=None) < 0.08
-    assert splits.split(rows.sample(frac=1, random_state=0), Shares(), seed).sort_index().equals(split)
-    assert not splits.split(rows, Shares(), seed + 1).equals(split)
+    assert by_patient.split(rows.sample(frac=1, random_state=0), Shares(), seed).sort_index().equals(split)
+    assert not by_patient.split(rows, Shares(), seed + 1).equals(split)
 
 
 @pytest.mark.parametrize(
     ("patients", "shares", "test"), [(1000, Shares(), 0.15), (30_000, Shares(), 0.05), (1000, Shares(test=0.3), 0.3)]
 )
 def test_the_default_share_suits_the_size(patients, shares, test):
-    assert (splits.split(table(0, patients), shares, 0) == "test").mean() == pytest.approx(test, abs=0.005)
+    assert (by_patient.split(table(0, patients), shares, 0) == "test").mean() == pytest.approx(test, abs=0.005)
 
 
 def test_three_patients_reach_every_split_and_one_trains():
     rows = pd.DataFrame({"unit": list("aaaaaaaabcd"), "label": list("xxxxxxxxxxy"), "split": ""})
-    split = splits.split(rows, Shares(), 0)
+    split = by_patient.split(rows, Shares(), 0)
     assert (set(split[:-1]), split.iloc[-1]) == ({"train", "val", "test"}, "train")
 
 
 def test_given_splits_stay_and_a_missing_one_comes_out_of_training():
     rows = table(0)
     rows["split"] = np.where(rows["unit"] < "p2", "test", "train")
-    split = splits.split(rows, Shares(), 0)
+    split = by_patient.split(rows, Shares(), 0)
     assert ((split == "test") == (rows["split"] == "test")).all()
     assert set(split) == {"train", "val", "test"}
 
@@ -57,7 +57,7 @@ def test_given_splits_stay_and_a_missing_one_comes_out_of_training():
 @given(SEEDS)
 def test_an_ood_set_is_halved_by_patient(seed):
     rows = table(seed, 60)
-    half = splits.halves(rows, seed)
+    half = by_patient.halves(rows, seed)
     assert half.groupby(rows["unit"]).nunique().max() == 1
     assert abs((half == "val").sum() - len(rows) / 2) <= 2
 
@@ -65,7 +65,7 @@ def test_an_ood_set_is_halved_by_patient(seed):
 @given(SEEDS)
 def test_a_fraction_takes_whole_patients_of_every_class(seed):
     rows = table(seed)
-    before = splits.shares_before(rows, seed)
+    before = by_patient.shares_before(rows, seed)
     assert before.groupby(rows["unit"]).nunique().max() == 1
     assert rows["unit"][before < 0.3].nunique() == pytest.approx(90, abs=3)
     assert set(rows["label"][before < 0.001]) == {"a", "b", "c"}

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 
-from trainables.evaluation.calibration import Calibration, normalised
+from trainables.evaluation.calibration import Calibrator, normalised
 from trainables.evaluation.operating_points import threshold_for
 
 
@@ -19,14 +19,14 @@ def overconfident(count=4000, temperature=3.0, shift=0.0, seed=0):
 
 def test_a_temperature_is_chosen_where_it_is_enough():
     log_p, labels = overconfident()
-    calibration = Calibration.fit(log_p, labels, np.arange(4000))
+    calibration = Calibrator.fit(log_p, labels, np.arange(4000))
     assert calibration.kinds == ("temperature",)
     assert 1 / calibration.scale.item() == pytest.approx(3, rel=0.06)
 
 
 def test_platt_scaling_is_chosen_under_a_shift_and_is_scikit_learns():
     log_p, labels = overconfident(shift=1.0)
-    calibration, odds = Calibration.fit(log_p, labels, np.arange(4000)), np.diff(log_p)
+    calibration, odds = Calibrator.fit(log_p, labels, np.arange(4000)), np.diff(log_p)
     expected = LogisticRegression(C=1e9).fit(odds, labels).predict_proba(odds)
     assert str(calibration) == "Platt scaling"
     assert np.exp(calibration.apply(log_p)) == pytest.approx(expected, abs=2e-3)
@@ -35,14 +35,14 @@ def test_platt_scaling_is_chosen_under_a_shift_and_is_scikit_learns():
 def test_each_finding_is_calibrated_apart_on_its_known_labels():
     (first, first_labels), (second, second_labels) = overconfident(), overconfident(temperature=0.5, shift=1, seed=1)
     labels = np.stack([first_labels, np.where(np.arange(4000) % 2, second_labels, -1), np.zeros(4000, int)], axis=1)
-    calibration = Calibration.fit(np.stack([first, second, second], axis=1), labels, np.arange(4000))
+    calibration = Calibrator.fit(np.stack([first, second, second], axis=1), labels, np.arange(4000))
     assert calibration.kinds == ("temperature", "platt", "none")
     assert calibration.scale.ravel() == pytest.approx([1 / 3, 2, 1], rel=0.15)
 
 
 def test_no_error_on_validation_data_does_not_make_a_model_certain():
     log_p, _ = overconfident(50)
-    calibrated = Calibration.fit(log_p, log_p.argmax(axis=1), np.arange(50)).apply(log_p)
+    calibrated = Calibrator.fit(log_p, log_p.argmax(axis=1), np.arange(50)).apply(log_p)
     assert np.exp(calibrated).max(axis=1).mean() < 0.995
 
 
@@ -50,7 +50,7 @@ def test_a_new_prior_gives_the_probabilities_of_that_population():
     log_p, labels = overconfident(20_000, temperature=1)
     rarer = (labels == 0) | (np.arange(20_000) % 10 == 0)
     prevalence = labels[rarer].mean()
-    moved = Calibration.none(np.array([0.5, 0.5])).for_prior(np.array([1 - prevalence, prevalence]))
+    moved = Calibrator.none(np.array([0.5, 0.5])).for_prior(np.array([1 - prevalence, prevalence]))
     assert np.exp(moved.apply(log_p[rarer]))[:, 1].mean() == pytest.approx(prevalence, rel=0.05)
 
 

@@ -11,7 +11,7 @@ CODESTREAM = b"\xff\x4f\xff\x51"  # the markers SOC and SIZ
 
 
 @dataclass(frozen=True)
-class Header:
+class SizMarker:
     """What the SIZ marker says of the picture and its first channel."""
 
     height: int
@@ -21,12 +21,12 @@ class Header:
     signed: bool
 
 
-def header_of(content: bytes) -> Header:
+def header_of(content: bytes) -> SizMarker:
     start = content.find(CODESTREAM)
     if start < 0:
         raise Unreadable("it is cut off, or a JPEG 2000 file with no image")
     right, bottom, left, top, channels, depth = struct.unpack_from(">8x4I16xHB", content, start)
-    return Header(bottom - top, right - left, channels, bits=depth % 128 + 1, signed=depth >= 128)
+    return SizMarker(bottom - top, right - left, channels, bits=depth % 128 + 1, signed=depth >= 128)
 
 
 def read(content: bytes) -> Stored:

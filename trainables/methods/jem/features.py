@@ -15,7 +15,7 @@ from trainables.methods.base import State
 from trainables.methods.jem.method import JemMethod
 from trainables.methods.jem.starts import NormalStart
 from trainables.networks import Net, Output, Predictor
-from trainables.networks.backbones.scaling import Scaling
+from trainables.networks.backbones.scaling import FeatureScaler
 from trainables.settings import Jem
 from trainables.tasks import Task
 
@@ -33,7 +33,7 @@ class TiltedGaussian(Net):
 class FeatureJemMethod(JemMethod):
     """Samples with the noise that makes Langevin dynamics exact: on so smooth a density it can be afforded."""
 
-    fit_scaling = Scaling.whitening
+    fit_scaling = FeatureScaler.whitening
 
     def __init__(self, settings: Jem, net: Net, train: ImageSet) -> None:
         step = STEP * settings.sgld.step_size

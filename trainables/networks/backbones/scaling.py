@@ -13,7 +13,7 @@ FIT_IMAGES = 10_000
 MOST_AXES = 256  # of whitening, and no more than a quarter of the images, so that each axis is well measured
 
 
-class Scaling(nn.Module):
+class FeatureScaler(nn.Module):
     """Turns (images, width) features into inputs of shape (width, 1, 1), which every method takes as it does images."""
 
     def __init__(self, mean: Tensor, factors: Tensor) -> None:
@@ -50,7 +50,7 @@ class ScaledFeatures:
     """Stands in for a set's pixels. It scales the rows that are asked for, so that trials share one cached file."""
 
     features: np.ndarray
-    scaling: Scaling  # on the CPU
+    scaling: FeatureScaler  # on the CPU
 
     @property
     def shape(self) -> tuple[int, ...]:

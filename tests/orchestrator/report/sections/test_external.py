@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from orchestrator.report.comparison import Comparison
+from orchestrator.report.comparison import ModelComparison
 from orchestrator.report.predictions import report_of
 from tests.reports import first_screen, said, sheet, stored, truth
 from trainables.evaluation.table import PredictionTable
@@ -17,7 +17,9 @@ def test_the_drop_is_over_the_findings_that_both_sets_can_score():
         "rural": PredictionTable(there, said(there.labels, 0.7, 3)),
         "twin": PredictionTable(replace(here, source="twin"), internal),
     }
-    document = report_of(Comparison(["Mass", "Edema"]).add_model("cnn", [stored(here, internal, external=sets)]), "t")
+    document = report_of(
+        ModelComparison(["Mass", "Edema"]).add_model("cnn", [stored(here, internal, external=sets)]), "t"
+    )
 
     rows = {row["set"]: row for row in sheet(document, "external")}
     inside = roc_auc_score(here.labels[:, 0], internal.probabilities[:, 0])

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from orchestrator.report.comparison import Comparison
+from orchestrator.report.comparison import ModelComparison
 from orchestrator.report.predictions import report_of
 from tests.reports import first_screen, said, sheet, stored, truth
 
@@ -14,7 +14,7 @@ def test_each_finding_has_a_row_with_its_paired_difference():
     labels[::3, 0], labels[:, 3] = -1, 0  # some are unknown, and nobody has the last
     known = replace(truth(findings=4), labels=labels)
     weak, strong = said(labels, 0.3, 1), said(labels, [2.5, 1.5, 0, 0], 2)
-    comparison = Comparison(["Mass", "Edema", "Nodule", "Hernia"])
+    comparison = ModelComparison(["Mass", "Edema", "Nodule", "Hernia"])
     comparison.add_model("weak", [stored(known, weak)], method="classifier").add_model(
         "strong", [stored(known, strong)]
     )

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from orchestrator.report.comparison import Comparison
+from orchestrator.report.comparison import ModelComparison
 from orchestrator.report.predictions import report_of
 from tests.reports import first_screen, said, sheet, stored, truth
 
@@ -19,7 +19,7 @@ def model(own, seed, **distances):
 
 
 def report(logpx):
-    comparison = Comparison(("well", "ill"), steered={"near": True, "far": False})
+    comparison = ModelComparison(("well", "ill"), steered={"near": True, "far": False})
     comparison.add_model("cnn", model("msp", 0, msp=-1, knn=1.5), method="classifier")
     return report_of(comparison.add_model("jem", model("logpx", 1, logpx=logpx, knn=0.1), method="jem"), "title")
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from orchestrator.report.comparison import Comparison
+from orchestrator.report.comparison import ModelComparison
 from orchestrator.report.predictions import report_of
 from tests.reports import first_screen, said, sheet, stored, truth
 
@@ -11,7 +11,7 @@ TRUTH = truth(600, groups={"site": SITES})
 
 
 def report(predictions):
-    return report_of(Comparison(["well", "ill"]).add_model("cnn", [stored(TRUTH, predictions)]), "title")
+    return report_of(ModelComparison(["well", "ill"]).add_model("cnn", [stored(TRUTH, predictions)]), "title")
 
 
 def test_a_real_gap_is_on_the_first_screen_and_a_small_group_says_so():

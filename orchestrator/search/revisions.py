@@ -1,0 +1,55 @@
+"""What a change of course means for the trials from before it."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+from orchestrator.records.sweep import SweepRecord
+from orchestrator.records.trial import Trial
+from search_spaces.ranges import Params
+from trainables.evaluation.objective import score
+from trainables.training.requirements import unmet
+
+
+def rescored(record: SweepRecord, trial: Trial) -> Trial:
+    """The trial under the sweep's present objective and `require`.
+
+    Only its best epoch's weights were kept. So that epoch still stands for it, even if another would now score higher.
+    """
+    if not trial.weights or (trial.kept is None and not has_earlier_objective(record, trial)):
+        return trial
+    model = record.sweep.models[trial.model]
+    epochs = [
+        replace(epoch, score=score(model.objective, epoch.metrics), unmet=unmet(model.require, epoch.metrics))
+        for epoch in trial.epochs
+    ]
+    kept = trial.best.checkpoint if trial.best else trial.kept
+    return trial if (epochs, kept) == (trial.epochs, trial.kept) else replace(trial, epochs=epochs, kept=kept)
+
+
+def has_earlier_objective(record: SweepRecord, trial: Trial) -> bool:
+    """Whether its best epoch was picked under another objective or `require` than the sweep has now."""
+    if trial.revision == record.revision:
+        return False
+    then, now = record.trained_under(trial), record.sweep.models[trial.model]
+    return (then.objective, then.require) != (now.objective, now.require)
+
+
+def fitting(record: SweepRecord, trials: Iterable[Trial]) -> list[Trial]:
+    """The searched trials that lie in their model's present space, each with a value for every range as `params`."""
+    return [one for trial in trials if (one := in_space(record, trial))]
+
+
+def in_space(record: SweepRecord, trial: Trial) -> Trial | None:
+    """The trial as a point of its model's present space, or None if it does not fit there."""
+    point = _point(record, trial) if trial.searched else None
+    if point is None:
+        return None
+    return trial if point is trial.params else replace(trial, params=point)
+
+
+def _point(record: SweepRecord, trial: Trial) -> Params | None:
+    space = record.sweep.models[trial.model].space
+    then = record.sweep_at(trial.settings_revision).models[trial.model].space
+    if then.fixed == space.fixed and trial.params.keys() == space.ranges.keys():  # which saves parsing its settings
+        return trial.params if all(span.holds(trial.params[key]) for key, span in space.ranges.items()) else None
+    return space.point_of(record.settings_of(trial))

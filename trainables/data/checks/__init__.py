@@ -1,0 +1,1 @@
+"""What may be wrong with a table. A check refuses it, or adds a line to what is reported."""

@@ -1,0 +1,148 @@
+"""A folder for each class, with or without folders for splits or folds; or, without labels, any folder of images."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from trainables.data.importers import exclusion
+from trainables.data.importers.catalog import Catalog, table_of
+from trainables.data.importers.files import is_image, walk
+from trainables.data.importers.patients import PATIENT_FOLDER
+from trainables.data.importers.request import Request
+from trainables.data.sheets.words import SPLIT_NAMES, folded, printable, split_named, tidy
+from trainables.errors import InputError, some
+
+FOLD = re.compile(r"(?i)(?:k|cv)?[\s_-]*(?:fold[\s_-]*\d+|\d+[\s_-]*fold)")
+MANY_SUBFOLDERS = 10  # so many below the classes may well be patients
+
+Folders = list[list[str]]  # for each image, the folders above it that no rule has explained yet, from the top
+
+
+def read(root: Path, request: Request) -> Catalog:
+    names = sorted(walk(root, strict=not request.first_reading), key=tidy)
+    others = np.array([not is_image(root / name, request.first_reading) for name in names], dtype=bool)
+    catalog = Catalog(table_of([printable(name) for name in names]), request.files(root))
+    catalog = exclusion.apply(catalog.without(others, "not an image file"), request.source)
+    if not request.labelled or catalog.table.empty:
+        return catalog
+
+    images = list(catalog.table["image"])
+    folders = [image.split("/")[:-1] for image in images]
+    folds: list[str] = []
+    splits: list[str] = []
+    if not request.first_reading:
+        folds, folders = _take_folds(root, folders)
+        splits, folders = _take_splits(folders)
+    if not splits:
+        splits, folders = _take_plain_splits(root, images, folders)
+    if loose := [image for image, above in zip(images, folders, strict=True) if not above]:
+        raise InputError(
+            f"{root} has images that are in no class's folder: {some(loose)}. Move each into a folder named for its "
+            "class, leave them out with `exclude`, or set the path to a sheet of labels."
+        )
+
+    labels = [tidy(above[0]) for above in folders]
+    catalog = replace(catalog, table=table_of(images, label=labels, split=splits))
+    if not request.first_reading:
+        catalog = _with_one_spelling(catalog)
+    if folds:
+        catalog = catalog.warn(f"The folders of {len(folds)} folds are pooled, and split anew: {some(folds)}.")
+    return _warn_of_subfolders(catalog, folders, request)
+
+
+def _names_at(folders: Folders, depth: int) -> set[str]:
+    """The names of the folders at this depth. An image that lies higher up adds ""."""
+    return {above[depth] if depth < len(above) else "" for above in folders}
+
+
+def _without(folders: Folders, depth: int) -> Folders:
+    """Removes the folders at this depth, and any above them that hold all the images, as an unpacked archive's does."""
+    kept = [level for level in range(depth) if len(_names_at(folders, level)) > 1]
+    return [[above[level] for level in kept] + above[depth + 1 :] for above in folders]
+
+
+def _take_folds(root: Path, folders: Folders) -> tuple[list[str], Folders]:
+    """The names of the folds, such as `fold_0`, if there is a level of them, and the folders that are left."""
+    for depth in range(2):
+        names = _names_at(folders, depth)
+        if all(FOLD.fullmatch(name) for name in names):
+            if len(names) > 1 and all(map(split_named, _names_at(folders, depth + 1))):
+                raise InputError(
+                    f"Each fold in {root} has its own split, so the folds repeat the same images. "
+                    f"Set the path to one of them: {some(sorted(names))}."
+                )
+            return sorted(names), _without(folders, depth)
+    return [], folders
+
+
+def _take_splits(folders: Folders) -> tuple[list[str], Folders]:
+    """Each image's split, if one level of folders names only splits, and the folders that are left."""
+    for depth in range(3):
+        splits = {name: split_named(name) for name in _names_at(folders, depth)}
+        # Two different splits are needed, since `test_positive` and `test_negative` are classes.
+        if all(splits.values()) and len(set(splits.values())) > 1:
+            return [splits[above[depth]] for above in folders], _without(folders, depth)
+    return [], folders
+
+
+def _take_plain_splits(root: Path, images: Sequence[str], folders: Folders) -> tuple[list[str], Folders]:
+    """A top folder with a plain name, such as `train`, is a split even if it is the only one."""
+    splits = [SPLIT_NAMES.get(above[0].lower(), "") if above else "" for above in folders]
+    if not any(splits):
+        return splits, folders
+    if beside := [image for image, split in zip(images, splits, strict=True) if not split]:
+        raise InputError(
+            f"{root} has train, val or test folders, and also images outside them: {some(beside)}. "
+            "Move those, or leave them out with `exclude`."
+        )
+    return splits, [above[1:] for above in folders]
+
+
+def _with_one_spelling(catalog: Catalog) -> Catalog:
+    """`train/NORMAL` and `test/Normal` are one class, spelt as in training. Folders side by side stay two classes."""
+    table = catalog.table
+    places = table[["label", "split"]].drop_duplicates()
+    places = places.assign(key=places["label"].map(folded))
+    side_by_side = places["key"].isin(places["key"][places.duplicated(["key", "split"])])
+    if side_by_side.any():
+        names = sorted(set(places["label"][side_by_side]))
+        catalog = catalog.warn(f"Some classes differ only in spelling. If they are one, join them: {some(names)}.")
+
+    places = places[~side_by_side].sort_values("split", key=lambda split: split != "train", kind="stable")
+    spelling = dict(zip(places["label"], places.groupby("key")["label"].transform("first"), strict=True))
+    labels = [spelling.get(label, label) for label in table["label"]]
+    # The rows stand where they would if the folders were spelt alike.
+    respelt = [
+        tidy(image).replace(f"{old}/", f"{new}/", 1)
+        for image, old, new in zip(table["image"], table["label"], labels, strict=True)
+    ]
+    order = sorted(range(len(table)), key=respelt.__getitem__)
+    return replace(catalog, table=table.assign(label=labels).iloc[order].reset_index(drop=True))
+
+
+def _warn_of_subfolders(catalog: Catalog, folders: Folders, request: Request) -> Catalog:
+    """The folders below the classes may be the true classes, or patients."""
+    subfolders = defaultdict(set)
+    for above in folders:
+        subfolders[above[0]].add(above[1] if len(above) > 1 else "")
+    counts = Counter(name for names in subfolders.values() for name in names)
+    if "" in counts or request.source.patient_pattern:
+        return catalog
+    if any(PATIENT_FOLDER.match(f"{name}/") or exclusion.mask_pattern(f"{name}/") for name in counts):
+        return catalog  # those have their own rules
+    if len(subfolders) > 1 and len(counts) > 1 and set(counts.values()) == {len(subfolders)}:
+        return catalog.warn(
+            "Every class holds the same subfolders, which may be the true classes. If so, set the path to one of the "
+            f"folders that were taken for classes, or list the images in a sheet: {some(sorted(subfolders))} "
+            f"each hold {some(sorted(counts))}."
+        )
+    if len(counts) >= MANY_SUBFOLDERS:
+        return catalog.warn(
+            f"The classes hold {len(counts):,} subfolders. If they are patients, and the files do not name those, "
+            f"set `patient_pattern` to match them: {some(sorted(counts), 3)}."
+        )
+    return catalog

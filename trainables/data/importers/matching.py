@@ -1,0 +1,114 @@
+"""Matches the labels of a set from elsewhere to a model's classes, by name or by the user's `labels`."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from trainables.data.importers import read_as_labelled
+from trainables.data.importers.catalog import Catalog
+from trainables.data.importers.multilabel import (
+    NO_FINDING,
+    NONE,
+    marks_of,
+    means_no_finding,
+    narrowed,
+    resolved,
+    with_marks,
+)
+from trainables.data.importers.request import Request
+from trainables.data.labels import ABSENT, PRESENT
+from trainables.data.sheets.words import folded
+from trainables.errors import InputError, some, suggestion
+from trainables.settings.sources import External, Source
+from trainables.tasks import UNKNOWN
+
+Matches = Mapping[str, str]  # from the source's names to the model's
+
+
+def read_for_classes(source: Source, classes: Sequence[str], multilabel: bool, groups: Sequence[str]) -> Catalog:
+    """A single-label model takes a source's findings where it has them, unless the names to match are such lists."""
+    names = (*classes, *_renames(source))
+    has_lists = any(separator in name for name in names for separator in "|;,")
+    keeps_findings = multilabel or (False if has_lists else None)
+    return read_as_labelled(Request(source, labelled=True, multilabel=keeps_findings, groups=tuple(groups)))
+
+
+def matched(catalog: Catalog, source: Source, classes: Sequence[str], multilabel: bool) -> Catalog:
+    """The catalog, labelled with the model's classes. Images that have no such label are counted and left out."""
+    matches = _matches(catalog, source, classes, multilabel)
+    if multilabel:
+        catalog = _as_findings(catalog, source, matches, classes)
+    elif catalog.multilabel:
+        catalog = _as_one_class(catalog, source, matches)
+    else:
+        labels = catalog.table["label"].map(matches)
+        catalog = replace(catalog, table=catalog.table.assign(label=labels))
+        catalog = catalog.without(labels.isna(), "class not the model's")
+    if catalog.table.empty:
+        dropped = "".join(f" {count:,} were dropped: {reason}." for reason, count in catalog.dropped.items())
+        raise InputError(f"{source.paths[0]} has no image of the model's classes ({some(classes)}).{dropped}")
+    return replace(catalog, classes=tuple(classes))
+
+
+def _renames(source: Source) -> Matches:
+    return source.labels if isinstance(source, External) else {}
+
+
+def _matches(catalog: Catalog, source: Source, classes: Sequence[str], multilabel: bool) -> Matches:
+    theirs = {folded(name): name for name in catalog.classes}
+    if catalog.multilabel:  # which has these two whether or not it has columns for them
+        theirs = {folded(NO_FINDING): NO_FINDING, NONE: NONE} | theirs
+    ours = {folded(name): name for name in classes}
+    for name in (*(source.classes or ()), *_renames(source)):
+        if folded(name) not in theirs and not (multilabel and means_no_finding(name)):
+            raise InputError(f"{source.paths[0]} has no class {name!r}. {suggestion(name, theirs.values())}")
+    for name in _renames(source).values():
+        if folded(name) not in ours and not (multilabel and means_no_finding(name)):
+            raise InputError(
+                f"The `labels` of {source.paths[0]} lead to {name!r}, which is no class of the data. "
+                f"{suggestion(name, classes)}"
+            )
+
+    renamed = {folded(their): folded(our) for their, our in _renames(source).items()}
+    asked = {*map(folded, source.classes or theirs), *renamed}
+    meant = {name: renamed.get(key, key) for key, name in theirs.items() if key in asked}
+    matches = {name: ours[key] for name, key in meant.items() if key in ours}
+    if not matches or (catalog.multilabel and set(matches) == {NONE}):
+        advice = "add `labels: {THEIRS: OURS}`" if isinstance(source, External) else "rename its folders or labels"
+        raise InputError(
+            f"{source.paths[0]} has none of the model's classes ({some(classes)}), but {some(catalog.classes, 15)}. "
+            f"Classes are matched by name, so {advice}."
+        )
+    return matches
+
+
+def _as_findings(catalog: Catalog, source: Source, matches: Matches, classes: Sequence[str]) -> Catalog:
+    """A finding that the source does not have is unknown in all its images."""
+    catalog, marks = _merged(catalog, source, matches)
+    marks = marks.reindex(columns=list(classes), fill_value=UNKNOWN)
+    return with_marks(catalog, marks).without((marks == UNKNOWN).all(axis=1), "no finding known")
+
+
+def _as_one_class(catalog: Catalog, source: Source, matches: Matches) -> Catalog:
+    """Narrows the source's findings, as for training. Its class `none` takes the images that have no other."""
+    rest = matches.get(NONE) if NONE not in catalog.classes else None
+    catalog, marks = _merged(catalog, source, {name: to for name, to in matches.items() if name != NONE or not rest})
+    if rest:
+        is_rest = (marks == ABSENT).all(axis=1)
+        marks[rest] = marks.get(rest, pd.Series(ABSENT, marks.index)).mask(is_rest, PRESENT)
+    return narrowed(catalog, marks, keeps_none=False)
+
+
+def _merged(catalog: Catalog, source: Source, matches: Matches) -> tuple[Catalog, pd.DataFrame]:
+    """Marks under the model's names. Where several findings make one of the model's, any of them will do."""
+    marks = marks_of(catalog)
+    if NO_FINDING not in marks:
+        marks[NO_FINDING] = (marks == ABSENT).all(axis=1).astype(np.int8)
+    catalog, marks = resolved(catalog, marks[list(matches)], source)
+    merged = {}
+    for ours in dict.fromkeys(matches.values()):
+        theirs = marks[[name for name in matches if matches[name] == ours]]
+        merged[ours] = theirs.min(axis=1).mask((theirs == PRESENT).any(axis=1), PRESENT)  # else unknown before absent
+    return catalog, pd.DataFrame(merged, marks.index)

@@ -1,0 +1,79 @@
+"""What the words in a sheet or a path mean, however they are spelt."""
+
+import re
+import unicodedata
+from collections.abc import Callable, Sequence
+
+import pandas as pd
+
+TRAIT_HEADERS = {
+    "age": ("age", "patient age"),
+    "sex": ("sex", "patient sex", "gender", "patient gender"),
+    "view": ("view", "view position", "AP/PA"),
+}
+TRAITS = tuple(TRAIT_HEADERS)  # facts about an image by which results are broken down
+SPLIT_NAMES = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("val", "valid", "validation", "validate", "dev"), "val"),
+    **dict.fromkeys(("test", "testing"), "test"),
+}
+# As R, pandas, SAS, databases and spreadsheets write a missing value. "None" is left out, since it is often a class.
+MISSING_WORDS = frozenset(("na", "n/a", "n.a.", "<na>", "nan", "null", "\\n", "(blank)", "missing", "?", ".", "--")) | {
+    "#n/a",
+    "#nv",
+    "#na",
+    "#value!",
+    "#ref!",
+    "#null!",
+    "#name?",
+    "#div/0!",
+    "#num!",
+}
+
+
+def tidy(text: str) -> str:
+    """The text without outer spaces, and with each accent joined to its letter, which macOS stores apart."""
+    return unicodedata.normalize("NFC", text).strip()
+
+
+def folded(name: str) -> str:
+    """A name for comparing: in lower case, and without spaces or underscores."""
+    return re.sub(r"[\s_]+", "", tidy(name).casefold())
+
+
+def one_spelling(names: pd.Series, key: Callable[[str], str]) -> pd.Series:
+    """Names with the same key, such as `Normal` and `normal`, are one name, spelt as it is most often."""
+    counts = names.value_counts().sort_index().sort_values(kind="stable")
+    commonest = {key(name): name for name in counts.index}
+    return names.map({name: commonest[key(name)] for name in counts.index})
+
+
+def is_missing(cell: str) -> bool:
+    return cell.lower() in MISSING_WORDS
+
+
+def split_named(name: str) -> str:
+    """The split that a name such as `Train_Set`, `testData` or `val2017` stands for, or ""."""
+    words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)
+    words = [re.sub(r"(data|set|images|imgs)+$", "", word.lower()) for word in words]
+    splits = {SPLIT_NAMES.get(word, "") for word in words} - {""}
+    if splits == {"train", "val"} or "trainval" in words:  # validation patients are then drawn from it
+        return "train"
+    return splits.pop() if len(splits) == 1 else ""
+
+
+def in_order(labels: Sequence[str] | pd.Series) -> tuple[str, ...]:
+    """The distinct labels: numbers by value, then the others by the alphabet."""
+    return tuple(sorted(set(labels), key=lambda label: (0, int(label), label) if label.isdecimal() else (1, 0, label)))
+
+
+def printable(name: str) -> str:
+    r"""A file's name as valid text. A byte that is not UTF-8 is written out, as in `r\xf6ntgen.png`."""
+    return name.encode(errors="surrogateescape").decode(errors="backslashreplace")
+
+
+CLUTTER = ("thumbs.db", "desktop.ini", "__macosx", "dicomdir", "lost+found")
+
+
+def is_clutter(name: str) -> bool:
+    return name.startswith(".") or name.lower() in CLUTTER

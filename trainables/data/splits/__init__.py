@@ -1,0 +1,1 @@
+"""Deals patients to training, validation and test, and to folds."""
