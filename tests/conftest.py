@@ -1,5 +1,7 @@
+import gc
 import os
 import shutil
+from pathlib import Path
 from uuid import uuid4
 
 import pytest
@@ -9,7 +11,7 @@ from hypothesis import settings
 from orchestrator.store import open_store
 from tests.servers import Seaweed
 
-NO_S3 = "SeaweedFS (`weed`) is not on the PATH, so the S3 tests were skipped. `make s3-server` installs it."
+NO_S3 = "The S3 tests were skipped for want of SeaweedFS (`weed`). `make test` fetches it with micromamba or conda."
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
@@ -54,6 +56,25 @@ def s3_uri(s3_server, monkeypatch):
 @pytest.fixture(params=["folder", "s3"])
 def store(request, tmp_path):
     return open_store(request.getfixturevalue("s3_uri") if request.param == "s3" else str(tmp_path / "sweeps"))
+
+
+@pytest.fixture(scope="session")
+def new_mlflow(isolated, tmp_path_factory):
+    """`new_mlflow(folder)` puts an empty MLflow database in a store's folder. MLflow takes seconds to make one."""
+    from mlflow import MlflowClient
+
+    empty = tmp_path_factory.mktemp("mlflow") / "mlflow.db"
+    MlflowClient(f"sqlite:///{empty}")
+
+    def new_mlflow(folder):
+        Path(folder).mkdir(parents=True, exist_ok=True)
+        shutil.copy(empty, folder)
+
+    return new_mlflow
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or every full collection would walk through all that the libraries have imported
 
 
 def pytest_terminal_summary(terminalreporter):

@@ -10,7 +10,7 @@ def wait_for(condition, seconds=180):
     deadline = time.monotonic() + seconds
     while not (result := condition()):
         assert time.monotonic() < deadline, f"waited in vain for {condition}"
-        time.sleep(0.2)
+        time.sleep(0.05)
     return result
 
 

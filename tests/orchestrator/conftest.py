@@ -1,4 +1,5 @@
 import json
+import shutil
 import sys
 from contextlib import closing
 from dataclasses import replace
@@ -34,22 +35,24 @@ class KeptLines:
     show = step
 
 
-@pytest.fixture
-def drive(monkeypatch):
+@pytest.fixture(autouse=True)
+def quick_orders(monkeypatch):
+    monkeypatch.setattr(lease, "POLL", 0.05)
+
+
+def drive_sweep(sweep, store, meddle=lambda driver, job, update: update, inputs=None, report=False, **start):
     """Runs a sweep through the real driver and workers, one job at a time, with neither Ray nor MLflow.
 
     `meddle(driver, job, update)` returns the update that the driver gets. Workers wait for each epoch's upload, so
     that the driver hears of every epoch. The report takes seconds, so it is made only when asked for.
     """
-    monkeypatch.setattr(lease, "POLL", 0.05)
-
-    def drive(sweep, store, meddle=lambda driver, job, update: update, inputs=None, report=False, **start):
-        records, listener = Records(store, sweep.name), KeptLines()
-        inputs, log = gathered(records, sweep, inputs), SweepLog(listener)
-        record = record_for(records, sweep, inputs, start.get("origin"), log.say)
-        with Lease(records, sweep.file.timeouts.lease) as held, monkeypatch.context() as patch:
-            if not report:
-                patch.setattr("orchestrator.report.page.store_report", lambda *_: None)
+    records, listener = Records(store, sweep.name), KeptLines()
+    inputs, log = gathered(records, sweep, inputs), SweepLog(listener)
+    record = record_for(records, sweep, inputs, start.get("origin"), log.say)
+    with pytest.MonkeyPatch.context() as patch:
+        if not report:
+            patch.setattr("orchestrator.report.page.store_report", lambda *_: None)
+        with Lease(records, sweep.file.timeouts.lease) as held:
             store_backbones(records, {} if inputs.staged else inputs.weights)
             driver = begin(records, record, held, log, Start(**start))
             while job := driver.guarded(driver.next_job):
@@ -60,9 +63,30 @@ def drive(monkeypatch):
                     while driver.guarded(driver.on_update, job, meddle(driver, job, next(updates))):
                         driver.guarded(driver.tick)
             finalize(driver)
-        return status(records) | {"said": listener.lines}
+    return status(records) | {"said": listener.lines}
 
-    return drive
+
+@pytest.fixture(scope="session")
+def drive(isolated):
+    """`drive_sweep`, for tests and for fixtures of any scope."""
+    return drive_sweep
+
+
+@pytest.fixture(scope="session")
+def finished(drive, tmp_path_factory):
+    """Like `drive` into a folder store that lacks the sweep, but each sweep is run only once, and then copied."""
+    made = {}
+
+    def finished(sweep, store, report=False):
+        key = json.dumps([sweep.document, report], default=str)
+        if key not in made:
+            first = open_store(str(tmp_path_factory.mktemp("finished")))
+            made[key] = first, drive(sweep, first, report=report)["said"]
+        first, said = made[key]
+        shutil.copytree(first.root / sweep.name, store.root / sweep.name)
+        return status(Records(store, sweep.name)) | {"said": list(said)}
+
+    return finished
 
 
 @pytest.fixture
