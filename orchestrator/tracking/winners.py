@@ -77,7 +77,7 @@ def _log_model(runs: Runs, record: SweepRecord, trial: Trial) -> str:
         manifest = copy_out(runs.records, record, {pulled: trial})[pulled]
         mlflow.pyfunc.save_model(
             saved,
-            loader_module="trainables.serving",
+            loader_module="trainables.inference.serving",
             data_path=str(pulled),
             code_paths=[str(Path(trainables.__file__).parent)],
             signature=_signature(manifest),

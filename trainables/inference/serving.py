@@ -48,6 +48,9 @@ def load_served(path: str) -> Served:
     return Served(Model.load(folder, manifest, allow_code=os.environ.get("JEMSWEEP_ALLOW_CODE") == "1"), manifest)
 
 
+_load_pyfunc = load_served  # the name by which MLflow calls it
+
+
 def output_columns(manifest: ModelManifest) -> dict[str, str]:
     """The columns that `Served.predict` gives, in order, with MLflow's names for their types."""
     settings = parse_training(manifest.settings)
