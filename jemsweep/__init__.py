@@ -23,62 +23,27 @@ if TYPE_CHECKING:
     from trainables.evaluation.ood_scores.base import OodScore
     from trainables.methods.gradient import GradientMethod
 
-__all__ = [
-    "Comparison",
-    "GradientMethod",
-    "InputError",
-    "JemsweepError",
-    "OodScore",
-    "Sweep",
-    "audit",
-    "calibrate",
-    "check",
-    "compare",
-    "data",
-    "doctor",
-    "estimate",
-    "evaluate",
-    "export",
-    "list_sweeps",
-    "load",
-    "metrics",
-    "open_sweep",
-    "run",
-    "sample",
-    "submit",
-]
-
-_MODULES = {
-    "Comparison": "jemsweep.comparing",
-    "GradientMethod": "trainables.methods.gradient",
-    "InputError": "trainables.errors",
-    "JemsweepError": "trainables.errors",
-    "OodScore": "trainables.evaluation.ood_scores.base",
-    "Sweep": "jemsweep.stored",
-    "audit": "jemsweep.auditing",
-    "calibrate": "jemsweep.models",
-    "check": "jemsweep.planning",
-    "compare": "jemsweep.comparing",
-    "data": "jemsweep.planning",
-    "doctor": "jemsweep.planning",
-    "estimate": "jemsweep.planning",
-    "evaluate": "jemsweep.models",
-    "export": "jemsweep.models",
-    "list_sweeps": "jemsweep.sweeps",
-    "load": "jemsweep.models",
-    "open_sweep": "jemsweep.sweeps",
-    "run": "jemsweep.sweeps",
-    "sample": "jemsweep.models",
-    "submit": "jemsweep.sweeps",
+_NAMES = {
+    "jemsweep.auditing": ["audit"],
+    "jemsweep.comparing": ["Comparison", "compare"],
+    "jemsweep.models": ["calibrate", "evaluate", "export", "load", "sample"],
+    "jemsweep.planning": ["check", "data", "doctor", "estimate"],
+    "jemsweep.stored": ["Sweep"],
+    "jemsweep.sweeps": ["list_sweeps", "open_sweep", "run", "submit"],
+    "trainables.errors": ["InputError", "JemsweepError"],
+    "trainables.evaluation.ood_scores.base": ["OodScore"],
+    "trainables.methods.gradient": ["GradientMethod"],
 }
+__all__ = sorted(["metrics", *(name for names in _NAMES.values() for name in names)])
 
 
 def __getattr__(name: str) -> Any:
     if name == "metrics":
         return import_module("jemsweep.metrics")
-    if name not in _MODULES:
-        raise AttributeError(f"module 'jemsweep' has no attribute {name!r}")
-    return getattr(import_module(_MODULES[name]), name)
+    for module, names in _NAMES.items():
+        if name in names:
+            return getattr(import_module(module), name)
+    raise AttributeError(f"module 'jemsweep' has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:
