@@ -1,50 +1,68 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# A package index with another build of torch, such as PyTorch's own for CPUs, which is several gigabytes smaller.
+TORCH_INDEX ?=
+PIP_INSTALL := $(BIN)/pip install --quiet
+CONDA ?= $(firstword $(foreach program,micromamba mamba conda,$(shell command -v $(program))))
 # `create` would empty .tools, and `install` cannot make it.
-ADD_TOOLS = micromamba $$(test -d .tools/conda-meta && echo install || echo create) \
-	--yes --quiet --prefix $(CURDIR)/.tools --channel conda-forge
+ADD_TOOLS = $(CONDA) $$(test -d .tools/conda-meta && echo install || echo create) \
+	--yes --quiet --prefix $(CURDIR)/.tools --override-channels --channel conda-forge
+NO_CONDA = There is no micromamba, mamba or conda to fetch the S3 server and the validators, so their tests may be skipped.
 NO_GPU = make test-gpu needs a GPU that PyTorch can use, and there is none. make test runs the GPU code on a pretend one.
 export PATH := $(CURDIR)/.tools/bin:$(PATH)
+# The tests start Python many times, and each start would compile the source again.
+unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-slow test-gpu lint install s3-server postgres validators
+.PHONY: demo install test test-slow test-gpu chaos lint tools postgres
 
-demo: install  ## a classifier against a JEM on scikit-learn's digits
+demo: .venv/has-jemsweep  ## a classifier against a JEM on scikit-learn's digits
 	$(BIN)/jemsweep run demo
 
-test: install  ## everything but the slow tests, in two processes. Those that start Ray take turns in one
-	$(BIN)/pytest -m "not slow" --numprocesses 2 --dist loadgroup
+install: .venv/has-backbones .venv/has-onnx  ## jemsweep, with pretrained backbones and ONNX export
 
-test-slow: install  ## faults, installs and downloads
+test: .venv/has-test tools  ## everything but the slow tests, in two processes. Those that start Ray take turns in one
+	OMP_NUM_THREADS=1 $(BIN)/pytest -m "not slow" --numprocesses 2 --dist loadgroup
+
+test-slow: .venv/has-test tools postgres  ## faults, installs, downloads and the costly variants of quick tests
 	$(BIN)/pytest -m slow
 
-test-gpu: install  ## on a machine with cards: every method, sweeps and the benchmarks, into gpu-results.json
+test-gpu: .venv/has-test  ## on a machine with cards: every method, sweeps and the benchmarks, into gpu-results.json
 	@$(BIN)/python -c "import sys, torch; torch.cuda.is_available() or sys.exit('$(NO_GPU)')"
 	GPU_RESULTS=gpu-results.json $(BIN)/pytest tests/gpu -k "not pretend"
 
-lint: install
+chaos: .venv/has-jemsweep tools  ## one sweep under a few random faults
+	$(BIN)/python benchmarks/chaos.py --faults 6 --seed 0
+
+lint: .venv/has-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-install: .venv/installed
-
-.venv/installed: pyproject.toml
+.venv/has-jemsweep: pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --editable ".[dev]"
+	$(if $(TORCH_INDEX),$(PIP_INSTALL) --index-url $(TORCH_INDEX) torch torchvision)
+	$(PIP_INSTALL) --editable .
 	touch $@
 
-s3-server: .tools/bin/weed  ## SeaweedFS, which the S3 tests start
+.venv/has-%: .venv/has-jemsweep  # one of the extras in pyproject.toml
+	$(PIP_INSTALL) --editable ".[$*]"
+	touch $@
 
+ifeq ($(CONDA),)
+tools postgres:
+	@echo "$(NO_CONDA)"
+else
+tools: .tools/bin/weed .tools/bin/docker-compose .tools/bin/shellcheck  ## the S3 server, and what checks docker/ and cluster/
+postgres: .tools/bin/initdb  ## for the test with several hosts
+endif
+
+# If one cannot be fetched, make goes on, and the tests that need it say so.
 .tools/bin/weed:
-	$(ADD_TOOLS) seaweedfs
-
-postgres: .tools/bin/initdb  ## PostgreSQL, for the test with several hosts
+	-$(ADD_TOOLS) seaweedfs
 
 .tools/bin/initdb:
-	$(ADD_TOOLS) postgresql
-
-validators: .tools/bin/docker-compose .tools/bin/shellcheck  ## what tests/deployment checks docker/ and cluster/ with
+	-$(ADD_TOOLS) postgresql
 
 .tools/bin/docker-compose .tools/bin/shellcheck:
-	$(ADD_TOOLS) $(@F)
+	-$(ADD_TOOLS) $(@F)

@@ -87,13 +87,13 @@ class Storm(threading.Thread):
         return self._deck.pop()
 
     def _strike(self, fault: Fault) -> None:
-        course = fault(self.lab, Random(self.random.random()))
-        seconds = next(course, None)
+        stages = fault(self.lab, Random(self.random.random()))
+        seconds = next(stages, None)
         if seconds is not None:
             self.struck[fault.__name__] += 1
             self.last = time.monotonic() + seconds
             say(f"{self.struck.total():3}. {fault.__name__} for {seconds:.0f} s")
-            self._lasting.append(threading.Timer(seconds, next, [course, None]))
+            self._lasting.append(threading.Timer(seconds, next, [stages, None]))
             self._lasting[-1].daemon = True
             self._lasting[-1].start()
 

@@ -1,4 +1,4 @@
-# Ray's launcher, for machines that you reach by SSH. See docs/deployment.md.
+# Ray's launcher, for machines that you reach by SSH. See docs/cluster.md.
 # From the repository's root: ray up cluster/machines.yaml
 cluster_name: jemsweep
 

@@ -1,4 +1,4 @@
-# A standing cluster for `jemsweep submit`, whose GPU workers scale from zero. See docs/deployment.md.
+# A standing cluster for `jemsweep submit`, whose GPU workers scale from zero. See docs/cluster.md.
 apiVersion: ray.io/v1
 kind: RayCluster
 metadata:
@@ -27,7 +27,7 @@ spec:
       spec:
         containers:
           - name: ray-head
-            image: &image registry.example.org/jemsweep:0.1.0  # yours, from docker/Dockerfile
+            image: &image registry.example.org/jemsweep:0.2.0  # yours, from docker/Dockerfile
             securityContext: *unprivileged
             envFrom:
               - secretRef: {name: jemsweep-env}

@@ -1,4 +1,4 @@
-# One sweep on a cluster of its own, which is deleted at the end. See docs/deployment.md.
+# One sweep on a cluster of its own, which is deleted at the end. See docs/cluster.md.
 apiVersion: v1
 kind: ConfigMap
 metadata:
@@ -27,7 +27,7 @@ spec:
       restartPolicy: Never
       containers:
         - name: submitter
-          image: &image registry.example.org/jemsweep:0.1.0  # yours, from docker/Dockerfile
+          image: &image registry.example.org/jemsweep:0.2.0  # yours, from docker/Dockerfile
           securityContext: &unprivileged
             runAsNonRoot: true
             allowPrivilegeEscalation: false

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Runs a sweep on a Ray cluster made of the job's nodes, and requeues itself at the time limit.
-# With jemsweep's environment active: sbatch cluster/slurm.sbatch SWEEP [KEY=VALUE...]. See docs/deployment.md.
+# With jemsweep's environment active: sbatch cluster/slurm.sbatch SWEEP [KEY=VALUE...]. See docs/cluster.md.
 #
 #SBATCH --job-name=jemsweep
 #SBATCH --nodes=2

@@ -1,4 +1,4 @@
-# Ray, MLflow and S3 on one machine. See docs/deployment.md.
+# Ray, MLflow and S3 on one machine. See docs/cluster.md.
 name: jemsweep
 
 x-image: &image

@@ -18,7 +18,8 @@ def validator(root):
     def find(name):
         path = shutil.which(name, path=f"{root / '.tools/bin'}{os.pathsep}{os.environ['PATH']}")
         if not path:
-            (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{name} is missing. `make validators` installs it.")
+            why = f"{name} is missing. `make test` fetches it with micromamba or conda."
+            (pytest.fail if os.environ.get("CI") else pytest.skip)(why)
         return path
 
     return find

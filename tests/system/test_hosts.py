@@ -70,7 +70,7 @@ print(json.dumps([[run.info.run_name, run.info.status, sorted(own)] for run, own
 def network():
     lacking = [name for name in ("weed", "initdb") if not shutil.which(name)]
     if lacking or not find_spec("psycopg2"):
-        pytest.skip("needs SeaweedFS, PostgreSQL and psycopg2, which `make s3-server postgres install` installs")
+        pytest.skip("needs SeaweedFS, PostgreSQL and psycopg2, which `make test-slow` installs")
     if not can_make_hosts():
         pytest.skip("needs iproute2 and root, to make network namespaces")
     with Network() as made:
