@@ -8,10 +8,10 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
+from orchestrator.store import open_store
 from search_spaces.loading import load_sweep
+from tests.orchestrator.conftest import drive_sweep
 from tests.samples import save_pictures
-
-pytestmark = pytest.mark.xdist_group("ray")
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -21,6 +21,8 @@ def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
 
 
+@pytest.mark.slow
+@pytest.mark.xdist_group("ray")
 def test_the_tutorials_commands(shell):
     save_pictures(shell.folder / "xrays/NORMAL", [f"IM-{n:04}-0001.png" for n in range(30)])
     save_pictures(shell.folder / "xrays/PNEUMONIA", [f"person{n // 2}_virus_{n}.png" for n in range(40)], first=30)
@@ -39,6 +41,8 @@ def test_the_tutorials_commands(shell):
     assert {"predicted", "p_PNEUMONIA", "review", "reason"} <= set(predictions)
 
 
+@pytest.mark.slow
+@pytest.mark.xdist_group("ray")
 def test_the_python_examples(tmp_path):
     save_pictures(tmp_path / "new-images", ["a.png", "b.png"])
     once_more = 'assert jemsweep.run("demo", "name=again", "models.jem=null", "search.trials=1").state == "finished"'
@@ -47,13 +51,35 @@ def test_the_python_examples(tmp_path):
     assert all(words in printed for words in ("jem-001", "new-images/b.png", "{'cnn': 'cnn-000'}"))
 
 
-def test_the_example_of_ones_own_code(shell):
+def save_own_code(folder):
     for name, language in (("mine.py", "python"), ("mine.yaml", "yaml")):
-        (shell.folder / name).write_text(blocks("methods.md", language)[0])
-    sweep = shell("run mine.yaml --json")
-    best = next(trial for trial in sweep["trials"] if trial["id"] == sweep["best"]["smoothed"])
+        (folder / name).write_text(blocks("own-code.md", language)[0])
+
+
+def winner_of(sweep):
+    return next(trial for trial in sweep["trials"] if trial["id"] == sweep["best"]["smoothed"])
+
+
+def test_the_example_of_ones_own_code_trains(tmp_path, monkeypatch, request):
+    save_own_code(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.delitem(sys.modules, "mine", raising=False)
+    request.addfinalizer(lambda: sys.modules.pop("mine", None))
+    sweep = load_sweep(str(tmp_path / "mine.yaml"), ["ood.turned.rotate=90"])
+
+    best = winner_of(drive_sweep(sweep, open_store(str(tmp_path / "sweeps"))))
+
     assert best["metrics"]["test/auroc"] > 0.95
     assert 0.01 <= best["params"]["options.smoothing"] <= 0.2
+    assert "test/ood/turned/Brightness/auroc" in best["metrics"]
+
+
+@pytest.mark.slow
+@pytest.mark.xdist_group("ray")
+def test_the_example_of_ones_own_code_is_found_by_the_commands(shell):
+    save_own_code(shell.folder)
+    best = winner_of(shell("run mine.yaml --json"))
+    assert best["metrics"]["test/auroc"] > 0.95
     shell("pull mine --model smoothed --to best")
     shell("evaluate best", status=2)
     assert "mine:Smoothed, mine:body" in shell.err
@@ -64,9 +90,24 @@ def test_the_example_of_ones_own_code(shell):
 def test_the_example_of_a_sweep_file(tmp_path):
     (tmp_path / "study.yaml").write_text(blocks("sweep-file.md", "yaml")[0])
     (tmp_path / "data").mkdir()
-    for name in ("pneumoniamnist.npz", "breastmnist.npz", "nih"):
+    for name in ("pneumoniamnist.npz", "breastmnist.npz"):
         (tmp_path / "data" / name).touch()
     assert list(load_sweep(str(tmp_path / "study.yaml")).models) == ["cnn", "jem"]
+
+
+def test_the_tutorials_sweep_file(tmp_path):
+    (tmp_path / "study.yaml").write_text(blocks("tutorial.md", "yaml")[0])
+    (tmp_path / "xrays").mkdir()
+    assert list(load_sweep(str(tmp_path / "study.yaml")).models) == ["cnn", "jem"]
+
+
+@pytest.mark.parametrize("block", blocks("data.md", "yaml"), ids=["sheet", "findings", "other sets"])
+def test_the_examples_of_data(tmp_path, block):
+    for name in ("study.xlsx", "scans", "CheXpert-v1.0-small", "breastmnist.npz", "nih", "clinic.xlsx"):
+        (tmp_path / name).touch()
+    data = "" if block.startswith("data:") else "data: builtin:digits\n"
+    (tmp_path / "study.yaml").write_text(data + block + "models: {cnn: {method: classifier}}")
+    assert list(load_sweep(str(tmp_path / "study.yaml")).models) == ["cnn"]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -82,6 +123,11 @@ def test_links_lead_somewhere(page):
 def test_the_readme_lists_every_page():
     readme = (ROOT / "README.md").read_text()
     assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []
+
+
+def test_every_image_is_shown():
+    text = "".join(page.read_text() for page in PAGES)
+    assert [image.name for image in ROOT.glob("docs/*.png") if f"]({image.name})" not in text] == []
 
 
 def test_the_architecture_names_every_folder_and_no_path_that_is_gone():
