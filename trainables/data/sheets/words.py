@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import pandas as pd
 
@@ -18,17 +18,13 @@ SPLIT_NAMES = {
     **dict.fromkeys(("test", "testing"), "test"),
 }
 # As R, pandas, SAS, databases and spreadsheets write a missing value. "None" is left out, since it is often a class.
-MISSING_WORDS = frozenset(("na", "n/a", "n.a.", "<na>", "nan", "null", "\\n", "(blank)", "missing", "?", ".", "--")) | {
-    "#n/a",
-    "#nv",
-    "#na",
-    "#value!",
-    "#ref!",
-    "#null!",
-    "#name?",
-    "#div/0!",
-    "#num!",
-}
+MISSING_WORDS = (
+    *("na", "n/a", "n.a.", "<na>", "nan", "null", "\\n", "(blank)", "missing", "?", ".", "--"),
+    *("#n/a", "#nv", "#na", "#value!", "#ref!", "#null!", "#name?", "#div/0!", "#num!"),
+)
+NO_FINDING_WORDS = ("nofinding", "nofindings", "none")
+HEALTHY_WORDS = (*NO_FINDING_WORDS, "normal", "healthy", "benign", "control", "negative", "neg", "absent", "no")
+CLUTTER = ("thumbs.db", "desktop.ini", "__macosx", "dicomdir", "lost+found")
 
 
 def tidy(text: str) -> str:
@@ -41,6 +37,11 @@ def folded(name: str) -> str:
     return re.sub(r"[\s_]+", "", tidy(name).casefold())
 
 
+def header_key(header: str) -> str:
+    """A header for comparing. Punctuation does not count either, since R turns `AP/PA` into `AP.PA`."""
+    return re.sub(r"[-/.]", "", folded(header))
+
+
 def one_spelling(names: pd.Series, key: Callable[[str], str]) -> pd.Series:
     """Names with the same key, such as `Normal` and `normal`, are one name, spelt as it is most often."""
     counts = names.value_counts().sort_index().sort_values(kind="stable")
@@ -50,6 +51,17 @@ def one_spelling(names: pd.Series, key: Callable[[str], str]) -> pd.Series:
 
 def is_missing(cell: str) -> bool:
     return cell.lower() in MISSING_WORDS
+
+
+def means_no_finding(name: str) -> bool:
+    """Whether a name stands for the absence of all the findings, and so is no finding itself."""
+    return folded(name) in NO_FINDING_WORDS
+
+
+def is_healthy(name: str, classes: Iterable[str] = ()) -> bool:
+    """Whether a class is the healthy one: by its name, or as `no tumour` is beside the class `tumour`."""
+    denials = [prefix + header_key(other) for other in classes for prefix in ("no", "non", "not")]
+    return header_key(name) in (*HEALTHY_WORDS, *denials)
 
 
 def split_named(name: str) -> str:
@@ -70,9 +82,6 @@ def in_order(labels: Sequence[str] | pd.Series) -> tuple[str, ...]:
 def printable(name: str) -> str:
     r"""A file's name as valid text. A byte that is not UTF-8 is written out, as in `r\xf6ntgen.png`."""
     return name.encode(errors="surrogateescape").decode(errors="backslashreplace")
-
-
-CLUTTER = ("thumbs.db", "desktop.ini", "__macosx", "dicomdir", "lost+found")
 
 
 def is_clutter(name: str) -> bool:
