@@ -14,14 +14,18 @@ MODEL_CARD = "MODEL_CARD.md"
 
 
 def model_card(manifest: ModelManifest) -> str:
-    sections = [_introduction(manifest), _facts(manifest), _metrics(manifest), _review(manifest)]
-    sections.append(_calibration(manifest))
-    return "\n\n".join(filter(None, map("\n".join, sections))) + "\n"
+    is_tested = "test/auroc" in manifest.metrics
+    metrics = "Test metrics" if is_tested else "Validation metrics (it has not been tested)"
+    sections = {
+        f"# {manifest.sweep}: {manifest.name}": [*_introduction(manifest), "", *_facts(manifest)],
+        f"## {'Metrics' if manifest.members else metrics}": list(_metrics(manifest, is_tested)),
+        "## Review": list(_review(manifest)),
+        "## Calibration and operating points": list(_calibration(manifest.fitted)) if manifest.fitted else [],
+    }
+    return "\n".join("\n".join([heading, "", *lines, ""]) for heading, lines in sections.items() if lines)
 
 
 def _introduction(manifest: ModelManifest) -> Iterator[str]:
-    yield f"# {manifest.sweep}: {manifest.name}"
-    yield ""
     yield "A research model from jemsweep. It is not a medical device, and must not decide on anyone's care."
     if manifest.provisional:
         yield "It is only the best so far, of a sweep that had not finished."
@@ -62,15 +66,10 @@ def _settings(manifest: ModelManifest) -> list[str]:
     return [f"{key}={value}" for key, value in settings if value]
 
 
-def _metrics(manifest: ModelManifest) -> Iterator[str]:
+def _metrics(manifest: ModelManifest, is_tested: bool) -> Iterator[str]:
     if manifest.members:
-        yield "## Metrics"
-        yield ""
         yield "The ensemble has not been tested as one model. `jemsweep evaluate` scores it."
         return
-    is_tested = "test/auroc" in manifest.metrics
-    yield "## Test metrics" if is_tested else "## Validation metrics (it has not been tested)"
-    yield ""
     yield "They are those of this one training, and not the mean over its repeats."
     unsteered = [name for name, source in manifest.ood.items() if source.use == "test"]
     if is_tested and unsteered:
@@ -85,27 +84,23 @@ def _metrics(manifest: ModelManifest) -> Iterator[str]:
 
 def _shown_metrics(manifest: ModelManifest, split: str) -> dict[str, str]:
     """Their recorded names and their labels."""
-    further = {f"{split}/calibrated/ece": "ECE, calibrated"}
-    further |= {f"{split}/ood/{name}/combined/auroc": "OOD AUROC of the review's score" for name in manifest.ood}
+    others = {f"{split}/calibrated/ece": "ECE, calibrated"}
+    others |= {f"{split}/ood/{name}/combined/auroc": "OOD AUROC of the review's score" for name in manifest.ood}
     if manifest.multilabel:
-        further |= {f"{split}/auroc/{name}": "AUROC of one finding" for name in manifest.classes}
+        others |= {f"{split}/auroc/{name}": "AUROC of one finding" for name in manifest.classes}
     for name in (key.removeprefix("tests.") for key in manifest.fingerprints if key.startswith("tests.")):
-        further[f"external/{name}/auroc"] = "AUROC on an external set"
-    return headline(split, manifest.metrics) | {name: further[name] for name in further if name in manifest.metrics}
+        others[f"external/{name}/auroc"] = "AUROC on an external set"
+    return headline(split, manifest.metrics) | {name: others[name] for name in others if name in manifest.metrics}
 
 
 def _review(manifest: ModelManifest) -> Iterator[str]:
     fitted = manifest.fitted
     if fitted and fitted.scores:
-        yield "## Review"
-        yield ""
         yield f"`predict` asks a person when `combined` is under {SHARE:g} (foreign), as it is for {SHARE:.0%} of the"
         yield f"{_held_out(fitted)}. It also asks when the model is as little confident as for the {SHARE / 2:.1%}"
         yield "of them that it doubts most (unsure)."
     elif manifest.review:
         thresholds = manifest.review.at()
-        yield "## Review"
-        yield ""
         yield f"It has no detectors. `predict` asks a person when `{thresholds.score}` is under"
         yield f"{thresholds.familiarity:.4g} (foreign), or when the top probability is low (unsure)."
     shares = {name: share for name, share in manifest.reviewed.items() if name.count("/") < 2}
@@ -114,12 +109,7 @@ def _review(manifest: ModelManifest) -> Iterator[str]:
         yield f"That caught {', '.join(f'{share:.0%} of `{name}`' for name, share in shares.items())}."
 
 
-def _calibration(manifest: ModelManifest) -> Iterator[str]:
-    fitted = manifest.fitted
-    if not fitted:
-        return
-    yield "## Calibration and operating points"
-    yield ""
+def _calibration(fitted: FittedSummary) -> Iterator[str]:
     yield f"`predict --calibrated` applies what was fitted on the {_held_out(fitted)}: {fitted.calibration}."
     yield "It holds for patients like those. For another hospital, run `jemsweep calibrate` on its own images."
     yield "On those images, each class reaches the column's target when it is called from this calibrated probability:"
