@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, Any, Self
 from zipfile import BadZipFile
 
 import numpy as np
+from pydantic import ConfigDict, TypeAdapter
 
+from orchestrator.migrations.predictions import migrate_predictions
 from trainables.errors import JemsweepError
 from trainables.evaluation.model_results import ModelResults
-from trainables.evaluation.predictions import Predictions, SplitPredictions
 from trainables.evaluation.table import GroundTruth, PredictionTable
 
 if TYPE_CHECKING:
@@ -56,7 +57,7 @@ class StoredPredictions:
         return self.results.table(self.ground_truth)
 
 
-STORED_NAMES = {"ground_truth": "truth", "results": "outcome"}  # the fields that have another name in the file
+SCHEMA = TypeAdapter(dict[str, StoredPredictions], config=ConfigDict(arbitrary_types_allowed=True, defer_build=True))
 
 
 def pack(predictions: dict[str, StoredPredictions]) -> bytes:
@@ -68,11 +69,7 @@ def pack(predictions: dict[str, StoredPredictions]) -> bytes:
         arrays[name] = array
         return {"array": name}
 
-    entries = {
-        name: {STORED_NAMES.get(key, key): value for key, value in asdict(one).items()}
-        for name, one in predictions.items()
-    }
-    index = json.dumps(entries, default=set_aside)
+    index = json.dumps({name: asdict(one) for name, one in predictions.items()}, default=set_aside)
     file = BytesIO()
     np.savez_compressed(file, index=np.array(index), **arrays)
     return file.getvalue()
@@ -82,25 +79,11 @@ def unpack(stored: bytes, address: str = "A file of predictions") -> dict[str, S
     try:
         with np.load(BytesIO(stored), allow_pickle=False) as arrays:
 
-            def put_back(part: dict[str, Any]) -> Any:
-                return arrays[part["array"]] if isinstance(part.get("array"), str) else part
+            def put_back(value: dict[str, Any]) -> Any:
+                return arrays[value["array"]] if isinstance(value.get("array"), str) else value
 
             index = json.loads(str(arrays["index"]), object_hook=put_back)
-        return {name: _parsed(entry) for name, entry in index.items()}
+        migrate_predictions(index)
+        return SCHEMA.validate_python(index)
     except (BadZipFile, zlib.error, EOFError, OSError, ValueError, KeyError, TypeError, NotImplementedError) as error:
         raise DamagedPredictions(f"{address} is damaged.") from error
-
-
-def _parsed(entry: dict[str, Any]) -> StoredPredictions:
-    """A field that an earlier release did not store takes its default."""
-    ground_truth = GroundTruth(**entry.pop(STORED_NAMES["ground_truth"]))
-    results = entry.pop(STORED_NAMES["results"])
-    familiar = Predictions(**results["test"].pop("familiar"))
-    others = {kind: {name: Predictions(**one) for name, one in sets.items()} for kind, sets in results["test"].items()}
-    results |= {"val": Predictions(**results["val"]), "test": SplitPredictions(familiar, **others)}
-    entry["galleries"] = {name: Gallery(**gallery) for name, gallery in entry["galleries"].items()}
-    entry["external"] = {
-        name: PredictionTable(GroundTruth(**table["ground_truth"]), Predictions(**table["predictions"]))
-        for name, table in entry.get("external", {}).items()
-    }
-    return StoredPredictions(ground_truth, ModelResults(**results), **entry)

@@ -1,4 +1,5 @@
 from dataclasses import asdict, replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -31,3 +32,10 @@ def test_a_file_that_is_cut_short_is_named(stored, share):
     packed = pack({"": stored})
     with pytest.raises(DamagedPredictions, match="s3://bucket/file is damaged"):
         unpack(packed[: int(share * len(packed))], "s3://bucket/file")
+
+
+def test_a_file_of_an_earlier_release_opens_with_defaults_for_what_it_lacks():
+    file = min((Path(__file__).parents[2] / "formats/2/sweeps/tiny/trials").glob("*/predictions-*.npz"))
+    run = unpack(file.read_bytes())[""]
+    assert run.table.probabilities.shape == (81, 3)
+    assert (run.external, run.ground_truth.groups, run.calibration) == ({}, {}, None)
