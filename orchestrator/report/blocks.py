@@ -1,33 +1,22 @@
 """The parts of a report, as data. They know nothing of HTML, LaTeX or files."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from functools import wraps
-from typing import Any, ParamSpec
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, TypeVar
 
-from matplotlib.axes import Axes
+from orchestrator.report.drawing import Plot
 
-Given = ParamSpec("Given")
-
-
-class Block:
-    """A part of a section. One that is empty is left out."""
-
-    @property
-    def empty(self) -> bool:
-        return False
+Source = TypeVar("Source")
 
 
 @dataclass(frozen=True)
-class Text(Block):
+class Text:
     """A paragraph, with the words in bold that lead it."""
 
     text: str
     lead: str = ""
-
-    @property
-    def empty(self) -> bool:
-        return not self.text
+    section: str = ""  # the id of the section that says more, to which the lead links
 
 
 class Verdict(Text):
@@ -46,23 +35,16 @@ class Methods(Text):
     """What was done, in words for a paper."""
 
 
+class Code(Text):
+    """Text whose spaces and lines matter."""
+
+
 @dataclass(frozen=True)
-class Items(Block):
+class Items:
     """A list of sentences."""
 
     items: Sequence[str]
     title: str = ""
-
-    @property
-    def empty(self) -> bool:
-        return not self.items
-
-
-@dataclass(frozen=True)
-class Code(Block):
-    """Text whose spaces and lines matter."""
-
-    text: str
 
 
 @dataclass(frozen=True)
@@ -77,60 +59,39 @@ class IntervalCell:
 
 
 @dataclass(frozen=True)
-class Table(Block):
-    """Rows of text, numbers, `Interval`s and None."""
+class Table:
+    """Rows of text, numbers, `IntervalCell`s and None."""
 
     name: str  # of its files
     header: Sequence[str]  # programs read the CSV files by these, so they stay as they are
     rows: Sequence[Sequence[Any]]
     title: str = ""
     note: str = ""
-    headings: Sequence[str] = ()  # the words that people read in place of the header
-    baselines: frozenset[str] = frozenset()  # a row that names one of these in its first cells is set in grey
+    headings: Mapping[str, str] = field(default_factory=dict)  # what people read in place of some of the header
+    baselines: frozenset[str] = frozenset()  # a row that begins with one of these is set in grey
     csv_only: frozenset[str] = frozenset()  # a row that names one of these is in the CSV file alone
     unfolded: int | None = None  # a screen shows this many rows, and the others on a click
+    on_page: bool = True  # False where another table shows its figures, so that only its files are written
 
-    @property
-    def empty(self) -> bool:
-        return not self.rows
+    @cached_property
+    def shown_header(self) -> list[str]:
+        return [self.headings.get(name, name) for name in self.header]
 
-    @property
-    def shown_header(self) -> Sequence[str]:
-        return self.headings or self.header
-
-    @property
+    @cached_property
     def shown_rows(self) -> list[Sequence[Any]]:
         return [row for row in self.rows if self.csv_only.isdisjoint(row)]
 
-    def is_numeric(self, column: int) -> bool:
-        return any(isinstance(row[column], IntervalCell | int | float) for row in self.rows)
+    def columns_with(self, *kinds: type) -> list[bool]:
+        """For each column, whether it has a cell of one of these kinds."""
+        return [any(isinstance(row[place], kinds) for row in self.rows) for place in range(len(self.header))]
+
+    @cached_property
+    def numeric(self) -> list[bool]:
+        return self.columns_with(IntervalCell, int, float)
 
 
 @dataclass(frozen=True)
-class CsvTable(Block):
-    """A table that is written as CSV and not shown, since another one shows its figures."""
-
-    table: Table
-
-    @property
-    def empty(self) -> bool:
-        return self.table.empty
-
-
-@dataclass(frozen=True)
-class Plot:
-    """One panel. It is drawn only when a page or a file needs it, and what is drawn with a label gets a legend."""
-
-    caption: str  # which names its file, too
-    x: str
-    y: str
-    draw: Callable[[Axes], None]
-    detail: str = ""  # the rest of the caption, such as a metric's value
-    rows: int = 0  # of a forest plot, which grows with them
-
-
-@dataclass(frozen=True)
-class Plots(Block):
+class Plots:
     """Panels of one kind, side by side."""
 
     name: str  # with which their files' names begin
@@ -138,51 +99,34 @@ class Plots(Block):
     title: str = ""
     note: str = ""
 
-    @property
-    def empty(self) -> bool:
-        return not self.plots
-
 
 @dataclass(frozen=True)
-class Picture:
-    """An image with its caption."""
+class ImageRows:
+    """Rows of images, by their titles. An image is its caption and a PNG file."""
 
-    caption: str
-    png: bytes
-
-
-@dataclass(frozen=True)
-class ImageRows(Block):
-    """Rows of images, by their titles."""
-
-    rows: dict[str, list[Picture]]
+    rows: dict[str, list[tuple[str, bytes]]]
     title: str = ""
     note: str = ""
     large: bool = False
 
-    @property
-    def empty(self) -> bool:
-        return not self.rows
-
 
 @dataclass(frozen=True)
-class Fold(Block):
+class Fold:
     """Detail that a screen shows on a click. Paper shows it always."""
 
     summary: str
-    blocks: Sequence[Block]
-
-    @property
-    def empty(self) -> bool:
-        return all(block.empty for block in self.blocks)
+    blocks: Sequence["Block"]
 
 
 @dataclass(frozen=True)
-class Personal(Block):
+class Personal:
     """Patients' images or file names, and what a copy without them has instead."""
 
-    block: Block
-    instead: Block = Text("")
+    block: "Block"
+    instead: "Block" = Text("")
+
+
+Block = Text | Items | Table | Plots | ImageRows | Fold | Personal
 
 
 @dataclass(frozen=True)
@@ -194,34 +138,25 @@ class Section:
     blocks: Sequence[Block]
 
 
-def section(id: str, title: str) -> Callable[[Callable[Given, Iterable[Block]]], Callable[Given, Section]]:
+def section(id: str, title: str) -> Callable[[Callable[[Source], Iterable[Block]]], Callable[[Source], Section]]:
     """Makes a function that yields blocks give a section."""
-
-    def decorate(blocks: Callable[Given, Iterable[Block]]) -> Callable[Given, Section]:
-        @wraps(blocks)
-        def made(*args: Given.args, **kwargs: Given.kwargs) -> Section:
-            return Section(id, title, list(blocks(*args, **kwargs)))
-
-        return made
-
-    return decorate
+    return lambda blocks_of: lambda source: Section(id, title, list(blocks_of(source)))
 
 
 def folded_if(many: bool, summary: str, block: Block) -> Block:
     return Fold(summary, [block]) if many else block
 
 
-def kept(blocks: Iterable[Block], images: bool) -> list[Block]:
+def kept(blocks: Iterable[Block], images: bool) -> Iterator[Block]:
     """The blocks that have something to say, in a copy with patients' images or without them."""
-    chosen = []
     for block in blocks:
-        if isinstance(block, Personal):
-            block = block.block if images else block.instead
-        if isinstance(block, Fold):
-            block = replace(block, blocks=kept(block.blocks, images))
-        if not block.empty:
-            chosen.append(block)
-    return chosen
+        match block:
+            case Personal():
+                yield from kept([block.block if images else block.instead], images)
+            case Fold() if inside := list(kept(block.blocks, images)):
+                yield replace(block, blocks=inside)
+            case Text(text=held) | Items(items=held) | Table(rows=held) | Plots(plots=held) | ImageRows(held) if held:
+                yield block
 
 
 def unfolded(blocks: Iterable[Block]) -> Iterator[Block]:

@@ -2,13 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import islice
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from orchestrator.records.predictions import StoredPredictions
+from orchestrator.report.blocks import Table
 from orchestrator.report.entry import COMBINED, LEADING, Entry, having
 from trainables.evaluation.baselines import with_temperature
-from trainables.evaluation.metric_names import CALIBRATED, METRICS, OOD_AUROC, UNSTEERED_AUROC
+from trainables.evaluation.metric_names import CALIBRATED, EXTERNAL, METRICS, OOD_AUROC, UNSTEERED_AUROC
 from trainables.evaluation.model_results import SENSITIVITY
 from trainables.seeds import derive
 
@@ -27,25 +29,23 @@ class ModelComparison:
     steered: dict[str, bool] = field(default_factory=dict)  # for each OOD set, whether it took part in the search
     sensitivity: float = SENSITIVITY
     models: list[Entry] = field(default_factory=list)
-    scaled: list[Entry] = field(default_factory=list)  # the classifiers with a temperature
     on_pixels: list[Entry] = field(default_factory=list)
 
     def add_model(
         self, name: str, runs: Sequence[StoredPredictions], trials: Sequence["Trial"] = (), method: str = ""
     ) -> Self:
-        """A plain classifier also competes with a temperature, which mends confidence and hardly changes any order."""
-        first_name = trials[0].id if trials else name
-        model = replace(self._entry(name, runs), trials=trials, method=method, first_name=first_name)
-        self.models.append(model)
-        if method == "classifier" and not self.multilabel:
-            scaled = self._entry(name, [replace(run, results=with_temperature(run.results)) for run in runs])
-            self.scaled.append(
-                replace(scaled, name=f"{name} + temperature", first_name=f"{first_name} + temperature", baseline=True)
-            )
+        model = self._entry(name, runs)
+        self.models.append(replace(model, trials=trials, method=method, first_name=trials[0].id if trials else name))
         return self
 
     def add_baseline(self, name: str, stored: StoredPredictions) -> None:
         self.on_pixels.append(replace(self._entry(name, [stored]), baseline=True))
+
+    @cached_property
+    def scaled(self) -> list[Entry]:
+        """A plain classifier also competes with a temperature, which mends confidence and hardly changes any order."""
+        plain = [model for model in self.models if model.method == "classifier" and not self.multilabel]
+        return [_with_temperature(model) for model in plain]
 
     @property
     def entries(self) -> list[Entry]:
@@ -57,21 +57,13 @@ class ModelComparison:
         return self.on_pixels if self.is_calibrated else [*self.scaled, *self.on_pixels]
 
     @property
-    def baseline_names(self) -> frozenset[str]:
-        return frozenset(entry.name for entry in self.baselines)
-
-    @property
-    def csv_only(self) -> frozenset[str]:
-        return frozenset(entry.name for entry in self.scaled) - self.baseline_names
-
-    @property
     def classifying(self) -> list[Entry]:
         """The models, and the baselines that put the images in an order of their own."""
         return [*self.models, *having(self.on_pixels, "auroc")]
 
     @property
     def is_calibrated(self) -> bool:
-        return any(model.is_calibrated for model in self.models)
+        return any(model.table.predictions.calibrated is not None for model in self.models)
 
     @property
     def is_repeated(self) -> bool:
@@ -85,7 +77,7 @@ class ModelComparison:
     def kind(self) -> str:
         return "finding" if self.multilabel else "class"
 
-    @property
+    @cached_property
     def scored_classes(self) -> dict[int, str]:
         """By their numbers, those that the test data can score. Of two classes the first only mirrors the second."""
         numbers = self.models[0].table.reported
@@ -139,8 +131,32 @@ class ModelComparison:
             labels[COMBINED] = "OOD AUROC by combined"
         return labels
 
+    def recorded_names(self, entry: Entry, internal: Sequence[str], external: Sequence[str]) -> dict[str, str]:
+        """The keys in `estimates` of these metrics and of the OOD AUROCs, by their names in `status` and MLflow."""
+        keys = {f"test/{metric}": metric for metric in internal}
+        keys[f"test/{OOD_AUROC if self.all_steered else UNSTEERED_AUROC}"] = LEADING
+        for name in self.ood_sets:
+            keys[f"test/ood/{name}/auroc"] = f"ood/{name}/{entry.own_score}/auroc"
+            keys[f"test/ood/{name}/combined/auroc"] = f"ood/{name}/combined/auroc"
+        elsewhere = [f"{EXTERNAL}/{name}/{metric}" for name in entry.first.external for metric in external]
+        return {name: key for name, key in (keys | {key: key for key in elsewhere}).items() if key in entry.estimates}
+
+    def table(
+        self, name: str, header: Sequence[str], rows: Sequence[Sequence[Any]], title: str = "", note: str = ""
+    ) -> Table:
+        """Of rows that begin with an entry's name. It sets the baselines apart."""
+        shown = frozenset(entry.name for entry in self.baselines)
+        hidden = frozenset(entry.name for entry in self.scaled) - shown
+        return Table(name, header, rows, title, note, baselines=shown, csv_only=hidden)
+
     def _entry(self, name: str, runs: Sequence[StoredPredictions]) -> Entry:
         # All ground truths are alike. With one object for all, its resamples are drawn once.
         truth = (self.models[0].first if self.models else runs[0]).ground_truth
         runs = [replace(run, ground_truth=truth) for run in runs]
-        return Entry(name, runs, name, derive(name), sensitivity=self.sensitivity, leading_sets=self.leading_sets)
+        return Entry(name, runs, name, derive(name), self.sensitivity, self.leading_sets)
+
+
+def _with_temperature(model: Entry) -> Entry:
+    runs = [replace(run, results=with_temperature(run.results)) for run in model.runs]
+    name, first_name = f"{model.name} + temperature", f"{model.first_name} + temperature"
+    return replace(model, name=name, first_name=first_name, runs=runs, trials=(), baseline=True)

@@ -2,44 +2,20 @@
 
 import re
 from base64 import b64encode
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined, Template
 
-from orchestrator.report import words
-from orchestrator.report.blocks import (
-    AlarmText,
-    Block,
-    Caution,
-    CsvTable,
-    Methods,
-    Plot,
-    Plots,
-    Section,
-    Table,
-    Text,
-    Verdict,
-    kept,
-    unfolded,
-)
-from orchestrator.report.drawing import drawn
+from orchestrator.report import blocks, words
+from orchestrator.report.blocks import AlarmText, Caution, Methods, Plots, Section, Table, Text, Verdict, kept, unfolded
 from orchestrator.report.table_files import as_csv, as_latex, escaped
 from trainables.errors import InputError
 
-Kind = TypeVar("Kind", bound=Block)
-
-
-class Paragraph(NamedTuple):
-    """A paragraph of the first screen."""
-
-    lead: str
-    text: str
-    section: str = ""  # the id of the one that says more
-    alarm: bool = False
+Kind = TypeVar("Kind")
 
 
 @dataclass
@@ -51,41 +27,34 @@ class Document:
     sections: Sequence[Section]
 
     @cached_property
-    def answer(self) -> list[Paragraph]:
-        paragraphs = [Paragraph(alarm.lead, alarm.text, alarm=True) for alarm in self._all(AlarmText)]
-        for section in self.sections:
-            verdicts = [block for block in section.blocks if isinstance(block, Verdict) and not block.empty]
-            paragraphs += [Paragraph(one.lead, one.text, section.id if section.title else "") for one in verdicts]
+    def answer(self) -> list[Text]:
+        """The paragraphs of the first screen."""
+        verdicts = [replace(one, section=section.id) for section in self.sections for one in _among(section, Verdict)]
         cautions = " ".join(caution.text for caution in self._all(Caution))
-        return [*paragraphs, Paragraph("Take care.", cautions)] if cautions else paragraphs
+        return [*self._all(AlarmText), *verdicts, *([Text(cautions, "Take care.")] if cautions else [])]
 
     def html(self, images: bool = True) -> bytes:
         """Without `images` it shows no patient, and names no file of one."""
-        sections = []
+        opening, sections = [], []
         for section in self.sections:
-            body = kept(
-                (one for one in section.blocks if not isinstance(one, AlarmText | Verdict | Caution | CsvTable)), images
-            )
-            verdicts = [Text(one.text) for one in self.answer if one.section == section.id]
-            sections.append(replace(section, blocks=[*verdicts, *body] if body else []))
-        page = _template().render(
-            document=self,
-            opening=[block for section in sections if not section.title for block in section.blocks],
-            sections=[section for section in sections if section.title and section.blocks],
-            svg=self._svg,
-        )
+            body = [one for one in kept(section.blocks, images) if not isinstance(one, AlarmText | Verdict | Caution)]
+            if not section.title:
+                opening += body
+            elif body:
+                sections.append(replace(section, blocks=[*(Text(one.text) for one in _among(section, Verdict)), *body]))
+        page = _template().render(document=self, opening=opening, sections=sections)
         return page.encode(errors="xmlcharrefreplace")
 
     def sheets(self) -> dict[str, bytes]:
         """Each table as CSV, by its file's name."""
-        return {f"{table.name}.csv": as_csv(table) for table in self._tables}
+        return {f"{table.name}.csv": as_csv(table) for table in self._all(Table)}
 
     def for_paper(self) -> dict[str, bytes]:
         """By their names: each table as CSV and LaTeX, each plot as PDF, and the methods as text and LaTeX."""
-        files = self.sheets() | {f"{table.name}.tex": as_latex(table) for table in self._tables}
+        files = self.sheets() | {f"{table.name}.tex": as_latex(table) for table in self._all(Table)}
         for group in self._all(Plots):
             for plot in group.plots:
-                files[_new_name(f"{group.name} {plot.caption}", ".pdf", files)] = drawn(plot, "pdf")
+                files[_new_name(f"{group.name} {plot.caption}", ".pdf", files)] = plot.pdf()
         methods = " ".join(block.text for block in self._all(Methods))
         if methods:
             files["methods.txt"] = f"{methods}\n".encode(errors="replace")
@@ -111,24 +80,13 @@ class Document:
             ) from error
         return list(files)
 
-    @cached_property
-    def _tables(self) -> list[Table]:
-        return [*self._all(Table), *(sheet.table for sheet in self._all(CsvTable))]
+    def _all(self, kind: type[Kind]) -> list[Kind]:
+        return [block for section in self.sections for block in _among(section, kind)]
 
-    def _all(self, kind: type[Kind]) -> Iterator[Kind]:
-        """Of what names no patient."""
-        for section in self.sections:
-            yield from (block for block in unfolded(kept(section.blocks, images=False)) if isinstance(block, kind))
 
-    @cached_property
-    def _drawings(self) -> dict[Plot, bytes]:
-        return {}
-
-    def _svg(self, plot: Plot) -> bytes:
-        """The copies with and without images share their plots, which take most of the time."""
-        if plot not in self._drawings:
-            self._drawings[plot] = drawn(plot, "svg")
-        return self._drawings[plot]
+def _among(section: Section, kind: type[Kind]) -> list[Kind]:
+    """Its blocks of this kind that name no patient."""
+    return [block for block in unfolded(kept(section.blocks, images=False)) if isinstance(block, kind)]
 
 
 def _new_name(text: str, suffix: str, taken: dict[str, bytes]) -> str:
@@ -151,8 +109,7 @@ def _template() -> Template:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.tests["a"] = lambda thing, kind: kind in [base.__name__ for base in type(thing).__mro__]
+    templates.tests["a"] = isinstance
     templates.filters["embedded"] = lambda content, kind: f"data:{kind};base64,{b64encode(content).decode()}"
-    templates.filters |= {"csv": as_csv, "written": words.written, "decimal": words.decimal}
-    templates.globals |= {"ends": words.ends, "split_at_code": words.CODE.split}
+    templates.globals |= {"kinds": blocks, "words": words, "as_csv": as_csv}
     return templates.get_template("page.html")

@@ -1,17 +1,19 @@
 """Matplotlib as the report uses it: small panels, which the page lays out for a wide screen or a narrow one."""
 
 import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
 from io import BytesIO
-from typing import Any, Literal
+from typing import Any
 
 import matplotlib as mpl
+from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.font_manager import fontManager
 from matplotlib.rcsetup import cycler
 from matplotlib.transforms import Bbox
-
-from orchestrator.report.blocks import Plot
 
 WIDTH, HEIGHT = 3.6, 2.8  # of a panel, in inches
 ROW_HEIGHT = 0.24  # of a forest plot, in inches
@@ -20,6 +22,7 @@ MORE_FONTS = ("Noto Sans CJK JP", "Noto Sans CJK SC", "Arial Unicode MS", "Micro
 # Okabe and Ito's, which stay apart for the colour-blind.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#8C6D31")
 GREY = "#8a8f98"
+MARKER_LINE: Any = {"color": GREY, "linewidth": 0.8, "linestyle": "--"}  # at a restart, a change, or chance
 STYLE: Any = {
     "text.parse_math": False,  # a class may be named $x$
     "svg.fonttype": "none",  # so the browser's fonts set any script
@@ -27,7 +30,7 @@ STYLE: Any = {
     "pdf.fonttype": 42,  # TrueType: journals refuse Matplotlib's default, Type 3
     "font.size": 9,
     "font.sans-serif": ["DejaVu Sans", "Verdana", "Arial"],
-    "axes.titlesize": 10,
+    "axes.titley": 1,  # fixed, or Matplotlib measures the ticks once more to place a title
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.formatter.useoffset": False,
@@ -38,39 +41,50 @@ STYLE: Any = {
 }
 
 
-def drawn(plot: Plot, kind: Literal["svg", "pdf"]) -> bytes:
-    """The plot as a file, which holds no date: the same plot gives the same bytes."""
-    style, undated = STYLE, {"Date": None, "Creator": None, "Format": None, "Type": None}
-    if kind == "pdf":
-        style, undated = STYLE | {"font.family": ["sans-serif", *_more_fonts()]}, {"CreationDate": None}
-    with mpl.rc_context(style), warnings.catch_warnings(action="ignore"):  # of glyphs that only the browser has
-        figure, file = _figure(plot), BytesIO()
-        figure.savefig(file, format=kind, metadata=undated, bbox_inches=_extent(figure))
-    return file.getvalue()
+@dataclass(frozen=True)
+class Plot:
+    """One panel. It is drawn only when a page or a file needs it, and what is drawn with a label gets a legend.
 
+    Its files hold no date, so the same plot gives the same bytes.
+    """
 
-def _figure(plot: Plot) -> Figure:
-    """The margins are fixed, since a layout engine would draw everything twice."""
-    height = 0.8 + ROW_HEIGHT * plot.rows if plot.rows else HEIGHT
-    left, bottom = 0.36 if plot.rows else 0.19, 0.48 / height
-    figure = Figure((WIDTH, height))
-    axes = figure.add_axes((left, bottom, 0.94 - left, 1 - bottom - 0.1 / height), xlabel=plot.x, ylabel=plot.y)
-    axes.locator_params(axis="x", nbins=5)  # more would run into each other
-    plot.draw(axes)
-    if axes.get_legend_handles_labels()[0] and not axes.get_legend():
-        axes.legend()
-    return figure
+    caption: str  # which names its file, too
+    x: str
+    y: str
+    draw: Callable[[Axes], None]
+    detail: str = ""  # the rest of the caption, such as a metric's value
+    rows: int = 0  # of a forest plot, which grows with them
 
+    @cached_property
+    def svg(self) -> bytes:
+        """The copies of a page with and without images share it, since plots take most of a report's time."""
+        return self._saved("svg", STYLE, {"Date": None, "Creator": None, "Format": None, "Type": None})
 
-def _extent(figure: Figure) -> Bbox:
-    """The panel, grown wherever a tick or a label would be cut off."""
-    contents = figure.get_tightbbox(FigureCanvasAgg(figure).get_renderer())
-    return Bbox.union([figure.bbox_inches, contents.padded(0.04)])
+    def pdf(self) -> bytes:
+        installed = {font.name for font in fontManager.ttflist}
+        fonts = ["sans-serif", *(name for name in MORE_FONTS if name in installed)]
+        return self._saved("pdf", STYLE | {"font.family": fonts}, {"CreationDate": None})
 
+    def _saved(self, kind: str, style: Any, metadata: dict[str, None]) -> bytes:
+        """The panel grows wherever a tick or a label would be cut off."""
+        with mpl.rc_context(style), warnings.catch_warnings(action="ignore"):  # of glyphs that only the browser has
+            figure, file = self._figure(), BytesIO()
+            contents = figure.get_tightbbox(FigureCanvasAgg(figure).get_renderer())
+            extent = Bbox.union([figure.bbox_inches, contents.padded(0.04)])
+            figure.savefig(file, format=kind, metadata=metadata, bbox_inches=extent)
+        return file.getvalue()
 
-def _more_fonts() -> list[str]:
-    installed = {font.name for font in fontManager.ttflist}
-    return [name for name in MORE_FONTS if name in installed]
+    def _figure(self) -> Figure:
+        """The margins are fixed, since a layout engine would draw everything twice."""
+        height = 0.8 + ROW_HEIGHT * self.rows if self.rows else HEIGHT
+        left, bottom = 0.36 if self.rows else 0.19, 0.48 / height
+        figure = Figure((WIDTH, height))
+        axes = figure.add_axes((left, bottom, 0.94 - left, 1 - bottom - 0.1 / height), xlabel=self.x, ylabel=self.y)
+        axes.locator_params(axis="x", nbins=5)  # more would run into each other
+        self.draw(axes)
+        if axes.get_legend_handles_labels()[0] and not axes.get_legend():
+            axes.legend()
+        return figure
 
 
 def line_of(name: str, baseline: bool) -> dict[str, Any]:

@@ -1,14 +1,18 @@
 """One model or baseline in a comparison, with its metrics and their intervals."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import TYPE_CHECKING
+
+import numpy as np
 
 from orchestrator.records.predictions import StoredPredictions
 from orchestrator.report.blocks import IntervalCell
 from trainables.evaluation.bootstrap import Estimate
-from trainables.evaluation.model_results import SENSITIVITY, mean_ood_auroc
+from trainables.evaluation.metric_names import EXTERNAL
+from trainables.evaluation.model_results import mean_ood_auroc
 from trainables.evaluation.subgroups import Breakdown, breakdown
 from trainables.evaluation.table import PredictionTable
 
@@ -30,12 +34,12 @@ class Entry:
     name: str
     runs: Sequence[StoredPredictions]  # the winner's first
     first_name: str  # of the first run alone, so that it does not pass for the mean
-    luck: int  # one seed for these trainings, so that equal metrics get equal intervals in every table
+    seed: int  # for the spread of its trainings, so that equal metrics get equal intervals in every table
+    sensitivity: float
+    leading_sets: Sequence[str]
     trials: Sequence["Trial"] = ()  # of the runs, if they come from a sweep
     method: str = ""
     baseline: bool = False
-    sensitivity: float = SENSITIVITY
-    leading_sets: Sequence[str] = ()
 
     @property
     def first(self) -> StoredPredictions:
@@ -55,10 +59,6 @@ class Entry:
         return self.first.results.own_score
 
     @property
-    def is_calibrated(self) -> bool:
-        return self.table.predictions.calibrated is not None
-
-    @property
     def reviewed(self) -> dict[str, float]:
         """The share of each set that the first run sends to review."""
         return self.trials[0].tested.reviewed if self.trials and self.trials[0].tested else {}
@@ -70,23 +70,18 @@ class Entry:
 
     @cached_property
     def estimates(self) -> Estimates:
-        return self._mean_of(self.each)
-
-    @cached_property
-    def external(self) -> dict[str, Estimates]:
-        """On each external set, as the mean over the runs. `drop` is the internal AUROC minus that set's."""
-        names = [name for name in self.first.external if all(name in run.external for run in self.runs)]
-        return {
-            name: self._mean_of(list(map(partial(self._on_external, name), self.runs, self.each))) for name in names
-        }
+        """The mean over the runs. Those on an external set are under `external/NAME/`, with the `drop` in AUROC."""
+        return mean_over_runs(self.each, self.seed)
 
     @cached_property
     def breakdown(self) -> Breakdown:
         """The first run's subgroups of the test images."""
-        return self.breakdown_of(self.table)
+        return breakdown(self.table, self.thresholds)
 
-    def breakdown_of(self, table: PredictionTable) -> Breakdown:
-        return breakdown(table, self.first.results.thresholds(self.sensitivity))
+    @cached_property
+    def thresholds(self) -> np.ndarray:
+        """The first run's, for each class."""
+        return self.first.results.thresholds(self.sensitivity)
 
     @cached_property
     def guessing(self) -> list[bool]:
@@ -100,23 +95,21 @@ class Entry:
 
     def cell(self, metric: str, winner: bool = False) -> IntervalCell | None:
         """The metric for a table. With `winner`, the winner's own value stands under a mean."""
-        if metric not in self.estimates:
-            return None
-        estimate = self.estimates[metric]
-        return IntervalCell(
-            estimate.value,
-            *estimate.interval(),
-            alarming=metric.startswith(LEADING) and estimate.value < 0.5,
+        cell = cell_of(self.estimates.get(metric))
+        return cell and replace(
+            cell,
+            alarming=metric.startswith(LEADING) and cell.value < 0.5,
             winner=self.each[0][metric].value if winner and len(self.runs) > 1 else None,
         )
 
-    def _mean_of(self, each: Sequence[Estimates]) -> Estimates:
-        """Over the runs, of the metrics that all of them have."""
-        shared = [metric for metric in each[0] if all(metric in estimates for estimates in each)]
-        return {metric: Estimate.over_runs([one[metric] for one in each], self.luck) for metric in shared}
+    def cells(self, metrics: Iterable[str], prefix: str = "", suffix: str = "") -> list[IntervalCell | None]:
+        return [self.cell(prefix + metric + suffix) for metric in metrics]
 
     def _estimates_of(self, run: StoredPredictions) -> Estimates:
         estimates = run.results.estimates(run.ground_truth, self.sensitivity)
+        for name in run.external:
+            there = self._on_external(name, run, estimates)
+            estimates |= {f"{EXTERNAL}/{name}/{metric}": estimate for metric, estimate in there.items()}
         for score in run.results.test.familiar.scores:
             mean = mean_ood_auroc(estimates, self.leading_sets, score)
             if mean:
@@ -133,14 +126,26 @@ class Entry:
         return there | drops | ({"drop": Estimate.mean(list(drops.values()))} if drops else {})
 
 
+def mean_over_runs(each: Sequence[Estimates], seed: int) -> Estimates:
+    """Of the metrics that all the runs have."""
+    shared = [metric for metric in each[0] if all(metric in estimates for estimates in each)]
+    return {metric: Estimate.over_runs([one[metric] for one in each], seed) for metric in shared}
+
+
 def having(entries: Sequence[Entry], metric: str) -> list[Entry]:
     return [entry for entry in entries if metric in entry.estimates]
 
 
-def is_clear(difference: Estimate) -> bool:
+def clear_sign(difference: Estimate) -> int:
+    """1 or -1 where its whole interval lies above or below zero, and otherwise 0."""
     low, high = difference.interval()
-    return low > 0 or high < 0
+    return int(low > 0) - int(high < 0)
 
 
 def cell_of(estimate: Estimate | None) -> IntervalCell | None:
     return IntervalCell(estimate.value, *estimate.interval()) if estimate else None
+
+
+def json_of(estimate: Estimate) -> dict[str, float | None]:
+    low, high = (None if math.isnan(end) else end for end in estimate.interval())
+    return {"value": estimate.value, "low": low, "high": high}

@@ -1,34 +1,29 @@
 """Forest plots: a row for each finding or group, with a point and an interval for each model."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import partial
 
 import numpy as np
 from matplotlib.axes import Axes
 
-from orchestrator.report.blocks import IntervalCell, Plot
-from orchestrator.report.drawing import COLOURS, GREY, label
+from orchestrator.report.drawing import COLOURS, GREY, MARKER_LINE, Plot, label
+from trainables.evaluation.bootstrap import Estimate
 
-Series = Mapping[str, Sequence[IntervalCell | None]]  # for each model, an interval in each row
+Series = Mapping[str, Sequence[Estimate | None]]  # for each model, an estimate in each row
 
 
 def forest(
-    caption: str,
-    x: str,
-    rows: Sequence[str],
-    series: Series,
-    grey: frozenset[str] = frozenset(),
-    line: float | None = None,
+    caption: str, x: str, rows: Sequence[str], series: Series, grey: Collection[str] = (), line: float | None = None
 ) -> Plot:
     """The series that `grey` names are baselines. A dashed line is drawn at `line`."""
     lines = len(rows) * max(1, 0.45 * len(series))
     return Plot(caption, x, "", partial(_draw, rows, series, grey, line), rows=round(lines))
 
 
-def _draw(rows: Sequence[str], series: Series, grey: frozenset[str], line: float | None, axes: Axes) -> None:
+def _draw(rows: Sequence[str], series: Series, grey: Collection[str], line: float | None, axes: Axes) -> None:
     shifts = (np.arange(len(series)) - (len(series) - 1) / 2) * 0.7 / len(series)
-    for number, (name, cells) in enumerate(series.items()):
-        known = [(row + shifts[number], cell.value, cell.low, cell.high) for row, cell in enumerate(cells) if cell]
+    for number, (name, estimates) in enumerate(series.items()):
+        known = [(row + shifts[number], one.value, *one.interval()) for row, one in enumerate(estimates) if one]
         y, values, lows, highs = np.reshape(known, (-1, 4)).T
         colour = GREY if name in grey else COLOURS[number % len(COLOURS)]
         axes.hlines(y, lows, highs, color=colour, linewidth=1.1)
@@ -36,7 +31,7 @@ def _draw(rows: Sequence[str], series: Series, grey: frozenset[str], line: float
     for row in range(0, len(rows), 2):
         axes.axhspan(row - 0.5, row + 0.5, color="#f1f3f5", linewidth=0, zorder=0)
     if line is not None:
-        axes.axvline(line, color=GREY, linewidth=0.8, linestyle="--")
+        axes.axvline(line, **MARKER_LINE)
     axes.set_yticks(range(len(rows)), [label(row, 24) for row in rows], fontsize=8)
     axes.set_ylim(len(rows) - 0.5, -0.5)
     axes.tick_params(axis="y", length=0)

@@ -1,16 +1,20 @@
 """A sweep's report: which sections it has, and how it is written and stored."""
 
 import hashlib
+import json
 from collections.abc import Callable, Collection
 from pathlib import Path
 
+from orchestrator.migrations.overviews import migrate_overview
 from orchestrator.records.storage import Records
 from orchestrator.records.sweep import SweepRecord
 from orchestrator.records.trial import Trial
+from orchestrator.report.blocks import AlarmText
 from orchestrator.report.document import Document
-from orchestrator.report.headline import packed_headline
+from orchestrator.report.entry import LEADING, json_of
 from orchestrator.report.predictions import sections_of
 from orchestrator.report.results import Results
+from orchestrator.report.sections.answer import near_losses
 from orchestrator.report.sections.choice import choice
 from orchestrator.report.sections.data import data
 from orchestrator.report.sections.folds import folds
@@ -29,6 +33,7 @@ class Report(Document):
 
     def __init__(self, results: Results) -> None:
         record = results.record
+        migrate_overview(record.overview)
         status = f"{record.state} early" if record.cut_short else record.state
         super().__init__(
             title=f"{record.sweep.name}: which model can be trusted?",
@@ -67,3 +72,20 @@ def store_report(records: Records, record: SweepRecord, trials: Collection[Trial
         page = report.html(images)
         records.store.write(records.report_key(images), page)
     return hashlib.sha256(page).hexdigest()[:32]
+
+
+def packed_headline(results: Results, document: Document) -> bytes:
+    """The first screen's figures and warnings as JSON, which `orchestrator.search.headline` reads for the terminal."""
+    comparison, rows = results.comparison, []
+    for entry in (*comparison.models, *comparison.baselines):
+        internal = [metric for metric in comparison.headline if not metric.startswith(LEADING)]
+        keys = comparison.recorded_names(entry, internal, external=["auroc"])
+        metrics = {name: json_of(entry.estimates[key]) for name, key in keys.items()}
+        _, pooled = results.cross_validations.get(entry.name, ({}, {}))
+        if "auroc" in pooled and not entry.baseline:
+            metrics["folds/auroc"] = json_of(pooled["auroc"])
+        trials = [trial.id for trial in entry.trials]
+        rows.append({"name": entry.name, "baseline": entry.baseline, "trials": trials, "metrics": metrics})
+    warnings = [f"{one.lead} {one.text}" for one in document.answer if isinstance(one, AlarmText)]
+    warnings += near_losses(comparison) if comparison.models else []
+    return json.dumps({"rows": rows, "warnings": warnings}).encode()

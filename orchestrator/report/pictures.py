@@ -7,13 +7,12 @@ import matplotlib as mpl
 import numpy as np
 from PIL import Image
 
-from orchestrator.records import predictions
-from orchestrator.report.blocks import Picture
+from orchestrator.records.predictions import Gallery
 
 MOST_PIXELS = 160  # across one image
 
 
-def pictures(gallery: predictions.Gallery, captions: Iterable[str]) -> list[Picture]:
+def pictures(gallery: Gallery, captions: Iterable[str]) -> list[tuple[str, bytes]]:
     """With Grad-CAM's heat laid over them, where the gallery has it."""
     made = []
     for number, caption in enumerate(captions):
@@ -24,5 +23,5 @@ def pictures(gallery: predictions.Gallery, captions: Iterable[str]) -> list[Pict
         image, file = Image.fromarray(pixels.round().astype(np.uint8)), BytesIO()
         image.thumbnail((MOST_PIXELS, MOST_PIXELS))
         image.save(file, "PNG")
-        made.append(Picture(caption, file.getvalue()))
+        made.append((caption, file.getvalue()))
     return made

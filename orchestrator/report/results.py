@@ -1,6 +1,6 @@
 """What the store holds about a sweep, ready to be reported."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -9,9 +9,11 @@ from orchestrator.records.storage import Records
 from orchestrator.records.sweep import SweepRecord
 from orchestrator.records.trial import Trial
 from orchestrator.report.comparison import ModelComparison
-from orchestrator.report.cross_validation import CrossValidation
+from orchestrator.report.entry import Estimates
 from orchestrator.search import ranking, scheduler
+from trainables.evaluation.figures import estimates_of
 from trainables.evaluation.model_results import SENSITIVITY
+from trainables.evaluation.table import PredictionTable
 
 BASELINES = {
     "regression": "logistic regression",
@@ -19,6 +21,8 @@ BASELINES = {
     "pca": "PCA",
     "robust_pca": "robust PCA",
 }
+
+Folds = dict[str, tuple[int, Estimates]]  # the number of held-out images and their metrics, by the fold's name
 
 
 @dataclass
@@ -29,7 +33,7 @@ class Results:
     record: SweepRecord
     trials: Collection[Trial]
     sensitivity: float = SENSITIVITY
-    _damage: list[str] = field(default_factory=list)
+    unreadable: dict[str, str] = field(default_factory=dict)  # by whose predictions they are, what is wrong with a file
 
     @cached_property
     def winners(self) -> dict[str, Trial]:
@@ -42,65 +46,49 @@ class Results:
     @cached_property
     def comparison(self) -> ModelComparison:
         """Of the winners that have been tested, each with its repeats, and of the baselines."""
+        comparison = self.compared({name: self.trainings_of(winner) for name, winner in self.winners.items()})
+        key = scheduler.data_key(self.record.fingerprints)
+        # The baselines wait until a model has been tested: their test metrics, too, could steer a person's search.
+        if comparison.models and self.record.baselines == key:
+            for name, stored in self._read(self.records.baselines_key(key), "the baselines").items():
+                comparison.add_baseline(BASELINES.get(name, name), stored)
+        return comparison
+
+    def compared(self, trainings: Mapping[str, Sequence[Trial]]) -> ModelComparison:
+        """Without its first training's predictions a model is left out, so that no repeat passes for the winner."""
         steered = {name: source.use == "search" for name, source in self.record.sweep.file.ood.items()}
         comparison = ModelComparison(self.record.classes, steered, self.sensitivity)
-        for name, runs in self._tested.items():
-            trials, predictions = zip(*runs, strict=True)
-            comparison.add_model(name, predictions, trials, self.record.settings_of(trials[0]).method)
-        for name, stored in self.baselines.items():
-            comparison.add_baseline(BASELINES.get(name, name), stored)
+        for name, trials in trainings.items():
+            runs = {trial.id: run for trial in trials if (run := self._predictions_of(trial))}
+            if trials[0].id in runs:
+                tested = [trial for trial in trials if trial.id in runs]
+                comparison.add_model(name, list(runs.values()), tested, self.record.settings_of(trials[0]).method)
         return comparison
 
     @cached_property
-    def baselines(self) -> dict[str, StoredPredictions]:
-        """Held back until a model has been tested: their test metrics, too, could steer a person's search."""
-        key = scheduler.data_key(self.record.fingerprints)
-        if not self._tested or self.record.baselines != key:
-            return {}
-        return self._read(self.records.baselines_key(key), "the baselines")
-
-    @cached_property
-    def cross_validations(self) -> dict[str, CrossValidation]:
-        """Of each model whose winner has a fold that has been scored."""
+    def cross_validations(self) -> dict[str, tuple[Folds, Estimates]]:
+        """For each model whose winner has a fold that has been scored: its folds, and their pooled metrics."""
         found = {}
         for name, winner in self.winners.items():
             runs = {trial.fold: self._predictions_of(trial) for trial in ranking.folds_of(winner, self.trials)}
             tables = {self.record.folds[number - 1]: run.table for number, run in sorted(runs.items()) if run}
             if tables:
-                found[name] = CrossValidation(tables)
+                folds = {fold: (len(table), estimates_of(table)) for fold, table in tables.items()}
+                found[name] = folds, estimates_of(PredictionTable.pooled(list(tables.values())))
         return found
 
-    @property
+    @cached_property
     def damage(self) -> list[str]:
         """What is wrong with each file that cannot be read, and the remedy."""
         _ = self.comparison, self.cross_validations  # which read the files
-        remedy = f"`jemsweep resume {self.records.name}` makes the predictions again, and trains nothing."
-        return [*self._lost_winners, *self._damage, *([remedy] if self._damage else [])]
-
-    @property
-    def ood_sets(self) -> list[str]:
-        return self.comparison.ood_sets
-
-    @property
-    def test_reads(self) -> int:
-        """Jobs that were started on the test data. Format 1 did not count them."""
-        tests = (max(trial.tests, bool(trial.tested)) for trial in ranking.met_test_set(self.trials))
-        return self.record.baseline_runs + sum(tests)
-
-    @cached_property
-    def _lost_winners(self) -> list[str]:
         is_whole = set(self.record.winners.values()) <= {trial.id for trial in self.trials}
-        return [] if is_whole else list(self.records.lost_winners(self.record).values())
+        lost = [] if is_whole else self.records.lost_winners(self.record).values()
+        faults = [f"{fault}, so the report leaves out {whose}." for whose, fault in self.unreadable.items()]
+        return [*lost, *faults, *([self.remedy] if faults else [])]
 
-    @cached_property
-    def _tested(self) -> dict[str, list[tuple[Trial, StoredPredictions]]]:
-        """Without the winner's predictions a model is left out, so that no repeat passes for the winner."""
-        tested = {}
-        for name, winner in self.winners.items():
-            found = [(trial, self._predictions_of(trial)) for trial in self.trainings_of(winner)]
-            if found[0][1]:
-                tested[name] = [(trial, run) for trial, run in found if run]
-        return tested
+    @property
+    def remedy(self) -> str:
+        return f"`jemsweep resume {self.records.name}` makes the predictions again, and trains nothing."
 
     def _predictions_of(self, trial: Trial) -> StoredPredictions | None:
         if not trial.tested or not scheduler.is_tested(trial, self.record.fingerprints):
@@ -114,5 +102,5 @@ class Results:
             return unpack(packed or b"")
         except DamagedPredictions:
             fault = "missing" if packed is None else "damaged"
-            self._damage.append(f"{self.records.store.address(key)} is {fault}, so the report leaves out {whose}.")
+            self.unreadable[whose] = f"{self.records.store.address(key)} is {fault}"
             return {}

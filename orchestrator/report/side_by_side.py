@@ -8,6 +8,7 @@ from typing import Any
 from orchestrator.report.blocks import Caution, IntervalCell, Section, Table
 from orchestrator.report.document import Document
 from orchestrator.report.table_files import as_csv
+from orchestrator.report.verdicts import UNCORRECTED, verdict_on
 from trainables.errors import InputError
 from trainables.training.progress import short
 
@@ -22,56 +23,45 @@ def check_format(out: Path) -> None:
 def write_comparison(found: Mapping[str, Any], out: Path) -> None:
     """The CSV file has the metrics alone."""
     check_format(out)
+    tables = _tables(found)
     if out.suffix.lower() == ".json":
         out.write_text(json.dumps(found, indent=2))
     elif out.suffix.lower() == ".csv":
-        out.write_bytes(as_csv(_metrics(found)))
+        out.write_bytes(as_csv(tables["Metrics"]))
     else:
-        sections = [
-            Section("metrics", "Metrics", [*map(Caution, found["notes"]), _metrics(found)]),
-            Section("differences", "Differences", [_differences(found)]),
-            Section("settings", "Settings that differ", [_settings(found)]),
-        ]
+        cautions = Section("cautions", "", [*map(Caution, found["notes"])])
+        sections = [Section(table.name, title, [table]) for title, table in tables.items()]
         sweeps = dict.fromkeys(entry["sweep"] for entry in found["entries"])
-        Document(f"{', '.join(sweeps)}: side by side", "jemsweep compare", sections).write(out)
+        Document(f"{', '.join(sweeps)}: side by side", "jemsweep compare", [cautions, *sections]).write(out)
+
+
+def _tables(found: Mapping[str, Any]) -> dict[str, Table]:
+    """By their titles."""
+    names = [entry["name"] for entry in found["entries"]]
+    trainings = "; ".join(f"{entry['name']} is {', '.join(entry['trials'])}" for entry in found["entries"])
+    metrics = [[metric, *(_cell(each.get(name)) for name in names)] for metric, each in found["metrics"].items()]
+    differences = [
+        [row["a"], row["b"], row["metric"], _cell(row), "yes" if row["paired"] else "no", verdict_on(row["better"])]
+        for row in found["differences"]
+    ]
+    header = ["model", "minus", "metric", "difference", "paired", "verdict"]
+    settings = [
+        [key, *(setting_text(values[name]) if name in values else None for name in names)]
+        for key, values in found["settings"].items()
+    ]
+    rescues = "As each trial ended, after any rescue."
+    return {
+        "Metrics": Table("metrics", ["metric", *names], metrics, note=f"With 95% intervals. {trainings}."),
+        "Differences": Table("differences", header, differences, note=UNCORRECTED),
+        "Settings that differ": Table("settings", ["setting", *names], settings, note=rescues),
+    }
 
 
 def setting_text(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False) if isinstance(value, dict | list) else short(value)
 
 
-def _names(found: Mapping[str, Any]) -> list[str]:
-    return [entry["name"] for entry in found["entries"]]
-
-
-def _metrics(found: Mapping[str, Any]) -> Table:
-    names = _names(found)
-    rows = [[metric, *(_cell(each.get(name)) for name in names)] for metric, each in found["metrics"].items()]
-    trainings = "; ".join(f"{entry['name']} is {', '.join(entry['trials'])}" for entry in found["entries"])
-    return Table("metrics", ["metric", *names], rows, note=f"With 95% intervals. {trainings}.")
-
-
-def _differences(found: Mapping[str, Any]) -> Table:
-    rows = []
-    for row in found["differences"]:
-        verdict = f"{row['better']} is better" if row["better"] else "the data cannot tell them apart"
-        rows.append([row["a"], row["b"], row["metric"], _cell(row), "yes" if row["paired"] else "no", verdict])
-    note = "No allowance is made for the number of comparisons: expect one clear verdict in twenty by chance."
-    return Table("differences", ["model", "minus", "metric", "difference", "paired", "verdict"], rows, note=note)
-
-
-def _settings(found: Mapping[str, Any]) -> Table:
-    names = _names(found)
-    rows = [
-        [key, *(setting_text(values[name]) if name in values else None for name in names)]
-        for key, values in found["settings"].items()
-    ]
-    return Table("settings", ["setting", *names], rows, note="As each trial ended, after any rescue.")
-
-
 def _cell(figure: Mapping[str, Any] | None) -> IntervalCell | float | None:
-    if figure is None:
-        return None
-    if figure["low"] is None:
-        return figure["value"]
+    if figure is None or figure["low"] is None:
+        return figure["value"] if figure else None
     return IntervalCell(figure["value"], figure["low"], figure["high"])

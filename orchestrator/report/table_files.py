@@ -37,24 +37,18 @@ def as_csv(table: Table) -> bytes:
 
 def _flat(table: Table) -> Iterator[list[Any]]:
     """With a column for each end of an interval."""
-    wide = [any(isinstance(row[place], IntervalCell) for row in table.rows) for place in range(len(table.header))]
-    header = []
-    for name, is_wide in zip(table.header, wide, strict=True):
-        header += [name, f"{name} low", f"{name} high"] if is_wide else [name]
-    yield header
+    widths = [3 if is_wide else 1 for is_wide in table.columns_with(IntervalCell)]
+    header = [(name, f"{name} low", f"{name} high") for name in table.header]
+    for row in [header, *(map(_with_ends, row) for row in table.rows)]:
+        yield [value for values, width in zip(row, widths, strict=True) for value in values[:width]]
 
-    for row in table.rows:
-        cells = []
-        for cell, is_wide in zip(row, wide, strict=True):
-            if isinstance(cell, IntervalCell):
-                cells += [cell.value, cell.low, cell.high]
-            else:
-                cells += [cell, cell, cell] if is_wide else [cell]
-        yield cells
+
+def _with_ends(cell: Any) -> tuple[Any, Any, Any]:
+    return (cell.value, cell.low, cell.high) if isinstance(cell, IntervalCell) else (cell, cell, cell)
 
 
 def as_latex(table: Table) -> bytes:
-    alignment = "".join("r" if table.is_numeric(place) else "l" for place in range(len(table.header)))
+    alignment = "".join("r" if is_numeric else "l" for is_numeric in table.numeric)
     caption = " ".join(filter(None, [table.title and f"{table.title}.", CODE.sub(r"\1", table.note)]))
     lines = [
         r"% Needs \usepackage{booktabs, adjustbox}",

@@ -3,9 +3,12 @@
 from collections.abc import Iterator, Sequence
 
 from orchestrator.report.comparison import ModelComparison
-from orchestrator.report.entry import LEADING, Entry, having, is_clear
+from orchestrator.report.entry import LEADING, Entry, clear_sign, having
 from orchestrator.report.words import decimal, listed, spelt
 from trainables.evaluation.metric_names import METRICS, OOD_AUROC, Metric, metric_of
+
+VERBS = {1: "beats", 0: "is not clearly different from", -1: "loses to"}  # by the sign of a lead
+UNCORRECTED = "No allowance is made for the number of comparisons: expect one clear verdict in twenty by chance."
 
 
 def contest(comparison: ModelComparison, metric: str) -> str:
@@ -29,7 +32,7 @@ def _standings(comparison: ModelComparison, metric: str) -> Iterator[str]:
     what = f"the best {name}," if is_ahead else f"an {name} of"
     yield f"{best.name} has {what} {spelt(estimate)}."
 
-    behind = [other for other in others if beats(best, other, metric)]
+    behind = [other for other in others if lead(best, other, metric) > 0]
     if behind:
         yield f"It is clearly better than {with_values(behind, metric)}."
     alike = [other for other in others if other not in behind]
@@ -37,14 +40,12 @@ def _standings(comparison: ModelComparison, metric: str) -> Iterator[str]:
         yield f"The data cannot tell it apart from {with_values(alike, metric)}."
     baseline = best_baseline(comparison, metric)
     if baseline:
-        yield f"It {against(best, baseline, metric)} the best baseline, {with_values([baseline], metric)}."
+        yield f"It {VERBS[lead(best, baseline, metric)]} the best baseline, {with_values([baseline], metric)}."
 
 
-def against(one: Entry, other: Entry, metric: str) -> str:
-    """The verb for a sentence such as "It beats the other"."""
-    if beats(one, other, metric):
-        return "beats"
-    return "loses to" if beats(other, one, metric) else "is not clearly different from"
+def leader(comparison: ModelComparison) -> Entry:
+    """The model with the best AUROC, or the first if all of them guess."""
+    return (ranked(comparison.models, "auroc") or comparison.models)[0]
 
 
 def best_baseline(comparison: ModelComparison, metric: str) -> Entry | None:
@@ -59,16 +60,18 @@ def ranked(entries: Sequence[Entry], metric: str) -> list[Entry]:
     return sorted(earnest, key=lambda entry: -described(metric).direction * entry.estimates[metric].value)
 
 
-def beats(one: Entry, other: Entry, metric: str) -> bool:
-    lead = one.estimates[metric] - other.estimates[metric]
-    return is_clear(lead) and described(metric).direction * lead.value > 0
+def lead(one: Entry, other: Entry, metric: str) -> int:
+    """1 if the first is clearly better, -1 if the other is, and 0 if the data cannot tell."""
+    return described(metric).direction * clear_sign(one.estimates[metric] - other.estimates[metric])
+
+
+def verdict_on(better: str | None) -> str:
+    return f"{better} is better" if better else "the data cannot tell them apart"
 
 
 def described(metric: str) -> Metric:
     """The label and direction of a key of `Entry.estimates`, such as `auroc/3` or `ood:logpx`."""
-    if metric.startswith(LEADING):
-        return METRICS[OOD_AUROC]
-    return metric_of(metric)
+    return METRICS[OOD_AUROC] if metric.startswith(LEADING) else metric_of(metric)
 
 
 def with_values(entries: Sequence[Entry], metric: str) -> str:

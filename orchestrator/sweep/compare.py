@@ -1,7 +1,6 @@
 """Sweeps and trials side by side: the settings that differ, the metrics, and the differences between them."""
 
 import json
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import combinations, product
@@ -9,13 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from orchestrator.records.predictions import StoredPredictions
-from orchestrator.report.entry import is_clear
+from orchestrator.report.entry import Estimates, clear_sign, json_of, mean_over_runs
 from orchestrator.search.headline import key_metrics
 from orchestrator.store.base import Store
 from orchestrator.sweep.contenders import CLASSIFYING, Contender, contenders
 from trainables.errors import InputError, some
-from trainables.evaluation.bootstrap import Estimate
 from trainables.evaluation.metric_names import OOD_AUROC, UNSTEERED_AUROC, direction
 from trainables.evaluation.table import GroundTruth
 from trainables.seeds import derive
@@ -43,7 +40,7 @@ def compare(names: Sequence[tuple[Store, str]]) -> dict[str, Any]:
     # A sweep's own models are compared in its report.
     across = [pair for first, second in combinations(groups, 2) for pair in product(first, second)]
     pairs = [(a, b) for a, b in combinations(everyone, 2) if not across or (a, b) in across or (b, a) in across]
-    tested = [(a, b) for a, b in pairs if a.runs and b.runs]
+    tested = [(a, b) for a, b in pairs if a.comparison.models and b.comparison.models]
     return {
         "entries": [_entry(one) for one in everyone],
         "settings": _differing_settings(everyone),
@@ -54,8 +51,8 @@ def compare(names: Sequence[tuple[Store, str]]) -> dict[str, Any]:
 
 
 def _entry(one: Contender) -> dict[str, Any]:
-    trials = list(one.runs) or [one.trial.id]
-    return {"name": one.name, "sweep": one.records.name, "model": one.trial.model, "trials": trials}
+    trials = [trial.id for entry in one.comparison.models for trial in entry.trials] or [one.trial.id]
+    return {"name": one.name, "sweep": one.sweep, "model": one.trial.model, "trials": trials}
 
 
 def _differing_settings(everyone: Sequence[Contender]) -> dict[str, dict[str, Any]]:
@@ -72,8 +69,8 @@ def _metrics(everyone: Sequence[Contender]) -> dict[str, dict[str, dict[str, flo
     """The test metrics with their intervals, and then each trial's own on validation data."""
     metrics: dict[str, dict[str, Any]] = {}
     for one in everyone:
-        for name, estimate in _mean(one.each, derive(one.trial.model)).items():
-            metrics.setdefault(name, {})[one.name] = _figure(estimate)
+        for name, estimate in one.estimates(one.entry.seed).items() if one.comparison.models else ():
+            metrics.setdefault(name, {})[one.name] = json_of(estimate)
     for one in everyone:
         own = one.trial.best.metrics if one.trial.best else {}
         for name in key_metrics(own, ["val"]):
@@ -82,14 +79,14 @@ def _metrics(everyone: Sequence[Contender]) -> dict[str, dict[str, dict[str, flo
 
 
 def _differences(a: Contender, b: Contender) -> Iterator[dict[str, Any]]:
-    # Two sweeps' models of one name must not share the luck of their seeds.
-    luck = derive(a.trial.model), derive(b.name if b.trial.model == a.trial.model else b.trial.model)
-    first, second = _mean(a.each, luck[0]), _mean(b.each, luck[1])
+    # Two sweeps' models of one name must not share the draws for the spread of their trainings.
+    seed = derive(b.name) if b.trial.model == a.trial.model else b.entry.seed
+    first, second = a.estimates(a.entry.seed), b.estimates(seed)
     paired = {name for name in first.keys() & second.keys() if _same_images(a, b, name)}
     rows = None if "test/auroc" in paired else _shared_rows(a, b)
     if rows:
-        truth = _first(a).ground_truth.subset(rows[0])
-        on_shared = _mean(_on_rows(a, rows[0], truth), luck[0]), _mean(_on_rows(b, rows[1], truth), luck[1])
+        truth = _truth(a).subset(rows[0])
+        on_shared = _on_rows(a, rows[0], truth, a.entry.seed), _on_rows(b, rows[1], truth, seed)
         shared = on_shared[0].keys() & on_shared[1].keys()
         first |= {name: on_shared[0][name] for name in shared}
         second |= {name: on_shared[1][name] for name in shared}
@@ -100,21 +97,21 @@ def _differences(a: Contender, b: Contender) -> Iterator[dict[str, Any]]:
         if is_mean and set(a.comparison.leading_sets) != set(b.comparison.leading_sets):
             continue
         lead = first[name] - second[name]
-        better = (a if lead.value * direction(name) > 0 else b).name if is_clear(lead) else None
-        yield {"a": a.name, "b": b.name, "metric": name, **_figure(lead), "paired": name in paired, "better": better}
+        better = {1: a.name, -1: b.name}.get(clear_sign(lead) * direction(name))
+        yield {"a": a.name, "b": b.name, "metric": name, **json_of(lead), "paired": name in paired, "better": better}
 
 
 def _same_task(a: Contender, b: Contender) -> bool:
-    return (a.record.classes, a.record.multilabel) == (b.record.classes, b.record.multilabel)
+    return (a.comparison.classes, a.comparison.multilabel) == (b.comparison.classes, b.comparison.multilabel)
 
 
 def _same_images(a: Contender, b: Contender, metric: str) -> bool:
     """Whether both have this metric from the same images in the same order, and so from the same resamples."""
     kind, name, *_ = metric.split("/")
     if kind == "external":
-        return _alike(_first(a).external[name].ground_truth, _first(b).external[name].ground_truth)
-    one, other = _first(a).ground_truth, _first(b).ground_truth
-    if a.record.fingerprints["data"] != b.record.fingerprints["data"] and not _alike(one, other):
+        return _alike(a.entry.first.external[name].ground_truth, b.entry.first.external[name].ground_truth)
+    one, other = _truth(a), _truth(b)
+    if a.results.record.fingerprints["data"] != b.results.record.fingerprints["data"] and not _alike(one, other):
         return False
     sets = one.foreign_patients.keys() & other.foreign_patients.keys() if name == "ood" else set()
     sets = sets & set(metric.split("/")[2:-1][:1]) or sets  # one of them, or the mean over all
@@ -131,7 +128,7 @@ def _alike(one: GroundTruth, other: GroundTruth) -> bool:
 
 def _shared_rows(a: Contender, b: Contender) -> tuple[np.ndarray, np.ndarray] | None:
     """Where each has the test images that both have, by name and label. None if those are too few."""
-    one, other = _first(a).ground_truth, _first(b).ground_truth
+    one, other = _truth(a), _truth(b)
     if one.names is None or other.names is None:
         return None
     _, here, there = np.intersect1d(one.names, other.names, return_indices=True)
@@ -139,26 +136,23 @@ def _shared_rows(a: Contender, b: Contender) -> tuple[np.ndarray, np.ndarray] | 
     return (here, there) if enough and np.array_equal(one.labels[here], other.labels[there]) else None
 
 
-def _on_rows(one: Contender, rows: np.ndarray, truth: GroundTruth) -> list[dict[str, Estimate]]:
-    """Each training's metrics on some of its test images."""
-    each = []
-    for run in one.runs.values():
-        estimates = run.results.estimates_on(replace(run.table.subset(rows), ground_truth=truth))
-        each.append({f"test/{name}": estimates[name] for name in CLASSIFYING if name in estimates})
-    return each
+def _on_rows(one: Contender, rows: np.ndarray, truth: GroundTruth, seed: int) -> Estimates:
+    """Its metrics on some of its test images."""
+    each = [run.results.estimates_on(replace(run.table.subset(rows), ground_truth=truth)) for run in one.entry.runs]
+    return {f"test/{name}": estimate for name, estimate in mean_over_runs(each, seed).items() if name in CLASSIFYING}
 
 
 def _notes(everyone: Sequence[Contender], tested: Sequence[tuple[Contender, Contender]]) -> Iterator[str]:
-    untested = [one.name for one in everyone if not one.runs]
+    untested = [one.name for one in everyone if not one.comparison.models]
     if untested:
         yield f"Only validation metrics are known of {some(untested)}: the test set meets only winners and repeats."
     for one in everyone:
-        if one.record.state != "finished":
-            yield f"The sweep {one.records.name} has not finished, so its best trials may change."
-    if any(len(one.runs) > 1 for one in everyone):
+        if one.results.record.state != "finished":
+            yield f"The sweep {one.sweep} has not finished, so its best trials may change."
+    if any(one.comparison.is_repeated for one in everyone):
         yield "A model's test metrics are the mean over its winner and repeats. The rest is the winner's own."
     for a, b in tested:
-        sweeps = f"{a.records.name} and {b.records.name}"
+        sweeps = f"{a.sweep} and {b.sweep}"
         if not _same_task(a, b):
             yield f"{sweeps} have other classes, so no difference is given."
         elif not _same_images(a, b, "test/auroc"):
@@ -169,15 +163,5 @@ def _notes(everyone: Sequence[Contender], tested: Sequence[tuple[Contender, Cont
                 yield f"{sweeps} were tested on other images, which may explain a difference. It is not paired."
 
 
-def _first(one: Contender) -> StoredPredictions:
-    return one.runs[one.trial.id]
-
-
-def _mean(each: Sequence[dict[str, Estimate]], luck: int) -> dict[str, Estimate]:
-    shared = [name for name in (each[0] if each else ()) if all(name in one for one in each)]
-    return {name: Estimate.over_runs([one[name] for one in each], luck) for name in shared}
-
-
-def _figure(estimate: Estimate) -> dict[str, float | None]:
-    low, high = (None if math.isnan(end) else end for end in estimate.interval())
-    return {"value": estimate.value, "low": low, "high": high}
+def _truth(one: Contender) -> GroundTruth:
+    return one.entry.first.ground_truth

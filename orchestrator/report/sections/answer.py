@@ -1,11 +1,12 @@
 """The first screen's alarms and its one table. The verdicts between them come from the other sections."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from orchestrator.report.blocks import AlarmText, Block, Caution, Table, section
 from orchestrator.report.comparison import ModelComparison
 from orchestrator.report.entry import COMBINED, FLAGGING, LEADING, having
-from orchestrator.report.verdicts import beats, best_baseline, described, with_values
+from orchestrator.report.verdicts import best_baseline, described, lead, with_values
 from orchestrator.report.words import listed, spelt
 from search_spaces.durations import spoken
 
@@ -43,7 +44,7 @@ def _losses(comparison: ModelComparison) -> Iterator[str]:
     """For each headline metric, the models that the best baseline clearly beats."""
     for metric in [FLAGGING if metric == LEADING else metric for metric in comparison.headline]:
         baseline = best_baseline(comparison, metric)
-        beaten = [model for model in having(comparison.models, metric) if baseline and beats(baseline, model, metric)]
+        beaten = [one for one in having(comparison.models, metric) if baseline and lead(baseline, one, metric) > 0]
         if baseline and beaten:
             better, worse = with_values([baseline], metric), with_values(beaten, metric)
             by = " by `combined`" if metric == FLAGGING and COMBINED in comparison.headline else ""
@@ -58,7 +59,7 @@ def near_losses(comparison: ModelComparison) -> Iterator[str]:
             continue
         level = baseline.estimates[metric].value - SMALLEST_LEAD
         lower = [model for model in having(comparison.models, metric) if model.estimates[metric].value < level]
-        unclear = [model for model in lower if not beats(baseline, model, metric)]
+        unclear = [model for model in lower if not lead(baseline, model, metric)]
         if unclear:
             better, worse = with_values([baseline], metric), with_values(unclear, metric)
             yield f"In {described(metric).label}, {better} is ahead of {worse}, though not clearly."
@@ -68,25 +69,16 @@ def _headline(comparison: ModelComparison) -> Table:
     """To fit the screen, the page shows only the baselines that are best in some metric."""
     metrics, entries = comparison.headline, [entry for entry in comparison.entries if entry.estimates]
     strongest = [best_baseline(comparison, metric) for metric in metrics]
-    headings = ["model", *metrics.values()]
     header = ["model", *(described(LEADING).label if metric == LEADING else name for metric, name in metrics.items())]
-    rows: list[list[object]] = [
-        [entry.name, *(entry.cell(metric, winner=True) for metric in metrics)] for entry in entries
-    ]
+    rows: list[list[object]] = [[one.name, *(one.cell(metric, winner=True) for metric in metrics)] for one in entries]
+    headings = dict(zip(header[1:], metrics.values(), strict=True))
     if comparison.models[0].trials:
-        costs = ["trainings", "parameters", "training time"]
-        header, headings = header + costs, headings + costs
+        header += ["trainings", "parameters", "training time"]
         for row, entry in zip(rows, entries, strict=True):
             row += [len(entry.runs), entry.first.parameters, entry.first.seconds and spoken(entry.first.seconds)]
-    return Table(
-        "headline",
-        header,
-        rows,
-        note=" ".join(_notes(comparison)),
-        headings=headings,
-        baselines=comparison.baseline_names,
-        csv_only=frozenset(entry.name for entry in entries if entry.baseline and entry not in strongest),
-    )
+    weaker = frozenset(entry.name for entry in entries if entry.baseline and entry not in strongest)
+    table = comparison.table("headline", header, rows, note=" ".join(_notes(comparison)))
+    return replace(table, headings=headings, csv_only=weaker)
 
 
 def _notes(comparison: ModelComparison) -> Iterator[str]:

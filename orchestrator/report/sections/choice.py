@@ -39,7 +39,8 @@ def _use_of_the_test_set(results: Results) -> Iterator[Block]:
     reported = {trial.id for winner in results.winners.values() for trial in results.trainings_of(winner)}
     former = [trial.id for trial in met if trial.id not in reported]
     count = f"{counted(len(met), 'trained model')} {'has' if len(met) == 1 else 'have'} met the test set."
-    jobs = f"{results.test_reads} of this sweep’s jobs have read the test data, the baselines’ among them."
+    reads = results.record.baseline_runs + sum(max(trial.tests, 1) for trial in met)
+    jobs = f"{reads} of this sweep’s jobs have read the test data, the baselines’ among them."
     yield Text(f"{count} {jobs}" if met else "No model has met the test set yet.")
     if former:
         yield Text(f"Tested earlier, and no longer reported: {listed(former, MOST_NAMED)}.")
@@ -75,6 +76,5 @@ def _changes(results: Results) -> Table:
         ]
         for number, change in enumerate(results.record.changes)
     ]
-    return Table(
-        "changes", ["time", "by", "change", "trials before it", "winners before it"], rows, "Changes of course"
-    )
+    header = ["time", "by", "change", "trials before it", "winners before it"]
+    return Table("changes", header, rows, "Changes of course")

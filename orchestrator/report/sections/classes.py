@@ -6,9 +6,9 @@ from functools import partial
 import numpy as np
 from matplotlib.axes import Axes
 
-from orchestrator.report.blocks import Block, Fold, Plot, Plots, Table, Verdict, folded_if, section
+from orchestrator.report.blocks import Block, Fold, Plots, Table, Verdict, folded_if, section
 from orchestrator.report.comparison import ModelComparison
-from orchestrator.report.drawing import GREY, label, line_of
+from orchestrator.report.drawing import GREY, Plot, label, line_of
 from orchestrator.report.entry import Entry, having
 from orchestrator.report.verdicts import contest
 from trainables.evaluation.metric_names import METRICS
@@ -40,37 +40,21 @@ def classes(comparison: ModelComparison) -> Iterator[Block]:
 
 def _overall(comparison: ModelComparison) -> Table:
     names = ("auroc", "ap", "brier", "ece", "mce")
-    return Table(
-        "classification",
-        ["model", *(METRICS[name].label for name in names)],
-        [[entry.name, *map(entry.cell, names)] for entry in having(comparison.entries, "brier")],
-        note="The Brier score runs from 0, the best, to 1.",
-        baselines=comparison.baseline_names,
-        csv_only=comparison.csv_only,
-    )
+    header = ["model", *(METRICS[name].label for name in names)]
+    rows = [[entry.name, *entry.cells(names)] for entry in having(comparison.entries, "brier")]
+    return comparison.table("classification", header, rows, note="The Brier score runs from 0, the best, to 1.")
 
 
 def _operating_points(comparison: ModelComparison) -> Table:
-    names = ("auroc", "sensitivity", "specificity", "ppv")
+    names, kind = ("auroc", "sensitivity", "specificity", "ppv"), comparison.kind
+    header = ["model", "class", "threshold", *(METRICS[name].label for name in names)]
     rows = [
-        [
-            entry.name,
-            name,
-            entry.first.results.threshold(number, comparison.sensitivity),
-            *(entry.cell(f"{metric}/{number}") for metric in names),
-        ]
+        [entry.name, name, float(entry.thresholds[number]), *entry.cells(names, suffix=f"/{number}")]
         for number, name in enumerate(comparison.classes)
         for entry in having(comparison.entries, f"auroc/{number}")
     ]
-    return Table(
-        "classes",
-        ["model", "class", "threshold", *(METRICS[name].label for name in names)],
-        rows,
-        title=f"Each {comparison.kind} at its threshold",
-        note=f"A {comparison.kind} is called where its probability reaches the threshold. {comparison.thresholds_note}",
-        baselines=comparison.baseline_names,
-        csv_only=comparison.csv_only,
-    )
+    note = f"A {kind} is called where its probability reaches the threshold. {comparison.thresholds_note}"
+    return comparison.table("classes", header, rows, f"Each {kind} at its threshold", note)
 
 
 def _draw_roc(comparison: ModelComparison, number: int, axes: Axes) -> None:

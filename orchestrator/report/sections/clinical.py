@@ -1,16 +1,15 @@
 """The figures that a clinical prediction model is judged by: whether its risks are right, and whether they help."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 
-from orchestrator.report.blocks import Block, Fold, Plot, Plots, Table, section
+from orchestrator.report.blocks import Block, Fold, Plots, Table, section
 from orchestrator.report.comparison import ModelComparison
-from orchestrator.report.drawing import COLOURS, GREY, label
-from orchestrator.report.entry import having
+from orchestrator.report.drawing import COLOURS, GREY, Plot, label
 from trainables.evaluation.clinical import calibration_curve, decision_curve
 from trainables.evaluation.metric_names import CALIBRATED, METRICS
 from trainables.evaluation.table import OneClass
@@ -22,59 +21,50 @@ NOTES = {
     "Risk distributions": "A box holds the middle half of the risks, and its whiskers the middle 90%.",
 }
 
+Line = tuple[OneClass, dict[str, Any]]  # a winner's risks of one class, raw or calibrated, and how to draw them
+
 
 @section("clinical", "Clinical figures")
 def clinical(comparison: ModelComparison) -> Iterator[Block]:
-    kinds: dict[str, tuple[str, str, Callable[[ModelComparison, int, Axes], None]]] = {
-        "Calibration curve": ("predicted risk", "observed share", _draw_calibration),
-        "Decision curve": ("threshold", "net benefit", _draw_decisions),
-        "Risk distributions": ("predicted risk", "", _draw_risks),
-    }
-    plots = {
-        kind: [
-            Plot(f"{kind}: {name}", x, y, partial(draw, comparison, number))
-            for number, name in comparison.plotted_classes.items()
-        ]
-        for kind, (x, y, draw) in kinds.items()
-    }
+    each = _table(comparison, "clinical", {f"/{number}": name for number, name in comparison.scored_classes.items()})
+    plots = [plot for number, name in comparison.plotted_classes.items() for plot in _plots(comparison, number, name)]
     dashes = "A dashed line is the same model after its calibration." if comparison.is_calibrated else ""
-    notes = {kind: f"{note} {dashes}" if kind.endswith("curve") else note for kind, note in NOTES.items()}
-    if comparison.many_classes:
-        yield _table(comparison, "clinical-mean", {"": "mean"})
-        yield Fold(f"The same for each {comparison.kind}", [_for_each_class(comparison)])
-        yield from (
-            Fold(f"{kind} of each {comparison.kind}", [Plots("clinical", plots[kind], note=notes[kind])])
-            for kind in kinds
-        )
-    else:
-        yield _for_each_class(comparison)
-        by_class = [plot for of_one_class in zip(*plots.values(), strict=True) for plot in of_one_class]
-        yield Plots("clinical", by_class, note=" ".join([*NOTES.values(), dashes]))
+    if not comparison.many_classes:
+        yield from (each, Plots("clinical", plots, note=" ".join([*NOTES.values(), dashes])))
+        return
+    yield _table(comparison, "clinical-mean", {"": "mean"})
+    yield Fold(f"The same for each {comparison.kind}", [each])
+    for kind, note in NOTES.items():
+        alike = [plot for plot in plots if plot.caption.startswith(kind)]
+        notes = f"{note} {dashes}" if kind.endswith("curve") else note
+        yield Fold(f"{kind} of each {comparison.kind}", [Plots("clinical", alike, note=notes)])
 
 
-def _for_each_class(comparison: ModelComparison) -> Table:
-    return _table(comparison, "clinical", {f"/{number}": name for number, name in comparison.scored_classes.items()})
+def _plots(comparison: ModelComparison, number: int, name: str) -> Iterator[Plot]:
+    lines = list(_lines(comparison, number))
+    yield Plot(f"Calibration curve: {name}", "predicted risk", "observed share", partial(_draw_calibration, lines))
+    yield Plot(f"Decision curve: {name}", "threshold", "net benefit", partial(_draw_decisions, lines))
+    yield Plot(f"Risk distributions: {name}", "predicted risk", "", partial(_draw_risks, lines))
 
 
 def _table(comparison: ModelComparison, name: str, classes: dict[str, str]) -> Table:
     """`classes` gives the words for each ending of a metric's name."""
     rows = [
-        [f"{entry.name}{after}", words, *(entry.cell(f"{prefix}{figure}{ending}") for figure in FIGURES)]
+        [f"{entry.name}{after}", words, *entry.cells(FIGURES, prefix, ending)]
         for ending, words in classes.items()
         for entry in comparison.classifying
         for prefix, after in (("", ""), (f"{CALIBRATED}/", ", calibrated"))
-        if having([entry], f"{prefix}oe{ending}")
+        if f"{prefix}oe{ending}" in entry.estimates
     ]
     note = (
         "The ideals are a slope of 1, an intercept of 0, and a ratio of 1. A slope under 1 means too much confidence. "
         "An intercept under 0, or a ratio under 1, means that the risks are too high."
     )
     header = ["model", comparison.kind, *(METRICS[figure].label for figure in FIGURES)]
-    return Table(name, header, rows, note=note, baselines=comparison.baseline_names)
+    return comparison.table(name, header, rows, note=note)
 
 
-def _lines(comparison: ModelComparison, number: int) -> Iterator[tuple[OneClass, dict[str, Any]]]:
-    """For each winner, raw and calibrated: its risks of one class, and how to draw them."""
+def _lines(comparison: ModelComparison, number: int) -> Iterator[Line]:
     for place, model in enumerate(comparison.models):
         if f"auroc/{number}" not in model.each[0]:
             continue
@@ -84,20 +74,20 @@ def _lines(comparison: ModelComparison, number: int) -> Iterator[tuple[OneClass,
             yield model.table.calibrated.against_rest(number), {"color": colour, "linestyle": "--", "linewidth": 1}
 
 
-def _draw_calibration(comparison: ModelComparison, number: int, axes: Axes) -> None:
+def _draw_calibration(lines: list[Line], axes: Axes) -> None:
     highest = 0.01
-    for (_, p, positive), style in _lines(comparison, number):
+    for (_, p, positive), style in lines:
         risks, observed = calibration_curve(p, positive)
         axes.plot(risks, observed, **style)
         highest = max(highest, risks.max(), observed.max())
     axes.plot([0, highest], [0, highest], color=GREY, linewidth=0.5)
 
 
-def _draw_decisions(comparison: ModelComparison, number: int, axes: Axes) -> None:
+def _draw_decisions(lines: list[Line], axes: Axes) -> None:
     """For a rare finding, all that happens is at low thresholds."""
-    prevalence = comparison.models[0].table.against_rest(number).positive.mean()
+    prevalence = lines[0][0].positive.mean()
     thresholds = np.linspace(0, min(0.99, 8 * prevalence), 100)
-    for (_, p, positive), style in _lines(comparison, number):
+    for (_, p, positive), style in lines:
         curve = decision_curve(p, positive, thresholds)
         axes.plot(thresholds, curve.model, **style)
     axes.plot(thresholds, curve.everyone, color=GREY, linestyle="-", linewidth=1, label="treat everyone")
@@ -105,14 +95,12 @@ def _draw_decisions(comparison: ModelComparison, number: int, axes: Axes) -> Non
     axes.set_ylim(-0.15 * prevalence, 1.05 * prevalence)
 
 
-def _draw_risks(comparison: ModelComparison, number: int, axes: Axes) -> None:
+def _draw_risks(lines: list[Line], axes: Axes) -> None:
     names: list[str] = []
-    for (_, p, positive), style in _lines(comparison, number):
+    for (_, p, positive), style in lines:
         for side, words in ((positive, "with it"), (~positive, "without")) if "label" in style else ():
-            row, (lowest, lower, median, upper, highest) = (
-                len(names),
-                np.quantile(p[side], [0.05, 0.25, 0.5, 0.75, 0.95]),
-            )
+            row = len(names)
+            lowest, lower, median, upper, highest = np.quantile(p[side], [0.05, 0.25, 0.5, 0.75, 0.95])
             axes.plot([lowest, highest], [row, row], "-", color=style["color"], linewidth=1)
             axes.barh(row, upper - lower, 0.5, lower, color=style["color"], alpha=0.8 if side is positive else 0.35)
             axes.plot([median, median], [row - 0.25, row + 0.25], "-", color="black", linewidth=1.2)

@@ -6,9 +6,9 @@ from functools import partial
 import numpy as np
 from matplotlib.axes import Axes
 
-from orchestrator.report.blocks import Block, Plot, Plots, Table, Verdict, folded_if, section
+from orchestrator.report.blocks import Block, Plots, Table, Verdict, folded_if, section
 from orchestrator.report.comparison import ModelComparison
-from orchestrator.report.drawing import COLOURS, GREY
+from orchestrator.report.drawing import COLOURS, GREY, Plot
 from orchestrator.report.entry import Entry, cell_of, having
 from orchestrator.report.verdicts import contest, ranked, with_values
 from trainables.evaluation.metric_names import CALIBRATED, METRICS
@@ -30,23 +30,18 @@ def confidence(comparison: ModelComparison) -> Iterator[Block]:
         entries = having([*comparison.models, *comparison.baselines], "ece")
         diagrams = [diagram for entry in entries for diagram in _diagrams(entry)]
         note = "A bar under the dashed line is overconfident. The number on it counts its images."
-        yield folded_if(
-            len(diagrams) > MOST_DIAGRAMS, "Reliability diagrams", Plots("reliability", diagrams, note=note)
-        )
+        plots = Plots("reliability", diagrams, note=note)
+        yield folded_if(len(diagrams) > MOST_DIAGRAMS, "Reliability diagrams", plots)
 
 
 def _side_by_side(comparison: ModelComparison) -> Table:
     names = ("ece", "brier", "loss") if comparison.multilabel else ("ece", "brier", "accuracy")
     header = [f"{METRICS[name].label}, {state}" for name in names for state in ("raw", "calibrated")]
-    rows = [
-        [
-            model.name,
-            *(model.cell(f"{prefix}{name}") for name in names for prefix in ("", f"{CALIBRATED}/")),
-            cell_of(model.estimates[CALIBRATED_ECE] - model.estimates["ece"]),
-            model.first.calibration,
-        ]
-        for model in having(comparison.models, CALIBRATED_ECE)
-    ]
+    keys = [key for name in names for key in (name, f"{CALIBRATED}/{name}")]
+    rows = []
+    for model in having(comparison.models, CALIBRATED_ECE):
+        change = model.estimates[CALIBRATED_ECE] - model.estimates["ece"]
+        rows.append([model.name, *model.cells(keys), cell_of(change), model.first.calibration])
     note = (
         "The calibration is fitted on validation data and ships with the model: `predict --calibrated` applies it. "
         "It cannot mend a shift between validation and test data, for which there is `jemsweep calibrate`."

@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 from typing import Any
 
-from orchestrator.report.blocks import Block, Caution, CsvTable, ImageRows, Items, Personal, Table, Text, section
+from orchestrator.report.blocks import Block, Caution, ImageRows, Items, Personal, Table, Text, section
 from orchestrator.report.pictures import pictures
-from orchestrator.report.results import Results
+from orchestrator.report.results import BASELINES, Results
 from orchestrator.report.words import listed
 from trainables.data.checks.shortcuts import MEASURES, SEPARATES
 
-Overview = dict[str, Any]  # as `jemsweep data --json` prints it. Earlier releases stored fewer keys
+Overview = dict[str, Any]  # as `jemsweep data --json` prints it
 
 MOST_ROWS = 30  # of the table of patients that are not folded
 
@@ -20,17 +20,9 @@ def data(results: Results) -> Iterator[Block]:
     if not overview:
         return
     yield from map(Caution, _easy_ways(overview))
-    if "groups" in overview:
-        yield from (
-            _patients(overview),
-            Text(_ood_sizes(overview)),
-            CsvTable(_counts(overview)),
-            CsvTable(_traits(overview)),
-        )
-    else:
-        yield from (_counts(overview), _traits(overview))
+    yield from (_patients(overview), Text(_ood_sizes(overview)), _counts(overview), _traits(overview))
 
-    warnings, title = overview.get("warnings", []), "Warnings about the data"
+    warnings, title = overview["warnings"], "Warnings about the data"
     without_names = [f"{warning.partition(': ')[0].rstrip('.')}." for warning in warnings]  # they follow the colon
     yield Personal(Items(warnings, title), Items(without_names, title))
     yield Items(list(_dropped(overview)), "Images left out")
@@ -40,18 +32,18 @@ def data(results: Results) -> Iterator[Block]:
 def _easy_ways(overview: Overview) -> Iterator[str]:
     """In short, for the first screen. The data's own warnings say more."""
     for measure, words in MEASURES.items():
-        areas = {name: part.get("separation", {}).get(measure, 0) for name, part in overview["ood"].items()}
+        areas = {name: part["separation"].get(measure, 0) for name, part in overview["ood"].items()}
         separated = [f"{name} ({area:.2f})" for name, area in areas.items() if area >= SEPARATES]
         if separated:
             yield f"The {words} alone tells {listed(separated)} from the data."
-    columns = list(dict.fromkeys(shortcut["column"] for shortcut in overview.get("shortcuts", [])))
+    columns = list(dict.fromkeys(shortcut["column"] for shortcut in overview["shortcuts"]))
     if columns:
         yield f"The label can be guessed from {listed(columns)} alone, which a model may have learnt instead."
 
 
 def _patients(overview: Overview) -> Table:
     parts = {"all": overview, **overview["splits"]}
-    parts |= {f"{name} (external)": part for name, part in overview.get("external", {}).items()}
+    parts |= {f"{name} (external)": part for name, part in overview["external"].items()}
 
     def row(name: str, *keys: str) -> list[str | None]:
         return [name, *(_share(part, keys) for part in parts.values())]
@@ -67,12 +59,9 @@ def _patients(overview: Overview) -> Table:
     if any(part["age"] for part in parts.values()):
         ages = [part["age"] and "{median:g} ({q1:g} to {q3:g})".format(**part["age"]) for part in parts.values()]
         rows.append(["age: median (quartiles)", *ages])
-    groups = [
-        (column, value) for part in parts.values() for column in part["groups"] for value in part["groups"][column]
-    ]
-    columns = list(dict.fromkeys(column for column, _ in groups))
-    for column, value in sorted(dict.fromkeys(groups), key=lambda group: columns.index(group[0])):
-        rows.append(row(f"{column}: {value}", "groups", column, value))
+    for column in dict.fromkeys(column for part in parts.values() for column in part["groups"]):
+        values = dict.fromkeys(value for part in parts.values() for value in part["groups"].get(column, ()))
+        rows += [row(f"{column}: {value}", "groups", column, value) for value in values]
     note = "Counts and shares are of images. An image whose patient is not known counts as a patient."
     return Table("patients", ["count", *parts], rows, "The patients of each split", note, unfolded=MOST_ROWS)
 
@@ -99,27 +88,27 @@ def _counts(overview: Overview) -> Table:
     for name, part in overview["ood"].items():
         rows.append([f"OOD set {name}", part["val"] + part["test"], None, part["val"], part["test"]])
     note = "An image whose patient is not known counts as a patient."
-    return Table("data", ["class", "all", *overview["splits"]], rows, "Images in each split", note)
+    return Table("data", ["class", "all", *overview["splits"]], rows, "Images in each split", note, on_page=False)
 
 
 def _traits(overview: Overview) -> Table:
-    traits = overview.get("traits", {})
-    rows = [[trait, value, count] for trait, counts in traits.items() for value, count in counts.items()]
-    return Table("traits", ["trait", "value", "images"], rows, "Age, sex and view")
+    rows = [[trait, value, count] for trait, counts in overview["traits"].items() for value, count in counts.items()]
+    return Table("traits", ["trait", "value", "images"], rows, "Age, sex and view", on_page=False)
 
 
 def _dropped(overview: Overview) -> Iterator[str]:
-    for reason, count in overview.get("dropped", {}).items():
+    for reason, count in overview["dropped"].items():
         yield f"Dropped {count:,}: {reason}."
-    for name, part in (*overview["ood"].items(), *overview.get("external", {}).items()):
+    for name, part in (*overview["ood"].items(), *overview["external"].items()):
         for reason, count in part["dropped"].items():
             yield f"Dropped {count:,} of {name}: {reason}."
 
 
 def _examples(results: Results) -> ImageRows:
-    if "regression" not in results.baselines:
+    regression = [entry for entry in results.comparison.on_pixels if entry.name == BASELINES["regression"]]
+    if not regression:
         return ImageRows({})
-    gallery, record = results.baselines["regression"].galleries["examples"], results.record
+    gallery, record = regression[0].first.galleries["examples"], results.record
     captions = [
         "\n".join(name for name, has in zip(record.classes, row, strict=True) if has == 1) or "no finding"
         for row in record.task.truth(gallery.labels)

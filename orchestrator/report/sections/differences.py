@@ -1,22 +1,21 @@
 """Every paired difference between two models, or between a model and a baseline."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import combinations, product
 
-from orchestrator.report.blocks import Block, Table, Text, folded_if, section
+from orchestrator.report.blocks import Block, Text, folded_if, section
 from orchestrator.report.comparison import ModelComparison
 from orchestrator.report.entry import LEADING, Entry, cell_of
-from orchestrator.report.verdicts import beats
+from orchestrator.report.verdicts import UNCORRECTED, lead, verdict_on
 
 MOST_ROWS = 12  # that are not folded
 
 
 @section("differences", "Differences")
 def differences(comparison: ModelComparison) -> Iterator[Block]:
-    pairs = [
-        *combinations(comparison.models, 2),
-        *product(comparison.models, [*comparison.scaled, *comparison.on_pixels]),
-    ]
+    baselines = [entry for entry in comparison.entries if entry.baseline]
+    pairs = [*combinations(comparison.models, 2), *product(comparison.models, baselines)]
     rows = [row for one, other in pairs for row in _rows(comparison, one, other)]
     if not rows:
         return
@@ -24,14 +23,8 @@ def differences(comparison: ModelComparison) -> Iterator[Block]:
         "Each difference is paired: both sides are scored on the same resampled patients. "
         "Where its interval holds zero, the data cannot tell them apart."
     )
-    table = Table(
-        "differences",
-        ["model", "less", "figure", "difference", "verdict"],
-        rows,
-        note="No allowance is made for the number of comparisons: expect one clear verdict in twenty by chance.",
-        headings=["model", "minus", "metric", "difference", "verdict"],
-        csv_only=comparison.csv_only,
-    )
+    table = comparison.table("differences", ["model", "less", "figure", "difference", "verdict"], rows, "", UNCORRECTED)
+    table = replace(table, headings={"less": "minus", "figure": "metric"})
     count = len(table.shown_rows)
     yield folded_if(count > MOST_ROWS, f"All {count} differences", table)
 
@@ -47,9 +40,7 @@ def _rows(comparison: ModelComparison, one: Entry, other: Entry) -> Iterator[lis
 
 
 def _verdict(one: Entry, other: Entry, metric: str) -> str:
-    for better, worse in ((one, other), (other, one)):
-        if beats(better, worse, metric):
-            if better.guesses:
-                return f"none: {better.name} cannot be told from a constant guess"
-            return f"{better.name} is better"
-    return "the data cannot tell them apart"
+    better = {1: one, -1: other}.get(lead(one, other, metric))
+    if better and better.guesses:
+        return f"none: {better.name} cannot be told from a constant guess"
+    return verdict_on(better.name if better else None)

@@ -1,124 +1,87 @@
 """Each external test set beside the internal one: how far a model drops there, and whether review would notice."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from orchestrator.report.blocks import Block, Fold, Plots, Table, Text, Verdict, section
 from orchestrator.report.comparison import ModelComparison
-from orchestrator.report.entry import Entry, Estimates, cell_of, is_clear
+from orchestrator.report.entry import Entry, clear_sign
 from orchestrator.report.forest import forest
-from orchestrator.report.verdicts import ranked
+from orchestrator.report.verdicts import leader
 from orchestrator.report.words import decimal, listed, spelt
-from trainables.evaluation.bootstrap import Estimate
 from trainables.evaluation.metric_names import CALIBRATED, EXTERNAL
-from trainables.evaluation.table import PredictionTable
-
-INTERNAL = "internal test"
-
-
-@dataclass(frozen=True)
-class Visit:
-    """One model on one labelled set."""
-
-    model: Entry
-    name: str
-    table: PredictionTable  # the winner's
-    estimates: Estimates
-    key: str  # of the set in `Entry.reviewed`
-
-    @property
-    def drop(self) -> Estimate | None:
-        return self.estimates.get("drop")
 
 
 @section("external", "External test sets")
 def external(comparison: ModelComparison) -> Iterator[Block]:
-    names = list(dict.fromkeys(name for model in comparison.models for name in model.external))
+    best = leader(comparison)
+    names = list(best.first.external)
     if not names:
         return
-    visits = [visit for model in comparison.models for visit in _visits(model)]
-    best, *_ = ranked(comparison.models, "auroc") or comparison.models
-    elsewhere = [visit for visit in visits if visit.model is best and visit.key != "test"]
-    yield Verdict(" ".join(map(_in_words, elsewhere[:3])), "Elsewhere.")
-    yield from (Text(_lacking(comparison, visit)) for visit in elsewhere)
+    yield Verdict(" ".join(_in_words(best, name) for name in names[:3]), "Elsewhere.")
+    yield from (Text(_lacking(comparison, best, name)) for name in names)
 
-    yield _discrimination(comparison, visits)
-    yield _calibration(comparison, visits)
-    rows = [INTERNAL, *names]
-    areas = {(visit.model.name, visit.name): cell_of(visit.estimates.get("auroc")) for visit in visits}
-    series = {model.name: [areas.get((model.name, row)) for row in rows] for model in comparison.models}
-    yield Plots("external", [forest("AUROC on each set", "AUROC", rows, series)])
+    sets = {"internal test": ""} | {name: f"{EXTERNAL}/{name}/" for name in names}  # with the prefix of their metrics
+    yield _discrimination(comparison, sets)
+    yield _calibration(comparison, sets)
+    areas = {one.name: [one.estimates.get(f"{prefix}auroc") for prefix in sets.values()] for one in comparison.models}
+    yield Plots("external", [forest("AUROC on each set", "AUROC", list(sets), areas)])
     if len(comparison.scored_classes) > 1:
-        yield Fold(f"Each {comparison.kind}", [_each_class(comparison, visits)])
+        yield Fold(f"Each {comparison.kind}", [_each_class(comparison, sets)])
 
 
-def _visits(model: Entry) -> Iterator[Visit]:
-    yield Visit(model, INTERNAL, model.table, model.estimates, "test")
-    for name, estimates in model.external.items():
-        yield Visit(model, name, model.first.external[name], estimates, f"{EXTERNAL}/{name}")
-
-
-def _in_words(visit: Visit) -> str:
-    if "auroc" not in visit.estimates or not visit.drop:
-        return f"{visit.name} has too few classes for an AUROC."
-    change = "no clear change"
-    if is_clear(visit.drop):
-        change = f"a drop of {spelt(visit.drop)}" if visit.drop.value > 0 else "which is clearly higher"
-    flagged = visit.model.reviewed.get(visit.key)
+def _in_words(model: Entry, name: str) -> str:
+    area, drop = (model.estimates.get(f"{EXTERNAL}/{name}/{metric}") for metric in ("auroc", "drop"))
+    if not area or not drop:
+        return f"{name} has too few classes for an AUROC."
+    change = {1: f"a drop of {spelt(drop)}", 0: "no clear change", -1: "which is clearly higher"}[clear_sign(drop)]
+    flagged = model.reviewed.get(f"{EXTERNAL}/{name}")
     review = "" if flagged is None else f"; review would flag {flagged:.0%} of it"
-    area = decimal(visit.estimates["auroc"].value)
-    return f"On {visit.name}, {visit.model.name} has an AUROC of {area}, {change}{review}."
+    return f"On {name}, {model.name} has an AUROC of {decimal(area.value)}, {change}{review}."
 
 
-def _lacking(comparison: ModelComparison, visit: Visit) -> str:
-    lacking = [name for number, name in comparison.scored_classes.items() if f"auroc/{number}" not in visit.estimates]
-    if not lacking or not visit.drop:
+def _lacking(comparison: ModelComparison, model: Entry, name: str) -> str:
+    classes, prefix = comparison.scored_classes, f"{EXTERNAL}/{name}/"
+    lacking = [classes[number] for number in classes if f"{prefix}auroc/{number}" not in model.estimates]
+    if not lacking or f"{prefix}drop" not in model.estimates:
         return ""
-    return f"{visit.name} cannot score {listed(lacking)}, so its drop is over the rest, on both sides."
+    return f"{name} cannot score {listed(lacking)}, so its drop is over the rest, on both sides."
 
 
-def _discrimination(comparison: ModelComparison, visits: list[Visit]) -> Table:
-    names = ("auroc", "drop", "sensitivity", "specificity")
+def _discrimination(comparison: ModelComparison, sets: dict[str, str]) -> Table:
+    metrics = ("auroc", "drop", "sensitivity", "specificity")
     rows = [
-        [visit.model.name, visit.name, len(visit.table), *(cell_of(visit.estimates.get(name)) for name in names)]
-        for visit in visits
+        [model.name, name, len(model.first.external.get(name, model.table)), *model.cells(metrics, prefix)]
+        for model in comparison.models
+        for name, prefix in sets.items()
     ]
     note = (
         "The drop is the internal AUROC minus the external one. Nothing was refitted: "
         f"sensitivity and specificity are at the model’s own thresholds. {comparison.thresholds_note}"
     )
-    return Table("external", ["model", "set", "images", "AUROC", *names[1:]], rows, "Discrimination", note)
+    return Table("external", ["model", "set", "images", "AUROC", *metrics[1:]], rows, "Discrimination", note)
 
 
-def _calibration(comparison: ModelComparison, visits: list[Visit]) -> Table:
-    names = {"ece": "ECE", f"{CALIBRATED}/ece": "ECE, calibrated", "slope": "slope", "oe": "observed over expected"}
+def _calibration(comparison: ModelComparison, sets: dict[str, str]) -> Table:
+    metrics = {"ece": "ECE", f"{CALIBRATED}/ece": "ECE, calibrated", "slope": "slope", "oe": "observed over expected"}
     if not comparison.is_calibrated:
-        del names[f"{CALIBRATED}/ece"]
-    rows = [
-        [
-            visit.model.name,
-            visit.name,
-            *(cell_of(visit.estimates.get(name)) for name in names),
-            *map(visit.model.reviewed.get, (visit.key, f"{visit.key}/foreign")),
-        ]
-        for visit in visits
-    ]
-    header = ["model", "set", *names.values(), "share sent to review", "share called foreign"]
+        del metrics[f"{CALIBRATED}/ece"]
+    rows = []
+    for model in comparison.models:
+        for name, prefix in sets.items():
+            key = prefix.removesuffix("/") or "test"
+            shares = map(model.reviewed.get, (key, f"{key}/foreign"))
+            rows.append([model.name, name, *model.cells(metrics, prefix), *shares])
+    header = ["model", "set", *metrics.values(), "share sent to review", "share called foreign"]
     note = "The shares are the winner’s. `jemsweep calibrate` refits a model on a site’s own labelled images."
     return Table("external-calibration", header, rows, "Calibration and review", note)
 
 
-def _each_class(comparison: ModelComparison, visits: list[Visit]) -> Table:
-    rows = [
-        [
-            visit.model.name,
-            visit.name,
-            name,
-            int((visit.table.truth[:, number] == 1).sum()),
-            *(cell_of(visit.estimates.get(f"{metric}/{number}")) for metric in ("auroc", "drop")),
-        ]
-        for visit in visits
-        for number, name in comparison.scored_classes.items()
-        if f"drop/{number}" in visit.estimates
-    ]
+def _each_class(comparison: ModelComparison, sets: dict[str, str]) -> Table:
+    rows = []
+    for model in comparison.models:
+        for name, table in model.first.external.items():
+            for number, class_name in comparison.scored_classes.items():
+                area, drop = model.cells(("auroc", "drop"), sets[name], f"/{number}")
+                if drop:
+                    rows.append([model.name, name, class_name, int((table.truth[:, number] == 1).sum()), area, drop])
     return Table("external-classes", ["model", "set", comparison.kind, "images with it", "AUROC", "drop"], rows)

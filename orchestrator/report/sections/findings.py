@@ -6,7 +6,7 @@ from orchestrator.report.blocks import Block, Caution, Fold, Plots, Table, Verdi
 from orchestrator.report.comparison import ModelComparison
 from orchestrator.report.entry import Entry, cell_of, having
 from orchestrator.report.forest import forest
-from orchestrator.report.verdicts import ranked
+from orchestrator.report.verdicts import leader
 from orchestrator.report.words import decimal, listed
 
 FEW_POSITIVES = 10  # test images with a finding, under which its figures say little
@@ -16,15 +16,16 @@ FEW_POSITIVES = 10  # test images with a finding, under which its figures say li
 def findings(comparison: ModelComparison) -> Iterator[Block]:
     if not comparison.multilabel:
         return
-    best, *_ = ranked(comparison.models, "auroc") or comparison.models
+    best = leader(comparison)
     yield Verdict(_range(comparison, best), "Each finding.")
     yield from map(Caution, _too_rare(comparison))
 
     note = "Mean is the plain mean over the findings. An image whose label is unknown is left out of that row."
     yield _table(comparison, best, "auroc", "AUROC of each finding", note)
     classes = comparison.scored_classes
-    series = {entry.name: [entry.cell(f"auroc/{number}") for number in classes] for entry in comparison.classifying}
-    plot = forest("AUROC, with 95% intervals", "AUROC", list(classes.values()), series, comparison.baseline_names, 0.5)
+    series = {one.name: [one.estimates.get(f"auroc/{number}") for number in classes] for one in comparison.classifying}
+    grey = [entry.name for entry in comparison.on_pixels]
+    plot = forest("AUROC, with 95% intervals", "AUROC", list(classes.values()), series, grey, 0.5)
     yield Plots("findings", [plot] if classes else [])
     note = "A model that guesses scores the finding’s share of the images."
     yield Fold("Average precision", [_table(comparison, best, "ap", "Average precision of each finding", note)])

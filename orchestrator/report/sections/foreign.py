@@ -1,16 +1,18 @@
 """Which score of which model best tells the test images from foreign ones."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
+from itertools import cycle
 
 import numpy as np
 from matplotlib.axes import Axes
 
-from orchestrator.report.blocks import Block, Caution, CsvTable, Fold, Plot, Plots, Table, Verdict, section
+from orchestrator.report.blocks import Block, Caution, Fold, Plots, Table, Verdict, section
 from orchestrator.report.comparison import ModelComparison
-from orchestrator.report.drawing import COLOURS, GREY, label
-from orchestrator.report.entry import COMBINED, FLAGGING, LEADING, Entry, having, is_clear
-from orchestrator.report.verdicts import contest, with_values
+from orchestrator.report.drawing import COLOURS, GREY, Plot, label
+from orchestrator.report.entry import COMBINED, FLAGGING, LEADING, Entry, clear_sign, having
+from orchestrator.report.verdicts import VERBS, contest, with_values
 from orchestrator.report.words import decimal, listed, spelt
 
 MOST_ROWS = 12  # of the ranking that are not folded
@@ -25,8 +27,7 @@ def foreign(comparison: ModelComparison) -> Iterator[Block]:
     yield Verdict(" ".join(_density_against_classifier(comparison)), "Does a JEM’s density help?")
     yield from map(Caution, _cautions(comparison))
 
-    yield _ranking(comparison)
-    yield CsvTable(_by_model(comparison))
+    yield from _tables(comparison)
     histograms = [
         Plot(
             f"{model.first_name} by {score}",
@@ -74,9 +75,7 @@ def _density_against_classifier(comparison: ModelComparison) -> Iterator[str]:
             if jem.method != "jem" or f"{LEADING}:logpx" not in jem.estimates:
                 continue
             lead = jem.estimates[f"{LEADING}:logpx"] - rival.estimates[f"{LEADING}:{score}"]
-            verb = "is not clearly different from"
-            if is_clear(lead):
-                verb = "beats" if lead.value > 0 else "loses to"
+            verb = VERBS[clear_sign(lead)]
             yield (
                 f"{jem.name}’s logpx ({decimal(_area(jem, 'logpx'))}) {verb} the plain classifier’s best score, "
                 f"{rival.name}’s {score} ({decimal(_area(rival, score))}): "
@@ -97,70 +96,40 @@ def _cautions(comparison: ModelComparison) -> Iterator[str]:
         yield "Every OOD set took part in the search, which flatters those metrics. Keep one for the test alone."
 
 
-def _ranking(comparison: ModelComparison) -> Table:
-    means = ["mean"] if len(comparison.leading_sets) > 1 else []
-    rows = [
-        [
-            entry.name,
-            _score_name(entry, score),
-            rank,
-            *(entry.cell(f"{LEADING}:{score}") for _ in means),
-            *(entry.cell(f"ood/{name}/{score}/auroc") for name in comparison.ood_sets),
-        ]
-        for rank, (entry, score) in enumerate(_ranked_scores([*comparison.models, *comparison.on_pixels]), 1)
-    ]
-    return Table(
-        "ood-ranking",
-        ["model", "score", "rank", *means, *_set_names(comparison)],
-        rows,
-        title="Every score of every model",
-        note=f"AUROC for telling the test images from each foreign set, ranked on {listed(comparison.leading_sets)}. "
-        "⚠ marks one under 0.5: that score finds the foreign images more familiar. "
-        "The best of so many scores is a little flattered, since the test data picked it.",
-        baselines=comparison.baseline_names,
-        unfolded=MOST_ROWS,
-    )
-
-
-def _by_model(comparison: ModelComparison) -> Table:
-    rows = [
-        [
-            entry.name,
-            _score_name(entry, score),
-            *(entry.cell(f"ood/{name}/{score}/auroc") for name in comparison.ood_sets),
-        ]
-        for entry in comparison.entries
-        for score in entry.scores
-    ]
-    return Table("ood", ["model", "score", *_set_names(comparison)], rows, title="OOD AUROC of each model’s scores")
-
-
-def _score_name(entry: Entry, score: str) -> str:
-    return f"{score} (own)" if score == entry.own_score and not entry.baseline else score
-
-
-def _set_names(comparison: ModelComparison) -> list[str]:
+def _tables(comparison: ModelComparison) -> Iterator[Table]:
+    """Every score on every set: in a ranking for the page, and model by model for programs."""
     uses = {True: "steered the search", False: "test only"}
-    return [f"{name} ({uses[comparison.steered[name]]})" for name in comparison.ood_sets]
+    sets = [f"{name} ({uses[comparison.steered[name]]})" for name in comparison.ood_sets]
+
+    def row(entry: Entry, score: str, *more: object) -> list[object]:
+        name = f"{score} (own)" if score == entry.own_score and not entry.baseline else score
+        return [entry.name, name, *more, *entry.cells(comparison.ood_sets, "ood/", f"/{score}/auroc")]
+
+    means = ["mean"] if len(comparison.leading_sets) > 1 else []
+    ranking = enumerate(_ranked_scores([*comparison.models, *comparison.on_pixels]), 1)
+    rows = [row(one, score, rank, *(one.cell(f"{LEADING}:{score}") for _ in means)) for rank, (one, score) in ranking]
+    note = (
+        f"AUROC for telling the test images from each foreign set, ranked on {listed(comparison.leading_sets)}. "
+        "⚠ marks one under 0.5: that score finds the foreign images more familiar. "
+        "The best of so many scores is a little flattered, since the test data picked it."
+    )
+    header = ["model", "score", "rank", *means, *sets]
+    yield replace(comparison.table("ood-ranking", header, rows, "Every score of every model", note), unfolded=MOST_ROWS)
+
+    rows = [row(entry, score) for entry in comparison.entries for score in entry.scores]
+    yield Table("ood", ["model", "score", *sets], rows, "OOD AUROC of each model’s scores", on_page=False)
 
 
 def _draw_histograms(comparison: ModelComparison, model: Entry, score: str, axes: Axes) -> None:
     test = model.first.results.test
-    familiar = test.familiar.scores[score]
-    others = {name: test.foreign[name].scores[score] for name in comparison.ood_sets}
+    sets = [test.familiar.scores[score], *(test.foreign[name].scores[score] for name in comparison.ood_sets)]
     if score == "combined":  # a p-value, which is near 0 for most foreign images
-        familiar, others = _logarithm(familiar), {name: _logarithm(scores) for name, scores in others.items()}
-    everything = np.concatenate([familiar, *others.values()])
+        sets = [np.log10(scores.clip(min=1e-8)) for scores in sets]
+    everything = np.concatenate(sets)
     low, high = np.quantile(everything[np.isfinite(everything)], [0.005, 0.995])
     edges = np.linspace(low, max(high, low + 1e-9), 31)
+    familiar, *others = (np.histogram(scores.clip(edges[0], edges[-1]), edges)[0] / len(scores) for scores in sets)
 
-    def shares(scores: np.ndarray) -> np.ndarray:
-        return np.histogram(scores.clip(edges[0], edges[-1]), edges)[0] / len(scores)
-
-    axes.stairs(shares(familiar), edges, label="test images", color=GREY, fill=True, linewidth=0, alpha=0.5)
-    for number, (name, scores) in enumerate(others.items()):
-        axes.stairs(shares(scores), edges, label=label(name), color=COLOURS[number % len(COLOURS)], linewidth=1.4)
-
-
-def _logarithm(p_values: np.ndarray) -> np.ndarray:
-    return np.log10(p_values.clip(min=1e-8))
+    axes.stairs(familiar, edges, label="test images", color=GREY, fill=True, linewidth=0, alpha=0.5)
+    for name, shares, colour in zip(comparison.ood_sets, others, cycle(COLOURS)):
+        axes.stairs(shares, edges, label=label(name), color=colour, linewidth=1.4)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from orchestrator.report.blocks import Block, Fold, ImageRows, Personal, Picture, section
+from orchestrator.report.blocks import Block, Fold, ImageRows, Personal, section
 from orchestrator.report.comparison import ModelComparison
 from orchestrator.report.entry import Entry
 from orchestrator.report.pictures import pictures
@@ -25,7 +25,7 @@ def images(comparison: ModelComparison) -> Iterator[Block]:
     yield Fold("The most unusual training images", [Personal(ImageRows(dict(_unusual(comparison)), note=note))])
 
 
-def _explanations(comparison: ModelComparison, model: Entry) -> Iterator[tuple[str, list[Picture]]]:
+def _explanations(comparison: ModelComparison, model: Entry) -> Iterator[tuple[str, list[tuple[str, bytes]]]]:
     classes, galleries, table = comparison.classes, model.first.galleries, model.table
     for verdict in ("right", "wrong"):
         if verdict in galleries:
@@ -43,7 +43,7 @@ def _explanations(comparison: ModelComparison, model: Entry) -> Iterator[tuple[s
             yield name, pictures(gallery, captions)
 
 
-def _unusual(comparison: ModelComparison) -> Iterator[tuple[str, list[Picture]]]:
+def _unusual(comparison: ModelComparison) -> Iterator[tuple[str, list[tuple[str, bytes]]]]:
     finders = {f"By {model.name}’s energy": model for model in comparison.models}
     finders |= {f"By {entry.name}": entry for entry in comparison.on_pixels if entry.name in UNUSUAL_BY}
     scores = {model.name: model.first.screening for model in comparison.models if model.first.screening is not None}

@@ -53,7 +53,7 @@ def _data(results: Results) -> Iterator[str]:
     yield f"The data held {_size(overview)}, with {len(record.classes)} {kinds} ({listed(record.classes, 20)})."
     parts = [f"{_size(part)} for {SPLITS[split]}" for split, part in overview["splits"].items()]
     yield f"It was split into {listed(parts)}."
-    external = [f"{name} ({_size(part)})" for name, part in overview.get("external", {}).items()]
+    external = [f"{name} ({_size(part)})" for name, part in overview["external"].items()]
     if external:
         yield f"External testing was on {listed(external, 20)}, with no refitting."
     for steered, use in ((True, "also took part in validation"), (False, "served for testing alone")):

@@ -7,9 +7,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
-from orchestrator.report.blocks import Block, Plot, Plots, Table, section
+from orchestrator.report.blocks import Block, Plots, Table, section
 from orchestrator.report.comparison import ModelComparison
-from orchestrator.report.drawing import line_of
+from orchestrator.report.drawing import Plot, line_of
 from orchestrator.report.entry import Entry
 from trainables.evaluation.referral import error_curve
 from trainables.evaluation.review import SHARE

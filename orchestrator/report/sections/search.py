@@ -8,8 +8,8 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import NullFormatter, StrMethodFormatter
 
 from orchestrator.records.trial import Trial
-from orchestrator.report.blocks import Block, Fold, Items, Plot, Plots, Table, section
-from orchestrator.report.drawing import COLOURS, GREY, label
+from orchestrator.report.blocks import Block, Fold, Items, Plots, Table, section
+from orchestrator.report.drawing import COLOURS, GREY, MARKER_LINE, Plot, label
 from orchestrator.report.results import Results
 from orchestrator.report.settings import objective_of, settings_of
 from orchestrator.search.advice import advice
@@ -31,12 +31,8 @@ def search(results: Results) -> Iterator[Block]:
         for name, trials in searches.items()
         if sum(bool(trial.best) for trial in trials) > 1
     ]
-    yield Plots(
-        "search",
-        progress,
-        "Each trial’s best epoch",
-        "A dashed line marks a change of course." if results.record.changes else "",
-    )
+    note = "A dashed line marks a change of course." if results.record.changes else ""
+    yield Plots("search", progress, "Each trial’s best epoch", note)
 
     scatters = [plot for name, trials in searches.items() for plot in _settings(results, name, trials)]
     note = "A share is that of the objective’s variance (fANOVA). From a dozen trials it is a rough guide."
@@ -75,7 +71,7 @@ def _draw_progress(results: Results, trials: list[Trial], axes: Axes) -> None:
     axes.plot(minutes, scores, "o", markersize=4)
     axes.step(minutes, np.maximum.accumulate(scores), where="post", color=GREY, label="best so far")
     for change in results.record.changes:
-        axes.axvline((change.time - began) / 60, color=GREY, linewidth=0.8, linestyle="--")
+        axes.axvline((change.time - began) / 60, **MARKER_LINE)
 
 
 def _settings(results: Results, model: str, trials: list[Trial]) -> Iterator[Plot]:
@@ -118,6 +114,6 @@ def _draw_gaps(trial: Trial, axes: Axes) -> None:
     for number, restart in enumerate(trial.restarts):
         steps = np.arange(restart.work - len(restart.gaps), restart.work) + 1
         axes.plot(steps, restart.gaps, color=COLOURS[1], linewidth=0.9, label=None if number else "before a restart")
-        axes.axvline(restart.work, color=GREY, linewidth=0.8, linestyle="--")
+        axes.axvline(restart.work, **MARKER_LINE)
     axes.set_yscale("symlog", linthresh=1)
     axes.yaxis.set_major_formatter(StrMethodFormatter("{x:g}"))

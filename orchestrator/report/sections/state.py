@@ -8,6 +8,8 @@ from orchestrator.report.words import listed
 from orchestrator.search.summary import shown_metrics
 from trainables.evaluation.metric_names import HEADLINE
 
+UNTESTED = "There is no answer yet: a model meets the test data only when its search has ended."
+
 
 @section("state", "")
 def state(results: Results) -> Iterator[Block]:
@@ -15,17 +17,8 @@ def state(results: Results) -> Iterator[Block]:
     if results.comparison.models:
         yield from map(Caution, _cautions(results))
     else:
-        yield Verdict("" if results.damage else _untested(results))
+        yield Verdict("" if results.damage else UNTESTED)
         yield _best_so_far(results)
-
-
-def _untested(results: Results) -> str:
-    if results.record.state == "finished":
-        return (
-            "This sweep was stored without its test predictions, so its metrics have no intervals. "
-            f"`jemsweep resume {results.records.name}` adds them, and trains nothing."
-        )
-    return "There is no answer yet: a model meets the test data only when its search has ended."
 
 
 def _best_so_far(results: Results) -> Table:

@@ -1,16 +1,19 @@
 """Each winner on each sex, age band, view or site, and the gaps between them that are more than chance."""
 
 from collections.abc import Iterator
+from itertools import product
 
-from orchestrator.report.blocks import Block, CsvTable, Fold, Plot, Plots, Table, Text, Verdict, section
+from orchestrator.report.blocks import Block, Fold, Plots, Table, Text, Verdict, section
 from orchestrator.report.comparison import ModelComparison
+from orchestrator.report.drawing import Plot
 from orchestrator.report.entry import cell_of
 from orchestrator.report.forest import forest
 from orchestrator.report.words import counted, decimal, listed
 from trainables.evaluation.metric_names import METRICS, metric_of
-from trainables.evaluation.subgroups import FEWEST, Breakdown, Gap, Group
+from trainables.evaluation.subgroups import FEWEST, Breakdown, Gap, Group, breakdown
 
 FIGURES = ("auroc", "sensitivity", "specificity", "ece", "oe")
+HEADER = (*(METRICS[metric].label for metric in FIGURES), "remark")
 DRAWN = ("auroc", "sensitivity", "specificity")
 MOST_ROWS = 12  # of a table that are not folded
 
@@ -20,14 +23,13 @@ Breakdowns = dict[str, Breakdown]  # by the name of each winner. All have the sa
 @section("subgroups", "Subgroups")
 def subgroups(comparison: ModelComparison) -> Iterator[Block]:
     internal = {model.first_name: model.breakdown for model in comparison.models}
-    if _groups(internal):
-        columns = list(dict.fromkeys(group.column for group in _groups(internal)))
+    columns = list(dict.fromkeys(group.column for group in _first(internal).groups))
+    if columns:
         yield Verdict(" ".join(_in_words(comparison, internal)), f"Subgroups ({listed(columns)}).")
         yield from _blocks(comparison, internal, "subgroups")
-    for name in comparison.models[0].external:
-        visitors = [model for model in comparison.models if name in model.external]
-        there = {model.first_name: model.breakdown_of(model.first.external[name]) for model in visitors}
-        if _groups(there):
+    for name in comparison.models[0].first.external:
+        there = {one.first_name: breakdown(one.first.external[name], one.thresholds) for one in comparison.models}
+        if _first(there).groups:
             yield Text(" ".join(_in_words(comparison, there)), f"On {name}.")
             yield Fold(f"The subgroups of {name}", list(_blocks(comparison, there, f"subgroups-of-{name}")))
 
@@ -36,25 +38,15 @@ def _blocks(comparison: ModelComparison, breakdowns: Breakdowns, name: str) -> I
     for column, count in _first(breakdowns).unscored.items():
         yield Text(f"The column {column} has too many values, so its {count:,} rarest are left out.")
     yield _gaps(comparison, breakdowns, f"{name}-gaps")
-    forests = [
-        _forest(breakdowns, metric) for metric in DRAWN if any(metric in one.estimates for one in _judged(breakdowns))
-    ]
-    yield Plots(name, forests, "Each group", "With 95% intervals by patient. Groups that are too small are not drawn.")
+    note = "With 95% intervals by patient. Groups that are too small are not drawn."
+    yield Plots(name, list(_forests(breakdowns)), "Each group", note)
     yield _figures(comparison, breakdowns, name)
     if len(comparison.scored_classes) > 1:
-        yield CsvTable(_each_class(comparison, breakdowns, f"{name}-classes"))
+        yield _each_class(comparison, breakdowns, f"{name}-classes")
 
 
 def _first(breakdowns: Breakdowns) -> Breakdown:
     return next(iter(breakdowns.values()))
-
-
-def _groups(breakdowns: Breakdowns) -> list[Group]:
-    return _first(breakdowns).groups
-
-
-def _judged(breakdowns: Breakdowns) -> list[Group]:
-    return [group for group in _groups(breakdowns) if not group.too_small]
 
 
 def _in_words(comparison: ModelComparison, breakdowns: Breakdowns) -> Iterator[str]:
@@ -62,7 +54,7 @@ def _in_words(comparison: ModelComparison, breakdowns: Breakdowns) -> Iterator[s
     if not first.comparisons:
         yield "The groups are too small to be compared."
         return
-    uneven = [model for model, breakdown in breakdowns.items() if breakdown.gaps]
+    uneven = [model for model, own in breakdowns.items() if own.gaps]
     for model in uneven[:2]:
         gap, *others = breakdowns[model].gaps
         more = f" It has {counted(len(others), 'more gap')}." if others else ""
@@ -88,17 +80,9 @@ def _metric_in_words(comparison: ModelComparison, gap: Gap) -> str:
 
 def _gaps(comparison: ModelComparison, breakdowns: Breakdowns, name: str) -> Table:
     rows = [
-        [
-            model,
-            f"{gap.column}: {gap.value}",
-            _metric_in_words(comparison, gap),
-            gap.own,
-            gap.others,
-            cell_of(gap.difference),
-            gap.p,
-        ]
-        for model, breakdown in breakdowns.items()
-        for gap in breakdown.gaps
+        [model, _name(gap), _metric_in_words(comparison, gap), gap.own, gap.others, cell_of(gap.difference), gap.p]
+        for model, own in breakdowns.items()
+        for gap in own.gaps
     ]
     header = ["model", "group", "metric", "in the group", "in the others", "difference", "corrected p"]
     note = (
@@ -108,58 +92,47 @@ def _gaps(comparison: ModelComparison, breakdowns: Breakdowns, name: str) -> Tab
     return Table(name, header, rows, "Gaps that are more than chance", note, unfolded=MOST_ROWS // 2)
 
 
-def _forest(breakdowns: Breakdowns, metric: str) -> Plot:
-    series = {
-        model: [cell_of(group.estimates.get(metric)) for group in breakdown.groups if not group.too_small]
-        for model, breakdown in breakdowns.items()
-    }
-    label = METRICS[metric].label
-    return forest(label[0].upper() + label[1:], label, list(map(_name, _judged(breakdowns))), series)
+def _forests(breakdowns: Breakdowns) -> Iterator[Plot]:
+    judged = {model: [group for group in own.groups if not group.too_small] for model, own in breakdowns.items()}
+    first = next(iter(judged.values()))
+    for metric in DRAWN:
+        if any(metric in group.estimates for group in first):
+            series = {model: [group.estimates.get(metric) for group in groups] for model, groups in judged.items()}
+            label = METRICS[metric].label
+            yield forest(label[0].upper() + label[1:], label, list(map(_name, first)), series)
 
 
 def _figures(comparison: ModelComparison, breakdowns: Breakdowns, name: str) -> Table:
     """With one class to find, the images that have it are counted too."""
     counted_classes = comparison.scored_classes if len(comparison.scored_classes) == 1 else {}
-    rows = [
-        [
-            model,
-            _name(group),
-            group.images,
-            group.patients,
-            *(int(group.positives[number]) for number in counted_classes),
-            *(cell_of(group.estimates.get(metric)) for metric in FIGURES),
-            "too small" if group.too_small else None,
-        ]
-        for model, breakdown in breakdowns.items()
-        for group in breakdown.groups
-    ]
-    header = ["model", "group", "images", "patients", *("positives" for _ in counted_classes)]
-    header += [*(METRICS[metric].label for metric in FIGURES), "remark"]
+    rows = []
+    for model, own in breakdowns.items():
+        for group in own.groups:
+            counts = [group.images, group.patients, *(int(group.positives[number]) for number in counted_classes)]
+            rows.append([model, _name(group), *counts, *_cells(group, "", group.too_small)])
+    header = ["model", "group", "images", "patients", *("positives" for _ in counted_classes), *HEADER]
     means = "" if counted_classes else f"Each figure is a mean over every {comparison.kind} that the group can score. "
     note = (
         f"{means}All groups share the thresholds. {comparison.thresholds_note} A group is too small unless {FEWEST} "
         f"of its patients have a {comparison.kind} and {FEWEST} have not. The ECE is larger in a smaller group."
     )
-    return Table(name, header, rows, note=note, unfolded=max(MOST_ROWS, len(_groups(breakdowns))))
+    return Table(name, header, rows, note=note, unfolded=max(MOST_ROWS, len(_first(breakdowns).groups)))
 
 
 def _each_class(comparison: ModelComparison, breakdowns: Breakdowns, name: str) -> Table:
-    rows = [
-        [
-            model,
-            _name(group),
-            class_name,
-            int(group.positives[number]),
-            *(cell_of(group.estimates.get(f"{metric}/{number}")) for metric in FIGURES),
-            None if number in group.judged else "too small",
-        ]
-        for model, breakdown in breakdowns.items()
-        for group in breakdown.groups
-        for number, class_name in comparison.scored_classes.items()
-    ]
-    header = ["model", "group", comparison.kind, "positives", *(METRICS[metric].label for metric in FIGURES), "remark"]
-    return Table(name, header, rows, f"Each {comparison.kind} in each group")
+    rows = []
+    for model, own in breakdowns.items():
+        for group, (number, class_name) in product(own.groups, comparison.scored_classes.items()):
+            cells = _cells(group, f"/{number}", number not in group.judged)
+            rows.append([model, _name(group), class_name, int(group.positives[number]), *cells])
+    header = ["model", "group", comparison.kind, "positives", *HEADER]
+    return Table(name, header, rows, f"Each {comparison.kind} in each group", on_page=False)
 
 
-def _name(group: Group) -> str:
+def _cells(group: Group, suffix: str, too_small: bool) -> list[object]:
+    """Those under `HEADER`."""
+    return [*(cell_of(group.estimates.get(metric + suffix)) for metric in FIGURES), "too small" if too_small else None]
+
+
+def _name(group: Group | Gap) -> str:
     return f"{group.column}: {group.value}"

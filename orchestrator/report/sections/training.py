@@ -8,8 +8,8 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from orchestrator.records.trial import Trial
-from orchestrator.report.blocks import Block, Fold, ImageRows, Picture, Plot, Plots, Table, section
-from orchestrator.report.drawing import label
+from orchestrator.report.blocks import Block, Fold, ImageRows, Plots, Table, section
+from orchestrator.report.drawing import Plot, label
 from orchestrator.report.results import Results
 from orchestrator.report.settings import network_of, settings_of
 from orchestrator.search.summary import shown_metrics
@@ -76,7 +76,7 @@ def _robustness(results: Results) -> Table:
     return Table("robust", ["trial", *names], rows, title, "At each winner’s best epoch.")
 
 
-def _samples(results: Results, trial: Trial) -> list[Picture]:
+def _samples(results: Results, trial: Trial) -> list[tuple[str, bytes]]:
     """None for a classifier, or for a JEM on a frozen backbone, whose samples are features and not images."""
     standing = [(count, epoch) for count, epoch in enumerate(trial.epochs, 1) if not epoch.undone]
     places = np.unique(np.linspace(0, len(standing) - 1, GRIDS).round().astype(int))
@@ -84,14 +84,15 @@ def _samples(results: Results, trial: Trial) -> list[Picture]:
     captions |= {count: f"after epoch {epoch.number}" for count, epoch in (standing[place] for place in places)}
     records = results.records
     grids = {caption: records.store.read(records.samples_key(trial.id, count)) for count, caption in captions.items()}
-    return [Picture(caption, png) for caption, png in grids.items() if png]
+    return [(caption, png) for caption, png in grids.items() if png]
 
 
 def _runs(results: Results) -> Table:
     """From the records, so that it stands even where the predictions are damaged."""
     trials = [trial for winner in results.winners.values() for trial in results.trainings_of(winner)]
     shown = {trial.id: shown_metrics(results.record, trial, winner=True) for trial in trials}
-    variances = [f"{place}{kind}" for kind in VARIANCES for place in ("", *(f"ood/{one}/" for one in results.ood_sets))]
+    places = ["", *(f"ood/{name}/" for name in results.comparison.ood_sets)]
+    variances = [place + kind for kind in VARIANCES for place in places]
     names = [f"test/{name}" for name in (*HEADLINE, *variances)]
     names = [name for name in names if any(name in metrics for metrics in shown.values())]
     rows = [

@@ -7,7 +7,6 @@ from orchestrator.report.blocks import (
     Items,
     Methods,
     Personal,
-    Plot,
     Plots,
     Section,
     Table,
@@ -15,7 +14,7 @@ from orchestrator.report.blocks import (
     Verdict,
 )
 from orchestrator.report.document import Document
-from orchestrator.report.drawing import label
+from orchestrator.report.drawing import Plot, label
 from tests.reports import Page
 from trainables.errors import InputError
 
@@ -44,6 +43,7 @@ def test_a_section_with_nothing_to_say_is_left_out_and_every_link_leads_somewher
     assert "Silent" not in full.text
     assert "Take care. Mind." in full.text
     assert HOSTILE in full.text
+    assert "0.9120.000 to 0.950" in full.text  # a value, and its interval under it
     assert "patient7" in full.text
     assert "patient7" not in bare.text
     assert "#images" not in bare.addresses

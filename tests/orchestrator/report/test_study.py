@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 from orchestrator.records.storage import Records
-from orchestrator.report.headline import packed_headline
-from orchestrator.report.page import Report
+from orchestrator.report.page import Report, packed_headline
 from orchestrator.report.results import Results
+from orchestrator.store import open_store
 from tests.reports import first_screen, sheet
 from tests.samples import tiny_document, tiny_sweep
 
@@ -63,3 +63,11 @@ def test_folds_changes_an_overruled_winner_and_damage(drive, sweeps):
     assert "jemsweep resume tiny" in alarm
     assert sheet(damaged, "folds") == sheet(report, "folds")
     assert float(sheet(damaged, "headline")[0]["test/auroc"]) == own["test/auroc"]
+
+
+def test_earlier_formats_have_the_table_of_patients_and_the_count_of_tests():
+    formats = Path(__file__).parents[2] / "formats"
+    _, second = report_of(Records(open_store(str(formats / "2/sweeps")), "tiny"))
+    assert {row["count"]: row["test"] for row in sheet(second, "patients")}["class: 0"] == "27 (33.3%)"
+    _, first = report_of(Records(open_store(str(formats / "1/sweeps")), "tiny"))
+    assert "1 of this sweep’s jobs have read the test data" in first.html().decode()
