@@ -34,7 +34,7 @@ def fit_pulled(folder: Path, manifest: ModelManifest, sweep: SweepFile, allow_co
     try:
         if allow_code:
             find_code(sweep.code)
-        trainings = ModelData(manifest, allow_code, manifest.store).trainings()
+        trainings = ModelData(manifest, folder, allow_code, manifest.store).trainings()
         model = Model.load(folder, manifest, allow_code).fit(trainings[0], sweep.keep_features)
     except InputError as error:
         log.warning(WITHOUT, manifest.trial, f"failed: {error}")

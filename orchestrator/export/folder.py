@@ -7,7 +7,7 @@ from tempfile import TemporaryDirectory
 
 from orchestrator.export.model_card import MODEL_CARD, model_card
 from trainables.errors import InputError
-from trainables.inference.manifest import FITTED, MODEL_MANIFEST, WEIGHTS, ModelManifest, read_manifest
+from trainables.inference.manifest import FITTED, MODEL_MANIFEST, TABLE, WEIGHTS, ModelManifest, read_manifest
 from trainables.settings.network import BACKBONE_FILE
 from trainables.settings.parsing import to_json
 
@@ -37,8 +37,8 @@ def replaced_by(manifest: ModelManifest, folder: Path, calibrated: bool = False)
 
 
 def files_of(manifest: ModelManifest) -> set[str]:
-    """The tensors' files that a model's folder may hold."""
-    return {WEIGHTS, FITTED, BACKBONE_FILE, *(member.file for member in manifest.members)}
+    """The files that a model's folder may hold, beside its manifest and its card."""
+    return {WEIGHTS, FITTED, BACKBONE_FILE, TABLE, *(member.file for member in manifest.members)}
 
 
 def move_in(staged: Path, folder: Path, manifest: ModelManifest, earlier: ModelManifest | None) -> None:

@@ -47,15 +47,13 @@ def _facts(manifest: ModelManifest) -> Iterator[str]:
 
 
 def _images(manifest: ModelManifest) -> str:
-    preprocessing = manifest.known_preprocessing
+    preprocessing = manifest.preprocessing
     size = preprocessing.size
     described = f"{size} × {size} px, {'grey' if preprocessing.channels == 1 else 'colour'}"
     if preprocessing.pixel_range:
         return described + "; stored values run from {:g} (black) to {:g} (white)".format(*preprocessing.pixel_range)
     if preprocessing.detected_range:
         return described + "; its training arrays ran from {:g} to {:g}".format(*preprocessing.detected_range)
-    if manifest.lacks_detected_range:
-        return described + "; the range of its training arrays was not recorded"
     return described
 
 

@@ -1,9 +1,10 @@
 """The data that a pulled model is scored on, wherever that now is: at its path, on S3 or in the store."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, fields, replace
+from functools import cached_property
 from pathlib import Path
 
 from orchestrator.inputs.loading import find_code
@@ -12,13 +13,15 @@ from orchestrator.inputs.staging import on_this_machine, staged_inputs
 from orchestrator.records.storage import Records
 from orchestrator.store import DEFAULT_STORE, open_store
 from trainables.data.dataset import ImageSet, Split, TrainingData
-from trainables.data.decoded_set import DecodedSet
+from trainables.data.importing import SweepSources
+from trainables.data.locate import ChangedData
 from trainables.data.new_sets import labelled_set, unlabelled_set
-from trainables.data.prepare import prepare
+from trainables.data.prepare import Preparation
 from trainables.data.prepared import Prepared
+from trainables.data.table import ImageTable, SweepTable
 from trainables.errors import InputError, JemsweepError, some
-from trainables.inference.image_list import NO_RANGE
-from trainables.inference.manifest import Member, ModelManifest
+from trainables.inference.manifest import TABLE, ModelManifest, verified
+from trainables.migrations.tables import reader_for
 from trainables.settings.references import is_reference
 from trainables.settings.sources import Data, Source
 
@@ -27,80 +30,70 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class ModelData:
-    """Makes a model's own splits again, and reads further sets as the model was trained to read them."""
+    """Finds a model's own splits by its table, and reads other sets as the model was trained to read them."""
 
     manifest: ModelManifest
+    folder: Path
     allow_code: bool
     store: str | None
 
     def split(self, name: str, path: str | None = None, ood: Mapping[str, str] | None = None) -> tuple[Split, bool]:
-        """The split on which the sweep scored the model, or else the set at `path`, with further OOD sets.
+        """The split on which the sweep scored the model, or else the set at `path`, with more OOD sets.
 
         Also says whether all of the sweep's own OOD sets are still there.
         """
-        prepared = self._moved_data(path) if path else self._own_data()
-        if prepared and self._is_own(prepared):
+        if not path:
+            split, has_every_ood_set = self._recorded(self.own(), name)
+        elif prepared := self._moved_to(path):
             split, has_every_ood_set = self._recorded(prepared, name)
-        elif path:
-            split, has_every_ood_set = self._another(path, name), True
         else:
-            raise InputError(
-                f"{self.manifest.data.paths[0]} is not the data that this model was trained with: "
-                "images or labels differ. To score it as another set, name it with --data."
-            )
-        added = {key: self._further_ood(key, ood_path) for key, ood_path in (ood or {}).items()}
+            split, has_every_ood_set = self._another(path, name), True
+        added = {key: self._added_ood(key, ood_path) for key, ood_path in (ood or {}).items()}
         return replace(split, ood=split.ood | added), has_every_ood_set
 
     def trainings(self) -> list[TrainingData]:
         """What the model was trained and validated on; for an ensemble, what each member was."""
-        manifest, prepared = self.manifest, self._own_data()
-        if not self._is_own(prepared):
-            raise InputError(f"The images or labels at {manifest.data.paths[0]} have changed since the sweep.")
-        trained: Sequence[Member | ModelManifest] = manifest.members or [manifest]
-        return [self._split_of(one, prepared).training(manifest.data.fraction) for one in trained]
+        manifest, prepared = self.manifest, self.own()
+        return [prepared.for_trial(one.repeat, one.fold).training(manifest.data.fraction) for one in manifest.trained]
 
     def site(self, path: str) -> ImageSet:
         """A set's labelled images, to calibrate on. Those that it has set aside for testing stay aside."""
-        prepared = self._moved_data(path)
-        if prepared and self._is_own(prepared):
+        if prepared := self._moved_to(path):
             log.warning("%s is the data that the model was trained with, so only its validation part is used.", path)
-            return self._split_of(self.manifest, prepared).split("val").images
-        part = self._further_labelled(path)
-        for_testing = part.table["split"] == "test"
+            return prepared.for_trial(self.manifest.repeat, self.manifest.fold).split("val").images
+        table = self._other_labelled(path)
+        for_testing = table.rows["split"] == "test"
         if for_testing.any() and not for_testing.all():
             log.warning("Left out %d of %s: they are its test part.", for_testing.sum(), path)
-            return part.images(~for_testing, self.manifest.classes)
-        return part.images(classes=self.manifest.classes)
+            return table.images(~for_testing, self.manifest.classes)
+        return table.images(classes=self.manifest.classes)
 
-    def _is_own(self, prepared: Prepared) -> bool:
-        return prepared.fingerprints["data"] == self.manifest.fingerprints["data"]
-
-    def _split_of(self, trained: Member | ModelManifest, prepared: Prepared) -> Prepared:
+    def own(self) -> Prepared:
+        """From where the sweep read it, or else from the store's copy."""
         manifest = self.manifest
-        if trained.fold:
-            return prepared.for_fold(manifest.seed, trained.fold, manifest.folds, manifest.fold_by)
-        return prepared.for_repeat(manifest.seed, trained.repeat)
-
-    def _own_data(self) -> Prepared:
-        manifest = self.manifest
-        if not any(source.missing() for source in (manifest.data, *manifest.ood.values())):
-            return self._prepared(manifest.data)
-
-        with suppress(JemsweepError):
-            records = Records(open_store(self.store or DEFAULT_STORE), manifest.sweep)
-            inputs = staged_inputs(records)
-            if inputs and manifest.model in inputs.prepared:
-                return on_this_machine(records, inputs, manifest.model).first
-
-        gone = manifest.data.missing()
-        if gone:
+        if any(source.missing() for source in (manifest.data, *manifest.ood.values())):
+            with suppress(JemsweepError):
+                records = Records(open_store(self.store or DEFAULT_STORE), manifest.sweep)
+                inputs = staged_inputs(records)
+                if inputs and manifest.model in inputs.prepared:
+                    return self._verified(on_this_machine(records, inputs, manifest.model).first)
+        if gone := manifest.data.missing():
             raise InputError(f"The model's data is no longer at {gone}. Say where it is now with --data PATH.")
-        return self._prepared(manifest.data)
-
-    def _moved_data(self, path: str) -> Prepared | None:
-        """None if it could not be trained on, which another set need not be."""
         try:
-            return self._prepared(replace(self.manifest.data, path=path, images=self._images_folder))
+            return self._found_at(manifest.data)
+        except ChangedData as error:
+            raise InputError(f"{error} Say where the model's data is now, or name another set, with --data.") from None
+
+    @cached_property
+    def _table(self) -> SweepTable | None:
+        """Without it the data is read anew, and the fingerprints tell whether that gave the same table."""
+        sha256 = self.manifest.table
+        return SweepTable.unpack(verified(self.folder / TABLE, sha256).read_bytes()) if sha256 else None
+
+    def _moved_to(self, path: str) -> Prepared | None:
+        """The model's own data, if that is what lies there."""
+        try:
+            return self._found_at(replace(self.manifest.data, path=path, images=self._images_folder))
         except InputError:
             return None
 
@@ -110,71 +103,83 @@ class ModelData:
         folder = self.manifest.data.images
         return folder if folder and (folder.startswith("s3://") or Path(folder).exists()) else None
 
-    def _prepared(self, data: Data) -> Prepared:
-        ood = {key: source for key, source in self.manifest.ood.items() if not source.missing()}
+    def _found_at(self, data: Data) -> Prepared:
+        """With those of the OOD sets that are still where they were."""
+        manifest, preprocessing = self.manifest, self.manifest.preprocessing
+        ood = {key: source for key, source in manifest.ood.items() if not source.missing()}
         code = [path for source in (data, *ood.values()) for path in source.paths if is_reference(path)]
         if code and not self.allow_code:
             raise InputError(f"The model's data comes from your own code ({some(code)}). To run it, add --allow-code.")
 
-        preprocessing = self.manifest.known_preprocessing
-        data = replace(data, size=preprocessing.size, channels=1 if preprocessing.channels == 1 else 3)
+        data = replace(mirrored(data), size=preprocessing.size, channels=1 if preprocessing.channels == 1 else 3)
         ood = {key: mirrored(source) for key, source in ood.items()}
-        seed, robust = self.manifest.seed, self.manifest.robust
-        return prepare(mirrored(data), ood, seed, reading=preprocessing.reading, robust=robust)
+        preparation = Preparation(SweepSources(data, ood, manifest.seed, reader_for(manifest.reading)), self._table)
+        prepared = replace(preparation.labelled(), robust=manifest.robust)
+        for name in ood:
+            with suppress(ChangedData):
+                prepared = prepared.with_set(f"ood.{name}", preparation.ood_set(name, prepared))
+        for notice in preparation.notices:
+            log.warning(notice)
+        return self._verified(prepared)
+
+    def _verified(self, prepared: Prepared) -> Prepared:
+        """With the splits of the model's repeats or folds, if it is the data that the model was trained with."""
+        manifest = self.manifest
+        if prepared.data.fingerprint != manifest.fingerprints["data"]:
+            raise ChangedData(
+                f"{manifest.data.paths[0]} is not the data that this model was trained with: images or labels differ, "
+                "or are now read in another way."
+            )
+        if self._table:
+            return prepared.with_resplits_of(self._table)
+        return prepared.with_resplits(max(one.repeat for one in manifest.trained), manifest.folds, manifest.fold_by)
 
     def _recorded(self, prepared: Prepared, name: str) -> tuple[Split, bool]:
         manifest = self.manifest
-        if prepared.read_differently:
-            log.warning(
-                "The release that trained this model read %d of these files to other pixels, so its metrics now differ "
-                "from the sweep's: %s.",
-                len(prepared.read_differently),
-                some(prepared.read_differently, 3),
-            )
         needed = [key for key, source in manifest.ood.items() if name == "test" or source.use == "search"]
         same = [key for key in needed if prepared.fingerprints.get(f"ood.{key}") == manifest.fingerprints[f"ood.{key}"]]
         for key in sorted(set(needed) - set(same)):
             log.warning("The OOD set %r has moved or changed, so it is left out, as is the mean over the sets.", key)
 
         if name == "val":
-            prepared = self._split_of(manifest, prepared)
+            prepared = prepared.for_trial(manifest.repeat, manifest.fold)
         split = prepared.split(name)
         if same == needed:
             return split, True
         return replace(split, ood={key: split.ood[key] for key in same}, unsteered=()), False
 
     def _another(self, path: str, name: str) -> Split:
-        part = self._further_labelled(path)
-        rows = part.table["split"] == name
+        table = self._other_labelled(path)
+        rows = table.rows["split"] == name
         scored = f"its own {name} part is" if rows.any() else "all its images are"
         log.warning("%s is not the data that the model was trained with, so %s scored.", path, scored)
-        return Split(part.images(rows if rows.any() else None, self.manifest.classes))
+        return Split(table.images(rows if rows.any() else None, self.manifest.classes))
 
-    def _further_labelled(self, path: str) -> DecodedSet:
+    def _other_labelled(self, path: str) -> ImageTable:
         if is_reference(path):
             find_code(str(Path.cwd()))
         source = _like(self.manifest.data, path)
         try:
-            part = self._labelled(source)
+            table = self._labelled(source)
         except InputError as error:
             if not self._images_folder:
                 raise
-            try:  # a sheet that has no images beside it may name further ones in the training sheet's folder
-                part = self._labelled(replace(source, images=self._images_folder))
+            try:  # a sheet that has no images beside it may name more in the training sheet's folder
+                table = self._labelled(replace(source, images=self._images_folder))
             except InputError:
                 raise error from None
-        self._report(part, path)
-        return part
+        self._report(table, path)
+        return table
 
-    def _labelled(self, source: Source) -> DecodedSet:
+    def _labelled(self, source: Source) -> ImageTable:
         manifest = self.manifest
         return labelled_set(
-            mirrored(source), manifest.known_preprocessing, manifest.classes, manifest.multilabel, manifest.data.groups
+            mirrored(source), manifest.preprocessing, manifest.classes, manifest.multilabel, manifest.data.groups
         )
 
-    def _further_ood(self, name: str, path: str) -> ImageSet:
+    def _added_ood(self, name: str, path: str) -> ImageSet:
         """One of the sweep's own OOD sets, by its name or its path, is read as the sweep read it."""
-        preprocessing = self.manifest.known_preprocessing
+        preprocessing = self.manifest.preprocessing
         own_sets = {key: source for key, source in self.manifest.ood.items() if source.paths}
         by_path = (source for source in own_sets.values() if Path(source.paths[0]) == Path(path).absolute())
         own = next(by_path, own_sets.get(name))
@@ -186,15 +191,13 @@ class ModelData:
             preprocessing = replace(preprocessing, fit=own.fit or preprocessing.fit)
         else:
             source = _like(self.manifest.data, path)
-        part = unlabelled_set(mirrored(source), preprocessing)
-        self._report(part, path)
-        return part.images()
+        table = unlabelled_set(mirrored(source), preprocessing)
+        self._report(table, path)
+        return table.images()
 
-    def _report(self, part: DecodedSet, path: str) -> None:
-        for reason, count in part.dropped.items():
+    def _report(self, table: ImageTable, path: str) -> None:
+        for reason, count in table.dropped.items():
             log.warning("Left out %d of %s: %s.", count, path, reason)
-        if self.manifest.lacks_detected_range and path.lower().endswith((".npz", ".npy")):
-            log.warning(NO_RANGE)
 
 
 def _like(source: Source, path: str) -> Source:

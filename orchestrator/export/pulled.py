@@ -22,6 +22,7 @@ from trainables.inference.model import Model
 from trainables.inference.policy import Options, Policy
 from trainables.inference.predict import Screener, columns, listed
 from trainables.inference.sample_grid import grid_png
+from trainables.migrations.models import caveat
 from trainables.seeds import derive
 from trainables.tasks import UNKNOWN
 
@@ -36,9 +37,11 @@ class PulledModel:
     ) -> None:
         self.folder = folder
         self.manifest = read_manifest(folder)
+        if warning := caveat(self.manifest.reading, self.manifest.data):
+            log.warning(warning)
         if allow_code:
             find_code(str(Path.cwd()))
-        self.data = ModelData(self.manifest, allow_code, store or self.manifest.store)
+        self.data = ModelData(self.manifest, folder, allow_code, store or self.manifest.store)
         self.model = Model.load(folder, self.manifest, allow_code)
         self.review = self.manifest.review
         if mc_dropout:

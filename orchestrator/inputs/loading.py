@@ -1,21 +1,26 @@
 """All that a sweep needs before it trains: decoded images, the user's code, and weights to start from."""
 
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Self
 
 from orchestrator.inputs.backbones import pins
 from orchestrator.inputs.first_weights import first_weights_of, weights_key
 from orchestrator.inputs.mirror import mirrored
+from orchestrator.inputs.tables import stored_table, table_for
 from orchestrator.records.storage import Records
 from orchestrator.records.sweep import SweepRecord
 from search_spaces.schema import SweepConfig
 from trainables.data.dataset import Shape
+from trainables.data.importers import read_catalog
+from trainables.data.locate import ChangedData
 from trainables.data.prepare import prepare
 from trainables.data.prepared import Prepared
-from trainables.errors import InputError, some
+from trainables.errors import InputError
+from trainables.migrations.tables import reader_for_training
 from trainables.settings import Training
-from trainables.settings.preprocessing import READING
 
 
 @dataclass(frozen=True)
@@ -39,6 +44,12 @@ class Inputs:
         """The hash of each pretrained backbone."""
         return pins(self.weights)
 
+    def with_each(self, change: Callable[[Prepared], Prepared]) -> Self:
+        """With a change to the images of every size."""
+        by_shape = {prepared.data.shape: prepared for prepared in self.prepared.values()}
+        changed = {shape: change(prepared) for shape, prepared in by_shape.items()}
+        return replace(self, prepared={name: changed[shape] for name, shape in self.shapes.items()})
+
     def first_weights(self, model: str, settings: Training) -> Path | None:
         """The file of the weights that these settings start from. None if they start at random."""
         if not settings.starts_trained:
@@ -52,20 +63,29 @@ class Inputs:
 
 
 def load_inputs(sweep: SweepConfig, started: SweepRecord | None = None, records: Records | None = None) -> Inputs:
-    """A sweep that has `started` keeps the split and the backbones that it began with. `records` holds the latter."""
+    """A sweep that has `started` keeps the table and the backbones that it began with. `records` holds them."""
     file = sweep.file
     find_code(file.code)
     data = mirrored(file.data).with_group(file.search.fold_by)
     ood = {name: mirrored(source) for name, source in file.ood.items()}
     tests = {name: mirrored(source) for name, source in file.tests.items()}
-    reading = started.reading if started else READING
-    sizes = dict.fromkeys(model.data.size for model in sweep.models.values())
-    by_size = {
-        size: prepare(replace(data, size=size), ood, file.seed, reading=reading, tests=tests, robust=sweep.robust)
-        for size in sizes
-    }
+    stored = stored_table(records, started) if started and records else None
+    stored = table_for(stored, started.sweep, sweep) if stored and started else None
+    read = (
+        reader_for_training(started.reading, sweep.name)
+        if started and started.sweep.name == sweep.name
+        else read_catalog
+    )
+    try:
+        by_size = {
+            size: prepare(replace(data, size=size), ood, file.seed, False, tests, sweep.robust, stored, read)
+            for size in dict.fromkeys(model.data.size for model in sweep.models.values())
+        }
+    except ChangedData as error:
+        raise InputError(
+            f"{error} Point it at the data that it began with, or start a new one with name=ANOTHER."
+        ) from None
     inputs = Inputs({name: by_size[model.data.size] for name, model in sweep.models.items()})
-    _refuse_mixed_readings(sweep.name, inputs.first.read_differently)
     sweep.check_objectives(inputs.first.classes, inputs.first.task.multilabel)
 
     for name, model in sweep.models.items():
@@ -88,13 +108,3 @@ def find_code(folder: str | None) -> None:
     """Puts the user's folder last on the path, so that a `random.py` in it hides nothing."""
     if folder and folder not in sys.path:
         sys.path.append(folder)
-
-
-def _refuse_mixed_readings(name: str, files: list[str]) -> None:
-    if files:
-        raise InputError(
-            f"The sweep {name!r} began under an earlier release, which read {len(files):,} of its files to other "
-            f"pixels than this one does: {some(files, 3)}. Its trials cannot be mixed with new ones.\n"
-            "`status`, `report` and `pull` still work. To resume it, install the release that it began with. "
-            "To train on the corrected pixels, start a new sweep with name=ANOTHER."
-        )

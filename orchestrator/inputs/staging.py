@@ -4,22 +4,23 @@ import json
 import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, fields, replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
-import pandas as pd
 from filelock import FileLock
 
 from orchestrator.inputs.loading import Inputs, load_inputs
+from orchestrator.inputs.tables import stored_table
+from orchestrator.migrations.staged import migrate_staged
 from orchestrator.records.storage import Records
 from orchestrator.store.base import Store, StoreError
 from search_spaces.schema import SweepConfig
 from trainables.data.cache import cache_folder
 from trainables.data.dataset import PixelFile
-from trainables.data.decoded_set import DecodedSet
 from trainables.data.prepared import Prepared
+from trainables.data.table import ImageTable, SweepTable
 from trainables.errors import InputError
 from trainables.settings import WEIGHT_FILES
 from trainables.settings.parsing import parse
@@ -35,8 +36,8 @@ def stage(records: Records, inputs: Inputs, say: Callable[[str], None]) -> Input
     """Puts the inputs in the store. Files are named for their content, so those that it has are not sent again."""
     if inputs.staged:
         return inputs
-    parts = (part for prepared in inputs.prepared.values() for part in prepared.parts.values())
-    files = {*(part.pixels.path for part in parts if part.pixels), *inputs.weights.values()}
+    tables = (table for prepared in inputs.prepared.values() for table in prepared.sets.values())
+    files = {*(table.pixels.path for table in tables if table.pixels), *inputs.weights.values()}
     stored = set(records.store.keys(records.key("data")))
     missing = [path for path in sorted(files) if records.key("data", path.name) not in stored]
     if missing:
@@ -72,8 +73,7 @@ def staged_inputs(records: Records) -> Inputs | None:
     if not stored:
         return None
     index = json.loads(stored)
-    if any("derived" not in raw for raw in index["prepared"].values()):
-        index = _migrated(index, records)
+    migrate_staged(index, lambda: asdict(records.read_sweep()))
     by_size = {size: _prepared_from_json(raw) for size, raw in index["prepared"].items()}
     weights = {key: Path(name) for key, name in index["weights"].items()}
     return Inputs({name: by_size[size] for name, size in index["sizes"].items()}, weights, staged=True)
@@ -88,9 +88,12 @@ def reachable_inputs(records: Records, sweep: SweepConfig) -> Inputs:
         return load_inputs(sweep, started, records)
 
     inputs = staged_inputs(records)
-    if inputs and sweep.models.keys() <= inputs.prepared.keys() and inputs.first.parts.keys() == sweep.sources.keys():
+    if inputs and sweep.models.keys() <= inputs.prepared.keys() and inputs.first.sets.keys() == sweep.sources.keys():
         prepared = {name: replace(inputs.prepared[name], robust=sweep.robust) for name in sweep.models}
-        return replace(inputs, prepared=prepared)
+        inputs, stored = replace(inputs, prepared=prepared), started and stored_table(records, started)
+        if stored and started and started.sweep.name == sweep.name:  # it may have gained repeats or folds since
+            return inputs.with_each(lambda one: one.with_resplits_of(stored))
+        return inputs.with_each(lambda one: one.with_only_resplits([]))
     raise InputError(
         f"{gone[0]} is not on this machine, and the store has no copy. Go on where it is, or give the new path, as in "
         f"`jemsweep run {sweep.name} data.path=PATH`."
@@ -118,13 +121,11 @@ def on_this_machine(records: Records, inputs: Inputs, model: str) -> Inputs:
     if not inputs.staged:
         return replace(inputs, prepared={model: prepared})
 
-    def fetched(part: DecodedSet) -> DecodedSet:
-        assert part.pixels
-        return replace(part, pixels=PixelFile(_fetch(records, part.pixels.path.name), part.pixels.shape))
+    def fetched(table: ImageTable) -> ImageTable:
+        assert table.pixels
+        return replace(table, pixels=PixelFile(_fetch(records, table.pixels.path.name), table.pixels.shape))
 
-    ood = {name: fetched(part) for name, part in prepared.ood.items()}
-    external = {name: fetched(part) for name, part in prepared.external.items()}
-    prepared = replace(prepared, data=fetched(prepared.data), ood=ood, external=external)
+    prepared = replace(prepared, sets={key: fetched(table) for key, table in prepared.sets.items()})
     weights = {key: _fetch(records, path.name) for key, path in inputs.weights.items()}
     return replace(inputs, prepared={model: prepared}, weights=weights, staged=False)
 
@@ -143,49 +144,17 @@ def _fetch(records: Records, name: str) -> Path:
 
 
 def _prepared_to_json(prepared: Prepared) -> dict[str, Any]:
-    def part_to_json(part: DecodedSet) -> dict[str, Any]:
-        assert part.pixels
-        file, shape = part.pixels.path.name, part.pixels.shape
-        table = part.table.to_dict("list")
-        return {"table": table, "dropped": part.dropped, "file": file, "shape": shape, "fit": part.fit}
-
-    assert prepared.preprocessing
-    return {field.name: getattr(prepared, field.name) for field in fields(prepared)} | {
-        "data": part_to_json(prepared.data),
-        "ood": {name: part_to_json(part) for name, part in prepared.ood.items()},
-        "external": {name: part_to_json(part) for name, part in prepared.external.items()},
-        "preprocessing": asdict(prepared.preprocessing),
-        "derived": {name: asdict(source) for name, source in prepared.derived.items()},
-    }
+    ood_sources = {name: asdict(source) for name, source in prepared.ood_sources.items()}
+    settings = {"preprocessing": asdict(prepared.preprocessing), "ood_sources": ood_sources, "seed": prepared.seed}
+    return {"table": prepared.to_json(), "robust": prepared.robust, "notices": prepared.notices} | settings
 
 
 def _prepared_from_json(raw: dict[str, Any]) -> Prepared:
-    def part_from_json(part: dict[str, Any]) -> DecodedSet:
-        pixels = PixelFile(Path(part["file"]), tuple(part["shape"]))
-        return DecodedSet(pd.DataFrame(part["table"]), part["dropped"], pixels, part.get("fit", "squeeze"))
-
-    parsed: dict[str, Any] = {
-        "classes": tuple(raw["classes"]),
-        "searched": tuple(raw["searched"]),
-        "data": part_from_json(raw["data"]),
-        "ood": {name: part_from_json(part) for name, part in raw["ood"].items()},
-        "external": {name: part_from_json(part) for name, part in raw.get("external", {}).items()},
-        "preprocessing": raw["preprocessing"] and parse(Preprocessing, raw["preprocessing"]),
-        "derived": {name: parse(Ood, source) for name, source in raw["derived"].items()},
-    }
-    return Prepared(**raw | parsed)
-
-
-def _migrated(index: dict[str, Any], records: Records) -> dict[str, Any]:
-    """An index from before format 3, with what the sweep's record can add."""
-    record = records.find_sweep()
-    derived = {name: raw for name, raw in record.document["ood"].items() if not raw["path"]} if record else {}
-    prepared = {size: raw | {"preprocessing": None, "derived": derived} for size, raw in index["prepared"].items()}
-    # Its keys lacked the size. Only `init`, the last part of a key, gives other weights for another size.
-    weights = {
-        f"{key} {size}": file
-        for key, file in index["weights"].items()
-        for size in prepared
-        if len(prepared) == 1 or key.endswith("None)")
-    }
-    return index | {"prepared": prepared, "weights": weights}
+    return Prepared(
+        **vars(SweepTable.from_json(raw["table"])),
+        preprocessing=parse(Preprocessing, raw["preprocessing"]),
+        ood_sources={name: parse(Ood, source) for name, source in raw["ood_sources"].items()},
+        seed=raw["seed"],
+        robust=raw["robust"],
+        notices=tuple(raw["notices"]),
+    )

@@ -52,6 +52,9 @@ class Records:
     def baselines_key(self, key: str) -> str:
         return self.key(f"baselines-{key}.npz")
 
+    def table_key(self, sha256: str) -> str:
+        return self.key(f"table-{sha256[:32]}.json.gz")
+
     def report_key(self, images: bool) -> str:
         return self.key("report", "report.html" if images else "report-without-images.html")
 

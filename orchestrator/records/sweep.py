@@ -9,7 +9,7 @@ from orchestrator.records.trial import Trial
 from search_spaces.ranges import Params
 from search_spaces.schema import ModelSearch, SweepConfig
 from trainables.settings import Training
-from trainables.settings.preprocessing import FIRST_READING, Preprocessing
+from trainables.settings.preprocessing import Preprocessing
 from trainables.training.progress import changes_of
 
 if TYPE_CHECKING:
@@ -42,8 +42,10 @@ class SweepRecord:
     classes: tuple[str, ...]
     multilabel: bool = False
     shapes: dict[str, tuple[int, int, int]]  # of each model's images
-    preprocessing: dict[str, Preprocessing] = field(default_factory=dict)  # of each model; since format 3
+    preprocessing: dict[str, Preprocessing] = field(default_factory=dict)  # of each model
     fingerprints: dict[str, str]
+    table: str | None = None  # the SHA-256 of the file with what it has read
+    reading: int | None = None  # for `migrations` alone: by which earlier rules a sweep with no table read its data
     backbones: dict[str, str] = field(default_factory=dict)  # the SHA-256 of each pretrained backbone, by its name
     folds: tuple[str, ...] = ()  # the name of each fold of the cross-validation
     versions: dict[str, str]
@@ -99,8 +101,3 @@ class SweepRecord:
     def trained_under(self, trial: "Trial") -> ModelSearch:
         """Its model as it was when the trial was made. That one's objective and `require` pick its best epoch."""
         return self.sweep_at(trial.revision).models[trial.model]
-
-    @property
-    def reading(self) -> int:
-        """The rules by which its data was read when it began."""
-        return next((one.reading for one in self.preprocessing.values()), FIRST_READING)

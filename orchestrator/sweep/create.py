@@ -7,6 +7,7 @@ from importlib.metadata import version
 from uuid import uuid4
 
 from orchestrator.inputs.loading import Inputs
+from orchestrator.inputs.tables import table_hash
 from orchestrator.records.origin import Origin
 from orchestrator.records.storage import Records
 from orchestrator.records.sweep import Change, SweepRecord
@@ -38,10 +39,9 @@ def record_for(
     say: Callable[[str], None] = lambda line: None,
 ) -> SweepRecord:
     """The record of the sweep as it is to run now. It is not yet written."""
-    started, data, search = records.find_sweep(), inputs.first, sweep.file.search
+    started, data = records.find_sweep(), inputs.first
     check_same_sweep(started, sweep)
     sweep.check_objectives(data.classes, data.task.multilabel)
-    folds = data.folds(search.folds, search.fold_by, sweep.file.seed) if search.folds or search.fold_by else []
     record = SweepRecord(
         id=uuid4().hex,
         created=time.time(),
@@ -50,10 +50,11 @@ def record_for(
         classes=data.classes,
         multilabel=data.task.multilabel,
         shapes=inputs.shapes,
-        preprocessing={name: one.preprocessing for name, one in inputs.prepared.items() if one.preprocessing},
+        preprocessing={name: one.preprocessing for name, one in inputs.prepared.items()},
         fingerprints=data.fingerprints,
+        table=table_hash(data),
         backbones=inputs.backbones,
-        folds=tuple(folds),
+        folds=data.fold_names,
         versions={library: version(library) for library in LIBRARIES},
         overview=overview(data),
         starts=starts(records, sweep, started, say),
@@ -66,8 +67,9 @@ def record_for(
     changed = [key for key, old in started.fingerprints.items() if record.fingerprints.get(key) != old]
     if changed:
         raise InputError(
-            f"The images or labels of {some(changed)} have changed since the sweep {sweep.name!r} began. "
-            "Point it at the data that it began with, or start a new one with name=ANOTHER."
+            f"The images or labels of {some(changed)} have changed since the sweep {sweep.name!r} began, or are now "
+            "read in another way, so it cannot train on. `status`, `report` and `pull` still work.\n"
+            f"Point it at the data that it began with, or start anew by `jemsweep run {sweep.name} name=ANOTHER`."
         )
     record = replace(
         record,

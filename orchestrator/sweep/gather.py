@@ -1,4 +1,4 @@
-"""Gathers all that a sweep's workers will need, those of trials from before a change of course too."""
+"""Gathers all that a sweep's workers will need, also for the trials from before it was changed."""
 
 from contextlib import suppress
 from dataclasses import replace
@@ -14,12 +14,14 @@ def gathered(records: Records, sweep: SweepConfig, inputs: Inputs | None = None)
     """The sweep's inputs, loaded unless they are given, with what its earlier networks and objectives need."""
     started = records.find_sweep()
     inputs = inputs or load_inputs(sweep, started, records)
-    if not started:
-        return inputs
-    earlier = [started.sweep_at(revision) for revision in range(started.revision + 1)]
-    if not inputs.first.robust and any(one.robust for one in (sweep, *earlier)):
-        inputs = replace(inputs, prepared={name: replace(one, robust=True) for name, one in inputs.prepared.items()})
-    if inputs.staged:
+    earlier = [started.sweep_at(revision) for revision in range(started.revision + 1)] if started else []
+    robust = any(one.robust for one in (sweep, *earlier))
+    repeats = max(model.repeats for one in (sweep, *earlier) for model in one.models.values())
+    search = sweep.file.search
+    inputs = inputs.with_each(
+        lambda one: replace(one, robust=robust).with_resplits(repeats, search.folds, search.fold_by)
+    )
+    if inputs.staged or not started:
         return inputs
     for name, model in (entry for one in earlier for entry in one.models.items()):
         size = inputs.shapes[name][1]

@@ -12,6 +12,7 @@ from orchestrator.inputs.backbones import store_backbones
 from orchestrator.inputs.features import with_features
 from orchestrator.inputs.loading import Inputs
 from orchestrator.inputs.staging import stage
+from orchestrator.inputs.tables import store_table
 from orchestrator.privacy import cluster_address, stay_private
 from orchestrator.records.lease import STOP, Lease, refuse_if_held, seconds_run
 from orchestrator.records.origin import Origin
@@ -84,6 +85,7 @@ def _drive(
             held.enter_context(_stopping_on_signals(lease, log))
             # The record is made again, since another driver could have changed it before the lease was taken.
             record = replace(record_for(records, sweep, inputs, origin), address=start.address)
+            with_retries(lambda: store_table(records, inputs.first), sweep.file.timeouts.store)
             if not inputs.staged:
                 with_retries(lambda: store_backbones(records, inputs.weights), sweep.file.timeouts.store)
             # A database in a submitted job's folder would go with the job. `sync` and `ui` fill the user's own.

@@ -34,7 +34,7 @@ class TrialJob(Job):
     objective: Objective
     require: dict[str, tuple[float, float]] = field(default_factory=dict)
     seed: int
-    split_seed: int
+    split_seed: int = 0
     folds: int = 0  # `search.folds`
     fold_by: str | None = None
     fraction: float  # of the training images to use
@@ -46,9 +46,7 @@ class TrialJob(Job):
 
     def own_split(self, prepared: Prepared) -> Prepared:
         """The data as this trial trains and validates on it. A repeat and a fold each have a split of their own."""
-        if self.task.fold:
-            return prepared.for_fold(self.split_seed, self.task.fold, self.folds, self.fold_by)
-        return prepared.for_repeat(self.split_seed, self.task.repeat)
+        return prepared.for_trial(self.task.repeat, self.task.fold)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -10,6 +10,7 @@ import torch
 from orchestrator.cli import main
 from orchestrator.driver.log import SweepLog
 from orchestrator.inputs.backbones import store_backbones
+from orchestrator.inputs.tables import store_table
 from orchestrator.records import lease
 from orchestrator.records.lease import Lease
 from orchestrator.records.storage import Records
@@ -53,6 +54,7 @@ def drive_sweep(sweep, store, meddle=lambda driver, job, update: update, inputs=
         if not report:
             patch.setattr("orchestrator.report.page.store_report", lambda *_: None)
         with Lease(records, sweep.file.timeouts.lease) as held:
+            store_table(records, inputs.first)
             store_backbones(records, {} if inputs.staged else inputs.weights)
             driver = begin(records, record, held, log, Start(**start))
             while job := driver.guarded(driver.next_job):

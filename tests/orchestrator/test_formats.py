@@ -1,8 +1,8 @@
-"""What earlier releases stored must open, whole. Never make these folders again: add one for a new format.
+"""What earlier releases stored must open, whole. Never make these folders again: add one for a new release.
 
-Each holds a sweep in which `cnn` has finished and `jem` was stopped halfway, and the pulled `cnn`.
-The one named for a release also holds a pulled model of each method, a logged MLflow model and a sweep's numbers.
-Format 3 adds the fitted detectors and calibration, whose metrics are among those that a pulled model must give again.
+Those of `FORMATS` each hold a sweep in which `cnn` has finished and `jem` was stopped halfway, and the pulled `cnn`.
+`2f87b67` also holds a pulled model of each method, and a logged MLflow model.
+`59d92a8` holds its data too, and what that release went on to make of it.
 """
 
 import json
@@ -17,18 +17,21 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-import torch
+from PIL import Image
 
-import jemsweep
+from jemsweep import load
 from orchestrator.export.pull import pull_models
 from orchestrator.export.pulled import PulledModel
+from orchestrator.inputs.staging import reachable_inputs
+from orchestrator.inputs.tables import stored_table
 from orchestrator.records.storage import Records
 from orchestrator.report.page import Report
 from orchestrator.report.results import Results
 from orchestrator.search.summary import status
 from orchestrator.store import open_store
-from search_spaces.schema import SweepConfig
-from tests.samples import digits, save_pictures
+from tests.samples import digits, picture, save_pictures, tiny_sweep
+from trainables.migrations.tables import reader_for
+from trainables.settings.sources import Source
 
 RELEASE = Path(__file__).parents[1] / "formats/2f87b67"
 FORMATS = pytest.mark.parametrize(
@@ -44,7 +47,7 @@ def test_a_pulled_model_scores_what_it_did(stored):
     assert every_ood_set
     found = pulled.model.evaluate(split, "test").metrics
     assert {name: found[name] for name in recorded} == pytest.approx(recorded, abs=1e-3)
-    rows = jemsweep.load(stored / "pulled", review=0.2).predict(split.images.take(slice(None))[:, 0])
+    rows = load(stored / "pulled", review=0.2).predict(split.images.take(slice(None))[:, 0])
     assert rows.review.mean() == pytest.approx(0.2, abs=0.15)
 
 
@@ -64,7 +67,7 @@ def test_a_sweep_opens_and_goes_on_from_its_checkpoint(stored, drive, tmp_path):
 def test_a_pulled_model_of_each_method_predicts_what_it_did(recorded):
     expected = pd.read_csv(recorded, dtype={"image": str, "predicted": str}, keep_default_na=False)
     images = digits().val.images.take(slice(0, 4))[:, 0]
-    found = jemsweep.load(recorded.with_suffix("")).predict(images)
+    found = load(recorded.with_suffix("")).predict(images)
     pd.testing.assert_frame_equal(found, expected, check_dtype=False, atol=1e-4)
 
 
@@ -87,33 +90,82 @@ print(mlflow.pyfunc.load_model("model").predict(images).to_csv(index=False))
     pd.testing.assert_frame_equal(pd.read_csv(StringIO(served)), expected, atol=1e-4)
 
 
-def this_machine():
-    """Floating-point results are the same bit for bit only on the same processor and libraries."""
-    lines = Path("/proc/cpuinfo").read_text().splitlines()
-    processor = next((line.partition(":")[2].strip() for line in lines if line.startswith("model name")), "")
-    return [processor, torch.backends.cpu.get_cpu_capability(), torch.__version__, np.__version__]
+@pytest.fixture
+def released(jemsweep, tmp_path):
+    """What `59d92a8` stored, in the current folder, with its paths leading to the data there."""
+    shutil.copytree(RELEASE.with_name("59d92a8"), tmp_path, dirs_exist_ok=True)
+    shutil.unpack_archive("data.tar.xz", filter="data")
+    for record in (*tmp_path.glob("sweeps/*/sweep.json"), *tmp_path.glob("pulled/*/model.json")):
+        record.write_text(record.read_text().replace("/data/fixture", str(tmp_path)))
+    return open_store("sweeps")
 
 
-def test_a_seeded_sweep_gives_the_releases_weights_and_metrics(drive, tmp_path):
-    """It has every method, a search with halving, a repeat and a rescue. Later releases may add metrics."""
-    recorded = json.loads((RELEASE / "recorded.json").read_text())
-    records = Records(open_store(str(tmp_path)), "recorded")
-    drive(SweepConfig.parse(recorded["sweep"]), records.store)
-    trials = records.read_trials()
+@pytest.mark.parametrize("name", ["halfway", "findings"])
+def test_a_released_model_scores_and_predicts_alike_also_when_it_is_pulled_anew(released, jemsweep, name):
+    shutil.rmtree("sweeps/halfway/data")
+    jemsweep(f"pull {name} --model {'cnn' if name == 'halfway' else 'frozen'} --to anew")
+    images = " ".join(f"data/clinic/images/c00{number}.png" for number in range(6))
+    expected = json.loads(Path(f"pulled/{name}.json").read_text())["metrics"]
+    for folder in (f"pulled/{name}", "anew"):
+        assert jemsweep(f"evaluate {folder} --json")["metrics"] == pytest.approx(expected, abs=1e-3)
+        jemsweep(f"predict {folder} {images} --out p.csv")
+        pd.testing.assert_frame_equal(pd.read_csv("p.csv"), pd.read_csv(f"pulled/{name}.csv"), rtol=1e-3, atol=1e-3)
 
-    if recorded["machine"] != this_machine():  # rounding grows with training, so only its beginning can be compared
-        for name in ("classifier-000", "ensemble-000", "laplace-000", "pbp-000"):
-            loss = recorded["trials"][name]["epochs"][0]["val/loss"]
-            assert trials[name].epochs[0].metrics["val/loss"] == pytest.approx(loss, rel=0.02)
-        return
+    (moved := Path("moved")).mkdir()
+    for number, file in enumerate(Path("data", "study" if name == "halfway" else name).rglob("*.png")):
+        file.rename(moved / f"{number}.png")
+    assert jemsweep("evaluate anew --data moved --json")["metrics"]["test/loss"] == pytest.approx(
+        expected["test/loss"], abs=1e-3
+    )
 
-    assert trials.keys() == recorded["trials"].keys()
-    for name, expected in recorded["trials"].items():
-        trial = trials[name]
-        assert (trial.state, trial.params) == (expected["state"], expected["params"])
-        assert json.loads(json.dumps([restart.changes for restart in trial.restarts])) == expected["restarts"]
-        assert trial.weights.sha256 == expected["weights"]
-        for epoch, metrics in zip(trial.epochs, expected["epochs"], strict=True):
-            assert metrics.items() <= epoch.metrics.items()
-        if expected["test"]:
-            assert expected["test"].items() <= trial.tested.metrics.items()
+
+def test_a_released_sweep_on_a_backbone_reports(released, jemsweep):
+    jemsweep("report findings --out report.html")
+    assert all(words in Path("report.html").read_text() for words in ("frozen", "Nodule", "0.807"))
+
+
+@pytest.mark.parametrize("gone", ["sweeps/halfway/data", pytest.param("data", marks=pytest.mark.slow)])
+def test_a_released_sweep_trains_on_with_its_own_splits(released, drive, gone):
+    """From its files, or else from the copy that the store holds for a cluster."""
+    shutil.rmtree(gone)
+    records, expected = Records(released, "halfway"), json.loads(Path("halfway.json").read_text())
+    sweep = records.read_sweep().sweep
+    assert drive(sweep, released, inputs=reachable_inputs(records, sweep))["state"] == "finished"
+
+    losses = {name: trial.best.metrics["val/loss"] for name, trial in records.read_trials().items()}
+    assert losses == pytest.approx(expected["val/loss"], abs=2e-3)
+    rows = stored_table(records, records.read_sweep()).data.rows
+    sides = {"test": rows["split"] == "test", "val": rows["split"] == "val"}
+    sides |= {name: rows[f"split/{name}"] == "val" for name in ("r1", "f1", "f2")}
+    assert {name: sorted(rows["image"][side]) for name, side in sides.items()} == expected["splits"]
+
+
+def as_format_2(records):
+    """Makes a sweep's record what the release before the table and before `preprocessing` would have written."""
+    stored = json.loads(records.store.read(records.key("sweep.json")))
+    del stored["preprocessing"], stored["table"], stored["reading"]
+    records.store.write(records.key("sweep.json"), json.dumps(stored | {"format": 2}).encode())
+
+
+def test_an_older_sweep_whose_pixels_may_have_changed_refuses_only_to_train_on(drive, jemsweep, sweeps, caplog):
+    save_pictures(Path("films"), [f"{'ab'[number % 2]}/{number}.png" for number in range(30)])
+    Image.fromarray(picture().astype(np.uint16) * 200).save("films/a/inverse.tif", tiffinfo={262: 0})
+    data = {"path": str(Path("films").absolute()), "size": 8}
+    drive(
+        tiny_sweep(data=data, ood={}, models={"cnn": {"method": "classifier", "epochs": 1}}, search={"trials": 1}),
+        sweeps,
+    )
+    as_format_2(Records(sweeps, "tiny"))
+
+    refusal = jemsweep("resume tiny", 2)
+    assert all(words in refusal for words in ("1 of its files", "a/inverse.tif", "jemsweep run tiny name=ANOTHER"))
+    assert jemsweep("data tiny name=another --json")["images"] == 31
+    jemsweep("pull tiny --model cnn --to best")
+    assert "test/auroc" in jemsweep("evaluate best --json")["metrics"]
+    assert "to other pixels" in caplog.text
+
+
+def test_the_first_reading_took_no_folder_for_a_patient(tmp_path):
+    save_pictures(tmp_path, [f"{'ab'[number % 2]}/patient{number // 4}/{number}.png" for number in range(8)])
+    patients = [set(reader_for(reading)(Source(path=str(tmp_path)), True).table["patient"]) for reading in (1, 2)]
+    assert patients == [{""}, {"patient0", "patient1"}]

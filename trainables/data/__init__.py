@@ -1,6 +1,7 @@
 """From what is on a researcher's disk to batches.
 
-    path → formats/ (a table, a row for each image) → splits → preprocess → cache → dataset → batches
+    path → importers/ → table → checks/ → splits/ → decode, into the cache → dataset → batches
 
-It may import `settings`. Only `batches` and `augmentation` import torch.
+`prepare` leads a data set that way once. The table is stored, and from then on `locate` takes the place of the steps
+up to decoding. It may import `settings`. Only `batches` and `augmentation` import torch.
 """

@@ -6,10 +6,9 @@ from functools import partial
 
 import numpy as np
 
-from trainables.data.cache import decode
-from trainables.data.decoded_set import DecodedSet, digest_of
+from trainables.data.cache import cached
 from trainables.data.labels import without_labels
-from trainables.data.splits import by_patient
+from trainables.data.table import ImageTable, digest_of
 from trainables.seeds import derive
 from trainables.settings.sources import Ood
 
@@ -27,39 +26,37 @@ SHIFTS: dict[str, Alteration] = {
 }
 
 
-def foreign_copy(data: DecodedSet, source: Ood, seed: int) -> DecodedSet:
+def foreign_copy(data: ImageTable, source: Ood, seed: int) -> ImageTable:
     """Of the data's validation and test images, each in its own split. No training image is copied."""
-    table = data.table[data.table["split"].isin(["val", "test"])]
+    rows = data.rows[data.rows["split"].isin(["val", "test"])]
     if source.limit:
-        shuffled = table.sample(frac=1, random_state=seed % 2**32)
-        table = shuffled.groupby("split").head(source.limit // 2)
-    return altered(DecodedSet(without_labels(table.sort_index()), {}, data.pixels, data.fit), source)
+        shuffled = rows.sample(frac=1, random_state=seed % 2**32)
+        rows = shuffled.groupby("split").head(source.limit // 2)
+    return altered(ImageTable(without_labels(rows.sort_index()), {}, data.pixels, data.fit), source)
 
 
-def altered(part: DecodedSet, source: Ood) -> DecodedSet:
+def altered(table: ImageTable, source: Ood) -> ImageTable:
     """The same images, altered as the source asks."""
     if not source.is_altered:
-        return part
+        return table
     description = f"blur {source.blur} noise {source.noise}"  # which stored fingerprints hold
     if source.rotate or source.invert or source.crop < 1:
         description += f" rotate {source.rotate} invert {source.invert} crop {source.crop}"
-    return _copy(part, description, partial(_as_asked, source=source))
+    return _copy(table, description, partial(_as_asked, source=source))
 
 
-def shifted_copies(data: DecodedSet) -> dict[str, DecodedSet]:
+def shifted_copies(data: ImageTable) -> dict[str, ImageTable]:
     """For each kind of shift, the same sample of the validation images, with their labels."""
-    table = data.table[data.table["split"] == "val"]
-    # Each class's first patient has the place 0, so that a rare class is in the sample.
-    places = by_patient.shares_before(table, seed=0)
-    sample = replace(data, table=table.loc[places.nsmallest(MOST_SHIFTED).index].sort_index())
+    rows = data.rows[data.rows["split"] == "val"]
+    sample = replace(data, rows=rows.loc[rows["before"].nsmallest(MOST_SHIFTED).index].sort_index())
     return {kind: _copy(sample, kind, shift) for kind, shift in SHIFTS.items()}
 
 
-def _copy(part: DecodedSet, description: str, alter: Alteration) -> DecodedSet:
+def _copy(table: ImageTable, description: str, alter: Alteration) -> ImageTable:
     """Puts the altered images into the cache, where `description` stands for `alter`."""
-    assert part.pixels
-    images = part.images()
-    digests = list(part.table["digest"] + f" {description}")
+    assert table.pixels
+    images = table.images()
+    digests = list(table.rows["digest"] + f" {description}")
 
     def read(name: str) -> np.ndarray:
         row = int(name)
@@ -69,10 +66,10 @@ def _copy(part: DecodedSet, description: str, alter: Alteration) -> DecodedSet:
         return np.clip(alter(picture, random), 0, 1)
 
     names = [str(row) for row in range(len(digests))]
-    decoded = decode(read, names, f"{part.pixels.path.name} {digest_of(digests)}", part.shape)
+    decoded = cached(read, names, f"{table.pixels.path.name} {digest_of(digests)}", table.shape)
     columns = decoded.columns
     del columns["aspect_ratio"]  # a copy keeps that of the stored picture
-    return replace(part, table=part.table.assign(digest=digests, **columns), pixels=decoded.pixels)
+    return replace(table, rows=table.rows.assign(digest=digests, **columns), pixels=decoded.pixels)
 
 
 def _as_asked(picture: np.ndarray, random: np.random.Generator, source: Ood) -> np.ndarray:

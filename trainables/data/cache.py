@@ -38,7 +38,7 @@ Reader = Callable[[str], np.ndarray]  # from a name to what `pixels.brightness` 
 
 
 @dataclass(frozen=True)
-class Decoded:
+class Cached:
     """A set of images in the cache, and those that could not be put there."""
 
     pixels: PixelFile
@@ -69,7 +69,7 @@ def chunks(items: Sequence[Any]) -> Iterator[Sequence[Any]]:
     return (items[start : start + CHUNK] for start in range(0, len(items), CHUNK))
 
 
-def decode(read: Reader, names: Sequence[str], content: str, shape: Shape, fit: Fit = "squeeze") -> Decoded:
+def cached(read: Reader, names: Sequence[str], content: str, shape: Shape, fit: Fit = "squeeze") -> Cached:
     """`content` identifies the pictures, in this order, and all that is done to them before they are resized."""
     if fit != "squeeze":
         content = f"{content} {fit}"
@@ -87,7 +87,7 @@ def decode(read: Reader, names: Sequence[str], content: str, shape: Shape, fit: 
         is_missing = (np.fromfile(marks, dtype=np.uint64) == 0) | (np.fromfile(looks, LOOKS)["aspect_ratio"] == 0)
         todo = np.flatnonzero(is_missing).tolist()
         unreadable = _fill(read, names, todo, pixels, fit) if todo else {}
-        return Decoded(pixels, np.fromfile(marks, dtype=np.uint64), np.fromfile(looks, LOOKS), unreadable)
+        return Cached(pixels, np.fromfile(marks, dtype=np.uint64), np.fromfile(looks, LOOKS), unreadable)
 
 
 def _fill(read: Reader, names: Sequence[str], todo: list[int], pixels: PixelFile, fit: Fit) -> dict[str, str]:

@@ -3,20 +3,21 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from trainables.data.decoded_set import DecodedSet
+from trainables.data.decode import decoded
 from trainables.data.decoding.pixels import Unreadable
 from trainables.data.decoding.preprocess import for_stack
+from trainables.data.identify import identified
 from trainables.data.importers import read_catalog
 from trainables.data.importers.arrays import Arrays
 from trainables.data.importers.catalog import Catalog
 from trainables.data.importers.matching import matched, read_for_classes
-from trainables.data.reading import decoded, identified
+from trainables.data.table import ImageTable
 from trainables.errors import InputError
 from trainables.settings.preprocessing import Preprocessing
 from trainables.settings.sources import Columns, Source
 
 
-def unlabelled_set(source: Source, preprocessing: Preprocessing) -> DecodedSet:
+def unlabelled_set(source: Source, preprocessing: Preprocessing) -> ImageTable:
     catalog = catalog_for_model(source, preprocessing, labelled=False)
     return decoded(identified(catalog), source, preprocessing)
 
@@ -27,7 +28,7 @@ def labelled_set(
     classes: Sequence[str],
     multilabel: bool = False,
     groups: Sequence[str] = (),
-) -> DecodedSet:
+) -> ImageTable:
     """The images of the model's classes, which are matched by name. The others are counted.
 
     Those of `groups` that the source has are read too.

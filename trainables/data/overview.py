@@ -1,19 +1,18 @@
 """Prepared data in numbers: what `jemsweep data` prints."""
 
-import math
 from collections.abc import Sequence
-from statistics import fmean
 from typing import Any
 
 import pandas as pd
 
 from trainables.data.checks.shortcuts import separation, shortcuts
 from trainables.data.dataset import SPLITS
-from trainables.data.decoded_set import DecodedSet
 from trainables.data.labels import ABSENT, FINDINGS, PRESENT, truth_of
 from trainables.data.prepared import Prepared
+from trainables.data.sample_size import auroc_standard_error
 from trainables.data.sheets.groups import years_of
 from trainables.data.sheets.words import TRAITS, in_order
+from trainables.data.table import ImageTable
 from trainables.tasks import UNKNOWN
 
 TYPICAL_AUROC = 0.85
@@ -22,47 +21,40 @@ MOST_VALUES = 8  # of one trait that are counted
 
 def overview(prepared: Prepared) -> dict[str, Any]:
     data, classes = prepared.data, prepared.classes
-    table = data.table
-    traits = {trait: _tally(trait, table[trait]) for trait in TRAITS}
+    rows = data.rows
+    traits = {trait: _tally(trait, rows[trait]) for trait in TRAITS}
     return {
         "classes": list(classes),
         "multilabel": data.multilabel,
-        **_counts(data, table, classes),
+        **_counts(data, rows, classes),
         "dropped": data.dropped,
-        "splits": {split: _counts(data, table[table["split"] == split], classes) for split in SPLITS},
-        "ood": {name: _ood_counts(part, data) for name, part in prepared.ood.items()},
+        "splits": {split: _counts(data, rows[rows["split"] == split], classes) for split in SPLITS},
+        "ood": {name: _ood_counts(table, data) for name, table in prepared.ood.items()},
         "external": {
-            name: _counts(part, part.table, classes) | {"dropped": part.dropped}
-            for name, part in prepared.external.items()
+            name: _counts(table, table.rows, classes) | {"dropped": table.dropped}
+            for name, table in prepared.external.items()
         },
         "traits": {trait: counts for trait, counts in traits.items() if counts},
         "shortcuts": [
             {"column": one.column, "class": one.target, "auroc": one.auroc} for one in shortcuts(data, classes)
         ],
-        "test_auroc_margin": auroc_margin(table[table["split"] == "test"], classes),
+        "test_auroc_margin": auroc_margin(rows[rows["split"] == "test"], classes),
         "warnings": prepared.cautions,
     }
 
 
 def auroc_margin(test: pd.DataFrame, classes: Sequence[str]) -> float | None:
-    """About half the width of the test AUROC's 95% interval (Hanley and McNeil 1982), counting patients."""
-    a = TYPICAL_AUROC
-    variances = []
-    for truth in truth_of(test, classes).T:
-        positives, negatives = (test["unit"][truth == mark].nunique() for mark in (PRESENT, ABSENT))
-        if positives and negatives:
-            spread = a * (1 - a)
-            spread += (positives - 1) * (a / (2 - a) - a**2)
-            spread += (negatives - 1) * (2 * a**2 / (1 + a) - a**2)
-            variances.append(spread / (positives * negatives))
-    if not variances:
-        return None
-    is_binary = len(variances) == 2 and FINDINGS not in test  # two classes have one AUROC between them
-    return 1.96 * math.sqrt(fmean(variances) / (1 if is_binary else len(variances)))
+    """About half the width of the test AUROC's 95% interval, counting patients."""
+    patients = [
+        (test["unit"][truth == PRESENT].nunique(), test["unit"][truth == ABSENT].nunique())
+        for truth in truth_of(test, classes).T
+    ]
+    error = auroc_standard_error(TYPICAL_AUROC, patients, FINDINGS in test)
+    return error and 1.96 * error
 
 
-def _counts(part: DecodedSet, rows: pd.DataFrame, classes: Sequence[str]) -> dict[str, Any]:
-    """Describes some rows of the part. An image whose patient is not known counts as a patient."""
+def _counts(table: ImageTable, rows: pd.DataFrame, classes: Sequence[str]) -> dict[str, Any]:
+    """Describes some rows of the table. An image whose patient is not known counts as a patient."""
     nameless = rows["patient"] == ""
     truth = truth_of(rows, classes)
     counts = {
@@ -70,9 +62,9 @@ def _counts(part: DecodedSet, rows: pd.DataFrame, classes: Sequence[str]) -> dic
         "patients": int(rows["patient"][~nameless].nunique() + nameless.sum()),
         "per_class": dict(zip(classes, (truth == PRESENT).sum(axis=0).tolist(), strict=True)),
         "age": _quartiles(years_of(rows["age"]).dropna()),
-        "groups": {column: _group_sizes(values, rows.index) for column, values in part.groups.items()},
+        "groups": {column: _group_sizes(values, rows.index) for column, values in table.groups.items()},
     }
-    if part.multilabel:
+    if table.multilabel:
         counts["unknown"] = dict(zip(classes, (truth == UNKNOWN).sum(axis=0).tolist(), strict=True))
         counts["no_finding"] = int((truth == ABSENT).all(axis=1).sum())
     return counts
@@ -85,15 +77,15 @@ def _quartiles(years: pd.Series) -> dict[str, float] | None:
 
 
 def _group_sizes(values: pd.Series, rows: pd.Index) -> dict[str, int]:
-    """With every value that the whole part has, so that the splits' tables have the same rows."""
+    """With every value that the whole table has, so that the splits' tables have the same rows."""
     sizes = values.loc[rows].value_counts()
     names = sorted(in_order(values.unique()), key=lambda name: not name)
     return {name or "unknown": int(sizes.get(name, 0)) for name in names}
 
 
-def _ood_counts(part: DecodedSet, data: DecodedSet) -> dict[str, Any]:
-    halves = {half: int((part.table["split"] == half).sum()) for half in ("val", "test")}
-    return halves | {"dropped": part.dropped, "fit": part.fit, "separation": separation(part, data)}
+def _ood_counts(table: ImageTable, data: ImageTable) -> dict[str, Any]:
+    halves = {half: int((table.rows["split"] == half).sum()) for half in ("val", "test")}
+    return halves | {"dropped": table.dropped, "fit": table.fit, "separation": separation(table, data)}
 
 
 def _tally(trait: str, values: pd.Series) -> dict[str, int]:

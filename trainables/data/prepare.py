@@ -1,28 +1,31 @@
-"""From settings to split, decoded and fingerprinted images: the way in to this package."""
+"""From settings to checked, split and decoded images: the way in to this package.
 
-from collections.abc import Iterator, Mapping, Sequence
+A set is imported, checked and split only the first time. Once a stored table has it, its images are just found again.
+"""
+
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-
-import numpy as np
+from functools import partial
 
 from trainables.data.altered import altered, foreign_copy
+from trainables.data.checks.external import checked_external
 from trainables.data.checks.groups import check_groups
-from trainables.data.checks.shortcuts import separation_warnings, shortcuts, warnings_of
-from trainables.data.checks.warnings import crowded_patient, narrowing_warnings, overlap_warnings, split_warnings
-from trainables.data.dataset import SPLITS
-from trainables.data.decoded_set import DecodedSet
-from trainables.data.external import external_set
+from trainables.data.checks.labelled import check_trainable, narrowing_warnings, split_warnings
+from trainables.data.checks.ood import check_halves, import_warnings, overlap_warnings
+from trainables.data.checks.shortcuts import separation_warnings
+from trainables.data.decode import decoded, detected_channels, with_own_range
 from trainables.data.importers import read_catalog
 from trainables.data.importers.catalog import Catalog
-from trainables.data.importers.multilabel import having, without_findings
-from trainables.data.labels import scorable, without_labels
-from trainables.data.prepared import Prepared
-from trainables.data.reading import decoded, detected_channels, identified, read_differently, with_own_range
+from trainables.data.importing import ReadCatalog, SweepSources
+from trainables.data.labels import without_labels
+from trainables.data.locate import ChangedData, locate
+from trainables.data.prepared import Prepared, is_copy
+from trainables.data.sheets.groups import GROUP
 from trainables.data.splits import by_patient
+from trainables.data.table import ImageTable, SweepTable
 from trainables.errors import InputError, some
-from trainables.seeds import derive
-from trainables.settings.preprocessing import FIRST_READING, READING, Preprocessing
-from trainables.settings.sources import DIGITS, Data, External, Ood
+from trainables.settings.preprocessing import Preprocessing
+from trainables.settings.sources import DIGITS, Data, External, Ood, Source
 
 
 def prepare(
@@ -30,165 +33,138 @@ def prepare(
     ood: Mapping[str, Ood] | None = None,
     seed: int = 0,
     labels_only: bool = False,
-    reading: int = READING,
     tests: Mapping[str, External] | None = None,
     robust: bool = False,
+    stored: SweepTable | None = None,
+    read: ReadCatalog = read_catalog,
 ) -> Prepared:
     """With `labels_only` it looks for no image file, and leaves the OOD sets and the external `tests` out.
 
-    A stored sweep passes the `reading` that it began with, and so keeps its split.
     With `robust`, validation has shifted copies of its images.
     """
-    ood = ood or {}
-    derived = {name: source for name, source in ood.items() if not source.paths}
-    held_out = [name for source in derived.values() for name in source.classes or ()]
-    whole = read_catalog(data, True, held_out, data.multilabel, data.groups)
-    classes = tuple(name for name in whole.classes if name not in held_out)
-    if len(classes) < (1 if whole.multilabel else 2):
-        left = some(classes) or "no class"
-        raise InputError(f"{data.paths[0]} leaves {left} to train on. Two classes are the least.")
-
-    catalog = whole.without(having(whole, held_out), "held out as an OOD set") if held_out else whole
-    catalog = identified(without_findings(catalog, sorted(set(held_out))), labels_only, data.groups)
-    if not labels_only:  # since a group may be a DICOM tag
-        check_groups(catalog, data.groups, data.paths[0])
-    given_splits = set(catalog.table["split"]) - {""}
-    catalog = _with_splits(catalog, data, seed)
-
-    def warnings_on(part: DecodedSet) -> list[str]:
-        if data.path == DIGITS:
-            return []
-        return [
-            *catalog.warnings,
-            *narrowing_warnings(len(whole.table), whole.dropped),
-            *split_warnings(part.table, classes, bool(given_splits)),
-            *warnings_of(shortcuts(part, classes)),
-        ]
-
-    searched = tuple(name for name, source in ood.items() if source.use == "search")
+    preparation = Preparation(SweepSources(data, ood or {}, seed, read), stored)
+    prepared = preparation.labelled(labels_only)
     if labels_only:
-        part = DecodedSet(catalog.table, dict(catalog.dropped))
-        return Prepared(classes, part, {}, searched, warnings_on(part), "val" in given_splits)
-
-    preprocessing = _preprocessing(catalog, data, reading)
-    part = decoded(catalog, data, preprocessing, "data")
-    _check_trainable(part, classes, data)
-    foreign = _OodReader(data, whole, part, preprocessing, seed)
-    ood_parts = {name: foreign.read(name, source) for name, source in ood.items()}
-    cautions = [*warnings_on(part), *foreign.warnings]
-    external = {}
+        return prepared
+    for name in ood or {}:
+        prepared = prepared.with_set(f"ood.{name}", preparation.ood_set(name, prepared))
     for name, source in (tests or {}).items():
-        external[name], warnings = external_set(name, source, part, classes, preprocessing, data.groups)
-        cautions += warnings
-    changed = read_differently(catalog, data) if reading == FIRST_READING else []
-    return Prepared(
-        classes=classes,
-        data=part,
-        ood=ood_parts,
-        searched=searched,
-        cautions=cautions,
-        own_validation="val" in given_splits,
-        preprocessing=preprocessing,
-        derived=derived,
-        read_differently=[*changed, *foreign.read_differently],
-        external=external,
-        robust=robust,
-    )
-
-
-def _with_splits(catalog: Catalog, data: Data, seed: int) -> Catalog:
-    table = catalog.table.assign(split=by_patient.split(catalog.table, data.split, seed))
-    table["before"] = by_patient.shares_before(table[table["split"] == "train"], seed)
-    return replace(catalog, table=table)
-
-
-def _preprocessing(catalog: Catalog, data: Data, reading: int) -> Preprocessing:
-    """What the settings leave open is detected from the images."""
-    grey = Preprocessing(size=data.size or catalog.pictures.size, channels=1, fit=data.fit, reading=reading)
-    grey = with_own_range(grey, catalog, data)
-    return replace(grey, channels=data.channels or detected_channels(catalog, grey))
-
-
-def _check_trainable(part: DecodedSet, classes: Sequence[str], data: Data) -> None:
-    table = part.table
-    for split in SPLITS:
-        rows = table[table["split"] == split]
-        if not scorable(rows, classes):
-            advice = crowded_patient(table) or "Each class needs images of at least three patients."
-            held = f"{rows['label'].nunique()} of the classes, and an AUROC needs two"
-            if part.multilabel:
-                held = "no finding that some images have and others lack, which an AUROC needs"
-            raise InputError(f"The {split} split of {data.paths[0]} would hold {held}. {advice}")
+        prepared = prepared.with_set(f"tests.{name}", preparation.external_set(name, source, prepared))
+    return replace(prepared, robust=robust, notices=tuple(preparation.notices))
 
 
 @dataclass
-class _OodReader:
-    """Makes the OOD sets that go with one labelled set, and collects what there is to say about them."""
+class Preparation:
+    """Makes a sweep's sets ready one by one, the labelled data first."""
 
-    data: Data
-    whole: Catalog  # the labelled data, with the classes that are held out
-    part: DecodedSet  # the labelled data, split and decoded
-    preprocessing: Preprocessing
-    seed: int
-    warnings: list[str] = field(default_factory=list)
-    read_differently: list[str] = field(default_factory=list)
+    sources: SweepSources
+    stored: SweepTable | None = None
+    notices: list[str] = field(default_factory=list)
 
-    def read(self, name: str, source: Ood) -> DecodedSet:
-        is_copy = not source.paths and not source.classes
-        part = foreign_copy(self.part, source, self.seed) if is_copy else self._other_images(name, source)
-        if self.data.path != DIGITS:
-            self.warnings += separation_warnings(name, part, self.part)
-        return part
+    def labelled(self, labels_only: bool = False) -> Prepared:
+        return self._stored_data(self.stored) if self.stored else self._new_data(labels_only)
 
-    def _other_images(self, name: str, source: Ood) -> DecodedSet:
-        part = self._from_path(name, source) if source.paths else self._held_out(source, source.classes or ())
-        if part.table["split"].nunique() < 2:
-            raise InputError(
-                f"ood.{name} cannot be halved: it needs different images of at least two patients"
-                f"{'' if source.paths else ' who are not trained on'}."
-            )
-        part = altered(part, source)
-        self.warnings += overlap_warnings(name, part.table, self.part.table)
-        return part
-
-    def _from_path(self, name: str, source: Ood) -> DecodedSet:
-        is_first_reading = self.preprocessing.reading == FIRST_READING
-        catalog = read_catalog(source, labelled=False)
-        catalog = identified(self._limited(catalog, source.limit))
-        table = without_labels(catalog.table).assign(split=by_patient.halves(catalog.table, self.seed))
-        self.warnings += self._source_warnings(name, source, catalog)
-        if is_first_reading:
-            self.read_differently += read_differently(catalog, source)
-        preprocessing = with_own_range(self.preprocessing, catalog, source)
-        return decoded(replace(catalog, table=table), source, preprocessing, f"ood.{name}")
-
-    def _held_out(self, source: Ood, classes: Sequence[str]) -> DecodedSet:
-        catalog = Catalog(self.whole.table[having(self.whole, classes)], self.whole.pictures)
-        catalog = identified(self._limited(catalog, source.limit))
-        if self.preprocessing.reading == FIRST_READING:
-            sides = by_patient.halves(catalog.table, self.seed)
+    def ood_set(self, name: str, prepared: Prepared) -> ImageTable:
+        key, source = f"ood.{name}", self.sources.ood[name]
+        # Held-out classes lie with the data, and are read by its keys.
+        origin, origin_key = (source, key) if source.paths else (self.sources.data, "data")
+        if is_copy(source):
+            table = foreign_copy(prepared.data, source, prepared.seed)
+        elif self.stored and key in self.stored.sets:
+            catalog = self._located(key, origin, partial(self.sources.foreign, source))
+            return altered(decoded(catalog, origin, prepared.preprocessing, origin_key), source)
         else:
-            sides = by_patient.following(catalog.table, self.part.table, self.seed)
-        catalog = replace(catalog, table=without_labels(catalog.table).assign(split=sides))
-        catalog = catalog.without(sides == "train", "its patient is trained on")
-        return (
-            decoded(catalog, self.data, self.preprocessing, "data")
-            if len(catalog.table)
-            else DecodedSet(catalog.table, {})
+            catalog = self._halved(name, source, prepared)
+            table = altered(decoded(catalog, origin, prepared.preprocessing, origin_key), source)
+            check_halves(name, table.rows, source)
+            table = table.warn(*overlap_warnings(name, table.rows, prepared.data.rows))
+        is_real = self.sources.data.path != DIGITS
+        return table.warn(*separation_warnings(name, table, prepared.data)) if is_real else table
+
+    def external_set(self, name: str, source: External, prepared: Prepared) -> ImageTable:
+        key = f"tests.{name}"
+        read = partial(self.sources.external, source, prepared.classes, prepared.data.multilabel)
+        if self.stored and key in self.stored.sets:
+            return decoded(self._located(key, source, read), source, prepared.preprocessing, key)
+        try:
+            catalog = read()
+        except InputError as error:
+            raise InputError(f"{key}: {error}") from None
+        catalog = replace(catalog, table=catalog.table.assign(split="test"))
+        table = decoded(catalog, source, prepared.preprocessing, key)
+        return checked_external(name, table, source, prepared.data, prepared.classes)
+
+    def _new_data(self, labels_only: bool) -> Prepared:
+        data, seed = self.sources.data, self.sources.seed
+        catalog = self.sources.labelled(labels_only)
+        if not labels_only:  # since a group may be a DICOM tag
+            check_groups(catalog, data.groups, data.paths[0])
+
+        given_splits = set(catalog.table["split"]) - {""}
+        rows = catalog.table.assign(split=by_patient.split(catalog.table, data.split, seed))
+        catalog = replace(catalog, table=rows.assign(before=by_patient.places(rows, seed)))
+
+        size = catalog.pictures.size
+        channels: int = data.channels or 1
+        if labels_only:
+            table = ImageTable(catalog.table, dict(catalog.dropped), warnings=catalog.warnings)
+        else:
+            channels = data.channels or detected_channels(catalog, self._preprocessing(catalog, size, 1))
+            table = decoded(catalog, data, self._preprocessing(catalog, size, channels), "data")
+            check_trainable(table.rows, catalog.classes, data.paths[0])
+        if data.path != DIGITS:
+            table = table.warn(*narrowing_warnings(len(self.sources.whole.table), self.sources.whole.dropped))
+            table = table.warn(*split_warnings(table.rows, catalog.classes, bool(given_splits)))
+        own_validation = "val" in given_splits
+        whole = SweepTable(
+            classes=catalog.classes, sets={}, size=size, channels=channels, own_validation=own_validation
+        )
+        return self._prepared(whole, catalog, table)
+
+    def _stored_data(self, stored: SweepTable) -> Prepared:
+        data = self.sources.data
+        if trained := [name for name in self.sources.held_out if name in stored.classes]:
+            raise InputError(f"{some(trained)} cannot be held out of a sweep that has trained on it.")
+        catalog = self._located("data", data, self.sources.labelled)
+        check_groups(catalog, [name for name in data.groups if GROUP + name not in stored.data.rows], data.paths[0])
+        table = decoded(catalog, data, self._preprocessing(catalog, stored.size, stored.channels), "data")
+        return self._prepared(stored, catalog, table)
+
+    def _prepared(self, whole: SweepTable, catalog: Catalog, data: ImageTable) -> Prepared:
+        return Prepared(
+            **vars(replace(whole, sets={"data": data})),
+            preprocessing=self._preprocessing(catalog, whole.size, whole.channels),
+            seed=self.sources.seed,
+            ood_sources=dict(self.sources.ood),
         )
 
-    def _limited(self, catalog: Catalog, limit: int | None) -> Catalog:
-        if not limit:
-            return catalog
-        lots = [derive(self.seed, "limit", image) for image in catalog.table["image"]]
-        places = np.argsort(np.argsort(lots))
-        return catalog.without(places >= limit, "past the limit")
+    def _preprocessing(self, catalog: Catalog, usual_size: int, channels: int) -> Preprocessing:
+        data = self.sources.data
+        return with_own_range(
+            Preprocessing(size=data.size or usual_size, channels=channels, fit=data.fit), catalog, data
+        )
 
-    def _source_warnings(self, name: str, source: Ood, catalog: Catalog) -> Iterator[str]:
-        for warning in catalog.warnings:
-            yield f"In the OOD set {name}, {warning[0].lower()}{warning[1:]}"
-        if self.data.pixel_range and not source.pixel_range:
-            yield (
-                f"data.pixel_range does not hold for the OOD set {name}, whose range is detected. "
-                f"If its images are stored as the data's are, set ood.{name}.pixel_range too."
+    def _halved(self, name: str, source: Ood, prepared: Prepared) -> Catalog:
+        """A new OOD set, with a validation and a test half. A held-out image follows its patient."""
+        catalog = self.sources.foreign(source)
+        if source.paths:
+            splits = by_patient.halves(catalog.table, prepared.seed)
+        else:
+            splits = by_patient.following(catalog.table, prepared.data.rows, prepared.seed)
+        warnings = tuple(import_warnings(name, catalog, source, self.sources.data))
+        catalog = replace(catalog, table=without_labels(catalog.table).assign(split=splits), warnings=warnings)
+        catalog = catalog.without(splits == "train", "its patient is trained on")
+        check_halves(name, catalog.table, source)
+        return catalog
+
+    def _located(self, key: str, source: Source, read: Callable[[], Catalog]) -> Catalog:
+        assert self.stored
+        try:
+            catalog, added = locate(self.stored.sets[key], source, read, self.sources.data.groups)
+        except ChangedData as error:
+            raise ChangedData(f"The images or labels of {key} have changed since the sweep began. {error}") from None
+        if added and not key.startswith("ood."):
+            self.notices.append(
+                f"{source.paths[0]} has {added:,} images that the sweep did not begin with. They are not used."
             )
+        return catalog

@@ -1,111 +1,148 @@
-"""Data that has been split and decoded: the labelled images, each OOD set and each external test set."""
+"""A sweep's table with its images decoded, from which each job takes the splits that it may see."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from typing import Self
 
 import pandas as pd
 
 from trainables.data.altered import foreign_copy, shifted_copies
+from trainables.data.checks.shortcuts import shortcuts, warnings_of
 from trainables.data.dataset import ImageSet, Split, TrainingData
-from trainables.data.decoded_set import DecodedSet
 from trainables.data.splits import by_patient, folds
+from trainables.data.table import ImageTable, SweepTable, resplit_columns, resplit_name
 from trainables.seeds import derive
 from trainables.settings.preprocessing import Preprocessing
 from trainables.settings.sources import Ood
 from trainables.tasks import Task, task_for
 
 
-@dataclass(frozen=True)
-class Prepared:
-    """A sweep's images at one size, from which each job takes the splits that it may see."""
+@dataclass(frozen=True, kw_only=True)
+class Prepared(SweepTable):
+    """A sweep's images at one size."""
 
-    classes: tuple[str, ...]
-    data: DecodedSet
-    ood: dict[str, DecodedSet]
-    searched: tuple[str, ...]  # the OOD sets that validation sees
-    cautions: list[str]
-    own_validation: bool  # whether the data came with its validation part
-    preprocessing: Preprocessing | None = None  # None if only the labels were read, or an earlier release staged it
-    derived: dict[str, Ood] = field(default_factory=dict)  # the OOD sets that are made of the data's own images
-    read_differently: list[str] = field(default_factory=list)  # files to which the first reading gave other pixels
-    external: dict[str, DecodedSet] = field(default_factory=dict)  # labelled test sets from elsewhere
+    preprocessing: Preprocessing
+    seed: int
+    ood_sources: dict[str, Ood] = field(default_factory=dict)
     robust: bool = False  # whether validation has shifted copies of its images
+    notices: tuple[str, ...] = ()  # of what has changed on the disk since the table was stored
 
     @property
     def task(self) -> Task:
         return task_for(len(self.classes), self.data.multilabel)
 
     @property
-    def parts(self) -> dict[str, DecodedSet]:
-        """By their keys in a sweep file."""
-        ood = {f"ood.{name}": part for name, part in self.ood.items()}
-        external = {f"tests.{name}": part for name, part in self.external.items()}
-        return {"data": self.data} | ood | external
+    def ood(self) -> dict[str, ImageTable]:
+        return self._section("ood.")
+
+    @property
+    def external(self) -> dict[str, ImageTable]:
+        return self._section("tests.")
+
+    @property
+    def parts(self) -> dict[str, ImageTable]:
+        return self.sets
 
     @property
     def fingerprints(self) -> dict[str, str]:
-        return {key: part.fingerprint for key, part in self.parts.items()}
+        return {key: table.fingerprint for key, table in self.sets.items()}
+
+    @property
+    def cautions(self) -> list[str]:
+        """All that there is to warn of."""
+        others = [warning for key, table in self.sets.items() if key != "data" for warning in table.warnings]
+        return [*self.data.warnings, *warnings_of(shortcuts(self.data, self.classes)), *others, *self.notices]
+
+    def to_store(self) -> SweepTable:
+        """Without the pixels, and without the OOD sets that are only altered copies of the data's rows."""
+        copies = [f"ood.{name}" for name, source in self.ood_sources.items() if is_copy(source)]
+        sets = {key: table.without_pixels() for key, table in self.sets.items() if key not in copies}
+        return replace(SweepTable(**{field.name: getattr(self, field.name) for field in fields(SweepTable)}), sets=sets)
 
     def split(self, name: str) -> Split:
-        """The `val` or `test` images, with the same part of each OOD set that they may meet."""
-        ood = {key: part for key, part in self.ood.items() if name == "test" or key in self.searched}
+        """The `val` or `test` images, with the same split of each OOD set that they may meet."""
+        ood = {key: table for key, table in self.ood.items() if name == "test" or self._steers(key)}
         shifted = shifted_copies(self.data) if self.robust and name == "val" else {}
         return Split(
-            images=self.data.images(self.data.table["split"] == name, self.classes),
-            ood={key: part.images(part.table["split"] == name) for key, part in ood.items()},
-            unsteered=tuple(key for key in ood if key not in self.searched),
-            shifted={kind: part.images(classes=self.classes) for kind, part in shifted.items()},
+            images=self.data.images(self.data.rows["split"] == name, self.classes),
+            ood={key: table.images(table.rows["split"] == name) for key, table in ood.items()},
+            unsteered=tuple(key for key in ood if not self._steers(key)),
+            shifted={kind: table.images(classes=self.classes) for kind, table in shifted.items()},
         )
 
     def external_sets(self) -> dict[str, ImageSet]:
-        return {name: part.images(classes=self.classes) for name, part in self.external.items()}
+        return {name: table.images(classes=self.classes) for name, table in self.external.items()}
 
     def training(self, fraction: float = 1.0) -> TrainingData:
-        table = self.data.table
-        rows = (table["split"] == "train") & (table["before"] < fraction)
-        return TrainingData(self.classes, self.data.images(rows, self.classes), self.split("val"))
+        rows = self.data.rows
+        trained = (rows["split"] == "train") & (rows["before"] < fraction)
+        return TrainingData(self.classes, self.data.images(trained, self.classes), self.split("val"))
 
-    def for_repeat(self, seed: int, repeat: int) -> Self:
-        """With training and validation patients drawn anew, unless the data has its own. Repeat 0 is the search.
+    def for_trial(self, repeat: int = 0, fold: int = 0) -> Self:
+        """As a repeat or a fold is split. A repeat has the search's split if the data came with its own.
 
-        The test part stays as it is. Take it from the search's data: here the OOD sets may lack theirs.
+        The test split stays as it is. Take it from the search's data: here the OOD sets may lack theirs.
         """
-        if not repeat or self.own_validation:
+        if not fold and (not repeat or self.own_validation):
             return self
-        repeat_seed = derive(seed, "repeat", repeat)
-        return self._split_anew(
-            by_patient.redrawn(self.data.table, repeat_seed, self._held_out_in_val()), seed, repeat_seed
-        )
-
-    def folds(self, k: int | None, by: str | None, seed: int) -> list[str]:
-        """The names of `k` folds by patient, or of one fold for each value of the column `by`."""
-        return folds.names_of(folds.assigned(self.data.table, self.classes, k, by, seed))
-
-    def for_fold(self, seed: int, number: int, k: int | None, by: str | None = None) -> Self:
-        """With one of `folds`, counted from 1, as the validation part, and the others as the training part.
-
-        The test part stays as it is. Take it from the search's data, as for a repeat.
-        """
-        assigned = folds.assigned(self.data.table, self.classes, k, by, seed)
-        name = dict(enumerate(folds.names_of(assigned), 1))[number]
-        sides = folds.split_for(self.data.table, assigned == name, self._held_out_in_val())
-        return self._split_anew(sides, seed, derive(seed, "fold", number))
-
-    def _split_anew(self, sides: pd.Series, seed: int, fraction_seed: int) -> Self:
-        table = self.data.table.assign(split=sides)
-        table["before"] = by_patient.shares_before(table[table["split"] == "train"], fraction_seed)
-        data = replace(self.data, table=table)
+        name, rows = resplit_name(repeat, fold), self.data.rows
+        data = replace(self.data, rows=rows.assign(split=rows[f"split/{name}"], before=rows[f"before/{name}"]))
 
         # The search's copies are of images that may now be trained on.
-        validation = replace(data, table=table[table["split"] == "val"])
+        validation = replace(data, rows=data.rows[data.rows["split"] == "val"])
         copies = {
-            name: foreign_copy(validation, source, seed)
-            for name, source in self.derived.items()
-            if not source.classes and name in self.searched
+            f"ood.{name}": foreign_copy(validation, source, self.seed)
+            for name, source in self.ood_sources.items()
+            if is_copy(source) and self._steers(name)
         }
-        return replace(self, data=data, ood=self.ood | copies)
+        return replace(self, sets=self.sets | {"data": data} | copies)
+
+    def with_resplits(self, repeats: int = 0, k: int | None = None, by: str | None = None) -> Self:
+        """Deals the repeats and the folds that the table lacks. There are `k` folds, or those `by` a group."""
+        rows, fold_names, staying = self.data.rows, self.fold_names, self._held_out_in_val()
+        dealt: dict[str, tuple[pd.Series, int]] = {}
+        for repeat in [] if self.own_validation else range(1, repeats + 1):
+            if f"split/{resplit_name(repeat)}" not in rows:
+                seed = derive(self.seed, "repeat", repeat)
+                dealt[resplit_name(repeat)] = by_patient.redrawn(rows, seed, staying), seed
+        if (k or by) and not fold_names:
+            assigned = folds.assigned(rows, self.classes, k, by, self.seed)
+            fold_names = tuple(folds.names_of(assigned))
+            for fold, name in enumerate(fold_names, 1):
+                splits = folds.split_for(rows, assigned == name, staying)
+                dealt[resplit_name(fold=fold)] = splits, derive(self.seed, "fold", fold)
+
+        columns = {}
+        for name, (splits, seed) in dealt.items():
+            columns[f"split/{name}"] = splits
+            columns[f"before/{name}"] = by_patient.places(rows.assign(split=splits), seed)
+        return self._with_columns(pd.DataFrame(columns, rows.index), fold_names)
+
+    def with_resplits_of(self, stored: SweepTable) -> Self:
+        """With the repeats and the folds of another table of the same images."""
+        rows = stored.data.rows
+        columns = rows[resplit_columns(rows)].set_axis(self.data.rows.index)
+        return self._with_columns(columns, stored.fold_names or self.fold_names)
+
+    def folds(self, k: int | None, by: str | None, seed: int) -> tuple[str, ...]:
+        return self.with_resplits(0, k, by).fold_names
+
+    def _with_columns(self, columns: pd.DataFrame, fold_names: tuple[str, ...]) -> Self:
+        rows = self.data.rows.drop(columns=columns.columns, errors="ignore").join(columns)
+        return replace(self.with_set("data", replace(self.data, rows=rows)), fold_names=fold_names)
+
+    def _section(self, prefix: str) -> dict[str, ImageTable]:
+        return {key.removeprefix(prefix): table for key, table in self.sets.items() if key.startswith(prefix)}
+
+    def _steers(self, ood_set: str) -> bool:
+        return self.ood_sources[ood_set].use == "search"
 
     def _held_out_in_val(self) -> pd.Index:
         """The patients of the held-out classes' validation images. They must not move into training."""
-        tables = [self.ood[name].table for name, source in self.derived.items() if source.classes]
-        return pd.Index([unit for table in tables for unit in table["unit"][table["split"] == "val"]])
+        sources = self.ood_sources
+        held_out = [table.rows for name, table in self.ood.items() if sources[name].classes and not sources[name].paths]
+        return pd.Index([unit for rows in held_out for unit in rows["unit"][rows["split"] == "val"]])
+
+
+def is_copy(source: Ood) -> bool:
+    """Whether an OOD set is made by altering the data's validation and test images."""
+    return not source.paths and not source.classes

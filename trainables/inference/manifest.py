@@ -9,9 +9,8 @@ from trainables.errors import InputError, JemsweepError, some
 from trainables.evaluation.review import Review
 from trainables.migrations.models import migrate_model
 from trainables.settings.parsing import from_json
-from trainables.settings.preprocessing import DIGITS_RANGE, FIRST_READING, Preprocessing
-from trainables.settings.references import is_reference
-from trainables.settings.sources import DIGITS, Data, Ood
+from trainables.settings.preprocessing import Preprocessing
+from trainables.settings.sources import Data, Ood
 
 if TYPE_CHECKING:
     from trainables.tasks import Task
@@ -19,6 +18,7 @@ if TYPE_CHECKING:
 MODEL_MANIFEST = "model.json"
 WEIGHTS = "model.safetensors"
 FITTED = "fitted.safetensors"
+TABLE = "table.json.gz"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -72,15 +72,17 @@ class ModelManifest:
     classes: tuple[str, ...]
     multilabel: bool = False
     shape: tuple[int, int, int]
-    preprocessing: Preprocessing | None = None  # None if its sweep was stored before format 3
+    preprocessing: Preprocessing
     sha256: str  # of the weights' file
-    fitted: FittedSummary | None = None  # since format 3
+    fitted: FittedSummary | None = None
     members: tuple[Member, ...] = ()  # of an ensemble. The first is the trial that the other fields describe
     metrics: dict[str, float]
     intervals: dict[str, tuple[float, float]] = field(default_factory=dict)  # 95%, of the headline test metrics
-    review: Review | None = None  # the rule where there are no detectors. Format 1 has none
+    review: Review | None = None  # the rule where there are no detectors
     reviewed: dict[str, float] = field(default_factory=dict)  # the share of the test images, and of each OOD set's
-    # Enough to make the same split again, and to know that it is the same:
+    table: str | None = None  # the SHA-256 of the file that tells its images and their splits
+    reading: int | None = None  # for `migrations` alone: by which earlier rules a model with no table read its data
+    # Where its images were, and how they were split:
     data: Data
     ood: dict[str, Ood]
     seed: int
@@ -99,6 +101,11 @@ class ModelManifest:
         return task_for(len(self.classes), self.multilabel)
 
     @property
+    def trained(self) -> "tuple[Member | ModelManifest, ...]":
+        """The trainings that it is made of. Each tells its `repeat` and its `fold`."""
+        return self.members or (self,)
+
+    @property
     def name(self) -> str:
         """What it is, in a few words."""
         if self.members:
@@ -107,21 +114,7 @@ class ModelManifest:
 
     @property
     def known_preprocessing(self) -> Preprocessing:
-        """The stored one, or as much of it as an earlier format tells."""
-        channels, size, _ = self.shape
-        return self.preprocessing or Preprocessing(
-            size=size,
-            channels=channels,
-            pixel_range=self.data.pixel_range,
-            detected_range=DIGITS_RANGE if self.data.path == DIGITS else None,
-            reading=FIRST_READING,
-        )
-
-    @property
-    def lacks_detected_range(self) -> bool:
-        """Whether it was trained on arrays whose range an earlier format did not record."""
-        is_arrays = any(path.lower().endswith((".npz", ".npy")) or is_reference(path) for path in self.data.paths)
-        return is_arrays and not self.preprocessing and not self.data.pixel_range
+        return self.preprocessing
 
 
 def read_manifest(folder: Path) -> ModelManifest:

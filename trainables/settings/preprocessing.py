@@ -7,8 +7,6 @@ Range = tuple[float, float]  # the stored values of black and of white
 Fit = Literal["squeeze", "crop", "pad"]  # how a picture that is not square becomes one
 
 DIGITS_RANGE = (0, 16)  # of scikit-learn's digits
-FIRST_READING = 1  # of the releases up to format 2
-READING = 2  # raise it when the same files would give other pixels, labels or splits
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -20,7 +18,6 @@ class Preprocessing:
     fit: Fit = "squeeze"
     pixel_range: Range | None = None  # as the user gave it. It holds for every image
     detected_range: Range | None = None  # of the arrays that the model was trained on, if the user gave none
-    reading: int = READING  # the rules by which the training data was read
 
     @property
     def shape(self) -> tuple[int, int, int]:

@@ -1,6 +1,5 @@
 """A model meets an image the same way in its sweep, `evaluate`, `predict`, Python and serving, whatever the format."""
 
-import json
 import shutil
 from pathlib import Path
 
@@ -11,7 +10,6 @@ from PIL import Image
 from sklearn.datasets import load_digits
 
 from jemsweep import load
-from orchestrator.records.storage import Records
 from orchestrator.store import open_store
 from tests.orchestrator.export.test_pulled import shaded
 from tests.samples import save_pictures, tiny_sweep
@@ -117,19 +115,6 @@ def test_an_ood_set_is_read_as_the_sweep_read_it_or_else_as_the_model_reads(pull
     assert found["test/ood/own/logpx/auroc"] == pytest.approx(0.5, abs=0.2)
 
 
-def test_a_folder_without_the_range_says_so_only_where_it_matters(pulled, caplog):
-    shades, labels = shaded(60)
-    np.savez("all.npz", images=shades / 255, labels=labels)
-    pulled({"path": str(Path("all.npz").absolute())})
-    manifest = json.loads(Path("best/model.json").read_text())
-    del manifest["preprocessing"], manifest["data"]["exclude"]
-    Path("best/model.json").write_text(json.dumps(manifest | {"format": 2}))
-    load("best").predict(shades)
-    assert caplog.text == ""
-    load("best").predict(shades / 255)
-    assert caplog.text.count("did not record the pixel range") == 1
-
-
 def test_every_view_gets_a_row_and_a_sheet_needs_no_patients(jemsweep):
     shutil.copytree(Path(__file__).parents[2] / "formats/2f87b67/pulled", "best")
     names = [f"valid/patient{number:05}/study1/view1.jpg" for number in range(4)]
@@ -139,21 +124,3 @@ def test_every_view_gets_a_row_and_a_sheet_needs_no_patients(jemsweep):
     pd.DataFrame({"image": names, "patient": ["1", "", "2", "3"]}).to_csv("chexpert/own.csv", index=False)
     counts = jemsweep("predict best chexpert/valid.csv chexpert/own.csv --out p.csv --json")
     assert (counts["images"], counts["unreadable"], counts["skipped"]) == (8, 0, {})
-
-
-def test_an_old_sweep_resumes_unless_its_files_are_now_read_otherwise(pulled, jemsweep, caplog):
-    shades, labels = shaded(40)
-    save_files("films", shades, labels, ".png")
-    Path("films/sheet.csv").unlink()
-    Image.fromarray(shades[0].T.astype(np.uint16) * 200).save("films/above/inverse.tif", tiffinfo={262: 0})
-    pulled({"path": str(Path("films").absolute()), "size": 8})
-    records = Records(open_store("sweeps"), "tiny")
-    stored = json.loads(records.store.read("tiny/sweep.json"))
-    del stored["preprocessing"]
-    records.store.write("tiny/sweep.json", json.dumps(stored | {"format": 2}).encode())
-
-    refusal = jemsweep("resume tiny", 2)
-    assert all(words in refusal for words in ("1 of its files", "above/inverse.tif", "name=ANOTHER"))
-    jemsweep("pull tiny --model cnn --to best")
-    jemsweep("evaluate best")
-    assert "read 1 of these files to other pixels" in caplog.text

@@ -42,7 +42,7 @@ def test_a_node_gets_findings_groups_folds_external_sets_and_shifted_copies(tmp_
     records, local = Records(open_store(str(tmp_path / "store")), "tiny"), load_inputs(sweep)
 
     def seen(prepared):
-        fold = prepared.for_fold(0, 2, 0, "site").training()
+        fold = prepared.with_resplits(by="site").for_trial(fold=2).training()
         sets = [fold.train, fold.val.images, *fold.val.shifted.values(), *prepared.external_sets().values()]
         contents = [(one.take(slice(None)).tobytes(), one.labels.tolist(), list(one.groups["site"])) for one in sets]
         return contents, prepared.preprocessing, prepared.fingerprints, overview(prepared)
@@ -51,7 +51,7 @@ def test_a_node_gets_findings_groups_folds_external_sets_and_shifted_copies(tmp_
     stage(records, local, print)
     monkeypatch.setenv("JEMSWEEP_CACHE", str(tmp_path / "node"))
     fetched = on_this_machine(records, staged_inputs(records), "cnn").first
-    assert all(part.pixels.path.is_relative_to(tmp_path / "node") for part in fetched.parts.values())
+    assert all(part.pixels.path.is_relative_to(tmp_path / "node") for part in fetched.sets.values())
     assert len(expected[0]) == 7
     assert seen(fetched) == expected
 

@@ -74,7 +74,7 @@ def test_shifted_copies_are_of_the_validation_images_and_made_only_when_asked_fo
     assert not prepare(data).training().val.shifted
     prepared = prepare(data, robust=True)
     assert not prepared.split("test").shifted
-    for drawn in (prepared, prepared.for_repeat(0, 1)):
+    for drawn in (prepared, prepared.with_resplits(1).for_trial(1)):
         val = drawn.training().val
         assert list(val.shifted) == ["darker", "blurred", "noisy", "zoomed"]
         for copies in val.shifted.values():

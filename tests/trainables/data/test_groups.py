@@ -7,10 +7,10 @@ import pytest
 from tests.samples import findings_sheet, picture
 from tests.trainables.data.decoding.test_pixels import save_dicom
 from trainables.data.checks.shortcuts import shortcuts, warnings_of
-from trainables.data.decoded_set import DecodedSet
 from trainables.data.importers.catalog import table_of
 from trainables.data.prepare import prepare
 from trainables.data.sheets.groups import group_values
+from trainables.data.table import ImageTable
 from trainables.errors import InputError
 from trainables.settings.sources import Data
 
@@ -58,7 +58,7 @@ def test_a_group_that_is_not_there_or_too_fine_is_refused(tmp_path, monkeypatch)
 def part(labels, units, **columns):
     names = [str(number) for number in range(len(labels))]
     groups = {f"group {name}": values for name, values in columns.items()}
-    return DecodedSet(table_of(names, label=labels, unit=units, split="train", **groups), {})
+    return ImageTable(table_of(names, label=labels, unit=units, split="train", **groups), {})
 
 
 def test_a_column_that_predicts_the_label_is_pointed_out_with_its_auroc():

@@ -11,7 +11,6 @@ from tests.samples import picture, save_pictures
 from tests.trainables.data.decoding.test_pixels import save_dicom
 from trainables.data.prepare import prepare
 from trainables.errors import InputError
-from trainables.settings.preprocessing import FIRST_READING
 from trainables.settings.sources import DIGITS, Data, Ood, Shares
 
 OOD = {
@@ -47,7 +46,7 @@ def test_no_patient_is_on_two_sides(folder, seed, given):
     searched = prepare(Data(path=path, size=8, split=Shares(val=0.2, test=0.2)), OOD, seed)
     validated = set()
     for repeat, fraction in ((0, 1), (1, 1), (2, 0.5)):
-        data = searched.for_repeat(seed, repeat).training(fraction)
+        data = searched.with_resplits(2).for_trial(repeat).training(fraction)
         test = searched.split("test")
         sides = [[data.train], [data.val.images, *data.val.ood.values()], [test.images, *test.ood.values()]]
         patients = [{patient_of[name] for images in side for name in images.names} for side in sides]
@@ -60,18 +59,8 @@ def test_no_patient_is_on_two_sides(folder, seed, given):
 
 
 def test_a_repeats_copies_are_of_its_own_validation_images():
-    val = prepare(Data(path=DIGITS), {"noisy": Ood(noise=0.02)}).for_repeat(0, 1).training().val
+    val = prepare(Data(path=DIGITS), {"noisy": Ood(noise=0.02)}).with_resplits(1).for_trial(1).training().val
     assert np.abs(val.ood["noisy"].take(slice(None)).astype(int) - val.images.take(slice(None))).max() < 15
-
-
-def test_an_old_sweep_keeps_its_held_out_halves(folder):
-    path, _ = sheet_in(folder, 0, ())
-    old, new = (prepare(Data(path=path, size=8), OOD, reading=reading) for reading in (FIRST_READING, 2))
-    assert old.fingerprints["data"] == new.fingerprints["data"]
-    assert not old.ood["rare"].dropped
-    assert (
-        len(old.ood["rare"].table) == len(new.ood["rare"].table) + new.ood["rare"].dropped["its patient is trained on"]
-    )
 
 
 def test_an_ood_set_that_holds_training_images_is_warned_of(tmp_path):

@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from trainables.data.decoded_set import DecodedSet
 from trainables.data.labels import PRESENT, truth_of
+from trainables.data.table import ImageTable
 from trainables.seeds import derive
 from trainables.tasks import UNKNOWN
 
@@ -30,15 +30,15 @@ class Shortcut(NamedTuple):
     auroc: float
 
 
-def shortcuts(data: DecodedSet, classes: Sequence[str]) -> list[Shortcut]:
+def shortcuts(data: ImageTable, classes: Sequence[str]) -> list[Shortcut]:
     """Among the training and validation images."""
     if data.groups.empty:
         return []
-    rows = data.table["split"] != "test"
-    targets = dict(zip(classes, truth_of(data.table[rows], classes).T, strict=True))
+    rows = data.rows["split"] != "test"
+    targets = dict(zip(classes, truth_of(data.rows[rows], classes).T, strict=True))
     if len(classes) == 2 and not data.multilabel:  # which have one AUROC between them
         del targets[classes[0]]
-    return predicting_columns(data.groups[rows], data.table["unit"][rows], targets)
+    return predicting_columns(data.groups[rows], data.rows["unit"][rows], targets)
 
 
 def predicting_columns(groups: pd.DataFrame, patients: pd.Series, targets: Mapping[str, np.ndarray]) -> list[Shortcut]:
@@ -68,27 +68,26 @@ def warnings_of(found: Sequence[Shortcut]) -> Iterator[str]:
         )
 
 
-def separation(ood: DecodedSet, data: DecodedSet) -> dict[str, float]:
+def separation(ood: ImageTable, data: ImageTable) -> dict[str, float]:
     """The AUROC with which each trivial measure alone tells the OOD set from the data, by either extreme or by both."""
     found = {}
-    for measure in MEASURES:
-        if measure in ood.table and measure in data.table:  # what an earlier release staged has neither
-            values = np.concatenate([ood.table[measure], data.table[measure]]).round(2)
-            is_foreign = np.arange(len(values)) < len(ood.table)
-            oddness = np.abs(values - np.median(values[~is_foreign]))
-            found[measure] = round(max(_auroc(scores, is_foreign) for scores in (values, -values, oddness)), 3)
+    for measure in ood.rows.filter(items=MEASURES):
+        values = np.concatenate([ood.rows[measure], data.rows[measure]]).round(2)
+        is_foreign = np.arange(len(values)) < len(ood.rows)
+        oddness = np.abs(values - np.median(values[~is_foreign]))
+        found[measure] = round(max(_auroc(scores, is_foreign) for scores in (values, -values, oddness)), 3)
     return found
 
 
-def separation_warnings(name: str, ood: DecodedSet, data: DecodedSet) -> Iterator[str]:
-    least = max(SEPARATES, _beyond_chance(len(ood.table), len(data.table)))
+def separation_warnings(name: str, ood: ImageTable, data: ImageTable) -> Iterator[str]:
+    least = max(SEPARATES, _beyond_chance(len(ood.rows), len(data.rows)))
     for measure, auroc in separation(ood, data).items():
         if auroc >= least:
             yield (
                 f"The {MEASURES[measure]} alone tells the OOD set {name} from the data, at AUROC {auroc:.2f}. "
                 "A detector that scores no higher on this set may have noticed nothing else."
             )
-    has_oblong = any((part.table["aspect_ratio"].round(2) != 1).any() for part in (ood, data))
+    has_oblong = any((table.rows["aspect_ratio"].round(2) != 1).any() for table in (ood, data))
     if ood.fit != data.fit and has_oblong:
         yield (
             f"The OOD set {name} has the fit {ood.fit}, and data.fit is {data.fit}. That alone can make the same "

@@ -10,7 +10,6 @@ import numpy as np
 from PIL import Image, UnidentifiedImageError
 
 from trainables.data.decoding import dicom, jpeg2000, netpbm, pillow, png, tiff
-from trainables.data.decoding.changes import header_shows_change
 from trainables.data.decoding.isolation import isolated
 from trainables.data.decoding.pixels import MAX_FILE_BYTES, MAX_PIXELS, Range, RangeOf, Unreadable, usual_range
 from trainables.data.decoding.signatures import HEAD_BYTES, format_of
@@ -60,19 +59,6 @@ def looks_like_image(path: Path) -> bool:
             return format_of(file.read(HEAD_BYTES)) is not None
     except (OSError, ValueError):
         return False
-
-
-def changed_since_first_reading(path: Path, within: Range | None) -> bool:
-    """Whether version 1 of the cache may have held other pixels for this file, or none, judged by its header."""
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            return header_shows_change(path, within)
-    except Exception:  # version 1 could not open it either, so it has changed if it can be read now
-        try:
-            read_picture(path, within)
-        except Unreadable:
-            return False
-        return True
 
 
 def _picture(source: Path | BytesIO, within: Range | None, usual: RangeOf) -> np.ndarray:

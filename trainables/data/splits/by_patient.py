@@ -1,7 +1,6 @@
 """Splits by patient: seeded, stratified, and unchanged by the order of rows.
 
 Each function takes a table with `label` and `unit`: the patient, or where none is known, the image itself.
-The order in which patients are dealt is part of the stored format, since a pulled model makes its split again.
 """
 
 from collections.abc import Collection, Mapping
@@ -52,6 +51,15 @@ def following(table: pd.DataFrame, data: pd.DataFrame, seed: int) -> pd.Series:
     known = table["unit"].map(split_of)
     others = table[known.isna()]
     return known if others.empty else known.astype(object).fillna(halves(others, seed))
+
+
+def places(table: pd.DataFrame, seed: int) -> pd.Series:
+    """The column `before`, by which a fraction of the training rows and a sample of the validation rows are taken.
+
+    Each class's first patient has the place 0, so that a rare class is in every sample.
+    """
+    training, validation = (table[table["split"] == split] for split in ("train", "val"))
+    return pd.concat([shares_before(training, seed), shares_before(validation, 0)]).reindex(table.index)
 
 
 def shares_before(table: pd.DataFrame, seed: int) -> pd.Series:

@@ -9,7 +9,7 @@ from pydicom.encaps import encapsulate
 from tests.trainables.data.decoding.test_pixels import GREY, TWELVE, WIDE, assert_is_the_picture, save_dicom
 from trainables.data.decoding import dicom
 from trainables.data.decoding.pixels import Unreadable
-from trainables.data.decoding.read import changed_since_first_reading, looks_like_image, read_picture
+from trainables.data.decoding.read import looks_like_image, read_picture
 
 RAMP = np.arange(4096)
 WINDOW = {"WindowCenter": 1128, "WindowWidth": 256}  # black at 1000 and white at 1255
@@ -62,7 +62,6 @@ VOI_TABLES = {
 def test_voi_tables(path, name):
     save_dicom(path, TWELVE, 12, VOILUTSequence=VOI_TABLES[name])
     assert_is_the_picture(read_picture(path))
-    assert changed_since_first_reading(path, None) != name.startswith("sound")
 
 
 def test_a_dim_table_stays_dim(path):
@@ -88,7 +87,6 @@ def test_functional_groups(path, place, voi):
     group = sequence(FrameVOILUTSequence=sequence(**voi), PixelValueTransformationSequence=rescale)
     save_dicom(path, (4 * WIDE).astype(np.uint16), 16, **{place: group})
     assert_is_the_picture(read_picture(path))
-    assert changed_since_first_reading(path, None)
 
 
 @pytest.mark.parametrize(
@@ -107,12 +105,6 @@ def test_padding_is_black_and_no_part_of_the_range(path, values, photometric, bo
     picture = read_picture(path)
     assert not picture[:2].any()
     assert_is_the_picture(picture[2:])
-    assert changed_since_first_reading(path, None)
-
-
-def test_padding_that_the_window_made_black_is_no_change(path):
-    save_dicom(path, (WIDE + 1000).astype(np.int16), 16, PixelPaddingValue=-2000, **WINDOW)
-    assert not changed_since_first_reading(path, None)
 
 
 @pytest.mark.parametrize(("photometric", "warnings"), [("MONOCHROME1", 0), ("MONOCHROME2", 1)])
@@ -122,7 +114,6 @@ def test_an_inverse_shape_inverts_once(path, caplog, monkeypatch, photometric, w
     for _ in range(2):
         assert_is_the_picture(read_picture(path))
     assert caplog.text.count(f"{path} is MONOCHROME2 with PresentationLUTShape INVERSE") == warnings
-    assert changed_since_first_reading(path, None) == bool(warnings)
 
 
 def test_colour_of_12_bits_in_16(path):
@@ -175,7 +166,6 @@ def test_a_file_with_no_transfer_syntax(path, preamble, implicit, little):
     assert looks_like_image(path)
     assert dicom.facts_of(path)["patient"] == "case 7"
     assert_is_the_picture(read_picture(path))
-    assert changed_since_first_reading(path, None)
 
 
 def test_a_compressed_file_whose_preamble_was_cut_away(path):

@@ -7,13 +7,13 @@ from pydicom import Dataset
 from pydicom.uid import RLELossless, SecondaryCaptureImageStorage, generate_uid
 
 from tests.samples import picture
+from trainables.data.decode import with_own_range
 from trainables.data.decoding import pixels
 from trainables.data.decoding.pixels import Unreadable, fitted
 from trainables.data.decoding.preprocess import picture_of
 from trainables.data.decoding.read import read_picture
 from trainables.data.importers import read_catalog
 from trainables.data.importers.files import Files
-from trainables.data.reading import with_own_range
 from trainables.settings.preprocessing import Preprocessing
 from trainables.settings.sources import Source
 

@@ -13,7 +13,7 @@ from PIL.PngImagePlugin import PngInfo
 
 from tests.trainables.data.decoding.test_pixels import GREY, TWELVE, WAYS, WIDE, assert_is_the_picture
 from trainables.data.decoding.pixels import Unreadable
-from trainables.data.decoding.read import changed_since_first_reading, looks_like_image, read_picture
+from trainables.data.decoding.read import looks_like_image, read_picture
 
 SIXTEEN = (WIDE * 257).astype(np.uint16)
 OPAQUE = np.full_like(TWELVE, 65535)
@@ -80,7 +80,7 @@ TWELVE_BITS = {
     "grey and alpha tiff": tiff(np.dstack([TWELVE, OPAQUE]), photometric="minisblack", extrasamples=[2]),
     "big-endian signed tiff": tiff(TWELVE.astype(np.int16), byteorder=">", compression="zlib"),
 }
-CHANGED = TWELVE_BITS | {
+UNUSUAL = TWELVE_BITS | {
     "16-bit rgb png": imagecodecs.png_encode(np.dstack([SIXTEEN] * 3)),
     "10-bit pgm": netpbm(5, 1020, WIDE * 4),
     "16-bit white is zero": tiff(65535 - SIXTEEN, photometric="miniswhite"),
@@ -90,7 +90,7 @@ CHANGED = TWELVE_BITS | {
     "large profile": saved(GREY, "PNG", icc_profile=bytes(2_000_000)),
     "large text, turned": saved(np.rot90(GREY), "PNG", pnginfo=long_text(), exif=exif(6)),
 }
-UNCHANGED = {
+ORDINARY = {
     "8-bit pgm": netpbm(5, 255, GREY),
     "12 bits in a 16-bit pgm": netpbm(5, 65535, TWELVE),
     "8-bit tiff": tiff(GREY, compression="lzw"),
@@ -104,7 +104,7 @@ UNCHANGED = {
     "gif": saved(GREY, "GIF"),
     "webp": saved(GREY, "WEBP", lossless=True),
 }
-SOUND = CHANGED | UNCHANGED
+SOUND = UNUSUAL | ORDINARY
 
 
 @pytest.mark.parametrize("name", SOUND)
@@ -113,7 +113,6 @@ def test_a_sound_file_gives_its_picture_whatever_its_ending(tmp_path, name):
     path.write_bytes(SOUND[name])
     assert looks_like_image(path)
     assert_is_the_picture(read_picture(path))
-    assert changed_since_first_reading(path, None) == (name in CHANGED)
 
 
 @pytest.mark.parametrize("content", TWELVE_BITS.values(), ids=TWELVE_BITS)
@@ -128,10 +127,9 @@ def test_half_a_file_is_unreadable(content):
 
 
 @pytest.mark.parametrize("name", WAYS)
-def test_ordinary_files_have_not_changed(tmp_path, name):
+def test_ordinary_files_look_like_images(tmp_path, name):
     WAYS[name](tmp_path / "image")
     assert looks_like_image(tmp_path / "image")
-    assert not changed_since_first_reading(tmp_path / "image", None)
 
 
 def test_a_png_may_be_named_as_dicom(tmp_path):
@@ -143,7 +141,6 @@ def test_a_png_may_be_named_as_dicom(tmp_path):
 def test_other_files_do_not_look_like_images(tmp_path, content):
     (tmp_path / "a.png").write_bytes(content)
     assert not looks_like_image(tmp_path / "a.png")
-    assert not changed_since_first_reading(tmp_path / "a.png", None)
 
 
 def test_the_usual_range_is_asked_for_only_where_none_is_declared():
@@ -180,7 +177,6 @@ def test_a_file_of_several_pictures_is_refused(tmp_path, kind):
     (tmp_path / "stack").write_bytes(saved(GREY, kind, save_all=True, append_images=others))
     with pytest.raises(Unreadable, match=r"holds 3 (pages|frames)"):
         read_picture(tmp_path / "stack")
-    assert changed_since_first_reading(tmp_path / "stack", None)
 
 
 def test_channels_that_are_not_colours_are_refused():

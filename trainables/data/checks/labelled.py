@@ -1,4 +1,4 @@
-"""What a researcher should know about the data before trusting results from it.
+"""What a researcher should know about the labelled data before trusting results from it.
 
 Names of files and patients come after a colon, where a report without patients' images cuts the warning off.
 """
@@ -10,10 +10,21 @@ import pandas as pd
 from trainables.data.dataset import SPLITS
 from trainables.data.importers.multilabel import NONE_OF_THEM, NOT_KNOWN, SEVERAL
 from trainables.data.labels import FINDINGS, scorable
-from trainables.errors import some
+from trainables.errors import InputError, some
 
 CROWDED_SHARE = 1 / 3  # of all images, over which one patient is more likely a placeholder than a person
 CROWDED_IMAGES = 20  # at least, so that a tiny set raises no alarm
+
+
+def check_trainable(table: pd.DataFrame, classes: Sequence[str], origin: str) -> None:
+    for split in SPLITS:
+        rows = table[table["split"] == split]
+        if not scorable(rows, classes):
+            advice = _crowded_patient(table) or "Each class needs images of at least three patients."
+            held = f"{rows['label'].nunique()} of the classes, and an AUROC needs two"
+            if FINDINGS in table:
+                held = "no finding that some images have and others lack, which an AUROC needs"
+            raise InputError(f"The {split} split of {origin} would hold {held}. {advice}")
 
 
 def split_warnings(table: pd.DataFrame, classes: Sequence[str], own_splits: bool) -> Iterator[str]:
@@ -54,19 +65,7 @@ def _small_classes(table: pd.DataFrame, classes: Sequence[str]) -> Iterator[str]
             yield f"The class {name!r} is too small to reach every split: it has no image in {' or '.join(missing)}."
 
 
-def overlap_warnings(name: str, ood: pd.DataFrame, data: pd.DataFrame) -> Iterator[str]:
-    """Of an OOD set that holds images of the labelled data, as public compilations often do."""
-    shared = ood.merge(data.drop_duplicates("mark"), on="mark", suffixes=("_ood", "_data"))
-    if len(shared):
-        trained = int((shared["split_data"] == "train").sum())
-        pairs = list(shared["image_ood"] + " = " + shared["image_data"])
-        yield (
-            f"{len(shared):,} of the {len(ood):,} images of the OOD set {name} are identical to images of the data, "
-            f"{trained:,} of them to training images. They are not foreign, so take them out: {some(pairs, 3)}."
-        )
-
-
-def crowded_patient(table: pd.DataFrame) -> str | None:
+def _crowded_patient(table: pd.DataFrame) -> str | None:
     """A sentence on the patient who has a large share of all images, if there is one."""
     counts = table["patient"][table["patient"] != ""].value_counts()
     if counts.empty or counts.iloc[0] < max(CROWDED_IMAGES, CROWDED_SHARE * len(table)):
@@ -88,7 +87,7 @@ def _patient_warnings(table: pd.DataFrame, own_splits: bool) -> Iterator[str]:
     elif len(known) < len(table):
         yield f"{len(table) - len(known):,} images name no patient; each counts as a patient of its own."
 
-    crowded = crowded_patient(table)
+    crowded = _crowded_patient(table)
     if crowded:
         yield crowded
 
