@@ -50,7 +50,7 @@ def test_a_group_that_is_not_there_or_too_fine_is_refused(tmp_path, monkeypatch)
     path = findings_sheet(tmp_path, 12)
     with pytest.raises(InputError, match=r"names 'sites', but .* no such column.* Did you mean 'site'"):
         prepare(Data(path=path, multilabel=True, groups=("sites",)))
-    monkeypatch.setattr("trainables.data.sheets.groups.MOST_VALUES", 5)
+    monkeypatch.setattr("trainables.data.checks.groups.MOST_VALUES", 5)
     with pytest.raises(InputError, match="6 different values"):
         prepare(Data(path=path, multilabel=True, groups=("patient",)))
 
