@@ -3,17 +3,14 @@
 from typing import Any
 
 from jemsweep.arguments import Source, Where, source_of, store_at, store_uri
-from orchestrator.records.storage import Records
 from orchestrator.sweep.check import remarks, sweep_and_records
 from orchestrator.terminal.console import say, warn
-from search_spaces.loading import load_sweep
-from search_spaces.schema import SweepConfig
 
 
 def check(sweep: Source, *overrides: str, store: Where | None = None) -> dict[str, Any]:
     """Validates a sweep, and returns it with every default filled in."""
-    loaded, records = _load(sweep, overrides, store)
-    for remark in remarks(loaded, records.find_sweep() if records else None):
+    loaded, started, _ = sweep_and_records(source_of(sweep), overrides, store_uri(store), warn)
+    for remark in remarks(loaded, started):
         say(remark)
     return loaded.document
 
@@ -23,8 +20,7 @@ def data(sweep: Source, *overrides: str, labels_only: bool = False, store: Where
     from orchestrator.inputs.loading import load_inputs, load_labels
     from trainables.data.overview import overview
 
-    loaded, records = _load(sweep, overrides, store)
-    started = records.find_sweep() if records else None
+    loaded, started, records = sweep_and_records(source_of(sweep), overrides, store_uri(store), warn)
     return overview(load_labels(loaded) if labels_only else load_inputs(loaded, started, records).first)
 
 
@@ -35,7 +31,7 @@ def estimate(sweep: Source, *overrides: str, address: str | None = None, store: 
     from orchestrator.sweep.estimate import estimate_sweep
     from orchestrator.tune.jobs_api import Jobs
 
-    loaded, _ = _load(sweep, overrides, store)
+    loaded, _, _ = sweep_and_records(source_of(sweep), overrides, store_uri(store), warn)
     if address in (None, "local"):
         return estimate_sweep(loaded, store_at(store), load_inputs(loaded), say)
     return ask("estimate", Jobs(address, say), store_at(store), loaded)
@@ -48,14 +44,3 @@ def doctor(address: str | None = None, store: Where | None = None) -> dict[str, 
     uri = store_uri(store)
     checks = examine(uri) if address in (None, "local") else examine_cluster(address, uri, say)
     return {"ok": all(one["ok"] for one in checks), "checks": checks}
-
-
-def _load(sweep: Source, overrides: tuple[str, ...], store: Where | None) -> tuple[SweepConfig, Records | None]:
-    source = source_of(sweep)
-    if isinstance(source, str):
-        loaded, records = sweep_and_records(source, overrides, store_uri(store))
-    else:
-        loaded, records = load_sweep(source, overrides), None
-    for warning in loaded.warnings:
-        warn(warning)
-    return loaded, records

@@ -63,7 +63,8 @@ def parse_yaml(text: str, key: str = "") -> Any:
         if root is None:
             return None
         _check_extent(root)
-        return _plain(_yaml().constructor.construct_document(with_text_kept(root, key)))
+        value = _yaml().constructor.construct_document(with_text_kept(root, key))
+        return json.loads(json.dumps(value, default=str))  # only what JSON has: a date becomes text
     except MarkedYAMLError as error:
         line = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
         problem = f"it is nested more than {MAX_DEPTH} deep" if "depth" in str(error.problem) else error.problem
@@ -141,12 +142,3 @@ def _check_extent(root: Any) -> None:
             raise InputError(f"it holds more than {MAX_VALUES:,} values, which is the limit.")
         if text_bytes > MAX_TEXT_BYTES:
             raise InputError(f"with its aliases written out it is over {MAX_TEXT_BYTES >> 20} MiB, which is the limit.")
-
-
-def _plain(value: Any) -> Any:
-    """Only what JSON has: a date, or a number used as a key, becomes text."""
-    if isinstance(value, dict):
-        return {str(key): _plain(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_plain(item) for item in value]
-    return value if value is None or isinstance(value, bool | int | float | str) else str(value)

@@ -1,30 +1,25 @@
 """Lengths of time, written as seconds or as `90s`, `45m`, `1h30m` or `7d`."""
 
 import re
-from dataclasses import field
 from typing import Annotated, Any
 
 from pydantic import BeforeValidator
 
 UNITS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
-PART = r"(\d+(?:\.\d+)?) ?([dhms])(?:ays?|ours?|in(?:utes?)?|ec(?:onds?)?)? ?"
+YEAR = 365 * UNITS["d"]
+TERM = r"(\d+(?:\.\d+)?) ?([dhms])(?:ays?|ours?|in(?:utes?)?|ec(?:onds?)?)? ?"
 
 
 def _seconds(written: Any) -> float:
     seconds = written if type(written) in (int, float) else 0
-    if isinstance(written, str) and re.fullmatch(f"(?:{PART})+", written.lower()):
-        seconds = sum(float(count) * UNITS[unit] for count, unit in re.findall(PART, written.lower()))
+    if isinstance(written, str) and re.fullmatch(f"(?:{TERM})+", written.lower()):
+        seconds = sum(float(count) * UNITS[unit] for count, unit in re.findall(TERM, written.lower()))
     if not seconds > 0:
         raise ValueError(f"{written!r} is no length of time: write seconds, or something like 45m, 12h or 7d")
     return seconds
 
 
 Duration = Annotated[float, BeforeValidator(_seconds)]
-
-
-def duration(default: float | None, least: float = 1, most: float = 365 * UNITS["d"]) -> Any:
-    """A field that holds a `Duration`, with the limits of new input in seconds."""
-    return field(default=default, metadata={"least": least, "most": most, "unit": " s"})
 
 
 def spoken(seconds: float) -> str:

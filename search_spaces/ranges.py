@@ -3,16 +3,18 @@
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from copy import deepcopy
-from dataclasses import asdict, dataclass, is_dataclass, replace
+from dataclasses import asdict, dataclass
 from functools import reduce
 from itertools import combinations, product
 from operator import getitem
-from typing import Any, Self, get_args
+from typing import Any, Self
 
 from search_spaces.documents import Document, flattened, same, with_values
 from trainables.errors import InputError, suggestion
 from trainables.methods.jem.recipes import RECIPES
 from trainables.settings import NETWORKS, Network, Settings, Training
+from trainables.settings.key_types import types_at
+from trainables.settings.network import DEPTH_STEP
 from trainables.settings.parsing import dotted, method_settings, parse, parse_training
 
 Params = dict[str, Any]  # a value for each range, by dotted key
@@ -88,52 +90,46 @@ class Space:
 
     @classmethod
     def parse(cls, raw: Mapping[str, Any], where: str) -> Self:
-        """Refuses a range that holds a value, or with another range a pair of values, that could not be trained."""
+        """Refuses a range that holds a value, or with another range a pair of values, that do not fit the settings."""
         for key in NEVER_SEARCHED:
             if isinstance(raw.get(key), Mapping):
                 raise InputError(f"{where}.{key} cannot be searched. Give one value, or make a model for each.")
         ranges: dict[str, Interval | Choice] = {}
         settings = {key: value for key, value in raw.items() if key != TRY}
-        space = cls(method_settings(raw, where), _without_ranges(settings, "", ranges, where), ranges)
-        for params in space.pairwise_params():
-            parse_training(with_values(space.fixed, params), where)
+        kind, fixed = method_settings(raw, where), _without_ranges(settings, "", ranges, where)
+        space = cls(kind, fixed, ranges, _tries(raw.get(TRY), f"{where}.{TRY}"))
+        space.pairwise_settings(where)
         for key, span in ranges.items():
             if isinstance(span, Interval) and span.log and (space.step(key) or 1) > 1:
                 raise InputError(f"{where}.{key} goes in steps of {space.step(key)}, so it cannot be a log range.")
-        tries = _tries(raw.get(TRY), f"{where}.{TRY}")
-        for number, given in enumerate(tries):
-            parse_training(with_values(space.fixed, overlaid(space.first, given)), f"{where}.{TRY}.{number}")
-        return replace(space, tries=tries)
+        return space
 
     @property
     def first(self) -> Params:
         """Every range at its low end or its first value."""
         return {key: span.limits[0] for key, span in self.ranges.items()}
 
-    def settings(self, params: Params) -> Training:
-        return parse_training(with_values(self.fixed, params))
+    def settings(self, params: Params, where: str = "") -> Training:
+        return parse_training(with_values(self.fixed, params), where)
 
-    def pairwise_params(self) -> Iterator[Params]:
-        """Every pair of ends or listed values, with the other ranges at their first; and what is to be tried."""
-        first = self.first
+    def pairwise_settings(self, where: str = "") -> list[Training]:
+        """The settings that stand for the whole space, from `first` on.
+
+        They have every pair of two ranges' limits, with the other ranges at their first; and each entry of `try`.
+        """
+        found = []
         for keys in combinations(self.ranges, min(2, len(self.ranges))):
             for values in product(*(self.ranges[key].limits for key in keys)):
-                yield first | dict(zip(keys, values, strict=True))
-        for given in self.tries:
-            yield overlaid(first, given)
+                found.append(self.settings(self.first | dict(zip(keys, values, strict=True)), where))
+        for number, given in enumerate(self.tries):
+            found.append(self.settings(overlaid(self.first, given), dotted(where, TRY, number)))
+        return found
 
     def boundary_settings(self) -> Iterator[Training]:
-        """With each end or listed value in turn, and the other ranges at their first; and what is to be tried."""
-        first = self.first
-        yield self.settings(first)
-        for key, span in self.ranges.items():
-            for value in span.limits[1:]:
-                yield self.settings(first | {key: value})
-        for given in self.tries:
-            yield self.settings(overlaid(first, given))
+        return iter(self.pairwise_settings())
 
-    def pairwise_settings(self) -> list[Training]:
-        return [self.settings(params) for params in self.pairwise_params()]
+    def pairwise_params(self) -> Iterator[Params]:
+        yield self.first
 
     def lowest_and_highest(self) -> list[Training]:
         """With every range at its low end, and at its high end. Listed values that are no numbers keep their order."""
@@ -160,18 +156,14 @@ class Space:
 
     def point_of(self, settings: Training) -> Params | None:
         """The point of these ranges that gives exactly these settings, or None if they lie outside the space."""
-        point = {}
+        point = self.values_of(settings)
         for key, span in self.ranges.items():
-            try:
-                value = reduce(getitem, key.split("."), asdict(settings))
-            except (KeyError, TypeError):  # they have no such setting
+            if isinstance(span, Choice) and isinstance(point.get(key), dict):  # a section, listed by its short forms
+                wanted = settings.at(key)
+                same_section = (one for one in span.values if self.settings(self.first | {key: one}).at(key) == wanted)
+                point[key] = next(same_section, point[key])
+            if key not in point or not span.holds(point[key]):
                 return None
-            if isinstance(span, Choice) and isinstance(value, dict):  # a whole section, listed by its short forms
-                sections = [self.settings(self.first | {key: listed}).at(key) for listed in span.values]
-                value = span.values[sections.index(settings.at(key))] if settings.at(key) in sections else value
-            if not span.holds(value):
-                return None
-            point[key] = value
         with suppress(InputError):
             if repr(self.settings(point)) == repr(settings):  # unlike ==, this tells true from 1
                 return point
@@ -179,14 +171,10 @@ class Space:
 
     def step(self, key: str) -> int | None:
         """The distance between the values of an integer setting; None for any other."""
-        kind: Any = self.kind
-        for part in key.split("."):
-            if not is_dataclass(kind):  # the user's own keys: `options` are integers if both ends are written so
-                whole = all(isinstance(end, int) for end in self.ranges[key].limits)
-                return 1 if whole and Any in get_args(kind) else None
-            field = kind.__dataclass_fields__[part]
-            kind = field.type
-        return field.metadata.get("step", 1) if not is_dataclass(kind) and int in (kind, *get_args(kind)) else None
+        types = types_at(key, self.kind)
+        if Any in types:  # the user's own `options` are integers if both ends are written so
+            return 1 if all(isinstance(end, int) for end in self.ranges[key].limits) else None
+        return None if int not in types else DEPTH_STEP if key == "network.depth" else 1
 
     @property
     def document(self) -> Document:

@@ -3,36 +3,45 @@
 import sys
 from contextlib import redirect_stdout
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from typer import Exit, Option
 
 from orchestrator.cli.options import Address, AsJson, Overrides, StoreUri, SweepSource
 from orchestrator.cli.output import check_writable, print_json, write_sheet
 from orchestrator.store import DEFAULT_STORE, open_store
-from orchestrator.terminal.console import errors, results, say, tell
+from orchestrator.terminal.console import errors, results, say, tell, warn
 from orchestrator.terminal.tables import table
 
-if TYPE_CHECKING:
-    from orchestrator.records.storage import Records
-    from search_spaces.schema import SweepConfig
+
+def _print_schema(wanted: bool) -> None:
+    if wanted:
+        from search_spaces.json_schema import json_schema
+
+        print_json(json_schema())
+        raise Exit
 
 
 def check(
-    source: SweepSource, overrides: Overrides = None, store: StoreUri = DEFAULT_STORE, as_json: AsJson = False
+    source: SweepSource,
+    overrides: Overrides = None,
+    store: StoreUri = DEFAULT_STORE,
+    as_json: AsJson = False,
+    schema: Annotated[
+        bool, Option("--schema", help="Print the JSON Schema of sweep files.", callback=_print_schema, is_eager=True)
+    ] = False,
 ) -> None:
     """Validate a sweep, and print it with every default filled in."""
-    from orchestrator.sweep.check import remarks
+    from orchestrator.sweep.check import remarks, sweep_and_records
     from search_spaces.documents import to_yaml
 
-    sweep, records = _load(source, overrides, store)
-    for remark in remarks(sweep, records.find_sweep() if records else None):
-        errors.print(remark, style="bold yellow", soft_wrap=True)
-    document = sweep.document
+    sweep, started, _ = sweep_and_records(source, overrides or (), store, warn)
+    for remark in remarks(sweep, started):
+        errors.print(remark, style="yellow", soft_wrap=True)
     if as_json:
-        print_json(document)
+        print_json(sweep.document)
     else:
-        print(to_yaml(document), end="")
+        print(to_yaml(sweep.document), end="")
 
 
 def data(
@@ -46,11 +55,11 @@ def data(
     """Read, split and decode a sweep's data, and fetch its pretrained weights."""
     from orchestrator.inputs.loading import load_inputs, load_labels
     from orchestrator.search.advice import long_warm_ups
+    from orchestrator.sweep.check import sweep_and_records
     from trainables.data.overview import overview
 
-    sweep, records = _load(source, overrides, store)
+    sweep, started, records = sweep_and_records(source, overrides or (), store, warn)
     check_writable(manifest)
-    started = records.find_sweep() if records else None
     prepared = load_labels(sweep) if labels_only else load_inputs(sweep, started, records).first
     if manifest:
         columns = ["image", "label", "patient", "split"]
@@ -60,7 +69,8 @@ def data(
         print_json(seen)
     else:
         _print_data(seen)
-    _warn([*prepared.cautions, *long_warm_ups(sweep, seen["splits"]["train"]["images"])])
+    for warning in (*prepared.cautions, *long_warm_ups(sweep, seen["splits"]["train"]["images"])):
+        warn(warning)
 
 
 def estimate(
@@ -71,7 +81,9 @@ def estimate(
     as_json: AsJson = False,
 ) -> None:
     """Time a few real steps of each model, and say what the sweep will take."""
-    sweep, _ = _load(source, overrides, store)
+    from orchestrator.sweep.check import sweep_and_records
+
+    sweep, _, _ = sweep_and_records(source, overrides or (), store, warn)
     opened = open_store(store)
 
     from orchestrator.inputs.loading import load_inputs
@@ -106,20 +118,6 @@ def doctor(address: Address = None, store: StoreUri = DEFAULT_STORE, as_json: As
             results.print(line, style=style, soft_wrap=True)
     if not healthy:
         raise Exit(1)
-
-
-def _load(source: str, overrides: list[str] | None, store: str) -> tuple["SweepConfig", "Records | None"]:
-    """The sweep, and its records if `source` names a stored one."""
-    from orchestrator.sweep.check import sweep_and_records
-
-    sweep, records = sweep_and_records(source, overrides or (), store)
-    _warn(sweep.warnings)
-    return sweep, records
-
-
-def _warn(warnings: list[str]) -> None:
-    for warning in warnings:
-        errors.print(f"Warning: {warning}", style="bold yellow", soft_wrap=True)
 
 
 def _print_estimate(found: dict[str, Any]) -> None:

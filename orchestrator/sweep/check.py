@@ -1,9 +1,10 @@
 """What can be said about a sweep before it runs, with no image decoded and none of the user's code imported."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 from orchestrator.records.lookup import sweep_for
 from orchestrator.records.storage import Records
@@ -21,13 +22,20 @@ MOST_FILES = 20_000
 MOST_BYTES = 100 * 2**20  # of one array or sheet
 
 
-def sweep_and_records(source: str, overrides: Sequence[str], store: str) -> tuple[SweepConfig, Records | None]:
-    """The sweep, and its records if `source` names a stored one. A file or a preset needs no store."""
-    if Path(source).is_file() or (source in PRESETS and not _is_stored(source, store)):
-        return load_sweep(source, overrides), None
-    opened = open_store(store)
-    sweep = sweep_for(source, overrides, opened)
-    return sweep, Records(opened, source) if sweep.name == source else None
+def sweep_and_records(
+    source: str | Mapping[str, Any], overrides: Sequence[str], store: str, warn: Callable[[str], None]
+) -> tuple[SweepConfig, SweepRecord | None, Records | None]:
+    """The sweep; and its record and records, if `source` names a stored one. A file or a preset needs no store."""
+    records = None
+    if isinstance(source, Mapping) or Path(source).is_file() or (source in PRESETS and not _is_stored(source, store)):
+        sweep = load_sweep(source, overrides)
+    else:
+        opened = open_store(store)
+        sweep = sweep_for(source, overrides, opened)
+        records = Records(opened, source) if sweep.name == source else None
+    for warning in sweep.warnings:
+        warn(warning)
+    return sweep, records.find_sweep() if records else None, records
 
 
 def remarks(sweep: SweepConfig, started: SweepRecord | None) -> list[str]:

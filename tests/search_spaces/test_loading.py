@@ -109,6 +109,23 @@ def test_a_preset_searches_the_sampler_and_compares_on_one_network(preset, tmp_p
     assert sweep.document["models"]["cnn"]["network"] == sweep.document["models"]["jem"]["network"]
 
 
+@pytest.mark.parametrize("typed", [[], ["data.path=a.npz", "models.cnn.epochs=1"], ["search.trials=20"]])
+def test_a_stored_sweep_goes_on_by_a_presets_name_after_the_preset_has_changed(typed, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "a.npz").touch()
+    began = ["data.path=a.npz", "models.cnn.epochs=1"]
+    stored = load_sweep("xray", [*began, "models.jem.recipe=null", "models.cnn.schedule=constant"])
+    assert stored.models != load_sweep("xray", began).models
+    found = load_sweep("xray", typed, {"xray": stored}.get)
+    assert found.document["models"] == stored.document["models"]
+    assert found.file.search.trials == (20 if "search.trials=20" in typed else stored.file.search.trials)
+
+
+def test_an_unknown_name_is_answered_with_the_nearest_preset_or_stored_sweep():
+    with pytest.raises(InputError, match=r"no sweep file or preset 'pilto'.*Did you mean 'pilot'"):
+        load_sweep("pilto", stored_names=lambda: ["pilot"])
+
+
 def test_a_preset_drops_its_ood_term_without_a_set_to_search_on(tmp_path):
     def terms(*overrides):
         return load_sweep("xray", [f"data.path={tmp_path}", *overrides]).models["jem"].objective
@@ -146,7 +163,7 @@ def test_a_file_saved_on_windows_is_the_same_sweep(load, save):
         ("models.jem.lr={values: []}", "the range is empty"),
         ("models.jem.lr={min: 0, max: 1, log: true}", "above 0"),
         ("models.jem.lr={min: 1}", "models.jem.lr.max is missing"),
-        ("models.jem.lr={values: [1, -1]}", "models.jem.lr should be greater than 0"),
+        ("models.jem.lr={values: [1, -1]}", "models.jem.lr should be at least 1e-12"),
         ("models.jem.lr=.nan", "models.jem.lr should be a finite number"),
         ("models.jem.lr=true", "models.jem.lr should be a valid number"),
         ("models.jem.lr=[1, 2]", "write {values: [1, 2]}"),
@@ -161,7 +178,12 @@ def test_a_file_saved_on_windows_is_the_same_sweep(load, save):
         ("search.objective=val/aurok", "Did you mean 'val/auroc'?"),
         ("search.objective=test/auroc", "test data must not steer"),
         ("search.objective={val/auroc: 0}", "weight other than 0"),
-        ("search.trials=0", "search.trials should be greater than or equal to 1"),
+        ("search.trials=0", "search.trials should be at least 1"),
+        ("models.jem.accumulate=0", "no 0 equal parts"),
+        ("models.jem.network.dropout=1", "models.jem.network.dropout should be less than 1"),
+        ("data.fraction=0", "data.fraction should be greater than 0"),
+        ("models.jem.try={batch_size: 1}", "batch_size should be at least 2"),
+        ("models.jem.try={lr: fast}", "models.jem.try.0.lr should be a valid number"),
         ("resources.gpus=1.5", "or a whole number"),
         ("name=../up", "cannot be a name"),
         ("ood.a b=/", "cannot be a name"),

@@ -1,21 +1,35 @@
 import re
-from dataclasses import fields
+import runpy
 from pathlib import Path
 
-import pytest
-
+from search_spaces.json_schema import json_schema
 from search_spaces.loading import PRESETS
-from search_spaces.schema import Own, Resources, Search, SweepFile, Tracking
-from trainables.settings import Augment, Network, Training
 
-PAGE = (Path(__file__).parents[2] / "docs/sweep-file.md").read_text()
-NAMED = {part for code in re.findall(r"`([\w.-]+)[^`\n]*`", PAGE) for part in code.split(".")}
+DOCS = Path(__file__).parents[2] / "docs"
 
 
-@pytest.mark.parametrize("section", [SweepFile, Search, Resources, Tracking, Own, Training, Augment, Network])
-def test_the_manual_names_every_key(section):
-    assert [field.name for field in fields(section) if field.name not in NAMED] == []
+def keys_in(schema):
+    """The name and the schema of every key, at any depth, but for those of ranges and of the methods' rules."""
+    if isinstance(schema, dict) and schema.get("required") not in (["values"], ["min", "max"]):
+        yield from schema.get("properties", {}).items()
+        schema = [value for name, value in schema.items() if name != "allOf"]
+    if isinstance(schema, list):
+        for inner in schema:
+            yield from keys_in(inner)
+
+
+def test_the_page_of_keys_is_up_to_date():
+    page = runpy.run_path(str(DOCS / "make_keys.py"))["page"]()
+    assert (DOCS / "keys.md").read_text(encoding="utf-8") == page, "Run `python docs/make_keys.py`."
+
+
+def test_every_key_has_a_meaning_and_a_row():
+    keys, page = list(keys_in(json_schema())), (DOCS / "keys.md").read_text(encoding="utf-8")
+    assert len(keys) > 150
+    assert [name for name, schema in keys if not schema["description"]] == []
+    assert [name for name, _ in keys if not re.search(rf"^\|`([\w.]+\.)?{name}`\|", page, re.MULTILINE)] == []
 
 
 def test_the_manual_names_every_preset():
-    assert PRESETS.keys() <= NAMED
+    page = (DOCS / "sweep-file.md").read_text(encoding="utf-8")
+    assert [preset for preset in PRESETS if f"`{preset}`" not in page] == []

@@ -2,12 +2,12 @@ import json
 import re
 from dataclasses import fields
 from pathlib import Path
-from typing import get_args
 
 import pytest
 import torch
 
-from search_spaces import schema
+from orchestrator.migrations.documents import migrate_document
+from search_spaces import sections
 from search_spaces.documents import to_yaml
 from search_spaces.loading import load_sweep
 from search_spaces.schema import SweepConfig
@@ -18,7 +18,7 @@ from trainables.settings import METHODS, Classifier, Jem, Network, Pbp, Remedy, 
 from trainables.training.trainer import Trainer
 
 
-def load(model, *overrides, started=None):
+def load(model, *overrides, started=lambda name: None):
     return load_sweep("demo", ["models.cnn=null", "models.jem=null", f"models.m={{{model}}}", *overrides], started)
 
 
@@ -81,7 +81,9 @@ def test_defaults_that_check_writes_out_bring_no_warning(method, tmp_path):
 @pytest.mark.parametrize("release", ["1", "2", "2f87b67"])
 def test_defaults_that_an_earlier_release_stored_bring_no_warning(release):
     stored = Path(__file__).parents[1] / "formats" / release / "sweeps/tiny/sweep.json"
-    assert SweepConfig.parse(json.loads(stored.read_text())["document"]).warnings == []
+    record = json.loads(stored.read_text())
+    migrate_document(record["document"], record["format"])
+    assert SweepConfig.parse(record["document"]).warnings == []
 
 
 OTHER_VALUES = {
@@ -151,20 +153,16 @@ def test_a_rate_far_above_the_usual_is_taken_with_a_warning():
 
 
 def test_every_number_has_both_bounds():
-    kinds = [kind for module in (settings, schema) for kind in vars(module).values() if isinstance(kind, type)]
+    kinds = [kind for module in (settings, sections) for kind in vars(module).values() if isinstance(kind, type)]
     numbers = [
-        (kind.__name__, field)
+        (kind.__name__, field.name, field.metadata["bounds"].keys())
         for kind in kinds
-        if issubclass(kind, settings.Settings) and kind is not schema.Ood  # whose `limit` only ever takes fewer images
+        if issubclass(kind, settings.Settings) and kind is not sections.Ood  # whose `limit` only takes fewer images
         for field in fields(kind)
-        if "strict" in field.metadata or schema.Duration in (field.type, *get_args(field.type))
+        if field.metadata
     ]
     assert len(numbers) > 100
-    lower, upper = {"ge", "gt", "least"}, {"le", "lt", "most"}
-    open_ended = [
-        (kind, f.name) for kind, f in numbers if not (lower & f.metadata.keys() and upper & f.metadata.keys())
-    ]
-    assert open_ended == []
+    assert [number for number in numbers if not (number[2] & {"ge", "gt"} and number[2] & {"le", "lt"})] == []
 
 
 def test_a_stored_sweep_opens_and_extends_with_what_is_now_refused():

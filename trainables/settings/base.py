@@ -3,18 +3,19 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import reduce
-from typing import Any, ClassVar, Self
+from typing import Annotated, Any, ClassVar, Self
 
 FLOAT32_MAX = 3e38
 
+PathText = Annotated[str, "a path, which is made absolute as the sweep file is read"]
 
-def number(default: float | None, **bounds: float) -> Any:
+
+def number(default: float | None, warn_above: float | None = None, **bounds: float) -> Any:
     """A numeric field. It is strict, so that `lr: true` is not taken for 1.
 
-    `ge`, `gt`, `le` and `lt` always hold. `least` and `most` hold for new input alone, so that a sweep or a model that
-    is stored with a value past them still opens. A value above `usual` is taken with a warning.
+    Its bounds are `ge`, `gt`, `le` and `lt`. Only new input is held to them, by `SweepConfig.check_new`.
     """
-    return field(default=default, metadata={"strict": True, **bounds})
+    return field(default=default, metadata={"strict": True, "bounds": bounds, "warn_above": warn_above})
 
 
 def mapping() -> Any:

@@ -12,15 +12,16 @@ from trainables.settings.training import Augment, Remedy, Training
 class Sgld(Settings):
     """The sampler: stochastic gradient Langevin dynamics, with a replay buffer."""
 
-    steps: int = number(20, ge=1, most=10_000)
-    step_size: float = number(1.0, gt=0, least=1e-9, usual=1000, most=FLOAT32_MAX)
-    noise: float = number(0.01, ge=0, most=10)
-    chains: int | None = number(None, ge=1, most=65_536)  # in each training step; the batch size if left out
-    buffer: int = number(10_000, ge=1, most=10_000_000)
-    fresh: float = number(0.05, ge=0, le=1)  # the share of chains that start anew instead of from the buffer
-    start: Literal["uniform", "gaussian", "classes"] = "uniform"  # a Gaussian for all the data, or for each class
-    clamp: bool = False  # keep samples in [-1, 1]
-    clip: float | None = number(None, gt=0, least=1e-9, most=1e6)  # the largest |∂f/∂x| followed, for each pixel
+    steps: int = number(20, ge=1, le=10_000)  # Sampler steps in each training step
+    step_size: float = number(1.0, ge=1e-9, le=FLOAT32_MAX, warn_above=1000)  # Multiplies ∂f/∂x. Warns above 1,000
+    noise: float = number(0.01, ge=0, le=10)  # The standard deviation of each step's noise
+    chains: int | None = number(None, ge=1, le=65_536)  # Samples in each training step; `batch_size` if left out
+    buffer: int = number(10_000, ge=1, le=10_000_000)  # Samples kept for replay. At 224 px, 10,000 take 2 GB a channel
+    fresh: float = number(0.05, ge=0, le=1)  # The share of chains that start anew
+    # New chains begin as noise, or from a Gaussian (2,048 images, 128 components) of all the data or of each class
+    start: Literal["uniform", "gaussian", "classes"] = "uniform"
+    clamp: bool = False  # Keeps samples in [−1, 1]
+    clip: float | None = number(None, ge=1e-9, le=1e6)  # The largest ∂f/∂x that a step follows, for each pixel
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,12 +32,12 @@ class Jem(Training):
     generative = True
 
     method: str = "jem"
-    input_noise: float = number(0.03, ge=0, most=10)  # never less than sgld.noise is added
-    sgld: Sgld = Sgld()
-    energy_penalty: float = number(0.0, ge=0, most=1e6)
-    slope_penalty: float = number(0.0, ge=0, most=1e6)  # the weight of the squared gradient norm ‖∂f/∂x‖²
-    energy_head: bool = False  # f from a linear head of its own, instead of logsumexp(logits)
-    augment_density: bool = True  # if not, only the cross-entropy sees flipped, rotated or moved images
+    input_noise: float = number(0.03, ge=0, le=10)
+    sgld: Sgld = Sgld()  # The sampler
+    energy_penalty: float = number(0.0, ge=0, le=1e6)  # Adds this · (mean f(data)² + mean f(samples)²) to the loss
+    slope_penalty: float = number(0.0, ge=0, le=1e6)  # Adds this · step_size · mean ‖∂f/∂x‖² of data and samples. Use 1
+    energy_head: bool = False  # f comes from a linear head of its own, and is not logsumexp(logits)
+    augment_density: bool = True  # If false, only the cross-entropy sees images that were flipped, rotated or moved
 
     def __post_init__(self) -> None:
         super().__post_init__()

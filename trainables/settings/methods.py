@@ -24,8 +24,8 @@ class Sampled(Training):
     own_score: ClassVar[str] = "epistemic"
     variances: ClassVar[tuple[str, ...]] = VARIANCES
 
-    draws: int = number(20, ge=2, le=10_000)
-    draw_seed: int = number(0, ge=0, most=2**64 - 1)
+    draws: int = number(20, ge=2, le=10_000)  # Random draws whose mean is the prediction
+    draw_seed: int = number(0, ge=0, le=2**64 - 1)  # Fixes those draws
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -100,7 +100,7 @@ class Ensemble(Training):
     variances = VARIANCES
 
     method: str = "ensemble"
-    members: int = number(5, ge=2, le=100)
+    members: int = number(5, ge=2, le=100)  # Networks whose probabilities are averaged
 
     @property
     def networks(self) -> int:
@@ -114,7 +114,7 @@ class OwnMethod(Training):
     own_score = None  # only the user's class knows it
     variances = VARIANCES
 
-    options: dict[str, Any] = mapping()
+    options: dict[str, Any] = mapping()  # Its settings, which it reads as `self.settings.options`
 
 
 METHODS: dict[str, type[Training]] = {

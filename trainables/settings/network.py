@@ -5,7 +5,7 @@ from dataclasses import dataclass, fields
 from typing import Any, Literal
 
 from trainables.errors import suggestion
-from trainables.settings.base import Settings, mapping, number
+from trainables.settings.base import PathText, Settings, mapping, number
 from trainables.settings.references import is_reference
 
 TORCHVISION = (
@@ -19,6 +19,7 @@ NETWORKS = {  # each name, with the settings that it takes
     "mlp": ("layers", "units", "layer_dropout"),
     **dict.fromkeys(TORCHVISION, ("pretrained",)),
 }
+DEPTH_STEP = 6  # between two depths of a wrn
 WEIGHT_FILES = (".safetensors", ".pth", ".pt", ".bin")  # any other `pretrained` is a Hugging Face name
 HUB_NAME = r"\w[\w.-]*/\w[\w.-]*"  # OWNER/NAME
 BACKBONE_KEYS = ("path", "input_size", "frozen", "early_layers")
@@ -29,20 +30,21 @@ BACKBONE_FILE = "backbone.safetensors"  # beside the weights of a model whose ba
 class Network(Settings):
     """Which network to build, how large, and from which weights."""
 
-    name: str = "convnet"  # or OWNER/NAME, a backbone on the Hugging Face Hub; or MODULE:NAME, a user's own
-    depth: int = number(10, ge=10, le=1000, step=6)
-    width: int = number(1, ge=1, le=64)
-    norm: Literal["none", "batch", "group"] = "none"
-    layers: int = number(4, ge=1, le=100)
-    units: int = number(25, ge=1, le=100_000)
-    dropout: float = number(0.0, ge=0, lt=1)  # before the head; in an mlp, after every layer
-    layer_dropout: dict[str, float] = mapping()  # in place of `dropout`, for an mlp's layers counted from 1
-    pretrained: bool | str = False  # torchvision's own weights, a file, or a Hugging Face name
-    options: dict[str, Any] = mapping()  # the arguments of a user's own network
-    path: str | None = None  # the folder of a backbone, which is then not fetched
-    input_size: int | None = number(None, ge=4, le=2048)  # in place of the backbone's own
-    frozen: bool | int = False  # the whole backbone, or this many of its first stages
-    early_layers: bool = False  # the head of a frozen backbone reads three earlier layers beside the last
+    name: str = "convnet"  # A built-in network, a backbone's OWNER/NAME on the Hugging Face Hub, or your MODULE:NAME
+    depth: int = number(10, ge=10, le=1000)  # A wide residual network's layers, which are 6n + 4
+    width: int = number(1, ge=1, le=64)  # Multiplies the channels
+    norm: Literal["none", "batch", "group"] = "none"  # The normalisation layers
+    layers: int = number(4, ge=1, le=100)  # Fully connected layers, with ReLU
+    units: int = number(25, ge=1, le=100_000)  # In each layer
+    dropout: float = number(0.0, ge=0, lt=1)  # Before the head; in an `mlp`, after every layer. `mc_dropout` needs some
+    layer_dropout: dict[str, float] = mapping()  # Single layers' rates in place of `dropout`, as `{1: 0.2, 3: 0.1}`
+    # True for torchvision's ImageNet weights; a .safetensors, .pth, .pt or .bin file; or a Hugging Face name
+    pretrained: bool | str = False
+    options: dict[str, Any] = mapping()  # The arguments of your own network
+    path: PathText | None = None  # A folder with the backbone's `config.json` and weights. Nothing is then fetched
+    input_size: int | None = number(None, ge=4, le=2048)  # Pixels across inside the model, if not the backbone's own
+    frozen: bool | int = False  # True trains the head alone. A number keeps that many first stages fixed
+    early_layers: bool = False  # A frozen backbone's head also reads the layers at ¼, ½ and ¾ of its depth
 
     def __post_init__(self) -> None:
         if self.name not in NETWORKS and not is_reference(self.name) and not self.is_backbone:
@@ -55,10 +57,10 @@ class Network(Settings):
             raise ValueError(f"frozen is true, false or a number of stages, not {self.frozen}")
         if self.early_layers and not self.head_only:
             raise ValueError("early_layers needs the whole backbone frozen: set frozen to true, or remove it")
-        if (self.depth - 4) % 6:
+        if (self.depth - 4) % DEPTH_STEP:
             raise ValueError(f"a wrn's depth is 6n + 4 (10, 16, 22, 28, …), not {self.depth}")
         for layer, rate in self.layer_dropout.items():
-            if layer not in map(str, range(1, self.layers + 1)) or not 0 <= rate < 1:
+            if not (re.fullmatch("[1-9][0-9]*", layer) and int(layer) <= self.layers and 0 <= rate < 1):
                 raise ValueError(f"layer_dropout gives a layer from 1 to {self.layers} a rate from 0 to under 1")
 
     @property

@@ -4,12 +4,13 @@ import json
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, fields, is_dataclass
 from functools import cache
-from typing import Any, TypeVar, get_args
+from typing import Any, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
 
 from trainables.errors import InputError, JemsweepError, gist, suggestion
 from trainables.settings import METHODS, Network, OwnMethod, Training
+from trainables.settings.key_types import types_at
 from trainables.settings.references import is_reference
 
 T = TypeVar("T")
@@ -72,9 +73,8 @@ def _explain(kind: Any, raw: Any, error: Any, where: str) -> str:
             raw = raw[part] if isinstance(raw, Mapping) or part < len(raw) else None
     key = dotted(where, *path)
     if error["type"] == "unexpected_keyword_argument":
-        for part in path[:-1]:
-            kind = _section(kind, part)
-        return f"{key} is not a known key. {_nearest_key(kind, str(path[-1]))}"
+        section = next(filter(is_dataclass, types_at(dotted(*path[:-1]), kind)), kind)
+        return f"{key} is not a known key. {_nearest_key(section, str(path[-1]))}"
     if error["type"] == "missing":
         return f"{dotted(key, error['loc'][-1])} is missing."
     if error["type"] == "value_error":
@@ -87,21 +87,9 @@ def _explain(kind: Any, raw: Any, error: Any, where: str) -> str:
     return f"{key} {message.removeprefix('Input ')}, not {repr(error['input'])[:80]}.{hint}"
 
 
-def _section(kind: Any, part: str | int) -> Any:
-    """The dataclass below this key, through any union, tuple or dictionary; or `kind` itself if there is none."""
-    pending = [field.type for field in fields(kind) if field.name == part]
-    while pending:
-        candidate = pending.pop()
-        if is_dataclass(candidate):
-            return candidate
-        pending += get_args(candidate)
-    return kind
-
-
-def _nearest_key(kind: Any, key: str) -> str:
-    names = [field.name for field in fields(kind)]
-    sections = {name: _section(kind, name) for name in names}
-    having = [name for name, section in sections.items() if section is not kind and key in section.__dataclass_fields__]
+def _nearest_key(section: Any, key: str) -> str:
+    names = [field.name for field in fields(section)]
+    having = [name for name in names if key in getattr(types_at(name, section)[0], "__dataclass_fields__", ())]
     if having:
         return f"Did you mean {key!r} under {' or '.join(map(repr, having))}?"
     return suggestion(key, names)

@@ -6,10 +6,11 @@ from typing import Any
 
 from trainables.errors import InputError, gist
 
+REFERENCE = r"(?!builtin:)[^\W\d][\w.]*:[^\W\d]\w*"
+
 
 def is_reference(name: object) -> bool:
-    pattern = r"(?!builtin:)[^\W\d][\w.]*:[^\W\d]\w*"
-    return isinstance(name, str) and re.fullmatch(pattern, name) is not None
+    return isinstance(name, str) and re.fullmatch(REFERENCE, name) is not None
 
 
 def imported(reference: str) -> Any:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal, Self
 
-from trainables.settings import Settings, mapping, number
+from trainables.settings.base import PathText, Settings, mapping, number
 from trainables.settings.preprocessing import Fit
 from trainables.settings.references import is_reference
 
@@ -20,28 +20,29 @@ Uncertain = Literal["ones", "zeros", "ignore", "drop"]  # what an uncertain labe
 class Columns(Settings):
     """The headers of a sheet of one's own. Those left out are recognised by their usual names."""
 
-    image: str | None = None
-    label: str | None = None
-    patient: str | None = None
-    split: str | None = None
+    image: str | None = None  # Its path or bare name
+    label: str | None = None  # Its class, or its findings' names
+    patient: str | None = None  # Its patient
+    split: str | None = None  # Its split
 
 
 @dataclass(frozen=True, kw_only=True)
 class Source(Settings):
     """Where a set of images lies, and how to read it."""
 
-    path: str | tuple[str, ...] | None = None  # several only for sheets, which are pooled
-    classes: tuple[str, ...] | None = None
-    images: str | None = None  # the folder in which a sheet's images are looked up; the sheet's own if left out
-    columns: Columns = Columns()
-    exclude: str | tuple[str, ...] = ()  # patterns of files or folders to leave out, such as `*_mask.png` or `masks`
-    patient_pattern: str | None = None
-    uncertain: Uncertain | dict[str, Uncertain] = field(default="ones", hash=False)  # for all findings, or for each
-    blank: Literal["absent", "unknown"] | None = None  # a finding's empty cell; told from the sheet if left out
-    views: Literal["frontal", "all"] = "frontal"  # CheXpert and MIMIC-CXR
-    fit: Fit | None = None  # the data's if left out
-    pixel_range: tuple[float, float] | None = None  # the stored values of black and of white
-    skip_unreadable: bool = False
+    path: PathText | tuple[PathText, ...] | None = None  # A file, a folder, s3://…, MODULE:NAME, or sheets to pool
+    classes: tuple[str, ...] | None = None  # Which to keep, and in what order; all if left out
+    images: PathText | None = None  # The folder of a sheet's images; the sheet's own if left out
+    columns: Columns = Columns()  # A sheet's headers for each image's facts, if they are not the usual ones
+    exclude: str | tuple[str, ...] = ()  # Patterns of files or folders to leave out, such as `*_mask.png` or `masks`
+    patient_pattern: str | None = None  # A regular expression that matches the patient in a file's name or path
+    # What a label −1 becomes: present, absent, unknown, or no image. A mapping gives each finding, and `others`, a rule
+    uncertain: Uncertain | dict[str, Uncertain] = field(default="ones", hash=False)
+    blank: Literal["absent", "unknown"] | None = None  # A finding's empty cell; told from the sheet if left out
+    views: Literal["frontal", "all"] = "frontal"  # Which of CheXpert's and MIMIC-CXR's to keep
+    fit: Fit | None = None  # How a picture becomes square. Other sets follow the data's
+    pixel_range: tuple[float, float] | None = None  # The stored values of black and white; detected if left out
+    skip_unreadable: bool = False  # Goes on without missing, empty or cut-off images, and counts them
 
     def __post_init__(self) -> None:
         try:
@@ -78,21 +79,21 @@ def is_local(path: str) -> bool:
 class Shares(Settings):
     """The shares of the images for validation and test. One that is left out is chosen from the size of the data."""
 
-    val: float | None = number(None, gt=0, lt=0.5)
-    test: float | None = number(None, gt=0, lt=0.5)
+    val: float | None = number(None, gt=0, lt=0.5)  # For validation
+    test: float | None = number(None, gt=0, lt=0.5)  # For the test
 
 
 @dataclass(frozen=True, kw_only=True)
 class Data(Source):
     """The labelled images: their source, the shape to train at, and their split."""
 
-    size: int | None = number(None, **SIZE)  # if left out, an array's own height, or 64 for files
-    channels: Literal[1, 3] | None = None  # if left out, 3 only for colour images
+    size: int | None = number(None, **SIZE)  # Pixels across. If left out, an array's height, or 64 for files
+    channels: Literal[1, 3] | None = None  # Of every set. If left out, 3 if over a tenth of a sample has colour
     fit: Fit = "squeeze"
-    split: Shares = Shares()
-    fraction: float = number(1.0, **FRACTION)  # of the training patients
-    multilabel: bool = False  # keep every image, with a label for each finding. An array of such labels needs no key
-    groups: tuple[str, ...] = ()  # columns of the sheet, or DICOM tags, by which results are broken down
+    split: Shares = Shares()  # Shares of the images. If left out, 15% each up to 5,000 images, falling to 5% at 50,000
+    fraction: float = number(1.0, **FRACTION)  # Of each class's training patients. Smaller ones lie within larger ones
+    multilabel: bool = False  # Keeps every image, with a label for each finding. An array of such labels needs no key
+    groups: tuple[str, ...] = ()  # Columns or DICOM tags by which results are broken down, besides sex, age and view
 
     def with_group(self, column: str | None) -> Self:
         """A copy that reads this column too, as `search.fold_by` needs."""
@@ -105,13 +106,13 @@ class Data(Source):
 class Ood(Source):
     """Foreign images. With no path, `classes` are held out of the labelled data, or else it is a copy of that."""
 
-    use: Literal["search", "test"] = "search"
-    limit: int | None = number(None, ge=2)
-    blur: float = number(0.0, ge=0, le=100)  # a Gaussian's standard deviation, in pixels at the training size
-    noise: float = number(0.0, ge=0, le=10)  # likewise, on the scale of [-1, 1]
-    rotate: float = number(0.0, gt=-360, lt=360)  # degrees, anticlockwise
-    invert: bool = False
-    crop: float = number(1.0, ge=0.05, le=1)  # the share of each side that is kept, about the centre, and enlarged
+    use: Literal["search", "test"] = "search"  # With `test`, the search never sees it
+    limit: int | None = number(None, ge=2)  # Takes a seeded sample of this many images
+    blur: float = number(0.0, ge=0, le=100)  # A Gaussian's standard deviation, in pixels at the training size
+    noise: float = number(0.0, ge=0, le=10)  # A Gaussian's standard deviation, on the scale of [−1, 1]
+    rotate: float = number(0.0, gt=-360, lt=360)  # Degrees anticlockwise, with black in the corners
+    invert: bool = False  # Swaps black and white
+    crop: float = number(1.0, ge=0.05, le=1)  # Keeps this share of each side, about the centre, and enlarges it
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -132,8 +133,8 @@ class Ood(Source):
 class External(Source):
     """A labelled test set from elsewhere, such as another hospital."""
 
-    labels: dict[str, str] = mapping()  # from its names to the data's, where they differ
-    split: Literal["train", "val", "test"] | None = None  # one of its own splits; all its images if left out
+    labels: dict[str, str] = mapping()  # `{THEIRS: OURS}`, for classes whose names differ
+    split: Literal["train", "val", "test"] | None = None  # One of its own splits; all its images if left out
 
     def __post_init__(self) -> None:
         super().__post_init__()

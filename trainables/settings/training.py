@@ -1,10 +1,12 @@
 """The settings that every method shares, and what the rest of jemsweep may ask of a method without torch."""
 
+# ruff: noqa: RUF009 (a frozen default may be shared)
+
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Literal
 
 from trainables.errors import suggestion
-from trainables.settings.base import FLOAT32_MAX, Settings, number
+from trainables.settings.base import FLOAT32_MAX, PathText, Settings, number
 from trainables.settings.network import Network
 from trainables.settings.references import is_reference
 
@@ -17,16 +19,16 @@ FITTED_SCORES = ("knn", "mahalanobis", "residual", "pca", "combined")  # on the 
 class Augment(Settings):
     """Random changes to each training image."""
 
-    flip: bool = False  # left to right
-    rotate: float = number(0.0, ge=0, le=180)  # degrees, either way
-    crop: float = number(0.0, ge=0, le=0.9)  # the largest share of the side that is cut away
-    shift: float = number(0.0, ge=0, le=0.5)  # a share of the side, either way
-    scale: float = number(0.0, ge=0, le=0.9)  # enlarges by a factor within 1 ± this
-    brightness: float = number(0.0, ge=0, le=1)  # a share of the range from black to white, either way
-    contrast: float = number(0.0, ge=0, le=1)  # a factor within 1 ± this
-    gamma: float = number(0.0, ge=0, le=2)  # the exponent's logarithm, either way
-    blur: float = number(0.0, ge=0, le=100)  # the largest standard deviation, in pixels at the training size
-    noise: float = number(0.0, ge=0, le=10)  # the largest standard deviation, on the scale of [-1, 1]
+    flip: bool = False  # Mirrors it left to right, half of the time. That moves the heart
+    rotate: float = number(0.0, ge=0, le=180)  # Turns it by up to these degrees, either way
+    crop: float = number(0.0, ge=0, le=0.9)  # Cuts away up to this share of the side, and enlarges the rest
+    shift: float = number(0.0, ge=0, le=0.5)  # Moves it by up to this share of the side
+    scale: float = number(0.0, ge=0, le=0.9)  # Enlarges it by a factor within 1 ± this
+    brightness: float = number(0.0, ge=0, le=1)  # Adds or takes up to this share of the range from black to white
+    contrast: float = number(0.0, ge=0, le=1)  # Multiplies its contrast by a factor within 1 ± this
+    gamma: float = number(0.0, ge=0, le=2)  # Raises it to a power whose logarithm is within ± this
+    blur: float = number(0.0, ge=0, le=100)  # A blur's largest standard deviation, in pixels
+    noise: float = number(0.0, ge=0, le=10)  # The noise's largest standard deviation, on the scale of [−1, 1]
 
     @property
     def geometric(self) -> "Augment":
@@ -38,13 +40,13 @@ class Augment(Settings):
 class Remedy(Settings):
     """What to change after a divergence. A change that the method has no setting for is skipped."""
 
-    slope_penalty: float = number(0.0, ge=0, most=1e6)  # raise the weight to this
-    lr_factor: float = number(1.0, gt=0, least=1e-6, most=1000)
-    steps_factor: float = number(1.0, gt=0, le=4)
-    step_size_factor: float = number(1.0, gt=0, least=1e-6, most=1000)
-    noise_factor: float = number(1.0, gt=0, least=1e-6, most=1000)
-    clip: float | None = number(None, gt=0, least=1e-9, most=1e6)
-    fresh_chains: bool = False
+    slope_penalty: float = number(0.0, ge=0, le=1e6)  # Raises `slope_penalty` to this
+    lr_factor: float = number(1.0, ge=1e-6, le=1000)  # Multiplies `lr`
+    steps_factor: float = number(1.0, gt=0, le=4)  # Multiplies `sgld.steps`
+    step_size_factor: float = number(1.0, ge=1e-6, le=1000)  # Multiplies `sgld.step_size`
+    noise_factor: float = number(1.0, ge=1e-6, le=1000)  # Multiplies `sgld.noise`
+    clip: float | None = number(None, ge=1e-9, le=1e6)  # Sets `sgld.clip`
+    fresh_chains: bool = False  # Starts the replay buffer anew
 
 
 LADDER = (Remedy(slope_penalty=1.0), *[Remedy(lr_factor=0.5, steps_factor=1.5)] * 3)
@@ -54,9 +56,9 @@ LADDER = (Remedy(slope_penalty=1.0), *[Remedy(lr_factor=0.5, steps_factor=1.5)] 
 class Guard(Settings):
     """Whether a diverging run is rolled back, and the remedies that are then tried in turn."""
 
-    enabled: bool = True
-    ladder: tuple[Remedy, ...] = LADDER
-    patience: int = number(200, ge=20, le=10_000)  # steps for which the sampler may lose the data before it is a stall
+    enabled: bool = True  # Whether a diverging trial is rolled back
+    ladder: tuple[Remedy, ...] = LADDER  # Remedies, of which each restart applies the next that changes something
+    patience: int = number(200, ge=20, le=10_000)  # Steps for which samples may stay far from the data before a stall
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,33 +69,36 @@ class Training(Settings):
     generative: ClassVar[bool] = False  # whether it draws samples, in training and from a pulled model
     variances: ClassVar[tuple[str, ...]] = ()  # those of VARIANCES that its predictions have
 
-    method: str
-    network: Network = Network()  # noqa: RUF009 (it is frozen)
-    init: str | None = None  # a pulled model, whose weights it starts from
-    epochs: int = number(10, ge=1, most=1_000_000)
-    patience: int | None = number(None, ge=1, most=1_000_000)  # epochs with no better one, after which it ends
-    epoch_steps: int | None = number(None, ge=1, most=1_000_000)  # one pass over the data if left out
-    batch_size: int = number(64, ge=2, most=65_536)
-    accumulate: int = number(1, ge=1, most=65_536)  # a batch goes through the network in this many parts
-    loss: Literal["cross_entropy", "squared_error"] = "cross_entropy"
-    optimizer: Literal["adamw", "sgd"] = "adamw"
-    lr: float = number(1e-3, gt=0, least=1e-12, usual=10, most=FLOAT32_MAX)
-    backbone_lr: float = number(1.0, gt=0, least=1e-9, most=1000)  # the body's rate, as a multiple of `lr`
-    momentum: float = number(0.0, ge=0, lt=1)  # of sgd
-    warmup: int = number(50, ge=0, most=10_000_000)  # steps
-    schedule: Literal["constant", "cosine"] = "constant"
-    average: float = number(0.0, ge=0, lt=1)  # the decay of a moving average of the weights, which is then the model
-    weight_decay: float = number(0.0, ge=0, most=1000)
-    input_noise: float = number(0.0, ge=0, most=10)  # added to images in [-1, 1]
-    augment: Augment = Augment()
+    method: str  # How it is trained and predicts
+    network: Network = Network()  # A name or `wrn-DEPTH-WIDTH` may stand alone
+    init: PathText | None = None  # A pulled model whose weights it starts from, and by default whose network it has
+    epochs: int = number(10, ge=1, le=1_000_000)  # In a trial
+    patience: int | None = number(None, ge=1, le=1_000_000)  # Epochs with no better one, after which a trial ends
+    epoch_steps: int | None = number(None, ge=1, le=1_000_000)  # Steps in an epoch; one pass's full batches if left out
+    batch_size: int = number(64, ge=2, le=65_536)  # Images in a step
+    # A batch and its chains pass in this many parts, which batch norm sees singly. It doubles when memory runs out
+    accumulate: int = number(1, ge=1, le=65_536)
+    loss: Literal["cross_entropy", "squared_error"] = "cross_entropy"  # The squared error is of the probabilities
+    optimizer: Literal["adamw", "sgd"] = "adamw"  # The optimiser
+    lr: float = number(1e-3, ge=1e-12, le=FLOAT32_MAX, warn_above=10)  # The learning rate. Above 10 it brings a warning
+    backbone_lr: float = number(1.0, ge=1e-9, le=1000)  # The rate of all but the head, as a multiple of `lr`
+    momentum: float = number(0.0, ge=0, lt=1)  # Of `sgd`
+    warmup: int = number(50, ge=0, le=10_000_000)  # Steps over which the rate rises from 0
+    schedule: Literal["constant", "cosine"] = "constant"  # A cosine's rate falls to 0 at the last step
+    average: float = number(0.0, ge=0, lt=1)  # Each step's decay of a moving average of the weights, which is the model
+    weight_decay: float = number(0.0, ge=0, le=1000)  # The optimiser's
+    input_noise: float = number(0.0, ge=0, le=10)  # Added to images in [−1, 1]. A JEM's default is 0.03
+    augment: Augment = Augment()  # Random changes to each training image. A JEM's density sees only the first five
+    # Draws each class equally often, or weighs the loss. Both favour rare classes, so expect a worse ECE
     balance: Literal["none", "sampling", "weights"] = "none"
-    standardize: bool = False  # z-score each channel, inside the model
-    scores: tuple[str, ...] | None = None  # the OOD scores to compute, if not the usual ones
+    standardize: bool = False  # Z-scores each channel inside the model
+    # OOD scores besides `msp`, `logpx` and the method's own. If left out, all; on a backbone, all but `mass`
+    scores: tuple[str, ...] | None = None
     fast: bool = True  # CUDA graphs, bfloat16 and compiling, where they pay
-    guard: Guard = Guard()
+    guard: Guard = Guard()  # The rescue of a diverging trial; `false` switches it off
 
     def __post_init__(self) -> None:
-        if self.batch_size % self.accumulate:
+        if not self.accumulate or self.batch_size % self.accumulate:
             raise ValueError(f"a batch of {self.batch_size} has no {self.accumulate} equal parts: change accumulate")
         if self.init and self.network.pretrained:
             raise ValueError("init and network.pretrained both give the first weights: remove one")
