@@ -63,7 +63,7 @@ def data(
     prepared = load_labels(sweep) if labels_only else load_inputs(sweep, started, records).first
     if manifest:
         columns = ["image", "label", "patient", "split"]
-        write_sheet(manifest, [columns, *prepared.data.table[columns].itertuples(index=False)])
+        write_sheet(manifest, [columns, *prepared.data.rows[columns].itertuples(index=False)])
     seen = overview(prepared)
     if as_json:
         print_json(seen)

@@ -67,7 +67,7 @@ def _training_images(sweep: SweepConfig) -> int | None:
     from orchestrator.inputs.loading import load_labels
 
     try:
-        return int((load_labels(sweep).data.table["split"] == "train").sum())
+        return int((load_labels(sweep).data.rows["split"] == "train").sum())
     except (JemsweepError, OSError):  # `data` and `run` say what is wrong with the data
         return None
 

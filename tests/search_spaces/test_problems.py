@@ -110,7 +110,7 @@ OTHER_VALUES = {
     ids=lambda model: model.method,
 )
 def test_a_setting_is_called_ignored_exactly_if_it_leaves_the_weights_alone(model):
-    model = model.changed({"batch_size": 8, "epochs": 1, "fast": False})
+    model = model.changed({"batch_size": 8, "epochs": 1, "epoch_steps": 4, "fast": False})
 
     def weights(changes):
         trainer = Trainer(model.changed(changes), digits(), device=torch.device("cpu"))
