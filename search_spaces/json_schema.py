@@ -12,10 +12,10 @@ from search_spaces.durations import Duration
 from search_spaces.ranges import NEVER_SEARCHED, TRY
 from search_spaces.sections import PerModel, SweepFile
 from trainables.methods.jem.recipes import RECIPES
-from trainables.settings import METHODS, OwnMethod
+from trainables.settings import METHODS, OwnMethod, Settings
 from trainables.settings.base import PathText
 from trainables.settings.references import REFERENCE
-from trainables.settings.sources import Source
+from trainables.settings.sources import Data, External, Ood
 
 Schema = dict[str, Any]
 
@@ -39,26 +39,27 @@ def _model() -> Schema:
     """It has the keys of all methods, and a rule for each method that allows only its own."""
     tries = _value(tuple[dict[str, Any], ...] | dict[str, Any] | None, {})
     shared = _section(PerModel)["properties"] | {TRY: tries | {"description": "Settings to run first; up to 100 sets"}}
-    rules = []
     keys: Schema = {"recipe": {"anyOf": [{"enum": [*RECIPES, None]}], "description": "Defaults for its other keys"}}
+    rules: list[Schema] = []
     for name, kind in (*METHODS.items(), (None, OwnMethod)):
         settings = _section(kind, searched=True)["properties"]
         keys |= {key: schema for key, schema in settings.items() if key not in keys}
         method = {"const": name} if name else {"type": "string", "pattern": f"^{REFERENCE}$"}
         allowed = [*shared, *settings, *(["recipe"] if name == "jem" else [])]
         rules.append({"if": {"properties": {"method": method}}, "then": {"propertyNames": {"enum": allowed}}})
-    methods = [rule["if"]["properties"]["method"] for rule in rules]
-    keys["method"] = {"description": keys["method"]["description"], "anyOf": methods}
+    keys["method"]["anyOf"] = [rule["if"]["properties"]["method"] for rule in rules]
+    del keys["method"]["default"]  # which is only the first method's
     return _object(keys | shared) | {"required": ["method"], "allOf": rules}
 
 
 def _section(kind: Any, searched: bool = False) -> Schema:
-    source = "".join(getsource(base) for base in reversed(kind.__mro__) if is_dataclass(base))
+    source = "".join(getsource(base) for base in reversed(kind.__mro__) if issubclass(base, Settings))
     meanings = {name: above or beside for above, name, beside in COMMENTED_FIELD.findall(source) if above or beside}
     keys = {}
     for field in fields(kind):
         bounds = {BOUNDS[name]: bound for name, bound in field.metadata.get("bounds", {}).items()}
-        written = field.type | SHORT_FORMS.get(field.name, field.type)
+        written: Any = field.type
+        written |= SHORT_FORMS.get(field.name, written)
         keys[field.name] = _value(written, bounds, searched and field.name not in NEVER_SEARCHED)
         keys[field.name]["description"] = meanings.get(field.name)
         if field.default is not MISSING and not is_dataclass(field.default):
@@ -87,9 +88,10 @@ def _forms(kind: Any, bounds: Mapping[str, float], searched: bool) -> list[Schem
         return [{"type": ["number", "string"], **bounds}]
     if kind in TYPES:
         return [{"type": TYPES[kind], **bounds}]
+    if kind in (Data, Ood, External):  # for which a path may stand alone
+        return [_section(kind), *_forms(kind.__dataclass_fields__["path"].type, {}, searched)]
     if is_dataclass(kind):
-        path = Source.__annotations__["path"]
-        return [_section(kind, searched), *(_forms(path, {}, False) if Source in kind.__mro__ else [])]
+        return [_section(kind, searched)]
     if origin is Literal:
         return [{"enum": list(arguments)}]
     if origin is tuple:

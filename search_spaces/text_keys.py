@@ -15,6 +15,7 @@ from trainables.settings.sources import Data, External, Ood
 
 TEXT = {str, PathText, Data, Ood, External}  # a path may stand for a whole set of images
 TAG = "tag:yaml.org,2002:"
+NOT_TEXT = {f"{TAG}{name}" for name in ("int", "float", "timestamp", "bool")}
 
 
 def types_of(key: str) -> set[Any]:
@@ -52,6 +53,6 @@ def _below(key: str, name: Node) -> str:
 
 def _as_text(node: Node) -> Node:
     """A new node, since an alias may use the old one as a number elsewhere."""
-    if isinstance(node, ScalarNode) and node.tag.removeprefix(TAG) in ("int", "float", "timestamp", "bool"):
+    if isinstance(node, ScalarNode) and node.tag in NOT_TEXT:
         return ScalarNode(f"{TAG}str", node.value, node.start_mark, node.end_mark)
     return node
