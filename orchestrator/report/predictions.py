@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from orchestrator.report.blocks import Caution, Items, Section
+from orchestrator.report.blocks import Caution, Items, Methods, Section
 from orchestrator.report.comparison import ModelComparison
 from orchestrator.report.document import Document
 from orchestrator.report.sections.answer import answer
@@ -15,7 +15,7 @@ from orchestrator.report.sections.findings import findings
 from orchestrator.report.sections.foreign import foreign
 from orchestrator.report.sections.images import images
 from orchestrator.report.sections.review import review
-from orchestrator.report.sections.statistics import statistics
+from orchestrator.report.sections.statistics import statistics_in_words
 from orchestrator.report.sections.subgroups import subgroups
 
 SECTIONS = (answer, classes, findings, confidence, clinical, external, subgroups, foreign, review, images, differences)
@@ -30,4 +30,5 @@ def report_of(
 ) -> Document:
     """`cautions` stand on the first screen. `notes` say how the files were read."""
     reading = Section("data", "The data", [*map(Caution, cautions), Items(notes)])
-    return Document(title, "jemsweep audit", [*sections_of(comparison), reading, statistics(comparison)])
+    methods = Section("methods", "Methods, for a paper", [Methods(" ".join(statistics_in_words(comparison)))])
+    return Document(title, "jemsweep audit", [*sections_of(comparison), reading, methods])

@@ -1,6 +1,7 @@
 """The images and patients of each split, what was left out, and what to beware of."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import chain
 from typing import Any
 
 from orchestrator.report.blocks import Block, Caution, ImageRows, Items, Personal, Table, Text, section
@@ -32,7 +33,7 @@ def data(results: Results) -> Iterator[Block]:
 def _easy_ways(overview: Overview) -> Iterator[str]:
     """In short, for the first screen. The data's own warnings say more."""
     for measure, words in MEASURES.items():
-        areas = {name: part["separation"].get(measure, 0) for name, part in overview["ood"].items()}
+        areas = {name: one["separation"].get(measure, 0) for name, one in overview["ood"].items()}
         separated = [f"{name} ({area:.2f})" for name, area in areas.items() if area >= SEPARATES]
         if separated:
             yield f"The {words} alone tells {listed(separated)} from the data."
@@ -42,51 +43,44 @@ def _easy_ways(overview: Overview) -> Iterator[str]:
 
 
 def _patients(overview: Overview) -> Table:
-    parts = {"all": overview, **overview["splits"]}
-    parts |= {f"{name} (external)": part for name, part in overview["external"].items()}
+    names = ["all", *overview["splits"], *(f"{name} (external)" for name in overview["external"])]
+    sets = [overview, *overview["splits"].values(), *overview["external"].values()]
 
-    def row(name: str, *keys: str) -> list[str | None]:
-        return [name, *(_share(part, keys) for part in parts.values())]
+    def row(name: str, counts: Iterable[int | None]) -> list[str | None]:
+        return [name, *map(_with_share, counts, sets)]
 
-    rows: list[list[Any]] = [[kind, *(part[kind] for part in parts.values())] for kind in ("images", "patients")]
-    rows += [
-        row(name if overview["multilabel"] else f"class: {name}", "per_class", name) for name in overview["classes"]
-    ]
+    rows: list[list[Any]] = [[kind, *(one[kind] for one in sets)] for kind in ("images", "patients")]
+    prefix = "" if overview["multilabel"] else "class: "
+    rows += [row(prefix + name, (one["per_class"][name] for one in sets)) for name in overview["classes"]]
     if overview["multilabel"]:
-        rows.append(row("no finding", "no_finding"))
-        unknown = [name for name in overview["classes"] if any(part["unknown"][name] for part in parts.values())]
-        rows += [row(f"{name}: unknown", "unknown", name) for name in unknown]
-    if any(part["age"] for part in parts.values()):
-        ages = [part["age"] and "{median:g} ({q1:g} to {q3:g})".format(**part["age"]) for part in parts.values()]
+        rows.append(row("no finding", (one["no_finding"] for one in sets)))
+        unknown = {name: [one["unknown"][name] for one in sets] for name in overview["classes"]}
+        rows += [row(f"{name}: unknown", counts) for name, counts in unknown.items() if any(counts)]
+    ages = [one["age"] and "{median:g} ({q1:g} to {q3:g})".format(**one["age"]) for one in sets]
+    if any(ages):
         rows.append(["age: median (quartiles)", *ages])
-    for column in dict.fromkeys(column for part in parts.values() for column in part["groups"]):
-        values = dict.fromkeys(value for part in parts.values() for value in part["groups"].get(column, ()))
-        rows += [row(f"{column}: {value}", "groups", column, value) for value in values]
+    for column in dict.fromkeys(column for one in sets for column in one["groups"]):
+        sizes = [one["groups"].get(column, {}) for one in sets]
+        rows += [row(f"{column}: {value}", (own.get(value) for own in sizes)) for value in dict.fromkeys(chain(*sizes))]
     note = "Counts and shares are of images. An image whose patient is not known counts as a patient."
-    return Table("patients", ["count", *parts], rows, "The patients of each split", note, unfolded=MOST_ROWS)
+    return Table("patients", ["count", *names], rows, "The patients of each split", note, unfolded=MOST_ROWS)
 
 
-def _share(part: Overview, keys: tuple[str, ...]) -> str | None:
-    """The count under these keys, with its share of the part's images."""
-    count: Any = part
-    for key in keys:
-        count = count.get(key)
-        if count is None:
-            return None
-    return f"{count:,} ({count / part['images']:.1%})" if part["images"] else None
+def _with_share(count: int | None, of: Overview) -> str | None:
+    return f"{count:,} ({count / of['images']:.1%})" if count is not None and of["images"] else None
 
 
 def _ood_sizes(overview: Overview) -> str:
-    sizes = [f"{name} ({part['val']:,} and {part['test']:,})" for name, part in overview["ood"].items()]
+    sizes = [f"{name} ({one['val']:,} and {one['test']:,})" for name, one in overview["ood"].items()]
     return f"The OOD sets, with their validation and test images: {listed(sizes, 50)}." if sizes else ""
 
 
 def _counts(overview: Overview) -> Table:
-    parts = [overview, *overview["splits"].values()]
-    rows = [[name, *(part["per_class"][name] for part in parts)] for name in overview["classes"]]
-    rows += [[f"all {kind}", *(part[kind] for part in parts)] for kind in ("images", "patients")]
-    for name, part in overview["ood"].items():
-        rows.append([f"OOD set {name}", part["val"] + part["test"], None, part["val"], part["test"]])
+    sets = [overview, *overview["splits"].values()]
+    rows = [[name, *(one["per_class"][name] for one in sets)] for name in overview["classes"]]
+    rows += [[f"all {kind}", *(one[kind] for one in sets)] for kind in ("images", "patients")]
+    for name, one in overview["ood"].items():
+        rows.append([f"OOD set {name}", one["val"] + one["test"], None, one["val"], one["test"]])
     note = "An image whose patient is not known counts as a patient."
     return Table("data", ["class", "all", *overview["splits"]], rows, "Images in each split", note, on_page=False)
 
@@ -99,8 +93,8 @@ def _traits(overview: Overview) -> Table:
 def _dropped(overview: Overview) -> Iterator[str]:
     for reason, count in overview["dropped"].items():
         yield f"Dropped {count:,}: {reason}."
-    for name, part in (*overview["ood"].items(), *overview["external"].items()):
-        for reason, count in part["dropped"].items():
+    for name, one in (*overview["ood"].items(), *overview["external"].items()):
+        for reason, count in one["dropped"].items():
             yield f"Dropped {count:,} of {name}: {reason}."
 
 

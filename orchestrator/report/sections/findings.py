@@ -59,8 +59,8 @@ def _table(comparison: ModelComparison, best: Entry, metric: str, title: str, no
     others = [entry for entry in entries if entry is not best]
 
     def figures(key: str) -> list[object]:
-        known = [other.estimates[key] if having([best, other], key) == [best, other] else None for other in others]
-        leads = [cell_of(best.estimates[key] - estimate) if estimate else None for estimate in known]
+        own, theirs = best.estimates.get(key), [other.estimates.get(key) for other in others]
+        leads = [cell_of(own - estimate) if own and estimate else None for estimate in theirs]
         return [*(entry.cell(key) for entry in entries), *leads]
 
     truth = best.table.truth

@@ -51,9 +51,9 @@ def _data(results: Results) -> Iterator[str]:
         return
     kinds = "findings, of which an image may show several" if record.multilabel else "classes"
     yield f"The data held {_size(overview)}, with {len(record.classes)} {kinds} ({listed(record.classes, 20)})."
-    parts = [f"{_size(part)} for {SPLITS[split]}" for split, part in overview["splits"].items()]
-    yield f"It was split into {listed(parts)}."
-    external = [f"{name} ({_size(part)})" for name, part in overview["external"].items()]
+    splits = [f"{_size(counts)} for {SPLITS[split]}" for split, counts in overview["splits"].items()]
+    yield f"It was split into {listed(splits)}."
+    external = [f"{name} ({_size(counts)})" for name, counts in overview["external"].items()]
     if external:
         yield f"External testing was on {listed(external, 20)}, with no refitting."
     for steered, use in ((True, "also took part in validation"), (False, "served for testing alone")):
@@ -62,10 +62,10 @@ def _data(results: Results) -> Iterator[str]:
             yield f"As out-of-distribution data, {listed(sets, 20)} {use}."
 
 
-def _size(part: dict[str, Any]) -> str:
+def _size(counts: dict[str, Any]) -> str:
     """With as many patients as images, the patients may simply not be known."""
-    patients = f" of {counted(part['patients'], 'patient')}" if part["patients"] < part["images"] else ""
-    return counted(part["images"], "image") + patients
+    patients = f" of {counted(counts['patients'], 'patient')}" if counts["patients"] < counts["images"] else ""
+    return counted(counts["images"], "image") + patients
 
 
 def _models(results: Results) -> Iterator[str]:

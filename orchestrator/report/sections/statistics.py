@@ -2,15 +2,9 @@
 
 from collections.abc import Iterator
 
-from orchestrator.report.blocks import Block, Methods, section
 from orchestrator.report.comparison import ModelComparison
 from orchestrator.report.words import listed
 from trainables.evaluation.bootstrap import RESAMPLES
-
-
-@section("methods", "Methods, for a paper")
-def statistics(comparison: ModelComparison) -> Iterator[Block]:
-    yield Methods(" ".join(statistics_in_words(comparison)))
 
 
 def statistics_in_words(comparison: ModelComparison) -> Iterator[str]:
