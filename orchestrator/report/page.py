@@ -5,7 +5,6 @@ import json
 from collections.abc import Callable, Collection
 from pathlib import Path
 
-from orchestrator.migrations.overviews import migrate_overview
 from orchestrator.records.storage import Records
 from orchestrator.records.sweep import SweepRecord
 from orchestrator.records.trial import Trial
@@ -33,7 +32,6 @@ class Report(Document):
 
     def __init__(self, results: Results) -> None:
         record = results.record
-        migrate_overview(record.overview)
         status = f"{record.state} early" if record.cut_short else record.state
         super().__init__(
             title=f"{record.sweep.name}: which model can be trusted?",
