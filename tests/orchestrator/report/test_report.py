@@ -119,7 +119,7 @@ def test_repeats_draw_new_patients_but_never_the_tests(hostile):
     prepared = load_inputs(tiny_sweep(**hostile)).first
 
     def patients(repeat, split):
-        table = prepared.for_repeat(0, repeat).data.table
+        table = prepared.with_resplits(repeat).for_trial(repeat).data.rows
         return frozenset(table["patient"][table["split"] == split])
 
     assert len({patients(repeat, "val") for repeat in range(4)}) == 4
@@ -134,4 +134,5 @@ def test_repeats_draw_new_patients_but_never_the_tests(hostile):
     }
     np.savez("given.npz", **parts)
     given = load_inputs(tiny_sweep(data={"path": "given.npz"}, ood={})).first
-    assert given.for_repeat(0, 1) is given
+    resplit = given.with_resplits(1)
+    assert resplit.for_trial(1) is resplit
