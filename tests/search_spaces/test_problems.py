@@ -1,17 +1,19 @@
 import json
 import re
+import shutil
 from dataclasses import fields
 from pathlib import Path
 
 import pytest
 import torch
 
+import jemsweep
 from orchestrator.migrations.documents import migrate_document
 from search_spaces import sections
 from search_spaces.documents import to_yaml
 from search_spaces.loading import load_sweep
 from search_spaces.schema import SweepConfig
-from tests.samples import digits, tiny_sweep
+from tests.samples import digits, picture, tiny_sweep
 from trainables import settings
 from trainables.errors import InputError
 from trainables.settings import METHODS, Classifier, Jem, Network, Pbp, Remedy, Sgld
@@ -174,6 +176,15 @@ def test_a_stored_sweep_opens_and_extends_with_what_is_now_refused():
     assert load(model, "search.trials=9", started=lambda _: stored).models["m"].trials == 9
     with pytest.raises(InputError, match=r"timeouts\.lease"):
         load(model, "timeouts.lease=0.001", started=lambda _: stored)
+
+
+def test_a_pulled_model_predicts_alike_with_values_past_the_bounds(tmp_path):
+    pulled = Path(__file__).parents[1] / "formats/3/pulled"
+    copy = shutil.copytree(pulled, tmp_path / "pulled")
+    manifest = json.loads((copy / "model.json").read_text())
+    manifest["settings"] |= {"lr": 1e-30, "epochs": 10**9, "momentum": 1.5}
+    (copy / "model.json").write_text(json.dumps(manifest))
+    assert jemsweep.load(copy).predict([picture()]).equals(jemsweep.load(pulled).predict([picture()]))
 
 
 def test_an_entry_of_try_that_sets_something_in_vain_is_named():
