@@ -8,11 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from orchestrator.privacy import stay_private
-from orchestrator.remote.gpu_check import check_gpus
 from orchestrator.store import open_store
 from orchestrator.store.folder import FolderStore
 from orchestrator.tracking.location import Location
-from orchestrator.tracking.sync import reach
+from orchestrator.tracking.sync import experiments
 from trainables.errors import JemsweepError
 
 Check = dict[str, Any]  # check, where, ok, detail
@@ -73,6 +72,7 @@ def examine_cluster(address: str, uri: str, say: Callable[[str], None]) -> list[
 
 
 def _examine_node(uri: str, probe: str | None, drivers: dict[str, str]) -> list[Check]:
+    from orchestrator.remote.gpu_check import check_gpus
     from orchestrator.tune.cluster import gpus_here
 
     tests: dict[str, Callable[[], str]] = {
@@ -116,6 +116,6 @@ def _try_store(uri: str, probe: str | None) -> str:
 
 def _try_mlflow(uri: str) -> str:
     store = open_store(uri)
-    reach(store)
+    experiments(store)
     location = Location.of(store)
     return location.name if location.exists else f"{location.name}, to be made. Set MLFLOW_TRACKING_URI for a server"

@@ -1,36 +1,90 @@
-"""Opening MLflow's client, and how long it waits for an answer."""
+"""Opens MLflow's client. A store's own `mlflow.db` is kept usable after MLflow is upgraded or the folder is moved."""
 
-import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+import logging
+import sqlite3
+import subprocess
+import sys
+from contextlib import closing
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
+import mlflow.store.db_migrations
+from alembic.migration import MigrationContext
+from alembic.script import ScriptDirectory
+from filelock import FileLock
 from mlflow import MlflowClient
+from sqlalchemy import URL, NullPool, create_engine
 
-from orchestrator.tracking import database
-from orchestrator.tracking.location import CLIENT_SWITCHES, Location
+from orchestrator.tracking.location import Location
+from trainables.errors import JemsweepError
 
-TIMEOUT = "MLFLOW_HTTP_REQUEST_TIMEOUT"
-UPLOAD_SECONDS = 60  # for any upload, and one more for each megabyte
+log = logging.getLogger(__name__)
+
+# The tables and columns in which MLflow keeps the absolute addresses of artifacts. It has no call that changes them.
+ADDRESSES = (
+    ("experiments", "artifact_location"),
+    ("runs", "artifact_uri"),
+    ("logged_models", "artifact_location"),
+    ("model_versions", "source"),
+    ("model_versions", "storage_location"),
+)
 
 
 def connect(location: Location) -> MlflowClient:
     if location.is_ours:
-        database.make_usable(location)
+        location.folder.mkdir(parents=True, exist_ok=True)
+        if _revision(location.database):  # or else it is not there, or is only being made
+            _upgrade(location.database)
+            _follow_move(location)
     return MlflowClient(location.uri)
 
 
-@contextmanager
-def uploading(folder: Path) -> Iterator[int]:
-    """Waits longer during the block, since a server answers only once it has passed the files on to its own storage.
+def _revision(database: Path) -> str | None:
+    """Names the version of its schema."""
+    if not database.exists():
+        return None
+    with create_engine(URL.create("sqlite", database=str(database)), poolclass=NullPool).connect() as connection:
+        return MigrationContext.configure(connection).get_current_revision()
 
-    Gives the seconds that it waits.
-    """
-    usual = os.environ.get(TIMEOUT, CLIENT_SWITCHES[TIMEOUT])
-    megabytes = sum(file.stat().st_size for file in folder.rglob("*")) // 10**6
-    seconds = max(int(usual), UPLOAD_SECONDS + megabytes)
-    os.environ[TIMEOUT] = str(seconds)
-    try:
-        yield seconds
-    finally:
-        os.environ[TIMEOUT] = usual
+
+def _upgrade(database: Path) -> None:
+    """MLflow's migrations can stop halfway, so they are run on a copy."""
+    known = [script.revision for script in ScriptDirectory(mlflow.store.db_migrations.__path__[0]).walk_revisions()]
+    revision = _revision(database)
+    if revision == known[0]:
+        return
+    if revision not in known:
+        raise JemsweepError(
+            f"{database} was written by a later MLflow than this one, {mlflow.__version__}. "
+            "Upgrade it with `pip install -U mlflow`."
+        )
+    backup = database.with_name(f"mlflow.db.before-{mlflow.__version__}")
+    lock = FileLock(database.with_name(".mlflow.db.lock"))
+    with lock, TemporaryDirectory(prefix=".mlflow-", dir=database.parent) as folder:
+        if _revision(database) != revision:  # another process was quicker
+            return
+        _copy(database, backup)
+        _copy(database, Path(folder, "copy.db"))
+        command = [sys.executable, "-m", "mlflow", "db", "upgrade", "sqlite:///copy.db"]
+        upgrade = subprocess.run(command, cwd=folder, capture_output=True, text=True)
+        if upgrade.returncode:
+            raise RuntimeError(f"it could not be migrated: {upgrade.stderr.strip().splitlines()[-1:]}")
+        _copy(Path(folder, "copy.db"), database)
+    log.warning("Migrated %s to MLflow %s. The earlier file is kept as %s.", database, mlflow.__version__, backup.name)
+
+
+def _copy(source: Path, target: Path) -> None:
+    """In one transaction, so that whoever has the target open sees all of it or nothing."""
+    with closing(sqlite3.connect(source)) as reading, closing(sqlite3.connect(target)) as writing:
+        reading.backup(writing)
+
+
+def _follow_move(location: Location) -> None:
+    """Otherwise a copied store would put its reports, with patients' images in them, into the folder that it left."""
+    here = location.artifact_folder.as_uri()
+    with closing(sqlite3.connect(location.database)) as connection, connection:
+        addresses = {address for (address,) in connection.execute("SELECT artifact_location FROM experiments")}
+        for there in addresses - {here, None}:
+            if there.endswith(f"/{location.artifact_folder.name}"):
+                for table, column in ADDRESSES:
+                    connection.execute(f"UPDATE {table} SET {column} = replace({column}, ?, ?)", (there, here))

@@ -136,13 +136,8 @@ def datasets(record: SweepRecord) -> list[DatasetInput]:
 
 
 def start_time(record: SweepRecord, trial: Trial) -> float:
-    """In seconds since 1970. For a record that lacks it, it is worked out from the first epoch's end."""
-    if trial.started:
-        return trial.started
-    if not trial.epochs:
-        return record.created
-    first = trial.epochs[0]
-    return first.time - trial.seconds * first.checkpoint / trial.work
+    """In seconds since 1970."""
+    return trial.started or record.created
 
 
 def end_time(record: SweepRecord, trial: Trial) -> float:

@@ -1,9 +1,12 @@
-"""Where MLflow is: at `MLFLOW_TRACKING_URI`, or else in a database beside the sweeps."""
+"""Where MLflow is, and how its client behaves. Importing this module loads no MLflow."""
 
 import logging
 import os
 import re
+import threading
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -14,9 +17,12 @@ from orchestrator.store.folder import FolderStore
 from search_spaces.schema import SweepConfig
 from trainables.errors import InputError
 
+TIMEOUT = "MLFLOW_HTTP_REQUEST_TIMEOUT"
+UPLOAD_SECONDS = 60  # for any upload, and one more for each megabyte
+UPLOADING = threading.Event()
 CLIENT_SWITCHES = {
     "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "1",  # its default tries a dead server for four minutes
-    "MLFLOW_HTTP_REQUEST_TIMEOUT": "20",
+    TIMEOUT: "20",
     "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
     "MLFLOW_CONFIGURE_LOGGING": "false",
     "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
@@ -25,7 +31,7 @@ CLIENT_SWITCHES = {
 
 @dataclass(frozen=True)
 class Location:
-    """The MLflow that a store's sweeps are written to."""
+    """The MLflow that a store's sweeps are written to: at `MLFLOW_TRACKING_URI`, or else a database beside them."""
 
     uri: str
     folder: Path  # for the database, if it is ours, and for artifacts unless a server keeps them
@@ -70,10 +76,6 @@ class Location:
         return self.uri.startswith("sqlite:")
 
     @property
-    def artifacts(self) -> str | None:
-        return None if self.is_server else self.artifact_folder.as_uri()
-
-    @property
     def artifact_folder(self) -> Path:
         return self.folder / "mlflow.artifacts"  # no sweep's name has a dot
 
@@ -101,6 +103,20 @@ def quiet_client() -> None:
         os.environ.setdefault(name, value)
     logging.getLogger("mlflow").addHandler(logging.NullHandler())
     warnings.filterwarnings("ignore", module="mlflow")
+
+
+@contextmanager
+def uploading(folder: Path) -> Iterator[None]:
+    """Waits longer during the block, since a server answers only once it has passed the files on to its own storage."""
+    usual = os.environ.get(TIMEOUT, CLIENT_SWITCHES[TIMEOUT])
+    megabytes = sum(file.stat().st_size for file in folder.rglob("*")) // 10**6
+    os.environ[TIMEOUT] = str(max(int(usual), UPLOAD_SECONDS + megabytes))
+    UPLOADING.set()
+    try:
+        yield
+    finally:
+        os.environ[TIMEOUT] = usual
+        UPLOADING.clear()
 
 
 def without_secrets(text: str) -> str:

@@ -11,41 +11,34 @@ from mlflow.exceptions import MlflowException
 from orchestrator.tracking.location import Location
 
 # What jemsweep writes. Anything else in a run is a user's own.
-OUR_TAGS = {"model_uri", "registered", "state", "reason", "restarts", "unsteered_ood"}
-OUR_TAGS |= {"chosen", "meets_require"}
-OUR_TAG_PREFIXES = ("jemsweep.", "restart.")
-OUR_METRICS = {
-    "train",
-    "sampler",
-    "val",
-    "best",
-    "test",
-    "external",
-    "undone",
-    "rescue",
-    "gpu",
-}  # as a name's first part
-OUR_METRICS |= {"epoch", "objective", "restarts", "lr", "seconds"}
+OUR_TAGS = {"model_uri", "registered", "state", "reason", "restarts", "unsteered_ood", "chosen", "meets_require"}
+OUR_TAG_GROUPS = ("jemsweep.", "restart.")
+OUR_METRICS = {"epoch", "objective", "restarts", "lr", "seconds"}
+OUR_METRIC_GROUPS = ("train/", "sampler/", "val/", "best/", "test/", "external/", "undone/", "rescue/", "gpu/")
 OUR_ARTIFACTS = {"samples", "tables", "report.html", "sweep.yaml"}
 
 
 def lasting_tags(run: Run) -> dict[str, str]:
     """The tags that a run's successor begins with, among them a user's own tags, notes and name for it."""
     tags = run.data.tags
-    return {key: tags[key] for key in tags.keys() - OUR_TAGS if not key.startswith(OUR_TAG_PREFIXES)}
+    lasting = {key: tags[key] for key in tags.keys() - OUR_TAGS if not key.startswith(OUR_TAG_GROUPS)}
+    return lasting | {"jemsweep.replaces": run.info.run_id, "jemsweep.note": tags.get("jemsweep.note", "")}
 
 
-def copy_users_work(client: MlflowClient, old: Run, new_id: str) -> None:
-    """Copies the proposed parameters, and the parameters, metrics and artifacts that a user has added."""
-    old_id = old.info.run_id
-    params = [Param(key, value) for key, value in old.data.params.items() if not key.startswith("effective.")]
-    names = [name for name in old.data.metrics if name.partition("/")[0] not in OUR_METRICS]
-    client.log_batch(new_id, [point for name in names for point in client.get_metric_history(old_id, name)], params)
+def retire(client: MlflowClient, location: Location, old: Run, new: Run) -> None:
+    """Deletes a run, once its successor has its proposed parameters and all that a user has added to it."""
+    old_id, new_id = old.info.run_id, new.info.run_id
+    params = {key: value for key, value in old.data.params.items() if not key.startswith("effective.")}
+    names = [name for name in old.data.metrics.keys() - OUR_METRICS if not name.startswith(OUR_METRIC_GROUPS)]
+    points = [point for name in names for point in client.get_metric_history(old_id, name)]
+    client.log_batch(new_id, points, [Param(key, value) for key, value in params.items()])
+    new.data.params.update(params)
     for artifact in client.list_artifacts(old_id):
         if artifact.path not in OUR_ARTIFACTS:
             with TemporaryDirectory() as folder:
                 client.download_artifacts(old_id, artifact.path, folder)
                 client.log_artifacts(new_id, folder)
+    delete_run(client, location, old)
 
 
 def delete_run(client: MlflowClient, location: Location, run: Run) -> None:

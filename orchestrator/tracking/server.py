@@ -1,6 +1,5 @@
 """MLflow's own server, on loopback."""
 
-import json
 import os
 import signal
 import socket
@@ -8,13 +7,10 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable
-from contextlib import closing
-from http.client import HTTPConnection
 
-from orchestrator.privacy import stay_private
 from orchestrator.store.base import Store
-from orchestrator.tracking import view
 from orchestrator.tracking.location import Location
+from orchestrator.tracking.sync import experiments
 from trainables.errors import InputError, JemsweepError
 
 
@@ -28,7 +24,9 @@ def serve(store: Store, port: int, say: Callable[[str], None]) -> None:
         raise InputError(f"There is no MLflow database in {location.folder}. Run a sweep first, or give its --store.")
     if _answers(port):
         raise InputError(f"Port {port} is in use. Choose another with --port.")
-    stay_private(store)
+    address, shown = f"http://127.0.0.1:{port}", experiments(store)
+    from orchestrator.tracking.view import links  # only now, when MLflow's calls home are switched off
+
     environment = os.environ | {
         "MLFLOW_BACKEND_STORE_URI": location.uri,  # not an argument, where others could read a password
         "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",  # a dozen processes, for features that are not used here
@@ -37,7 +35,7 @@ def serve(store: Store, port: int, say: Callable[[str], None]) -> None:
         "MLFLOW_MODEL_CATALOG_URI": "",  # a price list of language models, which it would download
     }
     options = ["--host", "127.0.0.1", "--port", str(port), "--workers", "1", "--uvicorn-opts", "--log-level warning"]
-    say(f"MLflow is starting at http://127.0.0.1:{port}. Ctrl-C ends it.")
+    say(f"MLflow is starting at {address}. Ctrl-C ends it.")
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):  # a shell starts background jobs deaf to SIGINT
         signal.signal(number, signal.default_int_handler)
     command = [sys.executable, "-m", "mlflow", "server", *options]
@@ -45,8 +43,9 @@ def serve(store: Store, port: int, say: Callable[[str], None]) -> None:
         try:
             while server.poll() is None and not _answers(port):
                 time.sleep(0.3)
-            for line in _links(port) if server.poll() is None else ():
-                say(line)
+            if server.poll() is None:
+                for line in (line for experiment in shown for line in links(address, experiment)):
+                    say(line)
             if server.wait():
                 raise JemsweepError("MLflow's server failed; its messages are above.")
         finally:
@@ -57,11 +56,3 @@ def serve(store: Store, port: int, say: Callable[[str], None]) -> None:
 def _answers(port: int) -> bool:
     with socket.socket() as probe:
         return probe.connect_ex(("127.0.0.1", port)) == 0
-
-
-def _links(port: int) -> list[str]:
-    """A link to each sweep's table of trials."""
-    with closing(HTTPConnection("127.0.0.1", port)) as connection:
-        connection.request("GET", "/api/2.0/mlflow/experiments/search?max_results=50")
-        experiments = json.load(connection.getresponse()).get("experiments", [])
-    return [line for one in experiments for line in view.links(f"http://127.0.0.1:{port}", one)]

@@ -24,11 +24,12 @@ def sync_sweep(records: Records) -> int | None:
         return None
     trials = records.read_trials()
     best = winners(record, trials.values()).values()
-    with _reaching(records.store):
+    location.check(record.sweep)
+    with _connected(records.store) as client:
         from orchestrator.tracking.runs import Runs
         from orchestrator.tracking.winners import attach
 
-        runs = Runs(location, records, record)
+        runs = Runs(client, location, records, record)
         won = {trial.id for trial in best}
         ids = {trial.id: runs.write(trial, won) for trial in trials.values()}
         for trial in best:
@@ -56,65 +57,46 @@ def sync_store(store: Store, say: Callable[[str], None]) -> None:
             say(f"Warning: {name} is left as it is in MLflow. {error}")
 
 
-def reach(store: Store) -> None:
-    """Raises if MLflow does not answer, or refuses the credentials."""
-    location = Location.of(store)
-    if location.exists:
-        with _reaching(store):
-            from orchestrator.tracking.connection import connect
-
-            connect(location).search_experiments(max_results=1)
+def experiments(store: Store) -> list[Any]:
+    """MLflow's newest experiments. Raises if it does not answer, or refuses the credentials."""
+    if not Location.of(store).exists:
+        return []
+    with _connected(store) as client:
+        return client.search_experiments(max_results=50)
 
 
-def forget(store: Store, record: SweepRecord | None, name: str = "") -> int:
-    """Deletes the sweep's runs, and their models unless those are registered. Without a record, give its name.
+def forget(store: Store, record: SweepRecord | None, name: str) -> int:
+    """Deletes the sweep's runs, and their models unless those are registered. Its record may be damaged, and None.
 
     The experiment stays: others may share it, and a deleted one would block its name.
     """
     location = Location.of(store)
     if not location.exists:
         return 0
-    with _reaching(store):
-        from orchestrator.tracking.connection import connect
+    with _connected(store) as client:
         from orchestrator.tracking.replacing import delete_run
-        from orchestrator.tracking.runs import runs_of
+        from orchestrator.tracking.runs import existing_runs
 
-        client = connect(location)
-        places = _places(client, Records(store, record.sweep.name if record else name), record)
-        found = [run for experiment, sweep_id in places for run in runs_of(client, [experiment], sweep_id)]
-        runs = [run for run in found if run.info.lifecycle_stage == "active"]
+        runs = existing_runs(client, Records(store, name), record)
         for run in runs:
             delete_run(client, location, run)
     return len(runs)
 
 
-def _places(client: Any, records: Records, record: SweepRecord | None) -> set[tuple[str, str]]:
-    """The experiments that hold a sweep's runs, each with the sweep's id. A trial's run tells both, too."""
-    from mlflow.exceptions import MlflowException
-
-    from orchestrator.tracking.runs import experiment_name
-
-    if record:
-        experiment = client.get_experiment_by_name(experiment_name(record))
-        return {(experiment.experiment_id, record.id)} if experiment else set()
-    for trial in records.read_trials().values():
-        with suppress(MlflowException):  # it is a run of another MLflow
-            if trial.mlflow_run_id:
-                run = client.get_run(trial.mlflow_run_id)
-                return {(run.info.experiment_id, run.data.tags["jemsweep.sweep_id"])}
-    return set()
-
-
 @contextmanager
-def _reaching(store: Store) -> Iterator[None]:
+def _connected(store: Store) -> Iterator[Any]:
+    """Gives MLflow's client, and adds a remedy to its errors. MLflow may be imported only in this block."""
+    location = Location.of(store)
     stay_private(store)
     quiet_client()
     try:
-        yield
+        from orchestrator.tracking.connection import connect
+
+        yield connect(location)
     except JemsweepError:
         raise
     except Exception as error:  # MLflow's, its database's or its HTTP client's
-        location, why = Location.of(store), without_secrets(gist(error))[:300]
+        why = without_secrets(gist(error))[:300]
         raise JemsweepError(f"MLflow at {location.name} failed: {why}\n{_remedy(location, why)}") from None
 
 

@@ -10,7 +10,7 @@ from orchestrator.records.storage import Records
 from orchestrator.records.sweep import SweepRecord
 from orchestrator.records.trial import Trial, trial_id
 from orchestrator.store.base import Outage
-from orchestrator.tracking.location import Location, quiet_client, without_secrets
+from orchestrator.tracking.location import UPLOADING, Location, quiet_client, without_secrets
 
 ROUND = 5.0  # seconds between two looks at what is new
 RUNNING_ROUND = 30.0  # seconds between two writes of the trials that still train, so that quick epochs share a request
@@ -36,7 +36,6 @@ class Tracker:
         self._wanted: dict[str, tuple[Trial, frozenset[str]]] = {}  # with the winners that concern it
         self._written: dict[str, tuple[Trial, frozenset[str]]] = {}
         self._run_ids: dict[str, str] = {}
-        self._runs: Any = None  # None until MLflow is open, and after it has failed
         self._writes, self._complete = 0, location is None
         self._running_due = 0.0  # when the trials that still train are next written, in monotonic seconds
         self._closing = threading.Event()
@@ -58,36 +57,33 @@ class Tracker:
         self.record = record
         self._closing.set()
         writes_seen = None
-        while self._thread.is_alive() and (self._writes != writes_seen or self._is_uploading()):
+        while self._thread.is_alive() and (self._writes != writes_seen or UPLOADING.is_set()):
             writes_seen = self._writes
             self._thread.join(PATIENCE)
         if not self._complete:
             self.warn(f"MLflow lacks part of this sweep. `jemsweep sync {self.records.name}` fills it from the store.")
 
-    def _is_uploading(self) -> bool:
-        runs = self._runs
-        return runs is not None and time.monotonic() < runs.busy_until
-
     def _keep_up(self, location: Location) -> None:
         quiet_client()
-        from orchestrator.tracking.runs import Runs  # importing MLflow takes seconds
+        from orchestrator.tracking.connection import connect  # importing MLflow takes seconds
+        from orchestrator.tracking.runs import Runs
 
-        failing, last_round = False, False
+        runs, failing, last_round = None, False, False
         while not last_round:
             last_round = self._closing.is_set()
             try:
                 if not self.lease.still_held():
                     return
-                self._runs = self._runs or Runs(location, self.records, self.record)
+                runs = runs or Runs(connect(location), location, self.records, self.record)
                 self.lease.tracks_to = location.name
-                self._write(self._runs, last_round)
+                self._write(runs, last_round)
                 failing, self._complete = False, last_round
             except Outage:
-                self._runs = None  # the store is down, which the driver reports
+                runs = None  # the store is down, which the driver reports
             except Exception as error:  # whatever is wrong with MLflow, the sweep goes on
                 if not failing:
                     self.warn(f"Cannot write to MLflow, but training goes on: {without_secrets(str(error))[:300]}")
-                self._runs, failing = None, True  # a write may have got through, so look afresh at what is there
+                runs, failing = None, True  # a write may have got through, so look afresh at what is there
                 self.lease.tracks_to = None
             self._closing.wait(ROUND)
 

@@ -4,6 +4,8 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
+from mlflow.entities import Experiment
+
 from orchestrator.records.sweep import SweepRecord
 from orchestrator.search.summary import unsteered_sets
 from orchestrator.tracking.contents import safe_name
@@ -43,15 +45,11 @@ def saved_views(record: SweepRecord) -> dict[str, str]:
     }
 
 
-def links(server: str, experiment: dict[str, Any]) -> list[str]:
-    """A line with a link to each sweep's trials, for an experiment as MLflow's REST API gives it."""
-    page = f"{server}/#/experiments/{experiment['experiment_id']}/runs?workflowType=machine_learning"
-    keys = [tag["key"].removeprefix(PREFIX) for tag in experiment.get("tags", []) if tag["key"].startswith(PREFIX)]
-    return [
-        f"{key.partition('-')[2] or experiment['name']}: {page}&viewStateShareKey={key}"
-        for key in keys
-        if key.startswith(TRIALS)
-    ]
+def links(server: str, experiment: Experiment) -> list[str]:
+    """A line with a link to the trials of each sweep in an experiment."""
+    page = f"{server}/#/experiments/{experiment.experiment_id}/runs?workflowType=machine_learning"
+    keys = [tag.removeprefix(PREFIX) for tag in experiment.tags if tag.startswith(PREFIX + TRIALS)]
+    return [f"{key.partition('-')[2] or experiment.name}: {page}&viewStateShareKey={key}" for key in keys]
 
 
 def _table(search: str, metrics: list[str], params: list[str], tags: Sequence[str] = ()) -> dict[str, Any]:

@@ -16,7 +16,8 @@ from orchestrator.records.sweep import SweepRecord
 from orchestrator.records.trial import Trial
 from orchestrator.report.page import write_report
 from orchestrator.tracking import contents
-from orchestrator.tracking.runs import Runs
+from orchestrator.tracking.location import uploading
+from orchestrator.tracking.runs import Runs, is_deleted
 from trainables.evaluation.model_results import SENSITIVITY
 from trainables.inference.manifest import ModelManifest
 from trainables.inference.serving import PARAMS, output_columns
@@ -31,28 +32,23 @@ FOR_BACKBONES = ("timm", "transformers")
 
 def attach(runs: Runs, trial: Trial) -> None:
     """Each part once: a tag says that it is there."""
-    record, run = runs.record, runs.ids[trial.id]
-    tracking = record.sweep.file.tracking
-    if record.state != "finished" or run in runs.deleted or not trial.tested:
+    record, run = runs.record, runs.held[trial.id]
+    tracking, tags = record.sweep.file.tracking, run.data.tags
+    if record.state != "finished" or is_deleted(run) or not trial.tested:
         return
     images = runs.location.is_private if tracking.images is None else tracking.images
     report = f"{record.report} {images}"
-    if record.report and not (runs.tags[trial.id].get("jemsweep.report") == report and _has_report(runs, run)):
-        _log_report(runs, run, images)
-        runs.tag(trial, {"jemsweep.report": report})
-    if "model_uri" not in runs.tags[trial.id]:
-        runs.tag(trial, {"model_uri": _log_model(runs, record, trial)})
+    if record.report and tags.get("jemsweep.report") != report:
+        _log_report(runs, run.info.run_id, images)
+        runs.tag(run, {"jemsweep.report": report})
+    if "model_uri" not in tags:
+        runs.tag(run, {"model_uri": _log_model(runs, run.info.run_id, trial)})
     if tracking.register:
         name = f"{record.sweep.name if tracking.register is True else tracking.register}-{trial.model}"
         registered = f"models:/{name}@{tracking.alias}"
-        if runs.tags[trial.id].get("registered") != registered:
-            _register(runs, trial, name, tracking.alias)
-            runs.tag(trial, {"registered": registered})
-
-
-def _has_report(runs: Runs, run: str) -> bool:
-    """Version 0.1.0 set the tag even when the store had no report to send."""
-    return any(artifact.path == "report.html" for artifact in runs.client.list_artifacts(run))
+        if tags.get("registered") != registered:
+            _register(runs, run.info.run_id, tags["model_uri"], name, tracking.alias)
+            runs.tag(run, {"registered": registered})
 
 
 def _log_report(runs: Runs, run: str, images: bool) -> None:
@@ -67,11 +63,12 @@ def _log_report(runs: Runs, run: str, images: bool) -> None:
                     records.store.download(key, tables / Path(key).name)
         else:  # the sweep was copied without it
             write_report(records, page, tables, images, SENSITIVITY)
-        runs.upload(runs.client.log_artifacts, run, Path(folder))
+        with uploading(Path(folder)):
+            runs.client.log_artifacts(run, folder)
 
 
-def _log_model(runs: Runs, record: SweepRecord, trial: Trial) -> str:
-    client, run = runs.client, runs.ids[trial.id]
+def _log_model(runs: Runs, run: str, trial: Trial) -> str:
+    client, record = runs.client, runs.record
     with TemporaryDirectory() as folder:
         pulled, saved = Path(folder, "pulled"), Path(folder, "model")
         manifest = copy_out(runs.records, record, {pulled: trial})[pulled]
@@ -85,7 +82,8 @@ def _log_model(runs: Runs, record: SweepRecord, trial: Trial) -> str:
         )
         tags = {"sweep": record.sweep.name, "trial": trial.id}
         model = client.create_logged_model(runs.experiment, trial.model, run, tags, contents.params(record, trial))
-        runs.upload(client.log_model_artifacts, model.model_id, saved)
+        with uploading(saved):
+            client.log_model_artifacts(model.model_id, str(saved))
     client.finalize_logged_model(model.model_id, "READY")
     client.log_outputs(run, [LoggedModelOutput(model.model_id, manifest.epoch)])
     client.log_batch(run, contents.results(record, trial, winner=True, model_id=model.model_id))
@@ -109,8 +107,8 @@ def _signature(manifest: ModelManifest) -> ModelSignature:
     return ModelSignature(Schema([ColSpec("binary", "image")]), Schema(list(outputs)), ParamSchema(params))
 
 
-def _register(runs: Runs, trial: Trial, name: str, alias: str) -> None:
-    client, run, source = runs.client, runs.ids[trial.id], runs.tags[trial.id]["model_uri"]
+def _register(runs: Runs, run: str, source: str, name: str, alias: str) -> None:
+    client = runs.client
     try:
         client.create_registered_model(name)
     except MlflowException as error:

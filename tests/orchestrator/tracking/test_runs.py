@@ -5,12 +5,12 @@ from dataclasses import replace
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from mlflow import MlflowClient
 from mlflow.utils.validation import _validate_metric_name
 
 from orchestrator.records.lease import Lease
 from orchestrator.records.storage import Records
 from orchestrator.store import open_store
+from orchestrator.tracking.connection import connect
 from orchestrator.tracking.contents import as_text, safe_name
 from orchestrator.tracking.location import Location
 from orchestrator.tracking.runs import NOTE, Runs
@@ -20,18 +20,19 @@ from tests.waiting import free_port, wait_for
 
 
 @pytest.fixture
-def records(drive, tmp_path):
-    drive(RESCUED, store := open_store(str(tmp_path / "odd é %20 ? #")))
+def records(finished, new_mlflow, tmp_path):
+    finished(RESCUED, store := open_store(str(tmp_path / "odd é %20 ? #")))
+    new_mlflow(store.root)
     return Records(store, "tiny")
 
 
 def test_a_rescued_run_holds_each_epoch_once_with_undone_work_apart(records):
     location, record, trial = Location.of(records.store), records.read_sweep(), records.read_trials()["jem-000"]
+    client = connect(location)
     first = replace(trial.epochs[0], undone=False)
     early = replace(trial, state="running", epochs=[first], restarts=[], tested=None)
-    Runs(location, records, record).write(early, [])
-    ids = {Runs(location, records, record).write(trial, [trial.id]) for _ in range(2)}
-    client = MlflowClient(location.uri)
+    Runs(client, location, records, record).write(early, [])
+    ids = {Runs(client, location, records, record).write(trial, [trial.id]) for _ in range(2)}
     (run,) = client.search_runs([client.get_experiment_by_name("tiny").experiment_id])
     assert ids == {run.info.run_id}
 
@@ -60,7 +61,7 @@ def test_a_rescued_run_holds_each_epoch_once_with_undone_work_apart(records):
     assert sum("undone" in name for name in samples) == len(undone)
 
     stalled = replace(trial, epochs=[replace(epoch, stalled=True) for epoch in trial.epochs])
-    other = Runs(location, records, replace(record, id="another")).write(stalled, [])
+    other = Runs(client, location, records, replace(record, id="another")).write(stalled, [])
     assert client.get_run(other).data.tags[NOTE].startswith("⚠ Stalled")
     assert client.get_run(run.info.run_id).data.tags["winner"] == "true"
 
@@ -69,12 +70,20 @@ def test_a_rescued_run_holds_each_epoch_once_with_undone_work_apart(records):
     client.set_tag(run.info.run_id, "mine", "yes")
     client.log_metric(run.info.run_id, "kappa", 0.5)
     client.log_text(run.info.run_id, "text", "mine/notes.txt")
-    former = client.get_run(Runs(location, records, record).write(trial, []))
+    former = client.get_run(Runs(client, location, records, record).write(trial, []))
     assert not [name for name in former.data.metrics if name.startswith("test/")]
     assert former.data.tags[NOTE] == "Rescued: copy its effective.* parameters.\n\nMy note."
     assert (former.data.tags["mine"], former.data.metrics["kappa"]) == ("yes", 0.5)
     assert [file.path for file in client.list_artifacts(former.info.run_id, "mine")] == ["mine/notes.txt"]
-    assert Runs(location, records, record).write(trial, []) == former.info.run_id
+    assert Runs(client, location, records, record).write(trial, []) == former.info.run_id
+
+
+def test_a_run_that_a_user_has_deleted_stays_deleted(records):
+    location, record, trial = Location.of(records.store), records.read_sweep(), records.read_trials()["jem-000"]
+    client = connect(location)
+    client.delete_run(run := Runs(client, location, records, record).write(trial, []))
+    assert Runs(client, location, records, record).write(trial, [trial.id]) == run
+    assert client.search_runs([client.get_run(run).info.experiment_id]) == []
 
 
 def test_a_small_number_is_exact_and_still_right_when_its_end_is_cut_off():
@@ -83,6 +92,7 @@ def test_a_small_number_is_exact_and_still_right_when_its_end_is_cut_off():
 
 def test_a_dead_server_is_said_once_without_its_password(records, monkeypatch):
     monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://me:hunter2@127.0.0.1:{free_port()}")
+    monkeypatch.setattr("orchestrator.tracking.tracker.ROUND", 0.05)
     said = []
     with Lease(records) as lease:
         tracker = Tracker(Location.of(records.store), records, records.read_sweep(), said.append, lease)

@@ -1,5 +1,6 @@
 """MLflow after an upgrade, after a store was copied, behind a slow upload, and under Databricks' rules for names."""
 
+import os
 import shutil
 import sqlite3
 import time
@@ -16,8 +17,7 @@ from mlflow.store.artifact.http_artifact_repo import HttpArtifactRepository
 from mlflow.store.db.utils import _get_alembic_config
 from mlflow.tracking._tracking_service.utils import _artifact_repos_cache
 
-from orchestrator.tracking import connection
-from orchestrator.tracking.location import Location
+from orchestrator.tracking.location import TIMEOUT, UPLOADING, Location, uploading
 from tests.orchestrator.tracking.test_winners import CNN, only_run
 from tests.samples import tiny_sweep
 from trainables.errors import InputError
@@ -29,11 +29,12 @@ def sql(database, statement):
 
 
 @pytest.mark.slow
-def test_an_old_database_in_a_store_that_was_copied_without_its_report(drive, sweeps, jemsweep):
-    drive(tiny_sweep(**CNN), sweeps, report=True)
+def test_an_old_database_in_a_store_that_was_copied_without_its_report(finished, sweeps, jemsweep):
+    finished(tiny_sweep(**CNN), sweeps, report=True)
     jemsweep("sync tiny")
     client = MlflowClient(f"sqlite:///{sweeps.root}/mlflow.db")
     client.set_tag(only_run(client).info.run_id, "mine", "kept")
+    client.delete_tag(only_run(client).info.run_id, "jemsweep.report")  # as if it had never been sent
     shutil.copytree("sweeps", "copy", ignore=shutil.ignore_patterns("report", "report.html"))
     shutil.rmtree("sweeps")
     _artifact_repos_cache.clear()  # as in a new process
@@ -53,8 +54,8 @@ def test_an_old_database_in_a_store_that_was_copied_without_its_report(drive, sw
     assert jemsweep("delete tiny --store copy --yes --json")["runs"] == 1
 
 
-def test_a_database_that_cannot_be_used_comes_with_the_right_advice(drive, sweeps, jemsweep):
-    drive(tiny_sweep(**CNN), sweeps)
+def test_a_database_that_cannot_be_used_comes_with_the_right_advice(finished, sweeps, jemsweep):
+    finished(tiny_sweep(**CNN), sweeps)
     sql("sweeps/mlflow.db", "CREATE TABLE alembic_version AS SELECT 'of-the-future' AS version_num")
     assert "pip install -U mlflow" in jemsweep("sync tiny", 1)
     Path("sweeps/mlflow.db").write_text("This is no database, and never was one." * 10)
@@ -71,18 +72,19 @@ class SlowStorage(BaseHTTPRequestHandler):
 
 @pytest.mark.slow
 def test_an_upload_may_take_longer_than_a_request(tmp_path, monkeypatch):
-    monkeypatch.setenv(connection.TIMEOUT, "1")
+    monkeypatch.setenv(TIMEOUT, "1")
     monkeypatch.setenv("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "0")
     (tmp_path / "weights").write_bytes(bytes(3 * 10**6))
     with HTTPServer(("127.0.0.1", 0), SlowStorage) as server:
         Thread(target=server.serve_forever, daemon=True).start()
         artifacts = HttpArtifactRepository(f"http://127.0.0.1:{server.server_port}/api/2.0/mlflow-artifacts/artifacts")
-        with connection.uploading(tmp_path) as seconds:
+        with uploading(tmp_path):
+            assert (os.environ[TIMEOUT], UPLOADING.is_set()) == ("63", True)
             artifacts.log_artifacts(str(tmp_path))
         with pytest.raises(MlflowException, match="timed out"):
             artifacts.log_artifacts(str(tmp_path))
         server.shutdown()
-    assert seconds == 63
+    assert not UPLOADING.is_set()
 
 
 def test_databricks_needs_a_path_and_three_levels(sweeps, monkeypatch):

@@ -24,9 +24,10 @@ MODEL = "models:/tiny-cnn@champion"
 
 
 @pytest.fixture
-def tracked(drive, jemsweep, monkeypatch):
+def tracked(finished, new_mlflow, jemsweep, monkeypatch):
     """What the pulled winner says of two pictures."""
-    drive(tiny_sweep(**CNN, tracking={"register": True, "alias": "champion"}), open_store("sweeps"), report=True)
+    new_mlflow("sweeps")
+    finished(tiny_sweep(**CNN, tracking={"register": True, "alias": "champion"}), open_store("sweeps"), report=True)
     assert jemsweep("sync tiny --json")["runs"] == 1
     jemsweep("pull tiny --model cnn --to best")
     save_pictures(Path("new"), ["a.png", "b.png"])
@@ -63,9 +64,10 @@ assert "mlflow.artifacts" in sys.modules["trainables"].__file__
     assert not Path("mlflow.db").exists()
 
 
-def test_a_winner_that_is_tested_again_has_only_its_new_metrics_and_one_model(drive, jemsweep):
+def test_a_winner_that_is_tested_again_has_only_its_new_metrics_and_one_model(drive, finished, new_mlflow, jemsweep):
     store = open_store("sweeps")
-    drive(tiny_sweep(**CNN), store)
+    new_mlflow(store.root)
+    finished(tiny_sweep(**CNN), store)
     jemsweep("sync tiny")
     seen = drive(tiny_sweep(**CNN, ood={"nines": {"classes": [9]}, "noisy": {"noise": 0.3, "use": "test"}}), store)
     jemsweep("sync tiny")
@@ -80,8 +82,9 @@ def test_a_winner_that_is_tested_again_has_only_its_new_metrics_and_one_model(dr
         assert [metric.value for metric in model.metrics if metric.key == name] == [value]
 
 
-def test_delete_asks_and_takes_only_its_own_sweep(drive, jemsweep, monkeypatch):
+def test_delete_asks_and_takes_only_its_own_sweep(drive, new_mlflow, jemsweep, monkeypatch):
     store = open_store("sweeps")
+    new_mlflow(store.root)
     for name in ("tiny", "tiny2"):
         drive(tiny_sweep(**CNN, name=name, tracking={"experiment": "tiny"}), store)
         jemsweep(f"sync {name}")
