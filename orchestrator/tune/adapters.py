@@ -13,7 +13,7 @@ from ray.tune.search import Searcher
 from orchestrator.driver.loop import Driver
 from orchestrator.search.scheduler import WorkItem
 from orchestrator.tune import internals
-from orchestrator.tune.preemption import FAREWELL
+from orchestrator.tune.actor import FAREWELL
 from orchestrator.tune.resources import Placement
 from orchestrator.worker.protocol import JobUpdate
 
@@ -68,14 +68,13 @@ class DriverScheduler(Unpickled, FIFOScheduler):
         internals.unstage(tune_controller, trial)
 
 
-class DriverCallback(Unpickled, Callback):
-    """Tells the driver when jobs start, end or die, and kills workers that have hung."""
+class DriverCallback(Unpickled, Callback, Stopper):
+    """Tells the driver when jobs start, end or die, kills workers that have hung, and ends Tune's run."""
 
     def __init__(self, driver: Driver, waiting_for: Callable[[Mapping[str, float]], str] | None) -> None:
         """`waiting_for` says why no job can start. A private Ray has none, since its jobs always fit."""
         self.driver, self.waiting_for = driver, waiting_for
         self.running: dict[WorkItem, Trial] = {}
-        self.idle = False  # the sweep is stopping, and no job runs any more
         self._waiting_since: float | None = time.monotonic()
         self._farewells: dict[Trial, JobUpdate] = {}  # from workers that are leaving
         self._resetting_since: dict[Trial, float] = {}  # for jobs that have been given a used worker
@@ -103,7 +102,6 @@ class DriverCallback(Unpickled, Callback):
             actor = internals.actor_of(trial)
             if actor:
                 ray.kill(actor)  # which Tune then reports as an error
-        self.idle = driver.stopping and not self.running
         if self.running or not driver.busy:
             self._waiting_since = time.monotonic()
         elif self.waiting_for and self._waiting_since and time.monotonic() - self._waiting_since > PATIENCE:
@@ -111,22 +109,16 @@ class DriverCallback(Unpickled, Callback):
             driver.state.stalled(self.waiting_for(waiting.config["needs"]))
             self._waiting_since = None
 
+    def __call__(self, trial_id: str, result: dict[str, Any]) -> bool:
+        return False  # `DriverScheduler` stops single jobs
+
+    def stop_all(self) -> bool:
+        """A stopping sweep ends once its running jobs have saved their work. Waiting jobs never start."""
+        return self.driver.stopping and not self.running.keys() & self.driver.busy
+
     def _never_started(self, trials: list[Trial]) -> list[Trial]:
         """The jobs that were given a worker which had hung since its last job. The driver has not heard of it."""
         now, patience = time.monotonic(), self.driver.sweep.file.timeouts.worker
         resetting = [trial for trial in trials if trial.status == Trial.PENDING and internals.actor_of(trial)]
         self._resetting_since = {trial: self._resetting_since.get(trial, now) for trial in resetting}
         return [trial for trial, since in self._resetting_since.items() if now - since > patience]
-
-
-class WhenStopped(Unpickled, Stopper):
-    """Ends Tune's run once a stopping sweep's running jobs have saved their work. Waiting jobs never start."""
-
-    def __init__(self, callback: DriverCallback) -> None:
-        self.callback = callback
-
-    def __call__(self, trial_id: str, result: dict[str, Any]) -> bool:
-        return False
-
-    def stop_all(self) -> bool:
-        return self.callback.idle

@@ -20,8 +20,8 @@ from orchestrator.inputs.loading import Inputs
 from orchestrator.privacy import at_home, cluster_address, scratch_home
 from orchestrator.store.base import Store
 from orchestrator.tune import internals, resources
-from orchestrator.tune.adapters import DriverCallback, DriverScheduler, DriverSearcher, WhenStopped
-from orchestrator.tune.preemption import PreemptibleWorker
+from orchestrator.tune.actor import PreemptibleWorker
+from orchestrator.tune.adapters import DriverCallback, DriverScheduler, DriverSearcher
 from orchestrator.tune.process import LocalSetup
 from orchestrator.tune.resources import Needs
 from orchestrator.tune.shipping import JOB_MARK, copy_own_code
@@ -116,7 +116,7 @@ class Cluster:
                 name="tune",
                 storage_path=str(self.scratch),
                 callbacks=[callback],
-                stop=WhenStopped(callback),
+                stop=callback,
                 checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
                 verbose=0,
             ),
@@ -146,9 +146,8 @@ def connect(code: str | None = None, verbose: bool = False) -> Iterator[Cluster]
         if address:
             _join(address, options)
         else:
-            options |= internals.files_in(folder) | {"num_cpus": internals.usable_cpus(), "object_store_memory": 2**29}
             with at_home(scratch):
-                _start(options | internals.without_statistics())
+                _start(options | internals.private_options(folder))
             if not verbose:
                 internals.stop_onlookers()  # which would take their time from the trials
         logging.getLogger("ray.tune").setLevel(level)
@@ -164,7 +163,7 @@ def gpus_here() -> int:
 
 def _start(options: Mapping[str, Any]) -> None:
     try:
-        ray.init("local", include_dashboard=False, **options)
+        ray.init("local", num_cpus=internals.usable_cpus(), object_store_memory=2**29, **options)
     except Exception as error:  # Ray raises a bare one if its processes take over 30 seconds to come up
         raise JemsweepError(
             f"Ray did not start: {gist(error)}\n"
@@ -181,20 +180,15 @@ def _join(address: str, options: Mapping[str, Any]) -> None:
         raise JemsweepError(f"Cannot join the Ray cluster at RAY_ADDRESS: {gist(error)}") from None
 
 
-def _called(function: Callable[[], T], local: LocalSetup | None) -> T | JemsweepError:
+def _called(function: Callable[[], T], local: LocalSetup | None) -> T:
     if local:
         local.apply()
-    try:
-        return function()
-    except JemsweepError as error:  # Ray would wrap it in a traceback
-        return error
+    return function()
 
 
 def _result(answer: Any, seconds: float | None) -> Any:
     try:
-        result = ray.get(answer, timeout=seconds)
+        return ray.get(answer, timeout=seconds)
     except ray.exceptions.RayError as error:
-        raise JemsweepError(f"A worker failed: {gist(getattr(error, 'cause', error))}") from None
-    if isinstance(result, JemsweepError):
-        raise result
-    return result
+        cause = getattr(error, "cause", error)  # without the traceback in which Ray wraps it
+        raise cause if isinstance(cause, JemsweepError) else JemsweepError(f"A worker failed: {gist(cause)}") from None

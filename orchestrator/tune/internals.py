@@ -5,7 +5,6 @@ Ray is imported inside the functions, since it reads its switches from the envir
 
 import logging
 import os
-from functools import partial
 from typing import Any
 
 UPLOAD_LOGGERS = ("dashboard.modules.dashboard_sdk", "_private.runtime_env.packaging", "_common.runtime_env_package")
@@ -19,15 +18,10 @@ def usable_cpus() -> int:
     return min(counted, len(os.sched_getaffinity(0))) if hasattr(os, "sched_getaffinity") else counted
 
 
-def files_in(folder: str | None) -> dict[str, Any]:
-    """The options of `ray.init` that put its sockets and logs in this folder."""
-    return {"_temp_dir": folder}
-
-
-def without_statistics() -> dict[str, Any]:
-    """The options of `ray.init` that stop it gathering figures for a dashboard, which a private Ray does not have."""
+def private_options(folder: str | None) -> dict[str, Any]:
+    """The options of `ray.init` for a Ray with no dashboard nor figures for one, and its files in this folder."""
     off = {"enable_metrics_collection": False, "event_stats": False, "task_events_report_interval_ms": 0}
-    return {"_system_config": off}
+    return {"include_dashboard": False, "_system_config": off, "_temp_dir": folder}
 
 
 def stop_onlookers() -> None:
@@ -66,11 +60,7 @@ def forget_ended(trials: list[Any]) -> None:
 def wait_for_events(controller: Any, seconds: float) -> None:
     """Tune goes round its loop ten times a second while nothing happens. An event ends the longer wait at once."""
     manager = controller._actor_manager
-    manager.next = partial(_next_event, manager, seconds)
-
-
-def _next_event(manager: Any, seconds: float, timeout: float) -> bool:
-    return type(manager).next(manager, seconds)
+    manager.next = lambda timeout: type(manager).next(manager, seconds)
 
 
 def unstage(controller: Any, trial: Any) -> None:

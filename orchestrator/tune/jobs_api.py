@@ -28,6 +28,7 @@ ANSWER = "jemsweep answers: "  # begins the line of a job's output that holds it
 CONTACT = 8.0  # seconds for the dashboard's first answer
 INSTALLING = 3600  # seconds for a node to install packages. Ray's own 600 are too few for torch
 SHOWN = 12  # lines of a failure's reason, and of the job's output
+REFUSED = "The cluster at {} refused the token. Set RAY_AUTH_TOKEN to its own."
 
 # Needs nothing but Python, so that it can say what else is missing.
 INVENTORY = (
@@ -102,7 +103,7 @@ class Jobs:
         try:
             answer = requests.get(f"{self.address}/api/version", headers=internals.token_headers(), timeout=CONTACT)
             if answer.status_code in (401, 403):
-                raise InputError(f"The cluster at {self.address} refused the token. Set RAY_AUTH_TOKEN to its own.")
+                raise InputError(REFUSED.format(self.address))
             return str(answer.json()["ray_version"])
         except (requests.RequestException, KeyError, TypeError) as error:
             raise InputError(
@@ -116,9 +117,7 @@ class Jobs:
         try:
             yield
         except AuthenticationError:
-            raise InputError(
-                f"The cluster at {self.address} refused the token. Set RAY_AUTH_TOKEN to its own."
-            ) from None
+            raise InputError(REFUSED.format(self.address)) from None
         except (OSError, RuntimeError) as error:
             raise JemsweepError(f"The cluster at {self.address} failed: {gist(error)}") from None
 

@@ -5,9 +5,11 @@ import os
 import sys
 from dataclasses import dataclass, replace
 from logging.handlers import BufferingHandler
+from typing import Any, TextIO
 
-from orchestrator.worker.printed import Printed
 from orchestrator.worker.protocol import JobUpdate
+
+MAX_CHARACTERS = 20_000  # from one stream in one update, so that a print in a loop cannot swamp the log
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,26 @@ class LocalSetup:
         sys.path += [folder for folder in self.path if folder not in sys.path]
 
 
+class Tee:
+    """A stream that also keeps what is written to it, so that a user's own prints reach the sweep's log."""
+
+    def __init__(self, stream: TextIO) -> None:
+        self._stream, self._kept = stream, ""
+
+    def write(self, text: str) -> int:
+        written = self._stream.write(text)
+        self._kept = (self._kept + text)[-MAX_CHARACTERS:]
+        return written
+
+    def take(self) -> str:
+        """What has been written since the last call."""
+        text, self._kept = self._kept, ""
+        return text if len(text) < MAX_CHARACTERS else f"(Too much was printed, so only the end is kept.)\n{text}"
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+
 class CapturedOutput:
     """Collects this process's warnings and prints from now on."""
 
@@ -30,11 +52,11 @@ class CapturedOutput:
         self.warnings.setLevel(logging.WARNING)
         for package in ("trainables", "orchestrator"):
             logging.getLogger(package).addHandler(self.warnings)
-        self.printed = Printed()
-        sys.stdout, sys.stderr = self.printed.watching(sys.stdout), self.printed.watching(sys.stderr)
+        sys.stdout, sys.stderr = self.streams = Tee(sys.stdout), Tee(sys.stderr)
 
     def added_to(self, update: JobUpdate) -> JobUpdate:
         """The update, with all that has been collected since the last one."""
         notes = [record.getMessage() for record in self.warnings.buffer]
         self.warnings.flush()
-        return replace(update, notes=update.notes + notes, printed=update.printed + self.printed.take())
+        printed = "".join(stream.take() for stream in self.streams)
+        return replace(update, notes=update.notes + notes, printed=update.printed + printed)

@@ -3,7 +3,6 @@
 import shutil
 import sys
 from importlib.metadata import distribution
-from importlib.util import find_spec
 from pathlib import Path
 
 from trainables.errors import InputError
@@ -16,10 +15,7 @@ MAX_CODE_BYTES = 50 * 2**20  # of the user's code. Ray takes 100 MiB in all
 def copy_jemsweep(to: Path) -> None:
     """Copies the packages and their version, so that a cluster runs this jemsweep whether or not it has another."""
     for package in PACKAGES:
-        spec = find_spec(package)
-        assert spec
-        assert spec.origin
-        shutil.copytree(Path(spec.origin).parent, to / package, ignore=shutil.ignore_patterns("__pycache__"))
+        shutil.copytree(Path(__file__).parents[2] / package, to / package, ignore=shutil.ignore_patterns("__pycache__"))
     installed = distribution("jemsweep")
     info = to / f"jemsweep-{installed.version}.dist-info"
     info.mkdir()
