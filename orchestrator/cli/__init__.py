@@ -7,7 +7,7 @@ Only the named command's module is imported, and it imports what it needs as it 
 import logging
 import sys
 from functools import cache
-from importlib import import_module
+from importlib import import_module, metadata
 from io import TextIOWrapper
 from typing import Annotated
 
@@ -43,21 +43,11 @@ def _register(command: str) -> None:
     app.command(command)(getattr(module, "list_sweeps" if command == "list" else command))
 
 
-def _print_version(wanted: bool) -> None:
-    if wanted:
-        from importlib.metadata import version
-
-        print(f"jemsweep {version('jemsweep')}")
+@app.callback(invoke_without_command=True)
+def _options(version: Annotated[bool, typer.Option("--version", help="Show the version, and exit.")] = False) -> None:
+    if version:
+        print(f"jemsweep {metadata.version('jemsweep')}")
         raise typer.Exit
-
-
-@app.callback()
-def _options(
-    version: Annotated[
-        bool, typer.Option("--version", help="Show the version, and exit.", callback=_print_version, is_eager=True)
-    ] = False,
-) -> None:
-    pass
 
 
 def main() -> None:

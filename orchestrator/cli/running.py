@@ -102,14 +102,11 @@ def _show(launching: Callable[["Listener"], dict[str, Any]], store: str, as_json
         name = summary["name"]
         follow = command("logs", name, "--follow", store=store)
         tell(f"The sweep {name} is with the cluster, and no longer needs this machine.\nNext: {follow}", as_json)
-        if as_json:
-            print_json(summary)
-        return
+    elif not as_json:
+        print_outcome(summary, store)
     if as_json:
         print_json(summary)
-    else:
-        print_outcome(summary, store)
-    if summary["state"] == "failed":
+    if summary.get("state") == "failed":
         raise JemsweepError(summary["reason"])
-    if summary["state"] == "stopped":
+    if summary.get("state") == "stopped":
         raise Exit(130)

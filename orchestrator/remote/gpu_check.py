@@ -1,13 +1,14 @@
 """`doctor`'s check of a node's GPUs: a real kernel on each, and a convolution and a compile on each kind."""
 
+import torch
+from torch.nn import functional as F
+
 from orchestrator.worker.device import check_gpu
 from trainables.errors import JemsweepError, gist
 
 
 def check_gpus(declared: int) -> str:
     """Says which GPUs work, or raises what is wrong. Ray offers `declared` of them on this node."""
-    import torch
-
     found = torch.cuda.device_count() if declared else 0
     if found < declared:
         raise JemsweepError(
@@ -26,9 +27,6 @@ def check_gpus(declared: int) -> str:
 
 
 def _try_kind(name: str, number: int) -> str:
-    import torch
-    from torch.nn import functional as F
-
     device = torch.device("cuda", number)
     try:
         images = F.conv2d(torch.ones(2, 8, 8, 8, device=device), torch.ones(8, 8, 3, 3, device=device))

@@ -1,8 +1,8 @@
 """The user's side of a job on a cluster. `__main__` is the cluster's side."""
 
 import os
-from collections.abc import Callable
-from contextlib import ExitStack, nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import asdict, replace
 from typing import Any
 
@@ -46,8 +46,7 @@ def submit(
         record = records.find_sweep() if driver and driver.number > last_number else None
         return bool(record and record.state == "running")
 
-    with _probe(store) as probe:
-        job = jobs.start(sweep.name, _request("run", store, probe) | request, sweep.file.code)
+    with _started("run", sweep.name, jobs, store, request, sweep.file.code) as job:
         say(f"Submitted as the Ray job {job}. Waiting for its driver to begin; Ctrl-C leaves it to that.")
         jobs.result(job, unless=has_begun)
     return job
@@ -56,21 +55,22 @@ def submit(
 def ask(action: str, jobs: Jobs, store: Store, sweep: SweepConfig | None = None) -> Any:
     """Runs `estimate` or `doctor` on the cluster, and waits for what it finds."""
     with ExitStack() as held:
-        request: dict[str, Any] = {}
+        request, code = {}, sweep.file.code if sweep else None
         if sweep:  # under a name of its own, whose images are deleted afterwards
             records = held.enter_context(scratch_records(store, sweep.name))
-            request = _sweep_request(
-                records, SweepConfig.parse(sweep.document | {"name": records.name}), None, jobs.say
-            )
-        probe = held.enter_context(_probe(store))
-        job = jobs.start(action, _request(action, store, probe) | request, sweep.file.code if sweep else None)
-        return jobs.result(job)
+            renamed = SweepConfig.parse(sweep.document | {"name": records.name})
+            request = _sweep_request(records, renamed, None, jobs.say)
+        return jobs.result(held.enter_context(_started(action, action, jobs, store, request, code)))
 
 
-def _request(action: str, store: Store, probe: str | None) -> dict[str, Any]:
+@contextmanager
+def _started(action: str, name: str, jobs: Jobs, store: Store, request: dict, code: str | None) -> Iterator[str]:
+    """Gives the job's id. A folder of the same name on the cluster need not be the same, so it holds a probe."""
     tracking = os.environ.get("MLFLOW_TRACKING_URI", "")
     server = without_secrets(tracking) if tracking.startswith(("http:", "https:")) else None
-    return {"action": action, "store": store.address(), "probe": probe, "tracking": server}
+    with store.probe() if isinstance(store, FolderStore) else nullcontext() as probe:
+        common = {"action": action, "store": store.address(), "probe": probe, "tracking": server}
+        yield jobs.start(name, common | request, code)
 
 
 def _sweep_request(
@@ -86,8 +86,3 @@ def _sweep_request(
             inputs = with_features(sweep, inputs, say)
         stage(records, inputs, say)  # with its backbones, which are among the weights
     return {"sweep": sweep.document, "staged": staged}
-
-
-def _probe(store: Store) -> Any:
-    """A folder of the same name on the cluster need not be the same folder."""
-    return store.probe() if isinstance(store, FolderStore) else nullcontext()

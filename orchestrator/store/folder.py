@@ -32,13 +32,7 @@ class FolderStore(Store):
         return str(self.root / key)
 
     def read(self, key: str) -> bytes | None:
-        def read() -> bytes | None:
-            with suppress(*ABSENT):
-                return (self.root / key).read_bytes()
-            self._check_anchors()
-            return None
-
-        return self._do(read, "read", key)
+        return self._if_there(Path.read_bytes, "read", key)
 
     def write(self, key: str, content: bytes) -> None:
         self._do(lambda: self._put(key, BytesIO(content)), "write", key)
@@ -75,30 +69,15 @@ class FolderStore(Store):
             self._do(lambda: self._put(key, content), "write", key)
 
     def download(self, key: str, file: Path) -> bool:
-        def download() -> bool:
-            try:
-                content = (self.root / key).open("rb")
-            except ABSENT:
-                self._check_anchors()
-                return False
-            with content, file.open("wb") as copy:
-                shutil.copyfileobj(content, copy)
-            return True
-
-        return self._do(download, f"fill {file} from", key)
+        return bool(self._if_there(lambda path: shutil.copyfile(path, file), f"fill {file} from", key))
 
     def keys(self, folder: str) -> list[str]:
         files = self._do(lambda: self._files(folder), "list", folder)
         return sorted(path.relative_to(self.root).as_posix() for path in files if not path.name.startswith("."))
 
     def folders(self, folder: str = "") -> list[str]:
-        def folders() -> list[str]:
-            with suppress(*ABSENT), os.scandir(self.root / folder) as entries:
-                return sorted(entry.name for entry in entries if entry.is_dir())
-            self._check_anchors()
-            return []
-
-        return self._do(folders, "list", folder)
+        entries = self._if_there(lambda path: list(os.scandir(path)), "list", folder) or []
+        return sorted(entry.name for entry in entries if entry.is_dir())
 
     def delete(self, key: str) -> None:
         self._check_anchors()
@@ -141,6 +120,20 @@ class FolderStore(Store):
                 if error.errno not in PASSING:
                     raise StoreError(problem) from error
         raise Outage(problem)
+
+    def _if_there(self, action: Callable[[Path], T], verb: str, key: str) -> T | None:
+        """Does something with the key's path. None if nothing is there, though the store itself is."""
+
+        def attempt() -> T | None:
+            try:
+                return action(self.root / key)
+            except ABSENT as error:
+                if str(error.filename) != self.address(key):
+                    raise
+            self._check_anchors()
+            return None
+
+        return self._do(attempt, verb, key)
 
     def _files(self, folder: str) -> list[Path]:
         def refuse(error: OSError) -> None:

@@ -2,12 +2,11 @@
 
 import logging
 import shutil
-from collections.abc import Callable
 from copy import deepcopy
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Self, TypeVar
+from typing import Self
 
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
@@ -27,8 +26,6 @@ from trainables.training.checkpointer import for_safetensors, join_state, split_
 from trainables.training.progress import Progress
 
 log = logging.getLogger(__name__)
-
-T = TypeVar("T")
 
 
 class StoreCheckpointer:
@@ -60,17 +57,16 @@ class StoreCheckpointer:
         return newest
 
     def resume(self) -> tuple[State, Progress] | None:
-        for name in self._with_retries(self._names):
-            found = self._with_retries(partial(self._read, name))
-            if found:
-                state, self.newest = found
-                return state, deepcopy(self.newest.progress)
-        return None
+        found = with_retries(lambda: self._first_whole(self.checkpoints.names()), self.job.timeouts.store)
+        if not found:
+            return None
+        state, self.newest = found
+        return state, deepcopy(self.newest.progress)
 
     def load(self, number: int) -> tuple[State, Progress] | None:
         self.write_queue.wait()
-        weights = self._kept.get(number)
-        found = self._with_retries(partial(self._read, weights.checkpoint)) if weights else None
+        names = [self._kept[number].checkpoint] if number in self._kept else []
+        found = with_retries(partial(self._first_whole, names), self.job.timeouts.store)
         return (found[0], found[1].progress) if found else None
 
     def save(self, state: State, progress: Progress) -> None:
@@ -99,16 +95,6 @@ class StoreCheckpointer:
     def _folder(self, number: int) -> Path:
         return Path(self._spool.name, f"{self.job.lease}-{self.job.attempt}-{number}")
 
-    def _names(self) -> list[str]:
-        names = self.checkpoints.names()
-        if not names:
-            self._check_sweep_is_there()
-        return names
-
-    def _check_sweep_is_there(self) -> None:
-        """Raises `Outage` if a checkpoint is missing only because the whole sweep is, for the moment."""
-        lease.orders(self.job.records, self.job.lease)
-
     def _upload(self, folder: Path, progress: Progress) -> None:
         if lease.REPLACED in lease.orders(self.job.records, self.job.lease):
             raise JemsweepError("another driver has taken the sweep over")
@@ -120,19 +106,17 @@ class StoreCheckpointer:
         self.newest = manifest
         shutil.rmtree(folder)
 
-    def _read(self, name: str) -> tuple[State, CheckpointManifest] | None:
-        try:
-            manifest = self.checkpoints.manifest(name)
-            with TemporaryDirectory() as folder:
-                files = (
-                    self.checkpoints.fetch(name, file, manifest.hashes[file], Path(folder))
-                    for file in (WEIGHTS, TRAINING)
-                )
-                return join_state(*map(load_file, files)), manifest
-        except DamagedCheckpoint as error:
-            self._check_sweep_is_there()
-            log.warning("%s Going further back.", error)
-            return None
-
-    def _with_retries(self, action: Callable[[], T]) -> T:
-        return with_retries(action, self.job.timeouts.store)
+    def _first_whole(self, names: list[str]) -> tuple[State, CheckpointManifest] | None:
+        """Reading the orders raises `Outage` if checkpoints are missing only because the whole sweep is, for now."""
+        for name in names:
+            try:
+                manifest = self.checkpoints.manifest(name)
+                with TemporaryDirectory() as folder:
+                    fetch = partial(self.checkpoints.fetch, name)
+                    files = (fetch(file, manifest.hashes[file], Path(folder)) for file in (WEIGHTS, TRAINING))
+                    return join_state(*map(load_file, files)), manifest
+            except DamagedCheckpoint as error:
+                lease.orders(self.job.records, self.job.lease)
+                log.warning("%s Going further back.", error)
+        lease.orders(self.job.records, self.job.lease)
+        return None

@@ -3,6 +3,7 @@
 import errno
 import os
 import pickle
+import shutil
 from pathlib import Path
 
 import pytest
@@ -16,7 +17,7 @@ USES = {
     "write_if": (Path, "replace", lambda store, _: store.write_if("a/c/y", b"", lambda: True)),
     "create": (Path, "hardlink_to", lambda store, _: store.create("a/b/y", b"")),
     "upload": (Path, "replace", lambda store, _: store.upload("a/b/y", Path(__file__))),
-    "download": (Path, "open", lambda store, folder: store.download("a/b/x", folder / "copy")),
+    "download": (shutil, "copyfile", lambda store, folder: store.download("a/b/x", folder / "copy")),
     "keys": (os, "scandir", lambda store, _: store.keys("a")),
     "folders": (os, "scandir", lambda store, _: store.folders("a")),
     "delete": (Path, "unlink", lambda store, _: store.delete("a/b/x")),
@@ -58,6 +59,11 @@ def test_a_stale_handle_is_tried_again_and_then_an_outage_but_a_refusal_is_final
             with pytest.raises(StoreError, match=f"stale/a.*: {os.strerror(number)}") as raised:
                 use(stale, tmp_path)
         assert raised.type is kind
+
+
+def test_a_download_into_a_missing_folder_does_not_pass_for_a_missing_object(tmp_path):
+    with pytest.raises(StoreError, match="Cannot fill"):
+        filled(tmp_path / "store").download("a/b/x", tmp_path / "missing/copy")
 
 
 def test_a_link_that_nfs_sends_twice_still_claims_the_key(tmp_path, monkeypatch):

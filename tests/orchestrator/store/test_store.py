@@ -36,6 +36,7 @@ def test_a_listing_does_not_take_a_longer_name_for_the_folder(store):
     assert (store.folders(), store.folders("a"), store.folders("none")) == (["a", "ab"], ["x", "y"], [])
 
 
+@pytest.mark.slow
 def test_a_listing_goes_past_one_page(store):
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(lambda number: store.write(f"a/{number}/x", b"x"), range(1010)))
@@ -114,7 +115,7 @@ def test_a_driver_elsewhere_is_waited_for_until_it_beats_or_its_lease_runs_out(s
     beat(60)
     with pytest.raises(JemsweepError, match="process 1 on elsewhere"):
         lease.refuse_if_held(Records(store, "a"), say=lambda line: beat(60))
-    beat(2)
+    beat(1)
     assert lease.refuse_if_held(Records(store, "a"), say=print).number == 1
 
 
