@@ -16,8 +16,12 @@ from tests.orchestrator.driver.test_loop import story
 from tests.samples import EVERY_METHOD, digits, tiny_sweep
 from trainables.settings.training import FITTED_SCORES
 
+QUICK = ("jem", "laplace")  # one with a sampler's state, and one with a pass over the training data
 
-@pytest.mark.parametrize("name", EVERY_METHOD)
+
+@pytest.mark.parametrize(
+    "name", [name if name in QUICK else pytest.param(name, marks=pytest.mark.slow) for name in EVERY_METHOD]
+)
 def test_a_method_trains_resumes_is_pulled_and_predicts(name, drive, jemsweep):
     settings = EVERY_METHOD[name]
     sweep = tiny_sweep(

@@ -1,4 +1,4 @@
-"""The example of docs/steering.md, with the real command, Ray, MLflow and report."""
+"""The example of steering in docs/sweep-file.md, with the real command, Ray, MLflow and report."""
 
 import re
 from pathlib import Path
@@ -11,9 +11,9 @@ from orchestrator.store import open_store
 from tests.orchestrator.tracking.test_notify import webhook  # noqa: F401 (a fixture)
 from tests.waiting import wait_for
 
-pytestmark = pytest.mark.xdist_group("ray")
+pytestmark = pytest.mark.slow
 
-PAGE = (Path(__file__).parents[2] / "docs/steering.md").read_text()
+PAGE = (Path(__file__).parents[2] / "docs/sweep-file.md").read_text().partition("\n## Steer a sweep")[2]
 
 
 def agreed(shell, store, terminal):
@@ -76,7 +76,6 @@ def test_a_study_is_narrowed_extended_overruled_and_compared(shell, monkeypatch,
     assert (difference["value"], difference["paired"]) == (pytest.approx(aurocs[0] - aurocs[1]), True)
 
 
-@pytest.mark.slow
 def test_a_winner_is_named_while_the_sweep_runs_and_no_other_trial_meets_the_test_set(shell):
     driver = shell.start("run tiny.yaml models.jem=null models.cnn.epochs=30 search.trials=500 --json")
     shell.wait_until_training(driver)

@@ -78,6 +78,7 @@ def body(shape):
 """
 
 
+@pytest.mark.slow
 def test_a_folder_with_the_users_own_trainables_and_a_long_tmpdir(shell, monkeypatch):
     scratch = shell.folder / "scratch/users/someone/project/job_1234567"
     scratch.mkdir(parents=True)
@@ -139,6 +140,7 @@ main()
     assert (seen["address"], seen["config"]) == ("local", "provider: {type: local}\n")
 
 
+@pytest.mark.slow
 def test_estimate_and_doctor_write_no_sweep(shell):
     found = shell("estimate tiny.yaml models.cnn=null search.trials=7 --json")
     jem = found["models"]["jem"]

@@ -16,19 +16,31 @@ from tests.samples import picture, save_pictures, tiny_sweep
 CLASSES = ["=1+1", "[red]é,"]
 
 
-@pytest.fixture
-def swept(drive, tmp_path):
-    save_pictures(tmp_path / "images", [f"{name}/{number}.png" for name in CLASSES for number in range(30)])
-    np.save(tmp_path / "foreign.npy", np.stack([picture(seed) // 2 for seed in range(10)]))
+@pytest.fixture(scope="module")
+def once(drive, tmp_path_factory):
+    """The sweep's status, a folder with its store and data, and the folder in which it was run."""
+    kept, place = tmp_path_factory.mktemp("kept"), tmp_path_factory.mktemp("place")
+    save_pictures(place / "images", [f"{name}/{number}.png" for name in CLASSES for number in range(30)])
+    np.save(place / "foreign.npy", np.stack([picture(seed) // 2 for seed in range(10)]))
     sources = {
-        "data": {"path": str(tmp_path / "images"), "size": 8},
-        "ood": {"dark": {"path": str(tmp_path / "foreign.npy")}},
+        "data": {"path": str(place / "images"), "size": 8},
+        "ood": {"dark": {"path": str(place / "foreign.npy")}},
     }
-    seen = drive(tiny_sweep(**sources), open_store(str(tmp_path / "sweeps")))
+    seen = drive(tiny_sweep(**sources), open_store(str(place / "sweeps")))
+    shutil.copytree(place, kept, dirs_exist_ok=True)
+    return seen, kept, place
+
+
+@pytest.fixture
+def swept(once, jemsweep, monkeypatch):
+    """The winners. The sweep names its data's path, so each test works on a fresh copy in the same place."""
+    seen, kept, place = once
+    shutil.rmtree(place)
+    monkeypatch.chdir(shutil.copytree(kept, place))
     return {line["model"]: line for line in seen["trials"] if line["id"] in seen["best"].values()}
 
 
-def part(metrics, split):
+def metrics_of(metrics, split):
     return {name: value for name, value in metrics.items() if name.startswith(split)}
 
 
@@ -37,7 +49,7 @@ def test_a_pulled_model_scores_what_the_sweep_recorded_without_the_store(jemswee
     shutil.rmtree("sweeps")
     for model, split in (("cnn", "val"), ("jem", "test")):
         found = jemsweep(f"evaluate best/{model} --split {split} --predictions p.csv --json")["metrics"]
-        recorded = part(swept[model]["metrics"], split)
+        recorded = metrics_of(swept[model]["metrics"], split)
         assert {name: found[name] for name in recorded} == pytest.approx(recorded, abs=1e-6)
     assert found.keys() == recorded.keys()  # of the validation images, a sweep records no clinical figures
     rows = list(csv.DictReader(Path("p.csv").read_text().splitlines()))
@@ -66,7 +78,7 @@ def test_evaluate_follows_moved_data_and_refuses_changed_data_or_weights(jemswee
     assert "--data" in jemsweep("evaluate best", 2)
     found = jemsweep("evaluate best --data moved --json")["metrics"]
     assert found["test/loss"] == pytest.approx(swept["jem"]["metrics"]["test/loss"])
-    assert not part(found, "test/ood")
+    assert not metrics_of(found, "test/ood")
     Path("moved", CLASSES[0], "0.png").unlink()
     Path("moved").rename("images")
     assert "not the data" in jemsweep("evaluate best", 2)
@@ -97,7 +109,7 @@ def test_a_running_sweep_can_be_followed_and_pulled(jemsweep, drive):
             seen.append((jemsweep("status tiny --json")["state"], jemsweep("pull tiny --to early --json")["models"]))
         return report
 
-    drive(tiny_sweep(), open_store("sweeps"), look)
+    drive(tiny_sweep(search={"trials": 1, "objective": "val/loss"}), open_store("sweeps"), look)
     pulled = {"path": "early/cnn", "trial": "cnn-000", "provisional": True, "members": [], "replaced": None}
     assert seen == [("running", {"cnn": pulled})]
 
