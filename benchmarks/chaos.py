@@ -9,7 +9,7 @@ recovery. Whenever no driver is left, the sweep is resumed as a user would resum
 have run out, it is given more trials. The seed fixes the faults and their pauses, but not what each happens to meet.
 
 It needs `weed` on the PATH, and root for the full disk. It exits with 1 if anything was violated.
-Run it on a quiet machine. Ray's workers yield to every other process, and its timeouts are only seconds long.
+Run it on a quiet machine, since its timeouts are only seconds long.
 """
 
 import argparse

@@ -28,6 +28,7 @@ def isolated(tmp_path_factory):
             "JEMSWEEP_CACHE": str(tmp_path_factory.mktemp("cache")),
             "RAY_USAGE_STATS_ENABLED": "0",
             "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+            "RAY_worker_niceness": "0",  # or Ray's workers would yield to the tests that run beside them
             "AWS_EC2_METADATA_DISABLED": "true",
             "AWS_CONFIG_FILE": os.devnull,
             "AWS_SHARED_CREDENTIALS_FILE": os.devnull,

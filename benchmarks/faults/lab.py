@@ -41,6 +41,7 @@ class Lab:
         for name in [name for name in os.environ if name.startswith(("AWS_", "RAY_", "MLFLOW_", "JEMSWEEP_"))]:
             del os.environ[name]
         os.environ.update(PRIVATE, RAY_AUTH_TOKEN=secrets.token_hex(), JEMSWEEP_CACHE=str(folder / "cache"))
+        os.environ.update(RAY_worker_niceness="0")  # or Ray's workers would yield to every other process
         held.enter_context(at_home(held.enter_context(scratch_home())))
 
         self.disk = self._made("disk")  # holds a folder store, and the checkpoints that wait to be uploaded

@@ -11,10 +11,11 @@ import torch
 from safetensors.torch import load_file
 
 from orchestrator.driver.jobs import trial_job
-from orchestrator.inputs.loading import Inputs, find_code, load_inputs
+from orchestrator.inputs.loading import Inputs, find_code
 from orchestrator.records.checkpoints import Checkpoints
 from orchestrator.records.storage import Records
 from orchestrator.search.scheduler import WorkItem
+from orchestrator.sweep.gather import gathered
 from orchestrator.worker.protocol import TrialJob
 from orchestrator.worker.train import trainer_for
 from trainables.inference.manifest import WEIGHTS
@@ -29,7 +30,7 @@ LOOPBACK = "127.0.0.1"
 def same_weights(records: Records) -> Iterator[str]:
     """Compares each trial's best weights, and the metrics of every epoch, so that later steps count too."""
     record = records.read_sweep()
-    inputs = load_inputs(record.sweep, record)
+    inputs = gathered(records, record.sweep)
     for trial in records.read_trials().values():
         job = trial_job(records, record, trial, WorkItem.of("train", trial), lease=0)
         workers = record.sweep.models[trial.model].resources.processes
