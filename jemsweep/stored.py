@@ -10,6 +10,7 @@ from typing import Any
 import pandas as pd
 
 from jemsweep.arguments import Where
+from orchestrator.driver.log import read_log
 from orchestrator.records import lease
 from orchestrator.records.storage import Records
 from orchestrator.search.headline import key_metrics, spelt
@@ -70,8 +71,6 @@ class Sweep:
 
     def logs(self, trial: str | None = None) -> list[str]:
         """What its drivers have said, or their lines about one trial."""
-        from orchestrator.driver.log import read_log
-
         return list(read_log(self._records, trial=trial))
 
     def wait(self, timeout: float | None = None) -> "Sweep":
@@ -174,9 +173,10 @@ class Sweep:
         return f"<Sweep {self.name}: {summary['state']}{count}{best}>"
 
     def _repr_html_(self) -> str:
-        """For a notebook: its state, the report's headline or else the leaders' metrics, and its findings."""
+        """For a notebook: its state, the report's headline or else the leaders' metrics, and its advice."""
         summary = self.status()
-        figures = {row["name"]: _spelt_row(row["metrics"]) for row in summary["headline"]}
+        rows = summary["headline"]
+        figures = {row["name"]: {name: spelt(one) for name, one in row["metrics"].items()} for row in rows}
         figures = figures or {
             line["id"]: {name: f"{line['metrics'][name]:.3f}" for name in key_metrics(line["metrics"])}
             for line in summary["trials"]
@@ -200,7 +200,3 @@ def _unless_failed(store: Store, summary: Summary) -> Sweep:
     if summary.get("state") == "failed":
         raise JemsweepError(summary["reason"])
     return Sweep(Records(store, summary["name"]))
-
-
-def _spelt_row(metrics: dict[str, Any]) -> dict[str, str]:
-    return {name: spelt(figure) for name, figure in metrics.items()}

@@ -17,23 +17,22 @@ INCIDENTAL = re.compile(
     r"|models\.[^.]+\.resources\..*|(data|(ood|tests)\.[^.]+)\.(path|images)"
 )
 BUDGET = re.compile(r"search\.(trials|repeats|max_time)|models\.[^.]+\.(trials|repeats)")
-COURSE = re.compile(r"search\..*|models\.[^.]+\.(?!method$|data\.).*|data\.groups")
+CHANGEABLE = re.compile(r"search\..*|models\.[^.]+\.(?!method$|data\.).*|data\.groups")
 
 
 def differences(started: SweepConfig, wanted: SweepConfig) -> Differences:
     """Those that bear on the results."""
-    before, after = started.document, wanted.document
-    found: Differences = {}
-    for section in NAMED:
-        for name in sorted(before[section].keys() - after[section].keys()):
-            found[f"{section}.{name}"] = PRESENT, None
-            del before[section][name]
-        for name in sorted(after[section].keys() - before[section].keys()):
-            found[f"{section}.{name}"] = None, PRESENT
-            del after[section][name]
-    old, new = dict(flattened(before)), dict(flattened(after))
+    old, new = _values(started, wanted), _values(wanted, started)
     keys = [key for key in old | new if not same(old.get(key), new.get(key)) and not INCIDENTAL.fullmatch(key)]
-    return found | {key: (old.get(key), new.get(key)) for key in keys}
+    return {key: (old.get(key), new.get(key)) for key in keys}
+
+
+def _values(sweep: SweepConfig, other: SweepConfig) -> dict[str, Any]:
+    """By dotted key. A model or a set that the other sweep lacks counts as one value."""
+    document = sweep.document
+    for section in NAMED:
+        document[section] |= dict.fromkeys(document[section].keys() - getattr(other.file, section).keys(), PRESENT)
+    return dict(flattened(document))
 
 
 def conflicts(started: SweepConfig, wanted: SweepConfig) -> list[str]:
@@ -47,7 +46,7 @@ def conflicts(started: SweepConfig, wanted: SweepConfig) -> list[str]:
                 lines.append(f"{key}: was there, and is now left out")
             elif section == "ood" and wanted.file.ood[name].use == "search":
                 lines.append(f"{key}: is new, and would steer the search; it can be added with `use: test`")
-        elif not COURSE.fullmatch(key) or (is_cross_validated and key in ("search.folds", "search.fold_by")):
+        elif not CHANGEABLE.fullmatch(key) or (is_cross_validated and key in ("search.folds", "search.fold_by")):
             lines.append(f"{key}: was {shown(before)}, is now {shown(after)}")
     return lines
 

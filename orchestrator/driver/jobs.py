@@ -1,33 +1,27 @@
 """From a task to the trial and the job that carry it out. These are pure functions of the records."""
 
+from functools import partial
 from typing import Any
 
 from orchestrator.records.storage import Records
 from orchestrator.records.sweep import SweepRecord
 from orchestrator.records.trial import Trial
 from orchestrator.search import halving, scheduler
-from orchestrator.search.budget import ModelSearch
 from orchestrator.search.sampler import next_params
 from orchestrator.search.scheduler import WorkItem
+from orchestrator.search.state import SearchState
 from orchestrator.worker.protocol import Job, TrialJob
 from trainables.seeds import derive
 
 
-def new_trial(record: SweepRecord, search: ModelSearch, task: WorkItem) -> Trial:
+def new_trial(record: SweepRecord, search: SearchState, task: WorkItem) -> Trial:
     """A repeat or a fold takes the settings that its trial ended with. Any other trial is given new ones."""
-    fields: dict[str, Any] = {"model": task.model, "number": task.number, "revision": record.revision}
+    trial = partial(Trial, model=task.model, number=task.number, revision=record.revision)
     if task.repeat or task.fold:
-        original = search.trials[task.number]
-        return Trial(
-            **fields,
-            kind="fold" if task.fold else "repeat",
-            repeat=task.repeat,
-            fold=task.fold,
-            params=original.effective,
-            settings_revision=original.settings_revision,
-        )
+        params, revision = search.trials[task.number].effective, search.trials[task.number].settings_revision
+        return trial(repeat=task.repeat, fold=task.fold, params=params, settings_revision=revision)
     given = search.waiting[0] if search.waiting else None
-    return Trial(**fields, params=next_params(search), given=given, settings_revision=record.revision)
+    return trial(params=next_params(search), given=given, settings_revision=record.revision)
 
 
 def trial_job(records: Records, record: SweepRecord, trial: Trial, task: WorkItem, lease: int) -> TrialJob:

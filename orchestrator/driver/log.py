@@ -7,8 +7,8 @@ from typing import Protocol
 
 from orchestrator.records import lease
 from orchestrator.records.storage import Records
+from orchestrator.records.trial import check_known
 from orchestrator.search.summary import Summary
-from trainables.errors import InputError, suggestion
 
 PIECE = 500  # lines in one object of the log
 PIECE_KEY = re.compile(r".*/logs/\d+-\d+\.log")
@@ -69,9 +69,7 @@ def read_log(records: Records, follow: bool = False, trial: str | None = None) -
     records.read_sweep()  # refuses an unknown name
     if trial is None:
         return _lines(records, follow)
-    trials = records.store.folders(records.key("trials"))
-    if trial not in trials:
-        raise InputError(f"The sweep has no trial {trial!r}. {suggestion(trial, trials)}")
+    check_known(trial, records.store.folders(records.key("trials")))
     return (line for line in _lines(records, follow) if line.partition(" ")[2].startswith(f"{trial}: "))
 
 

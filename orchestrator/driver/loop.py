@@ -84,7 +84,7 @@ class Driver:
         self.heard[job.task] = time.monotonic()
         if job.task.kind == "train":
             trial = replace(self.trials[job.task.trial], state="running", origin=self.state.record.origin)
-            if trial.started is None and not trial.work:  # one with work but no start time began before that was kept
+            if trial.started is None and not trial.work:  # one that was copied or rebuilt began earlier
                 trial = replace(trial, started=time.time())
             self.state.write_trial(trial)
             self.announcer.started(trial)

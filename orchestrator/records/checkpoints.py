@@ -1,4 +1,4 @@
-"""A trial's checkpoints in the store. Imports no torch: here they are files with hashes.
+"""A trial's checkpoints in the store. Only `load` imports torch: elsewhere they are files with hashes.
 
 Each is a folder LEASE-ATTEMPT-STEP, so that what a replaced worker still writes never outranks its successor's.
 It exists once its `checkpoint.json` does, which is written last.
@@ -8,6 +8,8 @@ import re
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
 
 from orchestrator.records.storage import Records
 from orchestrator.records.trial import Trial, WeightsFile
@@ -88,6 +90,17 @@ class Checkpoints:
             raise DamagedCheckpoint(f"{store.address(key)} is cut off or altered: its hash is not the recorded one.")
         return folder / file
 
+    def load(self, name: str) -> tuple[dict[str, Any], CheckpointManifest]:
+        """A trainer's state, from verified files."""
+        from safetensors.torch import load_file
+
+        from trainables.training.checkpointer import join_state
+
+        manifest = self.manifest(name)
+        with TemporaryDirectory() as folder:
+            files = [self.fetch(name, file, manifest.hashes[file], Path(folder)) for file in (WEIGHTS, TRAINING)]
+            return join_state(*map(load_file, files)), manifest
+
     def write(
         self, name: str, folder: Path, progress: Progress, earlier: Mapping[int, WeightsFile]
     ) -> CheckpointManifest:
@@ -125,4 +138,4 @@ class Checkpoints:
 
 def _sort_key(name: str) -> list[int]:
     """A checkpoint's lease, attempt and step."""
-    return [int(part) for part in name.split("-")]
+    return [int(number) for number in name.split("-")]

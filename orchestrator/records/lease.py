@@ -16,6 +16,7 @@ from typing import Self
 
 import psutil
 
+from orchestrator.migrations.leases import migrate_lease
 from orchestrator.records.storage import Records
 from orchestrator.store.base import Outage, StoreError
 from trainables.errors import JemsweepError
@@ -37,10 +38,15 @@ class Holder:
     pid: int
     born: float  # when that process started, since process ids are used again
     heartbeat: float  # seconds since 1970, as are `born` and `began`
-    began: float | None = None
+    began: float = 0.0
     expiry: float = 90.0  # seconds without a beat, after which it counts as dead
     tracks_to: str | None = None  # the MLflow that it is filling
     released: bool = False
+
+    @classmethod
+    def this_process(cls, number: int, expiry: float) -> Self:
+        now = time.time()
+        return cls(number, socket.gethostname(), os.getpid(), psutil.Process().create_time(), now, now, expiry)
 
     @property
     def is_here(self) -> bool:
@@ -73,7 +79,7 @@ def live_holder(records: Records) -> Holder | None:
 def seconds_run(records: Records) -> float:
     """How long the sweep has run under all its drivers, killed ones too."""
     holders = (_read(records, number) for number in _numbers(_listing(records)))
-    return sum(one.heartbeat - one.began for one in holders if one.began)
+    return sum(one.heartbeat - one.began for one in holders)
 
 
 def order(records: Records, number: int, what: str) -> None:
@@ -128,11 +134,10 @@ class Lease:
 
     def __enter__(self) -> Self:
         while True:
-            last, now = refuse_if_held(self.records), time.time()
+            last = refuse_if_held(self.records)
             self.number = 1 + (last.number if last else _last_number_used(self.records))
             self._key = _key(self.records, self.number, LEASE)
-            born = psutil.Process().create_time()
-            self._me = Holder(self.number, socket.gethostname(), os.getpid(), born, now, now, self.expiry)
+            self._me = Holder.this_process(self.number, self.expiry)
             if self.records.store.create(self._key, to_json(self._me)):
                 self._anchor.enter_context(self.records.store.anchored(self.records.key("leases")))
                 self._thread.start()
@@ -217,6 +222,6 @@ def _read(records: Records, number: int) -> Holder:
     key = _key(records, number, LEASE)
     stored = records.store.read(key)
     try:
-        return replace(from_json(Holder, stored or b"", key), number=number)
+        return replace(from_json(Holder, stored or b"", key, migrate_lease), number=number)
     except JemsweepError:
         return Holder(number, host="", pid=0, born=0, heartbeat=0, released=True)

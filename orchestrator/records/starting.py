@@ -1,14 +1,10 @@
 """A sign that a sweep is starting. Reading its data may take an hour, and only then is its record written."""
 
-import os
-import socket
 import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
-
-import psutil
 
 from orchestrator.records.lease import BEATS, Holder
 from orchestrator.records.storage import Records
@@ -23,9 +19,9 @@ SIGN = "starting.json"
 @contextmanager
 def starting(records: Records) -> Iterator[None]:
     """Shows the sweep as starting during the block. It leaves no trace, so that a refused start changes nothing."""
-    store, key, now = records.store, records.key(SIGN), time.time()
+    store, key = records.store, records.key(SIGN)
     new_folder = store.root if isinstance(store, FolderStore) and not store.root.exists() else None
-    me = Holder(0, socket.gethostname(), os.getpid(), psutil.Process().create_time(), heartbeat=now, began=now)
+    me = Holder.this_process(0, Holder.expiry)
     over = threading.Event()
 
     def show() -> None:
@@ -49,9 +45,8 @@ def starting(records: Records) -> Iterator[None]:
 
 def starter(records: Records) -> Holder | None:
     """The living process that is starting the sweep, if there is one."""
-    stored = records.store.read(records.key(SIGN))
-    with suppress(JemsweepError):
-        sign = from_json(Holder, stored, SIGN) if stored else None
-        if sign and sign.alive:
-            return sign
+    stored = records.store.read(records.key(SIGN)) or b""
+    with suppress(JemsweepError):  # it is missing or damaged
+        sign = from_json(Holder, stored, SIGN)
+        return sign if sign.alive else None
     return None

@@ -1,7 +1,8 @@
 """`trial.json`: what the store holds about one training."""
 
+import math
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal
@@ -10,9 +11,13 @@ from orchestrator.records.origin import Origin
 from orchestrator.records.usage import MemoryGrant, Usage
 from search_spaces.ranges import Params
 from search_spaces.schema import NAME
+from trainables.errors import InputError, suggestion
 from trainables.training.progress import Epoch, Restart, best_epoch, changes_of
 
 TrialState = Literal["pending", "running", "stopped", "finished", "pruned", "diverged", "failed"]
+Standing = tuple[int, float]  # as `Epoch.standing`
+
+NO_EPOCH: Standing = (-3, -math.inf)  # below the standing of any epoch
 TRIAL_ID = re.compile(rf"(?P<model>{NAME})-(?P<number>\d{{3,}})(-r(?P<repeat>\d+)|-f(?P<fold>\d+))?")
 
 
@@ -32,7 +37,7 @@ class Tested:
     metrics: dict[str, float]
     intervals: dict[str, tuple[float, float]] = field(default_factory=dict)
     reviewed: dict[str, float] = field(default_factory=dict)  # the share of the test images, and of each OOD set's
-    parameters: int | None = None  # None in format 1, which stored no predictions either
+    parameters: int | None = None
     fitted: str | None = None  # the SHA-256 of the file with its detectors and calibration
 
 
@@ -40,7 +45,6 @@ class Tested:
 class Trial:
     """`trial.json`: one training run of a search, or a repeat or a fold of one."""
 
-    kind: Literal["search", "repeat", "fold"] = "search"
     model: str
     number: int  # for a repeat or a fold, that of the trial whose settings it takes
     repeat: int = 0  # from 1
@@ -64,7 +68,7 @@ class Trial:
     restarts: list[Restart] = field(default_factory=list)
     weights: WeightsFile | None = None  # of the best epoch
     kept: int | None = None  # the `checkpoint` of the epoch that has those weights, if another objective picked it
-    tested: Tested | None = None  # for a fold, on the part that it held out
+    tested: Tested | None = None  # for a fold, on what it held out
     tests: int = 0  # jobs started that read the test data
     mlflow_run_id: str | None = None
     started: float | None = None  # when it first began to train, in seconds since 1970
@@ -77,6 +81,10 @@ class Trial:
     @property
     def id(self) -> str:
         return trial_id(self.model, self.number, self.repeat, self.fold)
+
+    @property
+    def kind(self) -> Literal["search", "repeat", "fold"]:
+        return "fold" if self.fold else "repeat" if self.repeat else "search"
 
     @property
     def searched(self) -> bool:
@@ -98,20 +106,36 @@ class Trial:
         return best_epoch(epoch for epoch in self.epochs if self.kept in (None, epoch.checkpoint))
 
     @property
+    def standing(self) -> Standing:
+        return self.best.standing if self.best else NO_EPOCH
+
+    def standing_after(self, number: int) -> Standing:
+        """That of its best epoch up to this one."""
+        best = best_epoch(epoch for epoch in self.epochs if epoch.number <= number)
+        return best.standing if best else NO_EPOCH
+
+    @property
     def effective(self) -> Params:
         return self.params | changes_of(self.restarts) | self.memory_grant.changes
 
     def abandoned(self, reason: str) -> "Trial":
         return replace(self, state="stopped", given_up=True, reason=reason)
 
-    def metrics(self, winner: bool) -> dict[str, float]:
-        """Of its best epoch. One that won before the sweep grew keeps its test metrics, but does not show them."""
-        tested = self.tested.metrics if self.tested and (winner or self.repeat) else {}
-        return (self.best.metrics if self.best else {}) | tested
-
 
 def trial_id(model: str, number: int, repeat: int = 0, fold: int = 0) -> str:
     return f"{model}-{number:03}" + (f"-r{repeat}" if repeat else "") + (f"-f{fold}" if fold else "")
+
+
+def parse_id(name: str) -> tuple[str, int, int, int]:
+    """The arguments that `trial_id` made it of."""
+    found = TRIAL_ID.fullmatch(name)
+    assert found
+    return found["model"], int(found["number"]), int(found["repeat"] or 0), int(found["fold"] or 0)
+
+
+def check_known(name: str, trials: Collection[str]) -> None:
+    if name not in trials:
+        raise InputError(f"The sweep has no trial {name!r}. {suggestion(name, trials)}")
 
 
 def in_order(trials: Iterable[Trial]) -> list[Trial]:

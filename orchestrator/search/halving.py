@@ -2,13 +2,11 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable
 from typing import Literal
 
 from orchestrator.records.trial import Trial
-from orchestrator.search.standings import NO_EPOCH, Standing, Standings
+from orchestrator.search.standings import Standings
 from search_spaces.schema import Halving
-from trainables.training.progress import best_epoch
 
 
 def rungs(halving: Halving | Literal[False]) -> frozenset[int]:
@@ -27,17 +25,15 @@ class Rungs:
     Rungs count the epochs that stand, so a trial that was rolled back is compared after as much training as the others.
     """
 
-    def __init__(self, halving: Halving | Literal[False], trials: Iterable[Trial] = ()) -> None:
+    def __init__(self, halving: Halving | Literal[False]) -> None:
         self.halving = halving
         self._epochs = rungs(halving)
         self._at: dict[int, Standings] = defaultdict(Standings)
-        for trial in trials:
-            self.put(trial)
 
     def put(self, trial: Trial) -> None:
         for rung in self._epochs:
             if rung <= trial.epoch or rung in self._at:  # a rollback may take it from a rung again
-                self._at[rung].put(trial.number, _standing(trial, rung) if rung <= trial.epoch else None)
+                self._at[rung].put(trial.number, trial.standing_after(rung) if rung <= trial.epoch else None)
 
     def should_prune(self, trial: Trial, epoch: int) -> bool:
         """Whether the trial, as it stood after this epoch, is to be stopped. It is taken in as it is given."""
@@ -46,9 +42,4 @@ class Rungs:
         self.put(trial)
         reached = self._at[epoch]
         places = math.ceil(len(reached) / self.halving.factor)  # how many trials may go on past this rung
-        return len(reached) > 2 and reached.better_than(_standing(trial, epoch)) >= places
-
-
-def _standing(trial: Trial, rung: int) -> Standing:
-    best = best_epoch(epoch for epoch in trial.epochs if epoch.number <= rung)
-    return best.standing if best else NO_EPOCH
+        return len(reached) > 2 and reached.better_than(trial.standing_after(epoch)) >= places

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from typing import Any
 
 from orchestrator.records.storage import Records
@@ -24,14 +25,11 @@ def key_metrics(names: Collection[str], splits: Collection[str] = ("test", "val"
 
 def stored_headline(records: Records, record: SweepRecord) -> dict[str, Any]:
     """Its `rows` and `warnings`. They are empty unless the sweep is finished, since only then is its report current."""
-    stored = None
+    headline: dict[str, Any] = {"rows": [], "warnings": []}
     if record.state == "finished" and record.report:
-        stored = records.store.read(records.key("report", "headline.json"))
-    try:
-        headline = json.loads(stored or b"")
-    except ValueError:  # an earlier release stored none
-        headline = {}
-    return {"rows": headline.get("rows", []), "warnings": headline.get("warnings", [])}
+        with suppress(ValueError):  # the file is missing or damaged
+            return headline | json.loads(records.store.read(records.key("report", "headline.json")) or b"")
+    return headline
 
 
 def spelt(figure: Mapping[str, Any] | None) -> str:

@@ -6,20 +6,19 @@ from typing import Any
 
 from orchestrator.records.sweep import SweepRecord
 from orchestrator.records.trial import Trial
-from orchestrator.search import scheduler
-from orchestrator.search.budget import ModelSearch
+from orchestrator.search.scheduler import Scheduler, planned_for
+from orchestrator.search.state import SearchState
 
 
 def progress(record: SweepRecord, trials: Collection[Trial]) -> dict[str, Any]:
     """The trainings that are `done` and `planned`, and `seconds_left`, which is None until every model has begun."""
-    planned = scheduler.planned(record, trials)
-    work = [_work_left(record, name, trials, count) for name, count in planned.items()]
-    known = [seconds for seconds in work if seconds is not None]
+    planned = {search: planned_for(record, search) for search in Scheduler(record, trials).searches.values()}
+    work = [_work_left(record, search, count) for search, count in planned.items()]
     at_once = max(1, sum(trial.state == "running" for trial in trials))
     return {
         "done": sum(trial.ended for trial in trials),
         "planned": sum(planned.values()),
-        "seconds_left": round(sum(known) / at_once) if len(known) == len(work) else None,
+        "seconds_left": None if None in work else round(sum(filter(None, work)) / at_once),
     }
 
 
@@ -29,9 +28,9 @@ def planned_epochs(record: SweepRecord, trial: Trial) -> int:
     return space.fixed.get("epochs") or space.kind.epochs
 
 
-def _work_left(record: SweepRecord, name: str, trials: Collection[Trial], planned: int) -> float | None:
+def _work_left(record: SweepRecord, search: SearchState, planned: int) -> float | None:
     """In seconds of one worker, at the pace so far. New trials are taken to be pruned as early as the ended ones."""
-    own = [trial for trial in trials if trial.model == name]
+    own = search.all_trials
     unfinished, to_come = [trial for trial in own if not trial.ended], planned - len(own)
     if not (unfinished or to_come):
         return 0.0
@@ -39,8 +38,8 @@ def _work_left(record: SweepRecord, name: str, trials: Collection[Trial], planne
     if not epochs_run:
         return None
 
-    epochs = next(record.sweep.models[name].space.boundary_settings()).epochs  # which is never searched
-    searches = min(to_come, ModelSearch(record, name, own).left)
+    epochs = search.model.space.settings(search.model.space.first).epochs  # which is never searched
+    searches = min(to_come, search.left)
     shares = [trial.epoch / planned_epochs(record, trial) for trial in own if trial.ended and trial.searched]
     epochs_left = epochs * (searches * fmean(shares or [1]) + to_come - searches)  # repeats and folds run in full
     epochs_left += sum(max(0, planned_epochs(record, trial) - trial.epoch) for trial in unfinished)

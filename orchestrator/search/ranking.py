@@ -53,8 +53,8 @@ def finalists(record: SweepRecord, model: str, trials: Collection[Trial], provis
     They are compared on the repeats that all of them have ended, since each repeat has its own validation patients.
     """
     own = [trial for trial in trials if trial.model == model]
-    eligible = [trial for trial in ranked(own) if meets_requirements(trial) and (trial.ended or provisional)]
-    best = eligible[: record.document["search"].get("finalists", 1)]
+    eligible = ranked(trial for trial in own if meets_requirements(trial) and (trial.ended or provisional))
+    best = eligible[: record.sweep.file.search.finalists]
     repeats = [{one.repeat: one for one in repeats_of(trial, own) if _counts(one)} for trial in best]
     shared = sorted(set.intersection(*map(set, repeats))) if best else []
     found = [
@@ -66,8 +66,8 @@ def finalists(record: SweepRecord, model: str, trials: Collection[Trial], provis
 
 def ranked(trials: Iterable[Trial]) -> list[Trial]:
     """The searched trials that have a usable epoch, best first. Stalled ones come last, and ties go to the lower id."""
-    scored = [(trial.best.standing, -trial.number, trial) for trial in trials if trial.best and trial.searched]
-    return [trial for *_, trial in sorted(scored, key=lambda entry: entry[:2], reverse=True)]
+    scored = [trial for trial in trials if trial.best and trial.searched]
+    return sorted(scored, key=lambda trial: (trial.standing, -trial.number), reverse=True)
 
 
 def meets_requirements(trial: Trial) -> bool:
@@ -84,7 +84,7 @@ def folds_of(best: Trial, trials: Iterable[Trial]) -> list[Trial]:
 
 def met_test_set(trials: Iterable[Trial]) -> list[Trial]:
     """Every trial that has been scored on the test set, former winners and their repeats too."""
-    return [trial for trial in trials if (trial.tested or trial.tests) and not trial.fold]
+    return [trial for trial in trials if trial.tests]
 
 
 def _counts(repeat: Trial) -> bool:

@@ -1,11 +1,10 @@
-"""What a change of course means for the trials from before it."""
+"""What a change to a started sweep means for the trials from before it."""
 
 from collections.abc import Iterable
 from dataclasses import replace
 
 from orchestrator.records.sweep import SweepRecord
 from orchestrator.records.trial import Trial
-from search_spaces.ranges import Params
 from trainables.evaluation.objective import score
 from trainables.training.requirements import unmet
 
@@ -36,20 +35,14 @@ def has_earlier_objective(record: SweepRecord, trial: Trial) -> bool:
 
 def fitting(record: SweepRecord, trials: Iterable[Trial]) -> list[Trial]:
     """The searched trials that lie in their model's present space, each with a value for every range as `params`."""
-    return [one for trial in trials if (one := in_space(record, trial))]
+    return [one for trial in trials if trial.searched and (one := in_space(record, trial))]
 
 
 def in_space(record: SweepRecord, trial: Trial) -> Trial | None:
     """The trial as a point of its model's present space, or None if it does not fit there."""
-    point = _point(record, trial) if trial.searched else None
-    if point is None:
-        return None
-    return trial if point is trial.params else replace(trial, params=point)
-
-
-def _point(record: SweepRecord, trial: Trial) -> Params | None:
     space = record.sweep.models[trial.model].space
     then = record.sweep_at(trial.settings_revision).models[trial.model].space
     if then.fixed == space.fixed and trial.params.keys() == space.ranges.keys():  # which saves parsing its settings
-        return trial.params if all(span.holds(trial.params[key]) for key, span in space.ranges.items()) else None
-    return space.point_of(record.settings_of(trial))
+        return trial if all(span.holds(trial.params[key]) for key, span in space.ranges.items()) else None
+    point = space.point_of(record.settings_of(trial))
+    return None if point is None else replace(trial, params=point)

@@ -10,34 +10,33 @@ from typing import Any
 
 import optuna
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
-from optuna.trial import FrozenTrial, TrialState, create_trial
+from optuna.samplers import BaseSampler
+from optuna.trial import TrialState, create_trial
 
 from orchestrator.records.trial import Trial
-from orchestrator.search.budget import ModelSearch
-from orchestrator.search.history import History, Position, position
-from orchestrator.search.ranking import ranked
+from orchestrator.search.history import History, Position
+from orchestrator.search.state import SearchState
 from search_spaces import designs
 from search_spaces.ranges import Choice, Params, Space, overlaid
 from trainables.seeds import derive
 
 optuna.logging.set_verbosity(optuna.logging.ERROR)
 
+Distributions = dict[str, BaseDistribution]
+
 HOPELESS = 1e12  # how far a diverged or stalled trial counts as missing `require`
 
 
-def next_params(search: ModelSearch) -> Params:
+def next_params(search: SearchState) -> Params:
     """Settings for a model's next trial. Given ones come first, and the sampler fills in what they leave open."""
-    space, sampler, seed = search.model.space, search.search.sampler, search.record.sweep.file.seed
-    budget, history = search.model.trials, search.history
-    if sampler in ("tpe", "random"):
-        params = propose(space, history, budget, seed, search.name, search.next_number, sampler)
+    model, seed, points = search.model, search.record.sweep.file.seed, search.untried_points
+    if points is None:
+        sampler = search.settings.sampler
+        params = propose(model.space, search.history, model.trials, seed, search.name, search.next_number, sampler)
     elif search.waiting:
-        params = designs.changes_in_turn(space)[0]  # the middle of every range
-    elif sampler == "grid":
-        params = search.next_on_grid()
+        params = designs.changes_in_turn(model.space)[0]  # the middle of every range
     else:
-        in_turn = [replace(trial, number=place) for place, trial in enumerate(search.designed.values())]
-        params = propose(space, in_turn, budget, seed, search.name, len(in_turn), sampler)
+        params = next(point for point in points if point is not None)
     return overlaid(params, search.waiting[0]) if search.waiting else params
 
 
@@ -50,16 +49,9 @@ def propose(
     number: int,
     sampler: str = "tpe",
 ) -> Params:
-    """The sampler's next point, given trials that all lie in the space."""
+    """The next point of `tpe` or `random`, given trials that all lie in the space."""
     history = trials if isinstance(trials, History) else History(space, trials)
-    if sampler == "grid":
-        return designs.grid_point(space, number, derive(seed, model))
-    if sampler == "one_at_a_time":
-        changes = designs.changes_in_turn(space)
-        earlier = ranked(
-            trial for trial in history.trials.values() if trial.number < designs.turn_begins(space, number)
-        )
-        return (earlier[0].params if earlier else changes[0]) | changes[number]
+    distributions = {key: _distribution(space, key) for key in space.ranges}
     with warnings.catch_warnings(action="ignore"):  # `gamma` goes in Optuna 6
         # With the defaults (ten random trials, then the best tenth as the model), a dozen trials are no better than
         # random search.
@@ -68,19 +60,18 @@ def propose(
             gamma=lambda count: min(25, math.ceil(count / 4)),
             seed=derive(seed, model, number) % 2**32,
         )
-        study = _study(space, history.guiding() if sampler == "tpe" else [], tpe)  # with no history, TPE is random
-        distributions = {key: _distribution(space, key) for key in space.ranges}
-        drawn = study.ask(distributions).params
-    drawn = _nearest_untried(drawn, history.tried, distributions, Random(derive(seed, model, number, "untried")))
-    return {
-        key: span.values[drawn[key]] if isinstance(span, Choice) else drawn[key] for key, span in space.ranges.items()
-    }
+        study = _study(history, history.guiding() if sampler == "tpe" else [], tpe)  # with no history, TPE is random
+        asked = study.ask(distributions).params
+    drawn = tuple(asked[key] for key in space.ranges)
+    position = _nearest_untried(drawn, history.tried, distributions, Random(derive(seed, model, number, "untried")))
+    values = zip(space.ranges.items(), position, strict=True)
+    return {key: span.values[value] if isinstance(span, Choice) else value for (key, span), value in values}
 
 
 def importances(space: Space, trials: Collection[Trial]) -> dict[str, float]:
     """Each searched setting's share in what sets the good trials apart. Empty while there are too few to say.
 
-    The trials must lie in the space, as those of `course.fitting` do.
+    The trials must lie in the space, as those of `revisions.fitting` do.
     """
     scored = [replace(trial, state="finished") for trial in trials if trial.ended and trial.best]
     if len(scored) < 6 or len(space.ranges) < 2:
@@ -88,51 +79,47 @@ def importances(space: Space, trials: Collection[Trial]) -> dict[str, float]:
     with warnings.catch_warnings(action="ignore"):
         evaluator = optuna.importance.FanovaImportanceEvaluator(n_trees=16, seed=0)
         try:
-            return optuna.importance.get_param_importances(_study(space, scored), evaluator=evaluator)
+            return optuna.importance.get_param_importances(_study(History(space), scored), evaluator=evaluator)
         except (RuntimeError, ValueError):  # they all scored the same, or all stalled
             return {}
 
 
-def _nearest_untried(
-    drawn: Params, taken: Container[Position], distributions: dict[str, BaseDistribution], random: Random
-) -> Params:
+def _nearest_untried(drawn: Position, tried: Container[Position], ranges: Distributions, random: Random) -> Position:
     """The drawn point if it is new, and otherwise the untried one that the fewest steps lead to.
 
     Once every point has been tried, the drawn one is tried again, with another seed.
     """
-
-    def key_of(point: Params) -> Position:
-        return tuple(point[key] for key in distributions)
-
-    queue, seen = deque([drawn]), {key_of(drawn)}
+    queue, seen = deque([drawn]), {drawn}
     while queue:  # it goes on only from tried points, so the size of the space does not matter
         point = queue.popleft()
-        if key_of(point) not in taken:
+        if point not in tried:
             return point
-        neighbours = [one for one in _neighbours(point, distributions) if key_of(one) not in seen]
+        neighbours = [one for one in _neighbours(point, ranges) if one not in seen]
         random.shuffle(neighbours)
-        seen.update(map(key_of, neighbours))
+        seen.update(neighbours)
         queue.extend(neighbours)
     return drawn
 
 
-def _neighbours(point: Params, distributions: dict[str, BaseDistribution]) -> Iterator[Params]:
+def _neighbours(point: Position, ranges: Distributions) -> Iterator[Position]:
     """The points that differ by one step of an integer or ordered setting, or in one unordered setting."""
-    for key, distribution in distributions.items():
-        if isinstance(distribution, CategoricalDistribution):
-            yield from (point | {key: choice} for choice in distribution.choices)
-        elif isinstance(distribution, IntDistribution):
-            values = (point[key] - distribution.step, point[key] + distribution.step)
-            yield from (point | {key: value} for value in values if distribution.low <= value <= distribution.high)
+    for place, span in enumerate(ranges.values()):
+        values = span.choices if isinstance(span, CategoricalDistribution) else ()
+        if isinstance(span, IntDistribution):
+            steps = point[place] - span.step, point[place] + span.step
+            values = tuple(value for value in steps if span.low <= value <= span.high)
+        yield from ((*point[:place], value, *point[place + 1 :]) for value in values)
 
 
-def _study(space: Space, trials: Collection[Trial], sampler: optuna.samplers.BaseSampler | None = None) -> optuna.Study:
-    distributions = {key: _distribution(space, key) for key in space.ranges}
+def _study(history: History, trials: Collection[Trial], sampler: BaseSampler | None = None) -> optuna.Study:
+    """A study that has been told of these trials of the history."""
+    distributions = {key: _distribution(history.space, key) for key in history.space.ranges}
     floor = min((t.best.score for t in trials if t.best and t.best.score is not None), default=0.0)
     study = optuna.create_study(direction="maximize", sampler=sampler)
     constrained = any(trial.best and trial.best.unmet for trial in trials)
     for trial in trials:
-        told = _optuna_trial(space, distributions, trial, floor)
+        params = dict(zip(distributions, history.position(trial.params), strict=True))
+        told = create_trial(params=params, distributions=distributions, **_outcome(trial, floor))
         if constrained:
             told.set_constraint("require", trial.best.unmet if trial.best and _is_usable(trial) else HOPELESS)
         study.add_trial(told)
@@ -144,30 +131,25 @@ def _distribution(space: Space, key: str) -> BaseDistribution:
     if isinstance(span, Choice):  # searched by position, so that a value may be anything
         ordered = all(type(value) in (int, float) for value in span.values) and list(span.values) == sorted(span.values)
         return IntDistribution(0, len(span.values) - 1) if ordered else CategoricalDistribution(range(len(span.values)))
-    step = space.step(key)
-    if step:
+    if step := space.step(key):
         return IntDistribution(int(span.min), int(span.max), span.log, step)
     return FloatDistribution(span.min, span.max, span.log)
 
 
-def _optuna_trial(space: Space, distributions: dict[str, BaseDistribution], trial: Trial, floor: float) -> FrozenTrial:
+def _outcome(trial: Trial, floor: float) -> dict[str, Any]:
     """A trial as TPE sees it. TPE ranks complete ones first, then pruned ones, and last those pruned with no value.
 
     A diverged or stalled trial is of the last kind, since TPE ignores a failed one and would keep trying its like.
     `floor` is the worst score so far.
     """
-    best = trial.best
-    outcome: dict[str, Any]
     if not trial.ended:
-        outcome = {"state": TrialState.RUNNING}
-    elif best is None or best.score is None or not _is_usable(trial):
-        outcome = {"state": TrialState.PRUNED}
-    else:
-        # Each rescue halves a trial's lead over the worst, and so does doing all its work twice.
-        value = floor + (best.score - floor) * trial.step / trial.work / 2 ** len(trial.restarts)
-        pruned = {"state": TrialState.PRUNED, "intermediate_values": {trial.epoch: value}}
-        outcome = pruned if trial.state in ("pruned", "stopped") else {"value": value}
-    return create_trial(params=position(space, trial.params), distributions=distributions, **outcome)
+        return {"state": TrialState.RUNNING}
+    if trial.best is None or trial.best.score is None or not _is_usable(trial):
+        return {"state": TrialState.PRUNED}
+    # Each rescue halves a trial's lead over the worst, and so does doing all its work twice.
+    value = floor + (trial.best.score - floor) * trial.step / trial.work / 2 ** len(trial.restarts)
+    pruned = {"state": TrialState.PRUNED, "intermediate_values": {trial.epoch: value}}
+    return pruned if trial.state in ("pruned", "stopped") else {"value": value}
 
 
 def _is_usable(trial: Trial) -> bool:

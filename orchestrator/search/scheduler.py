@@ -2,22 +2,19 @@
 
 import hashlib
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from dataclasses import dataclass
-from itertools import chain
+from dataclasses import dataclass, replace
 from typing import Literal, Self
 
 from orchestrator.records.sweep import SweepRecord
 from orchestrator.records.trial import Trial, trial_id
 from orchestrator.search import ranking
-from orchestrator.search.budget import ModelSearch
 from orchestrator.search.ranking import folds_of, repeats_of
-
-SAME_FAILURES = 3  # trials that fail with one error, before any has worked, after which a model is given up
+from orchestrator.search.state import SearchState
 
 
 @dataclass(frozen=True)
 class WorkItem:
-    """One thing to do: train a trial, test it, or fit the baselines. A fold's test is on the part that it held out."""
+    """One thing to do: train a trial, test it, or fit the baselines. A fold's test is on what it held out."""
 
     kind: Literal["train", "test", "baselines"]
     model: str
@@ -38,7 +35,7 @@ class Scheduler:
     """Every model's search. A driver keeps one up to date, so that no decision has to go through all the trials."""
 
     def __init__(self, record: SweepRecord, trials: Iterable[Trial]) -> None:
-        self.searches = {name: ModelSearch(record, name) for name in record.sweep.models}
+        self.searches = {name: SearchState(record, name) for name in record.sweep.models}
         self.unfinished: dict[str, Trial] = {}
         for trial in trials:
             self.put(trial)
@@ -55,54 +52,40 @@ class Scheduler:
         """The few trials that decide who wins."""
         return [trial for search in self.searches.values() for trial in search.contenders(record)]
 
-    def next_task(self, record: SweepRecord, busy: Collection[WorkItem]) -> WorkItem | None:
+    def next_task(self, record: SweepRecord, busy: Collection[WorkItem] = ()) -> WorkItem | None:
+        return next((task for task in self._tasks(record) if task not in busy), None)
+
+    def _tasks(self, record: SweepRecord) -> Iterator[WorkItem]:
         """Unfinished trials first, then a new one for the model that is furthest behind, then what follows a search."""
-        unfinished = (WorkItem.of("train", trial) for trial in self.unfinished.values())
-        new, later, searches_left = [], list[WorkItem](), False
-        for name, search in self.searches.items():
-            wants_more = _trials_left(record, search) > 0
-            searches_left |= wants_more
-            if wants_more and search.has_room:
-                new.append(WorkItem("train", name, search.next_number))
-            elif not wants_more and not search.unfinished:
-                later += _after_search(record, name, search.contenders(record))
-        new.sort(key=lambda task: task.number / self.searches[task.model].model.trials)
-        has_baselines = record.baselines == data_key(record.fingerprints)
-        if not searches_left and not has_baselines and ranking.winners(record, self.contenders(record)):
+        yield from (WorkItem.of("train", trial) for trial in self.unfinished.values())
+        searching = [search for search in self.searches.values() if search.left and not record.cut_short]
+        for search in sorted(searching, key=lambda search: search.next_number / search.model.trials):
+            if search.may_start:
+                yield WorkItem("train", search.name, search.next_number)
+        for search in self.searches.values():
+            if search not in searching and not search.unfinished:
+                yield from _after_search(record, search.name, search.contenders(record))
+        lacks_baselines = record.baselines != data_key(record.fingerprints)
+        if not searching and lacks_baselines and ranking.winners(record, self.contenders(record)):
             with_largest_images = max(record.shapes, key=lambda name: record.shapes[name][1])
-            later.append(WorkItem("baselines", with_largest_images))
-        return next((task for task in chain(unfinished, new, later) if task not in busy), None)
+            yield WorkItem("baselines", with_largest_images)
 
 
-def next_task(record: SweepRecord, trials: Iterable[Trial], busy: Collection[WorkItem]) -> WorkItem | None:
-    return Scheduler(record, trials).next_task(record, busy)
+def _after_search(record: SweepRecord, name: str, trials: Collection[Trial]) -> Iterator[WorkItem]:
+    """The finalists' repeats. Once those have decided who wins, the winner's folds and the tests."""
+    finalists = _to_repeat(record, name, trials)
+    repeats = [task for finalist in finalists for task in _lacking(record, finalist, trials) if task.repeat]
+    yield from repeats
 
+    awaits_repeats = repeats or any(not one.ended for finalist in finalists for one in repeats_of(finalist, trials))
+    winner = ranking.winners(record, trials).get(name)
+    if not winner or (awaits_repeats and len(finalists) > 1):
+        return
+    yield from _lacking(record, winner, trials)
 
-def planned(record: SweepRecord, trials: Collection[Trial]) -> dict[str, int]:
-    """How many trainings each model will have had at the end: its search, its repeats and its folds."""
-    counts = {}
-    for name, model in record.sweep.models.items():
-        own = [trial for trial in trials if trial.model == name]
-        search = ModelSearch(record, name, own)
-        left, best = _trials_left(record, search), ranking.winners(record, own, provisional=True).get(name)
-        counts[name] = len(own) + left
-        if record.cut_short or (not best and not left and all(trial.ended for trial in own)):
-            continue
-        # Those who lead now are taken to be those who will lead at the end.
-        leaders = _to_repeat(record, name, own, provisional=True)
-        places = len(leaders)
-        if name not in record.chosen and (left or search.unfinished):
-            places = min(record.sweep.file.search.finalists, search.next_number + left)
-        repeated = sum(min(model.repeats, len(repeats_of(leader, own))) for leader in leaders)
-        counts[name] += places * model.repeats - repeated
-        counts[name] += len(record.folds) - (len(folds_of(best, own)) if best else 0)
-    return counts
-
-
-def _trials_left(record: SweepRecord, search: ModelSearch) -> int:
-    # Trials that failed under other settings say nothing about the present ones.
-    failing = shared_failure(search.designed.values()) and not search.waiting
-    return 0 if record.cut_short or failing else search.left
+    others = [*repeats_of(winner, trials), *folds_of(winner, trials)]
+    usable = [winner, *(trial for trial in others if trial.ended and trial.best and not trial.given_up)]
+    yield from (WorkItem.of("test", trial) for trial in usable if not is_tested(trial, record.fingerprints))
 
 
 def _to_repeat(record: SweepRecord, name: str, trials: Collection[Trial], provisional: bool = False) -> list[Trial]:
@@ -111,43 +94,33 @@ def _to_repeat(record: SweepRecord, name: str, trials: Collection[Trial], provis
     return chosen or ranking.ranked(one.trial for one in ranking.finalists(record, name, trials, provisional))
 
 
-def _after_search(record: SweepRecord, name: str, trials: Collection[Trial]) -> Iterator[WorkItem]:
-    """The finalists' next repeats; and once the winner is known, its next fold and the tests that are lacking."""
-    finalists, undecided = _to_repeat(record, name, trials), False
-    for finalist in finalists:
-        repeats = repeats_of(finalist, trials)
-        repeat = _first_lacking(record.sweep.models[name].repeats, {trial.repeat for trial in repeats})
-        if repeat and not record.cut_short:
-            undecided = True
-            yield WorkItem("train", name, finalist.number, repeat=repeat)
-        undecided |= not all(trial.ended for trial in repeats)
-    best = ranking.winners(record, trials).get(name)
-    if not best or (undecided and len(finalists) > 1):
-        return
-
-    folds = folds_of(best, trials)
-    fold = _first_lacking(len(record.folds), {trial.fold for trial in folds})
-    if fold and not record.cut_short:
-        yield WorkItem("train", name, best.number, fold=fold)
-    followers = [*repeats_of(best, trials), *folds]
-    for trial in (best, *(trial for trial in followers if trial.ended and trial.best and not trial.given_up)):
-        if not (trial.tested and trial.tested.parameters and is_tested(trial, record.fingerprints)):
-            yield WorkItem.of("test", trial)
+def _lacking(record: SweepRecord, original: Trial, trials: Collection[Trial]) -> list[WorkItem]:
+    """The repeats and folds that this trial would need as a winner, and that have no record yet."""
+    training, repeats = WorkItem.of("train", original), record.sweep.models[original.model].repeats
+    wanted = [replace(training, repeat=number + 1) for number in range(repeats)]
+    wanted += [replace(training, fold=number + 1) for number in range(len(record.folds))]
+    present = {trial.id for trial in trials}
+    return [] if record.cut_short else [task for task in wanted if task.trial not in present]
 
 
-def _first_lacking(count: int, present: Collection[int]) -> int | None:
-    return next((number for number in range(1, count + 1) if number not in present), None)
+def planned(record: SweepRecord, trials: Collection[Trial]) -> dict[str, int]:
+    return {name: planned_for(record, search) for name, search in Scheduler(record, trials).searches.items()}
 
 
-def shared_failure(trials: Iterable[Trial]) -> str | None:
-    """The one error with which all of a model's ended trials have failed, if there are several."""
-    reasons = []
-    for trial in trials:
-        if trial.ended:
-            reasons.append(trial.reason)
-            if trial.state != "failed" or trial.reason != reasons[0]:
-                return None
-    return reasons[0] if len(reasons) >= SAME_FAILURES else None
+def planned_for(record: SweepRecord, search: SearchState) -> int:
+    """How many trainings a model will have had at the end. Those who lead now are taken to lead then too."""
+    trials = search.all_trials
+    winner = ranking.winners(record, trials, provisional=True).get(search.name)
+    is_open = search.left or search.unfinished
+    if record.cut_short or not (winner or is_open):
+        return len(trials)
+    leaders = _to_repeat(record, search.name, trials, provisional=True)
+    repeats = sum(bool(task.repeat) for leader in leaders for task in _lacking(record, leader, trials))
+    if is_open and search.name not in record.chosen:  # trials that are yet to come fill the finalists' free places
+        places = min(search.settings.finalists, search.next_number + search.left)
+        repeats += (places - len(leaders)) * search.model.repeats
+    folds = len(record.folds) - (len(folds_of(winner, trials)) if winner else 0)
+    return len(trials) + search.left + repeats + folds
 
 
 def data_key(fingerprints: Mapping[str, str], weights: str = "") -> str:

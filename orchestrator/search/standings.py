@@ -1,11 +1,8 @@
 """Trials in the order of a score, kept sorted as they change, so that a long search is as quick as a short one."""
 
-import math
 from bisect import bisect_left, bisect_right, insort
 
-Standing = tuple[int, float]  # as `Epoch.standing`
-
-NO_EPOCH: Standing = (-3, -math.inf)  # below that of any epoch
+from orchestrator.records.trial import Standing
 
 
 class Standings:

@@ -6,18 +6,19 @@ from copy import deepcopy
 from dataclasses import asdict
 from typing import Any
 
+from orchestrator.migrations.summaries import is_outdated
 from orchestrator.records import lease
 from orchestrator.records.starting import starter
 from orchestrator.records.storage import Records
 from orchestrator.records.sweep import SweepRecord
 from orchestrator.records.trial import Trial, in_order
-from orchestrator.search.advice import findings
+from orchestrator.search.advice import advice, verdicts
 from orchestrator.search.headline import stored_headline
 from orchestrator.search.progress import planned_epochs, progress
 from orchestrator.search.ranking import meets_requirements, met_test_set, winners
 from orchestrator.search.scheduler import is_tested
 from search_spaces.documents import flattened
-from trainables.evaluation.metric_names import HEADLINE, with_unsteered
+from trainables.evaluation.metric_names import HEADLINE
 
 Summary = dict[str, Any]
 
@@ -44,19 +45,18 @@ _NOTHING_YET: Summary = {
 
 def unsteered_sets(record: SweepRecord) -> list[str]:
     """The OOD sets with `use: test`."""
-    sets = record.document.get("ood") or {}
-    return [name for name, ood in sets.items() if ood and ood.get("use") == "test"]
+    return [name for name, ood in record.sweep.file.ood.items() if ood.use == "test"]
 
 
 def shown_metrics(record: SweepRecord, trial: Trial, winner: bool) -> dict[str, float]:
     """A trial's own metrics at its best epoch, as they are shown everywhere. The test's headline comes first.
 
     Only a winner or a repeat shows test metrics, and only those of its present weights on the sweep's present data.
-    A fold's `val/…` are those of the part that it held out.
+    A fold's `val/…` are those of the images that it held out.
     """
     metrics = dict(trial.best.metrics) if trial.best else {}
     if trial.tested and (winner or not trial.searched) and trial.weights and is_tested(trial, record.fingerprints):
-        metrics = with_unsteered(trial.tested.metrics | metrics, unsteered_sets(record))
+        metrics = trial.tested.metrics | metrics
     first = [f"test/{name}" for name in HEADLINE]
     return {name: metrics[name] for name in first if name in metrics} | metrics
 
@@ -79,7 +79,7 @@ def summary_of(record: SweepRecord, trials: Collection[Trial]) -> Summary:
         **progress(record, trials),
         "met_test_set": len(met_test_set(trials)),
         "unsteered_ood": unsteered_sets(record),
-        "findings": findings(record, trials),
+        "findings": [*verdicts(record, trials), *advice(record, trials)],
         "trials": [_line(record, trial, trial.id in best.values()) for trial in in_order(trials)],
     }
 
@@ -90,21 +90,25 @@ def packed(summary: Summary) -> bytes:
 
 def status(records: Records) -> Summary:
     """What `status --json` and `run --json` print."""
-    driver, is_starting = lease.holder(records), _is_starting(records)
-    if is_starting and not records.find_sweep():
+    driver, process = lease.holder(records), starter(records)
+    if process and not records.find_sweep():
         return {"name": records.name, "state": "starting", **deepcopy(_NOTHING_YET)}
-    record = records.read_sweep()
-    lost = record.state == "running" and not (driver and driver.alive)
-    summary = None if lost else _stored(records)  # a driver that died may have left it behind the records
-    summary = summary or summary_of(record, records.read_trials().values())
+    record, driven = records.read_sweep(), driver and driver.alive
+    # A process that reads the sweep's data has not yet begun to drive it.
+    is_starting = process and not driven and (not driver or driver.began < process.began)
+    lost = record.state == "running" and not driven
+
+    summary = records.last_summary()
+    if lost or is_outdated(summary):  # a driver that died may have left it behind the records
+        summary = summary_of(record, records.read_trials().values())
     for line in summary["trials"]:
         if lost and line["state"] == "running":
             line["state"] = "lost"
-
-    headline, seconds = stored_headline(records, record), lease.seconds_run(records)
     gone = records.lost_winners(record)
     for key in ("best", "best_so_far"):
         summary[key] = {model: trial for model, trial in summary[key].items() if model not in gone}
+
+    headline, seconds = stored_headline(records, record), lease.seconds_run(records)
     warnings = [*gone.values(), *headline["warnings"]]
     return {
         "name": records.name,
@@ -112,7 +116,10 @@ def status(records: Records) -> Summary:
         "reason": record.reason,
         "seconds": round(seconds),
         "chosen": record.chosen,
-        "changes": [{"time": one.time, "user": one.user, "keys": _listed(one.keys)} for one in record.changes],
+        "changes": [
+            {"time": one.time, "user": one.user, "keys": {key: list(pair) for key, pair in one.keys.items()}}
+            for one in record.changes
+        ],
         **summary,
         "seconds_left": _seconds_left(record, summary["seconds_left"], seconds),
         "headline": headline["rows"],
@@ -121,33 +128,11 @@ def status(records: Records) -> Summary:
     }
 
 
-def _listed(changed: dict[str, tuple[Any, Any]]) -> dict[str, list[Any]]:
-    return {key: [before, after] for key, (before, after) in changed.items()}
-
-
-def _is_starting(records: Records) -> bool:
-    """Whether a process is reading the sweep's data, and has not yet begun to drive it."""
-    process = starter(records)
-    if not process:
-        return False
-    driver = lease.holder(records)
-    if not driver or not records.find_sweep():
-        return True
-    return not driver.alive and (driver.began or 0) < (process.began or 0)
-
-
 def _seconds_left(record: SweepRecord, estimate: int | None, spent: float) -> int | None:
     if record.state in ("finished", "failed"):
         return 0
     limit = record.sweep.file.search.max_time
     return min(estimate, max(0, round(limit - spent))) if limit and estimate else estimate
-
-
-def _stored(records: Records) -> Summary | None:
-    """None if it is missing or damaged, or if an earlier release wrote it with fewer fields."""
-    summary = records.last_summary()
-    is_current = "met_test_set" in summary and all("fallbacks" in line for line in summary["trials"][:1])
-    return summary if is_current else None
 
 
 def _line(record: SweepRecord, trial: Trial, winner: bool) -> dict[str, Any]:
@@ -162,7 +147,7 @@ def _line(record: SweepRecord, trial: Trial, winner: bool) -> dict[str, Any]:
         "epochs": planned_epochs(record, trial),
         "best_epoch": best.number if best else None,
         "seconds": round(trial.seconds, 1),
-        "crashes": max(trial.crashed, trial.crashes),  # version 0.1.0 counted only the latest
+        "crashes": trial.crashed,
         "restarts": len(trial.restarts),
         "restart_log": [str(restart) for restart in trial.restarts],
         "stalled": bool(best and best.stalled),

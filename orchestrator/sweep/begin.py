@@ -2,16 +2,18 @@
 
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from orchestrator.driver.log import SweepLog
 from orchestrator.driver.loop import Driver
 from orchestrator.driver.state import DriverState
 from orchestrator.records.lease import FINISH, Lease
 from orchestrator.records.origin import Origin
-from orchestrator.records.storage import DamagedRecord, Records
+from orchestrator.records.storage import Records
 from orchestrator.records.sweep import SweepRecord
 from orchestrator.records.trial import Trial
-from orchestrator.search import ranking, revisions, scheduler
+from orchestrator.search.revisions import rescored
+from orchestrator.search.scheduler import Scheduler, planned
 from orchestrator.sweep import recovery
 from orchestrator.sweep.choose import AUTO, with_winners
 from orchestrator.tracking.location import Location
@@ -33,17 +35,16 @@ class Start:
     origin: Origin | None = None  # of whoever submitted it
 
 
-@dataclass(frozen=True)
-class TakenUp:
+class TakenUp(NamedTuple):
     """The records from which a driver goes on."""
 
     record: SweepRecord
     trials: dict[str, Trial]
-    unwritten: list[Trial]  # those that differ from what the store has
+    stored: dict[str, Trial]  # the trials as the store has them
 
     @property
     def has_work(self) -> bool:
-        return scheduler.next_task(self.record, self.trials.values(), ()) is not None
+        return Scheduler(self.record, self.trials.values()).next_task(self.record) is not None
 
 
 def begin(
@@ -56,12 +57,13 @@ def begin(
     notifier: Notifier | None = None,
 ) -> Driver:
     """Stores the records as they are taken up, and returns their driver. `location` is that of MLflow."""
-    taken = take_up(records, record, start, log.say)
-    tracker = Tracker(location, records, taken.record, log.say, lease)
-    state = DriverState(records, taken.record, taken.trials, lease, tracker, log, notifier)
-    for trial in taken.unwritten:  # before the sweep, whose earlier record tells a later driver what was left to do
-        state.write_trial(trial)
-    state.write_sweep(taken.record)
+    record, trials, stored = take_up(records, record, start, log.say)
+    tracker = Tracker(location, records, record, log.say, lease)
+    state = DriverState(records, record, trials, lease, tracker, log, notifier)
+    for trial in trials.values():  # before the sweep, whose earlier record tells a later driver what was left to do
+        if trial is not stored.get(trial.id):
+            state.write_trial(trial)
+    state.write_sweep(record)
     if start.finish:
         lease.order(FINISH)
     state.refresh(now=True)
@@ -72,27 +74,25 @@ def take_up(
     records: Records, record: SweepRecord, start: Start, say: Callable[[str], None] = lambda line: None
 ) -> TakenUp:
     """Writes nothing, so it may also be asked before the lease is taken."""
-    started = records.find_sweep()
-    record, found, rebuilt = recovery.recovered(records, record, say)
-    trials = {name: revisions.rescored(record, _queued_again(trial, start)) for name, trial in found.items()}
-    record = with_winners(record, trials, start.winners, record.origin.user if record.origin else None)
-    _refuse_lost_winner(records, record)
+    started = records.find_sweep() or record
+    stored, damaged = records.scan_trials()
+    record, trials = recovery.recovered(records, record, stored, damaged, say)
+    trials = {name: rescored(record, _queued_again(trial, start)) for name, trial in trials.items()}
+    record = with_winners(record, trials, start.winners)
+    recovery.refuse_lost_winner(records, record)
 
     # Figures by group are made with a test's predictions, so other groups need the tests again.
-    regrouped = started is not None and started.sweep.file.data.groups != record.sweep.file.data.groups
-    winners = {(trial.model, trial.number) for trial in ranking.winners(record, trials.values()).values()}
-    for trial in list(trials.values()):
-        shown = (trial.model, trial.number) in winners
-        if trial.tested and (regrouped or (shown and recovery.has_lost_its_test(records, record, trial))):
-            trials[trial.id] = replace(trial, tested=None, tests=max(trial.tests, not trial.fold))
+    regrouped = started.sweep.file.data.groups != record.sweep.file.data.groups
+    for name, trial in trials.items():
+        if trial.tested and (regrouped or recovery.has_lost_its_test(records, record, trial)):
+            trials[name] = replace(trial, tested=None)
     if regrouped or recovery.has_lost_its_baselines(records, record):
         record = replace(record, baselines=None)
 
-    if started and record.revision > started.revision:
+    if record.revision > started.revision:
         for line in _news(started, record, trials.values()):
             say(line)
-    changed = [trial for name, trial in trials.items() if trial is not found[name]]
-    return TakenUp(record, trials, [trials[trial.id] for trial in (*rebuilt, *changed)])
+    return TakenUp(record, trials, stored)
 
 
 def _queued_again(trial: Trial, start: Start) -> Trial:
@@ -107,7 +107,7 @@ def _news(started: SweepRecord, record: SweepRecord, trials: Collection[Trial]) 
     yield f"Changed: {some(spelt(keys), 20, '; ')}."
     if started.cut_short and not record.cut_short:
         yield "The sweep had been finished early. With another budget it goes on, with any trials that it still lacks."
-    for name, count in scheduler.planned(record, trials).items():
+    for name, count in planned(record, trials).items():
         own = [trial for trial in trials if trial.model == name]
         is_changed = any(key.startswith(("search.", f"models.{name}.")) for key in keys)
         if is_changed and count == sum(trial.ended for trial in own):
@@ -116,13 +116,3 @@ def _news(started: SweepRecord, record: SweepRecord, trials: Collection[Trial]) 
         if name in record.chosen and f"winner.{name}" not in keys:
             undo = f"jemsweep finish {record.sweep.name} --winner {AUTO}"
             yield f"{record.chosen[name]} stays the winner of {name}, as chosen by hand. `{undo}` undoes that."
-
-
-def _refuse_lost_winner(records: Records, record: SweepRecord) -> None:
-    for model, name in record.winners.items():
-        if name in record.lost:
-            raise DamagedRecord(
-                f"{name} is the winner of {model}, but {records.store.address(records.trial_key(name))} is missing or "
-                "damaged, and cannot be rebuilt. Put its folder back from a backup, or take the best of the other "
-                f"trials with `jemsweep finish {records.name} --winner {AUTO}`."
-            )

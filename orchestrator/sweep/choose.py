@@ -4,17 +4,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from orchestrator.records.sweep import SweepRecord
-from orchestrator.records.trial import Trial
+from orchestrator.records.trial import Trial, check_known
 from orchestrator.search import ranking
 from orchestrator.sweep.create import with_change
-from trainables.errors import InputError, suggestion
+from trainables.errors import InputError
 
 AUTO = "auto"  # in place of a trial: every model's winner is the search's own again
 
 
-def with_winners(
-    record: SweepRecord, trials: Mapping[str, Trial], names: Sequence[str], user: str | None
-) -> SweepRecord:
+def with_winners(record: SweepRecord, trials: Mapping[str, Trial], names: Sequence[str]) -> SweepRecord:
     """The record in which these trials are their models' winners."""
     if not names:
         return record
@@ -32,12 +30,11 @@ def with_winners(
         if chosen.get(model) != record.chosen.get(model)
         or (model in decided and now.get(model) != record.winners.get(model))
     }
-    return with_change(new, record, keys, user)
+    return with_change(new, record, keys, record.origin.user if record.origin else None)
 
 
 def _eligible(trials: Mapping[str, Trial], name: str) -> Trial:
-    if name not in trials:
-        raise InputError(f"--winner: the sweep has no trial {name!r}. {suggestion(name, trials)}")
+    check_known(name, trials)
     trial = trials[name]
     if not trial.searched:
         raise InputError(

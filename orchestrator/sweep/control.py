@@ -7,11 +7,9 @@ from dataclasses import replace
 
 from orchestrator.records import lease
 from orchestrator.records.lease import HALT, Lease
-from orchestrator.records.storage import Records
-from orchestrator.records.sweep import SweepRecord
+from orchestrator.records.storage import DamagedRecord, Records
+from orchestrator.records.trial import check_known
 from orchestrator.search.summary import SUMMARY
-from orchestrator.store.base import StoreError
-from trainables.errors import InputError, JemsweepError, suggestion
 
 
 def order_and_wait(records: Records, what: str) -> bool:
@@ -41,8 +39,7 @@ def halt(records: Records, trial_id: str) -> bool:
     """Ends one trial for good, with the epochs that it has. False if it had ended already."""
     records.read_sweep()  # refuses an unknown name
     trials = records.read_trials()
-    if trial_id not in trials:
-        raise InputError(f"The sweep has no trial {trial_id!r}. {suggestion(trial_id, trials)}")
+    check_known(trial_id, trials)
     if trials[trial_id].ended:
         return False
     driver = lease.live_holder(records)
@@ -78,7 +75,10 @@ def delete(records: Records, warn: Callable[[str], None] = print) -> int:
 
     store, last = records.store, records.key("sweep.json")
     check_deletable(records)
-    record = _record_if_whole(records)
+    try:
+        record = records.find_sweep()
+    except DamagedRecord:
+        record = None
     with Lease(records):
         runs = forget(store, record, records.name)
         for key in store.keys(records.name):
@@ -88,12 +88,3 @@ def delete(records: Records, warn: Callable[[str], None] = print) -> int:
     if remains:
         warn(remains)
     return runs
-
-
-def _record_if_whole(records: Records) -> SweepRecord | None:
-    try:
-        return records.find_sweep()
-    except (StoreError, InputError):  # the store is failing, or the record's format is newer
-        raise
-    except JemsweepError:
-        return None

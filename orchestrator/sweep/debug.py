@@ -5,27 +5,22 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
-
-from safetensors.torch import load_file
 
 from orchestrator.driver.jobs import trial_job
 from orchestrator.inputs.features import with_features
 from orchestrator.inputs.loading import Inputs, find_code
 from orchestrator.inputs.staging import on_this_machine, reachable_inputs
-from orchestrator.records.checkpoints import TRAINING, Checkpoints, DamagedCheckpoint
+from orchestrator.records.checkpoints import Checkpoints, DamagedCheckpoint
 from orchestrator.records.storage import Records
 from orchestrator.records.sweep import SweepRecord
-from orchestrator.records.trial import Trial
+from orchestrator.records.trial import Trial, WeightsFile, check_known
 from orchestrator.search.headline import key_metrics
 from orchestrator.search.scheduler import WorkItem
 from orchestrator.sweep.gather import gathered
 from orchestrator.worker.train import trainer_for
-from trainables.errors import InputError, suggestion
-from trainables.inference.manifest import WEIGHTS
 from trainables.methods.base import State
-from trainables.training.checkpointer import TemporaryCheckpointer, join_state
+from trainables.training.checkpointer import TemporaryCheckpointer
 from trainables.training.progress import Epoch, Progress
 from trainables.training.trainer import default_device
 
@@ -36,32 +31,24 @@ class ScratchCheckpointer(TemporaryCheckpointer):
     def __init__(self, checkpoints: Checkpoints) -> None:
         super().__init__()
         self.checkpoints = checkpoints
-        self._earlier: dict[int, str] = {}  # the stored checkpoints that a rescue may go back to
+        self._earlier: dict[int, WeightsFile] = {}  # the stored checkpoints that a rescue may go back to
 
     def resume(self) -> tuple[State, Progress] | None:
         """The newest stored checkpoint that is whole, and has some training before it."""
         for name in self.checkpoints.names():
             with suppress(DamagedCheckpoint):
-                manifest = self.checkpoints.manifest(name)
+                state, manifest = self.checkpoints.load(name)
                 if not manifest.progress.outcome:
-                    found = self._read(name)
-                    self._earlier = {number: weights.checkpoint for number, weights in manifest.kept.items()}
-                    return found
+                    self._earlier = manifest.kept
+                    return state, manifest.progress
         return None
 
     def load(self, number: int) -> tuple[State, Progress] | None:
         if number in self._earlier:
             with suppress(DamagedCheckpoint):
-                return self._read(self._earlier[number])
+                state, manifest = self.checkpoints.load(self._earlier[number].checkpoint)
+                return state, manifest.progress
         return super().load(number)
-
-    def _read(self, name: str) -> tuple[State, Progress]:
-        manifest = self.checkpoints.manifest(name)
-        with TemporaryDirectory() as folder:
-            files = [
-                self.checkpoints.fetch(name, one, manifest.hashes[one], Path(folder)) for one in (WEIGHTS, TRAINING)
-            ]
-            return join_state(*map(load_file, files)), manifest.progress
 
 
 def debug_trial(
@@ -69,7 +56,8 @@ def debug_trial(
 ) -> dict[str, Any]:
     """Returns what `debug --json` prints. An error in the training is raised as it is, with its traceback."""
     record = records.read_sweep()
-    trial = _trial(records, trial_id)
+    check_known(trial_id, records.store.folders(records.key("trials")))
+    trial = records.read_trial(trial_id)
     job = trial_job(records, record, trial, WorkItem.of("train", trial), lease=0)
     # A CUDA graph or a compiled step would pass over every breakpoint.
     job = replace(job, settings=job.settings.changed({"fast": False}))
@@ -98,13 +86,6 @@ def debug_trial(
         "from_step": first_step,
         "epochs": [{"epoch": one.number, "undone": one.undone, "metrics": one.metrics} for one in run],
     }
-
-
-def _trial(records: Records, trial_id: str) -> Trial:
-    known = records.store.folders(records.key("trials"))
-    if trial_id not in known:
-        raise InputError(f"The sweep has no trial {trial_id!r}. {suggestion(trial_id, known)}")
-    return records.read_trial(trial_id)
 
 
 def _inputs(records: Records, record: SweepRecord, trial: Trial, say: Callable[[str], None]) -> Inputs:

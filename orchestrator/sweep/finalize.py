@@ -6,8 +6,9 @@ from orchestrator.driver.loop import Driver
 from orchestrator.driver.state import DriverState
 from orchestrator.records.checkpoints import Checkpoints
 from orchestrator.records.sweep import SweepRecord
-from orchestrator.search import ranking, scheduler
-from orchestrator.search.advice import findings
+from orchestrator.search import ranking
+from orchestrator.search.advice import advice, verdicts
+from orchestrator.search.state import shared_failure
 from orchestrator.store.base import Outage, StoreError, with_retries
 from trainables.errors import JemsweepError, gist
 
@@ -26,8 +27,7 @@ def finalize(driver: Driver) -> None:
         if record.state == "finished":
             record = with_retries(lambda: _shrink_and_report(state, record), record.sweep.file.timeouts.store)
         state.log.note(f"The sweep is {record.state}. {record.reason or ''}".strip())
-        best = ranking.winners(record, state.trials.values())
-        state.tracker.publish(state.trials.values(), [trial.id for trial in best.values()])
+        state.tracker.publish(state.trials.values(), record.winners.values())
         state.tracker.close(record)
         state.refresh(now=True)
         state.write_sweep(record)
@@ -52,18 +52,18 @@ def _with_final_state(driver: Driver) -> SweepRecord:
     record, trials = driver.state.record, driver.trials.values()
     if driver.failure:
         return replace(record, state="failed", reason=str(driver.failure))
-    if driver.scheduler.next_task(record, ()):
+    if driver.scheduler.next_task(record):
         return replace(record, state="stopped")
     if ranking.winners(record, trials):
         return replace(record, state="finished")
-    reason = scheduler.shared_failure(trials) or " ".join(findings(record, trials))
+    reason = shared_failure(trials) or " ".join([*verdicts(record, trials), *advice(record, trials)])
     return replace(record, state="failed", reason=reason or "It was finished before any trial had started.")
 
 
 def _shrink_and_report(state: DriverState, record: SweepRecord) -> SweepRecord:
     records, trials = state.records, state.trials.values()
     for trial in trials:
-        has_won = trial.searched and (trial.tests or trial.tested)  # an earlier winner may be made the winner again
+        has_won = trial.searched and trial.tests  # an earlier winner may be made the winner again
         if not has_won and trial.state != "failed":  # a failed one may be retried
             Checkpoints(records, trial.id).shrink(trial.weights)
 

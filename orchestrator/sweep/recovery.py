@@ -2,40 +2,50 @@
 
 import hashlib
 import zlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from io import BytesIO
 from typing import Any
 from zipfile import BadZipFile, ZipFile
 
+from orchestrator.migrations.summaries import migrate_line
 from orchestrator.records.checkpoints import Checkpoints, DamagedCheckpoint
 from orchestrator.records.storage import DamagedRecord, Records
 from orchestrator.records.sweep import SweepRecord
-from orchestrator.records.trial import TRIAL_ID, Trial, in_order, trial_id
+from orchestrator.records.trial import TRIAL_ID, Trial, in_order, parse_id, trial_id
 from orchestrator.search import scheduler
 
 Say = Callable[[str], None]
 
 
-def recovered(records: Records, record: SweepRecord, say: Say) -> tuple[SweepRecord, dict[str, Trial], list[Trial]]:
-    """The record, all the trials that are whole or could be rebuilt, and those among them that must be written."""
-    trials, damaged = records.scan_trials()
+def recovered(
+    records: Records, record: SweepRecord, whole: Mapping[str, Trial], damaged: Collection[str], say: Say
+) -> tuple[SweepRecord, dict[str, Trial]]:
+    """The record, which names the trials that are lost, and all the trials that are whole or could be rebuilt."""
     lines = {line["id"]: line for line in records.last_summary().get("trials", [])}
     trained = {name for name, line in lines.items() if line["epoch"]}
-    gone = sorted({*damaged, *trained, *record.lost, *record.winners.values()} - trials.keys())
-    rebuilt, lost = [], []
+    gone = sorted({*damaged, *trained, *record.lost, *record.winners.values()} - whole.keys())
+    trials = dict(whole)
     for name in gone:  # a trial sorts before its repeats and folds, which need it
         address = records.store.address(records.trial_key(name))
-        trial = _rebuilt(records, lines[name], trials) if name in lines else None
-        if trial:
+        if name in lines and (trial := _rebuilt(records, lines[name], trials)):
             say(f"Warning: {address} was missing or damaged, and is rebuilt from the trial's checkpoints.")
             trials[name] = trial
-            rebuilt.append(trial)
         else:
             say(f"Warning: {address} is missing or damaged, and cannot be rebuilt. The sweep goes on without it.")
-            lost.append(name)
-    return replace(record, lost=tuple(lost)), {trial.id: trial for trial in in_order(trials.values())}, rebuilt
+    lost = tuple(name for name in gone if name not in trials)
+    return replace(record, lost=lost), {trial.id: trial for trial in in_order(trials.values())}
+
+
+def refuse_lost_winner(records: Records, record: SweepRecord) -> None:
+    for model, name in record.winners.items():
+        if name in record.lost:
+            raise DamagedRecord(
+                f"{name} is the winner of {model}, but {records.store.address(records.trial_key(name))} is missing or "
+                "damaged, and cannot be rebuilt. Put its folder back from a backup, or take the best of the other "
+                f"trials with `jemsweep finish {records.name} --winner auto`."
+            )
 
 
 def refuse_orphans(records: Records) -> None:
@@ -50,7 +60,7 @@ def refuse_orphans(records: Records) -> None:
 def has_lost_its_test(records: Records, record: SweepRecord, trial: Trial) -> bool:
     """Whether a test that still holds has left files that are now missing or damaged."""
     tested = trial.tested
-    if not (tested and tested.parameters and scheduler.is_tested(trial, record.fingerprints)):
+    if not tested or not scheduler.is_tested(trial, record.fingerprints):
         return False
     if tested.fitted:
         fitted = records.store.read(records.fitted_key(trial.id, tested.key)) or b""
@@ -71,26 +81,22 @@ def _is_whole_archive(records: Records, key: str) -> bool:
         return False
 
 
-def _rebuilt(records: Records, line: Mapping[str, Any], trials: Mapping[str, Trial]) -> Trial | None:
+def _rebuilt(records: Records, line: dict[str, Any], trials: Mapping[str, Trial]) -> Trial | None:
     """From its line in the summary, which has its settings, and its newest checkpoint, which has its history."""
-    parts = TRIAL_ID.fullmatch(line["id"])
-    assert parts
-    model, number = parts["model"], int(parts["number"])
-    repeat, fold = int(parts["repeat"] or 0), int(parts["fold"] or 0)
+    model, number, repeat, fold = parse_id(line["id"])
     original = trials.get(trial_id(model, number))
     if (repeat or fold) and not original:
         return None
-    revision = line.get("revision", 0)  # an earlier release, which noted none, took no change of course
+    migrate_line(line)
     trial = Trial(
-        kind="fold" if fold else "repeat" if repeat else "search",
         model=model,
         number=number,
         repeat=repeat,
         fold=fold,
         params=line["params"],
-        given=line.get("given"),
-        revision=revision,
-        settings_revision=original.settings_revision if original else revision,
+        given=line["given"],
+        revision=line["revision"],
+        settings_revision=original.settings_revision if original else line["revision"],
         tests=int(any(name.startswith("test/") for name in line["metrics"])),
         mlflow_run_id=line["mlflow_run_id"],
     )

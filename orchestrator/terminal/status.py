@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from operator import itemgetter
 from typing import Any
 
-from orchestrator.terminal.console import command, results
+from orchestrator.terminal.console import command, results, tell
 from orchestrator.terminal.tables import headline_table, trials_table, winners_table
 from search_spaces.changes import spelt
 from trainables.errors import some
@@ -18,28 +18,28 @@ def print_status(summary: Mapping[str, Any], store: str) -> None:
         results.print(trials_table(summary["trials"], leaders(summary), with_settings=True))
     for trial in summary["trials"]:
         for line in filter(None, (*trial["restart_log"], trial["reason"])):
-            results.print(f"{trial['id']}: {line}", soft_wrap=True)
+            tell(f"{trial['id']}: {line}")
     for change in summary["changes"]:
-        results.print(_change_line(change), soft_wrap=True)
+        tell(_change_line(change))
     print_outcome(summary, store)
     if summary["reason"]:
-        results.print(summary["reason"], soft_wrap=True)
+        tell(summary["reason"])
 
 
 def print_outcome(summary: Mapping[str, Any], store: str) -> None:
-    """The winners side by side, the report's headline, what was found, and what to type next."""
+    """The winners side by side, the report's headline, the advice, and what to type next."""
     if leaders(summary):
         _print_figures(summary)
     for line in _fallbacks(summary["trials"]):
         results.print(line, style="yellow", soft_wrap=True)
-    for finding in summary["findings"]:
-        if finding in summary["warnings"]:
-            results.print(f"Warning: {finding}", style="yellow", soft_wrap=True)
-        elif leaders(summary) or summary["state"] != "failed":  # otherwise the findings are its reason
-            results.print(finding, soft_wrap=True)
-    results.print(f"The sweep {summary['name']} is {summary['state']}.", progress_line(summary), soft_wrap=True)
+    for line in summary["findings"]:
+        if line in summary["warnings"]:
+            results.print(f"Warning: {line}", style="yellow", soft_wrap=True)
+        elif leaders(summary) or summary["state"] != "failed":  # otherwise the advice is its reason
+            tell(line)
+    tell(f"The sweep {summary['name']} is {summary['state']}. {progress_line(summary)}")
     for line in _next_steps(summary, store):
-        results.print(line, soft_wrap=True)
+        tell(line)
 
 
 def leaders(summary: Mapping[str, Any]) -> dict[str, str]:
@@ -65,11 +65,8 @@ def progress_line(summary: Mapping[str, Any]) -> str:
         times.append(f"{gpu_hours:.2f} GPU hours")
     if summary["seconds_left"]:
         times.append(f"about {duration(summary['seconds_left'])} left")
-    return " ".join(f"{_capitalised(', '.join(parts))}." for parts in (counts, times) if parts)
-
-
-def _capitalised(text: str) -> str:
-    return text[0].upper() + text[1:]
+    sentences = filter(None, map(", ".join, (counts, times)))
+    return " ".join(f"{sentence[0].upper()}{sentence[1:]}." for sentence in sentences)
 
 
 def duration(seconds: float) -> str:

@@ -13,7 +13,6 @@ from trainables.evaluation.metric_names import METRICS, PROGRESS, direction
 from trainables.training.progress import short
 
 COLOURS = {"running": "cyan", "pending": "dim", "pruned": "dim", "diverged": "red", "failed": "red", "lost": "red"}
-NO_GPU = {"GPU busy": "", "peak GiB": "", "GPU hours": ""}
 
 
 def table(*columns: str, text: int = 1) -> Table:
@@ -72,8 +71,8 @@ def _best_baseline(baselines: Sequence[Mapping[str, Any]], metric: str) -> str:
     return f"{name} {known[name]:.3f}"
 
 
-def _number(value: float | None) -> str:
-    return "" if value is None else f"{value:.3f}"
+def _number(value: float | None, spec: str = ".3f") -> str:
+    return "" if value is None else format(value, spec)
 
 
 def _cells(trial: Mapping[str, Any], winner: bool) -> dict[str, str]:
@@ -86,14 +85,10 @@ def _cells(trial: Mapping[str, Any], winner: bool) -> dict[str, str]:
         "crashes": str(trial["crashes"] or ""),
         "objective": _number(trial["objective"]),
         **{METRICS[name].label.split()[0]: _number(trial["metrics"].get(f"val/{name}")) for name in PROGRESS},
-        **(_gpu_cells(trial) if trial["gpu_hours"] else NO_GPU),
+        "GPU busy": _number(trial["gpu_utilisation"], ".0%"),
+        "peak GiB": _number((trial["peak_memory_bytes"] or 0) / GIB or None, ".1f"),
+        "GPU hours": _number(trial["gpu_hours"] or None, ".2f"),
     }
-
-
-def _gpu_cells(trial: Mapping[str, Any]) -> dict[str, str]:
-    busy, peak = trial["gpu_utilisation"], trial["peak_memory_bytes"]
-    cells = "" if busy is None else f"{busy:.0%}", f"{peak / GIB:.1f}" if peak else "", f"{trial['gpu_hours']:.2f}"
-    return dict(zip(NO_GPU, cells, strict=True))
 
 
 def _state(trial: Mapping[str, Any]) -> str:

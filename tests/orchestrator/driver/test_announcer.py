@@ -57,8 +57,8 @@ def test_a_long_trial_shows_signs_of_life_ever_more_rarely(announce, lines, monk
     assert lines[0] == "jem-000: training epoch 2 of 40; best epoch 1  val/auroc 0.600"
 
 
-def test_the_log_keeps_every_epoch(drive, sweeps):
-    drive(tiny_sweep(), sweeps)
+def test_the_log_keeps_every_epoch(finished, sweeps):
+    finished(tiny_sweep(), sweeps)
     records = Records(sweeps, "tiny")
     told = [line.split()[1:4] for line in read_log(records, trial="cnn-001")]
     assert told == [["cnn-001:", "epoch", "1"], ["cnn-001:", "epoch", "2"], ["cnn-001:", "finished", "after"]]

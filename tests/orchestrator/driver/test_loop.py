@@ -48,7 +48,8 @@ def test_a_sweep_ends_with_tested_winners_and_shrunken_losers(drive, store):
     assert status(Records(store, "tiny"))["trials"] == seen["trials"]
 
 
-def test_a_stopped_sweep_goes_on_to_the_very_same_result(drive, store, folder):
+@pytest.mark.parametrize("store", ["folder", pytest.param("s3", marks=pytest.mark.slow)], indirect=True)
+def test_a_stopped_sweep_goes_on_to_the_very_same_result(drive, finished, store, folder):
     def stop_after_the_restart(driver, job, update):
         if driver.trials[job.task.trial].restarts and not driver.stopping:
             lease.order(job.records, job.lease, lease.STOP)
@@ -60,23 +61,23 @@ def test_a_stopped_sweep_goes_on_to_the_very_same_result(drive, store, folder):
     assert (stopped["state"], stopped["trials"][0]["state"]) == ("stopped", "stopped")
     assert sum("back to" in line and "slope_penalty 0 → 1" in line for line in stopped["said"]) == 1
     assert drive(RESCUED, store)["trials"][0]["effective"]["slope_penalty"] == 1
-    drive(RESCUED, folder)
+    finished(RESCUED, folder)
     assert story(store) == story(folder)
 
 
-def test_a_worker_that_dies_between_saving_and_reporting_loses_nothing(drive, tmp_path, folder):
+def test_a_worker_that_dies_between_saving_and_reporting_loses_nothing(drive, finished, tmp_path, folder):
     def die(driver, job, update):
         first_attempt = job.task.kind == "train" and job.attempt == 1 and update.checkpoint
         return JobUpdate(done=True, error="died") if first_attempt and update.done == (job.task.number == 0) else update
 
     drive(tiny_sweep(), crashed := open_store(str(tmp_path / "crashed")), die)
-    drive(tiny_sweep(), folder)
+    finished(tiny_sweep(), folder)
     assert story(crashed) == story(folder)
 
 
 @pytest.mark.parametrize("file", ["model.safetensors", "training.safetensors", "checkpoint.json"])
-def test_a_damaged_checkpoint_is_passed_over_for_the_one_before(drive, tmp_path, folder, file, caplog):
-    sweep = tiny_sweep(models={"cnn": {"method": "classifier", "epochs": 4}}, search=ONE)
+def test_a_damaged_checkpoint_is_passed_over_for_the_one_before(drive, finished, tmp_path, folder, file, caplog):
+    sweep = tiny_sweep(models={"cnn": {"method": "classifier", "epochs": 4, "epoch_steps": 4}}, search=ONE)
 
     def damage(driver, job, update):
         if job.task.kind != "train" or job.attempt > 1 or len(driver.trials["cnn-000"].epochs) < 2:
@@ -87,13 +88,13 @@ def test_a_damaged_checkpoint_is_passed_over_for_the_one_before(drive, tmp_path,
         return JobUpdate(done=True, error="died")
 
     drive(sweep, damaged := open_store(str(tmp_path / "damaged")), damage)
-    drive(sweep, folder)
+    finished(sweep, folder)
     assert story(damaged) == story(folder)
     assert "Going further back" in caplog.text
 
 
-def test_a_sweep_grows_by_trials_models_and_test_only_sets(drive, folder, tmp_path):
-    drive(tiny_sweep(), folder)
+def test_a_sweep_grows_by_trials_models_and_test_only_sets(drive, finished, folder, tmp_path):
+    finished(tiny_sweep(), folder)
     before = story(folder)
     np.save(tmp_path / "blobs.npy", np.stack([picture(seed) for seed in range(10)]))
     document = tiny_document()

@@ -1,4 +1,4 @@
-"""Each finding is said when it holds and not otherwise, and its advice is an override that the sweep takes."""
+"""Advice is given when it holds and not otherwise, and ends in an override that the sweep takes."""
 
 import shlex
 from dataclasses import replace
@@ -61,6 +61,7 @@ def test_a_best_epoch_that_is_always_the_last_asks_for_more():
         ("lr", LR, [1e-3, 3e-3, 2e-4, 9e-3], None),
         ("batch_size", {"values": [8, 16, 32]}, [32, 32, 16, 8], "Try 'models.jem.batch_size.values=[8,16,32,64]'."),
         ("weight_decay", {"min": 0.0, "max": 0.1}, [0.0, 0.01, 0.07, 0.09], None),  # it cannot go below 0
+        ("average", {"min": 0.0, "max": 0.9}, [0.9, 0.8, 0.2, 0.1], None),  # nor this one above 1
     ],
 )
 def test_best_values_at_the_end_of_a_range(key, span, best_first, ending):

@@ -8,15 +8,14 @@ import pytest
 
 from orchestrator.search.ranking import ranked
 from orchestrator.search.sampler import propose
-from search_spaces import designs
 from search_spaces.ranges import Space
+from tests.orchestrator.search.test_scheduler import searched_to_the_end
 from tests.samples import trial
 from trainables.training.progress import Restart
 
 RESTART = Restart("runaway", "seen", 50, 0, 0, {}, False)
-SPACE = Space.parse(
-    {"method": "jem", "lr": {"min": 1e-4, "max": 1, "log": True}, "sgld": {"step_size": {"min": 1, "max": 2}}}, "jem"
-)
+MODEL = {"method": "jem", "lr": {"min": 1e-4, "max": 1, "log": True}, "sgld": {"step_size": {"min": 1, "max": 2}}}
+SPACE = Space.parse(MODEL, "jem")
 
 
 def place(params):
@@ -82,7 +81,7 @@ def test_the_search_prefers_settings_that_need_no_rescue():
 
 def test_a_grid_is_covered_once_and_random_search_ignores_results():
     raw = {"method": "jem", "lr": {"min": 1e-4, "max": 1, "log": True}, "sgld": {"steps": {"min": 2, "max": 4}}}
-    points = [propose(Space.parse(raw, "jem"), [], 15, 0, "jem", number, "grid") for number in range(15)]
+    points = [one.params for one in searched_to_the_end(raw, "grid", lambda params: 0.5)]
     assert sorted((round(math.log10(p["lr"]), 6), p["sgld.steps"]) for p in points) == list(
         product(range(-4, 1), (2, 3, 4))
     )
@@ -93,10 +92,7 @@ def test_a_grid_is_covered_once_and_random_search_ignores_results():
 
 
 def test_one_at_a_time_finds_the_best_of_a_separable_objective():
-    trials = []
-    for number in range(designs.size(SPACE, "one_at_a_time")):
-        params = propose(SPACE, trials, 9, 0, "jem", number, "one_at_a_time")
-        trials.append(trial(number, [-math.dist(place(params), (0.25, 1))], params=params))
+    trials = searched_to_the_end(MODEL, "one_at_a_time", lambda params: -math.dist(place(params), (0.25, 1)))
     assert len(trials) == 9
     assert np.allclose(place(ranked(trials)[0].params), (0.25, 1))
 

@@ -4,7 +4,7 @@ from random import Random
 import pytest
 
 from orchestrator.driver.jobs import new_trial
-from orchestrator.records import sweep as sweep_records
+from orchestrator.records import trial as trial_records
 from orchestrator.records.sweep import SweepRecord
 from orchestrator.search import ranking, scheduler
 from orchestrator.search.halving import Rungs
@@ -27,17 +27,31 @@ def record_of(sweep, prints=PRINTS, **fields):
 
 
 def should_prune(one, peers, halving, epoch):
-    return Rungs(halving, peers).should_prune(one, epoch)
+    rungs = Rungs(halving)
+    for peer in peers:
+        rungs.put(peer)
+    return rungs.should_prune(one, epoch)
 
 
 def tasks(sweep, trials, prints=PRINTS, **fields):
     """All that could be started at once."""
     record, trials, busy = record_of(sweep, prints, **fields), list(trials), []
-    while task := scheduler.next_task(record, trials, busy):
+    while task := (now := scheduler.Scheduler(record, trials)).next_task(record, busy):
         busy.append(task)
         if task.kind == "train" and task.trial not in [one.id for one in trials]:
-            trials.append(trial(task.number, model=task.model, repeat=task.repeat, state="running"))
+            trials.append(replace(new_trial(record, now.searches[task.model], task), state="running"))
     return [f"{task.kind} {task.model} {task.number}" + f" r{task.repeat}" * bool(task.repeat) for task in busy]
+
+
+def searched_to_the_end(model, sampler, score):
+    """The trials of a search that runs one after another."""
+    record = record_of(tiny_sweep(models={"jem": model}, search={"sampler": sampler, "trials": 100}))
+    kept_up, trials = scheduler.Scheduler(record, []), []
+    while (task := kept_up.next_task(record)).kind == "train":
+        new = new_trial(record, kept_up.searches["jem"], task)
+        trials.append(trial(task.number, [score(new.params)], params=new.params, given=new.given))
+        kept_up.put(trials[-1])
+    return trials
 
 
 def test_models_take_turns_and_stopped_trials_come_first():
@@ -54,7 +68,7 @@ def test_only_a_winner_is_tested_once_its_search_is_over_and_again_if_the_data_g
     sweep, others = tiny_sweep(), [trial(0, [0.5], "cnn"), trial(1, [0.9], "cnn", "running"), trial(0, [0.7])]
     best = trial(1, [0.8])
     assert tasks(sweep, [*others, best]) == ["train cnn 1", "test jem 1"]
-    best = replace(best, tested=sweep_records.Tested(scheduler.testing_key(best, PRINTS), {}, parameters=1))
+    best = replace(best, tested=trial_records.Tested(scheduler.testing_key(best, PRINTS), {}))
     assert tasks(sweep, [*others, best]) == ["train cnn 1"]
     grown = PRINTS | {"ood.new": "def"}
     assert tasks(sweep, [*others, best], grown, baselines="old") == ["train cnn 1", "test jem 1", "baselines cnn 0"]
@@ -75,8 +89,16 @@ def test_one_at_a_time_waits_for_each_setting_before_it_turns_to_the_next():
     model = {"method": "jem", "lr": {"values": [1, 2, 3]}, "warmup": {"values": [0, 5]}}
     sweep = tiny_sweep(models={"jem": model}, search={"sampler": "one_at_a_time"})
     assert tasks(sweep, []) == ["train jem 0"]
-    assert tasks(sweep, [trial(0, [0.5])]) == ["train jem 1", "train jem 2"]
-    assert tasks(sweep, [trial(n, [0.5]) for n in range(3)]) == ["train jem 3"]
+    trials = [trial(n, [0.5], params={"lr": lr, "warmup": 5}) for n, lr in enumerate([2, 1, 3])]
+    assert tasks(sweep, trials[:1]) == ["train jem 1", "train jem 2"]
+    assert tasks(sweep, trials) == ["train jem 3"]
+
+
+@pytest.mark.parametrize("sampler", ["grid", "one_at_a_time"])
+def test_a_point_that_was_given_is_not_proposed_again(sampler):
+    model = {"method": "jem", "lr": {"values": [1, 2, 3]}, "try": [{"lr": 3}]}
+    trials = searched_to_the_end(model, sampler, lambda params: 0.5)
+    assert (trials[0].params["lr"], sorted(one.params["lr"] for one in trials)) == (3, [1, 2, 3])
 
 
 def test_the_winner_has_the_best_epoch_that_stands():

@@ -2,7 +2,7 @@ import pytest
 from scipy import stats
 
 from orchestrator.records.sweep import SweepRecord
-from orchestrator.search.verdicts import paired_lead, verdicts
+from orchestrator.search.advice import paired_lead, verdicts
 from tests.samples import tiny_sweep, trial
 
 

@@ -27,6 +27,7 @@ def after_an_epoch(action):
     return meddle
 
 
+@pytest.mark.slow
 def test_when_time_runs_out_the_best_so_far_is_tested(drive, sweeps):
     search = {"trials": 5, "repeats": 2, "max_time": "3s"}
     seen = drive(tiny_sweep(models=ENDLESS, search=search), sweeps)
@@ -45,8 +46,12 @@ def test_a_stopped_sweep_is_finished_with_what_it_has(drive, sweeps):
     assert finished["trials"][0]["epoch"] == stopped["trials"][0]["epoch"]
 
 
-def test_a_command_tells_how_its_own_run_ended_when_another_takes_over_at_once(drive, sweeps, jemsweep, monkeypatch):
-    drive(tiny_sweep(models={"cnn": CNN}), sweeps)
+def test_a_command_tells_how_its_own_run_ended_when_another_takes_over_at_once(
+    finished, sweeps, jemsweep, monkeypatch, new_mlflow
+):
+    finished(tiny_sweep(models={"cnn": CNN}, ood={}, search={"trials": 1}), sweeps)
+    new_mlflow(sweeps.root)
+    monkeypatch.setattr("orchestrator.report.page.store_report", lambda *_: None)
     records, release = Records(sweeps, "tiny"), lease.Lease.__exit__
 
     def taken_over(self, *error):

@@ -1,4 +1,5 @@
 from dataclasses import asdict, replace
+from functools import cache
 
 import pytest
 import torch
@@ -14,9 +15,14 @@ EPOCH = Timing(setup=0, epoch=10, steps=1, prediction=0, memory=1, gpu_memory=10
 TWO = {name: {"method": "classifier", "epochs": 1, "lr": {"min": 1e-4, "max": 1e-2}} for name in ("one", "other")}
 
 
+@cache
+def prepared_data():
+    return load_inputs(tiny_sweep(models=TWO)).first
+
+
 def cost_of(measured=EPOCH, at_once=1, change=lambda prepared: prepared, **search):
     sweep = tiny_sweep(models=TWO, search={"trials": 4, "halving": False} | search)
-    prepared = change(load_inputs(sweep).first)
+    prepared = change(prepared_data())
     models = {name: model_cost(sweep, model, prepared, [asdict(measured)], 1) for name, model in sweep.models.items()}
     return sweep_cost(sweep, {name: cost | {"at_once": at_once} for name, cost in models.items()})
 

@@ -15,8 +15,8 @@ SWEEP = tiny_sweep(models={"cnn": CNN}, ood={}, search={"trials": 2, "objective"
 
 
 @pytest.fixture
-def records(drive, sweeps):
-    drive(SWEEP, sweeps)
+def records(finished, sweeps):
+    finished(SWEEP, sweeps)
     return Records(sweeps, "tiny")
 
 

@@ -19,7 +19,7 @@ from orchestrator.terminal import live
 from orchestrator.terminal.console import results
 from orchestrator.terminal.status import print_status
 from orchestrator.tracking import contents
-from tests.orchestrator.search.test_findings import record_of
+from tests.orchestrator.search.test_advice import record_of
 from tests.samples import tiny_document, tiny_sweep, trial
 from tests.waiting import wait_for
 

@@ -19,13 +19,13 @@ SEARCH = {"trials": 3, "objective": "val/auroc", "halving": False}
 
 
 @pytest.fixture
-def steer(drive, sweeps):
+def steer(drive, finished, sweeps):
     """Runs the sweep `tiny`, and returns a function that runs it again with overrides."""
 
     def steer(*overrides, **start):
         return drive(sweep_for("tiny", overrides, sweeps), sweeps, **start)
 
-    steer.first = drive(tiny_sweep(models={"cnn": CNN}, ood={}, search=SEARCH), sweeps)
+    steer.first = finished(tiny_sweep(models={"cnn": CNN}, ood={}, search=SEARCH), sweeps)
     return steer
 
 

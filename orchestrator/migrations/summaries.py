@@ -1,0 +1,14 @@
+"""`summary.json`, which has no format number: its fields tell its age."""
+
+from typing import Any
+
+
+def is_outdated(summary: dict[str, Any]) -> bool:
+    """Whether it lacks fields that only the trials' records can give, so that it must be made again."""
+    return "met_test_set" not in summary or any("fallbacks" not in line for line in summary["trials"][:1])
+
+
+def migrate_line(line: dict[str, Any]) -> None:
+    """A trial's line, as far as a lost record is rebuilt from it."""
+    line.setdefault("revision", 0)
+    line.setdefault("given", None)
