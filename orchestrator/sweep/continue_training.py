@@ -10,6 +10,7 @@ from tempfile import TemporaryDirectory
 from orchestrator.driver.jobs import seed_of, trial_job
 from orchestrator.inputs.loading import Inputs
 from orchestrator.inputs.staging import on_this_machine, reachable_inputs
+from orchestrator.inputs.tables import store_table
 from orchestrator.records.checkpoints import TRAINING, Checkpoints
 from orchestrator.records.storage import Records
 from orchestrator.records.sweep import SweepRecord
@@ -59,6 +60,7 @@ def continue_training(
     new = record_for(records, sweep, inputs)
     if not started:
         records.write_trial(_copied(parent, record, best, records, new, inputs, say))
+        store_table(records, inputs.first)
         records.write_sweep(replace(new, state="stopped"))
     return sweep, inputs
 

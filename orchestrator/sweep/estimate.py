@@ -121,7 +121,7 @@ def model_cost(
     search = sweep.file.search
     measured = [timing for timing in timings if timing]
     advice = _advice(measured, len(timings), gpus)
-    folds = len(prepared.folds(search.folds, search.fold_by, sweep.file.seed)) if search.folds or search.fold_by else 0
+    folds = len(prepared.with_resplits(k=search.folds, by=search.fold_by).fold_names)
     after_search = model.repeats * min(search.finalists, model.trials) + folds
     runs = model.trials + after_search
     cost: Cost = {"trials": model.trials, "repeats": model.repeats, "folds": folds, "runs": runs}
@@ -135,7 +135,7 @@ def model_cost(
     epoch_seconds = geometric_mean(timing["epoch"] for timing in measured)
     setup_seconds = fmean(timing["setup"] for timing in measured) if on_gpu else CPU_SETUP
     test_seconds = fmean(timing["prediction"] for timing in measured) * _tested_images(prepared, model.repeats, folds)
-    all_images = sum(part.pixels.shape[0] for part in prepared.parts.values() if part.pixels)
+    all_images = sum(one.pixels.shape[0] for one in prepared.sets.values() if one.pixels)
 
     weights_bytes = fmean(timing["weights"] for timing in measured)
     checkpoint_bytes = fmean(timing["checkpoint"] for timing in measured)
@@ -157,7 +157,7 @@ def model_cost(
 
 
 def _tested_images(prepared: Prepared, repeats: int, folds: int) -> int:
-    """The predictions that testing takes: of the winner and of each repeat, and of the folds' held-out parts."""
+    """The predictions that testing takes: of the winner and of each repeat, and of what the folds hold out."""
     val, test = prepared.split("val"), prepared.split("test")
     sets = [val.images, test.images, *test.ood.values(), *prepared.external_sets().values()]
     trained_on = len(prepared.training().train)

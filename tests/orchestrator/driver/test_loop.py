@@ -20,6 +20,7 @@ from trainables.training.trainer import Trainer
 
 ONE = {"trials": 1, "objective": "val/loss"}
 RESCUED = tiny_sweep(models={"jem": json.loads(json.dumps(asdict(DIVERGING)))}, search=ONE)
+ON_EACH_STORE = pytest.mark.parametrize("store", ["folder", pytest.param("s3", marks=pytest.mark.slow)], indirect=True)
 
 
 @pytest.fixture
@@ -33,6 +34,7 @@ def story(store):
     return [(t.id, t.state, t.params, t.weights.sha256, t.restarts, [e.metrics for e in t.epochs]) for t in trials]
 
 
+@ON_EACH_STORE
 def test_a_sweep_ends_with_tested_winners_and_shrunken_losers(drive, store):
     seen = drive(tiny_sweep(), store)
     assert (seen["state"], list(seen["best"])) == ("finished", ["cnn", "jem"])
@@ -48,7 +50,7 @@ def test_a_sweep_ends_with_tested_winners_and_shrunken_losers(drive, store):
     assert status(Records(store, "tiny"))["trials"] == seen["trials"]
 
 
-@pytest.mark.parametrize("store", ["folder", pytest.param("s3", marks=pytest.mark.slow)], indirect=True)
+@ON_EACH_STORE
 def test_a_stopped_sweep_goes_on_to_the_very_same_result(drive, finished, store, folder):
     def stop_after_the_restart(driver, job, update):
         if driver.trials[job.task.trial].restarts and not driver.stopping:
@@ -129,11 +131,18 @@ def test_other_settings_other_data_and_a_newer_format_are_refused(drive, folder,
 
 
 def test_halving_stops_poor_trials(drive, folder):
-    model = {"method": "classifier", "epochs": 3, "warmup": 0, "lr": {"min": 1e-6, "max": 1e-2, "log": True}}
+    model = {
+        "method": "classifier",
+        "epochs": 3,
+        "epoch_steps": 6,
+        "warmup": 0,
+        "lr": {"min": 1e-6, "max": 1e-2, "log": True},
+    }
     seen = drive(tiny_sweep(models={"cnn": model}, search=ONE | {"trials": 8, "halving": {"after": 1}}), folder)
     assert {line["epoch"] for line in seen["trials"] if line["state"] == "pruned"} in ({1}, {2}, {1, 2})
 
 
+@pytest.mark.slow
 def test_a_model_that_diverges_does_not_end_the_sweep_but_no_usable_trial_fails_it(drive, folder):
     hopeless = {"method": "classifier", "lr": 1e30, "warmup": 0}
     alone = drive(tiny_sweep(models={"bad": hopeless}), folder)

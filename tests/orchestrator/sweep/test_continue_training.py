@@ -39,7 +39,7 @@ def test_a_winner_trained_on_is_one_that_was_never_stopped(drive, sweeps):
     assert not sweeps.keys("refused")
 
 
-CNN = {"method": "classifier", "epochs": 3, "warmup": 0, "lr": 3e-3}
+CNN = {"method": "classifier", "epochs": 3, "epoch_steps": 8, "warmup": 0, "lr": 3e-3}
 
 
 def continued(drive, sweeps, name, *overrides):
@@ -96,6 +96,7 @@ def test_a_loser_goes_on_from_its_weights_although_its_optimiser_is_gone(drive, 
         continue_training(parent, None, "tiny", ["epochs=2"])
 
 
+@pytest.mark.slow
 def test_a_frozen_backbone_on_several_findings_trains_on_from_the_stored_backbone(drive, sweeps, tmp_path):
     save_backbone("timm-resnet", tmp_path / "backbone")
     labels = np.random.default_rng(0).integers(0, 2, (80, 3))

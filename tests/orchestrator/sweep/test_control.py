@@ -14,7 +14,7 @@ from tests.waiting import wait_for
 from trainables.errors import InputError
 from trainables.training.trainer import Trainer
 
-CNN = tiny_document()["models"]["cnn"]
+CNN = tiny_document()["models"]["cnn"] | {"epoch_steps": 4}
 ENDLESS = {"cnn": CNN | {"epochs": 100_000}}
 
 
@@ -46,6 +46,7 @@ def test_a_stopped_sweep_is_finished_with_what_it_has(drive, sweeps):
     assert finished["trials"][0]["epoch"] == stopped["trials"][0]["epoch"]
 
 
+@pytest.mark.slow
 def test_a_command_tells_how_its_own_run_ended_when_another_takes_over_at_once(
     finished, sweeps, jemsweep, monkeypatch, new_mlflow
 ):

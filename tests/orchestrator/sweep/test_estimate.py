@@ -45,7 +45,7 @@ def test_repeats_finalists_and_folds_are_counted(search, runs, in_turn):
 
 def test_an_external_set_is_predicted_by_the_winner_and_by_each_repeat():
     def with_external(prepared):
-        return replace(prepared, external={"elsewhere": replace(prepared.data, table=prepared.data.table[:100])})
+        return prepared.with_set("tests.elsewhere", replace(prepared.data, rows=prepared.data.rows[:100]))
 
     slow = replace(EPOCH, prediction=1)
     more = cost_of(slow, change=with_external, repeats=2)["seconds"] - cost_of(slow, repeats=2)["seconds"]

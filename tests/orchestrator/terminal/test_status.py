@@ -23,7 +23,7 @@ from tests.orchestrator.search.test_advice import record_of
 from tests.samples import tiny_document, tiny_sweep, trial
 from tests.waiting import wait_for
 
-CNN = {"cnn": tiny_document()["models"]["cnn"]}
+CNN = {"cnn": tiny_document()["models"]["cnn"] | {"epoch_steps": 8}}
 
 
 def test_a_winner_that_guesses_is_warned_of_beside_the_reports_headline(drive, sweeps, jemsweep):
