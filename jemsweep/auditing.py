@@ -44,21 +44,7 @@ def audit(
     found = jemsweep.audit(frame, label="truth", probability="risk", group="site", out="report.html")
     found.metrics["auroc"], found.intervals["group/site/north/auroc"]
     """
-    options = AuditOptions(
-        label=_headers(label),
-        probability=_headers(probability),
-        patient=patient,
-        group=_headers(group),
-        split=split,
-        on=on,
-        positive=None if positive is None else str(positive),
-        scale=scale,
-        multilabel=multilabel,
-        uncertain=uncertain,
-        blank=blank,
-        sensitivity=sensitivity,
-        threshold=threshold,
-    )
+    options = AuditOptions.among(locals())
     if tables and not out:
         raise InputError("`tables` is written beside the report, so give `out` too.")
     found = run.audit(_by_name(predictions), None if labels is None else _source(labels), options)
@@ -88,10 +74,3 @@ def _source(sheet: object) -> run.Source:
         f"An audit takes a DataFrame or a file's path, not a {type(sheet).__name__}. "
         "For arrays, use pd.DataFrame({'label': labels, 'probability': probabilities})."
     )
-
-
-def _headers(columns: Columns | None) -> tuple[str, ...]:
-    """A DataFrame's columns may be numbers."""
-    if columns is None:
-        return ()
-    return (str(columns),) if isinstance(columns, str | int) else tuple(map(str, columns))

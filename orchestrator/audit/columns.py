@@ -9,9 +9,10 @@ import pandas as pd
 
 from orchestrator.audit import headers
 from orchestrator.audit.cells import Cells
-from orchestrator.audit.numbers import MOSTLY, is_empty, numbers_in
+from orchestrator.audit.numbers import MOSTLY, numbers_in
 from orchestrator.audit.options import AuditOptions
-from trainables.data.importers.finding_cells import marks_in
+from trainables.data.sheets.columns import unknown_in
+from trainables.data.sheets.marks import marks_in
 from trainables.errors import InputError
 
 SAMPLE = 2000  # rows, evenly spread, from which a column's kind is told
@@ -30,20 +31,20 @@ class LabelColumns:
     @classmethod
     def of(cls, sheet: Cells, options: AuditOptions) -> Self:
         if options.label:
-            chosen = sheet.chosen(options.label, "--label")
+            chosen = list(sheet.chosen(options.label, "--label").values())
             marked = chosen if len(chosen) > 1 or _holds_marks(sheet[chosen[0]]) else []
             return cls(chosen[0] if len(chosen) == 1 else None, _by_class(marked, headers.LABEL, headers.class_key))
 
-        sample, plain, worded = _sample(sheet), {}, {}
-        for header in _free(sheet, options):
+        plain, worded = {}, {}
+        for header, cells in _sample(sheet, options).items():
             _, name = headers.named_by(header, headers.LABEL) or ("", "")
-            if headers.is_about_the_patient(header) or not _holds_marks(sample[header]):
+            if headers.is_among(header, headers.FACTS) or not _holds_marks(cells):
                 continue
             if name and name.lower() not in headers.PROBABILITY:  # as `label_Edema` is, and `pred_label` is not
                 worded[headers.class_key(name)] = header
             elif not headers.named_by(header, headers.PROBABILITY):
                 plain[headers.class_key(header)] = header
-        return cls(sheet.find(headers.LABEL), plain | worded)
+        return cls(sheet.find(headers.LABEL_COLUMN), plain | worded)
 
     def classes(self, sheet: Cells) -> set[str]:
         """The keys of all that these columns name."""
@@ -57,7 +58,7 @@ def probability_columns(
 ) -> Family:
     """`classes` are the keys of the labels' classes, and `labels` the headers that hold labels in this same sheet."""
     if options.probability:
-        chosen = sheet.chosen(options.probability, "--probability")
+        chosen = list(sheet.chosen(options.probability, "--probability").values())
         as_they_are = all(headers.class_key(header) in classes for header in chosen)
         family = _by_class(chosen, () if as_they_are else headers.PROBABILITY, str)
     else:
@@ -65,8 +66,8 @@ def probability_columns(
         def likelihood(family: Family) -> tuple[int, bool]:
             return sum(headers.class_key(name) in classes for name in family), len(family) > 1
 
-        free = [header for header in _free(sheet, options) if header not in labels]
-        family = max(_families(_sample(sheet)[free], classes), key=likelihood, default={})
+        free = _sample(sheet, options).drop(columns=list(labels), errors="ignore")
+        family = max(_families(free, classes), key=likelihood, default={})
     if not family:
         raise InputError(
             f"{sheet.name} has no column of probabilities that can be told for sure. Name it with --probability, once "
@@ -79,7 +80,7 @@ def probability_columns(
 
 def _families(sample: pd.DataFrame, classes: Collection[str]) -> Iterator[Family]:
     """Each set of columns that may hold the probabilities, the likelier first. A column of 0 and 1 is a decision."""
-    numbers = {header: numbers_in(cells[~is_empty(cells)]) for header, cells in sample.items()}
+    numbers = {header: numbers_in(cells[~unknown_in(cells)]) for header, cells in sample.items()}
     numeric = {str(header): values.dropna() for header, values in numbers.items() if values.notna().mean() >= MOSTLY}
     graded = {header for header, values in numeric.items() if not values.isin([0, 1]).all()}
 
@@ -110,11 +111,7 @@ def _holds_marks(cells: pd.Series) -> bool:
     return bool(marks_in(cells).notna().mean() >= MOSTLY)
 
 
-def _free(sheet: Cells, options: AuditOptions) -> list[str]:
-    """The headers that the user has not given to another role."""
-    taken = {sheet.find([name]) for name in options.headers}
-    return [header for header in sheet.headers if header not in taken and header != headers.UNNAMED]
-
-
-def _sample(sheet: Cells) -> pd.DataFrame:
-    return sheet.frame.iloc[:: 1 + len(sheet) // SAMPLE]
+def _sample(sheet: Cells, options: AuditOptions) -> pd.DataFrame:
+    """Of the columns that the user has not given to another role."""
+    free = [header for header in sheet.headers if not headers.is_among(header, (*options.headers, headers.UNNAMED))]
+    return sheet.frame[free].iloc[:: 1 + len(sheet.frame) // SAMPLE]

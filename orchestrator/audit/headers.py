@@ -2,30 +2,23 @@
 
 import re
 from collections.abc import Sequence
-from itertools import product
+from itertools import chain, product
 
-from trainables.data.importers.columns import USUAL_HEADERS
-from trainables.data.sheets.words import TRAIT_HEADERS, folded
+from trainables.data.sheets.columns import LIST_HEADERS, USUAL_HEADERS
+from trainables.data.sheets.words import TRAIT_HEADERS, folded, header_key
 
 UNNAMED = "(unnamed)"  # a first column with no header, as pandas and R write their index
 IMAGE = (
     *USUAL_HEADERS["image"],
     *("img", "img path", "img name", "img id", "dicom id", "sop instance uid", "study instance uid", "study id"),
-    *("study", "sample id", "case id", "case", "accession number", "uid", "id"),
+    *("study", "sample id", "case id", "case", "accession number", "uid", "id", UNNAMED),
 )
 PATIENT = (*USUAL_HEADERS["patient"], "pid", "pat id", "patient number", "participant id", "person id", "mrn")
-SPLIT = USUAL_HEADERS["split"]
 GROUPS = ("group", "subgroup", "site", "hospital", "institution", "centre", "center", "scanner", "race", "ethnicity")
-PREDICTED = (
-    "predicted",
-    "prediction",
-    "pred",
-    "y pred",
-    "predicted label",
-    "predicted class",
-    "pred label",
-    "pred class",
-)
+# Such a column may well hold 0 and 1, but is no label.
+FACTS = (*IMAGE, *PATIENT, *USUAL_HEADERS["split"], *GROUPS, *chain(*TRAIT_HEADERS.values()))
+PREDICTED = ("y pred", "y hat", "prediction", "predictions", "predicted", "pred", "preds")  # a class or a probability
+PREDICTED_CLASS = (*PREDICTED, "predicted label", "predicted class", "pred label", "pred class")
 
 # These words are a header alone, or stand before or after a class's name: `y_true`, `label_Edema`, `Edema (truth)`.
 LABEL = (
@@ -33,25 +26,13 @@ LABEL = (
     *("finding labels", "target", "targets", "actual", "observed", "reference", "outcome", "y test", "true", "y"),
     *("diagnosis", "findings", "finding", "class", "category"),
 )
+LABEL_COLUMN = (*LABEL, *LIST_HEADERS)
 LOGIT = ("logit", "logits", "log odds")
 LOG = ("log prob", "log probability", "log probs", "logp")
 PROBABILITY = (
-    *(
-        "probability",
-        "probabilities",
-        "proba",
-        "prob",
-        "probs",
-        "p",
-        "y prob",
-        "y proba",
-        "y pred proba",
-        "y pred prob",
-    ),
-    *("pred prob", "pred proba", "predicted probability", "predicted prob", "y score", "risk", "score", "scores"),
-    *LOGIT,
-    *LOG,
-    *("output", "y pred", "y hat", "prediction", "predictions", "predicted", "pred", "preds", "confidence", "conf"),
+    *("probability", "probabilities", "proba", "prob", "probs", "p", "y prob", "y proba", "y pred proba"),
+    *("y pred prob", "pred prob", "pred proba", "predicted probability", "predicted prob", "y score", "risk"),
+    *("score", "scores", *LOGIT, *LOG, "output", *PREDICTED, "confidence", "conf"),
 )
 NO_CLASS = ("max", "top", "top1", "true", "pred", "predicted", "mean", "std", "value")  # as in `max_prob`
 
@@ -61,14 +42,10 @@ WORD_FIRST = rf"{{}}(?:{JOINT}+|-|(?=\d))(?:(?:y|class)\s*=\s*)?(.+)"  # p_Edema
 WORD_LAST = rf"(.+?){JOINT}+{{}}[)\]]?"  # Edema_pred, Edema (score)
 
 
-def key(header: str) -> str:
-    """For comparing headers and classes: `Pleural_Effusion`, `pleural effusion` and R's `Pleural.Effusion` are one."""
-    return folded(re.sub(r"(?<=[^\W\d])[-./]|[-./](?=[^\W\d])", "", header.lstrip("#'")))
-
-
 def class_key(name: str) -> str:
-    """The class `class_1` is the label `1`, and so is `True`."""
-    own = re.sub(r"^(?:class|label)(?=\d+$)", "", key(name))
+    """For comparing classes. `Pleural_Effusion` is R's `Pleural.Effusion`, and both `class_1` and `True` are `1`."""
+    own = folded(re.sub(r"(?<=[^\W\d])[-./]|[-./](?=[^\W\d])", "", name.lstrip("#'")))
+    own = re.sub(r"^(?:class|label)(?=\d+$)", "", own)
     return {"true": "1", "false": "0"}.get(own, own)
 
 
@@ -79,7 +56,7 @@ def named_by(header: str, words: Sequence[str]) -> tuple[str, str] | None:
     """
     header = PERCENT.sub("", header).lstrip(".# ")
     for word in words:
-        if key(header) == key(word):
+        if header_key(header) == header_key(word):
             return word, ""
     for pattern, word in product((WORD_FIRST, WORD_LAST), sorted(words, key=len, reverse=True)):
         found = re.fullmatch(pattern.format(word.replace(" ", f"{JOINT}?")), header, re.IGNORECASE)
@@ -89,12 +66,5 @@ def named_by(header: str, words: Sequence[str]) -> tuple[str, str] | None:
     return None
 
 
-def is_about_the_patient(header: str) -> bool:
-    """Or about the image, or its split. Such a column may well hold 0 and 1, but is no label."""
-    traits = [name for names in TRAIT_HEADERS.values() for name in names]
-    return key(header) in map(key, (*IMAGE, *PATIENT, *SPLIT, *GROUPS, *traits))
-
-
-def is_known(header: str) -> bool:
-    """Whether a cell looks like one of a sheet's headers."""
-    return is_about_the_patient(header) or bool(named_by(header, LABEL + PROBABILITY))
+def is_among(header: str, names: Sequence[str]) -> bool:
+    return header_key(header) in map(header_key, names)

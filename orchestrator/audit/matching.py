@@ -1,6 +1,6 @@
 """Finds the rows of two sheets that are about the same image."""
 
-from collections.abc import Callable
+from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
@@ -9,51 +9,34 @@ from orchestrator.audit import headers
 from orchestrator.audit.cells import Cells
 from orchestrator.audit.options import AuditOptions, Remarks, rows
 from trainables.data.sheets.reader import refuse
-from trainables.errors import InputError, suggestion
+from trainables.errors import InputError
 
 ENDING = r"(?i)\.(?:png|jpe?g|dcm|dicom|tiff?|bmp|webp|npy|nii(?:\.gz)?)$"
 
 
-def _without_ending(names: pd.Series) -> pd.Series:
-    return names.str.replace("\\", "/").str.replace(ENDING, "", regex=True)
-
-
-def _last(parts: int) -> Callable[[pd.Series], pd.Series]:
-    return lambda names: _without_ending(names).str.split("/").str[-parts:].str.join("/")
-
-
-# Ever looser ways to compare two names. The first that matches the most rows is taken.
-LOOSENINGS: dict[str, Callable[[pd.Series], pd.Series]] = {
-    "": lambda names: names,
-    "their endings": _without_ending,
-    "their endings and first folders": _last(3),
-    "their endings and all but their last folder": _last(2),
-    "their endings and folders": _last(1),
-    "their endings, folders, case and leading zeros": lambda names: _last(1)(names).str.lower().str.lstrip("0"),
-}
+def _loosened(names: pd.Series) -> Iterator[tuple[str, pd.Series]]:
+    """Ever looser forms of the names, each with what it does without."""
+    yield "", names
+    parts = names.str.replace("\\", "/").str.replace(ENDING, "", regex=True).str.split("/")
+    yield "their endings", parts.str.join("/")
+    yield "their endings and first folders", parts.str[-3:].str.join("/")
+    yield "their endings and all but their last folder", parts.str[-2:].str.join("/")
+    yield "their endings and folders", parts.str[-1]
+    yield "their endings, folders, case and leading zeros", parts.str[-1].str.lower().str.lstrip("0")
 
 
 def key_of(sheet: Cells, options: AuditOptions, side: int = 0) -> str | None:
-    """The header of the column that names the images. `side` is 1 for the sheet of labels."""
-    if not options.on:
-        return sheet.find(headers.IMAGE) or _unnamed_key(sheet)
-    wish = options.on if sheet.find([options.on]) else options.on.split("=")[-1 if side else 0]
-    header = sheet.find([wish])
-    if not header:
-        raise InputError(
-            f"{sheet.name} has no column {wish!r}, which --on names. {suggestion(wish, sheet.headers)} "
-            "Where the two sheets' headers differ, give both, as in --on image=Path."
-        )
-    return header
+    """The header of the column that names the images. `side` is -1 for the sheet of labels."""
+    wish = options.on and (sheet.find([options.on]) or options.on.split("=")[side])
+    return sheet.named_or_usual(wish, "--on, which is OURS=THEIRS where two sheets' headers differ,", headers.IMAGE)
 
 
 def places_in(theirs: pd.Series, ours: pd.Series, remarks: Remarks) -> np.ndarray:
-    """For each of our names, its place among theirs, or -1. Theirs are distinct."""
+    """For each of our names, its place among theirs, or -1. Theirs are distinct. The strictest best match wins."""
     best, ignoring = np.full(len(ours), -1), ""
-    for what, loosened in LOOSENINGS.items():
-        index, own = pd.Index(loosened(theirs)), loosened(ours)
+    for (what, index), (_, own) in zip(_loosened(theirs), _loosened(ours), strict=True):
         if index.is_unique and own.nunique() == ours.nunique():  # or else it would mix two images up
-            places = np.where(ours == "", -1, index.get_indexer(own))
+            places = np.where(ours == "", -1, pd.Index(index).get_indexer(own))
             if (places >= 0).sum() > (best >= 0).sum():
                 best, ignoring = places, what
         if (best >= 0).all():
@@ -65,7 +48,7 @@ def places_in(theirs: pd.Series, ours: pd.Series, remarks: Remarks) -> np.ndarra
 
 def joined(own: Cells, labels: Cells, options: AuditOptions, remarks: Remarks) -> tuple[Cells, Cells]:
     """The rows that have labels, and beside each its row of the sheet of labels."""
-    ours, theirs = key_of(own, options), key_of(labels, options, side=1)
+    ours, theirs = key_of(own, options), key_of(labels, options, side=-1)
     if not options.on and ours and labels.find([ours]):
         theirs = labels.find([ours])
     if not ours or not theirs:
@@ -74,8 +57,7 @@ def joined(own: Cells, labels: Cells, options: AuditOptions, remarks: Remarks) -
             f"Say with --on which column joins {own.name} to {labels.name}. {lacking.name}: {lacking.listing}"
         )
 
-    named = labels.frame.drop(columns=[headers.UNNAMED] if theirs != headers.UNNAMED else [], errors="ignore")
-    labels = labels.only(~named.duplicated() & (labels[theirs] != ""))
+    labels = labels.only(~labels.frame.duplicated() & (labels[theirs] != ""))
     problem = f"{theirs} is {{}} again, with other values. Keep one of the rows, or join on a column that names images"
     refuse(labels[theirs].duplicated(), labels[theirs], problem)
 
@@ -88,16 +70,10 @@ def joined(own: Cells, labels: Cells, options: AuditOptions, remarks: Remarks) -
         )
     if (places < 0).any():
         remarks.caution(f"{labels.name} lacks {rows((places < 0).sum())} of {own.name}. They are left out.")
-    unpredicted = len(labels) - len(np.unique(places[places >= 0]))
+    unpredicted = len(labels.frame) - len(np.unique(places[places >= 0]))
     if unpredicted:
         remarks.caution(
-            f"{own.name} has no prediction for {rows(unpredicted)} of the {len(labels):,} in {labels.name}. "
+            f"{own.name} has no prediction for {rows(unpredicted)} of the {len(labels.frame):,} in {labels.name}. "
             "The figures are for the others."
         )
     return own.only(places >= 0), labels.only(places[places >= 0])
-
-
-def _unnamed_key(sheet: Cells) -> str | None:
-    """An index of names will do, but one of row numbers says nothing about the images."""
-    has_names = headers.UNNAMED in sheet.headers and not sheet[headers.UNNAMED].str.isdecimal().all()
-    return headers.UNNAMED if has_names else None

@@ -10,7 +10,7 @@ import pandas as pd
 from orchestrator.audit import headers
 from orchestrator.audit.cells import Cells
 from orchestrator.audit.options import Remarks, Scale, rows
-from trainables.data.importers.columns import missing_in
+from trainables.data.sheets.columns import unknown_in
 from trainables.data.sheets.reader import refuse
 from trainables.errors import InputError, some
 
@@ -22,18 +22,13 @@ SATURATED = 36.0  # a logit from which a probability rounds to 1
 SCALES = "--scale probability, percent, logit or log"
 
 
-def is_empty(cells: pd.Series) -> pd.Series:
-    return cells.isin(["", "-", "None", "none"]) | missing_in(cells)
-
-
 def numbers_in(cells: pd.Series) -> pd.Series:
     """NaN where a cell is no number. A comma is a decimal one, since no probability reaches a thousand."""
     plain = cells.str.replace(r"\s*%$", "", regex=True).str.replace(r"(?<=\d),(?=\d)|^,", ".", regex=True)
     unread = pd.to_numeric(plain, errors="coerce").isna()
     if unread.any():
-        plain = plain.mask(
-            unread, plain[unread].str.extract(WRAPPED, expand=False).where(~plain.str.contains(r", [-\d]"))
-        )
+        unwrapped = plain[unread].str.extract(WRAPPED, expand=False)
+        plain = plain.mask(unread, unwrapped.where(~plain.str.contains(r", [-\d]")))  # a list is no number
         unread = pd.to_numeric(plain, errors="coerce").isna()
     return plain.mask(unread, "nan").astype(object).astype(float)  # `to_numeric` does not round correctly
 
@@ -50,7 +45,7 @@ class Outputs:
         numbers = pd.DataFrame({header: numbers_in(sheet[header]) for header in columns})
         for header in columns:
             problem = f"{header} is {{}}, which is no number. Mend it, or name the right columns with --probability"
-            refuse(numbers[header].isna() & ~is_empty(sheet[header]), sheet[header], problem)
+            refuse(numbers[header].isna() & ~unknown_in(sheet[header]), sheet[header], problem)
         if numbers.isna().all(axis=None):
             raise InputError(f"{sheet.name} has no number in {some(columns)}.")
         scale = scale or _stated_scale(sheet, columns) or _guessed_scale(sheet, numbers, remarks)
@@ -112,7 +107,7 @@ def _stated_scale(sheet: Cells, columns: Sequence[str]) -> Scale | None:
     if not any(cells.any() for cells in signed.values()):
         return "percent" if all(map(headers.PERCENT.search, columns)) else None
     for header in columns:
-        unsigned = ~signed[header] & ~is_empty(sheet[header]) & (sheet[header] != "0")
+        unsigned = ~signed[header] & ~unknown_in(sheet[header]) & (sheet[header] != "0")
         refuse(unsigned, sheet[header], f"{header} is {{}}, while other cells end in %. Write them all in one way")
     return "percent"
 

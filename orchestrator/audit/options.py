@@ -1,7 +1,9 @@
 """What the user tells an audit, and what it tells the user in return."""
 
-from dataclasses import dataclass, field
-from typing import Literal, get_args
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
+from typing import Any, Literal, Self, get_args
 
 from trainables.errors import InputError
 
@@ -28,6 +30,16 @@ class AuditOptions:
     sensitivity: float = 0.9
     threshold: float | None = None
 
+    @classmethod
+    def among(cls, arguments: Mapping[str, Any]) -> Self:
+        """From the arguments of the command, or of its twin in Python. A DataFrame's headers may be numbers."""
+        given = {own.name: arguments[own.name] for own in fields(cls) if arguments[own.name] is not None}
+        for name in given.keys() & {"label", "probability", "group"}:
+            given[name] = tuple(map(str, [given[name]] if isinstance(given[name], str | int) else given[name]))
+        if "positive" in given:
+            given["positive"] = str(given["positive"])
+        return cls(**given)
+
     def __post_init__(self) -> None:
         for name, choices in (("scale", Scale), ("uncertain", Uncertain), ("blank", Blank)):
             if getattr(self, name) not in (None, *get_args(choices)):
@@ -52,6 +64,7 @@ class Remarks:
     notes: list[str] = field(default_factory=list)  # how the sheets were read
 
     def caution(self, text: str) -> None:
+        text = re.sub("`(blank|uncertain)`", r"--\1", text)  # the rules for sheets name a sweep's keys
         if text not in self.cautions:
             self.cautions.append(text)
 

@@ -1,14 +1,13 @@
 """An audit from start to end: reads the sheets, chooses the rows to score, and compares the models."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
 
-from orchestrator.audit.cells import Cells
+from orchestrator.audit.cells import read_cells
 from orchestrator.audit.options import AuditOptions, Remarks, rows
 from orchestrator.audit.pairing import paired
 from orchestrator.audit.reading import Reading, read
@@ -16,10 +15,11 @@ from orchestrator.audit.result import Audit
 from orchestrator.records.predictions import StoredPredictions
 from orchestrator.report.comparison import ModelComparison
 from trainables.data.checks.shortcuts import predicting_columns, warnings_of
+from trainables.data.sheets.groups import GROUP
 from trainables.data.sheets.words import printable
 from trainables.errors import InputError, some
 from trainables.evaluation.model_results import ModelResults
-from trainables.evaluation.predictions import SplitPredictions
+from trainables.evaluation.predictions import Predictions, SplitPredictions
 from trainables.evaluation.table import GroundTruth, PredictionTable
 
 Source: TypeAlias = Path | pd.DataFrame
@@ -32,17 +32,18 @@ def audit(sources: Mapping[str, Source], labels: Source | None, options: AuditOp
     """`sources` holds each model's predictions, by its name."""
     if not 0 < len(sources) <= MOST_MODELS:
         raise InputError(f"An audit takes the predictions of 1 to {MOST_MODELS} models, not {len(sources)}.")
-    remarks, label_sheet = Remarks(), None
-    if labels is not None:
-        label_sheet = Cells.of(
-            labels, printable(labels.name) if isinstance(labels, Path) else "labels", options.headers
-        )
-    sheets = (Cells.of(source, name, options.headers) for name, source in sources.items())
+    remarks, labels_name = Remarks(), printable(labels.name) if isinstance(labels, Path) else "labels"
+    label_sheet = None if labels is None else read_cells(labels, labels_name, options.headers)
+    sheets = (read_cells(source, name, options.headers) for name, source in sources.items())
     readings = paired([read(sheet, label_sheet, options, remarks) for sheet in sheets], remarks)
 
     first = readings[0]
-    scored, val = _scored_and_validation_rows(first, options, remarks)
-    truth = _with_numbered_patients(_with_splits_as_groups(first).subset(scored), remarks)
+    unstated = {"image": "", "patient": "", "split": "test"}
+    facts = first.facts.assign(**{name: value for name, value in unstated.items() if name not in first.facts})
+    scored, val = _scored_and_validation_rows(facts, options, remarks)
+    patients, groups = _numbered_patients(facts[scored], remarks), _groups(facts[scored])
+    names = facts["image"][scored].to_numpy(dtype=object) if "image" in first.facts else None
+    truth = GroundTruth(first.labels[scored], patients, groups=groups, names=names)
     comparison = ModelComparison(first.classes, sensitivity=options.sensitivity)
     for reading in readings:
         comparison.add_model(reading.name, [StoredPredictions(truth, _results(reading, scored, val, options))])
@@ -61,10 +62,10 @@ def named(paths: Sequence[Path]) -> dict[str, Source]:
 
 
 def _scored_and_validation_rows(
-    reading: Reading, options: AuditOptions, remarks: Remarks
+    facts: pd.DataFrame, options: AuditOptions, remarks: Remarks
 ) -> tuple[np.ndarray, np.ndarray]:
     """Without validation rows beside the scored ones, the thresholds come from the scored rows themselves."""
-    splits = np.full(len(reading.table), "test") if reading.splits is None else reading.splits
+    splits = facts["split"].to_numpy(dtype=str)
     train, val, unsaid = splits == "train", splits == "val", splits == ""
     scored = ~(train | val | unsaid)
     if not scored.any():
@@ -77,8 +78,7 @@ def _scored_and_validation_rows(
     if not scored.all():
         remarks.note(f"Of {len(scored):,} rows, {scored.sum():,} are scored. The others are of other splits.")
 
-    patients = reading.table.ground_truth.patients
-    shared = (set(patients[scored]) & set(patients[(train | val) & ~scored])) - {""}
+    shared = (set(facts["patient"][scored]) & set(facts["patient"][(train | val) & ~scored])) - {""}
     if shared:
         remarks.caution(
             f"{len(shared):,} of the scored patients have training or validation rows too, which flatters a model."
@@ -94,41 +94,35 @@ def _scored_and_validation_rows(
     return scored, scored
 
 
-def _with_splits_as_groups(reading: Reading) -> GroundTruth:
+def _groups(scored: pd.DataFrame) -> dict[str, np.ndarray]:
     """Test sets such as `internal` and `external` are scored together, and each by itself."""
-    truth, splits = reading.table.ground_truth, reading.splits
-    if splits is None or len(set(splits) - {"train", "val", ""}) < 2:
-        return truth
-    return replace(truth, groups={"split": splits} | truth.groups)
+    columns = [name for name in scored if name.startswith(GROUP) or (name == "split" and scored[name].nunique() > 1)]
+    return {name.removeprefix(GROUP): scored[name].to_numpy(dtype=str) for name in columns}
 
 
-def _with_numbered_patients(truth: GroundTruth, remarks: Remarks) -> GroundTruth:
+def _numbered_patients(scored: pd.DataFrame, remarks: Remarks) -> np.ndarray:
     """A row whose patient is not known stands alone, but for other rows of the same image."""
-    unknown = truth.patients == ""
+    images, unknown = scored["image"], scored["patient"] == ""
     if unknown.all():
         remarks.caution(
             "No column names the patients, so each image counts as one. If patients have several images, the "
             "intervals are too narrow: name their column with --patient."
         )
-    images = pd.Series(np.arange(len(unknown))).astype(str).radd("row ")
-    if truth.names is not None:
-        names = pd.Series(truth.names, dtype=str)
-        repeats = (names.duplicated() & (names != "")).sum()
-        if repeats:
-            remarks.caution(f"An image's name comes again with other values in {rows(repeats)}. All of them count.")
-        images = names.radd("image ").where(names != "", images)
-    patients = pd.Series(truth.patients, dtype=str).radd("patient ").mask(unknown, images)
+    if repeats := (images.duplicated() & (images != "")).sum():
+        remarks.caution(f"An image's name comes again with other values in {rows(repeats)}. All of them count.")
+    images = ("image " + images).where(images != "", [f"row {number}" for number in range(len(images))])
+    patients = ("patient " + scored["patient"]).mask(unknown, images)
     if patients.nunique() < FEW_PATIENTS:
         remarks.caution(f"The patients number only {patients.nunique()}, so the intervals may be too narrow.")
-    return replace(truth, patients=patients.factorize(sort=True)[0])  # sorted, so that the rows' order decides nothing
+    return patients.factorize(sort=True)[0]  # sorted, so that the rows' order decides nothing
 
 
 def _results(reading: Reading, scored: np.ndarray, val: np.ndarray, options: AuditOptions) -> ModelResults:
-    predictions = reading.table.predictions
+    predictions = Predictions(reading.log_probabilities, {})
     test = predictions.subset(scored)
     return ModelResults(
         own_score=None,
-        val_labels=reading.table.ground_truth.labels[val],
+        val_labels=reading.labels[val],
         val=test if val is scored else predictions.subset(val),
         test=SplitPredictions(test, {}),
         given_threshold=options.threshold,

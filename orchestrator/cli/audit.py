@@ -38,28 +38,14 @@ def audit(
     positive: Annotated[str | None, Option(metavar="CLASS", help="Whose probability a single column is.")] = None,
     scale: Annotated[Scale | None, Option(help="What the numbers are, if they do not show it.")] = None,
     multilabel: Annotated[bool, Option("--multilabel", help="Each column is a finding of its own.")] = False,
-    uncertain: Annotated[Uncertain | None, Option(help="What a label of -1 counts as; ignore if left out.")] = None,
+    uncertain: Annotated[Uncertain | None, Option(help="What a label of -1 counts as; ones if left out.")] = None,
     blank: Annotated[Blank | None, Option(help="What a finding's empty cell means.")] = None,
     sensitivity: Annotated[float, Option(help="Each class's threshold is set to reach it.")] = 0.9,
     threshold: Annotated[float | None, Option(help="The model's own threshold, in place of that.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Report on predictions that any tool has made. It needs no sweep."""
-    options = AuditOptions(
-        label=tuple(label or ()),
-        probability=tuple(probability or ()),
-        patient=patient,
-        group=tuple(group or ()),
-        split=split,
-        on=on,
-        positive=positive,
-        scale=scale,
-        multilabel=multilabel,
-        uncertain=uncertain,
-        blank=blank,
-        sensitivity=sensitivity,
-        threshold=threshold,
-    )
+    options = AuditOptions.among(locals())
     page = out or (DEFAULT_PAGE if tables or not as_json else None)
     check_writable(page)
     if page and page.resolve() in [file.resolve() for file in (*files, labels) if file]:

@@ -7,11 +7,13 @@ from scipy.special import expit, logit, softmax
 from sklearn.metrics import average_precision_score, brier_score_loss, log_loss, roc_auc_score
 
 from orchestrator.audit import cells
-from orchestrator.audit.cells import Cells
+from orchestrator.audit.cells import read_cells
 from orchestrator.audit.options import AuditOptions, Remarks
 from orchestrator.audit.reading import read
 from trainables.errors import InputError
 from trainables.evaluation.figures import metrics_of, named
+from trainables.evaluation.predictions import Predictions
+from trainables.evaluation.table import GroundTruth, PredictionTable
 
 RANDOM = np.random.default_rng(0)
 IMAGES = np.array([f"{number:03}.png" for number in range(60)])
@@ -32,10 +34,13 @@ LISTS = pd.Series(["|".join(np.array(FINDINGS)[marks == 1]) or "No Finding" for 
 def audited(source, labels=None, **given):
     """The metrics and the cautions."""
     options, remarks = AuditOptions(**given), Remarks()
-    own = Cells.of(pd.DataFrame(source) if isinstance(source, dict) else source, "own", options.headers)
-    sheet = None if labels is None else Cells.of(pd.DataFrame(labels), "sheet", options.headers)
+    own = read_cells(pd.DataFrame(source) if isinstance(source, dict) else source, "own", options.headers)
+    sheet = None if labels is None else read_cells(pd.DataFrame(labels), "sheet", options.headers)
     reading = read(own, sheet, options, remarks)
-    return named(metrics_of(reading.table), reading.classes), " ".join(remarks.cautions)
+    table = PredictionTable(
+        GroundTruth(reading.labels, np.arange(len(reading.labels))), Predictions(reading.log_probabilities, {})
+    )
+    return named(metrics_of(table), reading.classes), " ".join(remarks.cautions)
 
 
 def assert_binary(found, rows=slice(None)):
@@ -126,16 +131,22 @@ def test_several_findings(sheet, options):
 
 @pytest.mark.parametrize(
     ("more", "options", "blank", "uncertain"),
-    [({}, {}, -1, -1), ({"No Finding": 0}, {}, 0, -1), ({}, {"blank": "absent", "uncertain": "ones"}, 0, 1)],
+    [
+        ({}, {}, -1, 1),
+        ({"Frontal/Lateral": "Frontal"}, {}, 0, 1),
+        ({}, {"blank": "absent", "uncertain": "zeros"}, 0, 0),
+        ({}, {"blank": "unknown", "uncertain": "ignore"}, -1, -1),
+    ],
 )
 def test_empty_and_uncertain_labels(more, options, blank, uncertain):
-    """A sheet with uncertain labels and `No Finding` is CheXpert's, in which an empty cell means absent."""
+    """A sheet with `Frontal/Lateral` is CheXpert's, in which an empty cell means absent."""
     written, meant = MARKS.astype(float), MARKS[:, 0].copy()
     written[:8, 0], written[8:16, 0], meant[:8], meant[8:16] = np.nan, -1, blank, uncertain
     labels = {"Path": IMAGES, **columns("{}", FINDINGS, written), **more}
     found, cautions = audited({"Path": IMAGES, **columns("{}", FINDINGS, CHANCES)}, labels, **options)
     assert found["auroc/Edema"] == pytest.approx(roc_auc_score(meant[meant >= 0], CHANCES[meant >= 0, 0]))
-    assert ("8 labels are uncertain" in cautions) == ("8 labels are empty" in cautions) == (not options)
+    assert ("8 labels are uncertain (-1), and count as present. Set --uncertain" in cautions) == (not options)
+    assert ("8 images have an empty cell" in cautions) == (not options and not more)
 
 
 def test_rows_without_a_label_or_a_probability_are_left_out_and_counted():

@@ -13,12 +13,14 @@ import pandas as pd
 from trainables.data.decoding.pixels import Range, Unreadable, usual_range
 from trainables.data.decoding.preprocess import as_images
 from trainables.data.importers.catalog import Catalog, table_of
+from trainables.data.importers.image_names import without_excluded
 from trainables.data.importers.multilabel import with_marks
+from trainables.data.importers.request import Request
 from trainables.data.sheets.words import SPLIT_NAMES, tidy
 from trainables.errors import InputError, some
 from trainables.settings.preprocessing import DIGITS_RANGE
-from trainables.settings.references import imported
-from trainables.settings.sources import DIGITS, SIZE, Source
+from trainables.settings.references import imported, is_reference
+from trainables.settings.sources import DIGITS, SIZE
 from trainables.tasks import UNKNOWN
 
 MAX_NPZ_BYTES = 32 * 2**30  # unpacked, since it is read whole. A .npy is mapped, and has no limit
@@ -55,32 +57,33 @@ class Arrays:
         return self.parts[part][int(row)]
 
 
-def digits() -> Catalog:
+def fits(request: Request) -> bool:
+    path = request.source.path
+    is_file = len(request.paths) == 1 and request.paths[0].suffix.lower() in (".npy", ".npz")
+    return is_file or path == DIGITS or is_reference(path)
+
+
+def read(request: Request) -> Catalog:
+    """From a file, from scikit-learn's digits, or from what a user's `MODULE:NAME` returns."""
+    source, origin = request.source, request.source.paths[0]
+    try:
+        if source.path == DIGITS:
+            catalog = _catalog(origin, _digits(), DIGITS_RANGE, labelled=True)
+        elif is_reference(source.path):
+            made = _made_by(origin)
+            catalog = _with_patients(_catalog(origin, made, source.pixel_range, request.labelled), made)
+        else:
+            catalog = _catalog(Path(origin), _load(Path(origin)), source.pixel_range, request.labelled)
+    except Unreadable as error:
+        raise InputError(f"Cannot use {origin}: {error}.") from None
+    return without_excluded(catalog, source)
+
+
+def _digits() -> dict[str, np.ndarray]:
     from sklearn.datasets import load_digits
 
     found = load_digits()
-    return _catalog(DIGITS, {"": found.images}, {"": found.target}, DIGITS_RANGE)
-
-
-def read(path: Path | str, source: Source, labelled: bool) -> Catalog:
-    """From a file, or from what a user's `MODULE:NAME` returns."""
-    try:
-        stored = _load(path) if isinstance(path, Path) else _made_by(path)
-        keys = _split_keys(stored) or {"": _only_images(stored)}
-        images = {part: as_images(key, stored[key]) for part, key in keys.items()}
-        labels = {part: _stored_labels(stored, part, len(images[part])) for part in sorted(keys) if labelled}
-        if any(map(_has_several, labels.values())):
-            catalog = with_marks(_catalog(path, images, {}, source.pixel_range), _marks(labels))
-        else:
-            labels = {part: _classes(array, part) for part, array in labels.items()}
-            catalog = _catalog(path, images, labels, source.pixel_range)
-        if isinstance(path, str) and "patients" in stored:
-            if stored["patients"].shape != (len(catalog.table),) or "" not in images:
-                raise Unreadable("`patients` needs one entry for each of `images`")
-            catalog.table["patient"] = stored["patients"].astype(str)
-        return catalog
-    except Unreadable as error:
-        raise InputError(f"Cannot use {path}: {error}.") from None
+    return {"images": found.images, "labels": found.target}
 
 
 def _load(path: Path) -> dict[str, np.ndarray]:
@@ -113,26 +116,42 @@ def _made_by(reference: str) -> dict[str, np.ndarray]:
         ) from None
 
 
-def _split_keys(stored: Mapping[str, np.ndarray]) -> dict[str, str]:
-    """The keys that are named as MedMNIST's are, by their parts: `train_images` is the part `train`."""
+def _catalog(origin: Path | str, stored: Mapping[str, np.ndarray], within: Range | None, labelled: bool) -> Catalog:
+    images = {part: as_images(key, stored[key]) for part, key in _image_keys(stored).items()}
+    parts = sorted(images)
+    names = [f"{part}/{row}".lstrip("/") for part in parts for row in range(len(images[part]))]
+    splits = [SPLIT_NAMES.get(name.rpartition("/")[0], "") for name in names]
+    catalog = Catalog(table_of(names, split=splits), Arrays(origin, images, within))
+    if not labelled:
+        return catalog
+    counts = {f"{part}_labels".lstrip("_"): len(images[part]) for part in parts}
+    labels = {key: _stored_labels(stored, key, count) for key, count in counts.items()}
+    if any(map(_has_several, labels.values())):
+        return with_marks(catalog, _marks(labels))
+    return catalog.assign(label=[tidy(label) for key, array in labels.items() for label in _classes(array, key)])
+
+
+def _with_patients(catalog: Catalog, made: Mapping[str, np.ndarray]) -> Catalog:
+    if "patients" not in made:
+        return catalog
+    if made["patients"].shape != (len(catalog.table),) or "" not in _image_keys(made):
+        raise Unreadable("`patients` needs one entry for each of `images`")
+    return catalog.assign(patient=made["patients"].astype(str))
+
+
+def _image_keys(stored: Mapping[str, np.ndarray]) -> dict[str, str]:
+    """The keys of the images, by their parts: MedMNIST's `train_images` is the part `train`, and a lone array is ""."""
     keys = {key.removesuffix("images").rstrip("_"): key for key in stored if key.endswith("images")}
-    return {part: key for part, key in keys.items() if part in SPLIT_NAMES}
-
-
-def _only_images(stored: Mapping[str, np.ndarray]) -> str:
+    if named_for_splits := {part: key for part, key in keys.items() if part in SPLIT_NAMES}:
+        return named_for_splits
     candidates = ["images"] if "images" in stored else [key for key, array in stored.items() if array.ndim >= 3]
     if len(candidates) != 1:
         raise Unreadable(f"it needs `images` or `train_images`, but holds {some(list(stored)) or 'nothing'}")
-    return candidates[0]
+    return {"": candidates[0]}
 
 
-def _label_key(part: str) -> str:
-    return f"{part}_labels".lstrip("_")
-
-
-def _stored_labels(stored: Mapping[str, np.ndarray], part: str, count: int) -> np.ndarray:
+def _stored_labels(stored: Mapping[str, np.ndarray], key: str, count: int) -> np.ndarray:
     """As (images, columns)."""
-    key = _label_key(part)
     if key not in stored:
         raise Unreadable(f"it has no `{key}`. Training needs labels; without them it can only be an OOD set")
     labels = stored[key]
@@ -152,37 +171,21 @@ def _marks(labels: Mapping[str, np.ndarray]) -> pd.DataFrame:
     widths = {array.shape[1] for array in labels.values()}
     if len(widths) > 1:
         raise Unreadable(f"its arrays of labels have {min(widths)} and {max(widths)} columns, where all need the same")
-    for part, array in labels.items():
+    for key, array in labels.items():
         odd = np.argwhere(~np.isin(array, (1, 0, UNKNOWN)) & ~pd.isna(array))
         if len(odd):
             row, column = odd[0]
             raise Unreadable(
-                f"row {row} of `{_label_key(part)}` holds {array[row, column]}, where each finding needs 1, 0, "
-                "or -1 for unknown"
+                f"row {row} of `{key}` holds {array[row, column]}, where each finding needs 1, 0, or -1 for unknown"
             )
     marks = np.nan_to_num(np.concatenate(list(labels.values())).astype(np.float32), nan=UNKNOWN)
     return pd.DataFrame(marks).rename(columns=str)
 
 
-def _classes(labels: np.ndarray, part: str) -> np.ndarray:
-    key = _label_key(part)
+def _classes(labels: np.ndarray, key: str) -> np.ndarray:
     labels = labels.argmax(axis=1) if labels.shape[1] > 1 else labels.ravel()
     if labels.dtype.kind == "f":
         odd = np.flatnonzero(~np.isfinite(labels) | (labels != labels.round()))
         if len(odd):
             raise Unreadable(f"row {odd[0]} of `{key}` is {labels[odd[0]]}, where a whole number or a name is needed")
-    return labels.astype(int) if labels.dtype.kind in "fb" else labels
-
-
-def _catalog(
-    origin: Path | str, images: Mapping[str, np.ndarray], labels: Mapping[str, np.ndarray], within: Range | None
-) -> Catalog:
-    tables = [
-        table_of(
-            [f"{part}/{row}".lstrip("/") for row in range(len(images[part]))],
-            label=[tidy(label) for label in labels[part].astype(str)] if labels else "",
-            split=SPLIT_NAMES.get(part, ""),
-        )
-        for part in sorted(images)
-    ]
-    return Catalog(pd.concat(tables, ignore_index=True), Arrays(origin, images, within))
+    return (labels.astype(int) if labels.dtype.kind in "fb" else labels).astype(str)

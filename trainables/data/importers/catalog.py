@@ -1,4 +1,4 @@
-"""What every format is read into: a table with a row for each image, and a way to read the images."""
+"""What every layout is read into: a table with a row for each image, and a way to read the images."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -11,6 +11,7 @@ import pandas as pd
 
 from trainables.data.labels import FINDINGS
 from trainables.data.sheets.words import TRAITS
+from trainables.errors import InputError
 
 
 class Pictures(Protocol):
@@ -40,9 +41,18 @@ class Catalog:
     def multilabel(self) -> bool:
         return FINDINGS in self.table
 
+    def assign(self, **columns: object) -> Self:
+        """A copy whose table has these columns."""
+        return replace(self, table=self.table.assign(**columns))
+
     def without(self, rows: np.ndarray | pd.Series, reason: str) -> Self:
         """A copy that leaves these rows out, and counts them under `reason`."""
         return replace(self, table=self.table[~rows], dropped=self.dropped + Counter({reason: int(rows.sum())}))
+
+    def refuse_if_empty(self, problem: str) -> None:
+        if self.table.empty:
+            dropped = [f" {count:,} were dropped: {reason}." for reason, count in self.dropped.items()]
+            raise InputError(problem + "".join(dropped))
 
     def warn(self, *warnings: str) -> Self:
         """A copy that has these warnings too, each once."""

@@ -22,14 +22,9 @@ SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".webp", ".gif", "
 MAX_FILES = 5_000_000
 
 
-def is_image(path: Path, first_reading: bool = False) -> bool:
+def is_image(path: Path) -> bool:
     """By its ending, so that a damaged image is reported, or else by its first bytes."""
-    if path.suffix.lower() in SUFFIXES:
-        return True
-    if first_reading and path.is_file():  # which knew only DICOM's marker
-        with path.open("rb") as file:
-            return file.read(132)[128:] == b"DICM"
-    return looks_like_image(path)
+    return path.suffix.lower() in SUFFIXES or looks_like_image(path)
 
 
 def _as_stored(name: str) -> str:
@@ -67,9 +62,8 @@ class Files:
 
     size = 64
 
-    def __init__(self, root: Path, first_reading: bool = False) -> None:
+    def __init__(self, root: Path) -> None:
         self.root = root
-        self.first_reading = first_reading
 
     def find(self, name: str) -> Path:
         """The file meant by a path or a bare name, with or without its extension. It may not exist."""
@@ -98,10 +92,10 @@ class Files:
         """Two lookups of the images below the root: by the whole relative path, and by its last parts."""
         whole, endings = defaultdict(list), defaultdict(list)
         for file in walk(self.root, strict=False):
-            if is_image(self.root / file, self.first_reading):
+            if is_image(self.root / file):
                 path = PurePosixPath(_key(file))
                 # The numbers after the last dot of a DICOM file's name are no extension.
-                has_extension = path.suffix in SUFFIXES or (path.suffix[1:].isalpha() and not self.first_reading)
+                has_extension = path.suffix in SUFFIXES or path.suffix[1:].isalpha()
                 for spelling in {path, path.with_suffix("") if has_extension else path}:
                     whole[str(spelling)].append(file)
                     for start in range(len(spelling.parts)):

@@ -1,132 +1,89 @@
-"""A sheet of one's own in which an image may have several findings.
-
-It has a column for each finding, or one column that lists their names.
-"""
-
-from collections.abc import Sequence
+"""A sheet of one's own with several findings to an image: in a column for each, or in one that lists their names."""
 
 import pandas as pd
 
-from trainables.data.importers import columns, exclusion, finding_cells, label_sheet
+from trainables.data.importers import label_sheet
 from trainables.data.importers.catalog import Catalog
-from trainables.data.importers.finding_cells import BLANK
-from trainables.data.importers.multilabel import means_no_finding, with_marks
-from trainables.data.importers.request import Request
-from trainables.data.labels import ABSENT, PRESENT, UNCERTAIN
-from trainables.data.sheets.reader import Header, Sheet, refuse
-from trainables.data.sheets.words import folded, one_spelling
+from trainables.data.importers.multilabel import with_marks
+from trainables.data.importers.request import Labelling, Request
+from trainables.data.importers.sheet_rows import candidates_in, once_each, read_rows
+from trainables.data.labels import PRESENT, UNCERTAIN
+from trainables.data.sheets import marks as rules
+from trainables.data.sheets.columns import LIST_HEADERS
+from trainables.data.sheets.reader import Sheet, refuse
+from trainables.data.sheets.words import folded, means_no_finding, one_spelling
 from trainables.errors import InputError, some
-from trainables.settings.sources import Source
-from trainables.tasks import UNKNOWN
-
-LIST_HEADERS = ("labels", "findings", "finding labels", "diagnoses", "classes", "tags")
-CANDIDATE = "finding "  # before a header in the rows, so that a finding called `view` is not taken for that column
 
 
-def read(sheets: Sequence[Sheet], request: Request) -> Catalog | None:
-    """None if the sheets are for `label_sheet`: they have no header, or one label for each image will do."""
-    required = {name: headers for name, headers in label_sheet.required_headers(request).items() if name != "label"}
-    read = []
-    for sheet in sheets:
-        header = sheet.find_header(required)
-        if not header:
-            return None
-        read.append(_read(sheet, header, request))
-    if len({"label" in rows for rows, _ in read}) > 1:
-        raise InputError(f"Only some of {some(request.source.paths)} have a label column. Give them all one layout.")
-    catalog, rows = label_sheet.pooled(sheets, read, request)
+def fits(request: Request) -> bool:
+    wants_findings = request.labelling in (Labelling.FINDINGS, Labelling.AS_GIVEN)
+    return (
+        wants_findings
+        and bool(request.sheets)
+        and all(label_sheet.image_header(one, request) for one in request.sheets)
+    )
+
+
+def read(request: Request) -> Catalog:
+    """Unless findings are asked for, a sheet with one label for each image is left to `label_sheet`."""
+    source, tables = request.source, [_rows(sheet, request) for sheet in request.sheets]
+    if len({"label" in rows for rows in tables}) > 1:
+        raise InputError(f"Only some of {some(source.paths)} have a label column. Give them all one layout.")
+    catalog, rows = label_sheet.unlabelled(tables, request)
     if rows.empty:
         return catalog
 
     if "label" in rows:
-        if request.multilabel is None and not finding_cells.look_joined(rows["label"]):
-            return None
-        catalog, marks = _from_lists(catalog, rows["label"], request)
+        if request.labelling is Labelling.AS_GIVEN and not rules.look_joined(rows["label"]):
+            return label_sheet.read(request)
+        marks = rules.marks_of_lists(rows["label"], source.blank, request.warn)
+        if source.classes and (others := [name for name in marks if not request.names(name)]):
+            request.warn(f"The sheet also names findings that `classes` leaves out: {some(others, 10)}.")
     else:
         marks = _marks_in_columns(rows, request)
         is_one_hot = ((marks == PRESENT).sum(axis=1) == 1).all() and not (marks == UNCERTAIN).any(axis=None)
-        if request.multilabel is None and (marks.empty or is_one_hot):
-            return None
-        catalog, marks = _from_columns(catalog, marks, request.source)
+        if request.labelling is Labelling.AS_GIVEN and (marks.empty or is_one_hot):
+            return label_sheet.read(request)
+        if not source.classes:
+            request.warn(
+                "The sheet's columns of 1 and 0 are taken for the findings. If one is not, choose with `classes` "
+                f"among {some([name for name in marks if not means_no_finding(name)], 30)}."
+            )
+        if source.uncertain == "ones":
+            rules.warn_of_uncertain(marks, request.warn)
+        marks = rules.marks_of_columns(marks, source.blank, request.warn)
     if marks.empty:
         raise InputError(
-            f"{sheets[0].path} names no finding. It needs a column of 1 and 0 for each, or a column that lists them, "
-            f"as in `columns: {{label: Findings}}`. Its columns are: {some(sheets[0].headers, 20)}."
+            f"{request.paths[0]} names no finding. It needs a column of 1 and 0 for each, or a column that lists them, "
+            f"as in `columns: {{label: Findings}}`. Its columns are: {some(request.sheets[0].headers, 20)}."
         )
-    return columns.once_each(exclusion.apply(with_marks(catalog, marks), request.source), request)
+    return once_each(with_marks(catalog, marks), request)
 
 
-def _read(sheet: Sheet, header: Header, request: Request) -> label_sheet.Rows:
-    """The rows, with the label column if there is one, and else with every column that may be a finding."""
-    wanted = label_sheet.wanted_headers(request)
+def _rows(sheet: Sheet, request: Request) -> pd.DataFrame:
+    """With the label column if there is one, and else with every column that may be a finding."""
+    header, wanted = label_sheet.image_header(sheet, request), label_sheet.wanted_headers(request)
+    assert header
     named, classes = request.source.columns.label, request.named_classes
     wanted["label"] = (named,) if named else (*LIST_HEADERS, *wanted["label"])
     if named and header.place([named]) is None:
         raise InputError(f"{sheet.path} has no column {named!r}, which `columns.label` names.")
-    if not named and classes and all(header.place([name]) is not None for name in classes):
+    if not named and classes and header.has({name: [name] for name in classes}):
         del wanted["label"]
-    if header.place(wanted.get("label", ())) is None:
-        taken = {header.place(names) for names in wanted.values()}
-        others = [cell.strip() for place, cell in enumerate(header.cells) if cell.strip() and place not in taken]
-        wanted |= {CANDIDATE + name: (name,) for name in others}
-    rows = sheet.read(header, wanted)
-    return rows, [] if "split" in rows else list(columns.unused_splits(sheet, header, wanted.get("label", ())))
-
-
-def _from_lists(catalog: Catalog, cells: pd.Series, request: Request) -> tuple[Catalog, pd.DataFrame]:
-    marks = finding_cells.marks_of_lists(cells)
-    asked = {folded(name) for name in request.named_classes}
-    if request.source.classes and (others := [name for name in marks if folded(name) not in asked]):
-        catalog = catalog.warn(f"The sheet also names findings that `classes` leaves out: {some(others, 10)}.")
-    says_absent = any(map(means_no_finding, cells.unique()))
-    return _without_blanks(catalog, marks, request.source, says_absent)
+    has_label = header.place(wanted.get("label", ())) is not None
+    return read_rows(sheet, header, wanted, request, with_candidates=not has_label)
 
 
 def _marks_in_columns(rows: pd.DataFrame, request: Request) -> pd.DataFrame:
     """Of the columns that `classes` names, or else of those that hold marks."""
-    asked = {folded(name) for name in request.named_classes}
-    candidates = pd.Series([name.removeprefix(CANDIDATE) for name in rows if name.startswith(CANDIDATE)], dtype=str)
+    candidates = candidates_in(rows)
+    spellings = one_spelling(pd.Series(list(candidates), dtype=str), folded)  # each sheet may have its own
     found: dict[str, pd.Series] = {}
-    for name, spelling in zip(candidates, one_spelling(candidates, folded), strict=True):
-        cells = rows[CANDIDATE + name]
-        marks = finding_cells.marks_in(cells)
+    for (name, cells), spelling in zip(candidates.items(), spellings, strict=True):
+        marks = rules.marks_in(cells)
         is_open = not request.source.classes or means_no_finding(name)
-        if folded(name) in asked or (is_open and finding_cells.holds_marks(cells, marks)):
+        if request.names(name) or (is_open and rules.holds_marks(cells, marks)):
             advice = "Mend it, or choose the findings with `classes`"
             refuse(marks.isna(), cells, f"{name} is {{}}, where 1, 0, -1 or nothing is needed. {advice}")
-            found[spelling] = marks.where(marks != BLANK, found.get(spelling, BLANK))  # each sheet has its spelling
+            found[spelling] = marks.where(marks != rules.BLANK, found.get(spelling, rules.BLANK))
     return pd.DataFrame(found, rows.index)
-
-
-def _from_columns(catalog: Catalog, marks: pd.DataFrame, source: Source) -> tuple[Catalog, pd.DataFrame]:
-    if not source.classes:
-        findings = [name for name in marks if not means_no_finding(name)]
-        catalog = catalog.warn(
-            f"The sheet's columns of 1 and 0 are taken for the findings. If one is not, choose with `classes` "
-            f"among {some(findings, 30)}."
-        )
-    uncertain = int((marks == UNCERTAIN).sum().sum())
-    if uncertain and source.uncertain == Source.uncertain:
-        catalog = catalog.warn(
-            f"{uncertain:,} labels are uncertain (-1), and count as present. "
-            "Set `uncertain` to ones to confirm that, or to zeros or ignore."
-        )
-    says_absent = bool((marks == ABSENT).any(axis=None))
-    for name in filter(means_no_finding, marks.columns):
-        marks = marks.mask((marks == BLANK).mul(marks[name] == PRESENT, axis=0), ABSENT)
-        marks[name] = marks[name].replace(BLANK, ABSENT)
-    return _without_blanks(catalog, marks, source, says_absent)
-
-
-def _without_blanks(
-    catalog: Catalog, marks: pd.DataFrame, source: Source, says_absent: bool
-) -> tuple[Catalog, pd.DataFrame]:
-    """An empty cell means absent, unless the sheet has another way to say that."""
-    is_blank = marks == BLANK
-    meaning = source.blank or ("unknown" if says_absent else "absent")
-    if meaning == "unknown" and not source.blank and is_blank.any(axis=None):
-        catalog = catalog.warn(
-            f"{is_blank.any(axis=1).sum():,} images have an empty cell for a label, which is taken for unknown. "
-            "Set `blank` to unknown to confirm that, or to absent."
-        )
-    return catalog, marks.mask(is_blank, UNKNOWN if meaning == "unknown" else ABSENT)

@@ -7,12 +7,13 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
-from trainables.data.importers import exclusion
 from trainables.data.importers.catalog import Catalog, table_of
-from trainables.data.importers.files import is_image, walk
-from trainables.data.importers.patients import PATIENT_FOLDER
+from trainables.data.importers.files import Files, is_image, walk
+from trainables.data.importers.image_names import mask_pattern, without_excluded
 from trainables.data.importers.request import Request
+from trainables.data.sheets.columns import PATIENT_FOLDER
 from trainables.data.sheets.words import SPLIT_NAMES, folded, printable, split_named, tidy
 from trainables.errors import InputError, some
 
@@ -22,36 +23,31 @@ MANY_SUBFOLDERS = 10  # so many below the classes may well be patients
 Folders = list[list[str]]  # for each image, the folders above it that no rule has explained yet, from the top
 
 
-def read(root: Path, request: Request) -> Catalog:
-    names = sorted(walk(root, strict=not request.first_reading), key=tidy)
-    others = np.array([not is_image(root / name, request.first_reading) for name in names], dtype=bool)
-    catalog = Catalog(table_of([printable(name) for name in names]), request.files(root))
-    catalog = exclusion.apply(catalog.without(others, "not an image file"), request.source)
+def fits(request: Request) -> bool:
+    return len(request.paths) == 1 and request.paths[0].is_dir()
+
+
+def read(request: Request) -> Catalog:
+    (root,) = request.paths
+    names = sorted(walk(root), key=tidy)
+    others = np.array([not is_image(root / name) for name in names], dtype=bool)
+    catalog = Catalog(table_of([printable(name) for name in names]), Files(root))
+    catalog = without_excluded(catalog.without(others, "not an image file"), request.source)
     if not request.labelled or catalog.table.empty:
         return catalog
 
     images = list(catalog.table["image"])
-    folders = [image.split("/")[:-1] for image in images]
-    folds: list[str] = []
-    splits: list[str] = []
-    if not request.first_reading:
-        folds, folders = _take_folds(root, folders)
-        splits, folders = _take_splits(folders)
-    if not splits:
-        splits, folders = _take_plain_splits(root, images, folders)
+    folders = _without_folds(root, [image.split("/")[:-1] for image in images], request)
+    splits, folders = _take_splits(root, images, folders)
     if loose := [image for image, above in zip(images, folders, strict=True) if not above]:
         raise InputError(
             f"{root} has images that are in no class's folder: {some(loose)}. Move each into a folder named for its "
             "class, leave them out with `exclude`, or set the path to a sheet of labels."
         )
 
-    labels = [tidy(above[0]) for above in folders]
-    catalog = replace(catalog, table=table_of(images, label=labels, split=splits))
-    if not request.first_reading:
-        catalog = _with_one_spelling(catalog)
-    if folds:
-        catalog = catalog.warn(f"The folders of {len(folds)} folds are pooled, and split anew: {some(folds)}.")
-    return _warn_of_subfolders(catalog, folders, request)
+    _warn_of_subfolders(folders, request)
+    table = table_of(images, label=[tidy(above[0]) for above in folders], split=splits)
+    return replace(catalog, table=_with_one_spelling(table, request))
 
 
 def _names_at(folders: Folders, depth: int) -> set[str]:
@@ -65,8 +61,8 @@ def _without(folders: Folders, depth: int) -> Folders:
     return [[above[level] for level in kept] + above[depth + 1 :] for above in folders]
 
 
-def _take_folds(root: Path, folders: Folders) -> tuple[list[str], Folders]:
-    """The names of the folds, such as `fold_0`, if there is a level of them, and the folders that are left."""
+def _without_folds(root: Path, folders: Folders, request: Request) -> Folders:
+    """Removes the level of folds, such as `fold_0`, if there is one."""
     for depth in range(2):
         names = _names_at(folders, depth)
         if all(FOLD.fullmatch(name) for name in names):
@@ -75,22 +71,20 @@ def _take_folds(root: Path, folders: Folders) -> tuple[list[str], Folders]:
                     f"Each fold in {root} has its own split, so the folds repeat the same images. "
                     f"Set the path to one of them: {some(sorted(names))}."
                 )
-            return sorted(names), _without(folders, depth)
-    return [], folders
+            request.warn(f"The folders of {len(names)} folds are pooled, and split anew: {some(sorted(names))}.")
+            return _without(folders, depth)
+    return folders
 
 
-def _take_splits(folders: Folders) -> tuple[list[str], Folders]:
+def _take_splits(root: Path, images: Sequence[str], folders: Folders) -> tuple[list[str], Folders]:
     """Each image's split, if one level of folders names only splits, and the folders that are left."""
     for depth in range(3):
-        splits = {name: split_named(name) for name in _names_at(folders, depth)}
+        named = {name: split_named(name) for name in _names_at(folders, depth)}
         # Two different splits are needed, since `test_positive` and `test_negative` are classes.
-        if all(splits.values()) and len(set(splits.values())) > 1:
-            return [splits[above[depth]] for above in folders], _without(folders, depth)
-    return [], folders
+        if all(named.values()) and len(set(named.values())) > 1:
+            return [named[above[depth]] for above in folders], _without(folders, depth)
 
-
-def _take_plain_splits(root: Path, images: Sequence[str], folders: Folders) -> tuple[list[str], Folders]:
-    """A top folder with a plain name, such as `train`, is a split even if it is the only one."""
+    # A top folder with a plain name, such as `train`, is a split even if it is the only one.
     splits = [SPLIT_NAMES.get(above[0].lower(), "") if above else "" for above in folders]
     if not any(splits):
         return splits, folders
@@ -102,15 +96,14 @@ def _take_plain_splits(root: Path, images: Sequence[str], folders: Folders) -> t
     return splits, [above[1:] for above in folders]
 
 
-def _with_one_spelling(catalog: Catalog) -> Catalog:
+def _with_one_spelling(table: pd.DataFrame, request: Request) -> pd.DataFrame:
     """`train/NORMAL` and `test/Normal` are one class, spelt as in training. Folders side by side stay two classes."""
-    table = catalog.table
     places = table[["label", "split"]].drop_duplicates()
     places = places.assign(key=places["label"].map(folded))
     side_by_side = places["key"].isin(places["key"][places.duplicated(["key", "split"])])
     if side_by_side.any():
         names = sorted(set(places["label"][side_by_side]))
-        catalog = catalog.warn(f"Some classes differ only in spelling. If they are one, join them: {some(names)}.")
+        request.warn(f"Some classes differ only in spelling. If they are one, join them: {some(names)}.")
 
     places = places[~side_by_side].sort_values("split", key=lambda split: split != "train", kind="stable")
     spelling = dict(zip(places["label"], places.groupby("key")["label"].transform("first"), strict=True))
@@ -121,28 +114,26 @@ def _with_one_spelling(catalog: Catalog) -> Catalog:
         for image, old, new in zip(table["image"], table["label"], labels, strict=True)
     ]
     order = sorted(range(len(table)), key=respelt.__getitem__)
-    return replace(catalog, table=table.assign(label=labels).iloc[order].reset_index(drop=True))
+    return table.assign(label=labels).iloc[order].reset_index(drop=True)
 
 
-def _warn_of_subfolders(catalog: Catalog, folders: Folders, request: Request) -> Catalog:
+def _warn_of_subfolders(folders: Folders, request: Request) -> None:
     """The folders below the classes may be the true classes, or patients."""
     subfolders = defaultdict(set)
     for above in folders:
         subfolders[above[0]].add(above[1] if len(above) > 1 else "")
     counts = Counter(name for names in subfolders.values() for name in names)
-    if "" in counts or request.source.patient_pattern:
-        return catalog
-    if any(PATIENT_FOLDER.match(f"{name}/") or exclusion.mask_pattern(f"{name}/") for name in counts):
-        return catalog  # those have their own rules
+    are_explained = any(PATIENT_FOLDER.match(f"{name}/") or mask_pattern(f"{name}/") for name in counts)
+    if "" in counts or are_explained or request.source.patient_pattern:
+        return
     if len(subfolders) > 1 and len(counts) > 1 and set(counts.values()) == {len(subfolders)}:
-        return catalog.warn(
+        request.warn(
             "Every class holds the same subfolders, which may be the true classes. If so, set the path to one of the "
             f"folders that were taken for classes, or list the images in a sheet: {some(sorted(subfolders))} "
             f"each hold {some(sorted(counts))}."
         )
-    if len(counts) >= MANY_SUBFOLDERS:
-        return catalog.warn(
+    elif len(counts) >= MANY_SUBFOLDERS:
+        request.warn(
             f"The classes hold {len(counts):,} subfolders. If they are patients, and the files do not name those, "
             f"set `patient_pattern` to match them: {some(sorted(counts), 3)}."
         )
-    return catalog

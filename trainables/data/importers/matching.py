@@ -6,21 +6,13 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from trainables.data.importers import read_as_labelled
+from trainables.data.importers import read
 from trainables.data.importers.catalog import Catalog
-from trainables.data.importers.multilabel import (
-    NO_FINDING,
-    NONE,
-    marks_of,
-    means_no_finding,
-    narrowed,
-    resolved,
-    with_marks,
-)
-from trainables.data.importers.request import Request
+from trainables.data.importers.multilabel import NO_FINDING, NONE, marks_of, narrowed, resolved, with_marks
+from trainables.data.importers.request import Labelling, Request, spelt_as_in
 from trainables.data.labels import ABSENT, PRESENT
-from trainables.data.sheets.words import folded
-from trainables.errors import InputError, some, suggestion
+from trainables.data.sheets.words import folded, means_no_finding
+from trainables.errors import InputError, some
 from trainables.settings.sources import External, Source
 from trainables.tasks import UNKNOWN
 
@@ -29,10 +21,9 @@ Matches = Mapping[str, str]  # from the source's names to the model's
 
 def read_for_classes(source: Source, classes: Sequence[str], multilabel: bool, groups: Sequence[str]) -> Catalog:
     """A single-label model takes a source's findings where it has them, unless the names to match are such lists."""
-    names = (*classes, *_renames(source))
-    has_lists = any(separator in name for name in names for separator in "|;,")
-    keeps_findings = multilabel or (False if has_lists else None)
-    return read_as_labelled(Request(source, labelled=True, multilabel=keeps_findings, groups=tuple(groups)))
+    has_lists = any(separator in name for name in (*classes, *_renames(source)) for separator in "|;,")
+    for_one_class = Labelling.ONE_CLASS if has_lists else Labelling.AS_GIVEN
+    return read(Request(source, Labelling.FINDINGS if multilabel else for_one_class, groups=groups))
 
 
 def matched(catalog: Catalog, source: Source, classes: Sequence[str], multilabel: bool) -> Catalog:
@@ -44,11 +35,8 @@ def matched(catalog: Catalog, source: Source, classes: Sequence[str], multilabel
         catalog = _as_one_class(catalog, source, matches)
     else:
         labels = catalog.table["label"].map(matches)
-        catalog = replace(catalog, table=catalog.table.assign(label=labels))
-        catalog = catalog.without(labels.isna(), "class not the model's")
-    if catalog.table.empty:
-        dropped = "".join(f" {count:,} were dropped: {reason}." for reason, count in catalog.dropped.items())
-        raise InputError(f"{source.paths[0]} has no image of the model's classes ({some(classes)}).{dropped}")
+        catalog = catalog.assign(label=labels).without(labels.isna(), "class not the model's")
+    catalog.refuse_if_empty(f"{source.paths[0]} has no image of the model's classes ({some(classes)}).")
     return replace(catalog, classes=tuple(classes))
 
 
@@ -57,28 +45,28 @@ def _renames(source: Source) -> Matches:
 
 
 def _matches(catalog: Catalog, source: Source, classes: Sequence[str], multilabel: bool) -> Matches:
-    theirs = {folded(name): name for name in catalog.classes}
-    if catalog.multilabel:  # which has these two whether or not it has columns for them
-        theirs = {folded(NO_FINDING): NO_FINDING, NONE: NONE} | theirs
-    ours = {folded(name): name for name in classes}
-    for name in (*(source.classes or ()), *_renames(source)):
-        if folded(name) not in theirs and not (multilabel and means_no_finding(name)):
-            raise InputError(f"{source.paths[0]} has no class {name!r}. {suggestion(name, theirs.values())}")
-    for name in _renames(source).values():
-        if folded(name) not in ours and not (multilabel and means_no_finding(name)):
-            raise InputError(
-                f"The `labels` of {source.paths[0]} lead to {name!r}, which is no class of the data. "
-                f"{suggestion(name, classes)}"
-            )
+    """Each of the source's classes leads where `labels` says, or else to the model's class of the same name."""
+    path, renames = source.paths[0], _renames(source)
+    # A source of findings has these classes whether or not it has columns for them.
+    implied = (NO_FINDING,) if multilabel else (NO_FINDING, NONE)
+    theirs = (*implied, *catalog.classes) if catalog.multilabel else catalog.classes
 
-    renamed = {folded(their): folded(our) for their, our in _renames(source).items()}
-    asked = {*map(folded, source.classes or theirs), *renamed}
-    meant = {name: renamed.get(key, key) for key, name in theirs.items() if key in asked}
-    matches = {name: ours[key] for name, key in meant.items() if key in ours}
+    def must_exist(name: str) -> bool:
+        return not (multilabel and means_no_finding(name))
+
+    spelt_as_in(theirs, filter(must_exist, (*(source.classes or ()), *renames)), f"{path} has no class")
+    spelt_as_in(classes, filter(must_exist, renames.values()), f"The data lacks what the `labels` of {path} lead to:")
+
+    their_spelling, our_spelling = ({folded(name): name for name in names} for names in (theirs, classes))
+    leads_to = {folded(name): folded(name) for name in source.classes or theirs}
+    leads_to |= {folded(their): folded(our) for their, our in renames.items()}
+    matches = {
+        name: our_spelling[leads_to[key]] for key, name in their_spelling.items() if leads_to.get(key) in our_spelling
+    }
     if not matches or (catalog.multilabel and set(matches) == {NONE}):
         advice = "add `labels: {THEIRS: OURS}`" if isinstance(source, External) else "rename its folders or labels"
         raise InputError(
-            f"{source.paths[0]} has none of the model's classes ({some(classes)}), but {some(catalog.classes, 15)}. "
+            f"{path} has none of the model's classes ({some(classes)}), but {some(catalog.classes, 15)}. "
             f"Classes are matched by name, so {advice}."
         )
     return matches
@@ -98,7 +86,7 @@ def _as_one_class(catalog: Catalog, source: Source, matches: Matches) -> Catalog
     if rest:
         is_rest = (marks == ABSENT).all(axis=1)
         marks[rest] = marks.get(rest, pd.Series(ABSENT, marks.index)).mask(is_rest, PRESENT)
-    return narrowed(catalog, marks, keeps_none=False)
+    return narrowed(catalog, marks)
 
 
 def _merged(catalog: Catalog, source: Source, matches: Matches) -> tuple[Catalog, pd.DataFrame]:

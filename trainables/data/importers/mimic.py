@@ -6,24 +6,24 @@ from pathlib import Path
 
 import pandas as pd
 
-from trainables.data.importers import chest_releases, columns, downloads, exclusion
-from trainables.data.importers.catalog import Catalog, table_of
+from trainables.data.importers.catalog import Catalog
+from trainables.data.importers.chest_releases import CHEXPERT, mimic_sheets_in
+from trainables.data.importers.chexpert import marks_of_rows
 from trainables.data.importers.files import Files
 from trainables.data.importers.request import Request
-from trainables.data.sheets.reader import Sheet, Wanted, refuse
+from trainables.data.importers.sheet_rows import catalog_of, once_each, patients_in, read_rows, splits_in
+from trainables.data.sheets.columns import USUAL_HEADERS
+from trainables.data.sheets.reader import Sheet, Wanted, refuse, refuse_empty
 from trainables.errors import InputError
 
-MIMIC = replace(chest_releases.CHEXPERT, name="MIMIC-CXR")  # labelled by the same program
+MIMIC = replace(CHEXPERT, name="MIMIC-CXR")  # labelled by the same program
 FRONTAL = ("PA", "AP")
 
+# The headers of its three sheets.
 _STUDY = {"patient": ("subject_id",), "study": ("study_id",)}
-_IMAGE = _STUDY | {"file": ("dicom_id",)}
-# The headers of each sheet, by the last word of its name in the release.
-HEADERS: dict[str, Wanted] = {
-    "chexpert": _STUDY | {"finding": MIMIC.findings},
-    "split": _IMAGE | {"split": ("split",)},
-    "metadata": _IMAGE | {"view": ("ViewPosition",)},
-}
+LABELS = _STUDY | {"finding": MIMIC.findings}
+SPLITS = _STUDY | {"file": ("dicom_id",), "split": ("split",)}
+METADATA = _STUDY | {"file": ("dicom_id",), "view": ("ViewPosition",)}
 
 
 class MimicFiles(Files):
@@ -34,26 +34,19 @@ class MimicFiles(Files):
         yield from super()._likely_paths(name.removesuffix(".jpg") + ".dcm")
 
 
-def sheets_in(folder: Path) -> list[Path]:
-    """The release's sheets in this folder, such as `mimic-cxr-2.0.0-split.csv.gz`."""
-    sheets = downloads.sheets_by_stem(folder)
-    return [path for stem, path in sheets.items() if stem.startswith("mimic") and stem.endswith(tuple(HEADERS))]
-
-
-def is_release(sheets: Sequence[Sheet], request: Request) -> bool:
+def fits(request: Request) -> bool:
     """A sheet that has a column of paths is one's own, though it was made of the release's."""
-    if request.first_reading or request.source.columns.image:
+    if not request.sheets or request.source.columns.image:
         return False
-    has_paths = sheets[0].find_header({"image": columns.USUAL_HEADERS["image"]})
-    return not has_paths and any(sheets[0].find_header(wanted) for wanted in HEADERS.values())
+    find_header = request.sheets[0].find_header
+    return not find_header({"image": USUAL_HEADERS["image"]}) and any(map(find_header, (LABELS, SPLITS, METADATA)))
 
 
-def read(sheets: Sequence[Sheet], request: Request) -> Catalog:
+def read(request: Request) -> Catalog:
     """The sheets that are not given are looked for beside the first."""
-    folder = sheets[0].path.parent
-    sheets = [*sheets, *map(Sheet, sheets_in(folder))]
-    tables = {kind: _table(sheets, kind, request) for kind in HEADERS}
-    labels, listed, metadata = tables.values()
+    folder = request.paths[0].parent
+    sheets = [*request.sheets, *map(Sheet, mimic_sheets_in(folder))]
+    labels, listed, metadata = (_rows(sheets, headers, request) for headers in (LABELS, SPLITS, METADATA))
     rows = metadata if listed is None else listed
     if rows is None or (labels is None and request.labelled):
         kind = "split" if rows is None else "chexpert"
@@ -63,30 +56,31 @@ def read(sheets: Sequence[Sheet], request: Request) -> Catalog:
     if metadata is not None:
         rows = _joined(rows, metadata, "file")
 
-    catalog = _catalog(rows, folder, request)
+    patients = patients_in(rows["patient"], request)
+    images = "files/p" + patients.str[:2] + "/p" + patients + "/s" + rows["study"] + "/" + rows["file"] + ".jpg"
+    splits = splits_in(rows["split"]) if request.labelled and "split" in rows else ""
+    files = MimicFiles(Path(request.source.images or folder))
+    catalog = catalog_of(rows.assign(image=images, patient=patients, split=splits), files)
     if request.source.views == "frontal" and metadata is None:
-        catalog = catalog.warn("Without MIMIC-CXR's metadata sheet the views are not known, so lateral ones are kept.")
+        request.warn("Without MIMIC-CXR's metadata sheet the views are not known, so lateral ones are kept.")
     elif request.source.views == "frontal":
         is_frontal = rows["view"].str.upper().isin(FRONTAL)
         catalog, rows = catalog.without(~is_frontal, "view neither PA nor AP"), rows[is_frontal]
     if labels is not None and request.labelled:
         has_labels = rows["study"].isin(labels["study"])
-        marks = chest_releases.marks_to_use(MIMIC, labels, request)
-        marks = _joined(rows.loc[has_labels, ["study"]], marks.assign(study=labels["study"]), "study")
-        catalog = catalog.without(~has_labels, "study with no labels")
-        catalog = chest_releases.labelled(catalog, MIMIC, marks.drop(columns="study"), request)
-    return columns.once_each(exclusion.apply(catalog, request.source), request)
+        by_study = marks_of_rows(labels, request).assign(study=labels["study"])
+        marks = _joined(rows.loc[has_labels, ["study"]], by_study, "study").drop(columns="study")
+        catalog = MIMIC.labelled(catalog.without(~has_labels, "study with no labels"), marks, request)
+    return once_each(catalog, request)
 
 
-def _table(sheets: Sequence[Sheet], kind: str, request: Request) -> pd.DataFrame | None:
-    """The rows of the first sheet of this kind."""
-    wanted = {**columns.trait_headers(request), **HEADERS[kind]}
-    if kind == "chexpert":
-        wanted |= {finding: (finding,) for finding in chest_releases.findings_to_read(MIMIC, request)}
+def _rows(sheets: Sequence[Sheet], headers: Wanted, request: Request) -> pd.DataFrame | None:
+    """Of the first sheet that has these headers."""
+    findings = {finding: [finding] for finding in MIMIC.findings_for(request) if headers is LABELS}
     for sheet in sheets:
-        if header := sheet.find_header(HEADERS[kind]):
-            rows = sheet.read(header, wanted)
-            columns.refuse_empty(rows["study"])
+        if header := sheet.find_header(headers):
+            rows = read_rows(sheet, header, {**headers, **findings}, request)
+            refuse_empty(rows["study"])
             return rows
     return None
 
@@ -96,11 +90,3 @@ def _joined(rows: pd.DataFrame, other: pd.DataFrame, key: str) -> pd.DataFrame:
     other = other[[key, *other.columns.difference(rows.columns, sort=False)]].drop_duplicates()
     refuse(other[key].duplicated(), other[key], f"the {key} {{}} is listed before with other values. Keep one")
     return rows.join(other.set_index(key), on=key).fillna("")
-
-
-def _catalog(rows: pd.DataFrame, folder: Path, request: Request) -> Catalog:
-    patients = columns.patients_in(rows["patient"], request)
-    images = "files/p" + patients.str[:2] + "/p" + patients + "/s" + rows["study"] + "/" + rows["file"] + ".jpg"
-    splits = columns.splits_in(rows["split"]) if request.labelled and "split" in rows else ""
-    table = table_of(images, patient=patients, split=splits, **columns.traits_in(rows))
-    return Catalog(table, MimicFiles(Path(request.source.images or folder)))

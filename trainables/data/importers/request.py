@@ -1,31 +1,59 @@
-"""What a format is asked to read."""
+"""What a layout is asked to read."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from functools import cached_property
 from pathlib import Path
 
-from trainables.data.importers.files import Files
+from trainables.data.sheets.reader import Sheet, is_sheet
+from trainables.data.sheets.words import folded
+from trainables.errors import InputError, suggestion
 from trainables.settings.sources import Source
 
 
-@dataclass(frozen=True)
-class Request:
-    """A source, and what is wanted of it.
+class Labelling(Enum):
+    """The labels that are wanted for each image."""
 
-    `first_reading` gives the table that the first release made of the same files. A sweep or model stored by that
-    release needs it, since it rebuilds its split from the table. So every rule that changes the table of an input
-    which that release accepted must be off under it. A rule that only accepts more inputs need not ask.
-    """
+    NONE = auto()
+    ONE_CLASS = auto()
+    FINDINGS = auto()  # a mark for each finding
+    AS_GIVEN = auto()  # findings if the source has them, and else one class
+
+
+@dataclass
+class Request:
+    """A source, and what is wanted of it."""
 
     source: Source
-    labelled: bool
-    held_out: tuple[str, ...] = ()  # classes that are read to serve as an OOD set
-    first_reading: bool = False
-    multilabel: bool | None = False  # whether to give a mark for each finding; if None, only where the source has them
-    groups: tuple[str, ...] = ()  # further columns to read, where the source has them
+    labelling: Labelling
+    held_out: Sequence[str] = ()  # classes that are read to serve as an OOD set
+    groups: Sequence[str] = ()  # more columns to read, where the source has them
+    warnings: list[str] = field(default_factory=list)
 
-    @property
-    def named_classes(self) -> tuple[str, ...]:
-        return (*(self.source.classes or ()), *self.held_out)
+    def __post_init__(self) -> None:
+        self.paths = [Path(path) for path in self.source.paths]
+        self.labelled = self.labelling is not Labelling.NONE
+        self.named_classes = (*(self.source.classes or ()), *self.held_out)
 
-    def files(self, root: Path) -> Files:
-        return Files(root, self.first_reading)
+    @cached_property
+    def sheets(self) -> list[Sheet]:
+        """Empty unless every path is a sheet."""
+        return list(map(Sheet, self.paths)) if all(is_sheet(path) and not path.is_dir() for path in self.paths) else []
+
+    def names(self, name: str) -> bool:
+        """Whether the user has named this class."""
+        return folded(name) in map(folded, self.named_classes)
+
+    def warn(self, warning: str) -> None:
+        self.warnings.append(warning)
+
+
+def spelt_as_in(known: Iterable[str], names: Iterable[str], problem: str) -> dict[str, str]:
+    """The user's `names`, each under its spelling among the `known`. Any other is an error that follows `problem`."""
+    by_fold, found = {folded(name): name for name in known}, {}
+    for name in names:
+        if folded(name) not in by_fold:
+            raise InputError(f"{problem} {name!r}. {suggestion(name, by_fold.values())}")
+        found[by_fold[folded(name)]] = name
+    return found

@@ -8,7 +8,7 @@ import lzma
 import re
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from functools import cached_property
@@ -18,7 +18,7 @@ from typing import IO, Any
 
 import pandas as pd
 
-from trainables.data.sheets.words import TRAITS, folded, is_clutter, printable, tidy
+from trainables.data.sheets.words import TRAITS, header_key, is_clutter, printable, tidy
 from trainables.errors import InputError
 
 MAX_BYTES = 2**30  # when unpacked. CheXpert's has 25 MB
@@ -59,11 +59,26 @@ class Header:
     part: str  # the separator of a text file, or the name of an Excel worksheet
     row: int  # counted from 1
     cells: list[str]
+    below: list[list[str]]  # the first few rows under it
 
-    def place(self, names: Sequence[str]) -> int | None:
+    def place(self, names: Iterable[str]) -> int | None:
         """The position of the first of these headers that it has."""
-        keys = [_key(cell) for cell in self.cells]
-        return next((keys.index(_key(name)) for name in names if _key(name) in keys), None)
+        keys = [header_key(cell) for cell in self.cells]
+        return next((keys.index(key) for key in map(header_key, names) if key in keys), None)
+
+    def has(self, wanted: Wanted) -> bool:
+        return all(self.place(names) is not None for names in wanted.values())
+
+    def others(self, wanted: Wanted) -> list[str]:
+        """The headers of the columns that are not wanted."""
+        taken = {self.place(names) for names in wanted.values()}
+        return [cell.strip() for place, cell in enumerate(self.cells) if cell.strip() and place not in taken]
+
+    def sample(self, name: str) -> list[str]:
+        """The first few cells of a column that are not empty."""
+        place = self.place([name])
+        cells = [row[place].strip() for row in self.below if place is not None and place < len(row)]
+        return [cell for cell in cells if cell]
 
 
 class Sheet:
@@ -75,33 +90,28 @@ class Sheet:
         self.headers: tuple[str, ...] = ()  # once it has been read
         self._tops: dict[str, list[list[str]]] = {}
 
-    def find_header(self, required: Wanted) -> Header | None:
-        """The first row that has every required column. Each separator, or each Excel worksheet, is tried in turn."""
+    def possible_headers(self) -> Iterator[Header]:
+        """Each of the top rows, by each separator or on each Excel worksheet in turn."""
         for part in self._parts:
             rows = self._top(part)
-            if part == " " and not self.is_excel:
-                # Titles and headers have spaces too. So they separate only in a first row that has no other separator.
-                rows = [cells for cells in rows[:1] if set(SEPARATORS).isdisjoint("".join(cells))]
             for number, cells in enumerate(rows, 1):
-                header = Header(part, number, cells)
-                if all(header.place(names) is not None for names in required.values()):
-                    return header
-        return None
+                # Titles and headers have spaces too. So they separate only in a first row that has no other separator.
+                if self.is_excel or part != " " or (number == 1 and set(SEPARATORS).isdisjoint("".join(cells))):
+                    yield Header(part, number, cells, rows[number:])
+
+    def find_header(self, required: Wanted) -> Header | None:
+        """The first row that has every required column."""
+        return next((header for header in self.possible_headers() if header.has(required)), None)
 
     def first_row(self) -> str:
         return next((", ".join(cells)[:200] for cells in self._top(self._parts[0]) if any(cells)), "nothing")
-
-    def sample(self, header: Header, place: int) -> list[str]:
-        """The first few cells of a column that are not empty."""
-        rows = self._top(header.part)[header.row :]
-        return [cells[place].strip() for cells in rows if place < len(cells) and cells[place].strip()]
 
     def read(self, header: Header, wanted: Wanted) -> pd.DataFrame:
         """The wanted columns that it has, as `table` gives them. Empty rows and repeated headers are passed over."""
         self.headers = tuple(cell.strip() for cell in header.cells if cell.strip())
         found = {column: header.place(names) for column, names in wanted.items()}
         places = {column: place for column, place in found.items() if place is not None}
-        keys = [_key(cell) for cell in header.cells]
+        keys = [header_key(cell) for cell in header.cells]
         for column, place in places.items():
             if keys.count(keys[place]) > 1 and column not in TRAITS:
                 raise InputError(f"{self.path} has two columns named {header.cells[place]!r}. Rename or remove one.")
@@ -205,8 +215,8 @@ def refuse(rows: pd.Series, values: pd.Series, problem: str) -> None:
         raise InputError(f"{file}, row {number}: {problem.replace('{}', repr(values.iloc[0]), 1)}.{more}")
 
 
-def _key(header: str) -> str:
-    return re.sub(r"[-/.]", "", folded(header))
+def refuse_empty(cells: pd.Series) -> None:
+    refuse(cells == "", cells, f"it has no {cells.name}. Fill it in, or remove the row")
 
 
 def _path(cell: str) -> str:

@@ -100,7 +100,7 @@ def test_without_the_key_a_sheet_of_findings_names_it(tmp_path):
 @pytest.mark.parametrize(
     ("uncertain", "expected"),
     [
-        ("positive", [0, 0, 1, 1, 0]),
+        ("ones", [0, 0, 1, 1, 0]),
         ("zeros", [0, 0, 0, 0, 0]),
         ("ignore", [0, 0, -1, -1, 0]),
         ("drop", [0, 0, 0]),

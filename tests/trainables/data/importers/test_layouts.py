@@ -43,8 +43,8 @@ def make(tmp_path):
     return make
 
 
-def read(path=".", labelled=True, first_reading=False, **source):
-    return read_catalog(Source(path=path, **source), labelled, first_reading=first_reading)
+def read(path=".", labelled=True, **source):
+    return read_catalog(Source(path=path, **source), labelled)
 
 
 def rows(catalog):
@@ -294,45 +294,3 @@ def test_without_labels_every_listed_image_gets_a_row_or_is_counted(make, text, 
     columns = Columns(image="Film", label="Dx", patient="Case") if trained_with_columns else Columns()
     catalog = read("a.csv", labelled=False, views="all", columns=columns)
     assert (list(catalog.table["image"]), catalog.dropped) == (["a", "b"], dropped)
-
-
-# The images, the text files, the source, and the table that the release 2f87b67 gave.
-FIRST_READINGS = {
-    "spelling": (["train/A/0.png", "test/a/0.png"], {}, {}, ["test/a/0.png a - test", "train/A/0.png A - train"]),
-    "split folders": (
-        ["Train_Set/a/0.png", "Test_Set/a/0.png"],
-        {},
-        {},
-        ["Test_Set/a/0.png Test_Set - -", "Train_Set/a/0.png Train_Set - -"],
-    ),
-    "folds": (["fold_0/a/0.png"], {}, {}, ["fold_0/a/0.png fold_0 - -"]),
-    "patients and endings": (["a/patient1/0.png", "a/1.jfif"], {}, {}, ["a/patient1/0.png a - -"]),
-    "test list": (
-        [],
-        {"Data_Entry_2017.csv": NIH, "test_list.txt": "a.png\n"},
-        {},
-        ["a.png Mass 1 -", "b.png No Finding 2 -", "c.png Mass 3 -"],
-    ),
-    "split column": ([], {"a.csv": NIH_WITH_SPLIT}, {"path": "a.csv"}, ["a.png Mass 1 -", "b.png No Finding 2 -"]),
-    "pooled": ([], {"a/x.csv": TWO, "b/x.csv": TWO}, {"path": ("a/x.csv", "b/x.csv")}, ["0.png a - -", "1.png b - -"]),
-    "missing values and spaces": (
-        [],
-        {"a.csv": "image,label,patient\n0,NA,NA\n1,a b,1\n2,a_b,2\n"},
-        {"path": "a.csv"},
-        ["0 NA NA -", "1 a b 1 -", "2 a_b 2 -"],
-    ),
-    "test sheet": (
-        [],
-        {"a.csv": CHEXPERT_TEST},
-        {"path": "a.csv", "labelled": False},
-        [f"{view} - - -" for view in VIEWS],
-    ),
-    "test folder": (VIEWS[:1], {"test_labels.csv": CHEXPERT_TEST}, {}, [f"{VIEWS[0]} patient1 - test"]),
-    "compressed": (["a/0.png"], {"Data_Entry_2017.csv.gz": gzip.compress(NIH.encode())}, {}, ["a/0.png a - -"]),
-}
-
-
-@pytest.mark.parametrize(("images", "texts", "source", "table"), FIRST_READINGS.values(), ids=FIRST_READINGS)
-def test_the_first_reading_gives_the_releases_table(make, images, texts, source, table):
-    make(images, texts)
-    assert rows(read(first_reading=True, **source)) == table

@@ -1,14 +1,16 @@
-"""What the cells of a sheet of findings mean: lists of names in one column, or marks in a column for each finding."""
+"""What the cells of a sheet of findings mean: lists of names in one column, or a column for each finding.
+
+Both become *marks*: a table of numbers with a column for each finding, which say present, absent, uncertain or unknown.
+"""
 
 import re
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Mapping
 
 import numpy as np
 import pandas as pd
 
-from trainables.data.importers.multilabel import means_no_finding
 from trainables.data.labels import ABSENT, PRESENT, UNCERTAIN
-from trainables.data.sheets.words import folded, in_order, is_missing, one_spelling
+from trainables.data.sheets.words import folded, in_order, is_missing, means_no_finding, one_spelling
 from trainables.errors import InputError
 from trainables.tasks import UNKNOWN
 
@@ -21,6 +23,10 @@ WORDS = {
     "unknown": UNKNOWN,
     "": BLANK,
 }
+BECOMES = {"ones": PRESENT, "zeros": ABSENT, "ignore": UNKNOWN, "drop": UNCERTAIN}  # by the rule in `uncertain`
+OTHERS = "others"  # in `uncertain`, the findings that it does not name
+
+Warn = Callable[[str], None]
 
 
 def marks_in(cells: pd.Series) -> pd.Series:
@@ -51,7 +57,16 @@ def look_joined(cells: pd.Series) -> bool:
     return has_known_list or any("|" in cell or cell.startswith("['") for cell in cells.unique())
 
 
-def marks_of_lists(cells: pd.Series) -> pd.DataFrame:
+def marks_of_columns(marks: pd.DataFrame, blank: str | None, warn: Warn) -> pd.DataFrame:
+    """Gives the empty cells their meaning. In a row that has a 1 for `No Finding`, they are absent."""
+    says_absent = bool((marks == ABSENT).any(axis=None))
+    for name in filter(means_no_finding, marks.columns):
+        marks = marks.mask((marks == BLANK).mul(marks[name] == PRESENT, axis=0), ABSENT)
+        marks[name] = marks[name].replace(BLANK, ABSENT)
+    return _without_blanks(marks, blank, says_absent, warn)
+
+
+def marks_of_lists(cells: pd.Series, blank: str | None, warn: Warn) -> pd.DataFrame:
     """A column of marks for each name that the cells list, such as `Edema|Mass` or `['Edema', 'Mass']`."""
     lists = _lists([cell for cell in cells.unique() if cell and not is_missing(cell)])
     listed = pd.Series([name for names in lists.values() for name in names], dtype=str)
@@ -71,7 +86,38 @@ def marks_of_lists(cells: pd.Series) -> pd.DataFrame:
 
     numbers, distinct = cells.factorize()
     by_cell = np.array([marks(cell) for cell in distinct], np.int8).reshape(len(distinct), len(findings))
-    return pd.DataFrame(by_cell[numbers], cells.index, list(findings))
+    found = pd.DataFrame(by_cell[numbers], cells.index, list(findings))
+    return _without_blanks(found, blank, any(map(means_no_finding, distinct)), warn)
+
+
+def warn_of_uncertain(marks: pd.DataFrame, warn: Warn) -> None:
+    if count := (marks == UNCERTAIN).sum().sum():
+        warn(
+            f"{count:,} labels are uncertain (-1), and count as present. "
+            "Set `uncertain` to ones to confirm that, or to zeros or ignore."
+        )
+
+
+def without_uncertain(marks: pd.DataFrame, uncertain: str | Mapping[str, str]) -> pd.DataFrame:
+    """Applies one rule to all the findings, or its own to each. Under `drop` a mark stays uncertain."""
+    rules = {OTHERS: uncertain} if isinstance(uncertain, str) else {folded(k): rule for k, rule in uncertain.items()}
+    marks = marks.astype(np.int8)
+    for finding in marks:
+        rule = rules.get(folded(finding), rules.get(OTHERS, "ones"))
+        marks[finding] = marks[finding].replace(UNCERTAIN, BECOMES[rule])
+    return marks
+
+
+def _without_blanks(marks: pd.DataFrame, blank: str | None, says_absent: bool, warn: Warn) -> pd.DataFrame:
+    """Unless `blank` says what it means, an empty cell is absent where the sheet has no other way to say that."""
+    is_blank = marks == BLANK
+    is_unknown = blank == "unknown" if blank else says_absent
+    if is_unknown and not blank and is_blank.any(axis=None):
+        warn(
+            f"{is_blank.any(axis=1).sum():,} images have an empty cell for a label, which is taken for unknown. "
+            "Set `blank` to unknown to confirm that, or to absent."
+        )
+    return marks.mask(is_blank, UNKNOWN if is_unknown else ABSENT)
 
 
 def _lists(cells: Collection[str]) -> dict[str, list[str]]:
