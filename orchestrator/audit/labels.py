@@ -136,7 +136,10 @@ class LabelReader:
 
     def _of_columns(self, headers: Family) -> pd.DataFrame:
         """Each class has a column of marks. The sheet's other such columns help to tell what an empty cell means."""
-        others = [*self.columns.of_marks.values(), *filter(means_no_finding, self.sheet.headers)]
+        is_chexperts = CHEXPERT.is_header(self.sheet.header) or self.sheet.header.has(mimic.LABELS)
+        others = (
+            [] if is_chexperts else [*self.columns.of_marks.values(), *filter(means_no_finding, self.sheet.headers)]
+        )
         own = list(headers.values())
         marks = pd.DataFrame({header: rules.marks_in(_unwrapped(self.sheet[header])) for header in (*own, *others)})
         for header in own:
@@ -148,7 +151,6 @@ class LabelReader:
             marks = marks.replace(UNCERTAIN, ABSENT)
         elif not self.options.uncertain:
             rules.warn_of_uncertain(marks[own], self.remarks.caution)
-        is_chexperts = CHEXPERT.is_header(self.sheet.header) or self.sheet.header.has(mimic.LABELS)
         blank = self.options.blank or ("absent" if is_chexperts else "unknown" if is_one_label else None)
         marks = rules.marks_of_columns(marks.dropna(axis=1), blank, self.remarks.caution)
         return rules.without_uncertain(marks[own].set_axis(list(headers), axis=1), self.options.uncertain or "ones")
@@ -185,8 +187,9 @@ class LabelReader:
         keys = list(map(class_key, names))
         if values.keys().isdisjoint(keys):
             keys = self._numbers_of_columns(list(values.values()), str(cells.name))
-        else:  # the headers `class_1` and `True` are about the label `1`, and take its spelling
-            names = [values.get(key, name) if key.isdecimal() else name for name, key in zip(names, keys, strict=True)]
+        else:  # the header `class_1` is about the label `1`, and takes its spelling
+            numbered = {name: class_key(name) for name in names if class_key(name).isdecimal() and not name.isdecimal()}
+            names = [values.get(numbered.get(name, ""), name) for name in names]
 
         strange = [value for key, value in values.items() if key not in keys]
         if not self.outputs.are_a_softmax:  # the healthy class then needs no column

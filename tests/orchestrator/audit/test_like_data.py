@@ -20,7 +20,7 @@ FINDINGS = {
     "words": "image,Edema,Fracture\na,yes,u\nb,No,?\nc,FALSE,present\n",
     "a column for no finding": "image,Edema,Fracture,No Finding\na,1,,\nb,0,1,\nc,,,1\n",
     "absent only in another finding": "image,Edema,Fracture,Mass\na,1,,0\nb,,1,1\n",
-    "CheXpert": "Path,Frontal/Lateral,Edema,Fracture\npatient1/a,Frontal,1.0,\npatient2/b,Frontal,0.0,-1.0\n",
+    "CheXpert": "Path,Frontal/Lateral,Edema,Fracture,No Finding\npatient1/a,Frontal,,,1\npatient2/b,Frontal,0,-1,\n",
     "CheXpert's test sheet": "Path,Edema,Fracture\npatient1/study1/frontal,1,\npatient2/study1/frontal,0,1\n",
     "lists": LISTS,
     "lists with a word for none": LISTS + "e,No Finding\n",
@@ -48,7 +48,7 @@ def test_findings(tmp_path, text, rules):
     marks = pd.DataFrame(label_matrix(catalog.table), columns=catalog.classes)[["Edema", "Fracture"]]
     is_labelled = (marks >= 0).any(axis=1)  # an audit leaves the other rows out
     assert reading.labels.tolist() == marks[is_labelled].to_numpy().tolist()
-    assert set(reading.facts.get("patient", [""])) == set(catalog.table["patient"])
+    assert set(reading.facts.get("patient", [""])) == set(catalog.table["patient"][is_labelled])
 
 
 def test_classes_patients_and_splits(tmp_path):

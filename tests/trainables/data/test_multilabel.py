@@ -69,10 +69,10 @@ def test_a_held_out_finding_takes_its_images_and_its_column_along(data):
     prepared = prepare(data, {"hernia": Ood(classes=("Hernia",))})
     assert prepared.classes == ("Edema", "Mass")
     assert prepared.training().train.labels.shape[1] == 2
-    assert not any(int(name[:-4]) % 7 == 0 for name in prepared.data.table["image"])
-    foreign = prepared.ood["hernia"].table
+    assert not any(int(name[:-4]) % 7 == 0 for name in prepared.data.rows["image"])
+    foreign = prepared.ood["hernia"].rows
     assert all(int(name[:-4]) % 7 == 0 for name in foreign["image"])
-    assert set(foreign["unit"]).isdisjoint(prepared.data.table.query("split == 'train'")["unit"])
+    assert set(foreign["unit"]).isdisjoint(prepared.data.rows.query("split == 'train'")["unit"])
 
 
 def test_a_finding_too_rare_to_score_is_named_and_so_is_the_cost_of_narrowing(tmp_path):
@@ -91,31 +91,33 @@ def test_a_finding_too_rare_to_score_is_named_and_so_is_the_cost_of_narrowing(tm
 @pytest.mark.parametrize("multilabel", [True, False])
 def test_folds_hold_out_each_patient_once_and_never_touch_the_test_set(prepared, multilabel):
     if not multilabel:
-        table = prepared.data.table.drop(columns="findings")
+        table = prepared.data.rows.drop(columns="findings")
         table["label"] = np.where(table["label"].str.contains("Edema"), "ill", "well")
-        prepared = replace(prepared, classes=("ill", "well"), data=replace(prepared.data, table=table))
-    table = prepared.data.table
-    assert prepared.folds(3, None, seed=0) == ["1", "2", "3"]
-    folds = [prepared.for_fold(0, number, 3) for number in (1, 2, 3)]
+        prepared = replace(prepared.with_set("data", replace(prepared.data, rows=table)), classes=("ill", "well"))
+    table = prepared.data.rows
+    prepared = prepared.with_resplits(k=3)
+    assert prepared.fold_names == ("1", "2", "3")
+    folds = [prepared.for_trial(fold=number) for number in (1, 2, 3)]
     for fold in folds:
-        sides = fold.data.table["split"]
+        sides = fold.data.rows["split"]
         assert (sides == "test").equals(table["split"] == "test")
         assert sides.groupby(table["unit"]).nunique().max() == 1
         assert list(fold.split("val").ood["turned"].names) == list(fold.split("val").images.names)
-    held_out = sum((fold.data.table["split"] == "val").astype(int) for fold in folds)
+    held_out = sum((fold.data.rows["split"] == "val").astype(int) for fold in folds)
     assert held_out.equals((table["split"] != "test").astype(int))
 
 
 def test_a_patient_of_the_site_that_is_left_out_is_not_trained_on_at_another(prepared):
-    table = prepared.data.table.copy()
+    table = prepared.data.rows.copy()
     traveller = table["unit"][(table["split"] == "train") & (table["group site"] == "north")].iloc[0]
     table.loc[table.index[table["unit"] == traveller][0], "group site"] = "south"
-    prepared = replace(prepared, data=replace(prepared.data, table=table))
-    assert prepared.folds(0, "site", seed=0) == ["north", "south"]
-    fold = prepared.for_fold(0, 2, 0, "site")
+    prepared = prepared.with_set("data", replace(prepared.data, rows=table))
+    prepared = prepared.with_resplits(by="site")
+    assert prepared.fold_names == ("north", "south")
+    fold = prepared.for_trial(fold=2)
     assert set(fold.training().val.images.groups["site"]) == {"south"}
     assert set(fold.training().train.groups["site"]) == {"north"}
-    assert sorted(fold.data.table["split"][table["unit"] == traveller]) == ["unused", "val"]
+    assert sorted(fold.data.rows["split"][table["unit"] == traveller]) == ["unused", "val"]
 
 
 @pytest.mark.parametrize(
@@ -124,4 +126,4 @@ def test_a_patient_of_the_site_that_is_left_out_is_not_trained_on_at_another(pre
 )
 def test_impossible_folds_are_refused(prepared, k, by, message):
     with pytest.raises(InputError, match=message):
-        prepared.folds(k, by, seed=0)
+        prepared.with_resplits(k=k, by=by)

@@ -65,7 +65,7 @@ def _read_layout(request: Request) -> Catalog:
 def _with_chosen_classes(catalog: Catalog, request: Request) -> Catalog:
     """Keeps the classes that the user asked for, in the user's order and spelling."""
     source, labels = request.source, catalog.table["label"]
-    spelling = spelt_as_in(labels.unique(), request.named_classes, f"{source.paths[0]} has no image of the class")
+    spelling = spelt_as_in(labels.unique(), request.named_classes, f"{source.paths[0]} has no image of the class {{}}")
     if source.classes is None:
         present = set(labels.unique())
         in_use = [name for name in catalog.classes or in_order(labels) if name in present]
@@ -88,7 +88,7 @@ def _with_chosen_findings(catalog: Catalog, request: Request) -> Catalog:
     names = [name for name in (*(source.classes or marks), *request.held_out) if not means_no_finding(name)]
     if not names:
         raise InputError(f"{source.paths[0]} leaves no finding to train on. Name at least one in `classes`.")
-    spelling = spelt_as_in(marks, names, f"{source.paths[0]} has no finding")
+    spelling = spelt_as_in(marks, names, f"{source.paths[0]} has no finding {{}}")
     return with_marks(*resolved(catalog, marks[list(spelling)].rename(columns=spelling), source))
 
 

@@ -73,7 +73,7 @@ class Release:
 
     def _classes(self, request: Request) -> tuple[str, ...]:
         names = (*(request.source.classes or self.default_classes), *request.held_out)
-        classes = tuple(spelt_as_in((*self.findings, NONE), names, f"{self.name} has no finding"))
+        classes = tuple(spelt_as_in((*self.findings, NONE), names, f"{self.name} has no finding {{}}"))
         if classes == (NONE,):
             raise InputError(f"The class {NONE!r} means none of the other classes: name a finding beside it.")
         return classes

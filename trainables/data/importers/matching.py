@@ -54,8 +54,9 @@ def _matches(catalog: Catalog, source: Source, classes: Sequence[str], multilabe
     def must_exist(name: str) -> bool:
         return not (multilabel and means_no_finding(name))
 
-    spelt_as_in(theirs, filter(must_exist, (*(source.classes or ()), *renames)), f"{path} has no class")
-    spelt_as_in(classes, filter(must_exist, renames.values()), f"The data lacks what the `labels` of {path} lead to:")
+    spelt_as_in(theirs, filter(must_exist, (*(source.classes or ()), *renames)), f"{path} has no class {{}}")
+    problem = f"The `labels` of {path} lead to {{}}, which is no class of the data"
+    spelt_as_in(classes, filter(must_exist, renames.values()), problem)
 
     their_spelling, our_spelling = ({folded(name): name for name in names} for names in (theirs, classes))
     leads_to = {folded(name): folded(name) for name in source.classes or theirs}

@@ -57,7 +57,8 @@ def without_findings(catalog: Catalog, names: Sequence[str]) -> Catalog:
 def check_uncertain(source: Source, findings: Sequence[str]) -> None:
     """A rule for a finding that the source does not have is most likely misspelt."""
     if isinstance(source.uncertain, dict):
-        spelt_as_in((*findings, OTHERS), source.uncertain, f"{source.paths[0]} lacks a finding: `uncertain` names")
+        problem = f"`uncertain` names {{}}, which is no finding of {source.paths[0]}"
+        spelt_as_in((*findings, OTHERS), source.uncertain, problem)
 
 
 def resolved(catalog: Catalog, marks: pd.DataFrame, source: Source) -> tuple[Catalog, pd.DataFrame]:

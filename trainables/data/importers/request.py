@@ -50,10 +50,10 @@ class Request:
 
 
 def spelt_as_in(known: Iterable[str], names: Iterable[str], problem: str) -> dict[str, str]:
-    """The user's `names`, each under its spelling among the `known`. Any other is an error that follows `problem`."""
+    """The user's `names`, each under its spelling among the `known`. Another is refused, for `{}` in `problem`."""
     by_fold, found = {folded(name): name for name in known}, {}
     for name in names:
         if folded(name) not in by_fold:
-            raise InputError(f"{problem} {name!r}. {suggestion(name, by_fold.values())}")
+            raise InputError(f"{problem.replace('{}', repr(name))}. {suggestion(name, by_fold.values())}")
         found[by_fold[folded(name)]] = name
     return found
