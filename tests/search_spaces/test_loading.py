@@ -97,8 +97,9 @@ def test_a_model_may_have_its_own_budget_objective_resources_and_data(load):
 @pytest.mark.parametrize("preset", PRESETS)
 def test_what_check_prints_is_the_same_sweep(preset, load, tmp_path):
     sweep = load_sweep(preset, [f"data.path={tmp_path}", "tracking.tags={day: 2024-01-05, run: 7, pilot: true}"])
-    assert load(text=to_yaml(sweep.document)).document == sweep.document
-    assert sweep.warnings == load(text=to_yaml(sweep.document)).warnings == []
+    printed = load(text=to_yaml(sweep.document))
+    assert printed.document == sweep.document
+    assert sweep.warnings == printed.warnings == []
     assert sweep.file.tracking.tags == {"day": "2024-01-05", "run": "7", "pilot": True}
 
 

@@ -21,7 +21,7 @@ from trainables.training.trainer import Trainer
 
 
 def load(model, *overrides, started=lambda name: None):
-    return load_sweep("demo", ["models.cnn=null", "models.jem=null", f"models.m={{{model}}}", *overrides], started)
+    return load_sweep({"name": "a", "data": "builtin:digits"}, [f"models.m={{{model}}}", *overrides], started)
 
 
 IGNORED = [  # the model, the key, a value, another value

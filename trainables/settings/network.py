@@ -50,7 +50,7 @@ class Network(Settings):
         if self.name not in NETWORKS and not is_reference(self.name) and not self.is_backbone:
             raise ValueError(f"there is no network {self.name!r}. {suggestion(self.name, NETWORKS)}")
         for key in fields(Network):
-            if key.name not in self.keys and self.at(key.name) not in (key.default, {}):
+            if getattr(self, key.name) not in (key.default, {}) and key.name not in self.keys:
                 other = "a backbone such as timm/resnet18.a1_in1k" if key.name in BACKBONE_KEYS else "another network"
                 raise ValueError(f"{key.name} does not apply to {self.name}: remove it, or choose {other}")
         if self.frozen < 0:
