@@ -1,6 +1,6 @@
 """What earlier releases stored must open, whole. Never make these folders again: add one for a new release.
 
-Those of `FORMATS` each hold a sweep in which `cnn` has finished and `jem` was stopped halfway, and the pulled `cnn`.
+Those of `STORED` each hold a sweep in which `cnn` has finished and `jem` was stopped halfway, and the pulled `cnn`.
 `2f87b67` also holds a pulled model of each method, and a logged MLflow model.
 `59d92a8` holds its data too, and what that release went on to make of it.
 """
@@ -30,16 +30,15 @@ from orchestrator.report.results import Results
 from orchestrator.search.summary import status
 from orchestrator.store import open_store
 from tests.samples import digits, picture, save_pictures, tiny_sweep
+from tests.trainables.data.decoding.test_pixels import save_dicom
 from trainables.migrations.tables import reader_for
 from trainables.settings.sources import Source
 
 RELEASE = Path(__file__).parents[1] / "formats/2f87b67"
-FORMATS = pytest.mark.parametrize(
-    "stored", [RELEASE.with_name(name) for name in ("1", "2", "2f87b67", "3")], ids=lambda p: p.name
-)
+STORED = [RELEASE.with_name(name) for name in ("1", "2", "2f87b67", "3")]
 
 
-@FORMATS
+@pytest.mark.parametrize("stored", STORED, ids=lambda path: path.name)
 def test_a_pulled_model_scores_what_it_did(stored):
     pulled = PulledModel(stored / "pulled")
     split, every_ood_set = pulled.data.split("test")
@@ -51,7 +50,11 @@ def test_a_pulled_model_scores_what_it_did(stored):
     assert rows.review.mean() == pytest.approx(0.2, abs=0.15)
 
 
-@FORMATS
+@pytest.mark.parametrize(
+    "stored",
+    [STORED[0], *(pytest.param(path, marks=pytest.mark.slow) for path in STORED[1:])],
+    ids=lambda path: path.name,
+)
 def test_a_sweep_opens_and_goes_on_from_its_checkpoint(stored, drive, tmp_path):
     records = Records(open_store(str(shutil.copytree(stored / "sweeps", tmp_path / "sweeps"))), "tiny")
     assert [line["state"] for line in status(records)["trials"]] == ["finished", "stopped"]
@@ -71,6 +74,7 @@ def test_a_pulled_model_of_each_method_predicts_what_it_did(recorded):
     pd.testing.assert_frame_equal(found, expected, check_dtype=False, atol=1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("first", ["import jemsweep", "jemsweep = __import__('jemsweep'); jemsweep.GradientMethod"])
 def test_a_logged_model_with_the_users_own_method_still_serves(first, tmp_path):
     """It carries the release's `trainables`, while the user's module imports today's `jemsweep`."""
@@ -100,7 +104,7 @@ def released(jemsweep, tmp_path):
     return open_store("sweeps")
 
 
-@pytest.mark.parametrize("name", ["halfway", "findings"])
+@pytest.mark.parametrize("name", ["halfway", pytest.param("findings", marks=pytest.mark.slow)])
 def test_a_released_model_scores_and_predicts_alike_also_when_it_is_pulled_anew(released, jemsweep, name):
     shutil.rmtree("sweeps/halfway/data")
     jemsweep(f"pull {name} --model {'cnn' if name == 'halfway' else 'frozen'} --to anew")
@@ -150,6 +154,8 @@ def as_format_2(records):
 def test_an_older_sweep_whose_pixels_may_have_changed_refuses_only_to_train_on(drive, jemsweep, sweeps, caplog):
     save_pictures(Path("films"), [f"{'ab'[number % 2]}/{number}.png" for number in range(30)])
     Image.fromarray(picture().astype(np.uint16) * 200).save("films/a/inverse.tif", tiffinfo={262: 0})
+    save_dicom(Path("films/a/plain.dcm"), picture(40).astype(np.uint16), 12)
+    save_dicom(Path("films/b/padded.dcm"), picture(41).astype(np.uint16), 12, PixelPaddingValue=0)
     data = {"path": str(Path("films").absolute()), "size": 8}
     drive(
         tiny_sweep(data=data, ood={}, models={"cnn": {"method": "classifier", "epochs": 1}}, search={"trials": 1}),
@@ -158,8 +164,11 @@ def test_an_older_sweep_whose_pixels_may_have_changed_refuses_only_to_train_on(d
     as_format_2(Records(sweeps, "tiny"))
 
     refusal = jemsweep("resume tiny", 2)
-    assert all(words in refusal for words in ("1 of its files", "a/inverse.tif", "jemsweep run tiny name=ANOTHER"))
-    assert jemsweep("data tiny name=another --json")["images"] == 31
+    assert all(
+        words in refusal
+        for words in ("2 of its files", "a/inverse.tif, b/padded.dcm", "jemsweep run tiny name=ANOTHER")
+    )
+    assert jemsweep("data tiny name=another --json")["images"] == 33
     jemsweep("pull tiny --model cnn --to best")
     assert "test/auroc" in jemsweep("evaluate best --json")["metrics"]
     assert "to other pixels" in caplog.text

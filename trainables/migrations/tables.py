@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from trainables.data.decoding import png
+from trainables.data.decoding import dicom, png
 from trainables.data.decoding.pixels import Unreadable
 from trainables.data.decoding.signatures import HEAD_BYTES, format_of
 from trainables.data.importers import read_catalog
@@ -20,6 +20,13 @@ from trainables.errors import InputError, some
 from trainables.migrations.models import FIRST_READING
 from trainables.settings.sources import Source
 
+DICOM_CHANGES = (
+    "VOILUTSequence",
+    "ModalityLUTSequence",
+    "PixelPaddingValue",
+    "SharedFunctionalGroupsSequence",
+    "PerFrameFunctionalGroupsSequence",
+)
 PATIENT_FOLDER = r"(?i)(?:^|/)((?:patient|subject|participant|person|pat|sub|pt)[\s_-]*\d+)/"
 
 
@@ -55,14 +62,28 @@ def _first_reading(source: Source, *arguments: Any) -> Catalog:
 
 
 def _not_plain(catalog: Catalog) -> list[str]:
-    """The files that are no JPEG, BMP or ordinary PNG."""
+    """The files that may have got other pixels from the first reading."""
     if not isinstance(catalog.pictures, Files):
         return []
-    found = []
+    files = []
     for name in catalog.table["image"]:
-        with suppress(OSError, Unreadable), catalog.pictures.find(name).open("rb") as file:
-            head = file.read(HEAD_BYTES)
-            kind = format_of(head)
-            if kind not in ("JPEG", "BMP", "PNG", None) or (kind == "PNG" and png.has_deep_channels(head)):
-                found.append(name)
-    return found
+        with suppress(OSError, Unreadable):  # decoding will say what is wrong
+            if not _is_plain(catalog.pictures.find(name)):
+                files.append(name)
+    return files
+
+
+def _is_plain(path: Path) -> bool:
+    """Whether it is a JPEG, a BMP, an ordinary PNG, or a grey DICOM file with at most a window and a rescaling."""
+    with path.open("rb") as file:
+        head = file.read(HEAD_BYTES)
+    kind = format_of(head)
+    if kind != "DICOM":
+        return kind in ("JPEG", "BMP", None) or (kind == "PNG" and not png.has_deep_channels(head))
+    header = dicom.open_file(path, stop_before_pixels=True)
+    polarity = header.get("PhotometricInterpretation"), header.get("PresentationLUTShape")
+    return (
+        header.SamplesPerPixel == 1
+        and polarity != ("MONOCHROME2", "INVERSE")
+        and not any(tag in header for tag in DICOM_CHANGES)
+    )

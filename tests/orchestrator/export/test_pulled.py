@@ -24,17 +24,23 @@ def shaded(count, first_seed=0):
     return images, np.array(["above", "below"])[np.arange(count) % 2]
 
 
-@pytest.fixture
-def best(drive, jemsweep):
-    np.savez("own.npz", **dict(zip(("images", "labels"), shaded(400), strict=True)))
+@pytest.fixture(scope="module")
+def trained(drive, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("trained")
+    np.savez(folder / "own.npz", **dict(zip(("images", "labels"), shaded(400), strict=True)))
     sweep = tiny_sweep(
-        data={"path": str(Path("own.npz").absolute())},
+        data={"path": str(folder / "own.npz")},
         ood={},
         models={"jem": JEM},
         search={"trials": 1, "objective": "val/loss"},
     )
-    drive(sweep, open_store("sweeps"))
-    jemsweep("pull tiny --model jem --to best")
+    drive(sweep, open_store(str(folder / "sweeps")))
+    return folder / "sweeps"
+
+
+@pytest.fixture
+def best(trained, jemsweep):
+    jemsweep(f"pull tiny --model jem --to best --store {trained}")
 
 
 def test_files_of_every_kind_get_a_row_each(jemsweep, best, monkeypatch):

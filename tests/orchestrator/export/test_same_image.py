@@ -48,11 +48,11 @@ def save_files(folder, images, labels, suffix):
     [
         (np.uint8, 0, 255, None, ".png"),
         (np.uint16, 0, 4095, None, ".npz"),
-        (np.uint16, 0, 65535, None, ".npz"),
-        (np.uint16, 0, 4095, None, ".tif"),
-        (np.uint16, 0, 1023, [0, 1023], ".dcm"),
-        (np.uint16, 0, 1023, [0, 1023], ".npz"),
-        (np.float32, -1, 1, None, ".npz"),
+        pytest.param(np.uint16, 0, 65535, None, ".npz", marks=pytest.mark.slow),
+        pytest.param(np.uint16, 0, 4095, None, ".tif", marks=pytest.mark.slow),
+        pytest.param(np.uint16, 0, 1023, [0, 1023], ".dcm", marks=pytest.mark.slow),
+        pytest.param(np.uint16, 0, 1023, [0, 1023], ".npz", marks=pytest.mark.slow),
+        pytest.param(np.float32, -1, 1, None, ".npz", marks=pytest.mark.slow),
     ],
 )
 def test_the_same_image_gives_the_same_probabilities(pulled, jemsweep, dtype, black, white, pixel_range, trained_on):

@@ -9,57 +9,30 @@ from trainables.data.decoding.pixels import Range, RangeOf, brightness
 
 def displayed(stored: np.ndarray, file: Any, within: Range | None, usual: RangeOf) -> np.ndarray:
     """As `brightness` gives it, with padding black."""
-    padding = _padding(stored, file)
-    picture = with_padding(stored, file, within, lambda _: _stored_range(stored[~padding], file, usual))
-    picture[padding] = 0
-    return picture
-
-
-def with_padding(stored: np.ndarray, file: Any, within: Range | None, stored_range: RangeOf) -> np.ndarray:
-    """Shows every value alike. `stored_range` is called if neither the user nor the file gives a window."""
-    values = _modality_values(stored, file)
-    voi = voi_of(file)
+    padding, values = _padding(stored, file), _modality_values(stored, file)
+    voi = _functional_group(file, "FrameVOILUTSequence")
     if within:
         picture = brightness(values, within)
-    elif has_window(voi):
+    elif voi.get("WindowCenter") is not None and voi.get("WindowWidth"):
         picture = _windowed(values, voi)
     elif voi.get("VOILUTSequence"):
         picture = _through_voi_table(values, voi.VOILUTSequence[0], file)
     else:
-        ends = _modality_values(np.array(stored_range(stored)), file)
+        ends = _modality_values(np.array(_stored_range(stored[~padding], file, usual)), file)
         picture = brightness(values, (float(ends.min()), float(ends.max())))
-    return 1 - picture if is_inverted(file) else picture
+    # In a sound X-ray both tags say the same thing, so together they invert once.
+    if file.PhotometricInterpretation == "MONOCHROME1" or file.get("PresentationLUTShape") == "INVERSE":
+        picture = 1 - picture
+    picture[padding] = 0
+    return picture
 
 
-def is_inverted(file: Any) -> bool:
-    """In a sound X-ray both tags say the same thing, so together they invert once."""
-    return file.PhotometricInterpretation == "MONOCHROME1" or file.get("PresentationLUTShape") == "INVERSE"
-
-
-def has_window(voi: Any) -> bool:
-    return voi.get("WindowCenter") is not None and bool(voi.get("WindowWidth"))
-
-
-def voi_of(file: Any) -> Any:
-    """The data set that holds the window or the VOI table."""
-    return _functional_group(file, "FrameVOILUTSequence")
-
-
-def modality_of(file: Any) -> Any:
+def _modality_of(file: Any) -> Any:
     """The data set that holds the rescaling or the modality table."""
     return _functional_group(file, "PixelValueTransformationSequence")
 
 
-def padding_range(file: Any) -> tuple[int, int] | None:
-    """The lowest and highest stored values that are no part of the image."""
-    ends = [file.get(tag) for tag in ("PixelPaddingValue", "PixelPaddingRangeLimit")]
-    if ends[0] is None:
-        return None
-    numbers = [_sixteen_bits(end, signed=bool(file.get("PixelRepresentation"))) for end in ends if end is not None]
-    return min(numbers), max(numbers)
-
-
-def table_entries(table: Any, file: Any) -> np.ndarray:
+def _table_entries(table: Any, file: Any) -> np.ndarray:
     count = _sixteen_bits(table.LUTDescriptor[0], signed=False) or 2**16
     data = table.LUTData
     if not isinstance(data, bytes):
@@ -70,7 +43,7 @@ def table_entries(table: Any, file: Any) -> np.ndarray:
     return (words.astype("<u2").view(np.uint8) if two_to_a_word else words)[:count]
 
 
-def table_bits(table: Any, entries: np.ndarray) -> int:
+def _table_bits(table: Any, entries: np.ndarray) -> int:
     """The declared depth, unless the entries belie it: some makers declare 16 bits and fill 12."""
     declared, peak = table.LUTDescriptor[2], int(entries.max())
     filled = max(peak.bit_length(), 8)
@@ -78,10 +51,10 @@ def table_bits(table: Any, entries: np.ndarray) -> int:
     return declared if merely_dim else filled
 
 
-def first_mapped(table: Any, file: Any) -> int:
+def _first_mapped(table: Any, file: Any) -> int:
     """The value that a VOI table's first entry stands for. It is signed if rescaled values can be negative."""
     first = table.LUTDescriptor[1]
-    intercept = modality_of(file).get("RescaleIntercept") or 0
+    intercept = _modality_of(file).get("RescaleIntercept") or 0
     return _sixteen_bits(first, signed=first < 0 or intercept < 0 or bool(file.get("PixelRepresentation")))
 
 
@@ -101,18 +74,20 @@ def _sixteen_bits(number: int, signed: bool) -> int:
 
 
 def _padding(stored: np.ndarray, file: Any) -> np.ndarray:
-    ends = padding_range(file)
-    if ends is None:
+    """Which pixels are no part of the image."""
+    tags = [file.get(tag) for tag in ("PixelPaddingValue", "PixelPaddingRangeLimit")]
+    if tags[0] is None:
         return np.zeros(stored.shape, dtype=bool)
-    return (ends[0] <= stored) & (stored <= ends[1])
+    ends = [_sixteen_bits(end, signed=bool(file.get("PixelRepresentation"))) for end in tags if end is not None]
+    return (min(ends) <= stored) & (stored <= max(ends))
 
 
 def _modality_values(stored: np.ndarray, file: Any) -> np.ndarray:
-    modality = modality_of(file)
+    modality = _modality_of(file)
     if modality.get("ModalityLUTSequence"):
         table = modality.ModalityLUTSequence[0]
         first = _sixteen_bits(table.LUTDescriptor[1], signed=bool(file.get("PixelRepresentation")))
-        return _looked_up(stored, table_entries(table, file), first)
+        return _looked_up(stored, _table_entries(table, file), first)
     slope, intercept = modality.get("RescaleSlope"), modality.get("RescaleIntercept")
     if slope is None or intercept is None:
         return stored
@@ -135,9 +110,9 @@ def _windowed(values: np.ndarray, voi: Any) -> np.ndarray:
 
 
 def _through_voi_table(values: np.ndarray, table: Any, file: Any) -> np.ndarray:
-    entries = table_entries(table, file)
-    white = 2 ** table_bits(table, entries) - 1
-    return brightness(_looked_up(values, entries, first_mapped(table, file)), (0, white))
+    entries = _table_entries(table, file)
+    white = 2 ** _table_bits(table, entries) - 1
+    return brightness(_looked_up(values, entries, _first_mapped(table, file)), (0, white))
 
 
 def _looked_up(values: np.ndarray, entries: np.ndarray, first: int) -> np.ndarray:

@@ -9,22 +9,19 @@ from trainables.data.decoding.pixels import check_size
 from trainables.data.decoding.stored import Stored, check_single, upright
 
 FORMATS = ("PNG", "JPEG", "TIFF", "BMP", "WEBP", "AVIF", "GIF", "JPEG2000", "PPM")
-# A JPEG's further frames are previews or depth maps, and the TIFF reader counts pages itself.
+# A JPEG's other frames are previews or depth maps, and the TIFF reader counts pages itself.
 ANIMATED_FORMATS = ("PNG", "WEBP", "AVIF", "GIF")
 
 
 def read(content: bytes) -> Stored:
     with Image.open(BytesIO(content), formats=FORMATS) as image:
         check_size(image.height, image.width)
-        check_single(frames_of(image), "frames")
+        if image.format in ANIMATED_FORMATS:
+            check_single(getattr(image, "n_frames", 1), "frames")
         image.load()
         is_grey = image.mode[0] in "IF" or image.mode == "L"
         values = np.asarray(image if is_grey else image.convert("RGB"))
         return Stored(upright(values, orientation_of(image)))
-
-
-def frames_of(image: Image.Image) -> int:
-    return getattr(image, "n_frames", 1) if image.format in ANIMATED_FORMATS else 1
 
 
 def orientation_of(image: Image.Image) -> object:

@@ -8,9 +8,8 @@ from collections.abc import Callable
 import numpy as np
 from PIL import Image
 
-from trainables.settings.preprocessing import Fit
+from trainables.settings.preprocessing import Fit, Range
 
-Range = tuple[float, float]  # the stored values of black and of white
 RangeOf = Callable[[np.ndarray], Range]  # chooses a range for stored values
 
 MAX_PIXELS = 80_000_000  # a mammogram has 14 million

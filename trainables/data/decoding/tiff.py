@@ -19,12 +19,15 @@ def read(content: bytes) -> Stored:
     from tifffile import TiffFile
 
     with TiffFile(BytesIO(content)) as file:
-        check_single(count_pictures(file), "pages")
-        page = main_pages(file)[0]
+        # The others are marked as a thumbnail, a level of a pyramid or a mask.
+        pages = [page for page in file.pages if not page.is_reduced and not page.is_mask] or [file.pages.first]
+        page: Any = pages[0]
+        # A stack may be many pages, one page with a depth, or one page that ImageJ's description multiplies.
+        check_single(max(len(pages), page.imagedepth, (file.imagej_metadata or {}).get("images", 1)), "pages")
         check_size(page.imagelength, page.imagewidth)
         if page.photometric > PALETTE:  # CMYK, YCbCr and Lab, which Pillow turns into RGB
             return pillow.read(content)
-        if is_ordinary(page):
+        if _is_ordinary(page):
             with suppress(OSError, ValueError):  # tifffile knows more kinds of compression
                 return pillow.read(content)
         if any(np.add(page.dataoffsets, page.databytecounts) > len(content)):
@@ -32,33 +35,20 @@ def read(content: bytes) -> Stored:
         return _stored(page)
 
 
-def main_pages(file: Any) -> list[Any]:
-    """The pages that are not marked as a thumbnail, a level of a pyramid or a mask."""
-    pages = [page for page in file.pages if not page.is_reduced and not page.is_mask]
-    return pages or [file.pages.first]
-
-
-def count_pictures(file: Any) -> int:
-    """A stack may be many pages, one page with a depth, or one page that ImageJ's description multiplies."""
-    pages = main_pages(file)
-    described = (file.imagej_metadata or {}).get("images", 1)
-    return max(len(pages), pages[0].imagedepth, described)
-
-
-def is_ordinary(page: Any) -> bool:
+def _is_ordinary(page: Any) -> bool:
     """Whether it is the file's first page, with unsigned values of at most 8 bits that Pillow gives as they are."""
     inverted = page.photometric == WHITE_IS_ZERO and page.bitspersample == 8
     shallow = page.dtype in (np.uint8, np.bool_) and page.sampleformat == UNSIGNED
-    return page.index == 0 and shallow and not inverted and not has_extra_channels(page)
+    return page.index == 0 and shallow and not inverted and not _has_extra_channels(page)
 
 
-def has_extra_channels(page: Any) -> bool:
+def _has_extra_channels(page: Any) -> bool:
     """Whether it has more than grey or RGB, and alpha."""
     return page.samplesperpixel > (2 if page.photometric in (WHITE_IS_ZERO, BLACK_IS_ZERO) else MAX_CHANNELS)
 
 
 def _stored(page: Any) -> Stored:
-    if has_extra_channels(page):
+    if _has_extra_channels(page):
         raise Unreadable(f"it holds {page.samplesperpixel} channels that are not colours; store it as grey or RGB")
     values = page.asarray(maxworkers=1)
     if page.axes.startswith("S"):  # the channels lie in separate planes
