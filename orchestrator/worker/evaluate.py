@@ -25,9 +25,8 @@ from trainables.evaluation import baselines, forward
 from trainables.evaluation.fitted import needs_fitting
 from trainables.evaluation.metric_names import EXTERNAL, HEADLINE, OOD_AUROC, UNSTEERED_AUROC
 from trainables.evaluation.model_results import ModelResults, mean_ood_auroc
-from trainables.evaluation.ood_scores import pixels
-from trainables.evaluation.predictions import Predictions, SplitPredictions
-from trainables.evaluation.review import Thresholds
+from trainables.evaluation.pixel_regression import regression
+from trainables.evaluation.predictions import SplitPredictions
 from trainables.evaluation.table import GroundTruth, PredictionTable
 from trainables.inference.manifest import WEIGHTS
 from trainables.inference.model import Model
@@ -42,13 +41,13 @@ def test(job: TrialJob, prepared: Prepared, device: torch.device) -> JobUpdate:
         return _score_fold(job, model, data.val.images)
 
     model = model.fit(data, job.keep_features)
-    split, thresholds = prepared.split("test"), Policy.of(Options(), model).thresholds
+    split, policy = prepared.split("test"), Policy.of(Options(), model)
     val, tested = model.evaluate(replace(data.val, shifted={}), "val"), model.evaluate(split, "test")
     # The best epoch has recorded the other validation metrics.
     metrics = {name: value for name, value in val.metrics.items() if needs_fitting([name])} | tested.metrics
     flagged = SplitPredictions(
-        familiar=_flagged(tested.predictions.familiar, thresholds),
-        foreign={name: _flagged(foreign, thresholds) for name, foreign in tested.predictions.foreign.items()},
+        familiar=policy.shown(tested.predictions.familiar),
+        foreign={name: policy.shown(foreign) for name, foreign in tested.predictions.foreign.items()},
     )
     results = ModelResults(model.own_score, data.val.images.labels, val.predictions.familiar, flagged)
     stored = StoredPredictions(GroundTruth.of(split), results, _parameters(model))
@@ -56,7 +55,7 @@ def test(job: TrialJob, prepared: Prepared, device: torch.device) -> JobUpdate:
 
     for name, images in prepared.external_sets().items():
         external = model.evaluate(Split(images), f"{EXTERNAL}/{name}")
-        stored.external[name] = PredictionTable.of(images, _flagged(external.predictions.familiar, thresholds), name)
+        stored.external[name] = PredictionTable.of(images, policy.shown(external.predictions.familiar), name)
         metrics |= external.metrics
     if not job.task.repeat:
         screened = _screened(prepared)
@@ -76,12 +75,12 @@ def test(job: TrialJob, prepared: Prepared, device: torch.device) -> JobUpdate:
 def fit_baselines(job: Job, prepared: Prepared) -> JobUpdate:
     data, split, screened = prepared.training(), prepared.split("test"), _screened(prepared)
     ground_truth, started = GroundTruth.of(split), time.monotonic()
-    regression = StoredPredictions(ground_truth, *baselines.regression(data, split), seconds=time.monotonic() - started)
-    regression.galleries = {"examples": galleries.examples(screened, data.task)}
-    found = {"regression": regression}
-    for name, detector in pixels.detectors(data.train).items():
-        scores = detector(pixels.flat(screened))
-        found[name] = StoredPredictions(ground_truth, baselines.detection(name, detector, split), screening=scores)
+    linear = StoredPredictions(ground_truth, *regression(data, split), seconds=time.monotonic() - started)
+    linear.galleries = {"examples": galleries.examples(screened, data.task)}
+    found = {"regression": linear}
+    for name in baselines.PIXEL_SCORES:
+        results, scores = baselines.detection(name, data.train, split, screened)
+        found[name] = StoredPredictions(ground_truth, results, screening=scores)
         found[name].galleries = {"unusual": galleries.most_unusual(screened, scores)}
     _store(job, job.records.baselines_key(job.key), pack(found))
     return JobUpdate(done=True)
@@ -114,11 +113,6 @@ def _parameters(model: Model) -> int:
     """A frozen backbone's too, which are no part of the network's state."""
     backbone = model.net.encoder.extractor.parameters() if model.net.encoder else ()
     return sum(weight.numel() for weight in (*model.net.parameters(), *backbone))
-
-
-def _flagged(predictions: Predictions, thresholds: Thresholds) -> Predictions:
-    flags = thresholds.flags(predictions)
-    return replace(predictions, flags={"foreign": flags.foreign, "unsure": flags.unsure})
 
 
 def _reviewed(stored: StoredPredictions) -> dict[str, float]:

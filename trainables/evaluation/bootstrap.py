@@ -56,7 +56,7 @@ class Resamples(Weights):
     def total(self, values: np.ndarray) -> np.ndarray:
         return np.bincount(self.unit_of, values, len(self.counts)) @ self.counts
 
-    def in_parts(self, bins: int) -> Iterator[Self]:
+    def in_chunks(self, bins: int) -> Iterator[Self]:
         size = max(16, MOST_TOTALS // (bins + 1))
         for start in range(0, self.counts.shape[1], size):
             yield replace(self, counts=np.ascontiguousarray(self.counts[:, start : start + size]))
@@ -70,7 +70,7 @@ class Estimate:
     errors: np.ndarray  # how far each resample strays from it; NaN where the metric is undefined
     span: tuple[float, float] = SHARE  # the values that the metric can take
     cases: float = math.inf  # on which it rests. That bounds a perfect score, from which no resample strays
-    luck: np.ndarray | float = 0.0  # draws of how far the mean of other trainings would stray
+    seed_errors: np.ndarray | float = 0.0  # draws of how far the mean of trainings with other seeds would stray
     bias: float = 0.0  # how far above the truth the value may lie through the noise in it, as an ECE does
 
     @classmethod
@@ -95,37 +95,37 @@ class Estimate:
             return runs[0]
         values, errors = np.array([run.value for run in runs]), np.mean([run.errors for run in runs], axis=0)
         draws = np.random.default_rng(seed).standard_t(len(runs) - 1, RESAMPLES)
-        luck = draws * values.std(ddof=1) / np.sqrt(len(runs))
+        seed_errors = draws * values.std(ddof=1) / np.sqrt(len(runs))
         bias = float(np.mean([run.bias for run in runs]))
-        return replace(runs[0], value=float(values.mean()), errors=errors, luck=luck, bias=bias)
+        return replace(runs[0], value=float(values.mean()), errors=errors, seed_errors=seed_errors, bias=bias)
 
     @classmethod
-    def mean(cls, parts: Sequence["Estimate"], weights: Sequence[float] | None = None) -> "Estimate":
+    def mean(cls, estimates: Sequence["Estimate"], weights: Sequence[float] | None = None) -> "Estimate":
         """Of several classes, groups or sets. One that a resample lacks counts there with its own value."""
-        shares = np.ones(len(parts)) if weights is None else np.array(weights)
+        shares = np.ones(len(estimates)) if weights is None else np.array(weights)
         shares = shares / shares.sum()
         return Estimate(
-            value=float(np.average([part.value for part in parts], weights=weights)),
-            errors=shares @ np.nan_to_num([part.errors for part in parts], nan=0.0),
-            span=parts[0].span,
-            cases=sum(part.cases for part in parts),
-            luck=sum(share * part.luck for share, part in zip(shares, parts, strict=True)),
-            bias=float(shares @ [part.bias for part in parts]),
+            value=float(np.average([one.value for one in estimates], weights=weights)),
+            errors=shares @ np.nan_to_num([one.errors for one in estimates], nan=0.0),
+            span=estimates[0].span,
+            cases=sum(one.cases for one in estimates),
+            seed_errors=sum(share * one.seed_errors for share, one in zip(shares, estimates, strict=True)),
+            bias=float(shares @ [one.bias for one in estimates]),
         )
 
     def __sub__(self, other: "Estimate") -> "Estimate":
-        luck, bias = self.luck - other.luck, self.bias - other.bias
-        return Estimate(self.value - other.value, self.errors - other.errors, UNBOUNDED, luck=luck, bias=bias)
+        errors, seed_errors = self.errors - other.errors, self.seed_errors - other.seed_errors
+        return Estimate(self.value - other.value, errors, UNBOUNDED, math.inf, seed_errors, self.bias - other.bias)
 
     @property
     def standard_error(self) -> float:
-        """By the luck of the patients alone."""
+        """From the choice of patients alone."""
         errors = self.errors[np.isfinite(self.errors)]
         return float(errors.std()) if len(errors) else math.nan
 
     def interval(self) -> tuple[float, float]:
         """Near an end of its span a metric can only stray one way, so there the interval leans away from that end."""
-        value, margin = self.value, math.hypot(Z * self.standard_error, np.quantile(np.abs(self.luck), 0.95))
+        value, margin = self.value, math.hypot(Z * self.standard_error, np.quantile(np.abs(self.seed_errors), 0.95))
         if self.span == UNBOUNDED or math.isnan(margin):
             return value - margin - max(0, self.bias), value + margin - min(0, self.bias)
         if self.span == SHARE:

@@ -5,7 +5,7 @@ scale alone (Guo et al. 2017), and Platt scaling the bias as well. Imports no to
 """
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 
@@ -17,23 +17,12 @@ FEWEST = 10  # images of each answer, under which Platt scaling is not tried
 LOG_SCALES = (-4.0, 3.0)  # so a temperature lies between 0.05 and 55
 
 
-class Scaling(NamedTuple):
-    """The calibration of one question."""
-
-    kind: str
-    scale: float  # one over the temperature
-    bias: np.ndarray  # (answers,)
-
-    def apply(self, log_probabilities: np.ndarray) -> np.ndarray:
-        return normalised(self.scale * log_probabilities + self.bias)
-
-
 @dataclass(frozen=True)
 class Calibrator:
     """A scaling for each question: one for a single-label model, and one for each finding otherwise."""
 
     kinds: tuple[str, ...]
-    scale: np.ndarray  # in the shape of one image's labels, with a last axis of 1
+    scale: np.ndarray  # one over the temperature, in the shape of one image's labels with a last axis of 1
     bias: np.ndarray  # in the shape of one image's logits
     prior: np.ndarray  # likewise: how common each answer is in the population for which its probabilities hold
 
@@ -51,13 +40,13 @@ class Calibrator:
         task = task_of(log_probabilities)
         answers = task.logit_shape[-1]
         offsets = (np.zeros(task.logit_shape) if offset is None else offset).reshape(-1, answers)
-        scalings = [
+        each = [
             _chosen(question.log_probabilities, question.labels, patients[question.known], own_offset)
             for question, own_offset in zip(task.questions(log_probabilities, labels), offsets, strict=True)
         ]
-        kinds, scales, biases = zip(*scalings, strict=True)
-        scale, bias = np.reshape(scales, (*task.label_shape, 1)), np.reshape(biases, task.logit_shape)
-        return cls(kinds, scale, bias, prior_of(labels, answers))
+        scale = np.reshape([one.scale for one in each], (*task.label_shape, 1))
+        bias = np.reshape([one.bias for one in each], task.logit_shape)
+        return cls(tuple(one.kinds[0] for one in each), scale, bias, prior_of(labels, answers))
 
     def apply(self, log_probabilities: np.ndarray) -> np.ndarray:
         return normalised(self.scale * log_probabilities + self.bias)
@@ -89,32 +78,29 @@ def prior_of(labels: np.ndarray, answers: int, image_weights: np.ndarray | None 
     return counts / counts.sum(axis=-1, keepdims=True)
 
 
-def _chosen(log_p: np.ndarray, labels: np.ndarray, patients: np.ndarray, offset: np.ndarray) -> Scaling:
+def _chosen(log_p: np.ndarray, labels: np.ndarray, patients: np.ndarray, offset: np.ndarray) -> Calibrator:
+    """For one question."""
     counts = np.bincount(labels, minlength=len(offset))
     if np.count_nonzero(counts) < 2 or not np.isfinite(log_p).all():
-        return Scaling(NONE, 1.0, offset)
-    folds = _folds(patients)
+        return replace(Calibrator.none(prior_of(labels, len(offset))), bias=offset)
+    distinct, patient_of = np.unique(patients, return_inverse=True)
+    folds = np.random.default_rng(0).permutation(len(distinct))[patient_of] % FOLDS  # a patient's images share one
     if counts.min() < FEWEST or not folds.any():
-        return _fitted(TEMPERATURE, log_p, labels, offset)
+        return fit_scaling(TEMPERATURE, log_p, labels, offset)
 
     def held_out_loss(kind: str) -> float:
         loss = 0.0
         for fold in np.unique(folds):
             out = folds == fold
-            calibrated = _fitted(kind, log_p[~out], labels[~out], offset).apply(log_p[out])
+            calibrated = fit_scaling(kind, log_p[~out], labels[~out], offset).apply(log_p[out])
             loss -= np.take_along_axis(calibrated, labels[out, None], axis=1).sum()
         return loss
 
-    return _fitted(min((TEMPERATURE, PLATT), key=held_out_loss), log_p, labels, offset)
+    return fit_scaling(min((TEMPERATURE, PLATT), key=held_out_loss), log_p, labels, offset)
 
 
-def _folds(patients: np.ndarray) -> np.ndarray:
-    """Each image's fold. A patient's images share one."""
-    distinct, numbers = np.unique(patients, return_inverse=True)
-    return np.random.default_rng(0).permutation(len(distinct))[numbers] % FOLDS
-
-
-def _fitted(kind: str, log_p: np.ndarray, labels: np.ndarray, offset: np.ndarray) -> Scaling:
+def fit_scaling(kind: str, log_p: np.ndarray, labels: np.ndarray, offset: np.ndarray | float = 0.0) -> Calibrator:
+    """The temperature, or the Platt scaling, with the best loss on one question."""
     from scipy.optimize import minimize
 
     images, answers = log_p.shape
@@ -122,16 +108,13 @@ def _fitted(kind: str, log_p: np.ndarray, labels: np.ndarray, offset: np.ndarray
     doubt = 1 / (images + 2)
     targets = (1 - doubt) * np.eye(answers)[labels] + doubt / answers
 
-    def scaling(parameters: np.ndarray) -> Scaling:
-        return Scaling(kind, float(np.exp(parameters[0])), offset + parameters[1:])
-
     def loss_and_gradient(parameters: np.ndarray) -> tuple[float, np.ndarray]:
-        candidate = scaling(parameters)
-        calibrated = candidate.apply(log_p)
+        scale, bias = np.exp(parameters[0]), offset + parameters[1:]
+        calibrated = normalised(scale * log_p + bias)
         errors = (np.exp(calibrated) - targets) / images
-        gradient = [candidate.scale * (errors * log_p).sum(), *errors.sum(axis=0)]
-        return -(targets * calibrated).sum() / images, np.array(gradient)
+        return -(targets * calibrated).sum() / images, np.array([scale * (errors * log_p).sum(), *errors.sum(axis=0)])
 
     bias_bounds = (None, None) if kind == PLATT else (0, 0)
     bounds = [LOG_SCALES, *[bias_bounds] * answers]
-    return scaling(minimize(loss_and_gradient, np.zeros(1 + answers), jac=True, method="L-BFGS-B", bounds=bounds).x)
+    best = minimize(loss_and_gradient, np.zeros(1 + answers), jac=True, method="L-BFGS-B", bounds=bounds).x
+    return Calibrator((kind,), np.exp(best[:1]), offset + best[1:], prior_of(labels, answers))

@@ -1,18 +1,22 @@
-"""From a model and a split to predictions, and from those to named metrics."""
+"""From a model and a split to predictions, and from those to the metrics that a sweep records."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from functools import partial
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
 from trainables.data.dataset import ImageSet, Split
+from trainables.evaluation import figures, metrics
+from trainables.evaluation.fitted import Fitted
 from trainables.evaluation.forward import predict
+from trainables.evaluation.metric_names import OOD_AUROC, ROBUST, ROBUST_METRICS, UNSTEERED_AUROC
 from trainables.evaluation.predictions import Predictions, SplitPredictions
-from trainables.evaluation.recorded import split_metrics
+from trainables.evaluation.subgroups import groups_in, kept_for_groups
+from trainables.evaluation.table import GroundTruth, PredictionTable
 from trainables.methods.registry import method_of
 from trainables.networks import Predictor
-from trainables.settings import Training
+from trainables.settings import VARIANCES, Training
 
 
 @dataclass(frozen=True)
@@ -23,28 +27,78 @@ class Evaluation:
     predictions: SplitPredictions
 
 
-def evaluate(settings: Training, net: Predictor, classes: Sequence[str], split: Split, prefix: str) -> Evaluation:
-    """The metrics of one split, named `PREFIX/…`."""
-    return evaluate_with(partial(predict, settings, net), method_of(settings).own_score, classes, split, prefix)
-
-
-def evaluate_with(
-    predictor: Callable[[ImageSet], Predictions],
-    own_score: str,
+def evaluate(
+    settings: Training,
+    net: Predictor,
     classes: Sequence[str],
     split: Split,
     prefix: str,
-    calibrate: Callable[[np.ndarray], np.ndarray] | None = None,
+    fitted: Fitted | None = None,
+    others: Sequence[Predictor] = (),
+    calibrated: bool = False,
 ) -> Evaluation:
-    """The same for any predictor. `calibrate` takes and gives log-probabilities, and adds `PREFIX/calibrated/…`."""
+    """What is `fitted` adds its scores and `PREFIX/calibrated/…`. With `calibrated`, no probability is left raw."""
 
     def predicted(images: ImageSet) -> Predictions:
-        raw = predictor(images)
-        return replace(raw, calibrated=calibrate(raw.log_probabilities)) if calibrate else raw
+        raw = predict(settings, net, images, fitted.detectors if fitted else None, others)
+        if not fitted:
+            return raw
+        after = fitted.calibration.apply(raw.log_probabilities)
+        return Predictions(after if calibrated else raw.log_probabilities, raw.scores, after)
 
-    predictions = SplitPredictions(
-        familiar=predicted(split.images),
-        foreign={name: predicted(images) for name, images in split.ood.items()},
-        shifted={kind: predicted(images) for kind, images in split.shifted.items()},
-    )
-    return Evaluation(split_metrics(split, predictions, classes, own_score, prefix), predictions)
+    predictions = SplitPredictions.of(predicted, split)
+    return Evaluation(split_metrics(split, predictions, classes, method_of(settings).own_score, prefix), predictions)
+
+
+def split_metrics(
+    split: Split, predictions: SplitPredictions, classes: Sequence[str], own_score: str, prefix: str
+) -> dict[str, float]:
+    """What each epoch records of a split, named `PREFIX/…`. An undefined metric is absent."""
+    found = _classification(split.images.labels, predictions.familiar) | _variances(predictions.familiar)
+    found |= _detection(split, predictions, own_score) | _robustness(split, predictions)
+    return figures.named({name: value for name, value in found.items() if math.isfinite(value)}, classes, prefix)
+
+
+def table_metrics(
+    table: PredictionTable, classes: Sequence[str], prefix: str, thresholds: np.ndarray | None = None
+) -> dict[str, float]:
+    """What is recorded once, of a winner on a labelled set: the clinical figures and the subgroups too."""
+    found = figures.named(figures.metrics_of(table, thresholds), classes, prefix)
+    for group in groups_in(table):
+        own = group.counts | kept_for_groups(figures.metrics_of(table.subset(group.rows), thresholds))
+        found |= figures.named(own, classes, f"{prefix}/{group.name}")
+    return found
+
+
+def _classification(labels: np.ndarray, predictions: Predictions) -> dict[str, float]:
+    table = PredictionTable(GroundTruth(labels, np.arange(len(labels))), predictions)
+    return figures.metrics_of(table, with_clinical=False)
+
+
+def _variances(predictions: Predictions) -> dict[str, float]:
+    return {kind: -float(predictions.scores[kind].mean()) for kind in VARIANCES if kind in predictions.scores}
+
+
+def _detection(split: Split, predictions: SplitPredictions, own_score: str) -> dict[str, float]:
+    found: dict[str, float] = {}
+    for name, foreign in predictions.foreign.items():
+        found |= {f"ood/{name}/{kind}": value for kind, value in _variances(foreign).items()}
+        for by, scores in foreign.scores.items():
+            detection = metrics.ood_detection(predictions.familiar.scores[by], scores)
+            found |= {f"ood/{name}/{by}/auroc": detection.auroc, f"ood/{name}/{by}/fpr95": detection.fpr95}
+    for mean, sets in ((UNSTEERED_AUROC, split.unsteered), (OOD_AUROC, tuple(predictions.foreign))):
+        if sets and predictions.foreign:
+            found[mean] = float(np.mean([found[f"ood/{name}/{own_score}/auroc"] for name in sets]))
+    return found
+
+
+def _robustness(split: Split, predictions: SplitPredictions) -> dict[str, float]:
+    """On each shifted copy, and as the mean over the copies."""
+    by_kind = {
+        kind: _classification(split.shifted[kind].labels, shifted) for kind, shifted in predictions.shifted.items()
+    }
+    found: dict[str, float] = {}
+    for name in ROBUST_METRICS if by_kind else ():
+        each = {f"{ROBUST}/{kind}/{name}": own.get(name, math.nan) for kind, own in by_kind.items()}
+        found |= {f"{ROBUST}/{name}": float(np.mean(list(each.values()))), **each}
+    return found

@@ -3,7 +3,7 @@
 A class stands in these names as its number, as in `auroc/3`, since its own name may be any text. `named` spells it out.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TypeVar
 
 import numpy as np
@@ -16,65 +16,47 @@ from trainables.evaluation.weights import ONCE, Weights, ratio
 
 Value = TypeVar("Value")
 Figures = Iterator[tuple[str, np.ndarray]]
-Formula = Callable[[np.ndarray, np.ndarray, Weights], np.ndarray]  # of one class's probabilities and positives
-
-CLINICAL: dict[str, Formula] = {
-    "slope": clinical.calibration_slope,
-    "intercept": clinical.calibration_intercept,
-    "oe": clinical.observed_over_expected,
-}
+ClassFigures = dict[str, np.ndarray]  # of one class against the rest, or of one finding
 
 
-def classification(table: PredictionTable, weights: Weights) -> Figures:
-    """The metrics that every epoch records."""
-    if not len(table) or not table.probabilities.size or not np.isfinite(table.probabilities).all():
+def all_figures(
+    table: PredictionTable, weights: Weights, thresholds: np.ndarray | None = None, with_clinical: bool = True
+) -> Figures:
+    """With those under `calibrated/`, if the model has a calibration.
+
+    A class is called where its probability reaches its threshold. One whose threshold is NaN has no sensitivity.
+    """
+    if not table.probabilities.size or not np.isfinite(table.probabilities).all():
         return
-    yield from _with_mean("auroc", _each(table, weights, metrics.weighted_auroc), range(table.task.classes))
-    yield from _with_mean("ap", _each(table, weights, _average_precision), table.reported)
-    yield "loss", weights.mean(_losses(table))
-    yield from _of_findings(table, weights) if table.task.multilabel else _of_top_class(table, weights)
-
-
-def clinical_figures(table: PredictionTable, weights: Weights) -> Figures:
-    for name, formula in CLINICAL.items():
-        yield from _with_mean(name, _each(table, weights, formula), table.reported)
-
-
-def operating_points(table: PredictionTable, weights: Weights, thresholds: np.ndarray) -> Figures:
-    """A class is called where its probability reaches its threshold. One whose threshold is NaN has none of these."""
-    found: dict[str, dict[int, np.ndarray]] = {"sensitivity": {}, "specificity": {}, "ppv": {}, "npv": {}}
-    for number in map(int, np.flatnonzero(np.isfinite(thresholds))):
+    by_class = []
+    for number in range(table.task.classes):
         known, p, positive = table.against_rest(number)
-        cell_of = 2 * positive + (p >= thresholds[number])
-        cleared, false_alarms, missed, caught = weights[known].totals(np.ones(len(p)), cell_of, 4)
-        found["sensitivity"][number] = ratio(caught, caught + missed)
-        found["specificity"][number] = ratio(cleared, cleared + false_alarms)
-        found["ppv"][number] = ratio(caught, caught + false_alarms)
-        found["npv"][number] = ratio(cleared, cleared + missed)
-    for name, each in found.items():
-        yield from _with_mean(name, each, table.reported)
+        own = _ranking(p, positive, weights[known])
+        if table.task.multilabel:
+            own |= _of_finding(p, positive, weights[known])
+        if with_clinical:
+            own |= _clinical(p, positive, weights[known])
+        if thresholds is not None and np.isfinite(thresholds[number]):
+            own |= _of_decisions(p >= thresholds[number], positive, weights[known])
+        by_class.append(own)
+
+    for name in dict.fromkeys(name for own in by_class for name in own):
+        each = {number: own[name] for number, own in enumerate(by_class) if name in own}
+        yield from _with_mean(name, each, range(table.task.classes) if name == "auroc" else table.reported)
+    yield "loss", weights.mean(_losses(table))
+    if not table.task.multilabel:
+        yield from _of_top_class(table, weights)
+    if table.calibrated is not None:
+        calibrated = all_figures(table.calibrated, weights, with_clinical=with_clinical)
+        yield from ((f"{CALIBRATED}/{name}", values) for name, values in calibrated)
 
 
-def all_figures(table: PredictionTable, weights: Weights, thresholds: np.ndarray | None = None) -> Figures:
-    """With those under `calibrated/`, if the model has a calibration."""
-    if not len(table) or not np.isfinite(table.probabilities).all():
-        return
-    yield from classification(table, weights)
-    yield from clinical_figures(table, weights)
-    if thresholds is not None:
-        yield from operating_points(table, weights, thresholds)
-    calibrated = table.calibrated
-    if calibrated is not None:
-        yield from ((f"{CALIBRATED}/{name}", values) for name, values in all_figures(calibrated, weights))
-
-
-def values_of(figures: Iterable[tuple[str, np.ndarray]]) -> dict[str, float]:
+def metrics_of(
+    table: PredictionTable, thresholds: np.ndarray | None = None, with_clinical: bool = True
+) -> dict[str, float]:
     """Those that are defined."""
-    return {name: float(values[0]) for name, values in figures if np.isfinite(values[0])}
-
-
-def metrics_of(table: PredictionTable, thresholds: np.ndarray | None = None) -> dict[str, float]:
-    return values_of(all_figures(table, ONCE, thresholds))
+    found = all_figures(table, ONCE, thresholds, with_clinical)
+    return {name: float(values[0]) for name, values in found if np.isfinite(values[0])}
 
 
 def estimates_of(
@@ -136,17 +118,35 @@ def _of_top_class(table: PredictionTable, weights: Weights) -> Figures:
     yield from zip(("ece", "mce"), metrics.weighted_calibration(p.max(axis=1), right, weights), strict=True)
 
 
-def _of_findings(table: PredictionTable, weights: Weights) -> Figures:
+def _ranking(p: np.ndarray, positive: np.ndarray, weights: Weights) -> ClassFigures:
+    """With no negative the average precision is undefined, as the AUROC is, so both means are over the same classes."""
+    precision = metrics.weighted_average_precision(p, positive, weights) * (np.nan if positive.all() else 1)
+    return {"auroc": metrics.weighted_auroc(p, positive, weights), "ap": precision}
+
+
+def _of_finding(p: np.ndarray, positive: np.ndarray, weights: Weights) -> ClassFigures:
     """On the probability of presence. The top answer's confidence would hide a rare finding's errors."""
-    found: dict[str, dict[int, np.ndarray]] = {"accuracy": {}, "brier": {}, "ece": {}, "mce": {}}
-    for number in table.reported:
-        known, p, positive = table.against_rest(number)
-        own = weights[known]
-        found["accuracy"][number] = own.mean((p > 0.5) == positive)
-        found["brier"][number] = own.mean(np.square(p - positive))
-        found["ece"][number], found["mce"][number] = metrics.weighted_calibration(p, positive, own)
-    for name, each in found.items():
-        yield from _with_mean(name, each, table.reported)
+    accuracy, brier = weights.mean((p > 0.5) == positive), weights.mean(np.square(p - positive))
+    ece, mce = metrics.weighted_calibration(p, positive, weights)
+    return {"accuracy": accuracy, "brier": brier, "ece": ece, "mce": mce}
+
+
+def _clinical(p: np.ndarray, positive: np.ndarray, weights: Weights) -> ClassFigures:
+    return {
+        "slope": clinical.calibration_slope(p, positive, weights),
+        "intercept": clinical.calibration_intercept(p, positive, weights),
+        "oe": clinical.observed_over_expected(p, positive, weights),
+    }
+
+
+def _of_decisions(called: np.ndarray, positive: np.ndarray, weights: Weights) -> ClassFigures:
+    cleared, false_alarms, missed, caught = weights.totals(np.ones(len(called)), 2 * positive + called, 4)
+    return {
+        "sensitivity": ratio(caught, caught + missed),
+        "specificity": ratio(cleared, cleared + false_alarms),
+        "ppv": ratio(caught, caught + false_alarms),
+        "npv": ratio(cleared, cleared + missed),
+    }
 
 
 def _losses(table: PredictionTable) -> np.ndarray:
@@ -156,19 +156,6 @@ def _losses(table: PredictionTable) -> np.ndarray:
     for known, log_probabilities, labels in questions:
         losses[known] -= log_probabilities[np.arange(len(labels)), labels]
     return losses
-
-
-def _average_precision(p: np.ndarray, positive: np.ndarray, weights: Weights) -> np.ndarray:
-    """Undefined with no negative, as the AUROC is, so that both means are over the same classes."""
-    return metrics.weighted_average_precision(p, positive, weights) * (np.nan if positive.all() else 1)
-
-
-def _each(table: PredictionTable, weights: Weights, formula: Formula) -> dict[int, np.ndarray]:
-    found = {}
-    for number in range(table.task.classes):
-        known, p, positive = table.against_rest(number)
-        found[number] = formula(p, positive, weights[known])
-    return found
 
 
 def _with_mean(name: str, each: dict[int, np.ndarray], among: range) -> Figures:

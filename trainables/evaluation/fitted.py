@@ -6,25 +6,19 @@ It is kept in a file of its own beside the weights, so that it can be fitted aga
 import json
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Self
 
 import numpy as np
 
 from trainables.data.dataset import ImageSet, TrainingData
 from trainables.evaluation.calibration import Calibrator, prior_of
-from trainables.evaluation.evaluate import Evaluation, evaluate_with
-from trainables.evaluation.forward import feature_batches, predict, predict_with_features
-from trainables.evaluation.ood_scores.base import Representations
-from trainables.evaluation.ood_scores.detectors import BUILT_IN, COMBINED, Detectors, under
-from trainables.evaluation.ood_scores.pixels import blank, flat
-from trainables.evaluation.predictions import Predictions, joined_columns
+from trainables.evaluation.forward import predict, representations
+from trainables.evaluation.ood_scores.detectors import Detectors, under
 from trainables.methods.registry import method_of
 from trainables.networks import Predictor
 from trainables.settings import OOD_SCORES, VARIANCES, Training
 
 FIT_IMAGES = 10_000  # training images, at most, on which the detectors are fitted. This bounds their memory and time
-CHUNK = 2048  # images whose features are in memory at once while they are scored
 
 
 @dataclass(frozen=True)
@@ -79,17 +73,9 @@ def needs_fitting(metric_names: Iterable[str]) -> bool:
     return False
 
 
-def evaluate_fitted(settings: Training, net: Predictor, data: TrainingData, keep_features: bool = True) -> Evaluation:
-    """Every validation metric, with those of detectors and a calibration that are fitted for the purpose."""
-    fitted = fit(settings, net, data, keep_features)
-    predictor = partial(predict_with, settings, net, fitted.detectors)
-    own_score = method_of(settings).own_score
-    return evaluate_with(predictor, own_score, data.classes, data.val, "val", fitted.calibration.apply)
-
-
 def fit(settings: Training, net: Predictor, data: TrainingData, keep_features: bool = True) -> Fitted:
     """It sees the training and validation images alone, and never a foreign one."""
-    train = _representations(settings, net, data.train.some(FIT_IMAGES))
+    train = representations(settings, net, data.train.some(FIT_IMAGES))
     detectors = Detectors.fit(settings, method_of(settings).own_score, train, keep_features)
     natural, trained = _priors(settings, data)
     fitted = fit_held_out(settings, net, detectors, data.val.images, offset=np.log(natural / trained))
@@ -100,46 +86,11 @@ def fit_held_out(
     settings: Training, net: Predictor, detectors: Detectors | None, images: ImageSet, offset: np.ndarray | None = None
 ) -> Fitted:
     """The part that needs no training image: the calibration, and the scores among which `combined` ranks an image."""
-    predictions = _with_each_score(settings, net, detectors, images)
+    predictions = predict(settings, net, images, replace(detectors, hidden=(), reference={}) if detectors else None)
     if detectors:
         detectors = detectors.with_reference(predictions.scores, method_of(settings).own_score)
     calibration = Calibrator.fit(predictions.log_probabilities, images.labels, images.patients, offset)
     return Fitted(detectors, calibration, None, predictions.log_probabilities, images.labels)
-
-
-def predict_with(settings: Training, net: Predictor, detectors: Detectors | None, images: ImageSet) -> Predictions:
-    """With the detectors' scores after the method's. Review needs `combined`, so `scores` cannot leave that out."""
-    predictions = _with_each_score(settings, net, detectors, images)
-    if not detectors:
-        return predictions
-    shown = {name: values for name, values in predictions.scores.items() if is_shown(name, settings)}
-    return replace(predictions, scores=shown | {COMBINED: detectors.combined(predictions.scores, blanks(images))})
-
-
-def is_shown(score: str, settings: Training) -> bool:
-    return score not in BUILT_IN or settings.wants(score)
-
-
-def blanks(images: ImageSet) -> np.ndarray:
-    """Which of the images are of one colour throughout."""
-    return np.concatenate([blank(images.take(slice(start, start + 64))) for start in range(0, len(images), 64)])
-
-
-def _with_each_score(settings: Training, net: Predictor, detectors: Detectors | None, images: ImageSet) -> Predictions:
-    if not detectors:
-        return predict(settings, net, images)
-    chunks = []
-    for start in range(0, len(images), CHUNK):
-        chunk = images.subset(np.arange(start, min(start + CHUNK, len(images))))
-        predictions, layers = predict_with_features(settings, net, chunk)
-        with np.errstate(all="ignore"):  # a score that overflows is NaN, which counts as foreign
-            scores = detectors.each(Representations(layers, flat(chunk)))
-        chunks.append(replace(predictions, scores=predictions.scores | scores))
-    return Predictions.joined(chunks)
-
-
-def _representations(settings: Training, net: Predictor, train: ImageSet) -> Representations:
-    return Representations(joined_columns(list(feature_batches(settings, net, train))), flat(train), train.labels)
 
 
 def _priors(settings: Training, data: TrainingData) -> tuple[np.ndarray, np.ndarray]:

@@ -34,15 +34,9 @@ def auroc(probabilities: ArrayLike, labels: ArrayLike) -> float:
     >>> auroc([[0.9, 0.1], [0.4, 0.6], [0.3, 0.7]], [0, 0, 1])
     1.0
     """
-    each = class_aurocs(probabilities, labels)
-    return float(np.mean(list(each.values()))) if each else np.nan
-
-
-def class_aurocs(probabilities: ArrayLike, labels: ArrayLike) -> dict[int, float]:
-    """One class against the rest, for each class for which that is defined."""
     p, y = _checked(probabilities, labels)
-    present = np.unique(y)
-    return {int(c): _auroc_between(p[y == c, c], p[y != c, c]) for c in present} if len(present) > 1 else {}
+    each = [_auroc_between(p[y == label, label], p[y != label, label]) for label in np.unique(y)]
+    return float(np.mean(each)) if each else np.nan
 
 
 def calibration(probabilities: ArrayLike, labels: ArrayLike, bins: int = BINS) -> Calibration:
@@ -52,10 +46,6 @@ def calibration(probabilities: ArrayLike, labels: ArrayLike, bins: int = BINS) -
         return Calibration(np.nan, np.nan)
     ece, mce = weighted_calibration(p.max(axis=1), p.argmax(axis=1) == y, ONCE, bins)
     return Calibration(float(ece[0]), float(mce[0]))
-
-
-def cross_entropy(log_probabilities: np.ndarray, labels: np.ndarray) -> float:
-    return float(-log_probabilities[np.arange(len(labels)), labels].mean())
 
 
 def confidence_bins(probabilities: np.ndarray, bins: int = BINS) -> np.ndarray:
@@ -96,12 +86,12 @@ def weighted_auroc(scores: np.ndarray, positive: np.ndarray, weights: Weights) -
     higher, as_high = (np.searchsorted(levels, -scores, side) for side in ("left", "right"))
 
     areas = []
-    for part in weights.in_parts(len(levels)):
+    for chunk in weights.in_chunks(len(levels)):
         # A positive counts from the place after its level, so the running total is what lies above each place.
-        above = part.totals(positive, as_high, len(levels) + 1).cumsum(axis=0)
-        negatives = part.totals(~positive, higher, len(levels) + 1)
+        above = chunk.totals(positive, as_high, len(levels) + 1).cumsum(axis=0)
+        negatives = chunk.totals(~positive, higher, len(levels) + 1)
         if (higher != as_high)[~positive].any():  # a negative that ties with a level is half above it, and half below
-            negatives = (negatives + part.totals(~positive, as_high, len(levels) + 1)) / 2
+            negatives = (negatives + chunk.totals(~positive, as_high, len(levels) + 1)) / 2
         areas.append(ratio(np.einsum("lr,lr->r", negatives, above), above[-1] * negatives.sum(axis=0)))
     return np.concatenate(areas) * _nan_if_any(scores)
 
@@ -112,9 +102,9 @@ def weighted_average_precision(scores: np.ndarray, positive: np.ndarray, weights
     first_called = np.searchsorted(levels, -scores)  # the highest level that each image reaches
 
     means = []
-    for part in weights.in_parts(len(levels)):
-        positives = part.totals(positive, first_called, len(levels) + 1)
-        called = part.totals(np.ones(len(scores)), first_called, len(levels) + 1).cumsum(axis=0)
+    for chunk in weights.in_chunks(len(levels)):
+        positives = chunk.totals(positive, first_called, len(levels) + 1)
+        called = chunk.totals(np.ones(len(scores)), first_called, len(levels) + 1).cumsum(axis=0)
         found = positives.cumsum(axis=0)
         means.append(ratio(np.einsum("lr,lr->r", positives, found / called.clip(min=1)), found[-1]))
     return np.concatenate(means) * _nan_if_any(scores)

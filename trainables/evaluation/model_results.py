@@ -7,10 +7,9 @@ import numpy as np
 
 from trainables.evaluation import figures, metrics
 from trainables.evaluation.bootstrap import UNBOUNDED, Estimate
+from trainables.evaluation.operating_points import thresholds_for
 from trainables.evaluation.predictions import Predictions, SplitPredictions
 from trainables.evaluation.table import GroundTruth, PredictionTable
-
-__all__ = ["SENSITIVITY", "GroundTruth", "ModelResults", "mean_ood_auroc"]
 
 SENSITIVITY = 0.9  # that a class's threshold reaches on validation data, unless the user asks for another
 
@@ -46,15 +45,12 @@ class ModelResults:
 
     def thresholds(self, sensitivity: float = SENSITIVITY) -> np.ndarray:
         """(classes,): the highest probability at which that share of a class's validation images is found, or NaN."""
-        task = self.val.task
-        if self.given_threshold is not None:
-            thresholds = np.full(task.classes, self.given_threshold)
-            if task.logit_shape == (2,):  # the first class is called where the second is not
-                thresholds[0] = np.nextafter(1 - self.given_threshold, 1)
-            return thresholds
-        p, truth = self.val.probabilities, task.truth(self.val_labels)
-        of_positives = [np.sort(p[truth[:, number] == 1, number]) for number in range(task.classes)]
-        return np.array([own[int(len(own) * (1 - sensitivity) + 1e-9)] if len(own) else np.nan for own in of_positives])
+        if self.given_threshold is None:
+            return thresholds_for(self.val.log_probabilities, self.val_labels, "sensitivity", sensitivity)
+        thresholds = np.full(self.val.task.classes, self.given_threshold)
+        if self.val.task.logit_shape == (2,):  # the first class is called where the second is not
+            thresholds[0] = np.nextafter(1 - self.given_threshold, 1)
+        return thresholds
 
     def threshold(self, label: int, sensitivity: float = SENSITIVITY) -> float:
         return float(self.thresholds(sensitivity)[label])

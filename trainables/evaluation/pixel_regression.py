@@ -1,24 +1,23 @@
 """Logistic regression on the bare pixels: the baseline that every classifier must beat."""
 
-from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple
 from warnings import catch_warnings
 
 import numpy as np
 
-from trainables.data.dataset import ImageSet, TrainingData
-from trainables.evaluation.metrics import cross_entropy
+from trainables.data.dataset import ImageSet, Split, TrainingData
+from trainables.evaluation.calibration import normalised
+from trainables.evaluation.model_results import ModelResults
 from trainables.evaluation.ood_scores.pixels import flat
-from trainables.evaluation.predictions import Predictions
-from trainables.tasks import UNKNOWN, Task
+from trainables.evaluation.predictions import Predictions, SplitPredictions
+from trainables.tasks import UNKNOWN
 
 MOST_IMAGES = 20_000
 INVERSE_PENALTIES = (0.001, 0.01, 0.1, 1, 10)  # scikit-learn's C
 NEVER = np.log(1e-12)  # the logit of an answer that no training image has
 
 
-@dataclass(frozen=True)
-class Linear:
+class Linear(NamedTuple):
     """The answer to one question, as a softmax of a linear function."""
 
     weights: np.ndarray  # (answers, pixels)
@@ -26,38 +25,25 @@ class Linear:
     parameters: int  # that were fitted. With two answers, those of the first are 0
 
     def log_probabilities(self, pixels: np.ndarray) -> np.ndarray:
-        logits = pixels @ self.weights.T + self.bias
-        return logits - np.logaddexp.reduce(logits, axis=1, keepdims=True)
+        return normalised(pixels @ self.weights.T + self.bias)
 
 
-@dataclass(frozen=True)
-class PixelRegression:
-    """A regression for each question of the task, each with the penalty that has the best validation loss."""
+def regression(data: TrainingData, test: Split) -> tuple[ModelResults, int]:
+    """The results of a regression for each question of the task, and their number of parameters."""
+    train, val, shape = data.train.some(MOST_IMAGES), data.val.images, data.task.logit_shape
+    pixels = flat(train)
+    mean = pixels.mean(axis=0)
+    pixels, val_pixels = pixels - mean, flat(val) - mean
+    columns = zip(train.labels.reshape(len(train), -1).T, val.labels.reshape(len(val), -1).T, strict=True)
+    questions = [_best(_known(pixels, own), _known(val_pixels, val_own), shape[-1]) for own, val_own in columns]
 
-    task: Task
-    mean: np.ndarray  # of the training images' pixels
-    questions: list[Linear]
+    def predict(images: ImageSet) -> Predictions:
+        centred = flat(images) - mean
+        log_p = np.stack([question.log_probabilities(centred) for question in questions], axis=1)
+        return Predictions.with_msp(log_p.reshape(len(images), *shape))
 
-    @classmethod
-    def fit(cls, data: TrainingData) -> Self:
-        train, val = data.train.some(MOST_IMAGES), data.val.images
-        pixels = flat(train)
-        mean = pixels.mean(axis=0)
-        pixels, val_pixels = pixels - mean, flat(val) - mean
-        columns = zip(train.labels.reshape(len(train), -1).T, val.labels.reshape(len(val), -1).T, strict=True)
-        answers = data.task.logit_shape[-1]
-        questions = [_best(_known(pixels, own), _known(val_pixels, val_own), answers) for own, val_own in columns]
-        return cls(data.task, mean, questions)
-
-    @property
-    def parameters(self) -> int:
-        return sum(question.parameters for question in self.questions)
-
-    def predict(self, images: ImageSet) -> Predictions:
-        pixels = flat(images) - self.mean
-        log_p = np.stack([question.log_probabilities(pixels) for question in self.questions], axis=1)
-        confidence = np.exp(log_p.max(axis=2)).mean(axis=1)
-        return Predictions(log_p.reshape(len(images), *self.task.logit_shape), {"msp": confidence})
+    results = ModelResults("msp", val.labels, predict(val), SplitPredictions.of(predict, test))
+    return results, sum(question.parameters for question in questions)
 
 
 Labelled = tuple[np.ndarray, np.ndarray]  # flat images, and the number of each one's answer
@@ -85,7 +71,8 @@ def _best(train: Labelled, val: Labelled, answers: int) -> Linear:
         bias[seen] = 0
         weights[fitted], bias[fitted] = model.coef_, model.intercept_
         linear = Linear(weights, bias, model.coef_.size + model.intercept_.size)
-        tried.append((cross_entropy(linear.log_probabilities(val[0]), val[1]) if len(val[1]) else 0.0, linear))
+        loss = -np.take_along_axis(linear.log_probabilities(val[0]), val[1][:, None], axis=1).sum()
+        tried.append((loss, linear))
         if len(tried) > 1 and tried[-1][0] >= tried[-2][0]:
             break
     return min(tried, key=lambda attempt: attempt[0])[1]

@@ -1,10 +1,12 @@
 """What a model says about images, as NumPy arrays. Imports no torch."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
+from trainables.data.dataset import ImageSet, Split
+from trainables.evaluation.review import confidences
 from trainables.tasks import Task, task_of
 
 
@@ -16,6 +18,11 @@ class Predictions:
     scores: dict[str, np.ndarray]  # each higher for a more familiar image
     calibrated: np.ndarray | None = None  # the log-probabilities after the model's calibration, if it has one
     flags: dict[str, np.ndarray] = field(default_factory=dict)  # by the reason, which images review would flag
+
+    @classmethod
+    def with_msp(cls, log_probabilities: np.ndarray) -> "Predictions":
+        """With the one score that follows from the probabilities."""
+        return cls(log_probabilities, {"msp": confidences(log_probabilities).mean(axis=1)})
 
     @classmethod
     def joined(cls, parts: Sequence["Predictions"]) -> "Predictions":
@@ -51,6 +58,11 @@ class SplitPredictions:
     familiar: Predictions  # for the labelled images
     foreign: dict[str, Predictions]  # for each OOD set
     shifted: dict[str, Predictions] = field(default_factory=dict)  # for each kind of shift
+
+    @classmethod
+    def of(cls, predict: Callable[[ImageSet], Predictions], split: Split) -> "SplitPredictions":
+        foreign = {name: predict(images) for name, images in split.ood.items()}
+        return cls(predict(split.images), foreign, {kind: predict(images) for kind, images in split.shifted.items()})
 
 
 def joined_columns(parts: Sequence[dict[str, np.ndarray]]) -> dict[str, np.ndarray]:

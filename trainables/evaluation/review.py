@@ -7,8 +7,8 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple, Self, cast
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Self
 
 from trainables.errors import InputError
 
@@ -19,26 +19,6 @@ if TYPE_CHECKING:
 
 SHARE = 0.05  # of familiar images, unless the user asks for another
 SHARES = (0.005, 0.01, 0.02, 0.03, 0.05, 0.075, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5)
-# By whether an image is foreign, and whether the model is unsure of it.
-REASONS = {(False, False): "", (True, False): "foreign", (False, True): "unsure", (True, True): "foreign, unsure"}
-
-
-class Flags(NamedTuple):
-    """What review makes of some images."""
-
-    foreign: np.ndarray  # (images,)
-    unsure_of: np.ndarray  # (images, questions): of the one class, or of each finding
-
-    @property
-    def unsure(self) -> np.ndarray:
-        return cast("np.ndarray", self.unsure_of.any(axis=1))
-
-    @property
-    def any(self) -> np.ndarray:
-        return self.foreign | self.unsure
-
-    def reasons(self) -> list[str]:
-        return [REASONS[both] for both in zip(self.foreign.tolist(), self.unsure.tolist(), strict=True)]
 
 
 @dataclass(frozen=True)
@@ -49,20 +29,31 @@ class Thresholds:
     familiarity: float  # under this much of that score, an image looks foreign
     confidence: float | np.ndarray  # under this top probability the model is unsure. Each finding may have its own
 
-    def flags(self, predictions: Predictions) -> Flags:
-        """A value that is NaN passes no threshold."""
-        familiar = predictions.scores[self.score] >= self.familiarity
-        sure = confidences(predictions.log_probabilities) >= self.confidence
-        return Flags(~familiar, ~sure)
+    def unsure_of(self, predictions: Predictions) -> np.ndarray:
+        """(images, questions): of the one class, or of each finding. A value that is NaN passes no threshold."""
+        return ~(confidences(predictions.log_probabilities) >= self.confidence)
+
+    def flagged(self, predictions: Predictions) -> Predictions:
+        foreign = ~(predictions.scores[self.score] >= self.familiarity)
+        return replace(predictions, flags={"foreign": foreign, "unsure": self.unsure_of(predictions).any(axis=1)})
 
 
 NO_THRESHOLDS = Thresholds("logpx", -math.inf, 0.0)
 
 
-def thresholds_at(share: float, held_out_log_probabilities: np.ndarray) -> Thresholds:
-    """`share` of the familiar images look foreign by `combined`, and the model is unsure of half as many."""
-    check_share(share)
-    return Thresholds("combined", share, _shared_cuts(confidences(held_out_log_probabilities).T, [share / 2])[:, 0])
+def thresholds_at(share: float, review: Review | None, held_out: np.ndarray | None, has_detectors: bool) -> Thresholds:
+    """The rule of review: `share` of the familiar images look foreign, and the model is unsure of half as many.
+
+    That takes detectors, and the log-probabilities of `held_out` images. `review` stands in for what a model lacks.
+    """
+    if not SHARES[0] <= share <= SHARES[-1]:
+        raise InputError(f"The share to review must lie between {SHARES[0]} and {SHARES[-1]}.")
+    thresholds = review.at(share) if review else NO_THRESHOLDS
+    if has_detectors:
+        thresholds = replace(thresholds, score="combined", familiarity=share)
+    if held_out is not None:
+        thresholds = replace(thresholds, confidence=_shared_cuts(confidences(held_out).T, [share / 2])[:, 0])
+    return thresholds
 
 
 def confidences(log_probabilities: np.ndarray) -> np.ndarray:
@@ -72,11 +63,6 @@ def confidences(log_probabilities: np.ndarray) -> np.ndarray:
     return np.exp(log_probabilities.max(axis=-1)).reshape(len(log_probabilities), -1)
 
 
-def check_share(share: float) -> None:
-    if not SHARES[0] <= share <= SHARES[-1]:
-        raise InputError(f"The share to review must lie between {SHARES[0]} and {SHARES[-1]}.")
-
-
 def familiarity_score(own_score: str) -> str:
     """What `--min-familiarity` is a threshold of. `msp` and `entropy` would only repeat the confidence."""
     return "logpx" if own_score in ("msp", "entropy") else own_score
@@ -84,7 +70,7 @@ def familiarity_score(own_score: str) -> str:
 
 @dataclass(frozen=True)
 class Review:
-    """The rule of a model that has no detectors: for each share, two thresholds that together catch that many."""
+    """What every epoch keeps, for a model with no detectors: for each share, two thresholds that catch that many."""
 
     score: str
     shares: tuple[float, ...]
@@ -103,7 +89,6 @@ class Review:
     def at(self, share: float = SHARE) -> Thresholds:
         import numpy as np
 
-        check_share(share)
         familiarity, confidence = (float(np.interp(share, self.shares, y)) for y in (self.familiarity, self.confidence))
         return Thresholds(self.score, familiarity, confidence)
 

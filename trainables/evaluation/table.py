@@ -6,17 +6,15 @@ It has a row for each image. `GroundTruth` holds the columns that all models sha
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
+from trainables.data.dataset import ImageSet, Split
 from trainables.evaluation.bootstrap import Resamples
 from trainables.evaluation.predictions import Predictions, joined_columns
 from trainables.seeds import derive
 from trainables.tasks import UNKNOWN, Task
-
-if TYPE_CHECKING:
-    from trainables.data.dataset import ImageSet, Split
 
 
 @dataclass(frozen=True)
@@ -31,12 +29,12 @@ class GroundTruth:
     source: str = ""  # an external set's name. Sets of different sources are resampled independently
 
     @classmethod
-    def of(cls, split: "Split") -> Self:
+    def of(cls, split: Split) -> Self:
         foreign_patients = {name: images.patients for name, images in split.ood.items()}
         return replace(cls.of_images(split.images), foreign_patients=foreign_patients)
 
     @classmethod
-    def of_images(cls, images: "ImageSet", source: str = "") -> Self:
+    def of_images(cls, images: ImageSet, source: str = "") -> Self:
         groups = {column: values.astype(str) for column, values in images.groups.items()}
         return cls(images.labels, images.patients, {}, groups, images.names.astype(str), source)
 
@@ -79,7 +77,7 @@ class PredictionTable:
     predictions: Predictions
 
     @classmethod
-    def of(cls, images: "ImageSet", predictions: Predictions, source: str = "") -> Self:
+    def of(cls, images: ImageSet, predictions: Predictions, source: str = "") -> Self:
         return cls(GroundTruth.of_images(images, source), predictions)
 
     @classmethod

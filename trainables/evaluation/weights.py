@@ -25,7 +25,7 @@ class Weights:
         """(resamples,)"""
         return ratio(self.total(values), self.total(np.ones(len(values))))
 
-    def in_parts(self, bins: int) -> Iterator[Self]:
+    def in_chunks(self, bins: int) -> Iterator[Self]:
         """A few resamples at a time, so that `totals` over this many bins stays small."""
         yield self
 

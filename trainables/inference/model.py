@@ -4,22 +4,20 @@ from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Self
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from trainables.data.dataset import ImageSet, Shape, Split, TrainingData
 from trainables.errors import InputError, some, suggestion
 from trainables.evaluation import fitted as fitting
-from trainables.evaluation.evaluate import Evaluation, evaluate_with
+from trainables.evaluation import forward
+from trainables.evaluation.evaluate import Evaluation, evaluate, table_metrics
 from trainables.evaluation.fitted import Fitted
-from trainables.evaluation.model_results import ModelResults
+from trainables.evaluation.model_results import SENSITIVITY
 from trainables.evaluation.ood_scores.detectors import COMBINED, Detectors
-from trainables.evaluation.operating_points import usual_points
+from trainables.evaluation.operating_points import thresholds_for, usual_points
 from trainables.evaluation.predictions import Predictions
-from trainables.evaluation.recorded import table_metrics
 from trainables.evaluation.table import PredictionTable
-from trainables.inference import ensemble
 from trainables.inference.manifest import FITTED, FittedSummary, ModelManifest, verified, verified_weights
 from trainables.methods.base import State
 from trainables.methods.building import restored
@@ -42,7 +40,7 @@ class Model:
     net: Predictor
     start: State  # the Gaussians from which a JEM's chains began, if any
     fitted: Fitted | None = None  # its detectors and calibration
-    others: tuple[Predictor, ...] = ()  # the further members of an ensemble of folds or repeats
+    others: tuple[Predictor, ...] = ()  # the other members of an ensemble of folds or repeats
 
     @classmethod
     def from_weights(
@@ -68,9 +66,9 @@ class Model:
         if manifest.fitted:
             stored = verified(folder / FITTED, manifest.fitted.sha256).read_bytes()
             model = replace(model, fitted=Fitted.from_bytes(stored, settings))
-        nets = tuple(other.net for other in others)
-        ensemble.share_backbone(model.net, nets)
-        return replace(model, others=nets)
+        for other in others:
+            other.net.encoder = model.net.encoder  # one frozen backbone serves all the heads
+        return replace(model, others=tuple(other.net for other in others))
 
     @property
     def task(self) -> Task:
@@ -108,7 +106,7 @@ class Model:
         """The content of `fitted.safetensors`, with a summary that can be read with neither torch nor users' code."""
         assert self.fitted
         fitted, detectors = self.fitted, self.detectors
-        scores = [name for name in detectors.scores if fitting.is_shown(name, self.settings)] if detectors else []
+        scores = [name for name in detectors.scores if name not in detectors.hidden] if detectors else []
         points = usual_points(fitted.calibration.apply(fitted.log_probabilities), fitted.labels)
         summary = FittedSummary(
             scores=(*scores, COMBINED) if detectors else (),
@@ -131,30 +129,18 @@ class Model:
 
     def predict(self, images: ImageSet) -> Predictions:
         """Raw probabilities, and every OOD score."""
-        if self.others:
-            return ensemble.predict(self.settings, self.net, self.others, self.detectors, images)
-        return fitting.predict_with(self.settings, self.net, self.detectors, images)
+        return forward.predict(self.settings, self.net, images, self.detectors, self.others)
 
     def evaluate(self, split: Split, name: str, calibrated: bool = False) -> Evaluation:
         """Raw metrics, and beside them those under `calibrated/`. With `calibrated`, both are the calibrated ones."""
-        calibration = self.fitted_for("--calibrated").calibration if calibrated else None
-
-        def shown(log_probabilities: np.ndarray) -> np.ndarray:
-            return calibration.apply(log_probabilities) if calibration else log_probabilities
-
-        def predict(images: ImageSet) -> Predictions:
-            raw = self.predict(images)
-            after = self.fitted.calibration.apply(raw.log_probabilities) if self.fitted else None
-            return Predictions(shown(raw.log_probabilities), raw.scores, after)
-
-        evaluation = evaluate_with(predict, self.own_score, self.classes, split, name)
+        fitted = self.fitted_for("--calibrated") if calibrated else self.fitted
+        evaluation = evaluate(self.settings, self.net, self.classes, split, name, fitted, self.others, calibrated)
         thresholds = None
-        if self.fitted:
-            held_out = Predictions(shown(self.fitted.log_probabilities), {})
-            thresholds = ModelResults(self.own_score, self.fitted.labels, held_out, evaluation.predictions).thresholds()
+        if fitted:
+            held_out = fitted.calibration.apply(fitted.log_probabilities) if calibrated else fitted.log_probabilities
+            thresholds = thresholds_for(held_out, fitted.labels, "sensitivity", SENSITIVITY)
         table = PredictionTable.of(split.images, evaluation.predictions.familiar)
-        further = table_metrics(table, self.classes, name, thresholds)
-        return replace(evaluation, metrics=evaluation.metrics | further)
+        return replace(evaluation, metrics=evaluation.metrics | table_metrics(table, self.classes, name, thresholds))
 
     def sample(self, count: int, name: str, steps: int | None = None, seed: int = 0) -> Tensor:
         """New images of one class or finding, in [-1, 1], if the method can draw any."""

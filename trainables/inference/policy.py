@@ -13,15 +13,7 @@ from trainables.errors import InputError, some, suggestion
 from trainables.evaluation.calibration import Calibrator
 from trainables.evaluation.operating_points import Target, thresholds_for
 from trainables.evaluation.predictions import Predictions
-from trainables.evaluation.review import (
-    NO_THRESHOLDS,
-    SHARE,
-    Flags,
-    Review,
-    Thresholds,
-    familiarity_score,
-    thresholds_at,
-)
+from trainables.evaluation.review import NO_THRESHOLDS, SHARE, Review, Thresholds, familiarity_score, thresholds_at
 from trainables.inference.model import Model
 from trainables.tasks import Task
 
@@ -73,20 +65,17 @@ class Policy:
     @classmethod
     def of(cls, options: Options, model: Model, review: Review | None = None) -> Self:
         """`review` is the rule for a model that has no detectors."""
-        policy = cls(calibration=_calibration(options, model))
-        return replace(
-            policy,
-            thresholds=policy._thresholds(options, model, review),
-            operating_points=policy._operating_points(options, model),
-        )
+        calibration = _calibration(options, model)
+        if calibration and model.fitted:  # thresholds are set on the probabilities as they are shown
+            shown = calibration.apply(model.fitted.log_probabilities)
+            model = replace(model, fitted=replace(model.fitted, log_probabilities=shown))
+        return cls(_thresholds(options, model, review), calibration, _operating_points(options, model))
 
     def shown(self, predictions: Predictions) -> Predictions:
-        """With the probabilities that were asked for. The OOD scores stay those of the raw ones."""
-        return replace(predictions, log_probabilities=self._adjusted(predictions.log_probabilities))
-
-    def flags(self, shown: Predictions, blank: np.ndarray) -> Flags:
-        flags = self.thresholds.flags(shown)
-        return flags._replace(foreign=flags.foreign | blank)
+        """With the probabilities that were asked for, and flags. The OOD scores stay those of the raw ones."""
+        if self.calibration:
+            predictions = replace(predictions, log_probabilities=self.calibration.apply(predictions.log_probabilities))
+        return self.thresholds.flagged(predictions)
 
     def called(self, probabilities: np.ndarray, task: Task) -> np.ndarray:
         """(images, classes): True for each image's one class, or for each finding that it is said to have."""
@@ -96,40 +85,6 @@ class Policy:
         for number, threshold in self.operating_points.items():  # that class wins from its threshold, and never below
             claims[:, number] = np.where(probabilities[:, number] >= threshold, np.inf, -np.inf)
         return task.truth(claims.argmax(axis=1)) == 1
-
-    def _adjusted(self, log_probabilities: np.ndarray) -> np.ndarray:
-        return self.calibration.apply(log_probabilities) if self.calibration else log_probabilities
-
-    def _thresholds(self, options: Options, model: Model, review: Review | None) -> Thresholds:
-        thresholds = review.at(options.review) if review else NO_THRESHOLDS
-        if model.fitted:
-            by_combined = thresholds_at(options.review, self._adjusted(model.fitted.log_probabilities))
-            thresholds = by_combined if model.detectors else replace(thresholds, confidence=by_combined.confidence)
-        elif model.task.multilabel:  # `review` knows only the mean over the findings
-            thresholds = replace(thresholds, confidence=0.0)
-        if options.min_confidence is not None:
-            thresholds = replace(thresholds, confidence=options.min_confidence)
-        if options.min_familiarity is not None:
-            score = familiarity_score(model.own_score) if model.detectors else thresholds.score
-            thresholds = replace(thresholds, score=score, familiarity=options.min_familiarity)
-        return thresholds
-
-    def _operating_points(self, options: Options, model: Model) -> dict[int, float]:
-        if not options.target:
-            return {}
-        target, share = options.target
-        fitted = model.fitted_for(f"--{target}")
-        thresholds = thresholds_for(self._adjusted(fitted.log_probabilities), fitted.labels, target, share)
-        counts = (model.task.truth(fitted.labels) == (target == "sensitivity")).sum(axis=0)
-        numbers = _positives(options.positive, model)
-        scarce = [f"{model.classes[number]} ({counts[number]})" for number in numbers if counts[number] < FEW]
-        points = {number: float(thresholds[number]) for number in numbers if not math.isnan(thresholds[number])}
-        advice = "`jemsweep calibrate` sets thresholds on more images."
-        if not points:
-            raise InputError(f"No held-out image can set the {target} of {some(scarce)}. {advice}")
-        if scarce:
-            log.warning("Too few held-out images to set the %s well: %s. %s", target, some(scarce, 14), advice)
-        return points
 
 
 def parsed_prevalence(options: Iterable[str]) -> dict[str, float]:
@@ -147,6 +102,36 @@ def parsed_prevalence(options: Iterable[str]) -> dict[str, float]:
             raise InputError(f"--prevalence names {name!r} twice.")
         found[name] = value
     return found
+
+
+def _thresholds(options: Options, model: Model, review: Review | None) -> Thresholds:
+    held_out = model.fitted.log_probabilities if model.fitted else None
+    thresholds = thresholds_at(options.review, review, held_out, bool(model.detectors))
+    if model.task.multilabel and not model.fitted:  # `review` knows only the mean over the findings
+        thresholds = replace(thresholds, confidence=0.0)
+    if options.min_confidence is not None:
+        thresholds = replace(thresholds, confidence=options.min_confidence)
+    if options.min_familiarity is not None:
+        thresholds = replace(thresholds, score=familiarity_score(model.own_score), familiarity=options.min_familiarity)
+    return thresholds
+
+
+def _operating_points(options: Options, model: Model) -> dict[int, float]:
+    if not options.target:
+        return {}
+    target, share = options.target
+    fitted = model.fitted_for(f"--{target}")
+    thresholds = thresholds_for(fitted.log_probabilities, fitted.labels, target, share)
+    counts = (model.task.truth(fitted.labels) == (target == "sensitivity")).sum(axis=0)
+    numbers = _positives(options.positive, model)
+    scarce = [f"{model.classes[number]} ({counts[number]})" for number in numbers if counts[number] < FEW]
+    points = {number: float(thresholds[number]) for number in numbers if not math.isnan(thresholds[number])}
+    advice = "`jemsweep calibrate` sets thresholds on more images."
+    if not points:
+        raise InputError(f"No held-out image can set the {target} of {some(scarce)}. {advice}")
+    if scarce:
+        log.warning("Too few held-out images to set the %s well: %s. %s", target, some(scarce, 14), advice)
+    return points
 
 
 def _calibration(options: Options, model: Model) -> Calibrator | None:

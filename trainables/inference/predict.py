@@ -62,11 +62,11 @@ class Screener:
         stand_in = np.zeros(self.model.shape, dtype=np.uint8)
         pixels = np.stack([stand_in if isinstance(image, Unreadable) else image for image in images])
         predictions = self.policy.shown(self.model.predict(ImageSet.of(pixels)))
-        flags = self.policy.flags(predictions, blank(pixels))
+        flags = np.stack([predictions.flags["foreign"] | blank(pixels), predictions.flags["unsure"]], axis=1)
         table = columns(self.model, self.policy, predictions)
         if self.model.task.multilabel:
-            table["unsure_of"] = listed(self.model.classes, flags.unsure_of)
-        table |= {"review": flags.any.tolist(), "reason": flags.reasons()}
+            table["unsure_of"] = listed(self.model.classes, self.policy.thresholds.unsure_of(predictions))
+        table |= {"review": flags.any(axis=1).tolist(), "reason": listed(("foreign", "unsure"), flags, ", ")}
         empty = {name: "" if isinstance(column[0], str) else np.nan for name, column in table.items()}
 
         for entry, image, values in zip(entries, images, zip(*table.values(), strict=True), strict=True):
@@ -87,9 +87,9 @@ def columns(model: Model, policy: Policy, predictions: Predictions) -> dict[str,
     }
 
 
-def listed(classes: tuple[str, ...], marked: np.ndarray) -> list[str]:
-    """For each image, the names of its marked classes, joined as ChestX-ray14 joins them."""
-    return ["|".join(compress(classes, marks)) for marks in marked.tolist()]
+def listed(names: tuple[str, ...], marked: np.ndarray, separator: str = "|") -> list[str]:
+    """For each image, the names that are marked. Classes are joined as ChestX-ray14 joins them."""
+    return [separator.join(compress(names, marks)) for marks in marked.tolist()]
 
 
 def _read(entry: ListedImage) -> np.ndarray | Unreadable:

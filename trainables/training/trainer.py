@@ -25,7 +25,7 @@ from trainables.data.batches import Batch, BatchLoader, epoch_order, scaled
 from trainables.data.dataset import TrainingData
 from trainables.errors import InputError
 from trainables.evaluation.evaluate import evaluate
-from trainables.evaluation.fitted import evaluate_fitted, needs_fitting
+from trainables.evaluation.fitted import fit, needs_fitting
 from trainables.evaluation.forward import predict
 from trainables.evaluation.objective import Objective, score
 from trainables.evaluation.review import Review
@@ -226,10 +226,10 @@ class Trainer:
 
     def _validate(self) -> tuple[dict[str, float], Review | None]:
         self.method.settle(self.training_images())
-        if needs_fitting([*self.objective, *self.require]):
-            evaluation = evaluate_fitted(self.proposed, self.method.model, self.data, self.keep_features)
-        else:
-            evaluation = evaluate(self.proposed, self.method.model, self.data.classes, self.data.val, "val")
+        settings, model, data = self.proposed, self.method.model, self.data
+        needed = needs_fitting([*self.objective, *self.require])
+        fitted = fit(settings, model, data, self.keep_features) if needed else None
+        evaluation = evaluate(settings, model, data.classes, data.val, "val", fitted)
         if "val/loss" not in evaluation.metrics:
             return evaluation.metrics, None
         return evaluation.metrics, Review.fit(evaluation.predictions.familiar.scores, self.method.own_score)

@@ -11,10 +11,10 @@ from tests.predictions import findings_table, log_probabilities, table_of
 from trainables.data.altered import SHIFTS
 from trainables.data.dataset import ImageSet, Split
 from trainables.evaluation import bootstrap, figures, metric_names
+from trainables.evaluation.evaluate import split_metrics, table_metrics
 from trainables.evaluation.model_results import ModelResults
 from trainables.evaluation.objective import validation_metrics
 from trainables.evaluation.predictions import Predictions, SplitPredictions
-from trainables.evaluation.recorded import split_metrics, table_metrics
 from trainables.evaluation.referral import error_curve
 from trainables.evaluation.table import PredictionTable
 

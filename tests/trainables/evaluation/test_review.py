@@ -4,6 +4,7 @@ import pytest
 from trainables.evaluation.calibration import normalised
 from trainables.evaluation.predictions import Predictions
 from trainables.evaluation.review import Review, thresholds_at
+from trainables.inference.predict import listed
 
 
 def predictions(seed, *shape):
@@ -13,22 +14,29 @@ def predictions(seed, *shape):
     return Predictions(log_p, {"msp": msp, "logpx": random.normal(size=10_000), "combined": random.random(10_000)})
 
 
+def reviewed(thresholds, found):
+    flags = thresholds.flagged(found).flags
+    return (flags["foreign"] | flags["unsure"]).mean()
+
+
 @pytest.mark.parametrize("share", [0.02, 0.05, 0.25])
 def test_the_rule_without_detectors_catches_its_share_in_all(share):
-    flags = Review.fit(predictions(0, 3).scores, "msp").at(share).flags(predictions(1, 3))
-    assert flags.any.mean() == pytest.approx(share, rel=0.2)
+    thresholds = thresholds_at(share, Review.fit(predictions(0, 3).scores, "msp"), None, has_detectors=False)
+    assert reviewed(thresholds, predictions(1, 3)) == pytest.approx(share, rel=0.2)
 
 
 def test_tied_confidences_are_caught_all_or_none():
     found = predictions(0, 3)
     sure = np.where(np.arange(10_000)[:, None] < 9_900, [0, -99, -99], found.log_probabilities)
     found = Predictions(sure, found.scores | {"msp": np.exp(sure.max(axis=1))})
-    assert Review.fit(found.scores, "msp").at(0.1).flags(found).any.mean() == pytest.approx(0.1, abs=0.002)
+    assert reviewed(Review.fit(found.scores, "msp").at(0.1), found) == pytest.approx(0.1, abs=0.002)
 
 
 @pytest.mark.parametrize("shape", [(3,), (14, 2)])
 def test_the_share_is_foreign_and_half_as_many_are_unsure_however_many_findings_there_are(shape):
-    flags = thresholds_at(0.1, predictions(0, *shape).log_probabilities).flags(predictions(1, *shape))
-    assert (flags.foreign.mean(), flags.unsure.mean()) == pytest.approx((0.1, 0.05), rel=0.2)
-    assert flags.unsure_of.any(axis=0).all()
-    assert set(flags.reasons()) == {"", "foreign", "unsure", "foreign, unsure"}
+    thresholds = thresholds_at(0.1, None, predictions(0, *shape).log_probabilities, has_detectors=True)
+    flags = thresholds.flagged(predictions(1, *shape)).flags
+    assert (flags["foreign"].mean(), flags["unsure"].mean()) == pytest.approx((0.1, 0.05), rel=0.2)
+    assert thresholds.unsure_of(predictions(1, *shape)).any(axis=0).all()
+    reasons = listed(tuple(flags), np.stack(list(flags.values()), axis=1), ", ")
+    assert set(reasons) == {"", "foreign", "unsure", "foreign, unsure"}

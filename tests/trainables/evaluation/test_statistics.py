@@ -12,9 +12,12 @@ from trainables.data.dataset import ImageSet, Split, TrainingData
 from trainables.evaluation import baselines, metrics
 from trainables.evaluation.bootstrap import Estimate, Resamples
 from trainables.evaluation.gradcam import grad_cam
-from trainables.evaluation.model_results import GroundTruth, ModelResults
-from trainables.evaluation.ood_scores.pixels import Subspace, pursuit
+from trainables.evaluation.model_results import ModelResults
+from trainables.evaluation.ood_scores.base import Representations
+from trainables.evaluation.ood_scores.pca import Pca
+from trainables.evaluation.pixel_regression import regression
 from trainables.evaluation.predictions import Predictions, SplitPredictions
+from trainables.evaluation.table import GroundTruth
 from trainables.settings import Classifier, Network
 from trainables.training.trainer import Trainer
 
@@ -96,11 +99,14 @@ def test_robust_pca_recovers_a_planted_low_rank_matrix():
     random = np.random.default_rng(0)
     planted = random.normal(size=(200, 5)) @ random.normal(size=(5, 120))
     spikes = (random.random(planted.shape) < 0.08) * random.normal(0, 30, planted.shape)
-    low_rank, sparse = pursuit(planted + spikes)
+    low_rank, sparse = baselines.pursuit(planted + spikes)
     assert np.linalg.norm(low_rank - planted) < 0.01 * np.linalg.norm(planted)
     assert np.linalg.norm(sparse - spikes) < 0.01 * np.linalg.norm(spikes)
-    robust, plain = (-Subspace.fit(data).score(planted).mean() for data in (low_rank, planted + spikes))
-    assert robust < plain / 100
+    robust, plain = baselines.RobustPca(), Pca()
+    for score in (robust, plain):
+        score.fit(Representations({}, planted + spikes))
+    clean = Representations({}, planted)
+    assert -robust.score(clean).mean() < -plain.score(clean).mean() / 100
 
 
 def test_the_regression_learns_each_finding_from_its_known_labels():
@@ -110,7 +116,7 @@ def test_the_regression_learns_each_finding_from_its_known_labels():
     pixels[:, 0, :2] += 100 * labels[:, :2, None].astype(np.uint8)
     labels[:100, 1] = -1
     train, val, test = (ImageSet.of(pixels, labels).subset(rows) for rows in np.split(np.arange(300), [200, 250]))
-    results, parameters = baselines.regression(TrainingData(("a", "b", "never"), train, Split(val)), Split(test))
+    results, parameters = regression(TrainingData(("a", "b", "never"), train, Split(val)), Split(test))
     assert ((results.test.familiar.probabilities > 0.5) == test.labels).mean() > 0.97
     assert parameters == 2 * 17
 

@@ -14,8 +14,9 @@ from tests.samples import CLASSIFIER, EVERY_METHOD, JEM, digits
 from trainables.data.batches import scaled
 from trainables.data.dataset import ImageSet
 from trainables.errors import InputError, JemsweepError
-from trainables.evaluation.forward import feature_batches, predict, predict_with_features
+from trainables.evaluation.forward import predict, representations
 from trainables.evaluation.gradcam import grad_cam
+from trainables.evaluation.ood_scores.detectors import Detectors
 from trainables.methods.building import new_network, restored, with_architecture
 from trainables.networks.backbones.encoder import Extractor
 from trainables.networks.backbones.fetch import backbone_weights
@@ -111,6 +112,14 @@ def test_a_head_may_read_early_layers_too(kind):
     np.testing.assert_allclose(from_pixels.detach(), from_cache, atol=2e-3)
 
 
+class Watching:
+    """An OOD score that keeps the features which it is shown."""
+
+    def score(self, images):
+        self.features = images.features
+        return np.zeros(len(images.features))
+
+
 @pytest.mark.parametrize(
     ("kind", "method"),
     [("timm-vit", name) for name in EVERY_METHOD if name != "pbp"] + [("dinov2", "jem"), ("resnet", "classifier")],
@@ -119,10 +128,11 @@ def test_a_tuned_backbone_is_restored_from_its_weights_alone(kind, method, tmp_p
     trainer = trainer_on(kind, EVERY_METHOD[method].changed(BRIEF), dropout=0.1)
     list(trainer.run())
     images = digits().val.images.some(4)
-    expected, features = predict_with_features(trainer.settings, trainer.method.model, images)
+    watching = Watching()
+    expected = predict(trainer.settings, trainer.method.model, images, Detectors({"watching": watching}, "msp"))
     settings, net = reloaded(trainer, tmp_path)
     np.testing.assert_array_equal(predict(settings, net, images).log_probabilities, expected.log_probabilities)
-    np.testing.assert_allclose(next(feature_batches(settings, net, images))["last"], features["last"], atol=1e-5)
+    np.testing.assert_allclose(representations(settings, net, images).features, watching.features, atol=1e-5)
     assert "mass" not in expected.scores
 
 
@@ -252,6 +262,6 @@ def test_published_backbones_tell_digits_apart(name, width):
     weights = backbone_weights(network)
     settings, net = with_architecture(CLASSIFIER.changed({"network": network}), weights), net_of(network, weights)
     images = digits().train.some(45)
-    features = np.concatenate([batch["last"] for batch in feature_batches(settings, net, images)])
+    features = representations(settings, net, images).features
     assert features.shape == (45, width)
     assert LogisticRegression().fit(features[:30], images.labels[:30]).score(features[30:], images.labels[30:]) > 0.7

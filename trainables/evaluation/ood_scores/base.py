@@ -38,6 +38,8 @@ class OodScore(ABC):
     """
 
     keeps_features: ClassVar[bool] = False  # of single images, which are patient data
+    reads_features: ClassVar[bool] = True  # it is then left out where a diverged network's features overflow
+    weight_in_combined: ClassVar[float] = 0.0  # beside 1 for the method's own score
 
     @abstractmethod
     def fit(self, train: Representations) -> None: ...

@@ -11,9 +11,6 @@ import numpy as np
 
 Scores = Mapping[str, np.ndarray]
 
-# `mahalanobis` speaks for several layers, and `pca` alone for the pixels. The others all read the last layer.
-WEIGHTS = {"mahalanobis": 4.0, "pca": 2.0, "knn": 1.0, "residual": 1.0}
-OWN_WEIGHT = 1.0
 TAIL = 0.1  # the share of the validation images, the least familiar, from which the tail's slope is estimated
 SMALLEST_LOG_P = -700.0  # near the smallest float
 
@@ -44,8 +41,7 @@ class PValues:
 class Combined:
     """Joins the fitted scores and the method's own."""
 
-    def __init__(self, validation: Scores, own_score: str) -> None:
-        weights = {own_score: OWN_WEIGHT} | WEIGHTS
+    def __init__(self, validation: Scores, weights: Mapping[str, float]) -> None:
         self.weights = {name: weight for name, weight in weights.items() if name in validation}
         self.each = {name: PValues(validation[name]) for name in self.weights}
         self.joint = PValues(self._log_harmonic_mean(validation))

@@ -10,13 +10,10 @@ import numpy as np
 
 from trainables.errors import InputError
 from trainables.evaluation.ood_scores.base import OodScore, Representations
-from trainables.evaluation.ood_scores.combined import SMALLEST_LOG_P, WEIGHTS, Combined, Scores
-from trainables.evaluation.ood_scores.features import Knn, Mahalanobis, Residual
-from trainables.evaluation.ood_scores.pixels import Pca
-from trainables.settings import Training
+from trainables.evaluation.ood_scores.combined import SMALLEST_LOG_P, Combined, Scores
+from trainables.settings import FITTED_SCORES, Training
 from trainables.settings.references import imported, is_reference
 
-BUILT_IN: dict[str, type[OodScore]] = {"knn": Knn, "mahalanobis": Mahalanobis, "residual": Residual, "pca": Pca}
 COMBINED = "combined"
 LARGEST_FEATURE = 1e12  # only a diverged network has larger ones, whose squares would overflow
 
@@ -27,6 +24,7 @@ class Detectors:
 
     scores: dict[str, OodScore]
     own_score: str  # the method's, which `combined` takes in too
+    hidden: tuple[str, ...] = ()  # those that only `combined` reads, since the settings' `scores` leave them out
     reference: dict[str, np.ndarray] = field(default_factory=dict)  # those scores of familiar, held-out images
 
     @classmethod
@@ -35,34 +33,38 @@ class Detectors:
         sound = all((np.abs(features) < LARGEST_FEATURE).all() for features in train.layers.values())
         scores = {}
         for name, kind in kinds_for(settings).items():
-            if (sound or kind is Pca) and (keep_features or not kind.keeps_features):
+            if (sound or not kind.reads_features) and (keep_features or not kind.keeps_features):
                 scores[name] = kind()
                 scores[name].fit(train)
-        return cls(scores, own_score)
+        return cls(scores, own_score, _hidden(settings))
 
     def with_reference(self, held_out: Scores, own_score: str) -> Self:
         """With p-values that say how odd an image is among those that got these scores."""
-        joined = [name for name in (own_score, *WEIGHTS) if name in held_out]
+        joined = [name for name in self._weights(own_score) if name in held_out]
         return replace(self, own_score=own_score, reference={name: held_out[name] for name in joined})
 
-    def each(self, images: Representations) -> dict[str, np.ndarray]:
-        """Every score but `combined`."""
-        found = {name: np.asarray(score.score(images), dtype=np.float64) for name, score in self.scores.items()}
-        for name, values in found.items():
-            if values.shape != (len(images.pixels),):
+    def added_to(self, scores: Scores, images: Representations, blank: np.ndarray) -> dict[str, np.ndarray]:
+        """The method's scores, then the fitted ones, and `combined` once there is a reference."""
+        found = dict(scores)
+        for name, score in self.scores.items():
+            with np.errstate(all="ignore"):  # a score that overflows is NaN, which counts as foreign
+                found[name] = np.asarray(score.score(images), dtype=np.float64)
+            if found[name].shape != blank.shape:
                 raise InputError(
                     f"The score {name} must give one number for each image, "
-                    f"but for {len(images.pixels)} images it gave an array of shape {values.shape}."
+                    f"but for {len(blank)} images it gave an array of shape {found[name].shape}."
                 )
-        return found
-
-    def combined(self, scores: Scores, blank: np.ndarray) -> np.ndarray:
-        """A blank image is foreign, whatever the scores make of it."""
-        return np.where(blank, np.exp(SMALLEST_LOG_P), self._combined.p_values(scores))
+        if self.reference:  # a blank image is foreign, whatever the scores make of it
+            found[COMBINED] = np.where(blank, np.exp(SMALLEST_LOG_P), self._combined.p_values(found))
+        return {name: values for name, values in found.items() if name not in self.hidden}
 
     @cached_property
     def _combined(self) -> Combined:
-        return Combined(self.reference, self.own_score)
+        return Combined(self.reference, self._weights(self.own_score))
+
+    def _weights(self, own_score: str) -> dict[str, float]:
+        fitted = {name: score.weight_in_combined for name, score in self.scores.items() if score.weight_in_combined}
+        return {own_score: 1.0} | fitted
 
     def state(self) -> dict[str, np.ndarray]:
         fitted = {
@@ -76,17 +78,23 @@ class Detectors:
         scores = {name: kinds[name]() for name in names}
         for name, score in scores.items():
             score.load(under(f"scores/{name}/", state))
-        return cls(scores, own_score, under("reference/", state))
+        return cls(scores, own_score, _hidden(settings), under("reference/", state))
 
 
 def kinds_for(settings: Training) -> dict[str, type[OodScore]]:
     """The built-in scores, all of which `combined` reads, and then the user's own, each named for its class."""
-    own = {name.partition(":")[2]: _own_score(name) for name in settings.scores or () if is_reference(name)}
-    return BUILT_IN | own
+    built_in = {name: f"{__package__}.{name}:{name.title().replace('_', '')}" for name in FITTED_SCORES}
+    kinds = {name: imported(reference) for name, reference in built_in.items() if name != COMBINED}
+    return kinds | {name.partition(":")[2]: _own_score(name) for name in settings.scores or () if is_reference(name)}
 
 
 def under(prefix: str, state: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
     return {key.removeprefix(prefix): array for key, array in state.items() if key.startswith(prefix)}
+
+
+def _hidden(settings: Training) -> tuple[str, ...]:
+    """Review needs `combined`, so `scores` cannot leave that out."""
+    return tuple(name for name in FITTED_SCORES if name != COMBINED and not settings.wants(name))
 
 
 def _own_score(reference: str) -> type[OodScore]:

@@ -9,12 +9,14 @@ from sklearn.preprocessing import normalize
 from trainables.data.dataset import ImageSet
 from trainables.errors import InputError
 from trainables.evaluation.metrics import ood_detection
-from trainables.evaluation.ood_scores import features
 from trainables.evaluation.ood_scores.base import OodScore, Representations
 from trainables.evaluation.ood_scores.combined import Combined, PValues
-from trainables.evaluation.ood_scores.detectors import BUILT_IN, Detectors
-from trainables.evaluation.ood_scores.features import Knn, Mahalanobis, Residual
-from trainables.evaluation.ood_scores.pixels import Pca, blank, flat
+from trainables.evaluation.ood_scores.detectors import Detectors, kinds_for
+from trainables.evaluation.ood_scores.knn import Knn
+from trainables.evaluation.ood_scores.mahalanobis import Mahalanobis
+from trainables.evaluation.ood_scores.pca import Pca
+from trainables.evaluation.ood_scores.pixels import blank, flat
+from trainables.evaluation.ood_scores.residual import Residual
 from trainables.settings import Classifier
 
 
@@ -39,6 +41,10 @@ def fitted(kind, train=TRAIN):
     return score
 
 
+def scores_of(detectors, images):
+    return detectors.added_to({}, images, np.zeros(len(images.pixels), bool))
+
+
 def test_knn_is_scikit_learns_distance_to_the_fiftieth_neighbour():
     distances, _ = NearestNeighbors(n_neighbors=50).fit(normalize(TRAIN.features)).kneighbors(normalize(NEW.features))
     assert -fitted(Knn).score(NEW) == pytest.approx(distances[:, -1])
@@ -56,6 +62,13 @@ def test_mahalanobis_is_scikit_learns_distance_to_the_nearest_class_standardised
     assert -fitted(Mahalanobis).score(NEW) == pytest.approx(expected)
 
 
+def test_with_fewer_images_than_pixels_pca_is_still_scikit_learns():
+    few = Representations({}, TRAIN.pixels[:10])
+    pca = PCA(5, svd_solver="full").fit(few.pixels)
+    errors = NEW.pixels - pca.inverse_transform(pca.transform(NEW.pixels))
+    assert -fitted(Pca, few).score(NEW) == pytest.approx(np.square(errors).mean(axis=1))
+
+
 def test_residual_and_pca_are_scikit_learns_reconstruction_errors():
     def errors(train, new, components):
         pca = PCA(components, svd_solver="full").fit(train)
@@ -69,7 +82,7 @@ def test_residual_and_pca_are_scikit_learns_reconstruction_errors():
 
 @pytest.mark.parametrize("kind", [Knn, Mahalanobis])
 def test_what_lies_outside_the_axes_that_are_kept_still_counts(kind, monkeypatch):
-    monkeypatch.setattr(features, "AXES", 12)
+    monkeypatch.setattr(f"{kind.__module__}.AXES", 12)
     score = fitted(kind)
     axes = score.axes if kind is Knn else score.layers["last"]["axes"]
     outside = np.linalg.svd(axes)[0][:, -1]
@@ -105,12 +118,15 @@ def test_p_values_are_ranks_among_validation_images_and_keep_their_order_beyond_
 
 
 def test_combined_is_uniform_on_familiar_images_and_follows_the_one_score_that_sees_a_shift():
+    weights = {"msp": 1} | {name: kind.weight_in_combined for name, kind in kinds_for(Classifier()).items()}
+    assert weights == {"msp": 1, "knn": 1, "mahalanobis": 4, "residual": 1, "pca": 2}
+
     def scores(count, seed):
         random = np.random.default_rng(seed)
         shared = random.normal(size=count)
-        return {name: shared + random.normal(size=count) for name in ("msp", *BUILT_IN)}
+        return {name: shared + random.normal(size=count) for name in weights}
 
-    combined, familiar = Combined(scores(4000, 0), "msp"), scores(4000, 1)
+    combined, familiar = Combined(scores(4000, 0), weights), scores(4000, 1)
     p_values = combined.p_values(familiar)
     assert [(p_values < share).mean() for share in (0.05, 0.2, 0.5)] == pytest.approx([0.05, 0.2, 0.5], rel=0.15)
     for name in familiar:
@@ -122,7 +138,7 @@ def test_combined_is_uniform_on_familiar_images_and_follows_the_one_score_that_s
 def test_scores_are_the_same_once_stored_and_features_can_be_left_out():
     detectors = Detectors.fit(Classifier(), "msp", TRAIN)
     loaded = Detectors.load(Classifier(), list(detectors.scores), "msp", detectors.state())
-    np.testing.assert_equal(loaded.each(NEW), detectors.each(NEW))
+    np.testing.assert_equal(scores_of(loaded, NEW), scores_of(detectors, NEW))
 
     private = Detectors.fit(Classifier(), "msp", TRAIN, keep_features=False)
     assert list(private.scores) == ["mahalanobis", "residual", "pca"]
@@ -133,8 +149,7 @@ def test_scores_are_the_same_once_stored_and_features_can_be_left_out():
 def test_a_dead_or_diverged_network_leaves_the_pixels_to_judge(value):
     broken = Representations({"last": np.full((1200, 8), value, np.float32)}, TRAIN.pixels, TRAIN.labels)
     detectors = Detectors.fit(Classifier(), "msp", broken)
-    scores = detectors.each(broken)
-    p_values = detectors.with_reference(scores, "msp").combined(scores, np.zeros(1200, bool))
+    p_values = scores_of(detectors.with_reference(scores_of(detectors, broken), "msp"), broken)["combined"]
     assert (p_values < 0.1).mean() == pytest.approx(0.1, abs=0.01)
 
 
@@ -149,7 +164,7 @@ class Listing(OodScore):
 def test_a_faulty_score_of_the_users_is_named():
     detectors = Detectors({"Listing": fitted(Listing)}, "msp")
     with pytest.raises(InputError, match="Listing must give one number for each image"):
-        detectors.each(NEW)
+        scores_of(detectors, NEW)
     with pytest.raises(InputError, match="its attribute names"):
         detectors.state()
     with pytest.raises(InputError, match=r"subclass of jemsweep\.OodScore"):

@@ -1,35 +1,13 @@
-"""OOD scores of a network's features: nearest neighbours, Mahalanobis distance and the residual."""
+"""`mahalanobis`: the distance from each class's Gaussian."""
 
-import math
 from typing import Any
 
 import numpy as np
 
 from trainables.evaluation.ood_scores.base import OodScore, Representations
+from trainables.evaluation.ood_scores.linear_algebra import AXES, principal_axes, squared_lengths, unit_length
 
-# Distances are exact along this many principal axes. What lies outside them counts by its length alone, which keeps
-# scoring cheap beside a small network with thousands of features.
-AXES = 256
-NEIGHBOURS = 50
-RESIDUAL_AXES = 64
 GROUP_IMAGES = 10  # that a class, or a combination of findings, needs to have a mean of its own
-
-
-class Knn(OodScore):
-    """The distance to the k-th nearest training image, with all features at unit length (Sun et al. 2022)."""
-
-    keeps_features = True
-
-    def fit(self, train: Representations) -> None:
-        features = unit_length(train.features)
-        _, self.axes = principal_axes(features.T @ features, AXES)
-        self.bank = features @ self.axes
-        self.k = min(NEIGHBOURS, math.ceil(len(features) / 20))
-
-    def score(self, images: Representations) -> np.ndarray:
-        cosines = unit_length(images.features) @ self.axes @ self.bank.T
-        cosines.partition(-self.k, axis=1)
-        return -np.sqrt((2 - 2 * cosines[:, -self.k]).clip(min=0))
 
 
 class Mahalanobis(OodScore):
@@ -38,6 +16,8 @@ class Mahalanobis(OodScore):
     Early layers see artefacts that the last one misses, so each layer's distance is standardised on the training
     images, and they are added (Anthony and Kamnitsas 2023). Features have unit length (Müller and Hein 2025).
     """
+
+    weight_in_combined = 4.0  # it speaks for four layers
 
     def fit(self, train: Representations) -> None:
         assert train.labels is not None
@@ -54,32 +34,6 @@ class Mahalanobis(OodScore):
             for name, layer in sorted(self.layers.items())
         ]
         return -np.sum(standardised, axis=0)
-
-
-class Residual(OodScore):
-    """The length of the features' part outside the training features' principal subspace (Wang et al. 2022)."""
-
-    def fit(self, train: Representations) -> None:
-        images, width = train.features.shape
-        self.mean = train.features.mean(axis=0)
-        centred = train.features - self.mean
-        _, self.axes = principal_axes(centred.T @ centred, max(1, min(RESIDUAL_AXES, width // 2, images // 4)))
-
-    def score(self, images: Representations) -> np.ndarray:
-        centred = images.features - self.mean
-        centred -= centred @ self.axes @ self.axes.T
-        return -np.sqrt(_squared_lengths(centred))
-
-
-def unit_length(features: np.ndarray) -> np.ndarray:
-    return features / np.sqrt(_squared_lengths(features)).clip(min=1e-12)[:, None]
-
-
-def principal_axes(scatter: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:
-    """A symmetric matrix's largest eigenvalues, and their eigenvectors as columns."""
-    # All are computed: LAPACK's search for only some fails where many are equal, as with fewer images than features.
-    values, vectors = np.linalg.eigh(scatter)
-    return values[-most:], vectors[:, -most:].copy()
 
 
 def _groups(labels: np.ndarray) -> np.ndarray:
@@ -119,9 +73,5 @@ def _distances(gaussians: dict[str, np.ndarray], features: np.ndarray) -> np.nda
     return np.sqrt((within + outside / gaussians["other_variance"]).min(axis=1).clip(min=0))
 
 
-def _squared_lengths(rows: np.ndarray) -> np.ndarray:
-    return np.einsum("ij,ij->i", rows, rows)
-
-
 def _squared_distances(rows: np.ndarray, others: np.ndarray) -> np.ndarray:
-    return _squared_lengths(rows)[:, None] + _squared_lengths(others) - 2 * rows @ others.T
+    return squared_lengths(rows)[:, None] + squared_lengths(others) - 2 * rows @ others.T
