@@ -38,12 +38,10 @@ def _cached_features(
 ) -> list[Path]:
     from safetensors.torch import load_file
 
-    from trainables.networks.backbones.architecture import Architecture, Backbone
     from trainables.networks.backbones.encoder import Encoder
     from trainables.training.trainer import default_device
 
-    weights = load_file(backbone)
-    encoder = Encoder(Backbone.of(settings.network, Architecture.among(weights)), weights, default_device())
+    encoder = Encoder(settings.network, load_file(backbone), default_device())
     missing = [pixels for pixels in sets if not encoder.file_for(pixels).exists()]
     if missing:
         count = sum(pixels.shape[0] for pixels in missing)

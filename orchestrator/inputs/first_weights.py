@@ -1,23 +1,27 @@
 """Checks each model's network before training, and puts the weights that it starts from into the cache."""
 
-import hashlib
 from collections.abc import Mapping
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
-from orchestrator.inputs.backbones import backbone_file, backbone_key
+from orchestrator.inputs.backbones import PREFIX, backbone_digest, store_key
 from orchestrator.records.storage import Records
 from search_spaces.schema import ModelSearch
 from trainables.data.cache import cache_folder
 from trainables.data.prepared import Prepared
 from trainables.errors import InputError, JemsweepError, gist
+from trainables.inference.manifest import WEIGHTS, sha256_of
 from trainables.settings import Training
 
 
 def weights_key(settings: Training, size: int) -> str:
-    """The size is part of it, since a head that fits one size may not fit another."""
-    if settings.network.is_backbone and not settings.init:
-        return backbone_key(settings.network)
-    return f"{(settings.network.name, settings.network.pretrained, settings.init)!r} {size}"
+    """For `init` the size is part of it, since a head that fits one size may not fit another."""
+    network = settings.network
+    if settings.init:
+        return f"{(network.name, network.pretrained, settings.init)!r} {size}"
+    if network.is_backbone:
+        return PREFIX + (network.path or network.name)
+    return f"{PREFIX}{network.name} from {'torchvision' if network.pretrained is True else network.pretrained}"
 
 
 def first_weights_of(
@@ -31,8 +35,7 @@ def first_weights_of(
         if network.name.startswith("densenet") and not network.is_backbone and size < 32:
             raise InputError(f"{network.name} needs images of at least 32 px. Raise data.size.")
         if settings.starts_trained and key not in files:
-            is_backbone = network.is_backbone and not settings.init
-            files[key] = backbone_file(network, pinned, records) if is_backbone else _cached(settings, prepared)
+            files[key] = _cached(settings, prepared, pinned.get(key.removeprefix(PREFIX)), records)
         if settings.references or settings.starts_trained:  # otherwise torch need not be imported
             _build(settings, prepared, files.get(key))
     return files
@@ -64,20 +67,35 @@ def _build(settings: Training, prepared: Prepared, first_weights: Path | None) -
             ) from error
 
 
-def _cached(settings: Training, prepared: Prepared) -> Path:
-    """The weights of `init` or `network.pretrained`, in the cache, so that no worker needs their source."""
-    from safetensors.torch import save
+def _cached(settings: Training, prepared: Prepared, pin: str | None, records: Records | None) -> Path:
+    """The first weights in the cache, so that no worker needs their source. With a `pin`, those with that hash."""
+    cached = cache_folder() / f"{pin}.safetensors"
+    if pin and cached.exists():
+        return cached
+    with TemporaryDirectory(dir=cache_folder()) as folder:
+        fresh = Path(folder, WEIGHTS)
+        if pin and records and records.store.download(store_key(records, pin), fresh):
+            return fresh.replace(cached)
+        digest = _fetch(settings, prepared, fresh)
+        if pin and digest != pin:
+            raise InputError(
+                f"The weights of {settings.network.name} have changed since the sweep began, and the store has lost "
+                "its copy. Put the earlier ones back, or start a new sweep with name=ANOTHER."
+            )
+        return fresh.replace(cached.with_stem(digest))
+
+
+def _fetch(settings: Training, prepared: Prepared, file: Path) -> str:
+    """Writes the first weights, and returns their hash. A backbone carries its own, by which its heads find it."""
+    from safetensors.torch import save_file
 
     from trainables.inference.first_weights import init_weights
-    from trainables.networks.pretrained import pretrained_weights
+    from trainables.networks.backbones.fetch import pretrained_weights
     from trainables.training.checkpointer import for_safetensors
 
     if settings.init:
         weights = init_weights(settings, prepared.data.shape, prepared.classes, prepared.task)
     else:
-        weights = pretrained_weights(settings.network, prepared.data.shape, len(prepared.classes))
-    content = save(for_safetensors(weights))
-    path = cache_folder() / f"{hashlib.sha256(content).hexdigest()[:32]}.safetensors"
-    if not path.exists() or path.stat().st_size != len(content):
-        path.write_bytes(content)
-    return path
+        weights = pretrained_weights(settings.network)
+    save_file(for_safetensors(weights), file)
+    return backbone_digest(file) if settings.network.is_backbone and not settings.init else sha256_of(file)[:32]

@@ -5,7 +5,7 @@ import pytest
 from tests.backbones import tiny_backbone
 from tests.pretend_gpu import pretend_gpu
 from tests.pretend_gpu.test_every_method import SETTINGS, few_digits
-from trainables.networks.backbones.fetch import backbone_weights
+from trainables.networks.backbones.fetch import pretrained_weights
 from trainables.training.trainer import Trainer
 
 pytestmark = pytest.mark.slow
@@ -23,7 +23,7 @@ pytestmark = pytest.mark.slow
 )
 def test_it_trains_with_graphs_and_resumes(kind, frozen, method):
     settings = SETTINGS[method].changed({"network": tiny_backbone(kind, frozen=frozen)})
-    weights, data = backbone_weights(settings.network), few_digits()
+    weights, data = pretrained_weights(settings.network), few_digits()
     with pretend_gpu() as device:
         trainer = Trainer(settings, data, device=device, first_weights=weights)
         assert "CUDA graphs" in trainer.fast_path.used, trainer.fast_path.fallbacks

@@ -12,6 +12,7 @@ from trainables.inference.manifest import read_manifest, verified_weights
 from trainables.methods.building import with_architecture
 from trainables.networks import Net
 from trainables.networks.backbones.architecture import ARCHITECTURE
+from trainables.networks.backbones.fetch import misfits
 from trainables.settings import Training
 from trainables.tasks import Task
 
@@ -26,7 +27,7 @@ def init_weights(settings: Training, shape: Shape, classes: Sequence[str], task:
         raise InputError(f"init: {folder} holds no pretrained backbone. Leave `network` out to take its own.")
     wanted = Net(with_architecture(settings, weights).network, shape, task).state_dict()
 
-    unfit = [key for key, tensor in wanted.items() if key not in weights or weights[key].shape != tensor.shape]
+    unfit = misfits(wanted, weights)
     unfit_body = [key for key in unfit if not key.startswith("head.")]
     unfit_body += [key for key in weights if key.startswith("body.") and key not in wanted]
     if unfit_body:

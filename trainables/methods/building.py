@@ -21,10 +21,10 @@ from trainables.tasks import Task
 
 
 def with_architecture(settings: Training, weights: Mapping[str, Tensor]) -> Training:
-    """Settings from which a pretrained backbone can be built. `weights` are its own, or those of a model made of it."""
+    """Settings from which a pretrained backbone can be built."""
     if not settings.network.is_backbone:
         return settings
-    settings = replace(settings, network=Backbone.of(settings.network, Architecture.among(weights)))
+    settings = replace(settings, network=Backbone.of(settings.network, weights))
     # Its features are computed once, so no image can change from step to step.
     return replace(settings, augment=Augment()) if settings.network.head_only else settings
 
@@ -32,16 +32,13 @@ def with_architecture(settings: Training, weights: Mapping[str, Tensor]) -> Trai
 def new_network(settings: Training, shape: Shape, task: Task) -> Predictor:
     """With random weights. For a frozen backbone, `shape` is that of the scaled features."""
     kind = method_of(settings)
-    if not isinstance(settings, OwnMethod) or kind.multilabel:
-        net = kind.network(settings, shape, task)
-    elif not task.multilabel:
-        net = kind.network(settings, shape, task.classes)  # type: ignore[arg-type]  # as such methods expect
-    else:
+    if task.multilabel and isinstance(settings, OwnMethod) and not kind.multilabel:
         raise InputError(
             f"The method {settings.method} expects one class for each image, and this data has several findings. "
             "If its loss takes logits of shape (images, findings, 2), as `self.classification` does, "
             "set `multilabel = True` in its class."
         )
+    net = kind.network(settings, shape, task)
     if isinstance(settings.network, Backbone):
         net.register_buffer(ARCHITECTURE, settings.network.architecture.tensor())
     return net

@@ -102,15 +102,15 @@ class GradientMethod(Method):
 
     def _accumulate(self) -> None:
         self.net.train()
-        with self._as_whole_batch(together=self.orders):
+        with self._as_whole_batch(rows_per_deal=self.orders):
             images = augmented(self.images, self.settings.augment, self.input_noise)
         with self._as_whole_batch(), self.loss_precision():
             loss, signals = self.loss(images)
         (loss / self.settings.accumulate).backward(inputs=self.weights)
         self.signal_names, self._signals = tuple(signals), torch.stack(list(signals.values())).detach()
 
-    def _as_whole_batch(self, together: int = 1) -> AbstractContextManager[object]:
-        return WholeBatch(self.team, together) if self.team.size > 1 else nullcontext()
+    def _as_whole_batch(self, rows_per_deal: int = 1) -> AbstractContextManager[object]:
+        return WholeBatch(self.team, rows_per_deal) if self.team.size > 1 else nullcontext()
 
     def _update(self) -> None:
         self.optimizer.step()

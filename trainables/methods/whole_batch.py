@@ -4,7 +4,7 @@ Two things in a pass depend on the whole batch: batch norm's statistics, and whi
 are caught where torch is called, so that no network and no loss has to know about workers.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -14,47 +14,40 @@ from torch.overrides import TorchFunctionMode
 
 from trainables.methods.team import Team
 
-DRAWS_OF_A_SHAPE = (torch.rand, torch.randn)
-DRAWS_LIKE_A_TENSOR = (torch.rand_like, torch.randn_like)
-DRAWS_IN_PLACE = (Tensor.bernoulli_, Tensor.normal_, Tensor.uniform_)
-DROPOUTS = (F.dropout, F.dropout2d)
-
 
 class WholeBatch(TorchFunctionMode):
     """While it is active, each worker draws for the whole batch and keeps its rows, and batch norm spans the team."""
 
-    def __init__(self, team: Team, together: int) -> None:
-        """The rows were dealt this many at a time."""
+    def __init__(self, team: Team, rows_per_deal: int) -> None:
+        """An ensemble's batch is dealt to the workers several rows at a time, one for each member."""
         super().__init__()
-        self.team, self.together = team, together
+        self.team, self.rows_per_deal = team, rows_per_deal
 
-    def __torch_function__(
-        self,
-        function: Callable[..., Any],
-        types: Any,
-        args: Sequence[Any] = (),
-        kwargs: Mapping[str, Any] | None = None,
-    ) -> Any:
+    def __torch_function__(self, function: Callable[..., Any], _: Any, args: Any = (), kwargs: Any = None) -> Any:
+        """torch calls this in place of each of its functions. A draw of one number has no rows, and is left alone."""
         kwargs = kwargs or {}
         if function is F.batch_norm and kwargs["training"]:
             return self._batch_norm(*args, **kwargs)
-        if function in DROPOUTS and kwargs["training"] and kwargs["p"]:
-            return args[0] * self._mine(function(self._widened(torch.ones_like(args[0])), **kwargs))
-        if function in DRAWS_OF_A_SHAPE and args:
-            shape = args if isinstance(args[0], int) else args[0]
-            if shape:
-                return self._mine(function(shape[0] * self.team.size, *shape[1:], **kwargs))
-        if function in DRAWS_LIKE_A_TENSOR + DRAWS_IN_PLACE and args and args[0].ndim:
-            drawn = self._mine(function(self._widened(args[0]), *args[1:], **kwargs))
-            return args[0].copy_(drawn) if function in DRAWS_IN_PLACE else drawn
+        if function in (F.dropout, F.dropout2d) and kwargs["training"] and kwargs["p"]:
+            mask = self._drawn_like(function, torch.ones_like(args[0]), **kwargs)
+            return args[0] * mask
+        if function in (torch.rand_like, torch.randn_like) and args and args[0].ndim:
+            return self._drawn_like(function, *args, **kwargs)
+        if function in (Tensor.bernoulli_, Tensor.normal_, Tensor.uniform_) and args[0].ndim:
+            return args[0].copy_(self._drawn_like(function, *args, **kwargs))
+        if function in (torch.rand, torch.randn) and args and args[0]:
+            rows, *others = args if isinstance(args[0], int) else args[0]  # rand(2, 3) or rand((2, 3))
+            return self._own_rows(function(rows * self.team.size, *others, **kwargs))
         return function(*args, **kwargs)
 
-    def _mine(self, whole: Tensor) -> Tensor:
-        return self.team.mine(whole.unflatten(0, (-1, self.together))).flatten(0, 1)
+    def _drawn_like(self, draw: Callable[..., Tensor], own: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+        """This worker's rows of what `draw` makes of a tensor as large as the whole batch."""
+        whole = torch.cat([own.detach()] * self.team.size)  # keeps the layout in memory, which orders the draws
+        return self._own_rows(draw(whole, *args, **kwargs))
 
-    def _widened(self, mine: Tensor) -> Tensor:
-        """In the whole batch's shape. It keeps the layout in memory, which decides the order of the draws."""
-        return torch.cat([mine.detach()] * self.team.size)
+    def _own_rows(self, whole: Tensor) -> Tensor:
+        deals = whole.unflatten(0, (-1, self.rows_per_deal))
+        return self.team.mine(deals).flatten(0, 1)
 
     def _batch_norm(
         self,

@@ -18,7 +18,7 @@ from trainables.networks.taps import LAST, body_taps
 from trainables.networks.torchvision_models import vision_body
 from trainables.networks.wrn import wide_resnet
 from trainables.settings import TORCHVISION, Network
-from trainables.tasks import SingleLabel, Task
+from trainables.tasks import Task
 
 _BODIES = {"convnet": convnet, "wrn": wide_resnet, "mlp": mlp, **dict.fromkeys(TORCHVISION, vision_body)}
 
@@ -40,11 +40,9 @@ class Predictor(nn.Module):
 
     scaling: FeatureScaler  # only with an encoder
 
-    def __init__(self, task: Task | int) -> None:
-        """A number stands for that many classes, one for each image."""
+    def __init__(self, task: Task) -> None:
         super().__init__()
-        self.task = SingleLabel(task) if isinstance(task, int) else task
-        self.classes = self.task.classes
+        self.task = task
         self.encoder: Encoder | None = None  # a frozen backbone, which is no part of the state
 
     @property
@@ -75,7 +73,7 @@ class Net(Predictor):
     mean: Tensor
     std: Tensor
 
-    def __init__(self, settings: Network, shape: Shape, task: Task | int, energy_head: bool = False) -> None:
+    def __init__(self, settings: Network, shape: Shape, task: Task, energy_head: bool = False) -> None:
         super().__init__(task)
         self.body, features = _body(settings, shape)
         self.dropout = nn.Dropout(settings.dropout_after(settings.layers))

@@ -6,8 +6,8 @@ from trainables.data.dataset import Shape
 from trainables.settings import Network
 
 
-def vision_body(settings: Network, shape: Shape) -> tuple[nn.Module, int]:
-    """The body, and the number of features that it gives."""
+def vision_body(settings: Network, shape: Shape | None = None) -> tuple[nn.Module, int]:
+    """The body, and the number of features that it gives, whatever the images' shape."""
     from torchvision.models import get_model  # takes seconds, which the other networks need not pay
 
     body = get_model(settings.name)

@@ -17,11 +17,9 @@ from trainables.data.dataset import PixelFile, Split, TrainingData
 from trainables.evaluation.evaluate import evaluate
 from trainables.methods.base import BUFFER, State
 from trainables.methods.team import Team
-from trainables.networks.backbones.architecture import Architecture, Backbone
 from trainables.networks.backbones.encoder import Encoder
 from trainables.settings import Training
 from trainables.training.checkpointer import split_state
-from trainables.training.first_weights import fetched_weights
 from trainables.training.trainer import Trainer
 
 SECONDS = 1.0  # of steps, and at least two of them
@@ -61,8 +59,7 @@ def timed(
 
     steps_per_epoch, per_image = settings.steps(len(data.train)), 0.0
     all_images = sum(map(len, (data.val.images, *data.val.ood.values(), *data.val.shifted.values())))
-    if settings.network.head_only:
-        first_weights = first_weights or fetched_weights(settings, data)
+    if first_weights and settings.network.head_only:
         scratch = TemporaryDirectory(prefix="jemsweep-")  # which is removed when this function ends
         data, per_image = _few_encoded(settings, data, first_weights, device, Path(scratch.name))
 
@@ -106,7 +103,7 @@ def _few_encoded(
     settings: Training, data: TrainingData, weights: State, device: torch.device, folder: Path
 ) -> tuple[TrainingData, float]:
     """Data on which a head can be timed without encoding every image, and the seconds that encoding one takes."""
-    encoder = Encoder(Backbone.of(settings.network, Architecture.among(weights)), weights, device)
+    encoder = Encoder(settings.network, weights, device)
     if isinstance(data.train.pixels, PixelFile) and encoder.file_for(data.train.pixels).exists():
         return replace(data, val=Split(data.val.images)), 0.0
 

@@ -34,7 +34,6 @@ from trainables.methods.building import encoded, new_network, with_architecture
 from trainables.methods.randomness import seeded
 from trainables.methods.registry import method_of
 from trainables.methods.team import Team
-from trainables.networks.backbones.architecture import Backbone
 from trainables.networks.backbones.encoder import Encoder
 from trainables.seeds import derive
 from trainables.settings import Training
@@ -43,7 +42,7 @@ from trainables.training.checkpointer import Checkpointer, TemporaryCheckpointer
 from trainables.training.distributed import collected, dealt, of_all
 from trainables.training.divergence import Alarm, DivergenceMonitor
 from trainables.training.fast_path import FastPath, speed_up
-from trainables.training.first_weights import fetched_weights, give_first_weights
+from trainables.training.first_weights import give_first_weights
 from trainables.training.progress import Epoch, Progress, Restart, best_epoch, changes_of
 from trainables.training.requirements import Requirements, unmet
 
@@ -76,12 +75,14 @@ class Trainer:
         keep_features: bool = True,
         team: Team | None = None,
     ) -> None:
-        """`first_weights` are those that `init` names, or the pretrained ones, which saves fetching them.
+        """`first_weights` are those that `init` names, or the pretrained ones, if the settings ask for any.
 
         In a `team`, only the first worker needs a checkpointer and the checkpoint.
         """
+        if settings.starts_trained and not first_weights:
+            raise ValueError("These settings need first_weights, from `pretrained_weights` or `init_weights`.")
         self.team = team or Team()
-        self.first_weights = first_weights or fetched_weights(settings, data)
+        self.first_weights = first_weights or {}
         self.proposed = with_architecture(settings, self.first_weights)
         self.data = data
         self.seed = seed
@@ -323,7 +324,7 @@ class Trainer:
     def _frozen_backbone(self) -> Encoder | None:
         """With the features of every validation set in the cache, so that no epoch computes them again."""
         network, val = self.proposed.network, self.data.val
-        if not (isinstance(network, Backbone) and network.head_only):
+        if not network.head_only:
             return None
         encoder = Encoder(network, self.first_weights, self.device)
         for images in (val.images, *val.ood.values(), *val.shifted.values()):

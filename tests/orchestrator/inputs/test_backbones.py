@@ -3,6 +3,8 @@
 import shutil
 
 import pytest
+import torch
+from torchvision.models import get_model
 
 from orchestrator.inputs.backbones import store_backbones
 from orchestrator.inputs.features import with_features
@@ -26,14 +28,26 @@ def sweep_on(folder, **network):
     return tiny_sweep(models={"net": model}, search={"trials": 1})
 
 
-def test_a_started_sweep_keeps_the_weights_that_it_began_with(folder, sweeps):
-    sweep = sweep_on(folder)
+def save_weights(kind, folder, seed):
+    """Returns the settings of a network that starts from them."""
+    if kind == "backbone":
+        save_backbone("timm-resnet", folder, seed)
+        return {"name": "tiny/resnet", "path": str(folder)}
+    torch.manual_seed(seed)
+    torch.save(get_model("resnet18").state_dict(), folder / "weights.pth")
+    return {"name": "resnet18", "pretrained": str(folder / "weights.pth")}
+
+
+@pytest.mark.parametrize("kind", ["backbone", "torchvision"])
+def test_a_started_sweep_keeps_the_weights_that_it_began_with(kind, tmp_path, sweeps):
+    model = {"method": "classifier", "network": save_weights(kind, tmp_path, seed=0)}
+    sweep = tiny_sweep(models={"net": model}, search={"trials": 1})
     records, first = Records(sweeps, sweep.name), load_inputs(sweep)
     record = record_for(records, sweep, first)
     store_backbones(records, first.weights)
     (cached,) = first.weights.values()
     cached.unlink()
-    save_backbone("timm-resnet", folder, seed=1)
+    save_weights(kind, tmp_path, seed=1)
 
     assert load_inputs(sweep).backbones != first.backbones
     assert load_inputs(sweep, record, records).backbones == first.backbones

@@ -12,7 +12,6 @@ from trainables.errors import InputError
 from trainables.evaluation.forward import predict
 from trainables.evaluation.gradcam import grad_cam
 from trainables.methods.gradient import GradientMethod
-from trainables.networks import Net
 from trainables.settings import OwnMethod
 from trainables.training.trainer import Trainer
 
@@ -76,23 +75,19 @@ def test_a_jem_has_a_start_for_each_finding_and_one_for_none():
     assert list(method.start.gaussians) == ["0", "1", "none"]
 
 
-class Earlier(GradientMethod):
-    @classmethod
-    def network(cls, settings, shape, classes):
-        return Net(settings.network, shape, classes + 0)
-
+class OneClass(GradientMethod):
     def loss(self, images):
         return self.classification(self.net(images).logits, self.labels)
 
 
 class AnyTask(GradientMethod):
     multilabel = True
-    loss = Earlier.loss
+    loss = OneClass.loss
 
 
 def test_an_own_method_must_say_that_it_takes_several_findings():
-    earlier, any_task = (OwnMethod(method=f"{__name__}:{name}", epochs=1) for name in ("Earlier", "AnyTask"))
-    assert trained(earlier, digits()).best
+    one_class, any_task = (OwnMethod(method=f"{__name__}:{name}", epochs=1) for name in ("OneClass", "AnyTask"))
+    assert trained(one_class, digits()).best
     assert trained(any_task).best
     with pytest.raises(InputError, match="multilabel = True"):
-        trained(earlier)
+        trained(one_class)

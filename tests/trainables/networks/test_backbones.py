@@ -19,7 +19,7 @@ from trainables.evaluation.gradcam import grad_cam
 from trainables.evaluation.ood_scores.detectors import Detectors
 from trainables.methods.building import new_network, restored, with_architecture
 from trainables.networks.backbones.encoder import Extractor
-from trainables.networks.backbones.fetch import backbone_weights
+from trainables.networks.backbones.fetch import pretrained_weights
 from trainables.settings import Network, Pbp
 from trainables.tasks import SingleLabel
 from trainables.training.checkpointer import for_safetensors, split_state
@@ -31,7 +31,7 @@ BRIEF = {"epochs": 1, "epoch_steps": 3, "warmup": 0}
 
 @cache
 def weights_of(kind):
-    return backbone_weights(tiny_backbone(kind))
+    return pretrained_weights(tiny_backbone(kind))
 
 
 def net_of(network, weights):
@@ -235,14 +235,14 @@ def test_an_unfit_folder_is_refused(kind, spoil, message, tmp_path):
     folder = shutil.copytree(saved_backbone(kind)[0], tmp_path / "backbone")
     spoil(folder)
     with pytest.raises(InputError, match=message):
-        backbone_weights(Network(name="mine", path=str(folder)))
+        pretrained_weights(Network(name="mine", path=str(folder)))
 
 
 def test_without_the_extra_the_message_says_what_to_install(monkeypatch):
     network = tiny_backbone()
     monkeypatch.setitem(sys.modules, "timm", None)
     with pytest.raises(InputError, match=r"pip install '\.\[backbones\]'"):
-        backbone_weights(network)
+        pretrained_weights(network)
 
 
 @pytest.mark.slow
@@ -259,7 +259,7 @@ def test_published_backbones_tell_digits_apart(name, width):
     from sklearn.linear_model import LogisticRegression
 
     network = Network(name=name, input_size=112)
-    weights = backbone_weights(network)
+    weights = pretrained_weights(network)
     settings, net = with_architecture(CLASSIFIER.changed({"network": network}), weights), net_of(network, weights)
     images = digits().train.some(45)
     features = representations(settings, net, images).features

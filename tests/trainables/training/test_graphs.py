@@ -14,6 +14,7 @@ from trainables.methods.base import Executor
 from trainables.methods.jem.starts import fitted_start, stored_start
 from trainables.networks import Net
 from trainables.settings import Augment, Ensemble, Jem, Network, Remedy, cost
+from trainables.tasks import SingleLabel
 from trainables.training import trainer as trainer_module
 from trainables.training.fast_path import FastPath, SelfCheck
 from trainables.training.progress import Restart
@@ -106,7 +107,7 @@ def test_a_worker_still_compiles_after_many_trials(monkeypatch):
 )
 def test_the_cost_of_a_network_is_known_before_it_is_built(network):
     with FlopCounterMode(display=False) as counter:
-        Net(network, (1, 28, 28), 2)(torch.zeros(1, 1, 28, 28))
+        Net(network, (1, 28, 28), SingleLabel(2))(torch.zeros(1, 1, 28, 28))
     assert 0.5 < cost.multiply_adds(network, (1, 28, 28)) / (counter.get_total_flops() / 2) < 2
 
 

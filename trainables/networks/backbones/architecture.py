@@ -27,10 +27,6 @@ class Architecture:
     widths: dict[str, int]  # of the features at each tap
     digest: str = ""  # of all this and of the pretrained weights
 
-    @classmethod
-    def among(cls, weights: Mapping[str, Tensor]) -> Self:
-        return cls(**json.loads(weights[ARCHITECTURE].cpu().numpy().tobytes()))
-
     def tensor(self) -> Tensor:
         return torch.tensor(list(json.dumps(asdict(self)).encode()), dtype=torch.uint8)
 
@@ -49,7 +45,9 @@ class Backbone(Network):
     architecture: Architecture
 
     @classmethod
-    def of(cls, network: Network, architecture: Architecture) -> Self:
+    def of(cls, network: Network, weights: Mapping[str, Tensor]) -> Self:
+        """`weights` are the backbone's own, or those of a model that is made of it."""
+        architecture = Architecture(**json.loads(weights[ARCHITECTURE].cpu().numpy().tobytes()))
         return cls(**{key.name: network.at(key.name) for key in fields(Network)}, architecture=architecture)
 
     @property

@@ -15,6 +15,7 @@ from trainables.errors import JemsweepError
 from trainables.networks.backbones.architecture import ARCHITECTURE, Backbone
 from trainables.networks.backbones.body import BackboneBody
 from trainables.networks.taps import body_taps, tapped
+from trainables.settings import Network
 
 BATCH_PIXELS = 2**19  # height × width × images, at the backbone's input size
 
@@ -43,11 +44,11 @@ class Extractor(nn.Module):
 class Encoder:
     """Gives a frozen backbone's features. The backbone is built only for images that the cache lacks."""
 
-    def __init__(self, backbone: Backbone, weights: Mapping[str, Tensor], device: torch.device) -> None:
-        self.backbone = backbone
+    def __init__(self, network: Network, weights: Mapping[str, Tensor], device: torch.device) -> None:
+        self.backbone = Backbone.of(network, weights)
         self.weights = weights
         self.device = device
-        self.widths = backbone.architecture.widths
+        self.widths = self.backbone.architecture.widths
 
     def __deepcopy__(self, _: Any) -> Self:
         return self  # nothing in it is trained, so copies of a model share it

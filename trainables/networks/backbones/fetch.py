@@ -1,6 +1,7 @@
-"""Reads a pretrained backbone from the Hugging Face Hub or from a folder. No code in it is run, and no pickle."""
+"""Reads pretrained weights from the Hugging Face Hub, torchvision, a folder or a file. No code in them is run."""
 
 import json
+import re
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -14,7 +15,8 @@ from trainables.errors import InputError, gist, some
 from trainables.networks.backbones.architecture import ARCHITECTURE, Architecture
 from trainables.networks.backbones.body import BackboneBody, libraries
 from trainables.networks.taps import body_taps, tapped
-from trainables.settings import Network
+from trainables.networks.torchvision_models import vision_body
+from trainables.settings import WEIGHT_FILES, Network
 
 State = dict[str, Tensor]
 
@@ -25,19 +27,38 @@ MAX_CONFIG_BYTES = 50_000_000  # a config that lists 22,000 classes has 2 MB
 IMAGENET = {"mean": [0.485, 0.456, 0.406], "std": [0.229, 0.224, 0.225]}  # where a model states none
 
 
-def backbone_weights(network: Network) -> State:
-    """Part of a `Net`'s state: the body's weights, their normalisation, and the architecture."""
-    folder = Path(network.path) if network.path else _downloaded(network.name)
-    if not (folder / CONFIG).is_file():
-        raise InputError(
-            f"{folder} has no {CONFIG}. network.path names a model's folder, as timm or transformers saves it."
-        )
+def pretrained_weights(network: Network) -> State:
+    """Part of a `Net`'s state: the body's weights, their normalisation, and for a backbone its architecture."""
+    source = _source(network)
     try:
-        config = _json(folder / CONFIG)
-        architecture, pretrained = (_of_transformers if "model_type" in config else _of_timm)(folder, config)
-        return _checked(architecture, pretrained)
-    except Exception as error:  # three libraries, each with errors of its own
-        raise InputError(f"Cannot use the backbone {network.path or network.name}: {gist(error)}") from error
+        if not network.is_backbone:
+            return _of_torchvision(network, source)
+        assert source
+        config = _json(source / CONFIG)
+        return _checked(*(_of_transformers if "model_type" in config else _of_timm)(source, config))
+    except Exception as error:  # several libraries, each with errors of its own
+        raise InputError(
+            f"Cannot use the pretrained weights {source or 'of torchvision'} for {network.name}: {gist(error)}\n"
+            "They must be that network's, and tensors alone. With no internet, `jemsweep data` fetches them beforehand."
+        ) from error
+
+
+def misfits(wanted: State, given: State) -> list[str]:
+    """The names of the wanted tensors that are not given, or have another shape."""
+    return [name for name, tensor in wanted.items() if name not in given or given[name].shape != tensor.shape]
+
+
+def _source(network: Network) -> Path | None:
+    """The folder or file on this machine. None stands for torchvision's own weights."""
+    if network.path and not Path(network.path, CONFIG).is_file():
+        raise InputError(
+            f"{network.path} has no {CONFIG}. network.path names a model's folder, as timm or transformers saves it."
+        )
+    if network.is_backbone:
+        return Path(network.path) if network.path else _downloaded(network.name)
+    if isinstance(network.pretrained, bool):
+        return None
+    return Path(network.pretrained) if network.pretrained.endswith(WEIGHT_FILES) else _downloaded(network.pretrained)
 
 
 def _downloaded(name: str) -> Path:
@@ -59,7 +80,8 @@ def _downloaded(name: str) -> Path:
     except Exception as error:  # the Hub's client raises those of its HTTP library too
         raise InputError(
             f"Cannot fetch {name} from the Hugging Face Hub: {gist(error)}\n"
-            "Check the name. On a machine with no internet, copy the model's folder there and set network.path."
+            "Check the name. On a machine with no internet, copy the model there and name it in network.path, "
+            "or for one of torchvision's networks in network.pretrained."
         ) from error
 
 
@@ -67,6 +89,31 @@ def _json(file: Path) -> dict[str, Any]:
     if file.stat().st_size > MAX_CONFIG_BYTES:
         raise InputError(f"its {file.name} is larger than {MAX_CONFIG_BYTES // 10**6} MB.")
     return json.loads(file.read_bytes())
+
+
+def _tensors(source: Path) -> State:
+    """Those of a file, or of a model's folder."""
+    if source.is_dir():
+        files = [source / name for name in ("model.safetensors", "pytorch_model.bin") if (source / name).is_file()]
+        if not files:
+            raise InputError("it has neither model.safetensors nor pytorch_model.bin.")
+        source = files[0]
+    return load_file(source) if source.suffix == ".safetensors" else dict(torch.load(source, "cpu", weights_only=True))
+
+
+def _of_torchvision(network: Network, source: Path | None) -> State:
+    from torchvision.models import get_model_weights
+
+    own = get_model_weights(network.name)["DEFAULT"]
+    given = _tensors(source) if source else own.get_state_dict(check_hash=True, weights_only=True)
+    # torchvision's DenseNet files predate its layers' present names.
+    given = {re.sub(r"\.(norm|conv)\.([12])\.", r".\1\2.", name): tensor for name, tensor in given.items()}
+    body = vision_body(network)[0].state_dict()
+    wanted = {name: tensor for name, tensor in body.items() if not name.endswith("num_batches_tracked")}
+    surplus = [name for name in given if name not in body and not name.startswith(("fc.", "classifier."))]
+    if unfit := misfits(wanted, given) + surplus:
+        raise InputError(f"they are another network's ({some(sorted(unfit), 3)} do not fit).")
+    return _net_state({name: given[name] for name in wanted}, **IMAGENET)
 
 
 def _of_timm(folder: Path, config: dict[str, Any]) -> tuple[Architecture, State]:
@@ -83,11 +130,7 @@ def _of_timm(folder: Path, config: dict[str, Any]) -> tuple[Architecture, State]
         std=_per_channel(trained_on["std"], channels),
         widths={},
     )
-    if (folder / "model.safetensors").is_file():
-        return architecture, load_file(folder / "model.safetensors")
-    if (folder / "pytorch_model.bin").is_file():
-        return architecture, dict(torch.load(folder / "pytorch_model.bin", "cpu", weights_only=True))
-    raise InputError("it has neither model.safetensors nor pytorch_model.bin.")
+    return architecture, _tensors(folder)
 
 
 def _of_transformers(folder: Path, raw: dict[str, Any]) -> tuple[Architecture, State]:
@@ -153,7 +196,11 @@ def _checked(architecture: Architecture, pretrained: State) -> State:
         body(torch.zeros(1, len(architecture.mean), body.size, body.size))
     architecture = replace(architecture, widths={name: values.shape[1] for name, values in features.items()})
 
-    weights = {f"body.{name}": tensor.clone() for name, tensor in body.state_dict().items()}
-    weights["mean"] = 2 * torch.tensor(architecture.mean).view(-1, 1, 1) - 1  # from [0, 1] to [-1, 1]
-    weights["std"] = 2 * torch.tensor(architecture.std).view(-1, 1, 1)
+    weights = _net_state(body.state_dict(), architecture.mean, architecture.std)
     return weights | {ARCHITECTURE: replace(architecture, digest=architecture.digest_of(weights)).tensor()}
+
+
+def _net_state(body: State, mean: list[float], std: list[float]) -> State:
+    """Under a `Net`'s names, with the channels' statistics moved from [0, 1] to [-1, 1]."""
+    normalisation = {"mean": 2 * torch.tensor(mean).view(-1, 1, 1) - 1, "std": 2 * torch.tensor(std).view(-1, 1, 1)}
+    return {f"body.{name}": tensor.clone() for name, tensor in body.items()} | normalisation
