@@ -8,7 +8,7 @@ from typing import Self
 
 import numpy as np
 
-from trainables.data.sheets.words import folded
+from trainables.data.sheets.words import folded, is_healthy
 from trainables.errors import InputError, some, suggestion
 from trainables.evaluation.calibration import Calibrator
 from trainables.evaluation.operating_points import Target, thresholds_for
@@ -19,7 +19,6 @@ from trainables.tasks import Task
 
 log = logging.getLogger(__name__)
 
-HEALTHY = ("normal", "nofinding", "healthy", "negative", "benign", "control", "absent", "no")  # as `folded` spells them
 FEW = 10  # held-out images, under which a threshold that they set is little more than a guess
 
 
@@ -174,7 +173,7 @@ def _positives(named: str | None, model: Model) -> list[int]:
         return list(range(len(classes)))
     if len(classes) > 2:
         raise InputError(f"Say which class is to be found, with --positive CLASS. Choose from: {some(classes, 24)}.")
-    return [0 if folded(classes[1]) in HEALTHY else 1]
+    return [0 if is_healthy(classes[1], classes) else 1]
 
 
 def _number_of(name: str, model: Model) -> int:
