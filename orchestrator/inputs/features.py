@@ -20,7 +20,7 @@ def with_features(sweep: SweepConfig, inputs: Inputs, say: Callable[[str], None]
     files: list[Path] = []
     for name, model in sweep.models.items():
         prepared = inputs.prepared[name]
-        pixels = {part.pixels.path: part.pixels for part in prepared.parts.values() if part.pixels}
+        pixels = {table.pixels.path: table.pixels for table in prepared.sets.values() if table.pixels}
         shifted = (images.pixels for images in prepared.split("val").shifted.values())
         pixels |= {one.path: one for one in shifted if isinstance(one, PixelFile)}
         frozen = [settings for settings in model.space.pairwise_settings() if settings.network.head_only]

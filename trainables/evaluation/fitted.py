@@ -4,16 +4,17 @@ It is kept in a file of its own beside the weights, so that it can be fitted aga
 """
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
 from trainables.data.dataset import ImageSet, TrainingData
+from trainables.errors import InputError
 from trainables.evaluation.calibration import Calibrator, prior_of
 from trainables.evaluation.forward import predict, representations
-from trainables.evaluation.ood_scores.detectors import Detectors, under
+from trainables.evaluation.ood_scores.detectors import Detectors
 from trainables.methods.registry import method_of
 from trainables.networks import Predictor
 from trainables.settings import OOD_SCORES, VARIANCES, Training
@@ -39,27 +40,26 @@ class Fitted:
     def to_bytes(self, metadata: dict[str, str] | None = None) -> bytes:
         from safetensors.numpy import save  # here, so that training needs nothing but torch
 
-        calibration, detectors = self.calibration, self.detectors
-        arrays = {"log_probabilities": self.log_probabilities, "labels": self.labels}
-        arrays |= {f"calibration/{name}": getattr(calibration, name) for name in ("scale", "bias", "prior")}
-        index: dict[str, object] = {"kinds": calibration.kinds}
+        calibration, detectors = dict(vars(self.calibration)), self.detectors
+        index = {"kinds": calibration.pop("kinds")}
+        state: dict[str, Any] = {"log_probabilities": self.log_probabilities, "labels": self.labels}
         if self.trained_prior is not None:
-            arrays["trained_prior"] = self.trained_prior
+            state["trained_prior"] = self.trained_prior
         if detectors:
-            arrays |= detectors.state()
+            state |= detectors.state()
             index |= {"scores": list(detectors.scores), "own_score": detectors.own_score}
-        arrays["index"] = np.frombuffer(json.dumps(index).encode(), dtype=np.uint8)
-        return save({name: np.asarray(array, order="C") for name, array in arrays.items()}, metadata)
+        state |= {"calibration": calibration, "index": np.frombuffer(json.dumps(index).encode(), dtype=np.uint8)}
+        return save(dict(_flattened(state)), metadata)
 
     @classmethod
     def from_bytes(cls, stored: bytes, settings: Training) -> Self:
         from safetensors.numpy import load
 
-        arrays = load(stored)
-        index = json.loads(arrays["index"].tobytes())
-        detectors = Detectors.load(settings, index["scores"], index["own_score"], arrays) if "scores" in index else None
-        calibration = Calibrator(tuple(index["kinds"]), **under("calibration/", arrays))
-        return cls(detectors, calibration, arrays.get("trained_prior"), arrays["log_probabilities"], arrays["labels"])
+        state = _nested(load(stored))
+        index = json.loads(state["index"].tobytes())
+        detectors = Detectors.load(settings, index["scores"], index["own_score"], state) if "scores" in index else None
+        calibration = Calibrator(tuple(index["kinds"]), **state["calibration"])
+        return cls(detectors, calibration, state.get("trained_prior"), state["log_probabilities"], state["labels"])
 
 
 def needs_fitting(metric_names: Iterable[str]) -> bool:
@@ -103,3 +103,28 @@ def _priors(settings: Training, data: TrainingData) -> tuple[np.ndarray, np.ndar
     if settings.balance == "weights" and "balance" not in settings.ignored():
         return natural, np.full_like(natural, 1 / answers)
     return natural, natural
+
+
+def _flattened(state: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, np.ndarray]]:
+    """Nested dictionaries as arrays, with names such as `scores/knn/axes`."""
+    for name, value in state.items():
+        if isinstance(value, Mapping):
+            yield from _flattened(value, f"{prefix}{name}/")
+        elif np.asarray(value).dtype.kind in "biuf":
+            yield f"{prefix}{name}", np.asarray(value, order="C")
+        else:
+            raise InputError(
+                f"A score cannot be stored: its attribute {prefix.removeprefix('scores/')}{name} is neither a number, "
+                "an array of numbers, nor a dictionary of those. Keep the arrays that `score` needs instead."
+            )
+
+
+def _nested(arrays: Mapping[str, np.ndarray]) -> dict[str, Any]:
+    state: dict[str, Any] = {}
+    for name, array in arrays.items():
+        *parents, last = name.split("/")
+        place = state
+        for parent in parents:
+            place = place.setdefault(parent, {})
+        place[last] = array if array.ndim else array.item()
+    return state

@@ -52,9 +52,6 @@ class ModelResults:
             thresholds[0] = np.nextafter(1 - self.given_threshold, 1)
         return thresholds
 
-    def threshold(self, label: int, sensitivity: float = SENSITIVITY) -> float:
-        return float(self.thresholds(sensitivity)[label])
-
     def is_a_constant_guess(self, ground_truth: GroundTruth) -> bool:
         """Whether the data cannot tell it from a model that gives every image the same answer."""
         table = self.table(ground_truth)

@@ -51,13 +51,13 @@ class WholeModel(nn.Module):
             self.outputs += ("calibrated_probabilities",)
             self.scale = nn.Buffer(torch.tensor(model.fitted.calibration.scale, dtype=torch.float32))
             self.bias = nn.Buffer(torch.tensor(model.fitted.calibration.bias, dtype=torch.float32))
-        self.substitutes = _Substitutes()
+        self.noise: list[Tensor] = []  # that the method draws, filled by the first pass
 
     def forward(self, image: Tensor) -> tuple[Tensor, ...]:
         inputs = image.float() / 127.5 - 1
         features = self.backbone(inputs) if self.backbone else None
         drawn = []
-        with self.substitutes.from_the_start():
+        with _Substitutes(self.noise):
             for net in self.members:
                 own_inputs = inputs if features is None else net.scaling(features)  # type: ignore[operator]
                 draws = method_of(self.settings).draws(self.settings, net, own_inputs)
@@ -75,14 +75,9 @@ class _Substitutes(TorchFunctionMode):
     A method's random draws are seeded, and so the same each time. ONNX would draw anew, so they become constants.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, drawn: list[Tensor]) -> None:
         super().__init__()
-        self.drawn: list[Tensor] = []
-        self.used = 0
-
-    def from_the_start(self) -> "_Substitutes":
-        self.used = 0
-        return self
+        self.drawn, self.used = drawn, 0
 
     def __torch_function__(self, function: Callable[..., Any], _: Any, args: Any = (), kwargs: Any = None) -> Any:
         if function is torch.special.log_ndtr:
@@ -172,7 +167,7 @@ def _metadata(manifest: ModelManifest) -> dict[str, str]:
     described = {
         "classes": manifest.classes,
         "multilabel": manifest.multilabel,
-        "preprocessing": asdict(manifest.known_preprocessing),
+        "preprocessing": asdict(manifest.preprocessing),
         "operating_points": manifest.fitted.operating_points if manifest.fitted else {},
     }
     origin = {"model": f"{manifest.sweep}: {manifest.name}", "input": "0 is black and 255 is white"}

@@ -18,7 +18,7 @@ from trainables.networks.backbones.scaling import FeatureScaler
 from trainables.tasks import Task
 
 State = dict[str, Tensor]
-Part = Callable[[], None]  # works in place on tensors that outlive it, so that it can be captured and replayed
+StepPart = Callable[[], None]  # works in place on tensors that outlive it, so that it can be captured and replayed
 
 # The prefix of the tensors that say where a sampler starts. Drawing images needs them, so a pulled model holds them.
 START = "sampler.start."
@@ -32,7 +32,7 @@ class Executor:
     half: bool = False  # whether to use bfloat16: a JEM for its sampler, other methods for their loss
     compiled: bool = False  # whether to compile what the sampler calls
 
-    def __call__(self, part: Part) -> None:
+    def __call__(self, part: StepPart) -> None:
         part()
 
     def prepare(self, step: Callable[[], None]) -> None:

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from trainables.data.augmentation import augmented
 from trainables.data.dataset import ImageSet
-from trainables.methods.base import Method, Part, State
+from trainables.methods.base import Method, State, StepPart
 from trainables.methods.team import Team
 from trainables.methods.whole_batch import WholeBatch
 
@@ -24,9 +24,9 @@ class GradientMethod(Method):
         super().__init__(settings, net, train)
         self.input_noise = settings.input_noise
         batch_size = min(settings.batch_size, len(train))
-        part = max(1, batch_size // settings.accumulate) * self.orders  # images in one pass through the network
-        self.images = torch.zeros(part, *train.shape, device=self.device)
-        self.labels = torch.zeros(part, *net.task.label_shape, dtype=torch.long, device=self.device)
+        pass_size = max(1, batch_size // settings.accumulate) * self.orders  # images in one pass through the network
+        self.images = torch.zeros(pass_size, *train.shape, device=self.device)
+        self.labels = torch.zeros(pass_size, *net.task.label_shape, dtype=torch.long, device=self.device)
 
         self.class_weights = None
         if settings.balance == "weights":
@@ -44,7 +44,7 @@ class GradientMethod(Method):
 
     def _weight_groups(self) -> list[dict[str, Any]]:
         """The heads' weights, which learn at `lr`, and the bodies'."""
-        in_body = {weight for part in self.net.nets() for weight in part.body.parameters()}
+        in_body = {weight for member in self.net.nets() for weight in member.body.parameters()}
         heads = [weight for weight in self.weights if weight not in in_body]
         bodies = [weight for weight in self.weights if weight in in_body]
         return [{"params": heads}, *([{"params": bodies, "lr": self.body_lr}] if bodies else [])]
@@ -82,7 +82,7 @@ class GradientMethod(Method):
         self.team.average([*self._gradients(), self.signals])
         self.execute(self._update)
 
-    def execute_with_team(self, part: Part) -> None:
+    def execute_with_team(self, part: StepPart) -> None:
         """For a part in which workers exchange tensors. It is captured only when there is one worker."""
         if self.team.size == 1:
             self.execute(part)

@@ -63,8 +63,7 @@ class Predictor(nn.Module):
 
     def taps(self) -> dict[str, nn.Module]:
         """The layers whose features the OOD scores read. An ensemble's are those of its first member."""
-        nets = self.nets()
-        return body_taps(nets[0].body) if nets else {LAST: self}
+        return body_taps(self.nets()[0].body)
 
 
 class Net(Predictor):

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 import torch
 
-from trainables.methods.base import Executor, Part
+from trainables.methods.base import Executor, StepPart
 
 
 @dataclass
@@ -15,9 +15,9 @@ class Graphs(Executor):
     """An executor that captures every part once, and from then on replays it."""
 
     graphs: dict[str, torch.cuda.CUDAGraph] = field(default_factory=dict)
-    _rehearsed: dict[str, Part] = field(default_factory=dict)
+    _rehearsed: dict[str, StepPart] = field(default_factory=dict)
 
-    def __call__(self, part: Part) -> None:
+    def __call__(self, part: StepPart) -> None:
         name = part.__name__
         if self.graphs:
             self.graphs[name].replay()

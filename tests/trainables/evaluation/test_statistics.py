@@ -54,7 +54,7 @@ def test_thresholds_and_the_brier_score():
     labels = random.integers(0, 2, 400)
     results = results_of(random.normal(size=(400, 2)) + np.eye(2)[labels], labels)
     estimates, p = results.estimates(GroundTruth(labels, np.arange(400), {}), 0.8), results.val.probabilities[:, 1]
-    called = p >= results.threshold(1, 0.8)
+    called = p >= results.thresholds(0.8)[1]
     assert 0.8 <= estimates["sensitivity/1"].value == oracle.recall_score(labels, called) < 0.81
     assert estimates["specificity/1"].value == oracle.recall_score(1 - labels, ~called)
     assert estimates["ppv/1"].value == oracle.precision_score(labels, called)

@@ -1,13 +1,10 @@
 """What a fitted OOD score is given, and what it must do."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
-
-from trainables.errors import InputError
 
 
 @dataclass(frozen=True)
@@ -47,30 +44,3 @@ class OodScore(ABC):
     @abstractmethod
     def score(self, images: Representations) -> np.ndarray:
         """One number for each image."""
-
-    def state(self) -> dict[str, np.ndarray]:
-        """Its attributes as arrays. A dictionary's entries are named `ATTRIBUTE/KEY`."""
-        arrays = dict(_flattened(vars(self)))
-        for name, array in arrays.items():
-            if array.dtype.kind not in "biuf":
-                raise InputError(
-                    f"The score {type(self).__name__} cannot be stored: its attribute {name} is neither a number, "
-                    "an array of numbers, nor a dictionary of those. Keep the arrays that `score` needs instead."
-                )
-        return arrays
-
-    def load(self, state: Mapping[str, np.ndarray]) -> None:
-        for name, array in state.items():
-            *parents, last = name.split("/")
-            place = vars(self)
-            for parent in parents:
-                place = place.setdefault(parent, {})
-            place[last] = array if array.ndim else array.item()
-
-
-def _flattened(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, np.ndarray]]:
-    for name, value in values.items():
-        if isinstance(value, Mapping):
-            yield from _flattened(value, f"{prefix}{name}/")
-        else:
-            yield f"{prefix}{name}", np.array(value, order="C")

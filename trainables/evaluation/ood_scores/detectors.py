@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from inspect import isabstract
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -66,19 +66,16 @@ class Detectors:
         fitted = {name: score.weight_in_combined for name, score in self.scores.items() if score.weight_in_combined}
         return {own_score: 1.0} | fitted
 
-    def state(self) -> dict[str, np.ndarray]:
-        fitted = {
-            f"scores/{name}/{key}": array for name, score in self.scores.items() for key, array in score.state().items()
-        }
-        return fitted | {f"reference/{name}": values for name, values in self.reference.items()}
+    def state(self) -> dict[str, Any]:
+        return {"scores": {name: vars(score) for name, score in self.scores.items()}, "reference": self.reference}
 
     @classmethod
-    def load(cls, settings: Training, names: list[str], own_score: str, state: Mapping[str, np.ndarray]) -> Self:
+    def load(cls, settings: Training, names: list[str], own_score: str, state: Mapping[str, Any]) -> Self:
         kinds = kinds_for(settings)
         scores = {name: kinds[name]() for name in names}
-        for name, score in scores.items():
-            score.load(under(f"scores/{name}/", state))
-        return cls(scores, own_score, _hidden(settings), under("reference/", state))
+        for name, attributes in state["scores"].items():
+            vars(scores[name]).update(attributes)
+        return cls(scores, own_score, _hidden(settings), state["reference"])
 
 
 def kinds_for(settings: Training) -> dict[str, type[OodScore]]:
@@ -86,10 +83,6 @@ def kinds_for(settings: Training) -> dict[str, type[OodScore]]:
     built_in = {name: f"{__package__}.{name}:{name.title().replace('_', '')}" for name in FITTED_SCORES}
     kinds = {name: imported(reference) for name, reference in built_in.items() if name != COMBINED}
     return kinds | {name.partition(":")[2]: _own_score(name) for name in settings.scores or () if is_reference(name)}
-
-
-def under(prefix: str, state: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
-    return {key.removeprefix(prefix): array for key, array in state.items() if key.startswith(prefix)}
 
 
 def _hidden(settings: Training) -> tuple[str, ...]:

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import safetensors.numpy
 from PIL import Image
 from sklearn.covariance import LedoitWolf
 from sklearn.decomposition import PCA
@@ -8,6 +9,8 @@ from sklearn.preprocessing import normalize
 
 from trainables.data.dataset import ImageSet
 from trainables.errors import InputError
+from trainables.evaluation.calibration import Calibrator
+from trainables.evaluation.fitted import Fitted
 from trainables.evaluation.metrics import ood_detection
 from trainables.evaluation.ood_scores.base import OodScore, Representations
 from trainables.evaluation.ood_scores.combined import Combined, PValues
@@ -43,6 +46,11 @@ def fitted(kind, train=TRAIN):
 
 def scores_of(detectors, images):
     return detectors.added_to({}, images, np.zeros(len(images.pixels), bool))
+
+
+def stored(detectors):
+    prior = np.array([0.5, 0.5])
+    return Fitted(detectors, Calibrator.none(prior), prior, np.log([prior]), np.zeros(1, int)).to_bytes()
 
 
 def test_knn_is_scikit_learns_distance_to_the_fiftieth_neighbour():
@@ -137,12 +145,13 @@ def test_combined_is_uniform_on_familiar_images_and_follows_the_one_score_that_s
 
 def test_scores_are_the_same_once_stored_and_features_can_be_left_out():
     detectors = Detectors.fit(Classifier(), "msp", TRAIN)
-    loaded = Detectors.load(Classifier(), list(detectors.scores), "msp", detectors.state())
+    detectors = detectors.with_reference(scores_of(detectors, drawn(100, 2)), "msp")
+    loaded = Fitted.from_bytes(stored(detectors), Classifier()).detectors
     np.testing.assert_equal(scores_of(loaded, NEW), scores_of(detectors, NEW))
 
     private = Detectors.fit(Classifier(), "msp", TRAIN, keep_features=False)
     assert list(private.scores) == ["mahalanobis", "residual", "pca"]
-    assert not any(len(TRAIN.labels) in array.shape for array in private.state().values())
+    assert not any(len(TRAIN.labels) in array.shape for array in safetensors.numpy.load(stored(private)).values())
 
 
 @pytest.mark.parametrize("value", [0.0, np.nan, 1e30])
@@ -165,8 +174,8 @@ def test_a_faulty_score_of_the_users_is_named():
     detectors = Detectors({"Listing": fitted(Listing)}, "msp")
     with pytest.raises(InputError, match="Listing must give one number for each image"):
         scores_of(detectors, NEW)
-    with pytest.raises(InputError, match="its attribute names"):
-        detectors.state()
+    with pytest.raises(InputError, match="its attribute Listing/names"):
+        stored(detectors)
     with pytest.raises(InputError, match=r"subclass of jemsweep\.OodScore"):
         Detectors.fit(Classifier(scores=("pathlib:Path",)), "msp", TRAIN)
 
