@@ -54,8 +54,11 @@ def assert_same_state(one, other):
     torch.testing.assert_close(on_host(one.method.state()), on_host(other.method.state()), rtol=0, atol=0)
 
 
-@pytest.mark.parametrize("settings", SETTINGS.values(), ids=SETTINGS)
-def test_a_whole_life_on_the_gpu(settings, monkeypatch, tmp_path):
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=() if name in ("jem", "sgd in parts") else pytest.mark.slow) for name in SETTINGS]
+)
+def test_a_whole_life_on_the_gpu(name, monkeypatch, tmp_path):
+    settings = SETTINGS[name]
     monkeypatch.setattr(recovery, "MARGIN", 0)
     data, kind = few_digits(), method_of(settings)
     with pretend_gpu() as device:

@@ -64,7 +64,7 @@ def test_features_are_computed_once_for_each_input_size(folder):
     assert len(said) == 2
 
 
-@pytest.mark.parametrize("frozen", [True, 1])
+@pytest.mark.parametrize("frozen", [True, pytest.param(1, marks=pytest.mark.slow)])
 def test_a_pulled_model_needs_neither_the_backbones_folder_nor_the_cache(frozen, folder, drive, sweeps, jemsweep):
     sweep = sweep_on(folder, frozen=frozen)
     inputs = load_inputs(sweep)

@@ -9,8 +9,6 @@ from jemsweep import InputError, JemsweepError, calibrate, export, load
 from tests.samples import digits
 from trainables.inference import onnx_export
 
-pytestmark = pytest.mark.slow  # the exporter takes seconds for each model
-
 RELEASE = Path(__file__).parents[2] / "formats/2f87b67"
 IMAGES = digits().val.images.take(slice(0, 11))
 
@@ -36,12 +34,14 @@ def test_an_exported_model_gives_the_raw_and_the_calibrated_probabilities(tmp_pa
         export(folder, folder / "model.safetensors")
 
 
+@pytest.mark.slow  # the exporter takes seconds for each model
 @pytest.mark.parametrize("folder", sorted(RELEASE.glob("methods/*/")), ids=lambda path: path.name)
 def test_every_method_is_exported(folder, tmp_path):
     (raw,), _ = run(export(folder, tmp_path / "model.onnx"))
     assert raw == pytest.approx(predicted(folder), abs=1e-4)
 
 
+@pytest.mark.slow
 def test_a_file_that_disagrees_with_the_model_is_not_kept(tmp_path, monkeypatch):
     monkeypatch.setattr(onnx_export, "_run", lambda *arguments, run=onnx_export._run: np.flip(run(*arguments), 2))
     with pytest.raises(JemsweepError, match="nothing was written"):

@@ -19,7 +19,8 @@ CPU = torch.device("cpu")
 
 
 def trained(name, **changes):
-    trainer = Trainer(EVERY_METHOD[name].changed({"epochs": 1} | changes), digits(), device=CPU)
+    """With no `mass`, which takes a backward pass for each draw."""
+    trainer = Trainer(EVERY_METHOD[name].changed({"epochs": 1, "scores": ()} | changes), digits(), device=CPU)
     list(trainer.run())
     return trainer.method, scaled(digits().val.images.sample(8), CPU)
 

@@ -48,7 +48,7 @@ def trained(settings, data=None):
     ids=lambda settings: settings.method,
 )
 def test_every_method_learns_several_findings(settings):
-    trainer = trained(settings.changed({"epochs": 1 if settings.method == "pbp" else 3}))
+    trainer = trained(settings.changed({"scores": (), "epochs": 1 if settings.method == "pbp" else 3}))
     assert min(trainer.best.metrics[f"val/auroc/{name}"] for name in findings().classes) > 0.9
     assert "val/ood/auroc" in trainer.best.metrics
     images = findings().val.images.some(5)

@@ -1,5 +1,7 @@
 import json
+from copy import deepcopy
 from dataclasses import asdict, replace
+from functools import cache
 from itertools import count
 
 import pytest
@@ -31,6 +33,12 @@ def trained(settings, **options):
     return trainer
 
 
+@cache
+def unbroken(name):
+    """A finished run, which several tests read and none changes."""
+    return trained((METHODS | {"plain classifier": CLASSIFIER})[name])
+
+
 def assert_same_run(one, other):
     torch.testing.assert_close(one.method.state(), other.method.state(), rtol=0, atol=0)
     assert [(e.metrics, e.undone) for e in one.progress.epochs] == [
@@ -39,8 +47,9 @@ def assert_same_run(one, other):
     assert one.progress.restarts == other.progress.restarts
 
 
-@pytest.mark.parametrize("settings", METHODS.values(), ids=METHODS)
-def test_a_run_that_is_broken_off_again_and_again_equals_an_unbroken_one(settings):
+@pytest.mark.parametrize("name", METHODS)
+def test_a_run_that_is_broken_off_again_and_again_equals_an_unbroken_one(name):
+    settings = METHODS[name]
     trainer, breaks = Trainer(settings, digits(), device=CPU), 0
     while not trainer.progress.outcome:
         looks = count()
@@ -52,7 +61,7 @@ def test_a_run_that_is_broken_off_again_and_again_equals_an_unbroken_one(setting
             settings, digits(), device=CPU, checkpointer=trainer.checkpointer, checkpoint=(state, progress)
         )
     assert breaks > 1
-    assert_same_run(trainer, trained(settings))
+    assert_same_run(trainer, unbroken(name))
 
 
 @pytest.mark.parametrize("settings", [CLASSIFIER, JEM], ids=["classifier", "jem"])
@@ -63,7 +72,7 @@ def test_a_healthy_run_is_the_same_with_the_guard_off(settings):
 
 
 def test_streamed_data_gives_the_same_run(monkeypatch):
-    resident = trained(CLASSIFIER)
+    resident = unbroken("plain classifier")
     monkeypatch.setattr(batches, "HOST_BYTES", 0)
     streamed = trained(CLASSIFIER)
     assert (streamed.loader.resident, resident.loader.resident is not None) == (None, True)
@@ -76,7 +85,7 @@ def test_patience_ends_a_run_that_has_stopped_improving():
 
 
 def test_an_epoch_that_misses_a_requirement_loses_to_one_that_meets_it():
-    losses = [epoch.metrics["val/loss"] for epoch in trained(CLASSIFIER).progress.epochs]
+    losses = [epoch.metrics["val/loss"] for epoch in unbroken("plain classifier").progress.epochs]
     assert losses == sorted(losses, reverse=True)
     trainer = trained(CLASSIFIER, objective={"val/loss": -1}, require={"val/loss": (losses[1], 99)})
     assert [epoch.unmet for epoch in trainer.progress.epochs] == [0, 0, losses[1] - losses[2]]
@@ -90,7 +99,7 @@ def test_an_objective_may_name_a_score_that_has_to_be_fitted():
 
 
 def test_the_seed_matters():
-    assert trained(CLASSIFIER, seed=1).best.metrics != trained(CLASSIFIER, seed=2).best.metrics
+    assert trained(CLASSIFIER, seed=1).best.metrics != unbroken("plain classifier").best.metrics
 
 
 def test_the_learning_rate_warms_up():
@@ -101,7 +110,7 @@ def test_the_learning_rate_warms_up():
 def test_a_diverging_jem_is_rescued():
     unguarded = trained(DIVERGING.changed({"guard.enabled": False}))
     assert not unguarded.progress.epochs[-1].metrics.get("sampler/gap", float("inf")) < 100
-    trainer = trained(DIVERGING)
+    trainer = unbroken("rescued jem")
     progress = trainer.progress
     assert (progress.outcome, progress.restarts[0].changes) == ("finished", {"slope_penalty": (0, 1)})
     assert [epoch.number for epoch in progress.epochs if not epoch.undone] == list(range(1, 9))
@@ -158,13 +167,13 @@ def test_a_run_that_diverges_before_its_first_anchor_keeps_its_healthy_epoch():
 
 
 def test_a_damaged_anchor_is_passed_over():
-    trainer, events = sabotaged(CLASSIFIER.changed({"epochs": 8}), [150])
+    trainer, events = sabotaged(CLASSIFIER.changed({"epochs": 8, "scores": ()}), [150])
     trainer.checkpointer.load = lambda number: None
     assert [event.back_to for event in events if isinstance(event, Restart)] == [0]
 
 
 def test_an_undone_epoch_is_never_the_best():
-    progress = trained(CLASSIFIER).progress
+    progress = deepcopy(unbroken("plain classifier").progress)
     progress.epochs[2] = replace(progress.epochs[2], score=99.0)
     progress.undo_after(progress.epochs[0].step)
     assert progress.needed() == {progress.epochs[0].checkpoint, progress.work}
@@ -180,6 +189,6 @@ def test_a_stall_climbs_the_ladder_and_its_epochs_are_kept_but_marked():
 
 
 def test_few_checkpoints_are_kept_however_long_the_run():
-    trainer = trained(CLASSIFIER.changed({"epochs": 25}))
+    trainer = trained(CLASSIFIER.changed({"epochs": 25, "network.name": "mlp", "scores": ()}))
     assert len(trainer.progress.anchors) == 3
     assert 4 <= len(trainer.checkpointer.progress) <= 8
