@@ -49,9 +49,3 @@ def changes_in_turn(space: Space) -> list[Params]:
     listed = {key: levels(space, key) for key in space.ranges}
     middle = {key: values[len(values) // 2] for key, values in listed.items()}
     return [middle, *({key: value} for key, values in listed.items() for value in values if value != middle[key])]
-
-
-def turn_begins(space: Space, number: int) -> int:
-    """The first trial that changes the same setting as this one. All before it must have ended."""
-    keys = [list(changes) for changes in changes_in_turn(space)]
-    return keys.index(keys[number], 1) if number else 0

@@ -128,9 +128,6 @@ class Space:
     def boundary_settings(self) -> Iterator[Training]:
         return iter(self.pairwise_settings())
 
-    def pairwise_params(self) -> Iterator[Params]:
-        yield self.first
-
     def lowest_and_highest(self) -> list[Training]:
         """With every range at its low end, and at its high end. Listed values that are no numbers keep their order."""
         listed = {key: span.limits for key, span in self.ranges.items()}
