@@ -71,12 +71,12 @@ def metric_of(name: str) -> Metric:
 
 def direction(recorded_name: str) -> int:
     """1 if a higher value is better and -1 if a lower one is, for a name such as `val/auroc/CLASS`."""
-    parts = recorded_name.split("/")[2 if recorded_name.startswith(f"{EXTERNAL}/") else 1 :]
-    if parts[:1] == ["ood"]:
-        return -1 if parts[-1] == "fpr95" else 1
-    if parts[:1] == [GROUP]:
-        parts = parts[3:]
-    kind = next((part for part in parts if part in METRICS), "auroc")  # the first, since a class may be named `loss`
+    words = recorded_name.split("/")[2 if recorded_name.startswith(f"{EXTERNAL}/") else 1 :]
+    if words[:1] == ["ood"]:
+        return -1 if words[-1] == "fpr95" else 1
+    if words[:1] == [GROUP]:
+        words = words[3:]
+    kind = next((word for word in words if word in METRICS), "auroc")  # the first, since a class may be named `loss`
     return METRICS[kind].direction or 1
 
 

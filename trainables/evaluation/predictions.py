@@ -25,14 +25,14 @@ class Predictions:
         return cls(log_probabilities, {"msp": confidences(log_probabilities).mean(axis=1)})
 
     @classmethod
-    def joined(cls, parts: Sequence["Predictions"]) -> "Predictions":
+    def joined(cls, batches: Sequence["Predictions"]) -> "Predictions":
         """One after another, with the columns that all of them have."""
-        calibrated = [part.calibrated for part in parts if part.calibrated is not None]
+        calibrated = [batch.calibrated for batch in batches if batch.calibrated is not None]
         return Predictions(
-            np.concatenate([part.log_probabilities for part in parts]),
-            joined_columns([part.scores for part in parts]),
-            np.concatenate(calibrated) if len(calibrated) == len(parts) else None,
-            joined_columns([part.flags for part in parts]),
+            np.concatenate([batch.log_probabilities for batch in batches]),
+            joined_columns([batch.scores for batch in batches]),
+            np.concatenate(calibrated) if len(calibrated) == len(batches) else None,
+            joined_columns([batch.flags for batch in batches]),
         )
 
     @property
@@ -65,7 +65,7 @@ class SplitPredictions:
         return cls(predict(split.images), foreign, {kind: predict(images) for kind, images in split.shifted.items()})
 
 
-def joined_columns(parts: Sequence[dict[str, np.ndarray]]) -> dict[str, np.ndarray]:
-    """The columns that every part has, with the parts' rows one after another."""
-    shared = [name for name in parts[0] if all(name in part for part in parts)]
-    return {name: np.concatenate([part[name] for part in parts]) for name in shared}
+def joined_columns(batches: Sequence[dict[str, np.ndarray]]) -> dict[str, np.ndarray]:
+    """The columns that every batch has, with the batches' rows one after another."""
+    shared = [name for name in batches[0] if all(name in batch for batch in batches)]
+    return {name: np.concatenate([batch[name] for batch in batches]) for name in shared}

@@ -8,7 +8,7 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from trainables.errors import InputError
 
@@ -34,8 +34,9 @@ class Thresholds:
         return ~(confidences(predictions.log_probabilities) >= self.confidence)
 
     def flagged(self, predictions: Predictions) -> Predictions:
-        foreign = ~(predictions.scores[self.score] >= self.familiarity)
-        return replace(predictions, flags={"foreign": foreign, "unsure": self.unsure_of(predictions).any(axis=1)})
+        familiar = predictions.scores[self.score] >= self.familiarity
+        flags: dict[str, Any] = {"foreign": ~familiar, "unsure": self.unsure_of(predictions).any(axis=1)}
+        return replace(predictions, flags=flags)
 
 
 NO_THRESHOLDS = Thresholds("logpx", -math.inf, 0.0)

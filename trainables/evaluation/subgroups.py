@@ -118,11 +118,11 @@ def kept_for_groups(found: Mapping[str, Value]) -> dict[str, Value]:
 def _gaps_among(groups: Sequence[Group], table: PredictionTable) -> list[Gap]:
     """Every comparison within one column, with its uncorrected p-value."""
     gaps: list[Gap] = []
-    parts = {group.value: table.subset(group.rows) for group in groups}
+    tables = {group.value: table.subset(group.rows) for group in groups}
     for kind, number in product(COMPARED, table.reported):
         metric = f"{kind}/{number}"
         able = [group for group in groups if number in group.judged and metric in group.estimates]
-        cases = [figures.cases_behind(metric, parts[group.value], None) for group in able]
+        cases = [figures.cases_behind(metric, tables[group.value], None) for group in able]
         gaps += _against_the_others(able, cases, metric)
 
     for group in groups:
