@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Literal, NamedTuple
 
 from orchestrator.records.predictions import DamagedPredictions, StoredPredictions, unpack
 from orchestrator.records.storage import Records
@@ -25,6 +26,14 @@ BASELINES = {
 Folds = dict[str, tuple[int, Estimates]]  # the number of held-out images and their metrics, by the fold's name
 
 
+class Unreadable(NamedTuple):
+    """A file of predictions that is missing or damaged."""
+
+    address: str
+    fault: Literal["missing", "damaged"]
+    whose: str
+
+
 @dataclass
 class Results:
     """A sweep's records and predictions. A file of predictions that cannot be read costs only what it holds."""
@@ -33,7 +42,7 @@ class Results:
     record: SweepRecord
     trials: Collection[Trial]
     sensitivity: float = SENSITIVITY
-    unreadable: dict[str, str] = field(default_factory=dict)  # by whose predictions they are, what is wrong with a file
+    unreadable: list[Unreadable] = field(default_factory=list)
 
     @cached_property
     def winners(self) -> dict[str, Trial]:
@@ -83,7 +92,7 @@ class Results:
         _ = self.comparison, self.cross_validations  # which read the files
         is_whole = set(self.record.winners.values()) <= {trial.id for trial in self.trials}
         lost = [] if is_whole else self.records.lost_winners(self.record).values()
-        faults = [f"{fault}, so the report leaves out {whose}." for whose, fault in self.unreadable.items()]
+        faults = [f"{file} is {fault}, so the report leaves out {whose}." for file, fault, whose in self.unreadable]
         return [*lost, *faults, *([self.remedy] if faults else [])]
 
     @property
@@ -101,6 +110,6 @@ class Results:
         try:
             return unpack(packed or b"")
         except DamagedPredictions:
-            fault = "missing" if packed is None else "damaged"
-            self.unreadable[whose] = f"{self.records.store.address(key)} is {fault}"
+            address = self.records.store.address(key)
+            self.unreadable.append(Unreadable(address, "missing" if packed is None else "damaged", whose))
             return {}

@@ -147,6 +147,8 @@ def _notes(everyone: Sequence[Contender], tested: Sequence[tuple[Contender, Cont
     if untested:
         yield f"Only validation metrics are known of {some(untested)}: the test set meets only winners and repeats."
     for one in everyone:
+        for address, fault, whose in one.results.unreadable:
+            yield f"{address} is {fault}, so the test metrics leave out {whose}. {one.results.remedy}"
         if one.results.record.state != "finished":
             yield f"The sweep {one.sweep} has not finished, so its best trials may change."
     if any(one.comparison.is_repeated for one in everyone):

@@ -79,8 +79,8 @@ def contenders(store: Store, given: str) -> list[Contender]:
 def _contender(name: str, results: Results, trainings: list[Trial]) -> Contender:
     """A fold's predictions are not of the test images."""
     trial = trainings[0]
-    has_predictions = trial.tested and trial.tested.parameters and not trial.fold
-    comparison = results.compared({trial.model: trainings} if has_predictions else {})
-    for fault in results.unreadable.values():
-        raise JemsweepError(f"{fault}. {results.remedy}")
+    comparison = results.compared({} if trial.fold else {trial.model: trainings})
+    for file in results.unreadable:
+        if file.fault == "damaged":
+            raise JemsweepError(f"{file.address} is damaged. {results.remedy}")
     return Contender(name, results, trial, comparison)

@@ -10,7 +10,7 @@ from orchestrator.report.results import Results
 from orchestrator.report.settings import objective_of
 from orchestrator.report.words import counted, listed
 from orchestrator.search import ranking
-from orchestrator.search.verdicts import verdicts
+from orchestrator.search.advice import verdicts
 from search_spaces.changes import spelt
 
 MOST_NAMED = 30  # trials in one sentence
@@ -39,7 +39,7 @@ def _use_of_the_test_set(results: Results) -> Iterator[Block]:
     reported = {trial.id for winner in results.winners.values() for trial in results.trainings_of(winner)}
     former = [trial.id for trial in met if trial.id not in reported]
     count = f"{counted(len(met), 'trained model')} {'has' if len(met) == 1 else 'have'} met the test set."
-    reads = results.record.baseline_runs + sum(max(trial.tests, 1) for trial in met)
+    reads = results.record.baseline_runs + sum(trial.tests for trial in met)
     jobs = f"{reads} of this sweep’s jobs have read the test data, the baselines’ among them."
     yield Text(f"{count} {jobs}" if met else "No model has met the test set yet.")
     if former:

@@ -58,7 +58,12 @@ def test_two_sweeps_show_what_differs_and_the_figures_of_their_reports(drive, sw
     assert "Did you mean 'cnn'" in jemsweep("compare good/cnm poor", 2)
     assert "Name two" in jemsweep("compare good good/cnn", 2)
     assert ".html" in jemsweep("compare good poor --out both.docx", 2)
-    sweeps.write(stored(sweeps, "poor")[0], b"cut")
+    key, _ = stored(sweeps, "poor")
+    sweeps.delete(key)
+    without = jemsweep("compare good poor --json")
+    assert list(without["metrics"]["test/auroc"]) == ["good/cnn"]
+    assert any("is missing" in note and "jemsweep resume poor" in note for note in without["notes"])
+    sweeps.write(key, b"cut")
     assert "jemsweep resume poor" in jemsweep("compare good poor", 1)
 
 
