@@ -12,7 +12,7 @@ from orchestrator.report.drawing import COLOURS, GREY, Plot
 from orchestrator.report.entry import Entry, cell_of, having
 from orchestrator.report.verdicts import contest, ranked, with_values
 from trainables.evaluation.metric_names import CALIBRATED, METRICS
-from trainables.evaluation.metrics import confidence_bins
+from trainables.evaluation.metrics import bins_of
 from trainables.evaluation.table import PredictionTable
 
 BINS = 15
@@ -60,7 +60,7 @@ def _diagrams(entry: Entry) -> Iterator[Plot]:
 
 def _draw_reliability(table: PredictionTable, colour: str, axes: Axes) -> None:
     p = table.probabilities
-    bins, right = confidence_bins(p, BINS), p.argmax(axis=1) == table.ground_truth.labels
+    bins, right = bins_of(p.max(axis=1), BINS), p.argmax(axis=1) == table.ground_truth.labels
     for number in np.unique(bins):
         middle, inside = (number + 0.5) / BINS, bins == number
         axes.bar(middle, right[inside].mean(), 0.9 / BINS, color=colour, alpha=0.55)

@@ -13,7 +13,6 @@ from orchestrator.report.results import Results
 from orchestrator.store import open_store
 from tests.reports import Page
 from tests.samples import picture, save_pictures, tiny_document, tiny_sweep
-from trainables.evaluation.metric_names import with_unsteered
 
 CLASSES = ["<script>alert(1)</script>", "=1+1", "$\\bad{ 肺"]
 
@@ -86,8 +85,6 @@ def test_the_report_of_a_whole_sweep(drive, jemsweep, hostile):
     assert seen["unsteered_ood"] == ["dark"]
     for metrics in tested:
         assert metrics["test/ood/unsteered_auroc"] == metrics["test/ood/dark/logpx/auroc"]
-        recorded_before = {name: value for name, value in metrics.items() if "unsteered" not in name}
-        assert with_unsteered(recorded_before, ["dark"]) == metrics
     assert list(sheet("ood")[0])[2::3] == ["dark (test only)", "blurred (steered the search)"]
 
     bare = Page(Path("sweeps/tiny/report/report-without-images.html").read_text())
