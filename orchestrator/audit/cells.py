@@ -49,7 +49,7 @@ class Cells:
 
         A wish is a header, a pattern such as `prob_*`, or a list of those with commas. `sex` finds `Patient Gender`.
         """
-        found = {}
+        found: dict[str, str] = {}
         for wish in wishes:
             for part in [wish] if self.find([wish]) else map(str.strip, wish.split(",")):
                 header = part if part in self.headers else self.find([part, *TRAIT_HEADERS.get(part.lower(), ())])

@@ -17,7 +17,7 @@ from orchestrator.audit.numbers import Outputs, numbers_in
 from orchestrator.audit.options import AuditOptions, Remarks
 from trainables.data.importers import mimic
 from trainables.data.importers.chest_releases import CHEXPERT
-from trainables.data.labels import ABSENT, PRESENT, UNCERTAIN
+from trainables.data.labels import ABSENT, PRESENT
 from trainables.data.sheets import marks as rules
 from trainables.data.sheets.columns import missing_labels
 from trainables.data.sheets.reader import refuse
@@ -83,28 +83,17 @@ class LabelReader:
 
     def _of_one_class(self, name: str) -> Truth:
         """`name` is "" where neither the header nor the user says whose probability it is."""
-        header = self.columns.of_marks.get(class_key(name)) or self.columns.of_names
-        if not header and len(self.columns.of_marks) == 1:
-            (header,) = self.columns.of_marks.values()
-            self.remarks.caution(f"The column {header} is taken for the label. --label names another.")
-        cells = self._labels_in(header)
+        cells = self._labels_in(self._header_for(name))
         header, values = str(cells.name), {class_key(value): value for value in cells.unique() if value}
         if name and rules.look_joined(cells):
             return Truth(self._of_lists(cells, [name]), [header], f"not {name}")
 
-        positive = values.get(class_key(name))
-        if (
-            self.options.positive
-            and not positive
-            and header == self.columns.of_names
-            and folded(header) != folded(name)
-        ):
-            advice = suggestion(name, values.values())
-            raise InputError(
-                f"--positive is {name!r}, which the column {header} of {self.sheet.name} never is. {advice}"
-            )
-        marks = rules.marks_in(cells)
-        if marks.notna().all() and (marks[cells == positive] == PRESENT).all():
+        positive, marks = values.get(class_key(name)), rules.marks_in(cells)
+        is_its_own_column = header != self.columns.of_names or is_among(header, [name])
+        if self.options.positive and not positive and not is_its_own_column:
+            problem = f"--positive is {name!r}, which the column {header} of {self.sheet.name} never is."
+            raise InputError(f"{problem} {suggestion(name, values.values())}")
+        if marks.notna().all() and (marks[cells == positive] == PRESENT).all():  # as it is not for `p_0`
             return self._of_yes_or_no(cells, header)
 
         positive = positive or self._disease_among(list(values.values()), header)
@@ -113,6 +102,14 @@ class LabelReader:
             self.remarks.caution(f"These labels all count as not {positive}: {some(others, 10)}.")
         marks = (cells == positive).astype(int).mask(cells == "", UNKNOWN)
         return Truth(marks.to_frame(positive), [header], others[0] if len(others) == 1 else f"not {positive}")
+
+    def _header_for(self, name: str) -> str | None:
+        """The class's own column, or else the label column, or else the only column of 1 and 0."""
+        header = self.columns.of_marks.get(class_key(name)) or self.columns.of_names
+        if not header and len(self.columns.of_marks) == 1:
+            (header,) = self.columns.of_marks.values()
+            self.remarks.caution(f"The column {header} is taken for the label. --label names another.")
+        return header
 
     def _of_yes_or_no(self, cells: pd.Series, header: str) -> Truth:
         """The classes are named after a header such as `Pneumonia`, or else as the cells spell them."""
@@ -135,25 +132,30 @@ class LabelReader:
         )
 
     def _of_columns(self, headers: Family) -> pd.DataFrame:
-        """Each class has a column of marks. The sheet's other such columns help to tell what an empty cell means."""
-        is_chexperts = CHEXPERT.is_header(self.sheet.header) or self.sheet.header.has(mimic.LABELS)
-        others = (
-            [] if is_chexperts else [*self.columns.of_marks.values(), *filter(means_no_finding, self.sheet.headers)]
-        )
-        own = list(headers.values())
-        marks = pd.DataFrame({header: rules.marks_in(_unwrapped(self.sheet[header])) for header in (*own, *others)})
+        """Each class has a column of marks."""
+        own, uncertain = list(headers.values()), self.options.uncertain
+        marks = self._marks_in(own)
         for header in own:
             refuse(marks[header].isna(), self.sheet[header], f"{header} is {{}}, where 1, 0, -1 or nothing is needed")
 
-        is_one_label = own == [self.columns.of_names]
-        signs = [PRESENT, UNCERTAIN, *([rules.BLANK] if is_one_label else [])]
-        if not self.options.uncertain and marks[own].isin(signs).all(axis=None):  # the labels are 1 and -1
-            marks = marks.replace(UNCERTAIN, ABSENT)
-        elif not self.options.uncertain:
+        blank = self.options.blank
+        if CHEXPERT.is_header(self.sheet.header) or self.sheet.header.has(mimic.LABELS):
+            blank = blank or "absent"
+        elif own == [self.columns.of_names]:  # an empty cell in the label column is a missing label
+            marks = marks.replace(rules.BLANK, ABSENT if blank == "absent" else UNKNOWN)
+        else:  # the sheet's other findings help to tell what an empty cell means
+            others = [*self.columns.of_marks.values(), *filter(means_no_finding, self.sheet.headers)]
+            marks = self._marks_in([*own, *others]).dropna(axis=1)
+
+        if not uncertain and not marks[own].isin([ABSENT, rules.BLANK]).any(axis=None):
+            uncertain = "zeros"  # the labels are 1 and -1
+        elif not uncertain:
             rules.warn_of_uncertain(marks[own], self.remarks.caution)
-        blank = self.options.blank or ("absent" if is_chexperts else "unknown" if is_one_label else None)
-        marks = rules.marks_of_columns(marks.dropna(axis=1), blank, self.remarks.caution)
-        return rules.without_uncertain(marks[own].set_axis(list(headers), axis=1), self.options.uncertain or "ones")
+        marks = rules.marks_of_columns(marks, blank, self.remarks.caution)[own]
+        return rules.without_uncertain(marks.set_axis(list(headers), axis=1), uncertain or "ones")
+
+    def _marks_in(self, headers: list[str]) -> pd.DataFrame:
+        return pd.DataFrame({header: rules.marks_in(_unwrapped(self.sheet[header])) for header in headers})
 
     def _are_lists(self, cells: pd.Series) -> bool:
         """With --multilabel a lone name is a list too. A class may have a comma in its name."""

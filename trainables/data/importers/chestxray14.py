@@ -43,7 +43,8 @@ def _rows(sheet: Sheet, request: Request) -> pd.DataFrame:
     if not request.labelled or "split" in rows:
         return rows
 
-    beside, listed = sheets_by_stem(sheet.path.parent), {}
+    beside = sheets_by_stem(sheet.path.parent)
+    listed: dict[str, str] = {}
     for stem, split in SPLIT_LISTS.items():
         if stem in beside:
             listed |= dict.fromkeys(map(_bare_name, Sheet(beside[stem]).lines().values()), split)

@@ -58,12 +58,11 @@ def _matches(catalog: Catalog, source: Source, classes: Sequence[str], multilabe
     problem = f"The `labels` of {path} lead to {{}}, which is no class of the data"
     spelt_as_in(classes, filter(must_exist, renames.values()), problem)
 
-    their_spelling, our_spelling = ({folded(name): name for name in names} for names in (theirs, classes))
-    leads_to = {folded(name): folded(name) for name in source.classes or theirs}
-    leads_to |= {folded(their): folded(our) for their, our in renames.items()}
-    matches = {
-        name: our_spelling[leads_to[key]] for key, name in their_spelling.items() if leads_to.get(key) in our_spelling
-    }
+    ours = {folded(name): name for name in classes}
+    wishes = [*((name, name) for name in source.classes or theirs), *renames.items()]  # a later one overrules
+    leads_to = {folded(their): ours.get(folded(our)) for their, our in wishes}
+    spelling = {folded(name): name for name in theirs}
+    matches = {name: our for key, name in spelling.items() if (our := leads_to.get(key))}
     if not matches or (catalog.multilabel and set(matches) == {NONE}):
         advice = "add `labels: {THEIRS: OURS}`" if isinstance(source, External) else "rename its folders or labels"
         raise InputError(

@@ -38,8 +38,9 @@ def fits(request: Request) -> bool:
     """A sheet that has a column of paths is one's own, though it was made of the release's."""
     if not request.sheets or request.source.columns.image:
         return False
-    find_header = request.sheets[0].find_header
-    return not find_header({"image": USUAL_HEADERS["image"]}) and any(map(find_header, (LABELS, SPLITS, METADATA)))
+    first = request.sheets[0]
+    has_paths = first.find_header({"image": USUAL_HEADERS["image"]})
+    return not has_paths and any(first.find_header(headers) for headers in (LABELS, SPLITS, METADATA))
 
 
 def read(request: Request) -> Catalog:
