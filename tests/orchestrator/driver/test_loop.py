@@ -45,7 +45,7 @@ def test_a_sweep_ends_with_tested_winners_and_shrunken_losers(drive, store):
         assert won or files == ["checkpoint.json", "model.safetensors"]
         own = "logpx" if line["model"] == "jem" else "msp"
         assert line["metrics"]["val/ood/auroc"] == line["metrics"][f"val/ood/nines/{own}/auroc"]
-    assert {key.split(".")[-1] for key in store.keys("tiny")} == {"json", "safetensors", "png", "npz", "log"}
+    assert {key.split(".")[-1] for key in store.keys("tiny")} == {"json", "safetensors", "png", "npz", "log", "gz"}
     store.delete("tiny/summary.json")
     assert status(Records(store, "tiny"))["trials"] == seen["trials"]
 
@@ -77,7 +77,9 @@ def test_a_worker_that_dies_between_saving_and_reporting_loses_nothing(drive, fi
     assert story(crashed) == story(folder)
 
 
-@pytest.mark.parametrize("file", ["model.safetensors", "training.safetensors", "checkpoint.json"])
+@pytest.mark.parametrize(
+    "file", ["model.safetensors", pytest.param("training.safetensors", marks=pytest.mark.slow), "checkpoint.json"]
+)
 def test_a_damaged_checkpoint_is_passed_over_for_the_one_before(drive, finished, tmp_path, folder, file, caplog):
     sweep = tiny_sweep(models={"cnn": {"method": "classifier", "epochs": 4, "epoch_steps": 4}}, search=ONE)
 
@@ -95,6 +97,7 @@ def test_a_damaged_checkpoint_is_passed_over_for_the_one_before(drive, finished,
     assert "Going further back" in caplog.text
 
 
+@pytest.mark.slow
 def test_a_sweep_grows_by_trials_models_and_test_only_sets(drive, finished, folder, tmp_path):
     finished(tiny_sweep(), folder)
     before = story(folder)

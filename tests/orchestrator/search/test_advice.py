@@ -19,7 +19,7 @@ LR = {"min": 1e-4, "max": 1e-2, "log": True}
 
 def record_of(search=None, **jem):
     sweep = tiny_sweep(models={"jem": {"method": "jem", "epochs": 3, "warmup": 0, **jem}}, search=search or {})
-    overview = {"splits": {"train": {"images": 640}}}
+    overview = {"splits": {"train": {"images": 640}}, "groups": {}}
     empty = {"classes": (), "shapes": {}, "fingerprints": {}, "versions": {}}
     return SweepRecord(id="a", created=0, state="running", document=sweep.document, overview=overview, **empty)
 

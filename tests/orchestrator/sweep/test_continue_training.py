@@ -68,6 +68,7 @@ def test_an_epoch_whose_weights_were_not_copied_cannot_win(drive, sweeps):
     assert trial.tested.metrics["test/auroc"] > 0.5
 
 
+@pytest.mark.slow
 def test_metrics_of_other_ood_sets_are_not_carried_over(drive, sweeps):
     ood = {"nines": {"classes": [9]}, "blurred": {"blur": 1}}
     objective = {"val/loss": -1, "val/ood/auroc": 0.01}
