@@ -17,6 +17,8 @@ import numpy as np
 import torch
 from torch.nn import functional as F
 
+from trainables.tasks import SingleLabel
+
 sys.path.insert(0, str(Path(__file__).parents[1]))  # so that it runs in a clone, with nothing installed
 
 from benchmarks.jem_step import milliseconds
@@ -31,7 +33,7 @@ IMAGES = 512
 
 
 def plain_milliseconds(settings: Classifier, images: ImageSet, device: torch.device) -> float:
-    net = Net(settings.network, images.shape, 2).place(device)
+    net = Net(settings.network, images.shape, SingleLabel(2)).place(device)
     optimizer = torch.optim.AdamW(net.parameters(), settings.lr, fused=True)
     batch = scaled(images.take(slice(settings.batch_size)), device)
     labels = torch.tensor(images.labels[: settings.batch_size], device=device)

@@ -33,7 +33,7 @@ BATCH = 64
 
 def everything(folder: Path, size: int) -> ImageSet:
     prepared = prepare(Data(path=str(folder), size=size))
-    return prepared.data.images(prepared.data.table["split"] != "", prepared.classes)
+    return prepared.data.images(prepared.data.rows["split"] != "", prepared.classes)
 
 
 def epoch_seconds(images: ImageSet) -> float:
@@ -109,7 +109,7 @@ def chexpert_labels(scratch: Path) -> None:
         lines.append(",".join([path, "Female,68", "Frontal,AP" if number % 7 else "Lateral,", *marks]))
     (scratch / "train.csv").write_text("\n".join(lines))
     started = time.perf_counter()
-    kept = len(prepare(Data(path=str(scratch / "train.csv")), labels_only=True).data.table)
+    kept = len(prepare(Data(path=str(scratch / "train.csv")), labels_only=True).data.rows)
     print(f"224,000 rows of labels, of which {kept:,} are kept: {time.perf_counter() - started:.1f} s")
 
 

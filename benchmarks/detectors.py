@@ -25,6 +25,7 @@ from trainables.inference.manifest import MODEL_MANIFEST, read_manifest
 from trainables.networks import Net
 from trainables.settings import Classifier
 from trainables.settings.parsing import to_json
+from trainables.tasks import SingleLabel
 
 SHAPE = (1, 28, 28)
 BLOCK = 10_000  # images
@@ -43,7 +44,7 @@ def fitting(count: int, folder: Path) -> str:
 
     tracemalloc.start()  # which sees NumPy's arrays. Torch holds one batch
     started = time.process_time()
-    fitted = fit(settings, Net(settings.network, SHAPE, 2), data)
+    fitted = fit(settings, Net(settings.network, SHAPE, SingleLabel(2)), data)
     seconds, peak = time.process_time() - started, tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     stored = len(fitted.to_bytes())

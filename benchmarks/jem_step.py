@@ -17,6 +17,8 @@ from typing import Any
 import numpy as np
 import torch
 
+from trainables.tasks import SingleLabel
+
 sys.path.insert(0, str(Path(__file__).parents[1]))  # so that it runs in a clone, with nothing installed
 
 from benchmarks.plain_jem import PlainJem
@@ -61,7 +63,7 @@ def measure(device: torch.device, work: str, sampling: str | None = None) -> dic
     settings, data = long_run(work)
     images, batch, on_gpu = data.train, settings.batch_size, device.type == "cuda"
 
-    plain = PlainJem(settings, Net(settings.network, images.shape, 10).to(device), images.shape)
+    plain = PlainJem(settings, Net(settings.network, images.shape, SingleLabel(10)).to(device), images.shape)
     on_host = scaled(images.take(slice(batch)), torch.device("cpu")), torch.as_tensor(images.labels[:batch])
     plain_ms = milliseconds(lambda count, plain=plain: [plain.step(*on_host) for _ in range(count)], 3 if on_gpu else 1)
     del plain

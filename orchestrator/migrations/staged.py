@@ -1,5 +1,6 @@
 """`data/index.json`, the tables of the decoded images that a cluster's nodes fetch. Its fields tell its age."""
 
+import ast
 from collections.abc import Callable
 from typing import Any
 
@@ -20,11 +21,20 @@ def migrate_staged(index: dict[str, Any], read_sweep: Callable[[], dict[str, Any
             for size in index["prepared"]
             if len(index["prepared"]) == 1 or key.endswith("None)")
         }
+    index["weights"] = {_weights_key(key): file for key, file in index["weights"].items()}
     sweep = read_sweep()
     model_of = {size: model for model, size in index["sizes"].items()}
     for size, old in index["prepared"].items():
         preprocessing = old.get("preprocessing") or sweep["preprocessing"][model_of[size]]
         index["prepared"][size] = _prepared(old, preprocessing, sweep["document"])
+
+
+def _weights_key(old: str) -> str:
+    """Weights for torchvision's networks were keyed as those of `init` still are: `(NAME, PRETRAINED, INIT) SIZE`."""
+    if not old.startswith("("):
+        return old
+    name, pretrained, init = ast.literal_eval(old.rpartition(" ")[0])
+    return old if init else f"backbone {name} from {'torchvision' if pretrained is True else pretrained}"
 
 
 def _prepared(old: dict[str, Any], preprocessing: dict[str, Any], document: dict[str, Any]) -> dict[str, Any]:

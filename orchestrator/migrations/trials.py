@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 
-def migrate_trial(trial: dict[str, Any], read_starts: Callable[[], dict[str, Any]] = dict) -> None:
+def migrate_trial(trial: dict[str, Any], read_starts: Callable[[], dict[str, Any]]) -> None:
     """`read_starts` gives the sweep's `starts`."""
     if "room" in trial:
         trial["memory_grant"] = trial.pop("room")

@@ -119,7 +119,9 @@ class Records:
         if stored is None:
             raise DamagedRecord(f"{address} is missing. {remedy}")
         try:
-            trial = from_json(Trial, stored, address, migrate_trial)
+            trial = from_json(
+                Trial, stored, address, partial(migrate_trial, read_starts=lambda: self.read_sweep().starts)
+            )
         except JemsweepError as error:
             raise DamagedRecord(f"{error}. {remedy}") from None
         if trial.id != name:

@@ -26,7 +26,7 @@ def gathered(records: Records, sweep: SweepConfig, inputs: Inputs | None = None)
     for name, model in (entry for one in earlier for entry in one.models.items()):
         size = inputs.shapes[name][1]
         needed = {
-            weights_key(settings, size) for settings in model.space.boundary_settings() if settings.starts_trained
+            weights_key(settings, size) for settings in model.space.pairwise_settings() if settings.starts_trained
         }
         if needed - inputs.weights.keys():
             with suppress(InputError):  # they are gone, which only a trial that needs them has to say

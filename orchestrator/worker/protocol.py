@@ -34,9 +34,6 @@ class TrialJob(Job):
     objective: Objective
     require: dict[str, tuple[float, float]] = field(default_factory=dict)
     seed: int
-    split_seed: int = 0
-    folds: int = 0  # `search.folds`
-    fold_by: str | None = None
     fraction: float  # of the training images to use
     attempt: int
     rungs: frozenset[int]  # the epochs after which halving may stop it

@@ -112,10 +112,6 @@ class ModelManifest:
             return f"the ensemble of {some([member.trial for member in self.members], 10)}"
         return f"{self.trial}, epoch {self.epoch}"
 
-    @property
-    def known_preprocessing(self) -> Preprocessing:
-        return self.preprocessing
-
 
 def read_manifest(folder: Path) -> ModelManifest:
     file = folder / MODEL_MANIFEST

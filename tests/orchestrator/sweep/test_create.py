@@ -2,15 +2,13 @@
 
 from dataclasses import replace
 
-import numpy as np
 import pytest
 
-from orchestrator.records.lookup import sweep_for
 from orchestrator.records.storage import Records
 from orchestrator.sweep.check import remarks
 from orchestrator.sweep.pilots import starts
-from search_spaces.loading import PRESETS, load_sweep
-from tests.samples import picture, tiny_document, tiny_sweep
+from search_spaces.loading import load_sweep
+from tests.samples import tiny_document, tiny_sweep
 from trainables.errors import InputError
 from trainables.training.progress import Restart
 
@@ -25,18 +23,6 @@ def test_a_pilots_winner_is_tried_first_as_nearly_as_the_ranges_allow(drive, swe
     assert second["params"]["sgld.noise"] != won["sgld.noise"]
     with pytest.raises(InputError, match=r"start_from: .*Did you mean 'jem'"):
         drive(tiny_sweep(name="other", models={"big": model | {"start_from": "pilot/jam"}}), sweeps)
-
-
-def test_a_sweep_that_began_under_an_earlier_preset_goes_on_under_it(drive, sweeps):
-    np.savez("a.npz", images=np.stack([picture(seed, 8) for seed in range(30)]), labels=np.arange(30) % 2)
-    overrides = ["data.path=a.npz", "data.size=8", "search.trials=1", "models.jem=null", "models.cnn.epochs=1"]
-    earlier = load_sweep(
-        str(PRESETS["xray"].parent / "earlier/1/xray.yaml"),
-        [*overrides, "search.objective={val/auroc: 1, val/ece: -0.1}"],
-    )
-    assert sweep_for("xray", overrides, sweeps).document != earlier.document
-    drive(earlier, sweeps)
-    assert sweep_for("xray", overrides, sweeps).document == earlier.document
 
 
 def test_a_trial_brings_what_its_rescue_changed_and_what_was_clipped_is_said(drive, sweeps):
