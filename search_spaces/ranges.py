@@ -1,6 +1,6 @@
 """A model's settings, some of which are ranges to search: `{min, max, log}` or `{values}`."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from copy import deepcopy
 from dataclasses import asdict, dataclass
@@ -124,9 +124,6 @@ class Space:
         for number, given in enumerate(self.tries):
             found.append(self.settings(overlaid(self.first, given), dotted(where, TRY, number)))
         return found
-
-    def boundary_settings(self) -> Iterator[Training]:
-        return iter(self.pairwise_settings())
 
     def lowest_and_highest(self) -> list[Training]:
         """With every range at its low end, and at its high end. Listed values that are no numbers keep their order."""
