@@ -5,7 +5,7 @@ Quick commands read this module, so it imports neither torch, NumPy nor pandas.
 """
 
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from dataclasses import dataclass
 
 OOD_AUROC = "ood/auroc"  # the mean over all OOD sets
@@ -86,35 +86,3 @@ def headline(split: str, metrics: Collection[str]) -> dict[str, str]:
     if f"{split}/{UNSTEERED_AUROC}" in labels and f"{split}/{OOD_AUROC}" in labels:
         labels[f"{split}/{OOD_AUROC}"] += ", all sets"
     return labels
-
-
-def with_unsteered(metrics: Mapping[str, float], unsteered: Collection[str]) -> dict[str, float]:
-    """A model's metrics with `test/ood/unsteered_auroc`, which is derived if they were recorded without it."""
-    name = f"test/{UNSTEERED_AUROC}"
-    if name in metrics or not unsteered:
-        return dict(metrics)
-
-    # A record does not name the model's own score. It is the one whose mean over the sets is `ood/auroc`.
-    test, val = _ood_aurocs(metrics, "test"), _ood_aurocs(metrics, "val")
-    own = [score for score in test if _has_mean(test[score], metrics.get(f"test/{OOD_AUROC}"))]
-    if f"val/{OOD_AUROC}" in metrics:
-        own = [score for score in own if _has_mean(val.get(score, {}), metrics[f"val/{OOD_AUROC}"])]
-    complete = [test[score] for score in own if test[score].keys() >= set(unsteered)]
-    means = {math.fsum(by_set[ood_set] for ood_set in unsteered) / len(unsteered) for by_set in complete}
-    if len(means) != 1:  # a set was not scored, or two scores fit and disagree
-        return dict(metrics)
-    return {**metrics, name: means.pop()}
-
-
-def _ood_aurocs(metrics: Mapping[str, float], split: str) -> dict[str, dict[str, float]]:
-    """For each OOD score, its AUROC on each set."""
-    aurocs: dict[str, dict[str, float]] = {}
-    for name, value in metrics.items():
-        match name.split("/"):
-            case [prefix, "ood", ood_set, score, "auroc"] if prefix == split:
-                aurocs.setdefault(score, {})[ood_set] = value
-    return aurocs
-
-
-def _has_mean(by_set: Mapping[str, float], mean: float | None) -> bool:
-    return mean is not None and bool(by_set) and math.isclose(sum(by_set.values()) / len(by_set), mean, rel_tol=1e-12)

@@ -48,11 +48,6 @@ def calibration(probabilities: ArrayLike, labels: ArrayLike, bins: int = BINS) -
     return Calibration(float(ece[0]), float(mce[0]))
 
 
-def confidence_bins(probabilities: np.ndarray, bins: int = BINS) -> np.ndarray:
-    """For each image, counted from 0."""
-    return bins_of(probabilities.max(axis=1), bins)
-
-
 def bins_of(chances: np.ndarray, bins: int = BINS) -> np.ndarray:
     """For each chance, its place among the bins ((m−1)/M, m/M], counted from 0. The first bin holds 0 too."""
     return np.searchsorted(np.arange(1, bins) / bins, chances, side="left")
