@@ -80,6 +80,7 @@ def test_intervals_over_patients_cover_the_truth_and_those_over_images_do_not():
     assert by_image < 0.8
 
 
+@pytest.mark.slow
 def test_a_paired_difference_with_repeats_covers_the_truth():
     """Two equally good methods, whose trainings vary more than the patients do."""
     random, covered = np.random.default_rng(0), []

@@ -36,6 +36,7 @@ def test_the_jem_loss_is_the_papers(energy, slope):
     torch.testing.assert_close(method.loss(images)[0], expected)
 
 
+@pytest.mark.slow
 def test_a_jem_turns_noise_into_digits_and_finds_noise_unlikely():
     """Fails if the sign of the generative loss or of the SGLD step is flipped."""
     settings = JEM.changed({"epochs": 8, "lr": 3e-3, "slope_penalty": 1.0, "sgld.steps": 10})

@@ -59,6 +59,7 @@ def test_every_method_learns_several_findings(settings):
     assert heat is None if settings.method == "pbp" else heat.shape == (5, 8, 8)
 
 
+@pytest.mark.slow
 def test_a_jem_is_rescued_and_draws_images_of_a_finding():
     trainer = trained(DIVERGING)
     assert trainer.progress.restarts

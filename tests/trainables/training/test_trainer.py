@@ -47,7 +47,9 @@ def assert_same_run(one, other):
     assert one.progress.restarts == other.progress.restarts
 
 
-@pytest.mark.parametrize("name", METHODS)
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=() if name in ("classifier", "jem") else pytest.mark.slow) for name in METHODS]
+)
 def test_a_run_that_is_broken_off_again_and_again_equals_an_unbroken_one(name):
     settings = METHODS[name]
     trainer, breaks = Trainer(settings, digits(), device=CPU), 0
@@ -132,6 +134,7 @@ def sabotaged(settings, at_steps):
     return trainer, trainer.run(sabotage)
 
 
+@pytest.mark.slow
 def test_a_rollback_restores_all_of_the_state():
     """With a remedy too small to change a float32, the redone steps must be the very same ones."""
     settings = JEM.changed({"epochs": 8, "slope_penalty": 1.0, "guard.ladder": (Remedy(noise_factor=1 + 1e-12),)})
