@@ -16,7 +16,7 @@ def resume_from_the_start(patch: Patch) -> None:
 
 
 def forget_the_optimizer(patch: Patch) -> None:
-    from orchestrator.worker import checkpointer
+    from trainables.training import checkpointer
 
     join = checkpointer.join_state
 

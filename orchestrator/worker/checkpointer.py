@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 from typing import Self
 
 from safetensors import SafetensorError
-from safetensors.torch import load_file, save_file
+from safetensors.torch import save_file
 from torch import Tensor
 
 from orchestrator.records import lease
@@ -22,7 +22,7 @@ from trainables.errors import JemsweepError
 from trainables.inference.manifest import WEIGHTS
 from trainables.inference.sample_grid import grid_png
 from trainables.methods.base import State
-from trainables.training.checkpointer import for_safetensors, join_state, split_state
+from trainables.training.checkpointer import for_safetensors, split_state
 from trainables.training.progress import Progress
 
 log = logging.getLogger(__name__)
@@ -110,11 +110,7 @@ class StoreCheckpointer:
         """Reading the orders raises `Outage` if checkpoints are missing only because the whole sweep is, for now."""
         for name in names:
             try:
-                manifest = self.checkpoints.manifest(name)
-                with TemporaryDirectory() as folder:
-                    fetch = partial(self.checkpoints.fetch, name)
-                    files = (fetch(file, manifest.hashes[file], Path(folder)) for file in (WEIGHTS, TRAINING))
-                    return join_state(*map(load_file, files)), manifest
+                return self.checkpoints.load(name)
             except DamagedCheckpoint as error:
                 lease.orders(self.job.records, self.job.lease)
                 log.warning("%s Going further back.", error)
