@@ -66,10 +66,8 @@ class Screener:
         table = columns(self.model, self.policy, predictions)
         if self.model.task.multilabel:
             table["unsure_of"] = listed(self.model.classes, self.policy.thresholds.unsure_of(predictions))
-        table |= {
-            "review": [any(pair) for pair in flags.tolist()],
-            "reason": listed(("foreign", "unsure"), flags, ", "),
-        }
+        reasons = listed(("foreign", "unsure"), flags, ", ")
+        table |= {"review": [bool(reason) for reason in reasons], "reason": reasons}
         empty = {name: "" if isinstance(column[0], str) else np.nan for name, column in table.items()}
 
         for entry, image, values in zip(entries, images, zip(*table.values(), strict=True), strict=True):
