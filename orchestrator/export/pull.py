@@ -2,28 +2,25 @@
 
 import logging
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 from orchestrator.export.folder import move_in, replaced_by, staging_for
-from orchestrator.export.model_data import ModelData
 from orchestrator.export.selection import Selection
 from orchestrator.inputs.backbones import add_backbone
-from orchestrator.inputs.tables import stored_table
 from orchestrator.records.checkpoints import Checkpoints, DamagedCheckpoint
 from orchestrator.records.storage import Records
 from orchestrator.records.sweep import SweepRecord
 from orchestrator.records.trial import Tested, Trial
 from orchestrator.search import scheduler
-from trainables.data.table import SweepTable, resplit_name
 from trainables.errors import InputError
-from trainables.inference.manifest import FITTED, TABLE, WEIGHTS, FittedSummary, Member, ModelManifest, sha256_of
+from trainables.inference.manifest import FITTED, WEIGHTS, FittedSummary, Member, ModelManifest, sha256_of
 
 log = logging.getLogger(__name__)
 
+AddTable = Callable[[Path, ModelManifest], ModelManifest]  # writes `table.json.gz` into a folder, if it can
 Fit = Callable[[Path, ModelManifest], None]  # writes `fitted.safetensors` into a folder that has the weights, if it can
 
 
@@ -52,11 +49,13 @@ def pull_models(
     if to.exists() and not to.is_dir():
         raise InputError(f"{to} is a file. --to names a folder.")
 
-    table, failed_weights = stored_table(records, record), None
+    from orchestrator.export.model_table import with_table  # here, since `copy_out` needs no pandas
+
+    add_table, failed_weights = partial(with_table, records, record, reads_data=fit), None
     while True:
         chosen = {to if model or trial else to / members[0].model: members for members in choice.among(records, record)}
         try:
-            return _write(records, record, chosen, table, partial(_fit, record, allow_code) if fit else None)
+            return _write(records, record, chosen, add_table, partial(_fit, record, allow_code) if fit else None)
         except DamagedCheckpoint:
             # A running trial may just have replaced its best weights, so only the same ones failing twice is damage.
             weights = [member.weights for members in chosen.values() for member in members]
@@ -67,12 +66,12 @@ def pull_models(
 
 def copy_out(records: Records, record: SweepRecord, trials: dict[Path, Trial]) -> dict[Path, ModelManifest]:
     """Writes each trial's model into its folder, as the store has it, and without its table of images and labels."""
-    written = _write(records, record, {folder: [trial] for folder, trial in trials.items()}, table=None, fit=None)
+    written = _write(records, record, {folder: [trial] for folder, trial in trials.items()}, add_table=None, fit=None)
     return {folder: pulled.manifest for folder, pulled in written.items()}
 
 
 def _write(
-    records: Records, record: SweepRecord, chosen: dict[Path, list[Trial]], table: SweepTable | None, fit: Fit | None
+    records: Records, record: SweepRecord, chosen: dict[Path, list[Trial]], add_table: AddTable | None, fit: Fit | None
 ) -> dict[Path, Pulled]:
     manifests = {folder: _manifest(records, record, members) for folder, members in chosen.items()}
     earlier = {folder: replaced_by(manifest, folder) for folder, manifest in manifests.items()}
@@ -81,7 +80,7 @@ def _write(
         for folder, members in chosen.items():
             staged = staging / members[0].id
             staged.mkdir()
-            manifest = manifests[folder] = _with_table(manifests[folder], staged, table, reads_data=bool(fit))
+            manifest = manifests[folder] = add_table(staged, manifests[folder]) if add_table else manifests[folder]
             _fetch_weights(records, members, staged)
             if not _fetch_fitted(records, record, members, staged) and fit:
                 fit(staged, manifest)
@@ -92,19 +91,6 @@ def _write(
         for folder, members in chosen.items():
             move_in(staging / members[0].id, folder, manifests[folder], earlier[folder])
     return {folder: Pulled(manifests[folder], earlier[folder]) for folder in chosen}
-
-
-def _with_table(manifest: ModelManifest, staged: Path, table: SweepTable | None, reads_data: bool) -> ModelManifest:
-    """Writes what the model needs of the sweep's table. If the store has none, the data may give it."""
-    if not table and reads_data:
-        with suppress(InputError):
-            table = ModelData(manifest, staged, allow_code=False, store=manifest.store).own().to_store()
-    if not table:
-        return manifest
-    table = table.only([key for key in table.sets if not key.startswith("tests.")])
-    table = table.with_only_resplits([resplit_name(one.repeat, one.fold) for one in manifest.trained])
-    (staged / TABLE).write_bytes(table.without_names().packed())
-    return replace(manifest, table=sha256_of(staged / TABLE))
 
 
 def _fetch_weights(records: Records, members: list[Trial], staged: Path) -> None:

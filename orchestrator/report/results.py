@@ -26,7 +26,7 @@ BASELINES = {
 Folds = dict[str, tuple[int, Estimates]]  # the number of held-out images and their metrics, by the fold's name
 
 
-class Unreadable(NamedTuple):
+class LostFile(NamedTuple):
     """A file of predictions that is missing or damaged."""
 
     address: str
@@ -42,7 +42,7 @@ class Results:
     record: SweepRecord
     trials: Collection[Trial]
     sensitivity: float = SENSITIVITY
-    unreadable: list[Unreadable] = field(default_factory=list)
+    unreadable: list[LostFile] = field(default_factory=list)
 
     @cached_property
     def winners(self) -> dict[str, Trial]:
@@ -111,5 +111,5 @@ class Results:
             return unpack(packed or b"")
         except DamagedPredictions:
             address = self.records.store.address(key)
-            self.unreadable.append(Unreadable(address, "missing" if packed is None else "damaged", whose))
+            self.unreadable.append(LostFile(address, "missing" if packed is None else "damaged", whose))
             return {}

@@ -39,10 +39,6 @@ class Prepared(SweepTable):
         return self._section("tests.")
 
     @property
-    def parts(self) -> dict[str, ImageTable]:
-        return self.sets
-
-    @property
     def fingerprints(self) -> dict[str, str]:
         return {key: table.fingerprint for key, table in self.sets.items()}
 
@@ -122,9 +118,6 @@ class Prepared(SweepTable):
         rows = stored.data.rows
         columns = rows[resplit_columns(rows)].set_axis(self.data.rows.index)
         return self._with_columns(columns, stored.fold_names or self.fold_names)
-
-    def folds(self, k: int | None, by: str | None, seed: int) -> tuple[str, ...]:
-        return self.with_resplits(0, k, by).fold_names
 
     def _with_columns(self, columns: pd.DataFrame, fold_names: tuple[str, ...]) -> Self:
         rows = self.data.rows.drop(columns=columns.columns, errors="ignore").join(columns)

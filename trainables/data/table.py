@@ -45,10 +45,6 @@ class ImageTable:
     warnings: tuple[str, ...] = ()
 
     @property
-    def table(self) -> pd.DataFrame:
-        return self.rows
-
-    @property
     def fingerprint(self) -> str:
         """A hash of the stored images, their labels and their splits, but not of where they lie."""
         lines = self.rows["digest"] + " " + self.rows["split"] + " " + self.rows["label"]

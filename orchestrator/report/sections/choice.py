@@ -1,4 +1,4 @@
-"""How each winner was chosen: the finalists, any overruling, each change of course, and the use of the test set."""
+"""How each winner was chosen: the finalists, any overruling, each change to the sweep, and the use of the test set."""
 
 from collections.abc import Iterator
 from datetime import UTC, datetime

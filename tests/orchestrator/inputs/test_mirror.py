@@ -19,7 +19,7 @@ def test_data_on_s3_is_fetched_once_and_again_when_it_changes(s3_uri, tmp_path, 
     monkeypatch.setattr(S3Store, "download", lambda self, key, file: fetched.append(key) or download(self, key, file))
 
     def images(path):
-        return len(load_inputs(tiny_sweep(data={"path": f"{s3_uri}/{path}"}, ood={})).first.data.table)
+        return len(load_inputs(tiny_sweep(data={"path": f"{s3_uri}/{path}"}, ood={})).first.data.rows)
 
     assert (images("set/"), images("set"), len(fetched)) == (12, 12, 13)
     assert images("set/labels.csv") == 11
@@ -37,5 +37,5 @@ def test_labels_only_fetches_no_image(s3_uri, monkeypatch, path):
         bucket.write(f"set/{name}", b"an image")
     bucket.write("set/labels.csv", "\n".join(["image,label", *(f"{name},{name[0]}" for name in names)]).encode())
     monkeypatch.setattr(S3Store, "download", lambda self, key, file: fetched.append(key) or download(self, key, file))
-    assert len(load_labels(tiny_sweep(data={"path": f"{s3_uri}/{path}"}, ood={})).data.table) == 12
+    assert len(load_labels(tiny_sweep(data={"path": f"{s3_uri}/{path}"}, ood={})).data.rows) == 12
     assert [key.rpartition("/")[2] for key in fetched] == ["labels.csv"]

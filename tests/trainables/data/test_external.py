@@ -50,7 +50,7 @@ def test_findings_are_narrowed_to_the_datas_classes(folder, labels, expected):
 
 def test_classes_match_by_name_unless_labels_say_otherwise_and_the_data_stays_as_it_was(folder):
     prepared = beside_two_classes(folder, "folders", labels={"normal": "0"})
-    assert prepared.external["far"].table[["image", "label"]].values.tolist() == [
+    assert prepared.external["far"].rows[["image", "label"]].values.tolist() == [
         ["1/b.png", "1"],
         ["NORMAL/a.png", "0"],
     ]
@@ -87,7 +87,7 @@ def test_a_mistake_is_named(folder, source, message):
 
 @pytest.mark.parametrize(("size", "ending"), [(32, "png"), (96, "jpg")])
 def test_a_set_that_holds_a_training_image_is_refused_even_if_it_was_resized(folder, tmp_path, size, ending):
-    table = prepare(Data(path=str(folder / "two.npz"))).data.table
+    table = prepare(Data(path=str(folder / "two.npz"))).data.rows
 
     def with_copy_of(split):
         row = int(table["image"][table["split"] == split].iloc[0])

@@ -81,14 +81,14 @@ def test_given_splits_are_kept_and_their_leaks_reported(tmp_path):
 
 
 def test_unreadable_images_are_listed_together_or_skipped_without_moving_the_others(folder):
-    before = prepared(folder).data.table.set_index("image")["split"]
+    before = prepared(folder).data.rows.set_index("image")["split"]
     (folder / NAMES[0]).write_bytes(b"")
     (folder / NAMES[1]).write_bytes((folder / NAMES[1]).read_bytes()[:90])
     with pytest.raises(InputError, match=r"(?s)2 of 40.*ill0_1.png: the file is empty.*ill0_2.png: it is cut off"):
         prepared(folder)
     made = prepared(folder, skip_unreadable=True)
     assert made.data.dropped == {"unreadable": 2}
-    assert made.data.table.set_index("image")["split"].equals(before[2:])
+    assert made.data.rows.set_index("image")["split"].equals(before[2:])
 
 
 def test_images_are_decoded_once_wherever_they_lie_until_one_changes(folder, decodings, tmp_path):
@@ -134,9 +134,9 @@ def test_a_set_travels_without_its_pixels(folder):
 
 def test_labels_only_needs_no_image_and_gives_the_same_split(folder):
     (folder / "labels.csv").write_text("image,label\n" + "".join(f"{name},{name[0]}\n" for name in NAMES))
-    whole = prepared(folder / "labels.csv").data.table
+    whole = prepared(folder / "labels.csv").data.rows
     shutil.rmtree(folder / "ill")
-    assert prepare(Data(path=str(folder / "labels.csv")), labels_only=True).data.table["split"].equals(whole["split"])
+    assert prepare(Data(path=str(folder / "labels.csv")), labels_only=True).data.rows["split"].equals(whole["split"])
 
 
 def test_an_arrays_split_does_not_depend_on_its_order(tmp_path):
@@ -162,10 +162,10 @@ def test_medmnist_keeps_its_splits_but_is_pooled_as_an_ood_set(tmp_path):
 def test_held_out_classes_are_foreign_and_fractions_are_nested():
     made = prepare(Data(path=DIGITS), {"unseen": Ood(classes=("8", "9"))})
     assert made.classes == tuple("01234567")
-    assert len(made.ood["unseen"].table) == 354
+    assert len(made.ood["unseen"].rows) == 354
     small, large, whole = (set(made.training(fraction).train.names) for fraction in (0.3, 0.6, 1))
     assert small < large < whole
-    assert not whole & set(made.ood["unseen"].table["image"])
+    assert not whole & set(made.ood["unseen"].rows["image"])
 
 
 @pytest.mark.parametrize(
