@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from trainables.data.dataset import ImageSet, Split
-from trainables.evaluation.review import confidences
 from trainables.tasks import Task, task_of
 
 
@@ -69,3 +68,8 @@ def joined_columns(batches: Sequence[dict[str, np.ndarray]]) -> dict[str, np.nda
     """The columns that every batch has, with the batches' rows one after another."""
     shared = [name for name in batches[0] if all(name in batch for batch in batches)]
     return {name: np.concatenate([batch[name] for batch in batches]) for name in shared}
+
+
+def confidences(log_probabilities: np.ndarray) -> np.ndarray:
+    """(images, questions): the probability of the likeliest answer."""
+    return np.exp(log_probabilities.max(axis=-1)).reshape(len(log_probabilities), -1)

@@ -31,6 +31,8 @@ class Thresholds:
 
     def unsure_of(self, predictions: Predictions) -> np.ndarray:
         """(images, questions): of the one class, or of each finding. A value that is NaN passes no threshold."""
+        from trainables.evaluation.predictions import confidences
+
         return ~(confidences(predictions.log_probabilities) >= self.confidence)
 
     def flagged(self, predictions: Predictions) -> Predictions:
@@ -53,15 +55,10 @@ def thresholds_at(share: float, review: Review | None, held_out: np.ndarray | No
     if has_detectors:
         thresholds = replace(thresholds, score="combined", familiarity=share)
     if held_out is not None:
+        from trainables.evaluation.predictions import confidences
+
         thresholds = replace(thresholds, confidence=_shared_cuts(confidences(held_out).T, [share / 2])[:, 0])
     return thresholds
-
-
-def confidences(log_probabilities: np.ndarray) -> np.ndarray:
-    """(images, questions): the probability of the likeliest answer."""
-    import numpy as np
-
-    return np.exp(log_probabilities.max(axis=-1)).reshape(len(log_probabilities), -1)
 
 
 def familiarity_score(own_score: str) -> str:

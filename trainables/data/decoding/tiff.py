@@ -20,8 +20,9 @@ def read(content: bytes) -> Stored:
 
     with TiffFile(BytesIO(content)) as file:
         # The others are marked as a thumbnail, a level of a pyramid or a mask.
-        pages = [page for page in file.pages if not page.is_reduced and not page.is_mask] or [file.pages.first]
-        page: Any = pages[0]
+        every: list[Any] = list(file.pages)
+        pages = [page for page in every if not page.is_reduced and not page.is_mask] or every[:1]
+        page = pages[0]
         # A stack may be many pages, one page with a depth, or one page that ImageJ's description multiplies.
         check_single(max(len(pages), page.imagedepth, (file.imagej_metadata or {}).get("images", 1)), "pages")
         check_size(page.imagelength, page.imagewidth)
