@@ -24,7 +24,7 @@ models:
     warmup: 1000
     schedule: cosine
     average: 0.98
-    augment: {flip: true, rotate: 7, crop: 0.1}
+    augment: {rotate: 7, crop: 0.1}
   cnn: &cnn
     <<: *tuned
     data: {size: 64}

@@ -16,7 +16,7 @@ models:
     warmup: 1000
     schedule: cosine
     average: 0.98
-    augment: {flip: true, rotate: 7}
+    augment: {rotate: 7}
   scratch:
     <<: *classifier
     network: wide_resnet50_2

@@ -1,5 +1,6 @@
 # The tables of Maruszczak (2022) on CheXpert, as models: three sizes, and at 224 px three shares of the data.
 # It needs many GPUs, so ask `jemsweep estimate` first. Give data.path; models.NAME=null leaves a model out.
+# It mirrors images as its source did, although that moves the heart to the other side.
 data:
   classes: [Cardiomegaly, Pleural Effusion, Fracture, Lung Lesion]
   views: frontal
