@@ -67,9 +67,7 @@ def test(job: TrialJob, prepared: Prepared, device: torch.device) -> JobUpdate:
     _store(job, job.records.fitted_key(job.task.trial, job.key), fitted)
     _store(job, job.records.predictions_key(job.task.trial, job.key), pack({"": stored}))
     intervals, digest = _intervals(stored, split), hashlib.sha256(fitted).hexdigest()
-    return JobUpdate(
-        done=True, tested=Tested(job.key, metrics, intervals, _reviewed(stored), stored.parameters, digest)
-    )
+    return JobUpdate(done=True, tested=Tested(job.key, metrics, intervals, _reviewed(stored), fitted=digest))
 
 
 def fit_baselines(job: Job, prepared: Prepared) -> JobUpdate:
@@ -91,7 +89,7 @@ def _score_fold(job: TrialJob, model: Model, held_out: ImageSet) -> JobUpdate:
     results = ModelResults(model.own_score, held_out.labels, evaluation.predictions.familiar, evaluation.predictions)
     stored = StoredPredictions(GroundTruth.of_images(held_out), results, _parameters(model))
     _store(job, job.records.predictions_key(job.task.trial, job.key), pack({"": stored}))
-    return JobUpdate(done=True, tested=Tested(job.key, evaluation.metrics, parameters=stored.parameters))
+    return JobUpdate(done=True, tested=Tested(job.key, evaluation.metrics))
 
 
 def _trained(job: TrialJob, prepared: Prepared, device: torch.device) -> Model:

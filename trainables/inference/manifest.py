@@ -68,13 +68,14 @@ class ModelManifest:
     epoch: int
     provisional: bool  # the best so far, of a sweep that had not finished
     stalled: bool
-    settings: dict[str, Any]  # as the trial ended, after any restarts
+    settings: dict[str, Any]  # as they stood at its epoch, after the restarts before it
     classes: tuple[str, ...]
     multilabel: bool = False
     shape: tuple[int, int, int]
     preprocessing: Preprocessing
     sha256: str  # of the weights' file
     fitted: FittedSummary | None = None
+    calibrated_on: tuple[str, ...] = ()  # the digests of a site's images, if `calibrate` was given them
     members: tuple[Member, ...] = ()  # of an ensemble. The first is the trial that the other fields describe
     metrics: dict[str, float]
     intervals: dict[str, tuple[float, float]] = field(default_factory=dict)  # 95%, of the headline test metrics
