@@ -93,6 +93,7 @@ class Data(Source):
     split: Shares = Shares()  # Shares of the images. If left out, 15% each up to 5,000 images, falling to 5% at 50,000
     fraction: float = number(1.0, **FRACTION)  # Of each class's training patients. Smaller ones lie within larger ones
     multilabel: bool = False  # Keeps every image, with a label for each finding. An array of such labels needs no key
+    positive: str | None = None  # Of two classes, the disease. If left out, the one not named as the healthy one
     groups: tuple[str, ...] = ()  # Columns or DICOM tags by which results are broken down, besides sex, age and view
 
     def with_group(self, column: str | None) -> Self:

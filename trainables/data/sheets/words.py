@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterable, Sequence
 
 import pandas as pd
 
+from trainables.errors import InputError, suggestion
+
 TRAIT_HEADERS = {
     "age": ("age", "patient age"),
     "sex": ("sex", "patient sex", "gender", "patient gender"),
@@ -23,7 +25,10 @@ MISSING_WORDS = (
     *("#n/a", "#nv", "#na", "#value!", "#ref!", "#null!", "#name?", "#div/0!", "#num!"),
 )
 NO_FINDING_WORDS = ("nofinding", "nofindings", "none")
-HEALTHY_WORDS = (*NO_FINDING_WORDS, "normal", "healthy", "benign", "control", "negative", "neg", "absent", "no")
+WELL_WORDS = ("normal", "healthy", "benign", "uninfected")  # which may be one word of several, as in `Normal cases`
+HEALTHY_WORDS = (*NO_FINDING_WORDS, *WELL_WORDS, "control", "controls", "negative", "neg", "absent", "no", "false")
+DENIALS = ("no", "non", "not", "without")
+NO_AND_YES = (("0", "1"), ("-1", "1"), ("-", "+"), ("n", "y"))
 CLUTTER = ("thumbs.db", "desktop.ini", "__macosx", "dicomdir", "lost+found")
 
 
@@ -59,15 +64,44 @@ def means_no_finding(name: str) -> bool:
 
 
 def is_healthy(name: str, classes: Iterable[str] = ()) -> bool:
-    """Whether a class is the healthy one: by its name, or as `no tumour` is beside the class `tumour`."""
-    denials = [prefix + header_key(other) for other in classes for prefix in ("no", "non", "not")]
-    return header_key(name) in (*HEALTHY_WORDS, *denials)
+    """Whether a class is the healthy one: by its name, or as `non-COVID` is beside `COVID`, and `0` beside `1`."""
+    words, key = words_in(name), header_key(name)
+    if key in HEALTHY_WORDS:
+        return True
+    if not set(words).isdisjoint(WELL_WORDS):
+        return set(words).isdisjoint(DENIALS)
+    others = [other for other in classes if other != name]
+    if len(others) == 1 and _is_opposite(folded(name), folded(others[0])):
+        return True
+    diseases = [header_key(other) for other in others if not is_healthy(other)]
+    if len(words) > 1 and words[0] in DENIALS:  # `non-Hodgkin` is a disease too, so `non` must deny another class
+        return bool(diseases) if words[0] != "non" else any(key.removeprefix("non") in other for other in diseases)
+    return any(key == denial + other for other in diseases for denial in DENIALS)
+
+
+def _is_opposite(no: str, yes: str) -> bool:
+    """Whether two names say no and yes, as `0` and `1` or `COVID negative` and `COVID positive` do."""
+    return (no, yes) in NO_AND_YES or ("neg" in no and no.replace("negative", "positive").replace("neg", "pos") == yes)
+
+
+def positive_class(classes: Sequence[str], asked: str | None = None) -> str | None:
+    """The class that was asked for; or else, of two, the one that is not the healthy one, if their names tell."""
+    if asked is not None:
+        if matches := [name for name in classes if folded(name) == folded(asked)]:
+            return asked if asked in matches else matches[0]
+        raise InputError(f"The positive class {asked!r} is none of the classes. {suggestion(asked, classes)}")
+    diseases = [name for name in classes if not is_healthy(name, classes)]
+    return diseases[0] if len(classes) == 2 and len(diseases) == 1 else None
+
+
+def words_in(name: str) -> list[str]:
+    """In lower case, and without digits or signs: `Train_Set2` and `trainSet` both have `train` and `set`."""
+    return [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)]
 
 
 def split_named(name: str) -> str:
     """The split that a name such as `Train_Set`, `testData` or `val2017` stands for, or ""."""
-    words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)
-    words = [re.sub(r"(data|set|images|imgs)+$", "", word.lower()) for word in words]
+    words = [re.sub(r"(data|set|images|imgs)+$", "", word) for word in words_in(name)]
     splits = {SPLIT_NAMES.get(word, "") for word in words} - {""}
     if splits == {"train", "val"} or "trainval" in words:  # validation patients are then drawn from it
         return "train"
