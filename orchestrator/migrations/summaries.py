@@ -5,7 +5,7 @@ from typing import Any
 
 def is_outdated(summary: dict[str, Any]) -> bool:
     """Whether it lacks fields that only the trials' records can give, so that it must be made again."""
-    return "met_test_set" not in summary or any("fallbacks" not in line for line in summary["trials"][:1])
+    return "positive" not in summary
 
 
 def migrate_line(line: dict[str, Any]) -> None:

@@ -41,6 +41,7 @@ class SweepRecord:
     document: dict[str, Any]
     classes: tuple[str, ...]
     multilabel: bool = False
+    positive: str | None = None  # the class that figures such as the sensitivity are about, unless they name another
     shapes: dict[str, tuple[int, int, int]]  # of each model's images
     preprocessing: dict[str, Preprocessing] = field(default_factory=dict)  # of each model
     fingerprints: dict[str, str]
@@ -95,8 +96,8 @@ class SweepRecord:
         return self.sweep_at(trial.settings_revision).models[trial.model].space.settings(trial.params)
 
     def effective_settings_of(self, trial: "Trial") -> Training:
-        """As they stand after the trial's rescues, and after it has run out of memory."""
-        return self.settings_of(trial).changed(changes_of(trial.restarts) | trial.memory_grant.changes)
+        """`Trial.effective`, as whole settings."""
+        return self.settings_of(trial).changed(changes_of(trial.restarts_before_best) | trial.memory_grant.changes)
 
     def trained_under(self, trial: "Trial") -> ModelSearch:
         """Its model as it was when the trial was made. That one's objective and `require` pick its best epoch."""

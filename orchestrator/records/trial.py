@@ -114,9 +114,21 @@ class Trial:
         best = best_epoch(epoch for epoch in self.epochs if epoch.number <= number)
         return best.standing if best else NO_EPOCH
 
+    def restarts_before(self, epoch: Epoch) -> list[Restart]:
+        return [restart for restart in self.restarts if restart.work < epoch.checkpoint]
+
+    @property
+    def restarts_before_best(self) -> list[Restart]:
+        """Those whose remedies its best epoch was trained with. All of them, while it has no best epoch."""
+        return self.restarts_before(self.best) if self.best else self.restarts
+
     @property
     def effective(self) -> Params:
-        return self.params | changes_of(self.restarts) | self.memory_grant.changes
+        """The settings that earned its figures: those proposed, as they stood at its best epoch.
+
+        A later remedy is no part of them. A trial that resumes takes that from its checkpoint.
+        """
+        return self.params | changes_of(self.restarts_before_best) | self.memory_grant.changes
 
     def abandoned(self, reason: str) -> "Trial":
         return replace(self, state="stopped", given_up=True, reason=reason)

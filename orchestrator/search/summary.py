@@ -27,6 +27,7 @@ SUMMARY = "summary.json"
 _NOTHING_YET: Summary = {
     "reason": None,
     "seconds": 0,
+    "positive": None,
     "best": {},
     "best_so_far": {},
     "chosen": {},
@@ -62,7 +63,7 @@ def shown_metrics(record: SweepRecord, trial: Trial, winner: bool) -> dict[str, 
 
 
 def comparable_settings(record: SweepRecord, trial: Trial, effective: bool = False) -> dict[str, Any]:
-    """All that a trial began with, or else ended with, by dotted keys. What its network does not have is left out."""
+    """All that a trial began with, or else had at its best epoch, by dotted keys, but for what its network lacks."""
     settings = record.effective_settings_of(trial) if effective else record.settings_of(trial)
     data = record.sweep.models[trial.model].data
     document, network = asdict(settings), settings.network
@@ -74,6 +75,7 @@ def comparable_settings(record: SweepRecord, trial: Trial, effective: bool = Fal
 def summary_of(record: SweepRecord, trials: Collection[Trial]) -> Summary:
     best = {model: trial.id for model, trial in winners(record, trials).items()}
     return {
+        "positive": record.positive,
         "best": best,
         "best_so_far": {model: trial.id for model, trial in winners(record, trials, provisional=True).items()},
         **progress(record, trials),
@@ -149,6 +151,7 @@ def _line(record: SweepRecord, trial: Trial, winner: bool) -> dict[str, Any]:
         "seconds": round(trial.seconds, 1),
         "crashes": trial.crashed,
         "restarts": len(trial.restarts),
+        "restarts_before_best": len(trial.restarts_before_best),
         "restart_log": [str(restart) for restart in trial.restarts],
         "stalled": bool(best and best.stalled),
         "meets_require": meets_requirements(trial) if best else None,

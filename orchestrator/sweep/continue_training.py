@@ -84,7 +84,7 @@ def _chosen(parent: Records, record: SweepRecord, model: str | None, trial: str 
 
 
 def _new_sweep(record: SweepRecord, best: Trial, name: str, overrides: Sequence[str]) -> SweepConfig:
-    """A sweep whose one model has the settings that the trial ended with.
+    """A sweep whose one model has the settings of the trial's best epoch.
 
     What the model had set for itself becomes the sweep's, since the model's own would outrank an override.
     """

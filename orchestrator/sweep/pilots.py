@@ -55,7 +55,7 @@ def _start(space: Space, settings: Training, trial: Trial) -> tuple[Params, list
     start, theirs = space.nearest(settings), space.values_of(settings)
     clipped = [f"{key} {short(theirs[key])} → {short(start[key])}" for key in start if start[key] != theirs[key]]
     rescued = {}
-    for key, value in changes_of(trial.restarts).items():
+    for key, value in changes_of(trial.restarts_before_best).items():
         if key not in space.ranges:
             with suppress(InputError):  # this model has no such setting
                 space.settings(overlaid(space.first, start | {key: value}))

@@ -103,8 +103,9 @@ def _aligned(rows: Sequence[Sequence[str]], text: int) -> list[str]:
 
 
 def _settings(trial: Mapping[str, Any]) -> list[str]:
-    """Those that it ended with. An arrow marks one that a restart changed."""
-    return [
+    """Those of its best epoch. An arrow marks one that an earlier restart changed."""
+    settings = [
         f"{key}{'=' if trial['params'].get(key) == value else '→'}{short(value)}"
         for key, value in trial["effective"].items()
     ]
+    return [*settings, "(rescued later)"] if trial["restarts"] > trial["restarts_before_best"] else settings
