@@ -53,7 +53,8 @@ def long_run(work: str) -> tuple[Jem, TrainingData]:
     """As in a long run of the paper's, so that compiling repays and the rate is still tiny. The images are random."""
     network, shape, batch, moves = WORKS[work]
     schedule = {"epochs": 200, "epoch_steps": 1000, "lr": 1e-4, "warmup": 1000}
-    settings = Jem(network=Network(**Network.long_form(network)), batch_size=batch, sgld=Sgld(steps=moves), **schedule)
+    body, sgld = Network(**Network.long_form(network)), Sgld(steps=moves)
+    settings = Jem(network=body, batch_size=batch, slope_penalty=0.0, sgld=sgld, **schedule)  # the paper's loss
     pixels = np.random.default_rng(0).integers(0, 256, (512, *shape), dtype=np.uint8)
     images = ImageSet.of(pixels, np.arange(512) % 10)
     return settings, TrainingData(tuple("0123456789"), images, Split(images))

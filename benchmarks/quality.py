@@ -88,7 +88,8 @@ def choice(overrides: list[str]) -> None:
 def density(overrides: list[str]) -> None:
     inputs, frozen = _frozen(overrides)
     network = frozen.network.changed({"early_layers": False})
-    trainer, metrics = _trained(Jem(network=network, lr=3e-3, schedule="cosine", sgld=Sgld(steps=10)), inputs)
+    settings = Jem(network=network, lr=3e-3, schedule="cosine", slope_penalty=0.0, sgld=Sgld(steps=10))
+    trainer, metrics = _trained(settings, inputs)
     print(f"test AUROC {metrics['test/auroc']:.3f}, after {len(trainer.progress.restarts)} restarts")
 
     def gaussian(images: ImageSet) -> np.ndarray:

@@ -70,7 +70,8 @@ def drawn(network: str, seed: int, most_steps: int) -> Jem:
 
     steps = round(between(5, most_steps))
     sgld = Sgld(steps=steps, step_size=between(0.5, 4), noise=between(0.003, 0.03), chains=16, buffer=500)
-    return Jem(network=Network(name=network), epochs=5, batch_size=32, lr=between(1e-3, 3e-3), sgld=sgld, fast=False)
+    body, lr = Network(name=network), between(1e-3, 3e-3)
+    return Jem(network=body, epochs=5, batch_size=32, lr=lr, slope_penalty=0.0, sgld=sgld, fast=False)
 
 
 def passes(settings: Jem) -> int:

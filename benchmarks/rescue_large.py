@@ -31,7 +31,9 @@ from trainables.settings.sources import Data
 from trainables.training.trainer import Trainer
 
 EPOCH_STEPS = 100
-DIVERGING = Jem(batch_size=16, lr=1e-3, epoch_steps=EPOCH_STEPS, sgld=Sgld(steps=5, chains=8, buffer=64))
+DIVERGING = Jem(
+    batch_size=16, lr=1e-3, epoch_steps=EPOCH_STEPS, slope_penalty=0, sgld=Sgld(steps=5, chains=8, buffer=64)
+)
 ARMS = {
     "unguarded": DIVERGING.changed({"guard.enabled": False}),
     "rescued": DIVERGING,

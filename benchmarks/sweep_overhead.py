@@ -31,7 +31,7 @@ from orchestrator.store import open_store
 
 CORES = os.cpu_count() or 1
 NOISE = {"min": 0.005, "max": 0.02}  # a range that leaves the work as it is
-JEM = {"method": "jem", "epochs": 10, "slope_penalty": 1, "sgld": {"steps": 20, "buffer": 500, "noise": NOISE}}
+JEM = {"method": "jem", "epochs": 10, "sgld": {"steps": 20, "buffer": 500, "noise": NOISE}}
 TRIAL_SECONDS = 10
 TINY = {"method": "classifier", "network": "mlp", "epochs": 1, "epoch_steps": 1, "lr": {"min": 1e-4, "max": 1e-2}}
 

@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from search_spaces.changes import only_extends
-from search_spaces.documents import Document, as_document, parse_yaml, read_document, with_values
+from search_spaces.documents import Document, as_document, flattened, parse_yaml, read_document, with_values
+from search_spaces.ranges import Params, with_recipe
 from search_spaces.schema import NAME, SweepConfig
 from search_spaces.text_keys import is_plain_text, types_of
 from trainables.errors import InputError, suggestion
@@ -18,29 +19,31 @@ from trainables.settings.base import PathText
 from trainables.settings.parsing import dotted
 from trainables.settings.sources import is_local
 
+Started = Callable[[str], SweepConfig | None]  # finds a stored sweep by its name
+
 PRESETS = {path.stem: path for path in sorted(Path(__file__).with_name("presets").glob("*.yaml"))}
 
 
 def load_sweep(
     source: str | Mapping[str, Any],
     overrides: Sequence[str] = (),
-    started: Callable[[str], SweepConfig | None] = lambda name: None,
+    started: Started = lambda name: None,
     stored_names: Callable[[], Iterable[str]] = list,
 ) -> SweepConfig:
     """`source` is a mapping with a file's keys, or else the name of a file, a preset or a stored sweep.
 
-    `started` finds a stored sweep by its name, and `stored_names` lists them all.
+    `stored_names` lists all the sweeps that `started` finds.
     """
     label = source if isinstance(source, str) else "The sweep"
     if isinstance(source, Mapping):
         with _blaming(label):
             document = _spelt_out(as_document(source), Path.cwd())
-        sweep = _checked(label, overridden(document, overrides))
+        sweep = _checked(label, overridden(document, overrides), started=started)
     elif Path(source).is_file():
-        sweep = _checked(label, overridden(_read(Path(source), label), overrides), Path(source).parent)
+        sweep = _checked(label, overridden(_read(Path(source), label), overrides), Path(source).parent, started)
     elif source in PRESETS:
         is_renamed = any(one.startswith("name=") and one != f"name={source}" for one in overrides)
-        sweep = _from_preset(source, overrides, None if is_renamed else started(source))
+        sweep = _from_preset(source, overrides, None if is_renamed else started(source), started)
     elif re.fullmatch(NAME, source) and (stored := started(source)):
         _refuse_recipes(stored, overrides)
         sweep = _from_stored(stored, overrides)
@@ -53,18 +56,18 @@ def load_sweep(
     return sweep
 
 
-def _from_preset(preset: str, overrides: Sequence[str], stored: SweepConfig | None) -> SweepConfig:
+def _from_preset(preset: str, overrides: Sequence[str], stored: SweepConfig | None, started: Started) -> SweepConfig:
     """It yields to the stored sweep of its name, unless it is the same search with another budget or more models."""
     if stored:
         with suppress(InputError):  # the stored one has what the preset lacks, such as `data.path`
-            sweep = _from_preset(preset, overrides, None)
+            sweep = _from_preset(preset, overrides, None, started)
             if only_extends(stored, sweep):
                 return sweep
         return _from_stored(stored, overrides)
     document = overridden(_read(PRESETS[preset], preset), overrides)
     if not any(override.startswith("search.objective") for override in overrides):
         _fit_objective_to_ood(document)
-    return _checked(preset, document)
+    return _checked(preset, document, started=started)
 
 
 def _from_stored(stored: SweepConfig, overrides: Sequence[str]) -> SweepConfig:
@@ -98,7 +101,13 @@ def _read(path: Path, label: str) -> Document:
         return _spelt_out({"name": path.stem} | read_document(path), path.parent)
 
 
-def _checked(label: str, document: Document, code: Path = Path(), elsewhere: Sequence[str] = ()) -> SweepConfig:
+def _checked(
+    label: str,
+    document: Document,
+    code: Path = Path(),
+    started: Started = lambda name: None,
+    elsewhere: Sequence[str] = (),
+) -> SweepConfig:
     """`code` is where the user's modules are if the sweep does not say. The paths in `elsewhere` need not exist."""
     with _blaming(label):
         sweep = SweepConfig.parse(document)
@@ -108,9 +117,20 @@ def _checked(label: str, document: Document, code: Path = Path(), elsewhere: Seq
                     raise InputError(
                         f"{key}: {path} does not exist. A path is relative to the file or folder it is given in."
                     )
+    filled = _kept_defaults(document, sweep, started(sweep.name))
     if sweep.references and not sweep.file.code:
-        return SweepConfig.parse(document | {"code": str(code.absolute())})
-    return sweep
+        filled["code"] = str(code.absolute())
+    with _blaming(label):
+        return SweepConfig.parse(with_values(document, filled)) if filled else sweep
+
+
+def _kept_defaults(document: Document, sweep: SweepConfig, stored: SweepConfig | None) -> Params:
+    """For the keys that the document leaves to a default, the default that the stored sweep began with."""
+    if not stored or not stored.defaults:
+        return {}
+    models = {name: with_recipe(model, name) for name, model in document["models"].items()}
+    left_out = dict(flattened(sweep.document)).keys() - dict(flattened(document | {"models": models})).keys()
+    return {key: value for key, value in stored.defaults.items() if key in left_out}
 
 
 @contextmanager

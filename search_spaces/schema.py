@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, fields, replace
+from dataclasses import asdict, dataclass, field, fields, replace
 from difflib import get_close_matches
 from itertools import product
 from typing import Any, Self
@@ -11,7 +11,7 @@ from typing import Any, Self
 from search_spaces import designs
 from search_spaces.documents import Document
 from search_spaces.problems import Problem, ignored_settings, past_limits
-from search_spaces.ranges import TRY, Space, with_recipe
+from search_spaces.ranges import TRY, Params, Space, with_recipe
 from search_spaces.sections import NAME, Halving, PerModel, Resources, SweepFile, Timeouts, check_name  # noqa: F401
 from trainables.errors import InputError
 from trainables.evaluation.objective import Objective, natural, why_unusable
@@ -47,6 +47,7 @@ class SweepConfig:
 
     file: SweepFile
     models: dict[str, ModelSearch]
+    defaults: Params = field(default_factory=dict, compare=False)  # of a stored sweep: `SweepRecord.defaults`
 
     @classmethod
     def parse(cls, document: Document) -> Self:
@@ -139,7 +140,7 @@ def _check_notify(url: object) -> None:
 
 
 def _model(file: SweepFile, where: str, raw: Mapping[str, Any]) -> ModelSearch:
-    own_keys = [field.name for field in fields(PerModel)]
+    own_keys = [one.name for one in fields(PerModel)]
     raw = with_recipe(raw, where)
     for key in raw.keys() - method_settings(raw, where).__dataclass_fields__.keys() - {*own_keys, TRY}:
         close = get_close_matches(key, [*own_keys, "recipe", TRY], n=1, cutoff=0.75)

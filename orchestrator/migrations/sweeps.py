@@ -10,11 +10,11 @@ from trainables.migrations.models import first_preprocessing
 
 def migrate_sweep(sweep: dict[str, Any], read_summary: Callable[[], dict[str, Any]]) -> None:
     stored_format = sweep["format"]
-    migrate_document(sweep["document"], stored_format)
     migrate_overview(sweep.get("overview", {}))
     if stored_format < 3:
         sweep["winners"] = read_summary().get("best", {})  # then only the summary named them
     if stored_format < 4:
+        sweep["defaults"] = migrate_document(sweep["document"])
         sweep["baselines"], sweep["baseline_runs"] = sweep.pop("survey", None), sweep.pop("surveys", 0)
         data, stored = sweep["document"]["data"], sweep.get("preprocessing", {})
         sweep["preprocessing"] = {

@@ -1,6 +1,6 @@
 """`sweep.json`: what the store holds about a sweep as a whole."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -39,6 +39,7 @@ class SweepRecord:
     state: SweepState
     reason: str | None = None  # why it failed
     document: dict[str, Any]
+    defaults: Params = field(default_factory=dict)  # those that it began with, where they have changed since
     classes: tuple[str, ...]
     multilabel: bool = False
     positive: str | None = None  # the class that figures such as the sensitivity are about, unless they name another
@@ -66,7 +67,7 @@ class SweepRecord:
 
     @cached_property
     def sweep(self) -> SweepConfig:
-        return SweepConfig.parse(self.document)
+        return replace(SweepConfig.parse(self.document), defaults=self.defaults)
 
     @property
     def task(self) -> "Task":

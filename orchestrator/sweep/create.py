@@ -75,6 +75,7 @@ def record_for(
         record,
         id=started.id,
         created=started.created,
+        defaults=started.defaults,
         backbones=started.backbones | record.backbones,
         versions=started.versions,
         changes=started.changes,

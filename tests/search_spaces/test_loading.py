@@ -7,6 +7,7 @@ from search_spaces.documents import to_yaml
 from search_spaces.loading import PRESETS, load_sweep
 from search_spaces.ranges import Choice, Interval
 from trainables.errors import InputError
+from trainables.methods.jem.recipes import RECIPES
 
 FILE = """\
 data: {path: data/a.npz, size: 28}
@@ -259,6 +260,13 @@ def test_a_bad_file_is_named_with_its_cause(load, text, message):
 )
 def test_a_started_sweep_may_change_only_in_what_leaves_its_trials_true(load, override, key):
     assert [line.split(":")[0] for line in conflicts(load(), load(override))] == ([key] if key else [])
+
+
+def test_only_demo_and_the_papers_recipes_lack_the_slope_penalty(load, tmp_path):
+    sweeps = {"plain": load()} | {name: load(f"models.jem.recipe={name}") for name in RECIPES}
+    sweeps |= {name: load_sweep(name, [f"data.path={tmp_path}"]) for name in PRESETS}
+    models = [(name, model) for name, sweep in sweeps.items() for model in sweep.document["models"].values()]
+    assert {name for name, model in models if model.get("slope_penalty") == 0} == {"demo", "original", "jem++", "sada"}
 
 
 def test_a_recipe_lies_beneath_the_models_own_keys(load):

@@ -84,7 +84,7 @@ def test_defaults_that_check_writes_out_bring_no_warning(method, tmp_path):
 def test_defaults_that_an_earlier_release_stored_bring_no_warning(release):
     stored = Path(__file__).parents[1] / "formats" / release / "sweeps/tiny/sweep.json"
     record = json.loads(stored.read_text())
-    migrate_document(record["document"], record["format"])
+    migrate_document(record["document"])
     assert SweepConfig.parse(record["document"]).warnings == []
 
 

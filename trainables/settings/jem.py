@@ -35,7 +35,8 @@ class Jem(Training):
     input_noise: float = number(0.03, ge=0, le=10)
     sgld: Sgld = Sgld()  # The sampler
     energy_penalty: float = number(0.0, ge=0, le=1e6)  # Adds this · (mean f(data)² + mean f(samples)²) to the loss
-    slope_penalty: float = number(0.0, ge=0, le=1e6)  # Adds this · step_size · mean ‖∂f/∂x‖² of data and samples. Use 1
+    # Adds this · step_size · mean ‖∂f/∂x‖² of data and samples to the loss. At 0, as in the papers, most runs diverge
+    slope_penalty: float = number(1.0, ge=0, le=1e6)
     energy_head: bool = False  # f comes from a linear head of its own, and is not logsumexp(logits)
     augment_density: bool = True  # If false, only the cross-entropy sees images that were flipped, rotated or moved
 

@@ -49,6 +49,7 @@ class Remedy(Settings):
     fresh_chains: bool = False  # Starts the replay buffer anew
 
 
+# The first remedy is for the papers' recipes. It is passed over where the slope penalty is on, as it is by default.
 LADDER = (Remedy(slope_penalty=1.0), *[Remedy(lr_factor=0.5, steps_factor=1.5)] * 3)
 
 

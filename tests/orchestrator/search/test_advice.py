@@ -39,8 +39,8 @@ def test_divergence_names_the_range_and_the_remedy():
     ]
     ranges = {"lr": {"min": 1.0, "max": 4.0}, "input_noise": {"values": [0, 1]}}
     where = "jem: 2 of 4 trials diverged, of which 1 recovered. With lr ≥ 3, 2 of 2 did; elsewhere, 0 of 2."
-    assert said(trials, **ranges) == [f"{where} slope_penalty is 0. Try models.jem.slope_penalty=1."]
-    assert said(trials, **ranges, slope_penalty=1) == [f"{where} Try models.jem.lr.max=1.5."]
+    assert said(trials, **ranges, slope_penalty=0) == [f"{where} slope_penalty is 0. Try models.jem.slope_penalty=1."]
+    assert said(trials, **ranges) == [f"{where} Try models.jem.lr.max=1.5."]
     assert said(trials[:2], **ranges) == []
     assert "It had input_noise 0, lr 3." in said(trials[:3], **ranges)[0]
 

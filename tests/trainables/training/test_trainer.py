@@ -9,9 +9,10 @@ import torch
 
 from tests.samples import CLASSIFIER, DIVERGING, JEM, digits
 from trainables.data import batches
-from trainables.settings import Augment, Remedy
+from trainables.settings import Augment, Jem, Remedy
 from trainables.settings.parsing import from_json
 from trainables.training.progress import Progress, Restart
+from trainables.training.recovery import next_restart
 from trainables.training.trainer import Trainer
 
 CPU = torch.device("cpu")
@@ -107,6 +108,14 @@ def test_the_seed_matters():
 def test_the_learning_rate_warms_up():
     trainer = trained(CLASSIFIER.changed({"epochs": 1, "warmup": 92}))
     assert float(trainer.method.lr) == pytest.approx(CLASSIFIER.lr * 23 / 92)
+
+
+def test_the_default_slope_penalty_holds_settings_that_diverge_without_it_and_leaves_a_remedy():
+    settings = DIVERGING.changed({"slope_penalty": Jem().slope_penalty})
+    progress = trained(settings).progress
+    assert (progress.outcome, progress.restarts) == ("finished", [])
+    restart = next_restart(settings, progress, progress.watch.runaway(1, "seen"), 0)
+    assert restart.changes == {"lr": (0.01, 0.005), "sgld.steps": (1, 2)}
 
 
 def test_a_diverging_jem_is_rescued():

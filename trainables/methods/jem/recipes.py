@@ -16,11 +16,18 @@ _AVERAGED: Recipe = {"average": 0.98, "schedule": "cosine"}
 
 RECIPES: dict[str, Recipe] = {
     # Grathwohl et al. 2019
-    "original": {"sgld.start": "uniform", "sgld.steps": 20},
+    "original": {"slope_penalty": 0.0, "sgld.start": "uniform", "sgld.steps": 20},
     # Yang and Ji 2021
-    "jem++": {"sgld.start": "classes", "sgld.steps": 10, "sgld.clip": 0.1, "network.norm": "batch"},
+    "jem++": {
+        "slope_penalty": 0.0,
+        "sgld.start": "classes",
+        "sgld.steps": 10,
+        "sgld.clip": 0.1,
+        "network.norm": "batch",
+    },
     # Yang et al. 2023, without its sharpness-aware steps
     "sada": {
+        "slope_penalty": 0.0,
         "sgld.start": "classes",
         "sgld.steps": 5,
         "sgld.clip": 0.1,

@@ -1,0 +1,33 @@
+"""A sweep that an earlier release began keeps the defaults that it began with."""
+
+import shutil
+from pathlib import Path
+
+from orchestrator.records.lookup import sweep_for
+from orchestrator.records.storage import Records
+from orchestrator.sweep.create import record_for
+from orchestrator.sweep.gather import gathered
+from search_spaces.changes import differences
+from tests.samples import tiny_document
+
+NETWORK = {"name": "mlp", "layers": 2, "units": 16}
+FILE = tiny_document(
+    models={
+        "cnn": {"method": "classifier", "network": NETWORK, "epochs": 2, "lr": 0.01, "warmup": 0},
+        "jem": {"method": "jem", "network": NETWORK, "epochs": 4, "sgld": {"steps": 2, "chains": 8, "buffer": 16}},
+    },
+    search={"trials": 1, "objective": "val/loss", "halving": False},
+)
+
+
+def test_running_its_file_again_changes_only_what_is_asked_for(sweeps):
+    def penalty(*overrides, model="jem"):
+        return sweep_for(FILE, overrides, sweeps).document["models"][model]["slope_penalty"]
+
+    shutil.copytree(Path(__file__).parents[2] / "formats/3/sweeps/tiny", "sweeps/tiny")
+    records, again = Records(sweeps, "tiny"), sweep_for(FILE, [], sweeps)
+    assert differences(records.read_sweep().sweep, again) == {}
+
+    records.write_sweep(record_for(records, again, gathered(records, again, None)))
+    assert (penalty(), penalty("models.jem.slope_penalty=2"), penalty("models.jem.recipe=slope")) == (0, 2, 1)
+    assert penalty("name=new") == penalty("models.more.method=jem", model="more") == 1
