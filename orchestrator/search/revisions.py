@@ -1,5 +1,6 @@
 """What a change to a started sweep means for the trials from before it."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import replace
 
@@ -31,6 +32,13 @@ def has_earlier_objective(record: SweepRecord, trial: Trial) -> bool:
         return False
     then, now = record.trained_under(trial), record.sweep.models[trial.model]
     return (then.objective, then.require) != (now.objective, now.require)
+
+
+def search_began(record: SweepRecord, model: str) -> int:
+    """The revision since which the sampler and all the model's own keys, but for its budget, have been as they are."""
+    searched = re.compile(rf"search\.sampler|models\.{re.escape(model)}\.(?!(trials|repeats)$).*")
+    changed = (number for number, change in enumerate(record.changes, 1) if any(map(searched.fullmatch, change.keys)))
+    return max(changed, default=0)
 
 
 def fitting(record: SweepRecord, trials: Iterable[Trial]) -> list[Trial]:

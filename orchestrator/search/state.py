@@ -12,7 +12,7 @@ from orchestrator.records.trial import Trial, parse_id
 from orchestrator.search.halving import Rungs
 from orchestrator.search.history import History
 from orchestrator.search.ranking import ranked
-from orchestrator.search.revisions import in_space
+from orchestrator.search.revisions import in_space, search_began
 from orchestrator.search.standings import Standings
 from search_spaces import designs
 from search_spaces.ranges import Params
@@ -38,6 +38,7 @@ class SearchState:
         self.history = History(self.model.space)
         self.rungs = Rungs(self.settings.halving)
         self._ended = Standings()
+        self._began = search_began(record, name)  # so that a change gives a model that was given up another chance
         self._untried_grid = {self.history.position(point): point for point in self._grid()}
 
     def put(self, trial: Trial) -> None:
@@ -69,7 +70,7 @@ class SearchState:
     @property
     def left(self) -> int:
         """How many trials are yet to be made. Given settings are run even when the budget is spent."""
-        if not self.waiting and shared_failure(self.history.trials.values()):
+        if not self.waiting and shared_failure(one for one in self.trials.values() if one.revision >= self._began):
             return 0
         left = (self.model.own.trials or self.settings.trials) - self.next_number
         if (points := self.untried_points) is not None:

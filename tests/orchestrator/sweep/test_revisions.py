@@ -7,6 +7,7 @@ from orchestrator.records.lookup import sweep_for
 from orchestrator.records.storage import Records
 from tests.samples import picture, tiny_sweep
 from trainables.errors import InputError
+from trainables.training.trainer import Trainer
 
 CNN = {
     "method": "classifier",
@@ -102,3 +103,17 @@ def test_check_takes_a_stored_name_and_says_what_would_change(steer, jemsweep):
     assert "seed: was 0" in jemsweep("check tiny seed=1", status=2)
     assert "Did you mean 'tiny'?" in jemsweep("check tinny", status=2)
     assert "a recipe gives defaults" in jemsweep("check tiny models.cnn.recipe=jem++", status=2)
+
+
+def test_a_model_that_was_given_up_gets_another_chance_when_its_search_changes(drive, sweeps, monkeypatch):
+    def fail(*_):
+        raise InputError("hopeless")
+
+    def trials_after(*overrides):
+        return len(drive(sweep_for("tiny", overrides, sweeps), sweeps)["trials"])
+
+    monkeypatch.setattr(Trainer, "stretch", fail)
+    assert len(drive(tiny_sweep(models={"cnn": CNN}, ood={}, search=SEARCH | {"trials": 20}), sweeps)["trials"]) == 3
+    assert trials_after("search.trials=30") == trials_after("models.cnn.trials=40") == 3
+    assert trials_after("models.cnn.lr.max=0.1") == 6
+    assert trials_after("search.sampler=random") == 9
