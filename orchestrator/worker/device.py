@@ -1,7 +1,6 @@
 """Sets torch up for a worker's share of a machine. Importing this module loads no torch."""
 
 import gc
-import logging
 import os
 import socket
 import warnings
@@ -13,11 +12,11 @@ from trainables.errors import JemsweepError, gist
 if TYPE_CHECKING:
     import torch
 
-log = logging.getLogger(__name__)
+ON_CPUS = "To train on CPUs, set resources.gpus=0."
 
 
 class UnusableGpu(JemsweepError):
-    """The machine has a GPU on which this build of PyTorch cannot compute."""
+    """Ray offers a GPU on which PyTorch cannot compute. It stops the sweep, since CPUs could take weeks."""
 
 
 def claim_device(cpus: float, gpus: float) -> "torch.device":
@@ -28,13 +27,19 @@ def claim_device(cpus: float, gpus: float) -> "torch.device":
         os.environ["CUDA_VISIBLE_DEVICES"] = ""  # Ray leaves all in sight, and torch's optimisers would open the first
     import torch
 
+    from orchestrator.worker.meter import ran_out_of_memory
+
     torch.set_num_threads(max(1, int(cpus)))
     if not gpus:
         return torch.device("cpu")
-    if not torch.cuda.device_count():  # it was only declared, or torch was built without CUDA
-        log.warning("Ray gave it a GPU that PyTorch cannot use, so it runs on the CPU.")
-        return torch.device("cpu")
-    check_gpu(0)
+    has_served = torch.cuda.is_initialized()
+    try:
+        check_gpu(0)
+    except RuntimeError as error:
+        if has_served or ran_out_of_memory(error):
+            raise  # an earlier job or a neighbour is to blame, and not the GPU
+        problem = f"A GPU of {socket.gethostname()} cannot run a kernel: {gist(error)}"
+        raise UnusableGpu(f"{problem}. Look at nvidia-smi. {ON_CPUS}") from None
     torch.backends.cudnn.benchmark = True
     gc.collect()
     torch.cuda.empty_cache()  # what the last job left, which others on this GPU may need
@@ -46,6 +51,8 @@ def check_gpu(number: int) -> None:
     import torch
 
     host, build = socket.gethostname(), f"torch {torch.__version__}"
+    if not torch.backends.cuda.is_built():
+        raise UnusableGpu(f"{host} has a GPU, but {build} was built without CUDA. Install a CUDA build. {ON_CPUS}")
     with warnings.catch_warnings(action="ignore"):  # torch's own are long, and are about the same two faults
         try:
             torch.cuda.init()
@@ -53,7 +60,7 @@ def check_gpu(number: int) -> None:
             raise UnusableGpu(
                 f"CUDA does not start on {host}: {gist(error).partition('. ')[0]}. {build} needs an NVIDIA driver for "
                 f"CUDA {torch.version.cuda}; nvidia-smi shows which this one is for. Update the driver, or install a "
-                "build of torch for that CUDA. To train on CPUs, set resources.gpus=0."
+                f"build of torch for that CUDA. {ON_CPUS}"
             ) from None
         try:
             torch.ones(2, device=torch.device("cuda", number)).sum().item()
@@ -64,5 +71,5 @@ def check_gpu(number: int) -> None:
             raise UnusableGpu(
                 f"{build} has no kernels for the {torch.cuda.get_device_name(number)} of {host}, which is "
                 f"sm_{major}{minor}. It was built for {', '.join(torch.cuda.get_arch_list())}. Install a build of "
-                "torch for this GPU: for a V100, one for CUDA 12.6. To train on CPUs, set resources.gpus=0."
+                f"torch for this GPU: for a V100, one for CUDA 12.6. {ON_CPUS}"
             ) from None

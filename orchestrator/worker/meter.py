@@ -71,8 +71,8 @@ def ran_out_of_memory(error: Exception) -> bool:
 
 def shortage(share: float, workers: int) -> Shortage:
     """Call it while the job's tensors are still alive."""
-    crowded = share > 0  # with too little memory even to ask, or on a GPU that was only declared
-    if share and torch.cuda.is_available():
+    crowded = share > 0  # with too little memory even to ask
+    if share:
         with suppress(RuntimeError):
             free, total = torch.cuda.mem_get_info()
             crowded = total - free - torch.cuda.memory_reserved() > CROWDED * total

@@ -82,6 +82,7 @@ def stand_ins(card):
         "graph_pool_handle": always((0, 1)),
     }
     return {f"torch.cuda.{name}": stand_in for name, stand_in in cuda.items()} | {
+        "torch.backends.cuda.is_built": always(True),
         "torch.accelerator.current_accelerator": always(None),
         "torch.autocast": lambda kind, *rest, **options: autocast(HOST.type, *rest, **options),
         "torch.Tensor.pin_memory": lambda tensor: tensor,

@@ -1,6 +1,6 @@
 """A laptop, and a cluster of plain processes set up as the compose stack is.
 
-The head has no CPUs. The two workers have folders of their own and a declared GPU each, which PyTorch cannot use.
+The head has no CPUs. The workers have folders of their own, and some a declared GPU, which PyTorch cannot use.
 """
 
 import os
@@ -46,12 +46,13 @@ class Nodes:
         (home / "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
         path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
         own = {"HOME": str(home), "JEMSWEEP_CACHE": str(home / "cache"), "PATH": path, "PIP_NO_INDEX": "1"}
+        own["CUDA_VISIBLE_DEVICES"] = "98,99"  # no machine has those
         with patch.dict(os.environ, self.environment | own):
             yield
 
-    def add(self, name):
+    def add(self, name, gpus=0):
         with self.machine(name):
-            return self.cluster.add_node(num_cpus=2, num_gpus=1, object_store_memory=2**27)
+            return self.cluster.add_node(num_cpus=2, num_gpus=gpus, object_store_memory=2**27)
 
 
 @pytest.fixture
@@ -74,7 +75,7 @@ def test_a_sweep_is_submitted_loses_a_node_and_is_picked_up_from_another_machine
     open_store(s3_uri).upload("dark.npy", shell.folder / "dark.npy")
     (shell.folder / "mine.py").write_text(OWN)
     there = f"--address {nodes.address}"
-    inputs = f"data=mine.npz ood.nines={s3_uri}/dark.npy models.jem.network=mine:body resources.gpus=0.75"
+    inputs = f"data=mine.npz ood.nines={s3_uri}/dark.npy models.jem.network=mine:body resources.cpus=2"
     submit = f"{LONG.replace('run', 'submit')} {inputs} {there}"
 
     with monkeypatch.context() as wrong:
@@ -85,7 +86,7 @@ def test_a_sweep_is_submitted_loses_a_node_and_is_picked_up_from_another_machine
     assert "lacks" not in shell.err
     assert shell("status tiny --json")["state"] == "running"
     (shell.folder / "mine.npz").unlink()
-    wait_for(lambda: "Waiting for a node with 1 CPUs and 0.75 GPUs" in shell("logs tiny"))
+    wait_for(lambda: "Waiting for a node with 2 CPUs and 0 GPUs" in shell("logs tiny"))
 
     doomed = nodes.add("doomed")
     wait_for(lambda: ": epoch 2" in shell("logs tiny"))
@@ -138,12 +139,14 @@ def test_a_stored_sweep_is_extended_by_its_name_once_its_files_are_gone(shell, n
 
 
 def test_doctor_and_estimate_see_what_the_workers_see(shell, nodes, monkeypatch):
-    nodes.add("good")
-    found = shell(f"estimate tiny.yaml models.cnn=null --address {nodes.address} --json")["models"]["jem"]
+    nodes.add("good", gpus=1)
+    found = shell(f"estimate tiny.yaml models.cnn=null resources.gpus=0 --address {nodes.address} --json")["models"][
+        "jem"
+    ]
     assert (found["at_once"], found["fits"]) == (2, True)
 
     nodes.environment = nodes.environment | {"AWS_SECRET_ACCESS_KEY": "wrong"}
-    nodes.add("locked-out")
+    nodes.add("locked-out", gpus=1)
     checks = shell(f"doctor --address {nodes.address} --json", status=1)["checks"]
     assert sorted(check["check"] for check in checks if not check["ok"]) == ["GPUs", "GPUs", "store"]
     assert any("Check the AWS credentials" in check["detail"] for check in checks)
@@ -152,6 +155,15 @@ def test_doctor_and_estimate_see_what_the_workers_see(shell, nodes, monkeypatch)
 
     shell(f"submit tiny.yaml --address http://127.0.0.1:{free_port()}", status=2)
     assert "No Ray dashboard answers" in shell.err
+
+
+def test_gpus_that_pytorch_cannot_use_stop_a_sweep_and_its_estimate(shell, nodes, monkeypatch):
+    nodes.add("only", gpus=2)
+    monkeypatch.setenv("RAY_ADDRESS", nodes.cluster.address)
+    for line in ("estimate tiny.yaml", "run tiny.yaml resources.gpus=2"):
+        shell(f"{line} models.jem=null", status=1)
+        assert "To train on CPUs, set resources.gpus=0." in shell.err
+    assert {(one["state"], one["epoch"]) for one in shell("status tiny --json")["trials"]} == {("stopped", 0)}
 
 
 @pytest.mark.parametrize("own", ["", "models.cnn.network=mine:body"], ids=["no code", "shipped code"])

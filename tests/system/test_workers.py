@@ -1,6 +1,7 @@
 """One trial on several workers, under real Ray: on CPUs, and on GPUs that are only declared."""
 
 import json
+import os
 import signal
 
 import psutil
@@ -31,6 +32,17 @@ def body(shape):
         seen = {"node": ray.get_runtime_context().get_node_id(), "gpus": os.environ.get("CUDA_VISIBLE_DEVICES")}
         Path(FOLDER, f"{os.getpid()}.seen").write_text(json.dumps(seen))
     return nn.Sequential(nn.Conv2d(shape[0], 8, 3), nn.ReLU())
+"""
+# A worker refuses a GPU that is only declared. With this as its sitecustomize, it trains on the CPU all the same.
+PRETEND = """
+from orchestrator.worker import device
+
+def claim_device(cpus, gpus, claim=device.claim_device):
+    import torch
+
+    return torch.device("cpu") if gpus else claim(cpus, gpus)
+
+device.claim_device = claim_device
 """
 
 
@@ -66,7 +78,9 @@ def two_nodes(monkeypatch, tmp_path_factory):
 
     home = tmp_path_factory.mktemp("home")
     (home / "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
+    (home / "sitecustomize.py").write_text(PRETEND)
     monkeypatch.setenv("HOME", str(home))
+    monkeypatch.setenv("PYTHONPATH", str(home), prepend=os.pathsep)
     node = {"num_cpus": 3, "num_gpus": 2, "object_store_memory": 2**27}
     cluster = Cluster(initialize_head=True, head_node_args=node | {"include_dashboard": False})
     try:

@@ -9,7 +9,7 @@ from orchestrator.records.storage import Records
 from orchestrator.remote.doctor import checked
 from orchestrator.remote.gpu_check import check_gpus
 from orchestrator.worker import train
-from orchestrator.worker.device import claim_device
+from orchestrator.worker.device import UnusableGpu, claim_device
 from orchestrator.worker.protocol import Allocation
 from tests.pretend_gpu import pretend_gpu
 from tests.samples import tiny_sweep
@@ -23,10 +23,10 @@ FAULTS = {
 
 
 @pytest.fixture(autouse=True)
-def undone(monkeypatch):
+def undone(monkeypatch, tmp_path):
     """All that `claim_device` sets in this process."""
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "3")
-    monkeypatch.setenv("TORCHINDUCTOR_CACHE_DIR", os.devnull)
+    monkeypatch.setenv("TORCHINDUCTOR_CACHE_DIR", str(tmp_path))
     monkeypatch.setattr(torch.backends.cudnn, "benchmark", False)
 
 
@@ -47,11 +47,38 @@ def test_a_worker_with_no_gpu_sees_none():
         assert (claim_device(1, 0).type, os.environ["CUDA_VISIBLE_DEVICES"]) == ("cpu", "")
 
 
-def test_a_gpu_that_was_only_declared_is_warned_of(monkeypatch, caplog):
-    monkeypatch.setattr(torch.cuda, "device_count", lambda: 0)
-    assert claim_device(1, 1).type == "cpu"
-    assert "runs on the CPU" in caplog.text
-    assert "Ray offers 1, but PyTorch can use 0" in doctor()["detail"]
+@pytest.mark.parametrize(
+    ("name", "stand_in", "said"),
+    [
+        ("torch.backends.cuda.is_built", lambda: False, "built without CUDA"),
+        ("torch.cuda.init", failing("No CUDA GPUs are available"), "CUDA does not start on .*: No CUDA GPUs"),
+        ("torch.ones", failing("CUDA error: device(s) is/are busy or unavailable"), "cannot run a kernel: .* busy"),
+    ],
+)
+def test_a_gpu_that_cannot_be_used_is_never_replaced_by_the_cpu(name, stand_in, said, monkeypatch):
+    with pretend_gpu(), monkeypatch.context() as patch:
+        patch.setattr(torch.cuda, "device_count", lambda: 0)
+        patch.setattr(torch.cuda, "is_initialized", lambda: False)
+        patch.setattr(name, stand_in)
+        with pytest.raises(UnusableGpu, match=f"{said}.* resources.gpus=0"):
+            claim_device(1, 1)
+        assert "Ray offers 1, but PyTorch can use 0" in doctor()["detail"]
+
+
+@pytest.mark.parametrize("kind", ["test", "baselines"])
+def test_a_later_job_with_an_unusable_gpu_stops_the_sweep_until_it_is_resumed(kind, drive, sweeps, monkeypatch):
+    sweep = tiny_sweep(models={"cnn": {"method": "classifier", "epochs": 1}}, ood={}, search={"trials": 1})
+    updates = train.updates
+
+    def placed(job, inputs, device):
+        return train.work(job, inputs, Allocation(gpus=1)) if job.task.kind == kind else updates(job, inputs, device)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(torch.backends.cuda, "is_built", lambda: False)
+        patch.setattr(train, "updates", placed)
+        seen = drive(sweep, sweeps)
+    assert (seen["state"], "built without CUDA" in seen["reason"]) == ("failed", True)
+    assert (drive(sweep, sweeps)["state"], Records(sweeps, "tiny").read_trial("cnn-000").crashed) == ("finished", 0)
 
 
 @pytest.mark.parametrize(("call", "error", "said"), FAULTS.values(), ids=FAULTS)
@@ -70,6 +97,7 @@ def test_an_unusable_gpu_fails_doctor_and_stops_the_sweep_with_its_trials_unspen
 
 def test_a_worker_whose_cuda_is_broken_dies_and_is_not_reused(monkeypatch):
     with pretend_gpu(), monkeypatch.context() as patch:
+        patch.setattr(torch.cuda, "is_initialized", lambda: True)
         patch.setattr(torch, "ones", failing("CUDA error: an illegal memory access was encountered"))
         with pytest.raises(RuntimeError, match="illegal memory access"):
             next(train.work(None, None, Allocation(gpus=1)))
