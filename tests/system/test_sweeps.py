@@ -18,7 +18,9 @@ from tests.waiting import free_port, wait_for
 pytestmark = pytest.mark.xdist_group("ray")
 
 
-def test_from_one_file_to_a_pulled_model_and_mlflows_pages(shell):
+@pytest.mark.parametrize("store", ["s3", pytest.param("folder", marks=pytest.mark.slow)], indirect=True)
+def test_from_one_file_to_a_pulled_model_and_mlflows_pages(shell, store, monkeypatch):
+    monkeypatch.setenv("JEMSWEEP_STORE", store.address())
     sweep = shell("run tiny.yaml models.jem.warmup=0 --json")
     assert (sweep["state"], [trial["state"] for trial in sweep["trials"]]) == ("finished", ["finished"] * 4)
     assert all(line.startswith(("Running tiny", "cnn-00", "jem-00")) for line in shell.err.splitlines()), shell.err
@@ -32,7 +34,7 @@ def test_from_one_file_to_a_pulled_model_and_mlflows_pages(shell):
     expected = {name: value for name, value in recorded.items() if name.startswith("test/")}
     assert shell("evaluate best --json")["metrics"] == pytest.approx(expected, abs=1e-6)
 
-    assert b"which model can be trusted" in (shell.folder / "sweeps/tiny/report/report.html").read_bytes()
+    assert b"which model can be trusted" in store.read("tiny/report/report.html")
     assert shell("run tiny.yaml models.jem.warmup=0 --json") == sweep | {"seconds": ANY}
     assert "epoch" not in shell.err
     shell("run tiny.yaml seed=1", status=2)
@@ -49,6 +51,7 @@ def test_from_one_file_to_a_pulled_model_and_mlflows_pages(shell):
     assert not psutil.wait_procs(children, timeout=30)[1]
 
 
+@pytest.mark.slow
 def test_on_s3_ctrl_c_then_the_same_command_resumes(shell, s3_uri, monkeypatch):
     monkeypatch.setenv("JEMSWEEP_STORE", s3_uri)
     driver = shell.start(LONG)
