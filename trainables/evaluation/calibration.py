@@ -1,4 +1,4 @@
-"""Calibration that ships with a model: a temperature or Platt scaling, whichever cross-validation prefers.
+"""Calibration that ships with a model: a temperature or Platt scaling, where cross-validation shows a clear gain.
 
 Both turn log-probabilities into softmax(scale × log p + bias), for each question of the task. A temperature fits the
 scale alone (Guo et al. 2017), and Platt scaling the bias as well. Imports no torch.
@@ -11,8 +11,11 @@ import numpy as np
 
 from trainables.tasks import task_of
 
-TEMPERATURE, PLATT, NONE = "temperature", "platt", "none"
+TEMPERATURE, PLATT, PRIOR, NONE = "temperature", "platt", "prior", "none"
 FOLDS = 5
+# How much likelier than the raw probabilities a calibration must make the held-out labels. Where the raw ones are
+# right, chance gives such a likelihood ratio about once in that many times at most (Wasserman et al. 2020).
+CLEAR_GAIN = 20
 FEWEST = 10  # images of each answer, under which Platt scaling is not tried
 LOG_SCALES = (-4.0, 3.0)  # so a temperature lies between 0.05 and 55
 
@@ -58,7 +61,7 @@ class Calibrator:
     def __str__(self) -> str:
         if self.kinds == (TEMPERATURE,):
             return f"a temperature of {1 / self.scale.item():.2f}"
-        words = {TEMPERATURE: "a temperature", PLATT: "Platt scaling", NONE: "none"}
+        words = {TEMPERATURE: "a temperature", PLATT: "Platt scaling", PRIOR: "the training prior", NONE: "none"}
         if len(self.kinds) == 1:
             return words[self.kinds[0]]
         counts = [f"{words[kind]} for {self.kinds.count(kind)}" for kind in words if kind in self.kinds]
@@ -79,24 +82,30 @@ def prior_of(labels: np.ndarray, answers: int, image_weights: np.ndarray | None 
 
 
 def _chosen(log_p: np.ndarray, labels: np.ndarray, patients: np.ndarray, offset: np.ndarray) -> Calibrator:
-    """For one question."""
-    counts = np.bincount(labels, minlength=len(offset))
-    if np.count_nonzero(counts) < 2 or not np.isfinite(log_p).all():
-        return replace(Calibrator.none(prior_of(labels, len(offset))), bias=offset)
-    distinct, patient_of = np.unique(patients, return_inverse=True)
+    """For one question: the kind with the best held-out likelihood, if that is clearly above the raw one."""
+    raw = Calibrator.none(prior_of(labels, len(offset)))
+    distinct, patient_of, sizes = np.unique(patients, return_inverse=True, return_counts=True)
+    if len(distinct) < 2 or not np.isfinite(log_p).all():
+        return raw
     folds = np.random.default_rng(0).permutation(len(distinct))[patient_of] % FOLDS  # a patient's images share one
-    if counts.min() < FEWEST or not folds.any():
-        return fit_scaling(TEMPERATURE, log_p, labels, offset)
 
-    def held_out_loss(kind: str) -> float:
-        loss = 0.0
+    def fitted(kind: str, rows: np.ndarray | slice) -> Calibrator:
+        if kind == PRIOR:
+            return replace(raw, kinds=(PRIOR,), bias=offset)
+        return fit_scaling(kind, log_p[rows], labels[rows], offset)
+
+    def held_out_gain(kind: str) -> float:
+        """In log-likelihood. A patient counts once, with the mean of their images."""
+        calibrated = np.empty_like(log_p)
         for fold in np.unique(folds):
-            out = folds == fold
-            calibrated = fit_scaling(kind, log_p[~out], labels[~out], offset).apply(log_p[out])
-            loss -= np.take_along_axis(calibrated, labels[out, None], axis=1).sum()
-        return loss
+            calibrated[folds == fold] = fitted(kind, folds != fold).apply(log_p[folds == fold])
+        return float(((calibrated - log_p)[np.arange(len(labels)), labels] / sizes[patient_of]).sum())
 
-    return fit_scaling(min((TEMPERATURE, PLATT), key=held_out_loss), log_p, labels, offset)
+    counts = np.bincount(labels, minlength=len(offset))
+    tried = {PRIOR: offset.any(), TEMPERATURE: np.count_nonzero(counts) > 1, PLATT: counts.min() >= FEWEST}
+    gains = {kind: held_out_gain(kind) for kind in tried if tried[kind]}
+    clear = [kind for kind, gain in gains.items() if gain > np.log(CLEAR_GAIN)]
+    return fitted(max(clear, key=gains.__getitem__), slice(None)) if clear else raw
 
 
 def fit_scaling(kind: str, log_p: np.ndarray, labels: np.ndarray, offset: np.ndarray | float = 0.0) -> Calibrator:

@@ -40,6 +40,31 @@ def test_each_finding_is_calibrated_apart_on_its_known_labels():
     assert calibration.scale.ravel() == pytest.approx([1 / 3, 2, 1], rel=0.15)
 
 
+def ships(log_p, labels, patients):
+    return Calibrator.fit(log_p, labels, patients).kinds != ("none",)
+
+
+def test_a_calibration_ships_only_for_a_clear_gain():
+    sound, too_sure = (
+        [ships(*overconfident(200, temperature, seed=seed), np.arange(200)) for seed in range(8)]
+        for temperature in (1, 3)
+    )
+    assert not any(sound)
+    assert all(too_sure)
+
+
+def test_many_alike_images_of_a_patient_make_no_gain_clear():
+    log_p, labels = (np.repeat(values, 50, axis=0) for values in overconfident(60, temperature=1))
+    assert ships(log_p, labels, np.arange(3000))
+    assert not ships(log_p, labels, np.arange(3000) // 50)
+
+
+def test_the_prior_that_balance_changed_is_put_back_for_a_finding_that_no_held_out_image_has():
+    log_p, absent = np.log(np.full((50, 2), 0.5)), np.zeros(50, int)
+    calibration = Calibrator.fit(log_p, absent, np.arange(50), offset=np.log([0.99 / 0.5, 0.01 / 0.5]))
+    assert np.exp(calibration.apply(log_p))[:, 1] == pytest.approx(0.01)
+
+
 def test_no_error_on_validation_data_does_not_make_a_model_certain():
     log_p, _ = overconfident(50)
     calibrated = Calibrator.fit(log_p, log_p.argmax(axis=1), np.arange(50)).apply(log_p)
