@@ -53,7 +53,7 @@ class Population:
             column: random.choice(list("abcd")[: len(shares)], patients, p=shares)[patient_of]
             for column, shares in GROUPS.items()
         }
-        truth = GroundTruth(ill.astype(int), patient_of, groups=groups, source=str(seed))
+        truth = GroundTruth(ill.astype(int), patient_of, groups=groups, source=str(seed), positive=1)
         model, noisier = (Predictions(self.log_probabilities(own), {}) for own in (scores, scores + more_noise / 2))
         return PredictionTable(truth, model), PredictionTable(truth, noisier)
 

@@ -61,14 +61,16 @@ class Comparison:
         return pd.DataFrame(list(rows.values()), index=list(rows), columns=self._names)
 
 
-def compare(*sweeps: Sweep | str, out: Where | None = None, store: Where | None = None) -> Comparison:
+def compare(
+    *sweeps: Sweep | str, out: Where | None = None, positive: str | int | None = None, store: Where | None = None
+) -> Comparison:
     """Each is a `Sweep`, or a name as `SWEEP`, `SWEEP/MODEL` or `SWEEP/TRIAL`. `out` is a .html, .csv or .json file."""
     if out:
         check_format(Path(out))
     own = [one._records.store for one in sweeps if isinstance(one, Sweep)]
     named_in = own[0] if own and not store else store_at(store)
     places = [(one._records.store, one.name) if isinstance(one, Sweep) else (named_in, one) for one in sweeps]
-    found = side_by_side(places)
+    found = side_by_side(places, None if positive is None else str(positive))
     if out:
         write_comparison(found, Path(out))
     return Comparison(found)

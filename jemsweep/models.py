@@ -13,6 +13,7 @@ from trainables.evaluation.review import SHARE
 from trainables.inference.onnx_export import export_onnx
 from trainables.inference.policy import Options
 from trainables.inference.predict import Screener
+from trainables.private_files import private_file
 
 Where = str | os.PathLike[str]
 
@@ -69,7 +70,7 @@ def evaluate(
     pulled = PulledModel(Path(folder), allow_code, mc_dropout, os.fspath(store) if store else None)
     metrics, images = pulled.evaluate(split, os.fspath(data) if data else None, added, calibrated)
     if predictions:
-        with Path(predictions).open("w", encoding="utf-8", errors="surrogateescape", newline="") as file:
+        with private_file(Path(predictions)).open("w", encoding="utf-8", errors="surrogateescape", newline="") as file:
             write_csv(file, [list(images), *zip(*images.values(), strict=True)])
     return metrics
 
@@ -100,5 +101,6 @@ def sample(
     """Writes a PNG with `count` of a JEM's images of the class `name`, or of each class."""
     if count < 1:
         raise InputError(f"count must be at least 1, not {count}.")
-    Path(out).write_bytes(PulledModel(Path(folder), allow_code).sample(name, count, steps, seed))
+    png = PulledModel(Path(folder), allow_code).sample(name, count, steps, seed)
+    private_file(Path(out)).write_bytes(png)
     return Path(out)

@@ -21,7 +21,8 @@ def data(sweep: Source, *overrides: str, labels_only: bool = False, store: Where
     from trainables.data.overview import overview
 
     loaded, started, records = sweep_and_records(source_of(sweep), overrides, store_uri(store), warn)
-    return overview(load_labels(loaded) if labels_only else load_inputs(loaded, started, records).first)
+    prepared = load_labels(loaded) if labels_only else load_inputs(loaded, started, records).first
+    return overview(prepared, loaded.file.data.positive)
 
 
 def estimate(sweep: Source, *overrides: str, address: str | None = None, store: Where | None = None) -> dict[str, Any]:

@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from search_spaces.documents import flattened, same
-from search_spaces.schema import SweepConfig
+from search_spaces.schema import ModelSearch, SweepConfig
 
 Differences = dict[str, tuple[Any, Any]]  # dotted key: before, after. None stands for one that is not set
 
@@ -17,7 +17,7 @@ INCIDENTAL = re.compile(
     r"|models\.[^.]+\.resources\..*|(data|(ood|tests)\.[^.]+)\.(path|images)"
 )
 BUDGET = re.compile(r"search\.(trials|repeats|max_time)|models\.[^.]+\.(trials|repeats)")
-CHANGEABLE = re.compile(r"search\..*|models\.[^.]+\.(?!method$|data\.).*|data\.groups")
+CHANGEABLE = re.compile(r"search\..*|models\.[^.]+\.(?!method$|data\.).*|data\.(groups|positive)")
 
 
 def differences(started: SweepConfig, wanted: SweepConfig) -> Differences:
@@ -46,9 +46,15 @@ def conflicts(started: SweepConfig, wanted: SweepConfig) -> list[str]:
                 lines.append(f"{key}: was there, and is now left out")
             elif section == "ood" and wanted.file.ood[name].use == "search":
                 lines.append(f"{key}: is new, and would steer the search; it can be added with `use: test`")
+        elif key == "data.positive" and any(map(is_steered_by_robust_ap, wanted.models.values())):
+            lines.append(f"{key}: cannot change while a val/robust/…ap steers, which is recorded for that class alone")
         elif not CHANGEABLE.fullmatch(key) or (is_cross_validated and key in ("search.folds", "search.fold_by")):
             lines.append(f"{key}: was {shown(before)}, is now {shown(after)}")
     return lines
+
+
+def is_steered_by_robust_ap(model: ModelSearch) -> bool:
+    return any(re.fullmatch("val/robust/(.+/)?ap", metric) for metric in model.steering)
 
 
 def only_extends(started: SweepConfig, wanted: SweepConfig) -> bool:

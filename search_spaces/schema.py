@@ -13,6 +13,7 @@ from search_spaces.documents import Document
 from search_spaces.problems import Problem, ignored_settings, past_limits
 from search_spaces.ranges import TRY, Params, Space, with_recipe
 from search_spaces.sections import NAME, Halving, PerModel, Resources, SweepFile, Timeouts, check_name  # noqa: F401
+from trainables.data.positive import positive_of
 from trainables.errors import InputError
 from trainables.evaluation.objective import Objective, natural, why_unusable
 from trainables.settings.parsing import method_settings, parse
@@ -121,11 +122,12 @@ class SweepConfig:
     def check_objectives(self, classes: Sequence[str] | None = None, multilabel: bool = False) -> None:
         """Until the data's classes are known, any class may be named."""
         searched = [name for name, source in self.file.ood.items() if source.use == "search"]
+        positive = positive_of(classes, multilabel, self.file.data.positive) if classes else None
         for name, model in self.models.items():
             if not any(model.objective.values()):
                 raise InputError(f"{self._key_of(name, 'objective')} needs a metric with a weight other than 0.")
             for metric, settings in product(model.steering, model.space.pairwise_settings()):
-                why = why_unusable(metric, settings, searched, classes, multilabel)
+                why = why_unusable(metric, settings, searched, classes, multilabel, positive)
                 if not why and not self.file.keep_features and re.fullmatch("val/ood/[^/]+/knn/.*", metric):
                     why = "but knn needs keep_features: true. Change one of the two."
                 if why:

@@ -13,9 +13,10 @@ def log_probabilities(logits):
 
 
 def table_of(labels, logits, patients=None, **groups):
-    """Of two classes if `labels` has one dimension, and of several findings if it has two."""
+    """Of two classes, the second positive, if `labels` has one dimension, and of several findings if it has two."""
     patients = np.arange(len(labels)) if patients is None else patients
-    return PredictionTable(GroundTruth(labels, patients, groups=groups), Predictions(log_probabilities(logits), {}))
+    truth = GroundTruth(labels, patients, groups=groups, positive=1 if labels.ndim == 1 else None)
+    return PredictionTable(truth, Predictions(log_probabilities(logits), {}))
 
 
 def findings_table(seed=0, images=300):

@@ -16,7 +16,9 @@ def truth(images=400, findings=0, seed=0, **fields):
     """Of two classes, or of this many findings, each rarer than the last."""
     chances = np.random.default_rng(seed).random((images, findings or 1))
     labels = (chances < np.geomspace(0.43, 0.08, findings or 1)).astype(np.int8 if findings else int)
-    return GroundTruth(labels if findings else labels[:, 0], np.arange(images), **fields)
+    return GroundTruth(
+        labels if findings else labels[:, 0], np.arange(images), positive=None if findings else 1, **fields
+    )
 
 
 def said(labels, skill, seed=0, sharpness=1.0, calibrated=False, **scores):

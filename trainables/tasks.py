@@ -13,7 +13,7 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar, NamedTuple, TypeVar
 
@@ -61,6 +61,14 @@ class Task(ABC):
     def outputs(self) -> int:
         """The width of the head."""
         return math.prod(self.logit_shape)
+
+    @property
+    def is_binary(self) -> bool:
+        return self.logit_shape == (2,)
+
+    def reported(self, positive: int | None) -> Sequence[int]:
+        """The classes that get a threshold of their own. Of two classes, the positive one stands for both."""
+        return (positive,) if self.is_binary and positive is not None else range(self.classes)
 
     @abstractmethod
     def of_classes(self, values: Array) -> Array:

@@ -22,7 +22,7 @@ class AuditOptions:
     group: tuple[str, ...] = ()
     split: str | None = None
     on: str | None = None  # the column that names an image, or OURS=THEIRS where the sheet of labels has another header
-    positive: str | None = None  # the class whose probability a single column holds
+    positive: str | None = None  # the class to find. A single column whose header names no class holds its probability
     scale: Scale | None = None
     multilabel: bool = False
     uncertain: Uncertain | None = None

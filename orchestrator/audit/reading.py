@@ -15,6 +15,7 @@ from orchestrator.audit.numbers import Outputs
 from orchestrator.audit.options import AuditOptions, Remarks, rows
 from orchestrator.audit.people import facts_of
 from trainables.data.labels import PRESENT
+from trainables.data.positive import number_of, positive_of
 from trainables.data.sheets.reader import refuse
 from trainables.errors import InputError, some
 from trainables.tasks import UNKNOWN
@@ -29,6 +30,7 @@ class Reading:
     labels: np.ndarray  # (images,) class numbers, or (images, findings) marks
     log_probabilities: np.ndarray
     facts: pd.DataFrame  # as `facts_of` gives them
+    positive: int | None = None  # the number of the positive class
 
     @property
     def multilabel(self) -> bool:
@@ -41,7 +43,11 @@ class Reading:
     def of_classes(self, order: list[int]) -> Self:
         labels = self.labels[:, order] if self.multilabel else np.argsort(order)[self.labels]
         classes = tuple(self.classes[number] for number in order)
-        return replace(self, classes=classes, labels=labels, log_probabilities=self.log_probabilities[:, order])
+        log_p, positive = (
+            self.log_probabilities[:, order],
+            None if self.positive is None else order.index(self.positive),
+        )
+        return replace(self, classes=classes, labels=labels, log_probabilities=log_p, positive=positive)
 
 
 def read(own: Cells, labels: Cells | None, options: AuditOptions, remarks: Remarks) -> Reading:
@@ -55,9 +61,14 @@ def read(own: Cells, labels: Cells | None, options: AuditOptions, remarks: Remar
 
     label_columns = LabelColumns.of(labelled, options)
     own_labels = set() if labels else {label_columns.of_names or "", *label_columns.of_marks.values()}
-    probabilities = probability_columns(own, options, label_columns.classes(labelled), own_labels)
+    class_keys = label_columns.classes(labelled)
+    probabilities = probability_columns(own, options, class_keys, own_labels)
     outputs = Outputs.read(own, list(probabilities.values()), options.scale, remarks)
-    truth = LabelReader(labelled, label_columns, probabilities, outputs, options, remarks).read()
+    # --positive also says whose probability a single column is, unless its header does.
+    headers_tell = len(probabilities) > 1 or headers.class_key(next(iter(probabilities))) in class_keys
+    asked = options.positive if headers_tell else None
+    for_labels = replace(options, positive=None) if headers_tell else options
+    truth = LabelReader(labelled, label_columns, probabilities, outputs, for_labels, remarks).read()
     if truth.negative:
         _refuse_a_confidence(own, probabilities, outputs)
     elif len(truth.marks.columns) < len(probabilities):
@@ -75,10 +86,15 @@ def read(own: Cells, labels: Cells | None, options: AuditOptions, remarks: Remar
     )
     facts = facts_of(own.beside(labelled) if labels else own, key, options, remarks)
     if _is_single_label(own, truth, probabilities, outputs, options):
-        reading = Reading(own.name, truth.classes, truth.class_numbers, outputs.of_classes(), facts)
-        positive = f" The positive class is {truth.classes[1]}." if len(truth.classes) == 2 else ""
-        remarks.note(f"An image has one of {len(truth.classes)} classes.{positive}")
+        positive = truth.classes[1] if options.positive and not asked else positive_of(truth.classes, False, asked)
+        if positive is None and truth.negative:  # the one class that the model gave a probability for
+            positive = truth.classes[1]
+        number = number_of(positive, truth.classes)
+        reading = Reading(own.name, truth.classes, truth.class_numbers, outputs.of_classes(), facts, number)
+        which = "" if positive is None else f" The positive class is {positive}."
+        remarks.note(f"An image has one of {len(truth.classes)} classes.{which}")
     else:  # a finding that lacks its probability is left out, as if its label were unknown
+        positive_of(tuple(truth.marks), True, None if truth.negative else asked)  # which refuses any
         marks = np.where(np.isnan(outputs.values), UNKNOWN, truth.marks).astype(np.int8)
         reading = Reading(own.name, tuple(truth.marks), marks, outputs.of_findings(), facts)
         remarks.note("An image may have several findings.")

@@ -64,6 +64,7 @@ class Audit:
             **self._first,
             "classes": list(self.comparison.classes),
             "multilabel": self.comparison.multilabel,
+            "positive": self.comparison.positive,
             "too_small": [group.name for group in first.breakdown.groups if group.too_small],
             "models": self.models,
             "differences": self.differences,
@@ -99,11 +100,11 @@ class Audit:
             counts |= named(group.counts, classes, group.name)
             estimates |= named(group.estimates, classes, group.name)
         intervals = {name: list(estimate.interval()) for name, estimate in estimates.items()}
-        thresholds = zip(classes, model.first.results.thresholds(model.sensitivity).tolist(), strict=True)
+        thresholds = {classes[number]: float(model.thresholds[number]) for number in model.table.reported}
         return {
             "metrics": {name: estimate.value for name, estimate in estimates.items()} | counts,
             "intervals": {name: ends for name, ends in intervals.items() if all(map(math.isfinite, ends))},
-            "thresholds": {name: threshold for name, threshold in thresholds if math.isfinite(threshold)},
+            "thresholds": {name: threshold for name, threshold in thresholds.items() if math.isfinite(threshold)},
             "gaps": [
                 {"column": gap.column, "value": gap.value, "metric": metric, "own": gap.own, "others": gap.others}
                 | _spelt(gap.difference)

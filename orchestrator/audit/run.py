@@ -43,7 +43,9 @@ def audit(sources: Mapping[str, Source], labels: Source | None, options: AuditOp
     scored, val = _scored_and_validation_rows(facts, options, remarks)
     patients, groups = _numbered_patients(facts[scored], remarks), _groups(facts[scored])
     names = facts["image"][scored].to_numpy(dtype=object) if "image" in first.facts else None
-    truth = GroundTruth(first.labels[scored], patients, groups=groups, names=names)
+    truth = GroundTruth(
+        first.labels[scored], patients, groups=groups, names=names, positive=_positive(readings, options)
+    )
     comparison = ModelComparison(first.classes, sensitivity=options.sensitivity)
     for reading in readings:
         comparison.add_model(reading.name, [StoredPredictions(truth, _results(reading, scored, val, options))])
@@ -59,6 +61,15 @@ def named(paths: Sequence[Path]) -> dict[str, Source]:
         raise InputError("A file is named twice. Name each once.")
     are_distinct = len({path.name for path in paths}) == len(paths)
     return {printable(path.name if are_distinct else str(path)): path for path in paths}
+
+
+def _positive(readings: Sequence[Reading], options: AuditOptions) -> int | None:
+    """The files have their classes in one order by now, but one may name them where another only numbers them."""
+    first, named = readings[0], {reading.positive for reading in readings} - {None}
+    needs_one = options.threshold is not None and len(first.classes) == 2 and not first.multilabel
+    if len(named) > 1 or (needs_one and not named):
+        raise InputError(f"Say which of {some(first.classes)} is the positive class, with --positive.")
+    return named.pop() if named else None
 
 
 def _scored_and_validation_rows(
@@ -151,6 +162,6 @@ def _check_directions(comparison: ModelComparison, remarks: Remarks) -> None:
 
 
 def _check_shortcuts(table: PredictionTable, classes: Sequence[str], remarks: Remarks) -> None:
-    truth, targets = table.ground_truth, {classes[number]: table.truth[:, number] for number in table.reported}
+    truth, targets = table.ground_truth, {classes[number]: table.truth[:, number] for number in table.ranked}
     for warning in warnings_of(predicting_columns(pd.DataFrame(truth.groups), pd.Series(truth.patients), targets)):
         remarks.caution(warning)

@@ -35,10 +35,12 @@ def audit(
     split: Annotated[str | None, _column("Test rows are scored, and validation rows set the thresholds.")] = None,
     labels: Annotated[Path | None, Option(metavar="SHEET", help="A second sheet, which holds the labels.")] = None,
     on: Annotated[str | None, _column("The image, by which sheets are joined; OURS=THEIRS if it differs.")] = None,
-    positive: Annotated[str | None, Option(metavar="CLASS", help="Whose probability a single column is.")] = None,
+    positive: Annotated[
+        str | None, Option(metavar="CLASS", help="The class to find, if the names do not tell.")
+    ] = None,
     scale: Annotated[Scale | None, Option(help="What the numbers are, if they do not show it.")] = None,
     multilabel: Annotated[bool, Option("--multilabel", help="Each column is a finding of its own.")] = False,
-    uncertain: Annotated[Uncertain | None, Option(help="What a label of -1 counts as; ones if left out.")] = None,
+    uncertain: Annotated[Uncertain | None, Option(help="What a label of -1 counts as; ignore if left out.")] = None,
     blank: Annotated[Blank | None, Option(help="What a finding's empty cell means.")] = None,
     sensitivity: Annotated[float, Option(help="Each class's threshold is set to reach it.")] = 0.9,
     threshold: Annotated[float | None, Option(help="The model's own threshold, in place of that.")] = None,

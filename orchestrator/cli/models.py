@@ -13,6 +13,7 @@ from orchestrator.store import DEFAULT_STORE
 from orchestrator.terminal.console import command, results, tell
 from orchestrator.terminal.tables import table
 from trainables.errors import InputError, JemsweepError
+from trainables.private_files import private_file
 
 if TYPE_CHECKING:
     from trainables.inference.manifest import ModelManifest
@@ -113,7 +114,9 @@ def predict(
     ] = None,
     sensitivity: Annotated[float | None, Option(help="Set the threshold that finds this share of the cases.")] = None,
     specificity: Annotated[float | None, Option(help="Or the one that clears this share of the others.")] = None,
-    positive: Annotated[str | None, Option(metavar="CLASS", help="The class that those two are about.")] = None,
+    positive: Annotated[
+        str | None, Option(metavar="CLASS", help="The class that those two are about, if not the sweep's.")
+    ] = None,
     mc_dropout: McDropout = None,
     allow_code: AllowCode = False,
     as_json: AsJson = False,
@@ -141,7 +144,7 @@ def predict(
     )
     screener = PulledModel(folder, allow_code, mc_dropout).screener(options)
     for number, threshold in screener.policy.operating_points.items():
-        tell(f"{screener.model.classes[number]} is called from a probability of {threshold:.4g}.", as_json)
+        tell(f"{screener.model.classes[number]} is called from a probability of {threshold:.6g}.", as_json)
     counts = write_predictions(screener, images, partial(write_sheet, out))
     written = f"{counts.images:,} images, {counts.review:,} for review, {counts.unreadable:,} unreadable"
     tell(f"Wrote {out}: {written}.", as_json)
@@ -169,7 +172,7 @@ def calibrate(
     from orchestrator.export.site_calibration import calibrate_for_site
 
     done = calibrate_for_site(PulledModel(folder, allow_code), data, to)
-    tell(f"Wrote {to}, calibrated on {done.images:,} images: {done.calibration}.", as_json)
+    tell(f"Wrote {to}, with thresholds from {done.images:,} images. Its calibration: {done.calibration}.", as_json)
     if "ece" in done.after:
         tell(
             f"On these images the ECE was {done.before['ece']:.3f}, and is now {done.after['ece']:.3f}. "
@@ -223,7 +226,8 @@ def sample(
 
     pulled = PulledModel(folder, allow_code)
     classes = list(pulled.model.classes) if name is None else [name]
-    out.write_bytes(pulled.sample(name, count, steps, seed))
+    png = pulled.sample(name, count, steps, seed)
+    private_file(out).write_bytes(png)
     tell(f"Wrote {out}: {count} images of {name or 'each of ' + ', '.join(classes)}.", as_json)
     if as_json:
         print_json({"out": str(out), "classes": classes, "count": count})

@@ -64,7 +64,7 @@ def data(
     if manifest:
         columns = ["image", "label", "patient", "split"]
         write_sheet(manifest, [columns, *prepared.data.rows[columns].itertuples(index=False)])
-    seen = overview(prepared)
+    seen = overview(prepared, sweep.file.data.positive)
     if as_json:
         print_json(seen)
     else:
@@ -155,6 +155,10 @@ def _print_data(seen: dict) -> None:
         counts.add_row(kind, *(f"{part[kind]:,}" for part in (seen, *splits)), style="bold")
     results.print(counts)
     results.print()
+    if seen["positive"]:
+        results.print(f"The positive class is {seen['positive']}.")
+    elif len(seen["classes"]) == 2 and not seen["multilabel"]:
+        results.print("The names do not tell which class is the positive one. data.positive says it.")
     unknown = ", ".join(f"{name} {count:,}" for name, count in seen.get("unknown", {}).items() if count)
     if unknown:
         results.print(f"Unknown labels, which are left out of the loss and the metrics: {unknown}.")

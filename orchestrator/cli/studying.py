@@ -17,6 +17,7 @@ from orchestrator.terminal.console import say, tell
 def compare(
     names: Annotated[list[str], Argument(metavar="A B...", help="Each is SWEEP, SWEEP/MODEL or SWEEP/TRIAL.")],
     out: Annotated[Path | None, Option(help="Also write it to this .html, .csv or .json file.")] = None,
+    positive: Annotated[str | None, Option(metavar="CLASS", help="The positive class, if not each sweep's.")] = None,
     store: StoreUri = DEFAULT_STORE,
     as_json: AsJson = False,
 ) -> None:
@@ -29,7 +30,7 @@ def compare(
         check_writable(out)
         check_format(out)
     opened = open_store(store)
-    found = side_by_side([(opened, name) for name in names])
+    found = side_by_side([(opened, name) for name in names], positive)
     if as_json:
         print_json(found)
     else:

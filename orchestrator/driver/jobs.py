@@ -11,11 +11,12 @@ from orchestrator.search.sampler import next_params
 from orchestrator.search.scheduler import WorkItem
 from orchestrator.search.state import SearchState
 from orchestrator.worker.protocol import Job, TrialJob
+from trainables.data.positive import number_of
 from trainables.seeds import derive
 
 
 def new_trial(record: SweepRecord, search: SearchState, task: WorkItem) -> Trial:
-    """A repeat or a fold takes the settings that its trial ended with. Any other trial is given new ones."""
+    """A repeat or a fold takes the settings of its trial's best epoch. Any other trial is given new ones."""
     trial = partial(Trial, model=task.model, number=task.number, revision=record.revision)
     if task.repeat or task.fold:
         params, revision = search.trials[task.number].effective, search.trials[task.number].settings_revision
@@ -37,6 +38,7 @@ def trial_job(records: Records, record: SweepRecord, trial: Trial, task: WorkIte
         attempt=trial.attempts,
         rungs=halving.rungs(halving.may_be_pruned(trial) and file.search.halving),
         weights=trial.weights,
+        positive=number_of(record.positive, record.classes),
         keep_features=file.keep_features,
         usage=trial.usage,
     )

@@ -20,7 +20,9 @@ def model_card(manifest: ModelManifest) -> str:
         f"# {manifest.sweep}: {manifest.name}": [*_introduction(manifest), "", *_facts(manifest)],
         f"## {'Metrics' if manifest.members else metrics}": list(_metrics(manifest, is_tested)),
         "## Review": list(_review(manifest)),
-        "## Calibration and operating points": list(_calibration(manifest.fitted)) if manifest.fitted else [],
+        "## Calibration and operating points": [*_calibration(manifest.fitted), *_points(manifest, manifest.fitted)]
+        if manifest.fitted
+        else [],
     }
     return "\n".join("\n".join([heading, "", *lines, ""]) for heading, lines in sections.items() if lines)
 
@@ -41,6 +43,8 @@ def _facts(manifest: ModelManifest) -> Iterator[str]:
     yield f"- Method: {_code(manifest.settings['method'])}, on {_code(manifest.settings['network']['name'])}"
     kind = "Findings, of which an image may have any number" if manifest.multilabel else "Classes"
     yield f"- {kind}: {_listed(manifest.classes)}"
+    if manifest.positive is not None:
+        yield f"- Positive class: {_code(manifest.classes[manifest.positive])}"
     yield f"- Images: {_images(manifest)}"
     yield f"- Data: {_listed(manifest.data.paths)}, fingerprint `{fingerprint}`, split with seed {manifest.seed}"
     yield f"- Settings that are not off: {_listed(_settings(manifest))}"
@@ -110,13 +114,21 @@ def _review(manifest: ModelManifest) -> Iterator[str]:
 def _calibration(fitted: FittedSummary) -> Iterator[str]:
     yield f"`predict --calibrated` applies what was fitted on the {_held_out(fitted)}: {fitted.calibration}."
     yield "It holds for patients like those. For another hospital, run `jemsweep calibrate` on its own images."
-    yield "On those images, each class reaches the column's target when it is called from this calibrated probability:"
+
+
+def _points(manifest: ModelManifest, fitted: FittedSummary) -> Iterator[str]:
+    usual = "calls each finding as the first column says" if manifest.multilabel else "names the likeliest class"
+    yield f"Unless it is given `--sensitivity` or `--specificity`, `predict` {usual}."
+    yield "On new images like those, a class reaches a column's target when it is called from this raw probability,"
+    yield "which is `p_CLASS` without `--calibrated`. Where they were too few, the target cannot be promised."
+    targets = sorted({target for points in fitted.operating_points.values() for target in points})
+    if not targets:
+        return
     yield ""
-    targets = list(dict.fromkeys(target for points in fitted.operating_points.values() for target in points))
     yield f"| Class | {' | '.join(targets)} |"
     yield "| --- " * (1 + len(targets)) + "|"
     for name, points in fitted.operating_points.items():
-        thresholds = [f"{points[target]:.4g}" if target in points else "" for target in targets]
+        thresholds = [f"{points[target]:.6g}" if target in points else "too few" for target in targets]
         yield f"| {_cell(name)} | {' | '.join(thresholds)} |"
 
 

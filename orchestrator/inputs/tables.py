@@ -44,7 +44,7 @@ def table_for(table: SweepTable, started: SweepConfig, sweep: SweepConfig) -> Sw
     is_same_sweep = sweep.name == started.name
 
     def settings(one: SweepConfig) -> dict[str, Source]:
-        sources = one.sources | {"data": replace(one.file.data, groups=(), size=None, fraction=1.0)}
+        sources = one.sources | {"data": replace(one.file.data, groups=(), positive=None, size=None, fraction=1.0)}
         movable = sources if is_same_sweep else ["data"]
         return sources | {key: replace(sources[key], path="*", images=None) for key in movable}
 

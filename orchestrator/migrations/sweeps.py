@@ -1,10 +1,13 @@
 """`sweep.json`."""
 
+import json
+import re
 from collections.abc import Callable
 from typing import Any
 
 from orchestrator.migrations.documents import migrate_document
 from orchestrator.migrations.overviews import migrate_overview
+from trainables.data.positive import positive_of
 from trainables.migrations.models import first_preprocessing
 
 
@@ -21,4 +24,16 @@ def migrate_sweep(sweep: dict[str, Any], read_summary: Callable[[], dict[str, An
             model: stored.get(model) or first_preprocessing(data, shape) for model, shape in sweep["shapes"].items()
         }
         sweep["reading"] = min(one.pop("reading") for one in sweep["preprocessing"].values())
+        _name_the_positive_class(sweep)
     sweep["format"] = 4
+
+
+def _name_the_positive_class(sweep: dict[str, Any]) -> None:
+    """It was the second of two. That stays so only if the search steers by a figure that it would otherwise lose."""
+    classes, document, multilabel = sweep["classes"], sweep["document"], sweep.get("multilabel", False)
+    positive = positive_of(classes, multilabel, None)
+    if len(classes) == 2 and not multilabel and positive != classes[1]:
+        lost = '"val/robust/([a-z]+/)?ap"' if positive else '"val/([a-z]+/)*ap"'
+        if re.search(lost, json.dumps([document["search"], document["models"]])):
+            positive = document["data"]["positive"] = classes[1]
+    sweep["positive"] = positive

@@ -2,7 +2,7 @@
 
 import json
 import zlib
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from io import BytesIO
 from typing import TYPE_CHECKING, Any, Self
 from zipfile import BadZipFile
@@ -55,6 +55,11 @@ class StoredPredictions:
     def table(self) -> PredictionTable:
         """Of the test images. For a fold, those are the ones that it held out."""
         return self.results.table(self.ground_truth)
+
+    def about(self, positive: int | None) -> Self:
+        """With this class as the positive one, whichever was when it was stored."""
+        external = {name: table.about(positive) for name, table in self.external.items()}
+        return replace(self, ground_truth=replace(self.ground_truth, positive=positive), external=external)
 
 
 SCHEMA = TypeAdapter(dict[str, StoredPredictions], config=ConfigDict(arbitrary_types_allowed=True, defer_build=True))

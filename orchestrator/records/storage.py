@@ -3,6 +3,7 @@
 import json
 import logging
 import re
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
@@ -102,9 +103,9 @@ class Records:
     def scan_trials(self) -> tuple[dict[str, Trial], dict[str, str]]:
         """The trials whose records are whole, and what is wrong with each of the others."""
         names = [name for name in self.store.folders(self.key("trials")) if TRIAL_ID.fullmatch(name)]
-        trials, damaged = [], {}
+        trials, damaged, find_sweep = [], {}, cache(self.find_sweep)
         with ThreadPoolExecutor(8) as pool:  # each is a round trip to S3
-            for name, reading in [(name, pool.submit(self.read_trial, name)) for name in names]:
+            for name, reading in [(name, pool.submit(self.read_trial, name, find_sweep)) for name in names]:
                 try:
                     trials.append(reading.result())
                 except DamagedRecord as error:
@@ -112,16 +113,15 @@ class Records:
                         damaged[name] = str(error)
         return {trial.id: trial for trial in in_order(trials)}, damaged
 
-    def read_trial(self, name: str) -> Trial:
+    def read_trial(self, name: str, find_sweep: Callable[[], SweepRecord | None] | None = None) -> Trial:
+        """A migration may need the sweep's record. `find_sweep` saves reading that again for each trial."""
         key = self.trial_key(name)
         stored, address = self.store.read(key), self.store.address(key)
         remedy = f"Put it back, or let `jemsweep resume {self.name}` rebuild it from the trial's checkpoints."
         if stored is None:
             raise DamagedRecord(f"{address} is missing. {remedy}")
         try:
-            trial = from_json(
-                Trial, stored, address, partial(migrate_trial, read_starts=lambda: self.read_sweep().starts)
-            )
+            trial = from_json(Trial, stored, address, partial(migrate_trial, find_sweep=find_sweep or self.find_sweep))
         except JemsweepError as error:
             raise DamagedRecord(f"{error}. {remedy}") from None
         if trial.id != name:

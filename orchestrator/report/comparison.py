@@ -9,9 +9,13 @@ from typing import TYPE_CHECKING, Any, Self
 from orchestrator.records.predictions import StoredPredictions
 from orchestrator.report.blocks import Table
 from orchestrator.report.entry import COMBINED, LEADING, Entry, having
+from orchestrator.report.words import listed
+from trainables.data.positive import needs_positive
 from trainables.evaluation.baselines import with_temperature
-from trainables.evaluation.metric_names import CALIBRATED, EXTERNAL, METRICS, OOD_AUROC, UNSTEERED_AUROC
+from trainables.evaluation.figures import named
+from trainables.evaluation.metric_names import CALIBRATED, EXTERNAL, METRICS, OOD_AUROC, UNSTEERED_AUROC, metric_of
 from trainables.evaluation.model_results import SENSITIVITY
+from trainables.evaluation.operating_points import counts_for, fewest_for
 from trainables.seeds import derive
 
 if TYPE_CHECKING:
@@ -77,9 +81,25 @@ class ModelComparison:
     def kind(self) -> str:
         return "finding" if self.multilabel else "class"
 
+    @property
+    def positive(self) -> str | None:
+        number = self.models[0].table.ground_truth.positive
+        return None if number is None else self.classes[number]
+
+    def labels(self, metrics: Sequence[str]) -> dict[str, str]:
+        """By their keys in `estimates`. Where two classes have no positive one, a figure about it is given for each."""
+        labels = {}
+        for metric in metrics:
+            label = metric_of(metric).label
+            if needs_positive(metric) and not self.models[0].table.headline:
+                labels |= {f"{metric}/{number}": f"{label} for {name}" for number, name in enumerate(self.classes)}
+            else:
+                labels[metric] = label
+        return labels
+
     @cached_property
     def scored_classes(self) -> dict[int, str]:
-        """By their numbers, those that the test data can score. Of two classes the first only mirrors the second."""
+        """By their numbers, those that the test data can score. Of two classes, the positive one stands for both."""
         numbers = self.models[0].table.reported
         return {number: self.classes[number] for number in numbers if having(self.models, f"auroc/{number}")}
 
@@ -101,7 +121,10 @@ class ModelComparison:
         if results.val is results.test.familiar:  # an audited file with no validation rows
             return f"The threshold was set on these same images, to find {self.sensitivity:.0%} of the {self.kind}."
         own = " Each repeat has its own." if self.is_repeated else ""
-        return f"The threshold finds {self.sensitivity:.0%} of the {self.kind}’s validation images.{own}"
+        said = f"The threshold was set on validation images, to find {self.sensitivity:.0%} of new cases.{own}"
+        counts = counts_for(results.val.task.truth(results.val_labels), "sensitivity")
+        scarce = [name for number, name in self.scored_classes.items() if counts[number] < fewest_for(self.sensitivity)]
+        return f"{said} That cannot be promised for {listed(scarce, 5)}, of which they are too few." if scarce else said
 
     @property
     def ood_sets(self) -> list[str]:
@@ -133,7 +156,7 @@ class ModelComparison:
 
     def recorded_names(self, entry: Entry, internal: Sequence[str], external: Sequence[str]) -> dict[str, str]:
         """The keys in `estimates` of these metrics and of the OOD AUROCs, by their names in `status` and MLflow."""
-        keys = {f"test/{metric}": metric for metric in internal}
+        keys = named({metric: metric for metric in self.labels(internal)}, self.classes, "test")
         keys[f"test/{OOD_AUROC if self.all_steered else UNSTEERED_AUROC}"] = LEADING
         for name in self.ood_sets:
             keys[f"test/ood/{name}/auroc"] = f"ood/{name}/{entry.own_score}/auroc"

@@ -14,6 +14,7 @@ from orchestrator.report import blocks, words
 from orchestrator.report.blocks import AlarmText, Caution, Methods, Plots, Section, Table, Text, Verdict, kept, unfolded
 from orchestrator.report.table_files import as_csv, as_latex, escaped
 from trainables.errors import InputError
+from trainables.private_files import private_file, private_folder
 
 Kind = TypeVar("Kind")
 
@@ -69,11 +70,11 @@ class Document:
         files = {}
         try:
             if tables:
-                tables.mkdir(parents=True, exist_ok=True)
+                private_folder(tables)
                 contents = self.for_paper() if for_paper else self.sheets()
                 files = {tables / name: content for name, content in contents.items()}
             for file, content in {**files, out: self.html(images)}.items():
-                file.write_bytes(content)
+                private_file(file).write_bytes(content)
         except OSError as error:
             raise InputError(
                 f"Cannot write {error.filename or out}: {error.strerror}. Choose another place."

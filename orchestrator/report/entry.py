@@ -121,7 +121,7 @@ class Entry:
         """The drop is over the classes that both sets can score, so that it compares like with like."""
         table = replace(run.external[name], ground_truth=self.first.external[name].ground_truth)  # resampled once
         there = run.results.estimates_on(table, self.sensitivity)
-        shared = [number for number in table.reported if f"auroc/{number}" in there.keys() & internal.keys()]
+        shared = [number for number in table.ranked if f"auroc/{number}" in there.keys() & internal.keys()]
         drops = {f"drop/{number}": internal[f"auroc/{number}"] - there[f"auroc/{number}"] for number in shared}
         return there | drops | ({"drop": Estimate.mean(list(drops.values()))} if drops else {})
 

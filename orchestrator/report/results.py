@@ -12,6 +12,7 @@ from orchestrator.records.trial import Trial
 from orchestrator.report.comparison import ModelComparison
 from orchestrator.report.entry import Estimates
 from orchestrator.search import ranking, scheduler
+from trainables.data.positive import number_of
 from trainables.evaluation.figures import estimates_of
 from trainables.evaluation.model_results import SENSITIVITY
 from trainables.evaluation.table import PredictionTable
@@ -106,9 +107,9 @@ class Results:
         return replace(stored[""], seconds=trial.seconds or None) if stored else None
 
     def _read(self, key: str, whose: str) -> dict[str, StoredPredictions]:
-        packed = self.records.store.read(key)
+        packed, positive = self.records.store.read(key), number_of(self.record.positive, self.record.classes)
         try:
-            return unpack(packed or b"")
+            return {name: stored.about(positive) for name, stored in unpack(packed or b"").items()}
         except DamagedPredictions:
             address = self.records.store.address(key)
             self.unreadable.append(LostFile(address, "missing" if packed is None else "damaged", whose))

@@ -10,6 +10,7 @@ from orchestrator.report.document import Document
 from orchestrator.report.table_files import as_csv
 from orchestrator.report.verdicts import UNCORRECTED, verdict_on
 from trainables.errors import InputError
+from trainables.private_files import private_file
 from trainables.training.progress import short
 
 FORMATS = (".html", ".csv", ".json")
@@ -25,9 +26,9 @@ def write_comparison(found: Mapping[str, Any], out: Path) -> None:
     check_format(out)
     tables = _tables(found)
     if out.suffix.lower() == ".json":
-        out.write_text(json.dumps(found, indent=2))
+        private_file(out).write_text(json.dumps(found, indent=2))
     elif out.suffix.lower() == ".csv":
-        out.write_bytes(as_csv(tables["Metrics"]))
+        private_file(out).write_bytes(as_csv(tables["Metrics"]))
     else:
         cautions = Section("cautions", "", [*map(Caution, found["notes"])])
         sections = [Section(table.name, title, [table]) for title, table in tables.items()]

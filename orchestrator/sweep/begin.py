@@ -20,6 +20,7 @@ from orchestrator.tracking.location import Location
 from orchestrator.tracking.notify import Notifier
 from orchestrator.tracking.tracker import Tracker
 from search_spaces.changes import spelt
+from trainables.data.positive import about_positive, needs_positive
 from trainables.errors import some
 
 
@@ -77,14 +78,16 @@ def take_up(
     started = records.find_sweep() or record
     stored, damaged = records.scan_trials()
     record, trials = recovery.recovered(records, record, stored, damaged, say)
+    trials = {name: _about_positive(started, record, trial) for name, trial in trials.items()}
     trials = {name: rescored(record, _queued_again(trial, start)) for name, trial in trials.items()}
     record = with_winners(record, trials, start.winners)
     recovery.refuse_lost_winner(records, record)
 
-    # Figures by group are made with a test's predictions, so other groups need the tests again.
+    # Figures by group and by threshold are made in a test, so other groups or another positive class need it again.
     regrouped = started.sweep.file.data.groups != record.sweep.file.data.groups
+    is_outdated = regrouped or started.positive != record.positive
     for name, trial in trials.items():
-        if trial.tested and (regrouped or recovery.has_lost_its_test(records, record, trial)):
+        if trial.tested and (is_outdated or recovery.has_lost_its_test(records, record, trial)):
             trials[name] = replace(trial, tested=None)
     if regrouped or recovery.has_lost_its_baselines(records, record):
         record = replace(record, baselines=None)
@@ -93,6 +96,18 @@ def take_up(
         for line in _news(started, record, trials.values()):
             say(line)
     return TakenUp(record, trials, stored)
+
+
+def _about_positive(started: SweepRecord, record: SweepRecord, trial: Trial) -> Trial:
+    """With its epochs' figures about the present positive class. If those steer, `rescored` is to score it again."""
+    if started.positive != record.positive:
+        epochs = [
+            replace(epoch, metrics=about_positive(epoch.metrics, record.classes, record.positive))
+            for epoch in trial.epochs
+        ]
+        trial = replace(trial, epochs=epochs)
+    steers = record.positive and any(map(needs_positive, record.sweep.models[trial.model].steering))
+    return replace(trial, kept=trial.best.checkpoint) if steers and trial.best else trial
 
 
 def _queued_again(trial: Trial, start: Start) -> Trial:

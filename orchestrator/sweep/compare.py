@@ -12,7 +12,9 @@ from orchestrator.report.entry import Estimates, clear_sign, json_of, mean_over_
 from orchestrator.search.headline import key_metrics
 from orchestrator.store.base import Store
 from orchestrator.sweep.contenders import CLASSIFYING, Contender, contenders
+from trainables.data.positive import about_positive
 from trainables.errors import InputError, some
+from trainables.evaluation.figures import named
 from trainables.evaluation.metric_names import OOD_AUROC, UNSTEERED_AUROC, direction
 from trainables.evaluation.table import GroundTruth
 from trainables.seeds import derive
@@ -21,8 +23,8 @@ MOST = 24  # models and trials in one comparison
 LEAST_SHARED = 0.5  # of the smaller test set. With fewer images in common, pairing loses more than it gains
 
 
-def compare(names: Sequence[tuple[Store, str]]) -> dict[str, Any]:
-    """What `compare --json` prints, for these names, each with its store."""
+def compare(names: Sequence[tuple[Store, str]], positive: str | None = None) -> dict[str, Any]:
+    """What `compare --json` prints, for these names, each with its store. `positive` overrules each sweep's own."""
     too_many = f"A comparison takes up to {MOST} models or trials. Name fewer, as SWEEP/MODEL."
     if len(names) > MOST:
         raise InputError(too_many)
@@ -30,7 +32,7 @@ def compare(names: Sequence[tuple[Store, str]]) -> dict[str, Any]:
     if len(stores) > len(dict(stores)):
         raise InputError("Sweeps of one name in two stores cannot be told apart. Compare sweeps of different names.")
     seen: dict[str, Contender] = {}
-    groups = [[seen.setdefault(one.name, one) for one in contenders(store, name)] for store, name in names]
+    groups = [[seen.setdefault(one.name, one) for one in contenders(store, name, positive)] for store, name in names]
     everyone = list(seen.values())
     if len(everyone) > MOST:
         raise InputError(too_many)
@@ -41,6 +43,12 @@ def compare(names: Sequence[tuple[Store, str]]) -> dict[str, Any]:
     across = [pair for first, second in combinations(groups, 2) for pair in product(first, second)]
     pairs = [(a, b) for a, b in combinations(everyone, 2) if not across or (a, b) in across or (b, a) in across]
     tested = [(a, b) for a, b in pairs if a.comparison.models and b.comparison.models]
+    for a, b in tested:
+        if _same_task(a, b) and len({a.comparison.positive, b.comparison.positive} - {None}) > 1:
+            raise InputError(
+                f"The positive class of {a.sweep} is {a.comparison.positive}, and that of {b.sweep} is "
+                f"{b.comparison.positive}. Choose one for both with --positive."
+            )
     return {
         "entries": [_entry(one) for one in everyone],
         "settings": _differing_settings(everyone),
@@ -52,7 +60,13 @@ def compare(names: Sequence[tuple[Store, str]]) -> dict[str, Any]:
 
 def _entry(one: Contender) -> dict[str, Any]:
     trials = [trial.id for entry in one.comparison.models for trial in entry.trials] or [one.trial.id]
-    return {"name": one.name, "sweep": one.sweep, "model": one.trial.model, "trials": trials}
+    return {
+        "name": one.name,
+        "sweep": one.sweep,
+        "model": one.trial.model,
+        "trials": trials,
+        "positive": one.results.record.positive,
+    }
 
 
 def _differing_settings(everyone: Sequence[Contender]) -> dict[str, dict[str, Any]]:
@@ -72,7 +86,9 @@ def _metrics(everyone: Sequence[Contender]) -> dict[str, dict[str, dict[str, flo
         for name, estimate in one.estimates(one.entry.seed).items() if one.comparison.models else ():
             metrics.setdefault(name, {})[one.name] = json_of(estimate)
     for one in everyone:
-        own = one.trial.best.metrics if one.trial.best else {}
+        own, record = one.trial.best.metrics if one.trial.best else {}, one.results.record
+        if not record.multilabel:
+            own = about_positive(own, record.classes, record.positive)
         for name in key_metrics(own, ["val"]):
             metrics.setdefault(name, {})[one.name] = {"value": own[name], "low": None, "high": None}
     return metrics
@@ -138,8 +154,11 @@ def _shared_rows(a: Contender, b: Contender) -> tuple[np.ndarray, np.ndarray] | 
 
 def _on_rows(one: Contender, rows: np.ndarray, truth: GroundTruth, seed: int) -> Estimates:
     """Its metrics on some of its test images."""
+    truth = replace(truth, positive=_truth(one).positive)
     each = [run.results.estimates_on(replace(run.table.subset(rows), ground_truth=truth)) for run in one.entry.runs]
-    return {f"test/{name}": estimate for name, estimate in mean_over_runs(each, seed).items() if name in CLASSIFYING}
+    compared = one.comparison.labels(CLASSIFYING)
+    means = {name: estimate for name, estimate in mean_over_runs(each, seed).items() if name in compared}
+    return named(means, one.comparison.classes, "test")
 
 
 def _notes(everyone: Sequence[Contender], tested: Sequence[tuple[Contender, Contender]]) -> Iterator[str]:

@@ -1,6 +1,6 @@
 """What `compare` sets side by side: winners with their repeats, or single trials, with their settings and metrics."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -12,6 +12,7 @@ from orchestrator.report.results import Results
 from orchestrator.search.summary import comparable_settings
 from orchestrator.store.base import Store
 from search_spaces.documents import flattened
+from trainables.data.positive import positive_of
 from trainables.errors import InputError, JemsweepError, suggestion
 
 CLASSIFYING = ("auroc", "ap", "accuracy", "ece", "calibrated/ece")  # the metrics of a labelled set that are compared
@@ -53,11 +54,13 @@ class Contender:
         return {name: mean[key] for name, key in keys.items()}
 
 
-def contenders(store: Store, given: str) -> list[Contender]:
+def contenders(store: Store, given: str, positive: str | None = None) -> list[Contender]:
     """`SWEEP` gives each model's winner, `SWEEP/MODEL` one of them, and `SWEEP/TRIAL` that trial alone."""
     sweep, _, name = given.strip("/").partition("/")
     records = Records(store, sweep)
     record, trials = records.read_sweep(), records.read_trials()
+    if positive:
+        record = replace(record, positive=positive_of(record.classes, record.multilabel, positive))
     results = Results(records, record, trials.values())
     if name in trials:
         if not trials[name].best:

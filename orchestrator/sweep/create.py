@@ -15,6 +15,7 @@ from orchestrator.sweep.pilots import starts
 from search_spaces.changes import Differences, conflicts, differences
 from search_spaces.schema import SweepConfig
 from trainables.data.overview import overview
+from trainables.data.positive import positive_of
 from trainables.errors import InputError, some
 
 LIBRARIES = ("jemsweep", "torch", "torchvision", "numpy", "pillow", "ray", "optuna", "mlflow")
@@ -49,6 +50,7 @@ def record_for(
         document=sweep.document,
         classes=data.classes,
         multilabel=data.task.multilabel,
+        positive=positive_of(data.classes, data.task.multilabel, sweep.file.data.positive),
         shapes=inputs.shapes,
         preprocessing={name: one.preprocessing for name, one in inputs.prepared.items()},
         fingerprints=data.fingerprints,
@@ -56,7 +58,7 @@ def record_for(
         backbones=inputs.backbones,
         folds=data.fold_names,
         versions={library: version(library) for library in LIBRARIES},
-        overview=overview(data),
+        overview=overview(data, sweep.file.data.positive),
         starts=starts(records, sweep, started, say),
         notifies=bool(sweep.file.notify),
         origin=origin,

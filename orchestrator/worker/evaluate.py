@@ -36,12 +36,12 @@ SCREENED = 2000  # training images among which the most unusual are sought
 
 
 def test(job: TrialJob, prepared: Prepared, device: torch.device) -> JobUpdate:
-    model, data = _trained(job, prepared, device), job.own_split(prepared).training(job.fraction)
+    model, data = _trained(job, prepared, device), job.training_data(prepared)
     if job.task.fold:
         return _score_fold(job, model, data.val.images)
 
     model = model.fit(data, job.keep_features)
-    split, policy = prepared.split("test"), Policy.of(Options(), model)
+    split, policy = replace(prepared.split("test"), positive=job.positive), Policy.of(Options(), model)
     val, tested = model.evaluate(replace(data.val, shifted={}), "val"), model.evaluate(split, "test")
     # The best epoch has recorded the other validation metrics.
     metrics = {name: value for name, value in val.metrics.items() if needs_fitting([name])} | tested.metrics
@@ -104,7 +104,8 @@ def _trained(job: TrialJob, prepared: Prepared, device: torch.device) -> Model:
 
     with TemporaryDirectory() as folder:
         weights = with_retries(partial(fetch, Path(folder)), job.timeouts.store)
-        return Model.from_weights(weights, job.settings, prepared.classes, prepared.data.shape, prepared.task, device)
+        model = Model.from_weights(weights, job.settings, prepared.classes, prepared.data.shape, prepared.task, device)
+    return replace(model, positive=job.positive)
 
 
 def _parameters(model: Model) -> int:

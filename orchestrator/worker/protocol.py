@@ -1,7 +1,7 @@
 """What passes between the driver and a worker. Imports no torch."""
 
 import socket
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from orchestrator.records.checkpoints import CheckpointManifest
 from orchestrator.records.storage import Records
@@ -9,6 +9,7 @@ from orchestrator.records.trial import Tested, WeightsFile
 from orchestrator.records.usage import Shortage, Usage
 from orchestrator.search.scheduler import WorkItem
 from search_spaces.schema import Timeouts
+from trainables.data.dataset import TrainingData
 from trainables.data.prepared import Prepared
 from trainables.evaluation.objective import Objective
 from trainables.settings import Training
@@ -38,12 +39,17 @@ class TrialJob(Job):
     attempt: int
     rungs: frozenset[int]  # the epochs after which halving may stop it
     weights: WeightsFile | None  # to test
+    positive: int | None = None  # the number of the positive class
     keep_features: bool = True
     usage: Usage = field(default_factory=Usage)  # of its earlier attempts
 
     def own_split(self, prepared: Prepared) -> Prepared:
         """The data as this trial trains and validates on it. A repeat and a fold each have a split of their own."""
         return prepared.for_trial(self.task.repeat, self.task.fold)
+
+    def training_data(self, prepared: Prepared) -> TrainingData:
+        data = self.own_split(prepared).training(self.fraction)
+        return replace(data, val=replace(data.val, positive=self.positive))
 
 
 @dataclass(frozen=True, kw_only=True)

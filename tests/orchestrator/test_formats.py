@@ -31,11 +31,18 @@ from orchestrator.search.summary import status
 from orchestrator.store import open_store
 from tests.samples import digits, picture, save_pictures, tiny_sweep
 from tests.trainables.data.decoding.test_pixels import save_dicom
+from trainables.data.positive import needs_positive
 from trainables.migrations.tables import reader_for
 from trainables.settings.sources import Source
 
 RELEASE = Path(__file__).parents[1] / "formats/2f87b67"
 STORED = [RELEASE.with_name(name) for name in ("1", "2", "2f87b67", "3")]
+
+
+def without_thresholds(metrics):
+    """Those releases set a threshold by a rank that did not hold on new images."""
+    at_threshold = {"sensitivity", "specificity", "ppv", "npv"}
+    return {name: value for name, value in metrics.items() if at_threshold.isdisjoint(name.split("/"))}
 
 
 @pytest.mark.parametrize("stored", STORED, ids=lambda path: path.name)
@@ -45,6 +52,8 @@ def test_a_pulled_model_scores_what_it_did(stored):
     recorded = {name: value for name, value in pulled.manifest.metrics.items() if name.startswith("test/")}
     assert every_ood_set
     found = pulled.model.evaluate(split, "test").metrics
+    assert recorded.keys() <= found.keys()
+    recorded = without_thresholds(recorded)
     assert {name: found[name] for name in recorded} == pytest.approx(recorded, abs=1e-3)
     rows = load(stored / "pulled", review=0.2).predict(split.images.take(slice(None))[:, 0])
     assert rows.review.mean() == pytest.approx(0.2, abs=0.15)
@@ -109,9 +118,11 @@ def test_a_released_model_scores_and_predicts_alike_also_when_it_is_pulled_anew(
     shutil.rmtree("sweeps/halfway/data")
     jemsweep(f"pull {name} --model {'cnn' if name == 'halfway' else 'frozen'} --to anew")
     images = " ".join(f"data/clinic/images/c00{number}.png" for number in range(6))
-    expected = json.loads(Path(f"pulled/{name}.json").read_text())["metrics"]
+    expected = without_thresholds(json.loads(Path(f"pulled/{name}.json").read_text())["metrics"])
+    if name == "halfway":  # the names of its two classes do not tell which is the positive one
+        expected = {metric: value for metric, value in expected.items() if not needs_positive(metric)}
     for folder in (f"pulled/{name}", "anew"):
-        assert jemsweep(f"evaluate {folder} --json")["metrics"] == pytest.approx(expected, abs=1e-3)
+        assert without_thresholds(jemsweep(f"evaluate {folder} --json")["metrics"]) == pytest.approx(expected, abs=1e-3)
         jemsweep(f"predict {folder} {images} --out p.csv")
         pd.testing.assert_frame_equal(pd.read_csv("p.csv"), pd.read_csv(f"pulled/{name}.csv"), rtol=1e-3, atol=1e-3)
 

@@ -78,6 +78,7 @@ class Split:
     ood: dict[str, ImageSet] = field(default_factory=dict)
     unsteered: tuple[str, ...] = ()  # the OOD sets that took no part in the search
     shifted: dict[str, ImageSet] = field(default_factory=dict)  # labelled, altered copies of the images, by kind
+    positive: int | None = None  # the number of the positive class
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ import pandas as pd
 from trainables.data.checks.shortcuts import separation, shortcuts
 from trainables.data.dataset import SPLITS
 from trainables.data.labels import ABSENT, FINDINGS, PRESENT, truth_of
+from trainables.data.positive import positive_of
 from trainables.data.prepared import Prepared
 from trainables.data.sample_size import auroc_standard_error
 from trainables.data.sheets.groups import years_of
@@ -19,13 +20,15 @@ TYPICAL_AUROC = 0.85
 MOST_VALUES = 8  # of one trait that are counted
 
 
-def overview(prepared: Prepared) -> dict[str, Any]:
+def overview(prepared: Prepared, positive: str | None = None) -> dict[str, Any]:
+    """`positive` is the sweep's `data.positive`."""
     data, classes = prepared.data, prepared.classes
     rows = data.rows
     traits = {trait: _tally(trait, rows[trait]) for trait in TRAITS}
     return {
         "classes": list(classes),
         "multilabel": data.multilabel,
+        "positive": positive_of(classes, data.multilabel, positive),
         **_counts(data, rows, classes),
         "dropped": data.dropped,
         "splits": {split: _counts(data, rows[rows["split"] == split], classes) for split in SPLITS},

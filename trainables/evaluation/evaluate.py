@@ -54,7 +54,7 @@ def split_metrics(
     split: Split, predictions: SplitPredictions, classes: Sequence[str], own_score: str, prefix: str
 ) -> dict[str, float]:
     """What each epoch records of a split, named `PREFIX/…`. An undefined metric is absent."""
-    found = _classification(split.images.labels, predictions.familiar) | _variances(predictions.familiar)
+    found = _classification(split, split.images, predictions.familiar) | _variances(predictions.familiar)
     found |= _detection(split, predictions, own_score) | _robustness(split, predictions)
     return figures.named({name: value for name, value in found.items() if math.isfinite(value)}, classes, prefix)
 
@@ -70,8 +70,8 @@ def table_metrics(
     return found
 
 
-def _classification(labels: np.ndarray, predictions: Predictions) -> dict[str, float]:
-    table = PredictionTable(GroundTruth(labels, np.arange(len(labels))), predictions)
+def _classification(split: Split, images: ImageSet, predictions: Predictions) -> dict[str, float]:
+    table = PredictionTable(GroundTruth(images.labels, images.patients, positive=split.positive), predictions)
     return figures.metrics_of(table, with_clinical=False)
 
 
@@ -94,9 +94,7 @@ def _detection(split: Split, predictions: SplitPredictions, own_score: str) -> d
 
 def _robustness(split: Split, predictions: SplitPredictions) -> dict[str, float]:
     """On each shifted copy, and as the mean over the copies."""
-    by_kind = {
-        kind: _classification(split.shifted[kind].labels, shifted) for kind, shifted in predictions.shifted.items()
-    }
+    by_kind = {kind: _classification(split, split.shifted[kind], own) for kind, own in predictions.shifted.items()}
     found: dict[str, float] = {}
     for name in ROBUST_METRICS if by_kind else ():
         each = {f"{ROBUST}/{kind}/{name}": own.get(name, math.nan) for kind, own in by_kind.items()}

@@ -36,13 +36,13 @@ def all_figures(
             own |= _of_finding(p, positive, weights[known])
         if with_clinical:
             own |= _clinical(p, positive, weights[known])
-        if thresholds is not None and np.isfinite(thresholds[number]):
-            own |= _of_decisions(p >= thresholds[number], positive, weights[known])
+        if thresholds is not None and (called := table.called(number, thresholds)) is not None:
+            own |= _of_decisions(called, positive, weights[known])
         by_class.append(own)
 
     for name in dict.fromkeys(name for own in by_class for name in own):
         each = {number: own[name] for number, own in enumerate(by_class) if name in own}
-        yield from _with_mean(name, each, range(table.task.classes) if name == "auroc" else table.reported)
+        yield from _with_mean(name, each, range(table.task.classes) if name == "auroc" else table.headline)
     yield "loss", weights.mean(_losses(table))
     if not table.task.multilabel:
         yield from _of_top_class(table, weights)
@@ -86,9 +86,10 @@ def cases_behind(name: str, table: PredictionTable, thresholds: np.ndarray | Non
     if kind not in ("auroc", "ap", "oe", "sensitivity", "specificity", "ppv", "npv"):
         return len(np.unique(table.ground_truth.patients))
     cases = 0.0
-    for number in [int(of_class)] if of_class else table.reported:
-        known, p, positive = table.against_rest(number)
-        marked = p >= thresholds[number] if kind in ("ppv", "npv") and thresholds is not None else positive
+    for number in [int(of_class)] if of_class else table.ranked if kind == "auroc" else table.headline:
+        known, _, positive = table.against_rest(number)
+        called = table.called(number, thresholds) if kind in ("ppv", "npv") and thresholds is not None else None
+        marked = positive if called is None else called
         having, lacking = (len(np.unique(table.ground_truth.patients[known][side])) for side in (marked, ~marked))
         cases += {"auroc": auroc_cases(having, lacking), "specificity": lacking, "npv": lacking}.get(kind, having)
     return max(1.0, cases)
@@ -158,7 +159,7 @@ def _losses(table: PredictionTable) -> np.ndarray:
     return losses
 
 
-def _with_mean(name: str, each: dict[int, np.ndarray], among: range) -> Figures:
+def _with_mean(name: str, each: dict[int, np.ndarray], among: Sequence[int]) -> Figures:
     """Each class's values, and their mean. Where a resample lacks a rare class, it counts with the data's value."""
     defined = {number: values for number, values in each.items() if np.isfinite(values[0])}
     counted = [values for number, values in defined.items() if number in among]

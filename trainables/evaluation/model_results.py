@@ -11,7 +11,7 @@ from trainables.evaluation.operating_points import thresholds_for
 from trainables.evaluation.predictions import Predictions, SplitPredictions
 from trainables.evaluation.table import GroundTruth, PredictionTable
 
-SENSITIVITY = 0.9  # that a class's threshold reaches on validation data, unless the user asks for another
+SENSITIVITY = 0.9  # that a class's threshold is set for, unless the user asks for another
 
 
 def mean_ood_auroc(estimates: dict[str, Estimate], sets: Collection[str], score: str | None) -> Estimate | None:
@@ -44,13 +44,10 @@ class ModelResults:
         return figures.estimates_of(table, self.thresholds(sensitivity))
 
     def thresholds(self, sensitivity: float = SENSITIVITY) -> np.ndarray:
-        """(classes,): the highest probability at which that share of a class's validation images is found, or NaN."""
+        """(classes,): the probability from which that share of a class's new images is found, or NaN."""
         if self.given_threshold is None:
             return thresholds_for(self.val.log_probabilities, self.val_labels, "sensitivity", sensitivity)
-        thresholds = np.full(self.val.task.classes, self.given_threshold)
-        if self.val.task.logit_shape == (2,):  # the first class is called where the second is not
-            thresholds[0] = np.nextafter(1 - self.given_threshold, 1)
-        return thresholds
+        return np.full(self.val.task.classes, self.given_threshold)
 
     def is_a_constant_guess(self, ground_truth: GroundTruth) -> bool:
         """Whether the data cannot tell it from a model that gives every image the same answer."""

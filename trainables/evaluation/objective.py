@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 
+from trainables.data.positive import needs_positive
 from trainables.errors import suggestion
 from trainables.evaluation.metric_names import CALIBRATED, GROUP, METRICS, ROBUST, ROBUST_METRICS, SHIFTS, direction
 from trainables.settings import OOD_SCORES, VARIANCES, Training
@@ -55,6 +56,7 @@ def why_unusable(
     ood_sets: Sequence[str],
     classes: Iterable[str] | None = None,
     multilabel: bool = False,
+    positive: str | None = None,
 ) -> str | None:
     """Why a model with these settings cannot be steered by the metric, as the end of "KEY names METRIC, ".
 
@@ -69,6 +71,8 @@ def why_unusable(
     computed = [*filter(settings.wants, (*OOD_SCORES, *FITTED_SCORES)), *own]
     known = validation_metrics(classes, ood_sets, settings.variances, computed, multilabel)
 
+    if metric in known and len(classes) == 2 and not multilabel and not positive and needs_positive(metric, classes):
+        return f"which is about the positive class. Say whether that is {' or '.join(classes)}, with data.positive."
     if metric in known:
         return None
     if split in ("test", "external"):

@@ -120,6 +120,8 @@ def _gaps_among(groups: Sequence[Group], table: PredictionTable) -> list[Gap]:
     gaps: list[Gap] = []
     tables = {group.value: table.subset(group.rows) for group in groups}
     for kind, number in product(COMPARED, table.reported):
+        if kind == "auroc" and number not in table.ranked:
+            continue
         metric = f"{kind}/{number}"
         able = [group for group in groups if number in group.judged and metric in group.estimates]
         cases = [figures.cases_behind(metric, tables[group.value], None) for group in able]

@@ -11,6 +11,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from trainables.data.dataset import ImageSet, Split
+from trainables.data.positive import headline_classes
 from trainables.evaluation.bootstrap import Resamples
 from trainables.evaluation.predictions import Predictions, joined_columns
 from trainables.seeds import derive
@@ -27,11 +28,12 @@ class GroundTruth:
     groups: dict[str, np.ndarray] = field(default_factory=dict)  # by column, a text for each image; "" is unknown
     names: np.ndarray | None = None  # of the images
     source: str = ""  # an external set's name. Sets of different sources are resampled independently
+    positive: int | None = None  # the number of the positive class
 
     @classmethod
     def of(cls, split: Split) -> Self:
         foreign_patients = {name: images.patients for name, images in split.ood.items()}
-        return replace(cls.of_images(split.images), foreign_patients=foreign_patients)
+        return replace(cls.of_images(split.images), foreign_patients=foreign_patients, positive=split.positive)
 
     @classmethod
     def of_images(cls, images: ImageSet, source: str = "") -> Self:
@@ -96,6 +98,7 @@ class PredictionTable:
             groups=joined_columns([truth.groups for truth in truths]),
             names=np.concatenate(names) if len(names) == len(truths) else None,
             source="/folds",  # which no external set can be called
+            positive=truths[0].positive,
         )
         return cls(whole, Predictions.joined([fold.predictions for fold in folds]))
 
@@ -117,9 +120,19 @@ class PredictionTable:
         return self.task.truth(self.ground_truth.labels)
 
     @property
-    def reported(self) -> range:
-        """The classes that a mean is over. Of two classes the second is the positive one, and stands for both."""
-        return range(1 if self.task.logit_shape == (2,) else 0, self.task.classes)
+    def reported(self) -> Sequence[int]:
+        """The classes that are shown one by one."""
+        return self.task.reported(self.ground_truth.positive)
+
+    @property
+    def ranked(self) -> Sequence[int]:
+        """Those of them that have an AUROC of their own. Two classes have the same."""
+        return self.reported[-1:] if self.task.is_binary else self.reported
+
+    @property
+    def headline(self) -> Sequence[int]:
+        """The classes that a figure such as `sensitivity` is the mean over."""
+        return headline_classes(self.task.classes, self.task.multilabel, self.ground_truth.positive)
 
     @property
     def calibrated(self) -> Self | None:
@@ -131,6 +144,19 @@ class PredictionTable:
     def against_rest(self, number: int) -> OneClass:
         known = self.truth[:, number] != UNKNOWN
         return OneClass(known, self.probabilities[known, number], self.truth[known, number] == 1)
+
+    def called(self, number: int, thresholds: np.ndarray) -> np.ndarray | None:
+        """For the images of `against_rest`, whether the class is called. None if it has no threshold.
+
+        Two classes have one operating point: the other class is called wherever the positive one is not.
+        """
+        deciding = number if number in self.reported else self.reported[0]
+        if np.isnan(thresholds[deciding]):
+            return None
+        return (self.against_rest(deciding).probabilities >= thresholds[deciding]) == (deciding == number)
+
+    def about(self, positive: int | None) -> Self:
+        return replace(self, ground_truth=replace(self.ground_truth, positive=positive))
 
     def subset(self, which: np.ndarray) -> Self:
         return replace(self, ground_truth=self.ground_truth.subset(which), predictions=self.predictions.subset(which))

@@ -3,8 +3,9 @@
 import hashlib
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
+from trainables.data.positive import number_of, positive_of
 from trainables.errors import InputError, JemsweepError, some
 from trainables.evaluation.review import Review
 from trainables.migrations.models import migrate_model
@@ -30,7 +31,9 @@ class FittedSummary:
     calibration: str  # in words
     images: int  # held out, on which the calibration and the thresholds were fitted
     site: str | None = None  # the path of those images, if `calibrate` was given them
-    # For each class, by a name such as "sensitivity 0.9": the calibrated probability from which it is called.
+    sensitivity: float | None = None  # at which `predict` calls a finding. With none, it calls it from a half
+    # For each class, by a name such as "sensitivity 0.9": the raw probability from which it is called. `with_fitted`
+    # works them out.
     operating_points: dict[str, dict[str, float]] = field(default_factory=dict)
 
     @classmethod
@@ -100,6 +103,23 @@ class ModelManifest:
         from trainables.tasks import task_for  # here, so that `status` need not import NumPy
 
         return task_for(len(self.classes), self.multilabel)
+
+    @property
+    def positive(self) -> int | None:
+        """The number of the positive class."""
+        return number_of(positive_of(self.classes, self.multilabel, self.data.positive), self.classes)
+
+    def with_fitted(self, file: Path) -> Self:
+        """With the summary of that file, and the operating points that its held-out predictions give."""
+        from safetensors import safe_open
+
+        from trainables.evaluation.operating_points import usual_points  # which imports NumPy
+
+        summary = FittedSummary.of(file)
+        with safe_open(file, "numpy") as tensors:
+            log_probabilities, labels = map(tensors.get_tensor, ("log_probabilities", "labels"))
+        points = usual_points(log_probabilities, labels, self.classes, self.positive, summary.sensitivity)
+        return replace(self, fitted=replace(summary, operating_points=points))
 
     @property
     def trained(self) -> "tuple[Member | ModelManifest, ...]":

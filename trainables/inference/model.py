@@ -15,7 +15,7 @@ from trainables.evaluation.evaluate import Evaluation, evaluate, table_metrics
 from trainables.evaluation.fitted import Fitted
 from trainables.evaluation.model_results import SENSITIVITY
 from trainables.evaluation.ood_scores.detectors import COMBINED, Detectors
-from trainables.evaluation.operating_points import thresholds_for, usual_points
+from trainables.evaluation.operating_points import thresholds_for
 from trainables.evaluation.predictions import Predictions
 from trainables.evaluation.table import PredictionTable
 from trainables.inference.manifest import FITTED, FittedSummary, ModelManifest, verified, verified_weights
@@ -41,6 +41,8 @@ class Model:
     start: State  # the Gaussians from which a JEM's chains began, if any
     fitted: Fitted | None = None  # its detectors and calibration
     others: tuple[Predictor, ...] = ()  # the other members of an ensemble of folds or repeats
+    positive: int | None = None  # the number of the positive class
+    sensitivity: float | None = SENSITIVITY  # at which a finding is called. With none, it is called from a half
 
     @classmethod
     def from_weights(
@@ -65,10 +67,10 @@ class Model:
         )
         if manifest.fitted:
             stored = verified(folder / FITTED, manifest.fitted.sha256).read_bytes()
-            model = replace(model, fitted=Fitted.from_bytes(stored, settings))
+            model = replace(model, fitted=Fitted.from_bytes(stored, settings), sensitivity=manifest.fitted.sensitivity)
         for other in others:
             other.net.encoder = model.net.encoder  # one frozen backbone serves all the heads
-        return replace(model, others=tuple(other.net for other in others))
+        return replace(model, others=tuple(other.net for other in others), positive=manifest.positive)
 
     @property
     def task(self) -> Task:
@@ -107,13 +109,12 @@ class Model:
         assert self.fitted
         fitted, detectors = self.fitted, self.detectors
         scores = [name for name in detectors.scores if name not in detectors.hidden] if detectors else []
-        points = usual_points(fitted.calibration.apply(fitted.log_probabilities), fitted.labels)
         summary = FittedSummary(
             scores=(*scores, COMBINED) if detectors else (),
             calibration=str(fitted.calibration),
             images=len(fitted.labels),
             site=site,
-            operating_points=dict(zip(self.classes, points, strict=True)),
+            sensitivity=SENSITIVITY if self.task.multilabel else None,
         )
         return fitted.to_bytes({"summary": to_json(summary).decode()})
 
@@ -134,12 +135,13 @@ class Model:
     def evaluate(self, split: Split, name: str, calibrated: bool = False) -> Evaluation:
         """Raw metrics, and beside them those under `calibrated/`. With `calibrated`, both are the calibrated ones."""
         fitted = self.fitted_for("--calibrated") if calibrated else self.fitted
+        split = replace(split, positive=self.positive)
         evaluation = evaluate(self.settings, self.net, self.classes, split, name, fitted, self.others, calibrated)
         thresholds = None
         if fitted:
             held_out = fitted.calibration.apply(fitted.log_probabilities) if calibrated else fitted.log_probabilities
             thresholds = thresholds_for(held_out, fitted.labels, "sensitivity", SENSITIVITY)
-        table = PredictionTable.of(split.images, evaluation.predictions.familiar)
+        table = PredictionTable.of(split.images, evaluation.predictions.familiar).about(self.positive)
         return replace(evaluation, metrics=evaluation.metrics | table_metrics(table, self.classes, name, thresholds))
 
     def sample(self, count: int, name: str, steps: int | None = None, seed: int = 0) -> Tensor:

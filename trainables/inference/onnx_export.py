@@ -3,6 +3,7 @@
 import json
 import logging
 import math
+import os
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -20,10 +21,12 @@ from torch.overrides import TorchFunctionMode
 
 from trainables.data.dataset import ImageSet, Shape
 from trainables.errors import InputError, JemsweepError, gist
+from trainables.evaluation.operating_points import usual_points
 from trainables.inference.manifest import ModelManifest
 from trainables.inference.model import Model
 from trainables.methods.base import log_mean
 from trainables.methods.registry import method_of
+from trainables.private_files import move_privately
 
 INPUT = "image"
 TOLERANCE = 1e-3  # on a probability
@@ -99,6 +102,7 @@ def _log_ndtr(x: Tensor) -> Tensor:
 
 def export_onnx(model: Model, manifest: ModelManifest, to: Path) -> Exported:
     """The file is written only once ONNX Runtime has given the pulled model's probabilities with it."""
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # ONNX Runtime reads it on import, and ignores DO_NOT_TRACK
     if not all(map(find_spec, ("onnx", "onnxruntime", "onnxscript"))):
         raise InputError("Exporting needs ONNX. Install it with: pip install 'jemsweep[onnx]'")
     if to.suffix.lower() != ".onnx" or not to.parent.is_dir():
@@ -110,7 +114,7 @@ def export_onnx(model: Model, manifest: ModelManifest, to: Path) -> Exported:
     whole = WholeModel(model).cpu().eval()
     with TemporaryDirectory(prefix=".jemsweep-", dir=to.parent) as folder:
         file = Path(folder, to.name)
-        _write(whole, torch.from_numpy(images[:2]), _metadata(manifest), file)
+        _write(whole, torch.from_numpy(images[:2]), _metadata(model, manifest), file)
         found = _run(file, images)
         difference = float(np.abs(np.subtract(found, [model.task.probabilities(one) for one in expected])).max())
         if not difference <= TOLERANCE:
@@ -119,7 +123,7 @@ def export_onnx(model: Model, manifest: ModelManifest, to: Path) -> Exported:
                 "was written. Serve this model through MLflow, or load it in Python."
             )
         for written in Path(folder).iterdir():  # weights past 2 GB lie in a second file
-            written.replace(to.with_name(written.name))
+            move_privately(written, to.with_name(written.name))
     shape = ", ".join(map(str, model.shape))
     return Exported(f"`{INPUT}` as uint8 of shape (images, {shape})", whole.outputs, difference)
 
@@ -163,12 +167,17 @@ def _probes(shape: Shape) -> np.ndarray:
     return (255 * torch.cat(pictures)).byte().numpy()
 
 
-def _metadata(manifest: ModelManifest) -> dict[str, str]:
+def _metadata(model: Model, manifest: ModelManifest) -> dict[str, str]:
+    """The operating points are thresholds of the output `probabilities`."""
+    points = {}
+    if fitted := model.fitted:
+        points = usual_points(fitted.log_probabilities, fitted.labels, model.classes, model.positive, model.sensitivity)
     described = {
         "classes": manifest.classes,
         "multilabel": manifest.multilabel,
+        "positive": None if model.positive is None else model.classes[model.positive],
         "preprocessing": asdict(manifest.preprocessing),
-        "operating_points": manifest.fitted.operating_points if manifest.fitted else {},
+        "operating_points": points,
     }
     origin = {"model": f"{manifest.sweep}: {manifest.name}", "input": "0 is black and 255 is white"}
     return origin | {key: json.dumps(value) for key, value in described.items()}

@@ -1,25 +1,21 @@
 """How a model's outputs become a decision: which probabilities are shown, what is called, and what goes to review."""
 
-import logging
-import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
 
-from trainables.data.sheets.words import folded, is_healthy
+from trainables.data.sheets.words import folded
 from trainables.errors import InputError, some, suggestion
 from trainables.evaluation.calibration import Calibrator
-from trainables.evaluation.operating_points import Target, thresholds_for
+from trainables.evaluation.operating_points import Target, counts_for, fewest_for, finding_thresholds, thresholds_for
 from trainables.evaluation.predictions import Predictions
 from trainables.evaluation.review import NO_THRESHOLDS, SHARE, Review, Thresholds, familiarity_score, thresholds_at
 from trainables.inference.model import Model
 from trainables.tasks import Task
 
-log = logging.getLogger(__name__)
-
-FEW = 10  # held-out images, under which a threshold that they set is little more than a guess
+MORE_IMAGES = "`jemsweep calibrate` sets thresholds on more images."
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,8 +34,8 @@ class Options:
     def __post_init__(self) -> None:
         if self.sensitivity is not None and self.specificity is not None:
             raise InputError("One threshold cannot be set for both: give --sensitivity or --specificity.")
-        if self.target and not 0 < self.target[1] <= 1:
-            raise InputError(f"--{self.target[0]} is a share above 0 and up to 1, such as 0.95, not {self.target[1]}.")
+        if self.target and not 0 < self.target[1] < 1:
+            raise InputError(f"--{self.target[0]} is a share between 0 and 1, such as 0.95, not {self.target[1]}.")
         if self.positive and not self.target:
             raise InputError("--positive names the class for --sensitivity or --specificity. Give one of those too.")
         for name, share in self.prevalence.items():
@@ -60,6 +56,7 @@ class Policy:
     thresholds: Thresholds = NO_THRESHOLDS  # of review
     calibration: Calibrator | None = None  # None leaves the probabilities raw
     operating_points: Mapping[int, float] = field(default_factory=dict)  # by class: the probability that calls it
+    unpromised: str = ""  # says which findings have too few held-out images for their target
 
     @classmethod
     def of(cls, options: Options, model: Model, review: Review | None = None) -> Self:
@@ -68,7 +65,7 @@ class Policy:
         if calibration and model.fitted:  # thresholds are set on the probabilities as they are shown
             shown = calibration.apply(model.fitted.log_probabilities)
             model = replace(model, fitted=replace(model.fitted, log_probabilities=shown))
-        return cls(_thresholds(options, model, review), calibration, _operating_points(options, model))
+        return cls(_thresholds(options, model, review), calibration, *_operating_points(options, model))
 
     def shown(self, predictions: Predictions) -> Predictions:
         """With the probabilities that were asked for, and flags. The OOD scores stay those of the raw ones."""
@@ -115,22 +112,37 @@ def _thresholds(options: Options, model: Model, review: Review | None) -> Thresh
     return thresholds
 
 
-def _operating_points(options: Options, model: Model) -> dict[int, float]:
+def _operating_points(options: Options, model: Model) -> tuple[dict[int, float], str]:
+    """By class, the probability that calls it; and what cannot be promised."""
+    points: dict[int, float] = {}
+    if model.fitted and model.task.multilabel:
+        usual = finding_thresholds(model.fitted.log_probabilities, model.fitted.labels, model.sensitivity)
+        points = dict(enumerate(usual.tolist()))
     if not options.target:
-        return {}
+        if not points or not model.sensitivity:
+            return points, ""
+        return points, _unpromised(model, list(points), "sensitivity", model.sensitivity)[1]
+
     target, share = options.target
-    fitted = model.fitted_for(f"--{target}")
+    fitted, numbers = model.fitted_for(f"--{target}"), _positives(options.positive, model)
+    scarce, why = _unpromised(model, numbers, target, share)
+    if scarce == numbers:
+        raise InputError(why)
     thresholds = thresholds_for(fitted.log_probabilities, fitted.labels, target, share)
-    counts = (model.task.truth(fitted.labels) == (target == "sensitivity")).sum(axis=0)
-    numbers = _positives(options.positive, model)
-    scarce = [f"{model.classes[number]} ({counts[number]})" for number in numbers if counts[number] < FEW]
-    points = {number: float(thresholds[number]) for number in numbers if not math.isnan(thresholds[number])}
-    advice = "`jemsweep calibrate` sets thresholds on more images."
-    if not points:
-        raise InputError(f"No held-out image can set the {target} of {some(scarce)}. {advice}")
-    if scarce:
-        log.warning("Too few held-out images to set the %s well: %s. %s", target, some(scarce, 14), advice)
-    return points
+    return points | {number: float(thresholds[number]) for number in numbers if not np.isnan(thresholds[number])}, why
+
+
+def _unpromised(model: Model, numbers: list[int], target: Target, share: float) -> tuple[list[int], str]:
+    """Those of the classes that have too few held-out images for this share, and a sentence that says so."""
+    assert model.fitted
+    counts, fewest = counts_for(model.task.truth(model.fitted.labels), target), fewest_for(share)
+    scarce = [number for number in numbers if counts[number] < fewest]
+    names = some([f"{model.classes[number]} ({counts[number]})" for number in scarce], 14)
+    why = (
+        f"A {target} of {share:g} cannot be promised for {names}: too few held-out images. It takes {fewest} "
+        f"{'with' if target == 'sensitivity' else 'without'} each, since n of them promise n/(n + 1) at most."
+    )
+    return scarce, f"{why} {MORE_IMAGES}" if scarce else ""
 
 
 def _calibration(options: Options, model: Model) -> Calibrator | None:
@@ -171,9 +183,9 @@ def _positives(named: str | None, model: Model) -> list[int]:
         return [_number_of(named, model)]
     if model.task.multilabel:
         return list(range(len(classes)))
-    if len(classes) > 2:
+    if model.positive is None:
         raise InputError(f"Say which class is to be found, with --positive CLASS. Choose from: {some(classes, 24)}.")
-    return [0 if is_healthy(classes[1], classes) else 1]
+    return [model.positive]
 
 
 def _number_of(name: str, model: Model) -> int:

@@ -14,6 +14,7 @@ import pandas as pd
 from trainables.data.cache import workers
 from trainables.data.dataset import ImageSet
 from trainables.data.decoding.pixels import Unreadable
+from trainables.errors import InputError
 from trainables.evaluation.ood_scores.pixels import blank
 from trainables.evaluation.predictions import Predictions
 from trainables.inference.image_list import ImageList, Images, ListedImage
@@ -46,6 +47,13 @@ class Screener:
             log.warning("Left out %d: %s.", count, reason)
         return frame
 
+    def pixels(self, image: Images) -> np.ndarray:
+        """A file as the model takes it, and as its ONNX file does: uint8, of shape (images, channels, size, size)."""
+        try:
+            return np.stack([entry.read() for entry in ImageList(self.manifest).of(image, 0)])
+        except Unreadable as error:
+            raise InputError(f"Cannot read the image: {error}.") from None
+
     def rows(self, images: Images | Iterable[Images], found: ImageList) -> Iterator[Row]:
         """An image that cannot be read gets a row too, which sends it to review. `found` counts what gets none."""
         if isinstance(images, np.ndarray):
@@ -54,6 +62,8 @@ class Screener:
             given = [images] if isinstance(images, str | PathLike | bytes) else images
             entries = (entry for number, one in enumerate(given) for entry in found.of(one, number))
 
+        if self.policy.unpromised:
+            log.warning("%s", self.policy.unpromised)
         with ThreadPoolExecutor(min(4, workers())) as pool:
             while chunk := list(islice(entries, CHUNK)):
                 yield from self._rows_of(chunk, list(pool.map(_read, chunk)))

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from trainables.data.positive import about_positive, positive_of
 from trainables.migrations.sources import migrate_source
 from trainables.settings.preprocessing import DIGITS_RANGE
 from trainables.settings.sources import DIGITS, Data
@@ -16,7 +17,19 @@ def migrate_model(model: dict[str, Any]) -> None:
             migrate_source(source)
         model["preprocessing"] = model.get("preprocessing") or first_preprocessing(model["data"], model["shape"])
         model["reading"] = model["preprocessing"].pop("reading")
+        positive = positive_of(model["classes"], model.get("multilabel", False), None)
+        model["metrics"] = migrated_metrics(
+            model["metrics"], model["classes"], model.get("multilabel", False), positive
+        )
     model["format"] = 4
+
+
+def migrated_metrics(
+    metrics: dict[str, float], classes: Sequence[str], multilabel: bool, positive: str | None
+) -> dict[str, float]:
+    """Up to format 3, the second of two classes was the positive one, whatever its name."""
+    still_hold = multilabel or len(classes) != 2 or positive == classes[1]
+    return metrics if still_hold else about_positive(metrics, classes, positive)
 
 
 def first_preprocessing(data: dict[str, Any], shape: Sequence[int]) -> dict[str, Any]:

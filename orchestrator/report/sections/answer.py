@@ -89,6 +89,8 @@ def _notes(comparison: ModelComparison) -> Iterator[str]:
         yield "Test metrics, with 95% intervals over patients."
     if comparison.multilabel:
         yield "Each is a mean over the findings."
+    if comparison.positive:
+        yield f"The positive class is {comparison.positive}."
     if comparison.baselines:
         yield "The best baselines are in grey."
     yield "ECE is the calibration error: lower is better."

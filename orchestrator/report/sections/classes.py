@@ -32,6 +32,7 @@ def classes(comparison: ModelComparison) -> Iterator[Block]:
         if not comparison.multilabel
     ]
     note = "Here and below, a plot that names a trial shows that winner alone." if comparison.is_repeated else ""
+    note += " A confusion matrix takes each image’s likeliest class." if matrices else ""
     if comparison.many_classes:
         yield from (Plots("classes", matrices, note=note), Fold("ROC curves", [Plots("classes", curves)]))
     else:
@@ -39,8 +40,8 @@ def classes(comparison: ModelComparison) -> Iterator[Block]:
 
 
 def _overall(comparison: ModelComparison) -> Table:
-    names = ("auroc", "ap", "brier", "ece", "mce")
-    header = ["model", *(METRICS[name].label for name in names)]
+    names = comparison.labels(("auroc", "ap", "brier", "ece", "mce"))
+    header = ["model", *names.values()]
     rows = [[entry.name, *entry.cells(names)] for entry in having(comparison.entries, "brier")]
     return comparison.table("classification", header, rows, note="The Brier score runs from 0, the best, to 1.")
 
@@ -50,10 +51,14 @@ def _operating_points(comparison: ModelComparison) -> Table:
     header = ["model", "class", "threshold", *(METRICS[name].label for name in names)]
     rows = [
         [entry.name, name, float(entry.thresholds[number]), *entry.cells(names, suffix=f"/{number}")]
-        for number, name in enumerate(comparison.classes)
+        for number, name in comparison.scored_classes.items()
         for entry in having(comparison.entries, f"auroc/{number}")
     ]
-    note = f"A {kind} is called where its probability reaches the threshold. {comparison.thresholds_note}"
+    note = f"A {kind} is called where its raw probability reaches the threshold. {comparison.thresholds_note}"
+    if not comparison.models[0].table.headline:
+        note += (
+            " Each row takes its own class for the positive one. data.positive, or --positive, chooses between them."
+        )
     return comparison.table("classes", header, rows, f"Each {kind} at its threshold", note)
 
 

@@ -32,7 +32,7 @@ def clinical(comparison: ModelComparison) -> Iterator[Block]:
     if not comparison.many_classes:
         yield from (each, Plots("clinical", plots, note=" ".join([*NOTES.values(), dashes])))
         return
-    yield _table(comparison, "clinical-mean", {"": "mean"})
+    yield _table(comparison, "clinical-mean", {"": comparison.positive or "mean"})
     yield Fold(f"The same for each {comparison.kind}", [each])
     for kind, note in NOTES.items():
         alike = [plot for plot in plots if plot.caption.startswith(kind)]

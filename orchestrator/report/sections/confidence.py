@@ -43,7 +43,8 @@ def _side_by_side(comparison: ModelComparison) -> Table:
         change = model.estimates[CALIBRATED_ECE] - model.estimates["ece"]
         rows.append([model.name, *model.cells(keys), cell_of(change), model.first.calibration])
     note = (
-        "The calibration is fitted on validation data and ships with the model: `predict --calibrated` applies it. "
+        "A calibration ships with the model where it clearly helps on validation data, and `predict --calibrated` "
+        "applies it. "
         "It cannot mend a shift between validation and test data, for which there is `jemsweep calibrate`."
     )
     header = ["model", *header, "change in ECE", "the winner’s calibration"]

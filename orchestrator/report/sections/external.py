@@ -25,7 +25,7 @@ def external(comparison: ModelComparison) -> Iterator[Block]:
     yield _calibration(comparison, sets)
     areas = {one.name: [one.estimates.get(f"{prefix}auroc") for prefix in sets.values()] for one in comparison.models}
     yield Plots("external", [forest("AUROC on each set", "AUROC", list(sets), areas)])
-    if len(comparison.scored_classes) > 1:
+    if len(best.table.ranked) > 1:
         yield Fold(f"Each {comparison.kind}", [_each_class(comparison, sets)])
 
 
@@ -48,7 +48,7 @@ def _lacking(comparison: ModelComparison, model: Entry, name: str) -> str:
 
 
 def _discrimination(comparison: ModelComparison, sets: dict[str, str]) -> Table:
-    metrics = ("auroc", "drop", "sensitivity", "specificity")
+    metrics = {"auroc": "AUROC", "drop": "drop"} | comparison.labels(("sensitivity", "specificity"))
     rows = [
         [model.name, name, len(model.first.external.get(name, model.table)), *model.cells(metrics, prefix)]
         for model in comparison.models
@@ -58,11 +58,12 @@ def _discrimination(comparison: ModelComparison, sets: dict[str, str]) -> Table:
         "The drop is the internal AUROC minus the external one. Nothing was refitted: "
         f"sensitivity and specificity are at the model’s own thresholds. {comparison.thresholds_note}"
     )
-    return Table("external", ["model", "set", "images", "AUROC", *metrics[1:]], rows, "Discrimination", note)
+    return Table("external", ["model", "set", "images", *metrics.values()], rows, "Discrimination", note)
 
 
 def _calibration(comparison: ModelComparison, sets: dict[str, str]) -> Table:
-    metrics = {"ece": "ECE", f"{CALIBRATED}/ece": "ECE, calibrated", "slope": "slope", "oe": "observed over expected"}
+    metrics = {"ece": "ECE", f"{CALIBRATED}/ece": "ECE, calibrated"}
+    metrics |= {key: label.removeprefix("calibration ") for key, label in comparison.labels(("slope", "oe")).items()}
     if not comparison.is_calibrated:
         del metrics[f"{CALIBRATED}/ece"]
     rows = []

@@ -100,8 +100,11 @@ def _training(results: Results, winner: Trial) -> Iterator[str]:
     augmentations = _augmentations(settings)
     if augmentations:
         yield f"Its training images were augmented at random ({listed(augmentations, 20)})."
-    if winner.restarts:
-        yield f"It diverged, and was rolled back {times(len(winner.restarts))} with safer settings."
+    earlier = len(winner.restarts_before_best)
+    if earlier:
+        yield f"Before that epoch it diverged, and was rolled back {times(earlier)} with safer settings."
+    if len(winner.restarts) > earlier:
+        yield "It diverged after that epoch, so the kept weights owe nothing to the remedies that followed."
 
 
 def _augmentations(settings: Training) -> list[str]:

@@ -12,9 +12,11 @@ def statistics_in_words(comparison: ModelComparison) -> Iterator[str]:
         yield "AUROC is the mean over the findings, each on the images for which its label is known."
     elif len(comparison.classes) > 2:
         yield "AUROC is the mean over the classes, each against the rest."
+    if comparison.positive:
+        yield f"The positive class was {comparison.positive}."
     yield "The expected calibration error (ECE) was taken over 15 bins of equal width."
     if comparison.is_calibrated:
-        yield "Calibration, by a temperature or Platt scaling, was chosen and fitted on validation data."
+        yield "A temperature or Platt scaling was fitted on validation data, if cross-validation showed a clear gain."
     patients = comparison.models[0].table.ground_truth.patients
     drawn = "patients" if len(set(patients)) < len(patients) else "images, since no two were known to share a patient"
     yield f"Standard errors came from {RESAMPLES:,} bootstrap resamples of the test {drawn}."

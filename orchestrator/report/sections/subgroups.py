@@ -1,6 +1,6 @@
 """Each winner on each sex, age band, view or site, and the gaps between them that are more than chance."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import product
 
 from orchestrator.report.blocks import Block, Fold, Plots, Table, Text, Verdict, section
@@ -13,7 +13,6 @@ from trainables.evaluation.metric_names import METRICS, metric_of
 from trainables.evaluation.subgroups import FEWEST, Breakdown, Gap, Group, breakdown
 
 FIGURES = ("auroc", "sensitivity", "specificity", "ece", "oe")
-HEADER = (*(METRICS[metric].label for metric in FIGURES), "remark")
 DRAWN = ("auroc", "sensitivity", "specificity")
 MOST_ROWS = 12  # of a table that are not folded
 
@@ -39,7 +38,7 @@ def _blocks(comparison: ModelComparison, breakdowns: Breakdowns, name: str) -> I
         yield Text(f"The column {column} has too many values, so its {count:,} rarest are left out.")
     yield _gaps(comparison, breakdowns, f"{name}-gaps")
     note = "With 95% intervals by patient. Groups that are too small are not drawn."
-    yield Plots(name, list(_forests(breakdowns)), "Each group", note)
+    yield Plots(name, list(_forests(comparison, breakdowns)), "Each group", note)
     yield _figures(comparison, breakdowns, name)
     if len(comparison.scored_classes) > 1:
         yield _each_class(comparison, breakdowns, f"{name}-classes")
@@ -92,26 +91,27 @@ def _gaps(comparison: ModelComparison, breakdowns: Breakdowns, name: str) -> Tab
     return Table(name, header, rows, "Gaps that are more than chance", note, unfolded=MOST_ROWS // 2)
 
 
-def _forests(breakdowns: Breakdowns) -> Iterator[Plot]:
+def _forests(comparison: ModelComparison, breakdowns: Breakdowns) -> Iterator[Plot]:
     judged = {model: [group for group in own.groups if not group.too_small] for model, own in breakdowns.items()}
     first = next(iter(judged.values()))
-    for metric in DRAWN:
+    for metric, label in comparison.labels(DRAWN).items():
         if any(metric in group.estimates for group in first):
             series = {model: [group.estimates.get(metric) for group in groups] for model, groups in judged.items()}
-            label = METRICS[metric].label
             yield forest(label[0].upper() + label[1:], label, list(map(_name, first)), series)
 
 
 def _figures(comparison: ModelComparison, breakdowns: Breakdowns, name: str) -> Table:
     """With one class to find, the images that have it are counted too."""
     counted_classes = comparison.scored_classes if len(comparison.scored_classes) == 1 else {}
-    rows = []
+    rows, labels = [], comparison.labels(FIGURES)
     for model, own in breakdowns.items():
         for group in own.groups:
             counts = [group.images, group.patients, *(int(group.positives[number]) for number in counted_classes)]
-            rows.append([model, _name(group), *counts, *_cells(group, "", group.too_small)])
-    header = ["model", "group", "images", "patients", *("positives" for _ in counted_classes), *HEADER]
-    means = "" if counted_classes else f"Each figure is a mean over every {comparison.kind} that the group can score. "
+            rows.append([model, _name(group), *counts, *_cells(group, labels, group.too_small)])
+    header = ["model", "group", "images", "patients", *("positives" for _ in counted_classes)]
+    header += [*labels.values(), "remark"]
+    are_means = len(comparison.models[0].table.headline) > 1
+    means = f"Each figure is a mean over every {comparison.kind} that the group can score. " if are_means else ""
     note = (
         f"{means}All groups share the thresholds. {comparison.thresholds_note} A group is too small unless {FEWEST} "
         f"of its patients have a {comparison.kind} and {FEWEST} have not. The ECE is larger in a smaller group."
@@ -123,15 +123,15 @@ def _each_class(comparison: ModelComparison, breakdowns: Breakdowns, name: str) 
     rows = []
     for model, own in breakdowns.items():
         for group, (number, class_name) in product(own.groups, comparison.scored_classes.items()):
-            cells = _cells(group, f"/{number}", number not in group.judged)
+            cells = _cells(group, [f"{metric}/{number}" for metric in FIGURES], number not in group.judged)
             rows.append([model, _name(group), class_name, int(group.positives[number]), *cells])
-    header = ["model", "group", comparison.kind, "positives", *HEADER]
+    header = ["model", "group", comparison.kind, "positives", *(METRICS[name].label for name in FIGURES), "remark"]
     return Table(name, header, rows, f"Each {comparison.kind} in each group", on_page=False)
 
 
-def _cells(group: Group, suffix: str, too_small: bool) -> list[object]:
-    """Those under `HEADER`."""
-    return [*(cell_of(group.estimates.get(metric + suffix)) for metric in FIGURES), "too small" if too_small else None]
+def _cells(group: Group, metrics: Iterable[str], too_small: bool) -> list[object]:
+    """Those metrics, and the remark."""
+    return [*(cell_of(group.estimates.get(metric)) for metric in metrics), "too small" if too_small else None]
 
 
 def _name(group: Group | Gap) -> str:

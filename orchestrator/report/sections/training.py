@@ -41,7 +41,7 @@ def _winners(results: Results) -> Table:
         settings = results.record.effective_settings_of(trial)
         network = network_of(settings.network)
         rows.append([trial.id, settings.method, network, trial.best and trial.best.number, settings_of(trial)])
-    note = "The settings are those that were searched, or that a restart changed, as they stood at the end."
+    note = "The settings are those that were searched, or that a restart changed, as they stood at the best epoch."
     return Table("winners", ["trial", "method", "network", "best epoch", "settings"], rows, note=note)
 
 

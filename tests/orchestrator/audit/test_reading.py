@@ -37,9 +37,8 @@ def audited(source, labels=None, **given):
     own = read_cells(pd.DataFrame(source) if isinstance(source, dict) else source, "own", options.headers)
     sheet = None if labels is None else read_cells(pd.DataFrame(labels), "sheet", options.headers)
     reading = read(own, sheet, options, remarks)
-    table = PredictionTable(
-        GroundTruth(reading.labels, np.arange(len(reading.labels))), Predictions(reading.log_probabilities, {})
-    )
+    truth = GroundTruth(reading.labels, np.arange(len(reading.labels)), positive=reading.positive)
+    table = PredictionTable(truth, Predictions(reading.log_probabilities, {}))
     return named(metrics_of(table), reading.classes), " ".join(remarks.cautions)
 
 
@@ -68,6 +67,10 @@ def columns(pattern, names, values):
         ({"label": np.where(ILL, "tumour", "no tumour"), "probability": P}, {}),
         ({"label": np.where(ILL, "cat", "dog"), "probability": P}, {"positive": "Cat"}),
         ({"label": ILL + 1, "probability": P}, {"positive": "2"}),
+        ({"label": np.where(ILL, "COVID", "Normal"), "p_COVID": P, "p_Normal": 1 - P}, {}),
+        ({"label": WORDS, "p_normal": 1 - P}, {}),
+        ({"label": np.where(ILL, "cat", "dog"), "p_dog": 1 - P}, {"positive": "cat"}),
+        ({"label": np.where(ILL, "cat", "dog"), "p_cat": P, "p_dog": 1 - P}, {"positive": "cat"}),
         ({"label": WORDS, "predicted": WORDS, "p_normal": 1 - P, "p_pneumonia": P, "msp": P, "logpx": -P}, {}),
         ({"truth": WORDS, ".pred_class": WORDS, ".pred_normal": 1 - P, ".pred_pneumonia": P}, {}),
         ({"target": ILL, "prob0": 1 - P, "prob1": P, "max_prob": np.maximum(P, 1 - P)}, {}),
@@ -80,7 +83,10 @@ def columns(pattern, names, values):
         ({"label": [f"tensor({ill})" for ill in ILL], "prob": P}, {}),
         ({"label": ILL == 1, "p_0": 1 - P, "p_1": P}, {}),
         ({"label": 2 * ILL - 1, "p_-1": 1 - P, "p_1": P}, {}),
-        ({"label": np.where(ILL, "high risk", "low risk"), "p_low risk": 1 - P, "p_high risk": P}, {}),
+        (
+            {"label": np.where(ILL, "high risk", "low risk"), "p_low risk": 1 - P, "p_high risk": P},
+            {"positive": "High risk"},
+        ),
         ({"Edema": ILL, "logit_Mass": -logit(P), "logit_Edema": logit(P)}, {"label": ("Edema",)}),
         ({"label": np.where(ILL, "Mass|Pneumonia", "Mass"), "p_Pneumonia": P}, {}),
         ({"krank": ILL, "a": P, "b": 1 - P, "label": KINDS}, {"label": ("Krank",), "probability": ("a",)}),

@@ -31,7 +31,8 @@ def test_several_findings_are_tested_pulled_predicted_and_calibrated(save_chests
     assert list(rows)[1:] == list(output_columns(read_manifest(Path("best"))))
     p = rows[[f"p_{first}", f"p_{second}"]].to_numpy()
     assert trial["metrics"]["external/elsewhere/auroc"] == pytest.approx(roc_auc_score(labels, p))
-    assert list(rows.predicted) == ["|".join(np.array([first, second])[row >= 0.5]) for row in p]
+    assert rows.predicted.equals(load("best", sensitivity=0.9).predict(images).predicted)
+    assert rows.predicted.equals(load("best", calibrated=True).predict(images).predicted)
     assert (rows.unsure_of != "").equals(rows.reason.str.contains("unsure"))
     assert rows.reason[~labels.any(axis=1)].str.contains("foreign").mean() < 0.1  # a healthy chest
 

@@ -1,5 +1,7 @@
 """What the earliest releases left out of a trial's record is filled in."""
 
+from types import SimpleNamespace
+
 import pytest
 
 from orchestrator.migrations.trials import migrate_trial
@@ -7,7 +9,9 @@ from orchestrator.migrations.trials import migrate_trial
 
 def migrated(starts=None, **fields):
     trial = {"model": "jem", "number": 0, "params": {"lr": 0.1, "warmup": 5}, "crashes": 0, "tested": None} | fields
-    migrate_trial(trial, lambda: starts or {})
+    migrate_trial(
+        trial, lambda: SimpleNamespace(starts=starts or {}, classes=("0", "1"), multilabel=False, positive="1")
+    )
     return trial
 
 

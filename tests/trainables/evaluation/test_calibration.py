@@ -6,7 +6,7 @@ from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 
 from trainables.evaluation.calibration import Calibrator, normalised
-from trainables.evaluation.operating_points import threshold_for
+from trainables.evaluation.operating_points import fewest_for, threshold_for
 
 
 def overconfident(count=4000, temperature=3.0, shift=0.0, seed=0):
@@ -92,4 +92,14 @@ def test_an_operating_point_just_reaches_its_target(rows, share):
             assert np.isnan(threshold)
             continue
         assert ((counted >= threshold) == mark).mean() >= share
-        assert ((counted >= threshold + 1.01 * stricter) == mark).mean() < share
+        assert ((counted >= threshold + 1.01 * stricter) == mark).sum() < share * (len(counted) + 1)
+
+
+@pytest.mark.parametrize(("target", "mark"), [("sensitivity", 1), ("specificity", 0)])
+@pytest.mark.parametrize(("share", "count"), [(0.95, 19), (0.95, 20), (0.9, 30), (0.8, 100)])
+def test_an_operating_point_keeps_its_promise_on_new_images(target, mark, share, count):
+    """The probabilities are uniform, so that a threshold's share on new images is known exactly."""
+    held_out = np.random.default_rng(0).random((1000, count))
+    threshold = np.mean([threshold_for(p, np.full(count, mark), target, share) for p in held_out])
+    assert share - 0.004 < (1 - threshold if mark else threshold) < share + 1 / count
+    assert count >= fewest_for(share) > share / (1 - share) - 1e-6

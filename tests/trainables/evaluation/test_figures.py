@@ -83,13 +83,29 @@ def test_a_finding_with_one_answer_or_none_is_left_out_of_the_mean(label):
     assert np.isfinite([estimate.interval() for estimate in found.values()]).all()
 
 
-def test_of_two_classes_the_second_is_the_positive_one():
-    random = np.random.default_rng(0)
+@pytest.mark.parametrize("positive", [0, 1])
+def test_two_classes_have_the_figures_and_the_one_operating_point_of_the_positive_class(positive):
+    random, thresholds = np.random.default_rng(0), np.array([0.3, 0.4])
     labels = random.integers(0, 2, 100)
     table = table_of(labels, labels + random.normal(size=100))
-    found = figures.metrics_of(table, np.array([0.9, 0.4]))
-    assert found["ap"] == pytest.approx(oracle.average_precision_score(labels, table.probabilities[:, 1]))
-    assert found["sensitivity"] == found["sensitivity/1"] != found["sensitivity/0"]
+    found = figures.metrics_of(table.about(positive), thresholds)
+    expected = by_scikit_learn(1 * (labels == positive), table.probabilities[:, positive], thresholds[positive])
+    for name in ("ap", "sensitivity", "specificity", "ppv", "npv"):
+        assert found[name] == found[f"{name}/{positive}"] == pytest.approx(expected[name])
+    assert found[f"sensitivity/{1 - positive}"] == found["specificity"]
+
+    unnamed = figures.metrics_of(table.about(None), thresholds)
+    assert found.keys() - unnamed.keys() == {
+        "ap",
+        "sensitivity",
+        "specificity",
+        "ppv",
+        "npv",
+        "slope",
+        "intercept",
+        "oe",
+    }
+    assert unnamed[f"ppv/{positive}"] == found["ppv"]
 
 
 def test_a_perfect_score_on_few_patients_has_a_wide_interval():

@@ -1,16 +1,48 @@
 import json
+from dataclasses import asdict
+from itertools import product
 from pathlib import Path
+from unittest.mock import MagicMock
 
 import numpy as np
 import onnxruntime
 import pytest
+from PIL import Image
 
 from jemsweep import InputError, JemsweepError, calibrate, export, load
-from tests.samples import digits
+from tests.samples import digits, picture
+from trainables.data.decoding.preprocess import pixels_of
 from trainables.inference import onnx_export
+from trainables.settings.preprocessing import Preprocessing
 
 RELEASE = Path(__file__).parents[2] / "formats/2f87b67"
 IMAGES = digits().val.images.take(slice(0, 11))
+
+# As the manual shows it.
+READING = """
+import json
+
+import numpy as np
+import onnxruntime
+from PIL import Image, ImageOps
+
+session = onnxruntime.InferenceSession("model.onnx")
+wanted = json.loads(session.get_modelmeta().custom_metadata_map["preprocessing"])
+size, fit = wanted["size"], wanted["fit"]
+
+file = ImageOps.exif_transpose(Image.open("xray.png"))
+picture = np.atleast_3d(np.float32(file.convert("L" if file.mode == "L" else "RGB"))) / 255
+if fit == "crop":
+    side = min(picture.shape[:2])
+    picture = picture[(picture.shape[0] - side) // 2 :, (picture.shape[1] - side) // 2 :][:side, :side]
+if wanted["channels"] < picture.shape[2]:
+    picture = (picture @ np.float32([0.299, 0.587, 0.114]))[..., None]
+height, width = (round(size * side / max(picture.shape[:2])) if fit == "pad" else size for side in picture.shape[:2])
+planes = [Image.fromarray(plane).resize((width, height), Image.BILINEAR) for plane in picture.transpose(2, 0, 1)]
+image = np.zeros((1, wanted["channels"], size, size), np.uint8)
+image[..., (size - height) // 2 :, (size - width) // 2 :][..., :height, :width] = np.rint(255 * np.stack(planes))
+probabilities = session.run(["probabilities"], {"image": image})[0]
+"""
 
 
 def run(file):
@@ -22,7 +54,7 @@ def predicted(folder, **options):
     return load(folder, **options).predict(IMAGES[:, 0]).filter(regex="^p_").to_numpy()
 
 
-def test_an_exported_model_gives_the_raw_and_the_calibrated_probabilities(tmp_path):
+def test_an_exported_model_gives_the_raw_and_the_calibrated_probabilities(tmp_path, monkeypatch):
     folder = calibrate(RELEASE / "pulled", "builtin:digits", tmp_path / "here")
     (raw, calibrated), metadata = run(export(folder, tmp_path / "model.onnx"))
     assert raw == pytest.approx(predicted(folder), abs=1e-5)
@@ -32,6 +64,26 @@ def test_an_exported_model_gives_the_raw_and_the_calibrated_probabilities(tmp_pa
     assert b"trainables" not in (tmp_path / "model.onnx").read_bytes()
     with pytest.raises(InputError, match=r"ends in \.onnx"):
         export(folder, folder / "model.safetensors")
+
+    monkeypatch.chdir(tmp_path)
+    Image.fromarray(picture(size=50)[:37]).save("xray.png")
+    exec(READING, manual := {})
+    assert manual["probabilities"] == pytest.approx(load(folder).predict("xray.png").filter(regex="^p_"), abs=1e-5)
+    assert np.array_equal(manual["image"], load(folder).pixels("xray.png"))
+
+
+@pytest.mark.parametrize("fit", ["squeeze", "crop", "pad"])
+@pytest.mark.parametrize("channels", [1, 3])
+def test_the_manuals_lines_give_the_very_pixels_that_predict_reads(fit, channels, tmp_path, monkeypatch):
+    preprocessing, session = Preprocessing(size=16, channels=channels, fit=fit), MagicMock()
+    session.get_modelmeta().custom_metadata_map = {"preprocessing": json.dumps(asdict(preprocessing))}
+    monkeypatch.setattr(onnxruntime, "InferenceSession", lambda _: session)
+    monkeypatch.chdir(tmp_path)
+    for mode, shape in product(("L", "LA", "RGB", "RGBA", "P"), ((32, 32), (45, 70), (13, 8))):
+        noise = np.random.default_rng(0).integers(0, 256, (*shape, 3), np.uint8)
+        Image.fromarray(noise).convert(mode).save("xray.png")
+        exec(READING, manual := {})
+        assert np.array_equal(manual["image"][0], pixels_of(Path("xray.png"), preprocessing)), (mode, shape)
 
 
 @pytest.mark.slow  # the exporter takes seconds for each model
