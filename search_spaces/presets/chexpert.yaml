@@ -1,6 +1,7 @@
 # The comparison of Maruszczak (2022) on CheXpert, at 64 px, and a classifier on the JEM's own network, without which
 # the method could not be told from the network. It needs GPUs. Give data.path.
 data:
+  multilabel: false
   size: 64
   classes: [Cardiomegaly, Pleural Effusion, Fracture, Lung Lesion]
   views: frontal

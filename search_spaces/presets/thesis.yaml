@@ -2,6 +2,7 @@
 # It needs many GPUs, so ask `jemsweep estimate` first. Give data.path; models.NAME=null leaves a model out.
 # It mirrors images as its source did, although that moves the heart to the other side.
 data:
+  multilabel: false
   classes: [Cardiomegaly, Pleural Effusion, Fracture, Lung Lesion]
   views: frontal
   uncertain: ones
