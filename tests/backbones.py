@@ -12,17 +12,35 @@ from trainables.settings import Network
 
 MEAN, STD = [0.4, 0.5, 0.6], [0.2, 0.25, 0.3]
 SIZE = 32
+SWIN = {"embed_dim": 8, "depths": [2, 2], "num_heads": [1, 2], "window_size": 2}
 TIMM = {
     "timm-resnet": ("test_resnet", {}),
     "timm-vit": ("vit_tiny_patch16_224", {"img_size": SIZE, "patch_size": 8, "embed_dim": 24, "depth": 2}),
+    "timm-swin": ("swin_tiny_patch4_window7_224", SWIN | {"img_size": SIZE}),
+    "timm-swinv2": ("swinv2_tiny_window8_256", SWIN | {"img_size": SIZE, "depths": [1, 1]}),
+    "timm-maxvit": ("maxvit_pico_rw_256", {"img_size": 64, "embed_dim": [32] * 4, "depths": [1] * 4}),
+    "timm-tinyvit": (
+        "tiny_vit_5m_224",
+        {"embed_dims": [8, 8, 16], "depths": [1, 2, 2], "num_heads": [1] * 3, "window_sizes": [2, 2, 1]},
+    ),
 }
 TOKENS = {"hidden_size": 24, "num_hidden_layers": 2, "num_attention_heads": 2, "image_size": SIZE, "patch_size": 8}
 TRANSFORMERS = {
     "resnet": {"embedding_size": 8, "hidden_sizes": [8, 24], "depths": [1, 1], "layer_type": "basic"},
     "vit": TOKENS | {"intermediate_size": 32},
     "dinov2": TOKENS,
+    "dinov2_with_registers": TOKENS | {"num_register_tokens": 3},
+    "deit": TOKENS | {"intermediate_size": 32},
+    "vit_mae": TOKENS | {"intermediate_size": 32},
+    "swin": SWIN | {"image_size": SIZE},
+    "mobilevit": {
+        "hidden_sizes": [16] * 3,
+        "neck_hidden_sizes": [8] * 6 + [16],
+        "output_stride": 8,
+        "initializer_range": 0.4,
+    },
 }
-KINDS = [*TIMM, *TRANSFORMERS]
+KINDS = ["timm-resnet", "timm-vit", "resnet", "vit", "dinov2"]
 _SCRATCH = TemporaryDirectory(prefix="jemsweep-backbones-")
 
 
@@ -47,11 +65,13 @@ def _save_timm(kind, folder):
 
 
 def _save_transformers(kind, folder):
-    from transformers import AutoConfig, AutoModelForImageClassification
+    from transformers import AutoConfig, AutoModel, AutoModelForImageClassification
 
-    model = AutoModelForImageClassification.from_config(AutoConfig.for_model(kind, **TRANSFORMERS[kind]))
+    build = AutoModel if kind in ("vit_mae", "deit") else AutoModelForImageClassification
+    model = build.from_config(AutoConfig.for_model(kind, **TRANSFORMERS[kind]))
     model.save_pretrained(folder)
-    (folder / "preprocessor_config.json").write_text(json.dumps({"size": SIZE, "image_mean": MEAN, "image_std": STD}))
+    processor = {"image_processor_type": "ViTImageProcessor", "size": SIZE, "image_mean": MEAN, "image_std": STD}
+    (folder / "preprocessor_config.json").write_text(json.dumps(processor))
     return model
 
 

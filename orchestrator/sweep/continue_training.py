@@ -182,12 +182,17 @@ def _write_fresh_training_state(job: TrialJob, inputs: Inputs, folder: Path, ste
     from safetensors.torch import load_file, save_file
 
     from orchestrator.worker.train import trainer_for
+    from trainables.networks.backbones.body import with_stored_names
     from trainables.training.checkpointer import for_safetensors, split_state
 
     job = replace(job, settings=job.settings.changed({"fast": False}))
-    _, training = split_state(trainer_for(job, inputs, torch.device("cpu"), None, None).method.state())
+    method = trainer_for(job, inputs, torch.device("cpu"), None, None).method
+    _, training = split_state(method.state())
     if job.settings.average:  # the weights that are trained begin at their own moving average
-        live = {f"live.{key}": tensor for key, tensor in load_file(folder / WEIGHTS).items()}
+        live = {
+            f"live.{key}": tensor
+            for key, tensor in with_stored_names(method.model, load_file(folder / WEIGHTS)).items()
+        }
         training |= {key: live[key] for key in live.keys() & training.keys()}
         training["updates"] = torch.full_like(training["updates"], steps)
     save_file(for_safetensors(training), folder / TRAINING)

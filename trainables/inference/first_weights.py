@@ -25,11 +25,17 @@ def init_weights(settings: Training, shape: Shape, classes: Sequence[str], task:
     weights = load_file(verified_weights(folder, manifest))
     if settings.network.is_backbone and ARCHITECTURE not in weights:
         raise InputError(f"init: {folder} holds no pretrained backbone. Leave `network` out to take its own.")
-    wanted = Net(with_architecture(settings, weights).network, shape, task).state_dict()
+    net = Net(with_architecture(settings, weights).network, shape, task)
+    if settings.network.is_backbone and _of_body(
+        weights
+    ):  # whose tensors another version of its library may have named
+        net.body.load_state_dict({key.removeprefix("body."): weights.pop(key) for key in _of_body(weights)})
+        weights |= net.body.state_dict(prefix="body.")
+    wanted = net.state_dict()
 
     unfit = misfits(wanted, weights)
     unfit_body = [key for key in unfit if not key.startswith("head.")]
-    unfit_body += [key for key in weights if key.startswith("body.") and key not in wanted]
+    unfit_body += [key for key in _of_body(weights) if key not in wanted]
     if unfit_body:
         raise InputError(
             f"init: {folder} holds another network, or one for other images ({some(unfit_body, 3)} do not fit). "
@@ -42,3 +48,7 @@ def init_weights(settings: Training, shape: Shape, classes: Sequence[str], task:
         if manifest.classes == tuple(classes):
             kept.append("head.")
     return {key: tensor for key, tensor in weights.items() if key.startswith(tuple(kept))}
+
+
+def _of_body(weights: dict[str, Tensor]) -> list[str]:
+    return [key for key in weights if key.startswith("body.")]

@@ -5,6 +5,7 @@ from torch import nn
 
 from trainables.data.dataset import Shape
 from trainables.errors import InputError, gist
+from trainables.networks.taps import checked_tap_layers
 from trainables.settings import Network
 from trainables.settings.references import imported
 
@@ -15,7 +16,9 @@ def own_body(settings: Network, shape: Shape) -> tuple[nn.Module, int]:
     try:
         body = nn.Sequential(build(shape, **settings.options), nn.Flatten()).eval()
         with torch.no_grad():
-            return body, body(torch.zeros(2, *shape)).shape[1]
+            width = body(torch.zeros(2, *shape)).shape[1]
+        body.tap_layers = checked_tap_layers(body, shape)  # type: ignore[assignment]
+        return body, width
     except Exception as error:  # the user's code may raise anything
         raise InputError(
             f"The network {settings.name} must take the shape {shape} and return a module that turns such images "

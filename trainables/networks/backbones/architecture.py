@@ -25,10 +25,14 @@ class Architecture:
     mean: list[float]  # of each channel, on the scale of [0, 1]
     std: list[float]
     widths: dict[str, int]  # of the features at each tap
+    tap_layers: dict[str, str] | None = None  # the layer of each early tap, if not found by counting layers
+    extra_tokens: int | None = None  # such as registers, which follow the class token and show no patch
+    takes_bgr: bool | None = None  # the channels are reversed after they are normalised
     digest: str = ""  # of all this and of the pretrained weights
 
     def tensor(self) -> Tensor:
-        return torch.tensor(list(json.dumps(asdict(self)).encode()), dtype=torch.uint8)
+        stated = {key: value for key, value in asdict(self).items() if value is not None}
+        return torch.tensor(list(json.dumps(stated).encode()), dtype=torch.uint8)
 
     def digest_of(self, weights: Mapping[str, Tensor]) -> str:
         hashed = hashlib.sha256(replace(self, digest="").tensor().numpy().tobytes())

@@ -15,6 +15,7 @@ from trainables.errors import JemsweepError
 from trainables.networks.backbones.architecture import ARCHITECTURE, Backbone
 from trainables.networks.backbones.body import BackboneBody
 from trainables.networks.taps import body_taps, tapped
+from trainables.private_files import private_file
 from trainables.settings import Network
 
 BATCH_PIXELS = 2**19  # height × width × images, at the backbone's input size
@@ -93,7 +94,7 @@ class Encoder:
         with FileLock(file.with_suffix(".lock")):
             if file.exists():  # another trial has just made it
                 return
-            with partial.open("ab") as output:
+            with private_file(partial).open("ab") as output:
                 done = output.tell() // row_bytes // self._batch_size * self._batch_size
                 output.truncate(done * row_bytes)
                 rows = np.arange(done, pixels.shape[0])

@@ -2,11 +2,13 @@
 
 import json
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from safetensors.torch import load_file
 from torch import Tensor
@@ -14,22 +16,39 @@ from torch import Tensor
 from trainables.errors import InputError, gist, some
 from trainables.networks.backbones.architecture import ARCHITECTURE, Architecture
 from trainables.networks.backbones.body import BackboneBody, libraries
-from trainables.networks.taps import body_taps, tapped
+from trainables.networks.backbones.names import loaded
+from trainables.networks.backbones.processor import PROCESSOR_FILES, measured_input
+from trainables.networks.taps import body_taps, checked_tap_layers, tapped
 from trainables.networks.torchvision_models import vision_body
 from trainables.settings import WEIGHT_FILES, Network
 
 State = dict[str, Tensor]
 
 CONFIG = "config.json"
-PREPROCESSOR = "preprocessor_config.json"
 WEIGHT_PATTERNS = ("model*.safetensors*", "pytorch_model*.bin*")  # in the order of preference
 MAX_CONFIG_BYTES = 50_000_000  # a config that lists 22,000 classes has 2 MB
-IMAGENET = {"mean": [0.485, 0.456, 0.406], "std": [0.229, 0.224, 0.225]}  # where a model states none
+IMAGENET = {"mean": [0.485, 0.456, 0.406], "std": [0.229, 0.224, 0.225]}  # of torchvision's networks
+EXTRA_TOKENS = ("register_tokens", "distillation_token")
 
 
 def pretrained_weights(network: Network) -> State:
     """Part of a `Net`'s state: the body's weights, their normalisation, and for a backbone its architecture."""
-    source = _source(network)
+    if network.path and not Path(network.path, CONFIG).is_file():
+        raise InputError(
+            f"{network.path} has no {CONFIG}. network.path names a model's folder, as timm or transformers saves it."
+        )
+    source = (network.path or network.name) if network.is_backbone else network.pretrained
+    if isinstance(source, bool):
+        return _read(network, None)
+    if network.path or (not network.is_backbone and source.endswith(WEIGHT_FILES)):
+        return _read(network, Path(source))
+    with suppress(InputError):  # the cached copy needs no internet, but it may be only a part of the model
+        return _read(network, _snapshot(source, offline=True))
+    return _read(network, _snapshot(source, offline=False))
+
+
+def _read(network: Network, source: Path | None) -> State:
+    """From a folder or a file. None stands for torchvision's own weights."""
     try:
         if not network.is_backbone:
             return _of_torchvision(network, source)
@@ -48,40 +67,29 @@ def misfits(wanted: State, given: State) -> list[str]:
     return [name for name, tensor in wanted.items() if name not in given or given[name].shape != tensor.shape]
 
 
-def _source(network: Network) -> Path | None:
-    """The folder or file on this machine. None stands for torchvision's own weights."""
-    if network.path and not Path(network.path, CONFIG).is_file():
-        raise InputError(
-            f"{network.path} has no {CONFIG}. network.path names a model's folder, as timm or transformers saves it."
-        )
-    if network.is_backbone:
-        return Path(network.path) if network.path else _downloaded(network.name)
-    if isinstance(network.pretrained, bool):
-        return None
-    return Path(network.pretrained) if network.pretrained.endswith(WEIGHT_FILES) else _downloaded(network.pretrained)
-
-
-def _downloaded(name: str) -> Path:
-    """The cached copy if there is one, so that a machine with no internet can use what was fetched before."""
+def _snapshot(name: str, offline: bool) -> Path:
+    """The model's folder in the Hub's cache."""
     from huggingface_hub import snapshot_download
+    from huggingface_hub.errors import GatedRepoError
 
-    def with_weights(offline: bool) -> Path:
+    try:
         for pattern in WEIGHT_PATTERNS:
-            wanted = [CONFIG, PREPROCESSOR, pattern]
+            wanted = [CONFIG, *PROCESSOR_FILES, pattern]
             folder = Path(snapshot_download(name, allow_patterns=wanted, local_files_only=offline))
             if any(folder.glob(pattern)):
                 return folder
         raise FileNotFoundError("it holds no PyTorch weights")
-
-    with suppress(Exception):
-        return with_weights(offline=True)
-    try:
-        return with_weights(offline=False)
+    except GatedRepoError as error:
+        raise InputError(
+            f"{name} is a gated model. Accept its terms on its page on the Hugging Face Hub, "
+            "and then log in with `hf auth login`, or set HF_TOKEN."
+        ) from error
     except Exception as error:  # the Hub's client raises those of its HTTP library too
         raise InputError(
             f"Cannot fetch {name} from the Hugging Face Hub: {gist(error)}\n"
-            "Check the name. On a machine with no internet, copy the model there and name it in network.path, "
-            "or for one of torchvision's networks in network.pretrained."
+            "Check the name, and for a private or gated model log in with `hf auth login`. On a machine with no "
+            "internet, copy the model there and name it in network.path, or for one of torchvision's networks in "
+            "network.pretrained."
         ) from error
 
 
@@ -119,12 +127,22 @@ def _of_torchvision(network: Network, source: Path | None) -> State:
 def _of_timm(folder: Path, config: dict[str, Any]) -> tuple[Architecture, State]:
     if "architecture" not in config:
         raise InputError(f"its {CONFIG} has neither timm's `architecture` nor transformers' `model_type`.")
-    trained_on = {"input_size": [3, 224, 224]} | IMAGENET | config.get("pretrained_cfg", config)
+    with libraries():
+        from timm import get_pretrained_cfg
+        from timm.data import resolve_data_config
+
+    usual = get_pretrained_cfg(config["architecture"])  # for whatever the folder does not state
+    trained_on = resolve_data_config(
+        pretrained_cfg=(vars(usual) if usual else {}) | config.get("pretrained_cfg", config)
+    )
     kept = {key: config[key] for key in ("architecture", "global_pool", "model_args") if key in config}
-    channels, size, _ = trained_on["input_size"]
+    channels, size, width = trained_on["input_size"]
+    arguments = config.get("model_args", {})  # timm saves a model that was built for other images with its old input
+    channels = arguments.get("in_chans", channels)
+    size, width = np.broadcast_to(arguments.get("img_size", (size, width)), 2).tolist()
     architecture = Architecture(
         library="timm",
-        config=kept | {"input_size": trained_on["input_size"]},
+        config=kept | {"input_size": [channels, size, width]},
         input_size=size,
         mean=_per_channel(trained_on["mean"], channels),
         std=_per_channel(trained_on["std"], channels),
@@ -136,7 +154,6 @@ def _of_timm(folder: Path, config: dict[str, Any]) -> tuple[Architecture, State]
 def _of_transformers(folder: Path, raw: dict[str, Any]) -> tuple[Architecture, State]:
     with libraries():
         from transformers import CONFIG_MAPPING, AutoModel
-        from transformers.utils import logging
 
     if raw["model_type"] not in CONFIG_MAPPING:
         raise InputError(
@@ -148,24 +165,22 @@ def _of_transformers(folder: Path, raw: dict[str, Any]) -> tuple[Architecture, S
     config = getattr(config, "vision_config", config)  # the half of a model such as CLIP that sees
     if not hasattr(config, "num_channels"):
         raise InputError(f"its type {raw['model_type']!r} takes no images.")
+    if config.model_type == "vit_mae":
+        config.mask_ratio = 0.0  # it would hide most of each image, also in evaluation
 
-    logging.set_verbosity_error()  # it would list the classifier's weights, which are left out on purpose
-    logging.disable_progress_bar()
-    model, loading = AutoModel.from_pretrained(
-        folder, config=config, trust_remote_code=False, use_kernels=False, weights_only=True, output_loading_info=True
-    )
-    processor = _json(folder / PREPROCESSOR) if (folder / PREPROCESSOR).is_file() else {}
-    if not processor.get("do_normalize", True):
-        processor |= {"image_mean": 0.0, "image_std": 1.0}
+    weights = loaded(AutoModel, folder, config=config)
+    trained_on = measured_input(folder, config)
     architecture = Architecture(
         library="transformers",
         config={key: value for key, value in json.loads(config.to_json_string(False)).items() if _describes(key)},
-        input_size=_side(processor.get("crop_size") or processor.get("size") or getattr(config, "image_size", 224)),
-        mean=_per_channel(processor.get("image_mean", IMAGENET["mean"]), config.num_channels),
-        std=_per_channel(processor.get("image_std", IMAGENET["std"]), config.num_channels),
+        input_size=trained_on.size,
+        mean=_per_channel(trained_on.mean, config.num_channels),
+        std=_per_channel(trained_on.std, config.num_channels),
         widths={},
+        extra_tokens=sum(tensor.shape[1] for name, tensor in weights.items() if name.endswith(EXTRA_TOKENS)),
+        takes_bgr=trained_on.takes_bgr,
     )
-    return architecture, {name: one for name, one in model.state_dict().items() if name not in loading["missing_keys"]}
+    return architecture, weights
 
 
 def _describes(key: str) -> bool:
@@ -173,16 +188,10 @@ def _describes(key: str) -> bool:
     return not key.startswith("_") and key not in ("id2label", "label2id", "transformers_version")
 
 
-def _side(size: int | list[int] | dict[str, int]) -> int:
-    if isinstance(size, dict):
-        return size.get("height") or size["shortest_edge"]
-    return size if isinstance(size, int) else size[0]
-
-
-def _per_channel(values: float | list[float], channels: int) -> list[float]:
+def _per_channel(values: float | Sequence[float], channels: int) -> list[float]:
     if channels not in (1, 3):
         raise InputError(f"it takes {channels} channels, and images have one or three.")
-    listed = values if isinstance(values, list) else [values]
+    listed = np.ravel(values).tolist()
     return listed if len(listed) == channels else [sum(listed) / len(listed)] * channels
 
 
@@ -192,9 +201,12 @@ def _checked(architecture: Architecture, pretrained: State) -> State:
     missing, _ = body.model.load_state_dict(pretrained, strict=False)
     if missing:
         raise InputError(f"its weights lack {some(sorted(missing), 3)}, so they are another network's.")
+    shape = len(architecture.mean), body.size, body.size
+    body.tap_layers = checked_tap_layers(body, shape)
     with torch.no_grad(), tapped(body_taps(body)) as features:
-        body(torch.zeros(1, len(architecture.mean), body.size, body.size))
-    architecture = replace(architecture, widths={name: values.shape[1] for name, values in features.items()})
+        body(torch.zeros(1, *shape))
+    widths = {name: values.shape[1] for name, values in features.items()}
+    architecture = replace(architecture, widths=widths, tap_layers=body.published_layers(body.tap_layers))
 
     weights = _net_state(body.state_dict(), architecture.mean, architecture.std)
     return weights | {ARCHITECTURE: replace(architecture, digest=architecture.digest_of(weights)).tensor()}
