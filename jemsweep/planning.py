@@ -28,11 +28,13 @@ def data(sweep: Source, *overrides: str, labels_only: bool = False, store: Where
 def estimate(sweep: Source, *overrides: str, address: str | None = None, store: Where | None = None) -> dict[str, Any]:
     """Times a few real steps of each model, and returns what the sweep will take."""
     from orchestrator.inputs.loading import load_inputs
+    from orchestrator.inputs.sizes import with_kept_sizes
     from orchestrator.remote.submit import ask
     from orchestrator.sweep.estimate import estimate_sweep
     from orchestrator.tune.jobs_api import Jobs
 
-    loaded, _, _ = sweep_and_records(source_of(sweep), overrides, store_uri(store), warn)
+    loaded, started, _ = sweep_and_records(source_of(sweep), overrides, store_uri(store), warn)
+    loaded = with_kept_sizes(loaded, started)
     if address in (None, "local"):
         return estimate_sweep(loaded, store_at(store), load_inputs(loaded), say)
     return ask("estimate", Jobs(address, say), store_at(store), loaded)

@@ -83,14 +83,16 @@ def estimate(
     """Time a few real steps of each model, and say what the sweep will take."""
     from orchestrator.sweep.check import sweep_and_records
 
-    sweep, _, _ = sweep_and_records(source, overrides or (), store, warn)
+    sweep, started, _ = sweep_and_records(source, overrides or (), store, warn)
     opened = open_store(store)
 
     from orchestrator.inputs.loading import load_inputs
+    from orchestrator.inputs.sizes import with_kept_sizes
     from orchestrator.remote.submit import ask
     from orchestrator.sweep.estimate import estimate_sweep
     from orchestrator.tune.jobs_api import Jobs
 
+    sweep = with_kept_sizes(sweep, started)
     with redirect_stdout(sys.stderr):
         if address in (None, "local"):
             found = estimate_sweep(sweep, opened, load_inputs(sweep), say)

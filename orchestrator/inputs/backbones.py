@@ -6,6 +6,7 @@ Importing this module loads no torch.
 import json
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 from safetensors import safe_open
 
@@ -42,8 +43,12 @@ def add_backbone(records: Records, weights: Path) -> Path | None:
 
 
 def backbone_digest(weights: Path) -> str:
+    return architecture_in(weights)["digest"]
+
+
+def architecture_in(weights: Path) -> dict[str, Any]:
     with safe_open(weights, "numpy") as tensors:
-        return json.loads(tensors.get_tensor("architecture").tobytes())["digest"]
+        return json.loads(tensors.get_tensor("architecture").tobytes())
 
 
 def store_key(records: Records, digest: str) -> str:

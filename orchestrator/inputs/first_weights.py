@@ -1,10 +1,13 @@
 """Checks each model's network before training, and puts the weights that it starts from into the cache."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from orchestrator.inputs.backbones import PREFIX, backbone_digest, store_key
+from safetensors import SafetensorError
+
+from orchestrator.inputs.backbones import PREFIX, architecture_in, backbone_digest, store_key
 from orchestrator.records.storage import Records
 from search_spaces.schema import ModelSearch
 from trainables.data.cache import cache_folder
@@ -12,6 +15,7 @@ from trainables.data.prepared import Prepared
 from trainables.errors import InputError, JemsweepError, gist
 from trainables.inference.manifest import WEIGHTS, sha256_of
 from trainables.settings import Training
+from trainables.settings.sources import SIZE
 
 
 def weights_key(settings: Training, size: int) -> str:
@@ -22,6 +26,24 @@ def weights_key(settings: Training, size: int) -> str:
     if network.is_backbone:
         return PREFIX + (network.path or network.name)
     return f"{PREFIX}{network.name} from {'torchvision' if network.pretrained is True else network.pretrained}"
+
+
+def backbone_size(model: ModelSearch, pinned: dict[str, str], records: Records | None) -> int | None:
+    """The largest input among the model's backbones, if it has any. Those that it must fetch for that join `pinned`."""
+    sizes = []
+    for settings in model.space.pairwise_settings():
+        network = settings.network
+        if network.input_size:
+            sizes.append(network.input_size)
+        elif network.is_backbone and settings.init:
+            with suppress(OSError, SafetensorError):  # `init_weights` will say what is wrong
+                sizes.append(architecture_in(Path(settings.init, WEIGHTS))["input_size"])
+        elif network.is_backbone:
+            source = network.path or network.name
+            file = _cached(settings, None, pinned.get(source), records)
+            pinned[source] = file.stem
+            sizes.append(architecture_in(file)["input_size"])
+    return min(max(sizes), SIZE["le"]) if sizes else None
 
 
 def first_weights_of(
@@ -57,7 +79,7 @@ def _build(settings: Training, prepared: Prepared, first_weights: Path | None) -
     if isinstance(backbone, Backbone) and backbone.size != backbone.architecture.input_size:
         try:
             with torch.no_grad():
-                Extractor(backbone).eval()(torch.zeros(1, *prepared.data.shape))
+                Extractor(backbone).eval()(torch.zeros(2, *prepared.data.shape))
         except JemsweepError:
             raise
         except Exception as error:  # each architecture refuses in its own way
@@ -67,7 +89,7 @@ def _build(settings: Training, prepared: Prepared, first_weights: Path | None) -
             ) from error
 
 
-def _cached(settings: Training, prepared: Prepared, pin: str | None, records: Records | None) -> Path:
+def _cached(settings: Training, prepared: Prepared | None, pin: str | None, records: Records | None) -> Path:
     """The first weights in the cache, so that no worker needs their source. With a `pin`, those with that hash."""
     cached = cache_folder() / f"{pin}.safetensors"
     if pin and cached.exists():
@@ -85,7 +107,7 @@ def _cached(settings: Training, prepared: Prepared, pin: str | None, records: Re
         return fresh.replace(cached.with_stem(digest))
 
 
-def _fetch(settings: Training, prepared: Prepared, file: Path) -> str:
+def _fetch(settings: Training, prepared: Prepared | None, file: Path) -> str:
     """Writes the first weights, and returns their hash. A backbone carries its own, by which its heads find it."""
     from safetensors.torch import save_file
 
@@ -94,6 +116,7 @@ def _fetch(settings: Training, prepared: Prepared, file: Path) -> str:
     from trainables.training.checkpointer import for_safetensors
 
     if settings.init:
+        assert prepared
         weights = init_weights(settings, prepared.data.shape, prepared.classes, prepared.task)
     else:
         weights = pretrained_weights(settings.network)

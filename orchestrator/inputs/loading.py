@@ -1,14 +1,16 @@
 """All that a sweep needs before it trains: decoded images, the user's code, and weights to start from."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
 
 from orchestrator.inputs.backbones import pins
-from orchestrator.inputs.first_weights import first_weights_of, weights_key
+from orchestrator.inputs.first_weights import backbone_size, first_weights_of, weights_key
 from orchestrator.inputs.mirror import mirrored
+from orchestrator.inputs.sizes import holds_files, kept_sizes
 from orchestrator.inputs.tables import stored_table, table_for
 from orchestrator.records.storage import Records
 from orchestrator.records.sweep import SweepRecord
@@ -63,7 +65,7 @@ class Inputs:
 
 
 def load_inputs(sweep: SweepConfig, started: SweepRecord | None = None, records: Records | None = None) -> Inputs:
-    """A sweep that has `started` keeps the table and the backbones that it began with. `records` holds them."""
+    """A sweep that has `started` keeps the table, sizes and backbones that it began with. `records` holds them."""
     file = sweep.file
     find_code(file.code)
     data = mirrored(file.data).with_group(file.search.fold_by)
@@ -76,25 +78,36 @@ def load_inputs(sweep: SweepConfig, started: SweepRecord | None = None, records:
         if started and started.sweep.name == sweep.name
         else read_catalog
     )
+    pinned = dict(started.backbones) if started else {}
+    sizes: dict[str, int | None] = dict.fromkeys(sweep.models) | kept_sizes(sweep, started)
+    for name, model in sweep.models.items():
+        if not sizes[name] and holds_files(data):
+            with _in_model(name):
+                sizes[name] = backbone_size(model, pinned, records)
     try:
         by_size = {
             size: prepare(replace(data, size=size), ood, file.seed, False, tests, sweep.robust, stored, read)
-            for size in dict.fromkeys(model.data.size for model in sweep.models.values())
+            for size in dict.fromkeys(sizes.values())
         }
     except ChangedData as error:
         raise InputError(
             f"{error} Point it at the data that it began with, or start a new one with name=ANOTHER."
         ) from None
-    inputs = Inputs({name: by_size[model.data.size] for name, model in sweep.models.items()})
+    inputs = Inputs({name: by_size[size] for name, size in sizes.items()})
     sweep.check_objectives(inputs.first.classes, inputs.first.task.multilabel)
 
     for name, model in sweep.models.items():
-        pinned = inputs.backbones | (started.backbones if started else {})
-        try:
-            inputs.weights.update(first_weights_of(model, inputs.prepared[name], pinned, records))
-        except InputError as error:
-            raise InputError(f"models.{name}: {error}") from None
+        with _in_model(name):
+            inputs.weights.update(first_weights_of(model, inputs.prepared[name], inputs.backbones | pinned, records))
     return inputs
+
+
+@contextmanager
+def _in_model(name: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"models.{name}: {error}") from None
 
 
 def load_labels(sweep: SweepConfig) -> Prepared:

@@ -1,17 +1,21 @@
 """A sweep on a pretrained backbone, from the folder that holds it to a pulled model."""
 
 import shutil
+from dataclasses import replace
 
+import numpy as np
 import pytest
 import torch
+from PIL import Image
 from torchvision.models import get_model
 
 from orchestrator.inputs.backbones import store_backbones
 from orchestrator.inputs.features import with_features
 from orchestrator.inputs.loading import load_inputs
+from orchestrator.inputs.sizes import with_kept_sizes
 from orchestrator.records.storage import Records
 from orchestrator.sweep.create import record_for
-from tests.backbones import save_backbone
+from tests.backbones import SIZE, save_backbone
 from tests.samples import tiny_sweep
 from trainables.data.cache import cache_folder
 from trainables.errors import InputError
@@ -77,3 +81,29 @@ def test_a_pulled_model_needs_neither_the_backbones_folder_nor_the_cache(frozen,
     jemsweep("pull tiny --model net --to best")
     found = jemsweep("evaluate best --json")["metrics"]
     assert found["test/loss"] == pytest.approx(trial["metrics"]["test/loss"], rel=1e-4)
+
+
+def test_files_are_read_at_the_backbones_size_unless_the_sweep_has_one(folder, tmp_path, sweeps):
+    for number, pixels in enumerate(np.random.default_rng(0).integers(0, 255, (24, 12, 12), dtype=np.uint8)):
+        (tmp_path / "images" / "ab"[number % 2]).mkdir(parents=True, exist_ok=True)
+        Image.fromarray(pixels).save(tmp_path / "images" / "ab"[number % 2] / f"{number}.png")
+    network = {"name": "tiny/resnet", "path": str(folder)}
+    models = {
+        "own": {"method": "classifier", "network": network},
+        "asked": {"method": "classifier", "network": network | {"input_size": 40}},
+        "given": {"method": "classifier", "network": network, "data": {"size": 16}},
+        "scratch": {"method": "classifier"},
+    }
+    keys = {"models": models, "ood": {}, "search": {"trials": 1}}
+    sweep, records = tiny_sweep(data={"path": str(tmp_path / "images")}, **keys), Records(sweeps, "tiny")
+
+    def sizes(inputs):
+        return [shape[1] for shape in inputs.shapes.values()]
+
+    inputs = load_inputs(sweep)
+    assert sizes(inputs) == [SIZE, 40, 16, 64]
+    assert sizes(load_inputs(tiny_sweep(**keys))) == [8, 8, 16, 8]  # of arrays
+
+    started = replace(record_for(records, sweep, inputs), shapes=inputs.shapes | {"own": (1, 64, 64)}, table=None)
+    assert sizes(load_inputs(sweep, started, records)) == [64, 40, 16, 64]
+    assert sizes(load_inputs(with_kept_sizes(sweep, started))) == [64, 40, 16, 64]
