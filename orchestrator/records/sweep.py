@@ -10,7 +10,6 @@ from search_spaces.ranges import Params
 from search_spaces.schema import ModelSearch, SweepConfig
 from trainables.settings import Training
 from trainables.settings.preprocessing import Preprocessing
-from trainables.training.progress import changes_of
 
 if TYPE_CHECKING:
     from trainables.tasks import Task
@@ -98,7 +97,7 @@ class SweepRecord:
 
     def effective_settings_of(self, trial: "Trial") -> Training:
         """`Trial.effective`, as whole settings."""
-        return self.settings_of(trial).changed(changes_of(trial.restarts_before_best) | trial.memory_grant.changes)
+        return self.settings_of(trial).changed(trial.changes_at_best)
 
     def trained_under(self, trial: "Trial") -> ModelSearch:
         """Its model as it was when the trial was made. That one's objective and `require` pick its best epoch."""

@@ -37,7 +37,6 @@ class Tested:
     metrics: dict[str, float]
     intervals: dict[str, tuple[float, float]] = field(default_factory=dict)
     reviewed: dict[str, float] = field(default_factory=dict)  # the share of the test images, and of each OOD set's
-    parameters: int | None = None
     fitted: str | None = None  # the SHA-256 of the file with its detectors and calibration
 
 
@@ -50,6 +49,8 @@ class Trial:
     repeat: int = 0  # from 1
     fold: int = 0  # from 1
     seed: int | None = None  # only where it goes on from another sweep's trial
+    inherited_work: int = 0  # up to which that other trial trained it
+    inherited: Params = field(default_factory=dict)  # that trial's settings, where they are not this one's
     params: Params  # as proposed. `SweepRecord.settings_of` makes whole settings of them
     given: Params | None = None  # the entry of `try` that it runs, or what `start_from` gave it
     revision: int = 0  # of the sweep when the trial was made
@@ -123,12 +124,18 @@ class Trial:
         return self.restarts_before(self.best) if self.best else self.restarts
 
     @property
-    def effective(self) -> Params:
-        """The settings that earned its figures: those proposed, as they stood at its best epoch.
+    def changes_at_best(self) -> Params:
+        """How the settings of its best epoch differ from those that it began with.
 
         A later remedy is no part of them. A trial that resumes takes that from its checkpoint.
         """
-        return self.params | changes_of(self.restarts_before_best) | self.memory_grant.changes
+        is_inherited = self.best and self.best.checkpoint <= self.inherited_work
+        return (self.inherited if is_inherited else changes_of(self.restarts_before_best)) | self.memory_grant.changes
+
+    @property
+    def effective(self) -> Params:
+        """The settings that earned its figures."""
+        return self.params | self.changes_at_best
 
     def abandoned(self, reason: str) -> "Trial":
         return replace(self, state="stopped", given_up=True, reason=reason)

@@ -22,10 +22,12 @@ from orchestrator.worker.protocol import TrialJob
 from search_spaces.changes import only_extends
 from search_spaces.documents import flattened
 from search_spaces.loading import overridden
+from search_spaces.ranges import Params
 from search_spaces.schema import SweepConfig, SweepFile
 from trainables.errors import InputError, suggestion
 from trainables.evaluation.objective import score
 from trainables.inference.manifest import WEIGHTS
+from trainables.settings import Training
 from trainables.training.progress import Anchor, Epoch
 from trainables.training.requirements import unmet
 
@@ -37,6 +39,7 @@ FIXED = (
     *("sgld.buffer", "sgld.start", "members", "draws"),
 )
 FIXED_DATA = ("size", "channels", "fraction", "pixel_range", "fit")  # which the data's fingerprint does not cover
+ABOUT_THE_RUN = ("epochs", "patience", "guard.", "scores")  # and not about how one epoch was trained
 ON_OR_OFF = ("average", "momentum")  # which have state only when they are not 0
 
 
@@ -147,7 +150,16 @@ def _copied(
             job = trial_job(records, new, trial, WorkItem.of("train", trial), lease=0)
             _write_fresh_training_state(job, inputs, Path(folder), then.step)
         copy = Checkpoints(records, trial.id).write(f"0-0-{then.work}", Path(folder), progress, {})
-    return replace(copy.recorded_in(trial), state="stopped")
+    was, now = (_by_key(one) for one in (old.effective_settings_of(best), new.settings_of(trial)))
+    inherited = {key: was[key] for key in was if was[key] != now.get(key) and not key.startswith(ABOUT_THE_RUN)}
+    return replace(copy.recorded_in(trial), state="stopped", inherited=inherited, inherited_work=then.work)
+
+
+def _by_key(settings: Training) -> Params:
+    """By dotted key. The user's own `options` stay whole, since they are no settings that a key can reach into."""
+    values = asdict(settings)
+    whole = {"options": values.pop("options")} if "options" in values else {}
+    return dict(flattened(values)) | whole
 
 
 def _history(old: SweepRecord, new: SweepRecord, name: str, epochs: list[Epoch]) -> list[Epoch]:

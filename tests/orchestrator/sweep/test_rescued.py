@@ -65,3 +65,12 @@ def test_a_later_remedy_is_neither_shown_nor_copied(finished, sweeps, jemsweep):
     longer = continue_training(records, "jem", "longer", ["epochs=2"])[0].document["models"]["jem"]
     assert [(one["lr"], one["slope_penalty"]) for one in (pulled, longer)] == [(0.001, 0)] * 2
     assert "slope_penalty" not in Path("best/MODEL_CARD.md").read_text()
+
+
+def test_an_epoch_that_train_takes_over_keeps_the_settings_that_it_was_trained_with(finished, sweeps):
+    finished(tiny_sweep(models={"jem": JEM}, ood={}, search={"trials": 1}), sweeps)
+    continue_training(Records(sweeps, "tiny"), "jem", "longer", ["epochs=2", "lr=0.5"])
+    record, copied = Records(sweeps, "longer").read_sweep(), Records(sweeps, "longer").read_trial("jem-000")
+    assert (copied.effective, record.effective_settings_of(copied).lr) == ({"lr": 0.002}, 0.002)
+    better = replace(copied.best, number=2, checkpoint=4, score=copied.best.score + 1)
+    assert record.effective_settings_of(replace(copied, epochs=[*copied.epochs, better])).lr == 0.5
