@@ -17,7 +17,7 @@ from orchestrator.audit.numbers import Outputs, numbers_in
 from orchestrator.audit.options import AuditOptions, Remarks
 from trainables.data.importers import mimic
 from trainables.data.importers.chest_releases import CHEXPERT
-from trainables.data.labels import ABSENT, PRESENT
+from trainables.data.labels import ABSENT, PRESENT, UNCERTAIN
 from trainables.data.sheets import marks as rules
 from trainables.data.sheets.columns import missing_labels
 from trainables.data.sheets.reader import refuse
@@ -149,10 +149,13 @@ class LabelReader:
 
         if not uncertain and not marks[own].isin([ABSENT, rules.BLANK]).any(axis=None):
             uncertain = "zeros"  # the labels are 1 and -1
-        elif not uncertain:
-            rules.warn_of_uncertain(marks[own], self.remarks.caution)
+        elif not uncertain and (count := (marks[own] == UNCERTAIN).sum().sum()):
+            self.remarks.caution(
+                f"{count:,} labels are uncertain (-1), and are left out. "
+                "--uncertain ones or zeros counts them as present or as absent."
+            )
         marks = rules.marks_of_columns(marks, blank, self.remarks.caution)[own]
-        return rules.without_uncertain(marks.set_axis(list(headers), axis=1), uncertain or "ones")
+        return rules.without_uncertain(marks.set_axis(list(headers), axis=1), uncertain or "ignore")
 
     def _marks_in(self, headers: list[str]) -> pd.DataFrame:
         return pd.DataFrame({header: rules.marks_in(_unwrapped(self.sheet[header])) for header in headers})

@@ -9,6 +9,7 @@ from orchestrator.migrations.documents import migrate_document
 from orchestrator.migrations.overviews import migrate_overview
 from trainables.data.positive import positive_of
 from trainables.migrations.models import first_preprocessing
+from trainables.migrations.sources import OLD_DEFAULTS
 
 
 def migrate_sweep(sweep: dict[str, Any], read_summary: Callable[[], dict[str, Any]]) -> None:
@@ -21,7 +22,8 @@ def migrate_sweep(sweep: dict[str, Any], read_summary: Callable[[], dict[str, An
         sweep["baselines"], sweep["baseline_runs"] = sweep.pop("survey", None), sweep.pop("surveys", 0)
         data, stored = sweep["document"]["data"], sweep.get("preprocessing", {})
         sweep["preprocessing"] = {
-            model: stored.get(model) or first_preprocessing(data, shape) for model, shape in sweep["shapes"].items()
+            model: (stored.get(model) or first_preprocessing(data, shape)) | OLD_DEFAULTS
+            for model, shape in sweep["shapes"].items()
         }
         sweep["reading"] = min(one.pop("reading") for one in sweep["preprocessing"].values())
         _name_the_positive_class(sweep)

@@ -30,6 +30,10 @@ def identified(catalog: Catalog, labels_only: bool = False, groups: Sequence[str
         facts = catalog.pictures.scan(list(table["image"]), distinct)
         scanned = pd.DataFrame(facts, columns=["digest", "patient", *TRAITS, *distinct], dtype=object)
         table["digest"] = scanned["digest"]
+        # Folders may be a patient's studies. Then the files name fewer patients than there are folders.
+        named = scanned["patient"].fillna("")
+        if catalog.guessed_patients and 1 < named[named != ""].nunique() <= table["patient"].nunique():
+            table["patient"] = table["patient"].mask(named != "", "")
         for fact in ("patient", *TRAITS):
             table[fact] = table[fact].where(table[fact] != "", scanned[fact].fillna("").astype(str))
         for name, tag in tags.items():

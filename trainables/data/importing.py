@@ -1,8 +1,10 @@
 """Imports each set of a sweep as its settings ask, with the digests of its images."""
 
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import ClassVar
 
 import numpy as np
 
@@ -10,7 +12,9 @@ from trainables.data.identify import identified
 from trainables.data.importers import read_catalog
 from trainables.data.importers.catalog import Catalog
 from trainables.data.importers.matching import matched, read_for_classes
-from trainables.data.importers.multilabel import check_uncertain, having, without_findings
+from trainables.data.importers.mends import MENDS
+from trainables.data.importers.multilabel import check_uncertain, having, without_findings, without_uncertain_about
+from trainables.data.importers.request import Mends
 from trainables.errors import InputError, some
 from trainables.seeds import derive
 from trainables.settings.sources import Data, External, Ood
@@ -27,6 +31,8 @@ class SweepSources:
     seed: int
     read: ReadCatalog = read_catalog
 
+    mends: ClassVar[Mends] = MENDS
+
     @property
     def held_out(self) -> list[str]:
         return [name for source in self.ood.values() if not source.paths for name in source.classes or ()]
@@ -34,7 +40,7 @@ class SweepSources:
     @cached_property
     def whole(self) -> Catalog:
         """The labelled data, with the classes that are held out."""
-        return self.read(self.data, True, self.held_out, self.data.multilabel, self.data.groups)
+        return self.read(self.data, True, self.held_out, self.data.multilabel, self.data.groups, self.mends)
 
     def labelled(self, labels_only: bool = False) -> Catalog:
         """Without the classes that are held out."""
@@ -42,7 +48,14 @@ class SweepSources:
         classes = tuple(name for name in whole.classes if name not in held_out)
         if len(classes) < (1 if whole.multilabel else 2):
             left = some(classes) or "no class"
-            raise InputError(f"{self.data.paths[0]} leaves {left} to train on. Two classes are the least.")
+            raise InputError(
+                f"{self.data.paths[0]} leaves {left} to train on. Two classes are the least.{whole.left_out}"
+            )
+        if whole.table["split"].isin(["val", "test"]).all():
+            raise InputError(
+                f"All images of {some(self.data.paths)} are for validation or the test, which are never trained on. "
+                "Add the training images to data.path, or name these in `tests`."
+            )
         catalog = whole.without(having(whole, held_out), "held out as an OOD set") if held_out else whole
         catalog = identified(without_findings(catalog, sorted(set(held_out))), labels_only, self.data.groups)
         return replace(catalog, classes=classes)
@@ -50,9 +63,11 @@ class SweepSources:
     def foreign(self, source: Ood) -> Catalog:
         """An OOD set that has a path, or that is held out."""
         if source.paths:
-            catalog = self.read(source, False)
+            catalog = self.read(source, False, (), False, (), self.mends)
         else:
-            catalog = Catalog(self.whole.table[having(self.whole, source.classes or ())], self.whole.pictures)
+            whole, names = self.whole, source.classes or ()
+            catalog = replace(whole, table=whole.table[having(whole, names)], dropped=Counter(), warnings=())
+            catalog = without_uncertain_about(catalog, names)
         if source.limit:
             lots = [derive(self.seed, "limit", image) for image in catalog.table["image"]]
             catalog = catalog.without(np.argsort(np.argsort(lots)) >= source.limit, "past the limit")
@@ -60,7 +75,7 @@ class SweepSources:
 
     def external(self, source: External, classes: Sequence[str], multilabel: bool) -> Catalog:
         """A labelled set from elsewhere, with the data's classes."""
-        catalog = read_for_classes(source, classes, multilabel, self.data.groups)
+        catalog = read_for_classes(source, classes, multilabel, self.data.groups, self.mends)
         check_uncertain(source, catalog.classes)
         if source.split:
             in_split = catalog.table["split"] == source.split

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from trainables.data.positive import about_positive, positive_of
-from trainables.migrations.sources import migrate_source
+from trainables.migrations.sources import OLD_DEFAULTS, migrate_source
 from trainables.settings.preprocessing import DIGITS_RANGE
 from trainables.settings.sources import DIGITS, Data
 
@@ -16,6 +16,7 @@ def migrate_model(model: dict[str, Any]) -> None:
         for source in (model["data"], *model["ood"].values()):
             migrate_source(source)
         model["preprocessing"] = model.get("preprocessing") or first_preprocessing(model["data"], model["shape"])
+        model["preprocessing"] |= OLD_DEFAULTS
         model["reading"] = model["preprocessing"].pop("reading")
         positive = positive_of(model["classes"], model.get("multilabel", False), None)
         model["metrics"] = migrated_metrics(

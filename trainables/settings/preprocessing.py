@@ -17,7 +17,8 @@ class Preprocessing:
     channels: int
     fit: Fit = "squeeze"
     pixel_range: Range | None = None  # as the user gave it. It holds for every image
-    detected_range: Range | None = None  # of the arrays that the model was trained on, if the user gave none
+    detected_range: Range | None = None  # of the images that the model was trained on, if the user gave none
+    range_per_file: bool = False  # whether each file that it was trained on had a range of its own
 
     @property
     def shape(self) -> tuple[int, int, int]:

@@ -35,13 +35,16 @@ class Source(Settings):
     images: PathText | None = None  # The folder of a sheet's images; the sheet's own if left out
     columns: Columns = Columns()  # A sheet's headers for each image's facts, if they are not the usual ones
     exclude: str | tuple[str, ...] = ()  # Patterns of files or folders to leave out, such as `*_mask.png` or `masks`
+    keep_masks: bool = False  # Keeps the files that are named as segmentation masks
     patient_pattern: str | None = None  # A regular expression that matches the patient in a file's name or path
-    # What a label −1 becomes: present, absent, unknown, or no image. A mapping gives each finding, and `others`, a rule
+    # What −1 is in training: present, absent, unknown, or no image. A mapping gives each finding, and `others`, a rule
     uncertain: Uncertain | dict[str, Uncertain] = field(default="ones", hash=False)
     blank: Literal["absent", "unknown"] | None = None  # A finding's empty cell; told from the sheet if left out
+    separator: str | None = None  # What joins findings in a cell, such as `space` or `|`; detected if left out
     views: Literal["frontal", "all"] = "frontal"  # Which of CheXpert's and MIMIC-CXR's to keep
     fit: Fit | None = None  # How a picture becomes square. Other sets follow the data's
     pixel_range: tuple[float, float] | None = None  # The stored values of black and white; detected if left out
+    range_per_file: bool = False  # Detects that for each file, where 12-bit and 16-bit pictures are mixed
     skip_unreadable: bool = False  # Goes on without missing, empty or cut-off images, and counts them
 
     def __post_init__(self) -> None:
@@ -92,7 +95,8 @@ class Data(Source):
     fit: Fit = "squeeze"
     split: Shares = Shares()  # Shares of the images. If left out, 15% each up to 5,000 images, falling to 5% at 50,000
     fraction: float = number(1.0, **FRACTION)  # Of each class's training patients. Smaller ones lie within larger ones
-    multilabel: bool = False  # Keeps every image, with a label for each finding. An array of such labels needs no key
+    # A label for each finding, or with `false` one class to an image. If left out, true for the public chest X-ray sets
+    multilabel: bool | None = None
     positive: str | None = None  # Of two classes, the disease. If left out, the one not named as the healthy one
     groups: tuple[str, ...] = ()  # Columns or DICOM tags by which results are broken down, besides sex, age and view
 

@@ -31,7 +31,9 @@ FINDINGS = {
 
 def read_by_both(path, text, classes, multilabel, **rules):
     path.write_text(text)
-    catalog = read_catalog(Source(path=str(path), **rules), labelled=True, multilabel=multilabel)
+    catalog = read_catalog(
+        Source(path=str(path), **{"uncertain": "ignore"} | rules), labelled=True, multilabel=multilabel
+    )
     chances = np.random.default_rng(0).dirichlet([1, 1], len(catalog.table))
     predictions = pd.DataFrame(chances / 2 if multilabel else chances, columns=classes).add_prefix("p_")
     own = read_cells(predictions.assign(file=catalog.table["image"]), "own", ())

@@ -138,8 +138,9 @@ def test_several_findings(sheet, options):
 @pytest.mark.parametrize(
     ("more", "options", "blank", "uncertain"),
     [
-        ({}, {}, -1, 1),
-        ({"Frontal/Lateral": "Frontal"}, {}, 0, 1),
+        ({}, {}, -1, -1),
+        ({"Frontal/Lateral": "Frontal"}, {}, 0, -1),
+        ({}, {"blank": "absent", "uncertain": "ones"}, 0, 1),
         ({}, {"blank": "absent", "uncertain": "zeros"}, 0, 0),
         ({}, {"blank": "unknown", "uncertain": "ignore"}, -1, -1),
     ],
@@ -151,7 +152,7 @@ def test_empty_and_uncertain_labels(more, options, blank, uncertain):
     labels = {"Path": IMAGES, **columns("{}", FINDINGS, written), **more}
     found, cautions = audited({"Path": IMAGES, **columns("{}", FINDINGS, CHANCES)}, labels, **options)
     assert found["auroc/Edema"] == pytest.approx(roc_auc_score(meant[meant >= 0], CHANCES[meant >= 0, 0]))
-    assert ("8 labels are uncertain (-1), and count as present. Set --uncertain" in cautions) == (not options)
+    assert ("8 labels are uncertain (-1), and are left out. --uncertain" in cautions) == (not options)
     assert ("8 images have an empty cell" in cautions) == (not options and not more)
 
 

@@ -198,8 +198,8 @@ def test_other_bad_sources_name_the_cause(folder):
         prepared(folder / NAMES[0])
     with pytest.raises(InputError, match="no class's folder"):
         prepared(folder / "ill")
-    with pytest.raises(InputError, match="finds no patient in the names of well/"):
-        prepared(folder, patient_pattern=r"ill\d+")
+    with pytest.raises(InputError, match="finds no patient in the names of ill/"):
+        prepared(folder, patient_pattern=r"person\d+")
     with pytest.raises(InputError, match="Did you mean 'well'"):
         prepared(folder, classes=("ill", "wel"))
 

@@ -1,10 +1,11 @@
 """Shows a grey DICOM image as a viewer would (DICOM PS3.3, C.11): modality transform, VOI transform, polarity."""
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
-from trainables.data.decoding.pixels import Range, RangeOf, brightness
+from trainables.data.decoding.pixels import NoUsualRange, Range, RangeOf, brightness
 
 
 def displayed(stored: np.ndarray, file: Any, within: Range | None, usual: RangeOf) -> np.ndarray:
@@ -130,7 +131,10 @@ def _stored_range(stored: np.ndarray, file: Any, usual: RangeOf) -> Range:
     bits, darkest, brightest = file.BitsStored, int(stored.min()), int(stored.max())
     if bits >= 16 and darkest >= 0:
         return usual(stored)
-    if bits >= 16 and brightest - darkest < 4096:  # on the whole signed scale it would be an even grey
-        return darkest, max(brightest, darkest + 1)
+    if bits >= 16:
+        with suppress(NoUsualRange):  # only a whole set, or a model, has a range for negative values
+            return usual(stored)
+        if brightest - darkest < 4096:  # on the whole signed scale it would be an even grey
+            return darkest, max(brightest, darkest + 1)
     black = -(2 ** (bits - 1)) if darkest < 0 else 0
     return black, black + 2**bits - 1

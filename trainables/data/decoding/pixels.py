@@ -4,6 +4,7 @@ Training, OOD sets and prediction all come through here, so that no model can te
 """
 
 from collections.abc import Callable
+from math import ceil
 
 import numpy as np
 from PIL import Image
@@ -15,6 +16,7 @@ RangeOf = Callable[[np.ndarray], Range]  # chooses a range for stored values
 MAX_PIXELS = 80_000_000  # a mammogram has 14 million
 MAX_FILE_BYTES = 2**30
 WHOLE_RANGES: tuple[Range, ...] = ((0, 255), (0, 4095), (0, 65535))
+TWELVE_BITS = 4095
 UNIT_RANGES: tuple[Range, ...] = ((0, 1), (-1, 1))
 LUMA = np.array([0.299, 0.587, 0.114], dtype=np.float32)  # the shares of red, green and blue in grey
 
@@ -29,6 +31,10 @@ class Unreadable(Exception):
         return cls(f"it is cut off or damaged ({detail})")
 
 
+class NoUsualRange(Unreadable):
+    """The values alone do not tell what is black and what is white."""
+
+
 def usual_range(values: np.ndarray) -> Range:
     """The narrowest of the usual ranges that holds these values: 16-bit files often hold 12-bit pictures."""
     if values.dtype == np.uint8:
@@ -41,7 +47,21 @@ def usual_range(values: np.ndarray) -> Range:
         slack = min(white, 255) / 50 if values.dtype.kind == "f" else 0  # resampling overshoots a little
         if black - slack <= low and high <= white + slack:
             return black, white
-    raise Unreadable(f"its values run from {low:.4g} to {high:.4g}; set `pixel_range: [BLACK, WHITE]`")
+    raise NoUsualRange(f"its values run from {low:.4g} to {high:.4g}; set `pixel_range: [BLACK, WHITE]`")
+
+
+def filled_range(values: np.ndarray) -> Range:
+    """The usual range, but past 12 bits or below zero only the bits that the values fill.
+
+    On the whole scale of 16 bits, values of up to 5,000 would be left with 20 shades of grey.
+    """
+    low, high = values.min(), values.max()
+    is_signed = values.dtype.kind == "i" and low < 0
+    black, white = usual_range(np.maximum([low, high], 0) if is_signed else values)
+    if white > TWELVE_BITS:
+        peak = ceil(float(high))
+        white = min(white, max(peak, 2 ** (peak - 1).bit_length() - 1))
+    return -(2 ** (-int(low) - 1).bit_length()) if is_signed else black, white
 
 
 def brightness(values: np.ndarray, within: Range) -> np.ndarray:

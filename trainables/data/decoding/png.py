@@ -22,10 +22,15 @@ def read(content: bytes) -> Stored:
         return _read(_without_metadata(content))
 
 
+def is_deep(head: bytes) -> bool:
+    """Whether it has 16 bits."""
+    return head[24:25] == b"\x10"
+
+
 def has_deep_channels(head: bytes) -> bool:
     """Whether it has several channels of 16 bits."""
-    bits, colour_type = head[24:25], head[25:26]
-    return bits == b"\x10" and colour_type != b"\0"
+    colour_type = head[25:26]
+    return is_deep(head) and colour_type != b"\0"
 
 
 def _read(content: bytes) -> Stored:

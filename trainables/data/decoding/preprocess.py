@@ -1,5 +1,6 @@
 """Applies a `Preprocessing`. Training, `evaluate`, `predict`, Python and serving all read their images here."""
 
+import logging
 from dataclasses import replace
 from functools import partial
 from io import BytesIO
@@ -7,17 +8,29 @@ from pathlib import Path
 
 import numpy as np
 
-from trainables.data.decoding.pixels import Unreadable, brightness, check_size, fitted, usual_range
+from trainables.data.decoding.pixels import (
+    TWELVE_BITS,
+    RangeOf,
+    Unreadable,
+    brightness,
+    check_size,
+    filled_range,
+    fitted,
+    usual_range,
+)
 from trainables.data.decoding.read import read_picture
 from trainables.settings.preprocessing import Preprocessing, Range
 
+log = logging.getLogger(__name__)
+
 Stored = Path | BytesIO | np.ndarray  # a file, a file's content, or one image's values
 OVERSHOOT = 0.02  # resampled floats may leave their range by this share of white, up to 255
+MOST_CLIPPED = 0.01  # the share of an image that may be brighter than a model's white, as a marker or an implant is
 
 
-def picture_of(image: Stored, preprocessing: Preprocessing) -> np.ndarray:
+def picture_of(image: Stored, preprocessing: Preprocessing, range_of: RangeOf | None = None) -> np.ndarray:
     """The image at its own size: (height, width, 1 or 3) in [0, 1]. Raises `Unreadable`."""
-    range_of = partial(_range_of, detected=preprocessing.detected_range)
+    range_of = range_of or partial(_range_of, preprocessing=preprocessing)
     if not isinstance(image, np.ndarray):
         return read_picture(image, preprocessing.pixel_range, range_of)
 
@@ -36,21 +49,58 @@ def for_stack(preprocessing: Preprocessing, extremes: np.ndarray) -> Preprocessi
     """With one range for a whole array of images, since a single dark image says nothing about the scale."""
     if preprocessing.pixel_range:
         return preprocessing
-    return replace(preprocessing, pixel_range=_range_of(extremes, preprocessing.detected_range))
+    if _is_beyond(extremes, preprocessing).any():
+        within = filled_range(extremes)
+        log.warning("These images exceed the model's range, and are read from %g (black) to %g (white).", *within)
+        return replace(preprocessing, pixel_range=within)
+    return replace(preprocessing, pixel_range=_range_of(extremes, preprocessing))
 
 
-def _range_of(values: np.ndarray, detected: Range | None) -> Range:
-    """The range of the training arrays where it suits these values, and otherwise the usual one that does."""
-    if detected is None or values.dtype == np.uint8:
-        return usual_range(values)
+def holds(within: Range, values: np.ndarray) -> bool:
+    """Floats up to 1 would fit any range of whole numbers too, but as a black image."""
+    black, white = within
+    slack = OVERSHOOT * min(white, 255) if values.dtype.kind in "fb" else 0
+    return black - slack <= values.min() and values.max() <= white + slack and _is_unit_scale(values) == (white == 1)
 
-    black, white = detected
-    is_float = values.dtype.kind in "fb"
-    slack = OVERSHOOT * min(white, 255) if is_float else 0
-    fits = black - slack <= values.min() and values.max() <= white + slack
-    # Floats up to 1 would fit any range of whole numbers too, but as a black image.
-    is_unit_scale = is_float and values.max() <= 1 + OVERSHOOT
-    return detected if fits and is_unit_scale == (white == 1) else usual_range(values)
+
+def _is_unit_scale(values: np.ndarray) -> bool:
+    return values.dtype.kind in "fb" and values.max() <= 1 + OVERSHOOT
+
+
+def _range_of(values: np.ndarray, preprocessing: Preprocessing) -> Range:
+    """The range of the training images where it suits these values, and otherwise the usual one that does."""
+    detected = preprocessing.detected_range
+    if values.dtype == np.uint8:
+        return 0, 255
+    if detected and holds(detected, values):
+        return detected
+    if detected and _binds(preprocessing, values):
+        problem = (
+            f"its values run from {values.min():g} to {values.max():g}, "
+            f"but the model was trained with {detected[0]:g} as black and {detected[1]:g} as white"
+        )
+        clipped = _is_beyond(values, preprocessing).mean()
+        if clipped > MOST_CLIPPED:
+            raise Unreadable(f"{problem}; scale it to that range")
+        if clipped:
+            log.warning("A few pixels of an image are clipped: %s.", problem)
+        return detected
+    overshoots_twelve_bits = TWELVE_BITS < values.max() <= TWELVE_BITS * (1 + OVERSHOOT) and values.min() >= 0
+    return (0, TWELVE_BITS) if overshoots_twelve_bits and not preprocessing.range_per_file else usual_range(values)
+
+
+def _binds(preprocessing: Preprocessing, values: np.ndarray) -> bool:
+    """Whether the model's range holds even for brighter values, which a wider one would darken as a whole."""
+    _, white = preprocessing.detected_range or (0, 0)
+    return white >= TWELVE_BITS and not preprocessing.range_per_file and not _is_unit_scale(values)
+
+
+def _is_beyond(values: np.ndarray, preprocessing: Preprocessing) -> np.ndarray:
+    """Which of the values lie well outside a range that binds them."""
+    if not preprocessing.detected_range or not _binds(preprocessing, values):
+        return np.zeros(1, bool)
+    black, white = preprocessing.detected_range
+    return (values < black - OVERSHOOT * white) | (values > white + OVERSHOOT * white)
 
 
 def as_images(key: str, array: np.ndarray) -> np.ndarray:

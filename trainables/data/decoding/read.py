@@ -61,6 +61,16 @@ def looks_like_image(path: Path) -> bool:
         return False
 
 
+def may_be_deep(path: Path) -> bool:
+    """Whether its first bytes leave open that it has more than 8 bits."""
+    try:
+        with path.open("rb") as file:
+            head = file.read(HEAD_BYTES)
+    except (OSError, ValueError):
+        return False
+    return png.is_deep(head) if format_of(head) == "PNG" else format_of(head) in ("DICOM", *READERS)
+
+
 def _picture(source: Path | BytesIO, within: Range | None, usual: RangeOf) -> np.ndarray:
     size = source.stat().st_size if isinstance(source, Path) else source.getbuffer().nbytes
     if size == 0:

@@ -12,6 +12,7 @@ import pandas as pd
 from trainables.data.labels import FINDINGS
 from trainables.data.sheets.words import TRAITS
 from trainables.errors import InputError
+from trainables.settings.preprocessing import Range
 
 
 class Pictures(Protocol):
@@ -36,6 +37,8 @@ class Catalog:
     dropped: Counter[str] = field(default_factory=Counter)
     warnings: tuple[str, ...] = ()  # names of files or patients follow ": ", where a report without images cuts them
     headers: tuple[str, ...] = ()  # of its sheet, if it has one
+    guessed_patients: bool = False  # whether they are only folders, so that the files themselves may know better
+    pixel_range: Range | None = None  # of all its files, where that is known already
 
     @property
     def multilabel(self) -> bool:
@@ -49,10 +52,14 @@ class Catalog:
         """A copy that leaves these rows out, and counts them under `reason`."""
         return replace(self, table=self.table[~rows], dropped=self.dropped + Counter({reason: int(rows.sum())}))
 
+    @property
+    def left_out(self) -> str:
+        """Sentences to end an error with."""
+        return "".join(f" {count:,} were dropped: {reason}." for reason, count in self.dropped.items())
+
     def refuse_if_empty(self, problem: str) -> None:
         if self.table.empty:
-            dropped = [f" {count:,} were dropped: {reason}." for reason, count in self.dropped.items()]
-            raise InputError(problem + "".join(dropped))
+            raise InputError(problem + self.left_out)
 
     def warn(self, *warnings: str) -> Self:
         """A copy that has these warnings too, each once."""

@@ -1,7 +1,7 @@
 """What CheXpert, MIMIC-CXR and ChestX-ray14 have in common: they are told by their sheets, and have several findings.
 
-Unless all findings are asked for, the images with exactly one of the chosen findings are kept, and the class `none`
-takes those with none of them.
+Where one class to an image is asked for, the images with exactly one of the chosen findings are kept, and the class
+`none` takes those with none of them.
 """
 
 import re
@@ -51,7 +51,7 @@ class Release:
         if not request.labelled:
             return read_rows(sheet, header, wanted, request)
         rows = read_rows(
-            sheet, header, {**wanted, "split": [named_split] if named_split else USUAL_HEADERS["split"]}, request
+            sheet, header, {**wanted, "split": [named_split] if named_split else request.split_headers}, request
         )
         if named_split and "split" not in rows:
             raise InputError(f"{sheet.path} has no column {named_split!r}, which `columns.split` names.")

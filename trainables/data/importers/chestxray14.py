@@ -40,7 +40,7 @@ def read(request: Request) -> Catalog:
 def _rows(sheet: Sheet, request: Request) -> pd.DataFrame:
     rows = NIH.rows(sheet, HEADERS, request)
     rows["patient"] = patients_in(rows["patient"], request)
-    if not request.labelled or "split" in rows:
+    if not request.labelled or "split" in rows or request.splits:
         return rows
 
     beside = sheets_by_stem(sheet.path.parent)

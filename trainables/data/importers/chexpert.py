@@ -74,6 +74,8 @@ class BatchedFiles(Files):
     def _likely_paths(self, name: str) -> Iterator[Path]:
         yield from super()._likely_paths(name)
         parts = name.split("/")  # RELEASE/train/PATIENT/STUDY/FILE
+        if parts[-4:-3] == ["valid"]:  # a folder that CheXlocalize calls `val`
+            yield self.root.joinpath("val", *parts[-3:])
         for batch in self.batches:
             yield batch.joinpath(*parts[-3:])
             yield batch.joinpath(*parts[-4:])

@@ -17,6 +17,7 @@ from trainables.data.decoding.pixels import MAX_FILE_BYTES, Unreadable
 from trainables.data.decoding.read import looks_like_image
 from trainables.data.sheets.words import is_clutter, printable, tidy
 from trainables.errors import InputError, some
+from trainables.private_files import private_file
 
 SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".webp", ".gif", ".jp2", ".pgm", ".ppm", *dicom.SUFFIXES)
 MAX_FILES = 5_000_000
@@ -112,7 +113,7 @@ class Files:
             with ThreadPoolExecutor(workers()) as pool:
                 scanned = pool.map(lambda chunk: [self._identify(name, tags) for name in chunk], chunks(names))
                 partial = memo.with_suffix(f".{os.getpid()}")
-                partial.write_text(json.dumps(list(chain.from_iterable(scanned))))
+                private_file(partial).write_text(json.dumps(list(chain.from_iterable(scanned))))
             partial.replace(memo)
         return json.loads(memo.read_text())
 

@@ -49,8 +49,11 @@ def read(request: Request) -> Catalog:
                 "The sheet's columns of 1 and 0 are taken for the findings. If one is not, choose with `classes` "
                 f"among {some([name for name in marks if not means_no_finding(name)], 30)}."
             )
-        if source.uncertain == "ones":
-            rules.warn_of_uncertain(marks, request.warn)
+        if source.uncertain == "ones" and (count := (marks == UNCERTAIN).sum().sum()):
+            request.warn(
+                f"{count:,} labels are uncertain (-1). They are never scored, and count as present in training. "
+                "`uncertain` may make them zeros, or ignore them."
+            )
         marks = rules.marks_of_columns(marks, source.blank, request.warn)
     if marks.empty:
         raise InputError(

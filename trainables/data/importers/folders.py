@@ -1,7 +1,6 @@
 """A folder for each class, with or without folders for splits or folds; or, without labels, any folder of images."""
 
 import re
-from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -11,14 +10,12 @@ import pandas as pd
 
 from trainables.data.importers.catalog import Catalog, table_of
 from trainables.data.importers.files import Files, is_image, walk
-from trainables.data.importers.image_names import mask_pattern, without_excluded
+from trainables.data.importers.image_names import without_excluded
 from trainables.data.importers.request import Request
-from trainables.data.sheets.columns import PATIENT_FOLDER
 from trainables.data.sheets.words import SPLIT_NAMES, folded, printable, split_named, tidy
 from trainables.errors import InputError, some
 
 FOLD = re.compile(r"(?i)(?:k|cv)?[\s_-]*(?:fold[\s_-]*\d+|\d+[\s_-]*fold)")
-MANY_SUBFOLDERS = 10  # so many below the classes may well be patients
 
 Folders = list[list[str]]  # for each image, the folders above it that no rule has explained yet, from the top
 
@@ -45,7 +42,6 @@ def read(request: Request) -> Catalog:
             "class, leave them out with `exclude`, or set the path to a sheet of labels."
         )
 
-    _warn_of_subfolders(folders, request)
     table = table_of(images, label=[tidy(above[0]) for above in folders], split=splits)
     return replace(catalog, table=_with_one_spelling(table, request))
 
@@ -115,25 +111,3 @@ def _with_one_spelling(table: pd.DataFrame, request: Request) -> pd.DataFrame:
     ]
     order = sorted(range(len(table)), key=respelt.__getitem__)
     return table.assign(label=labels).iloc[order].reset_index(drop=True)
-
-
-def _warn_of_subfolders(folders: Folders, request: Request) -> None:
-    """The folders below the classes may be the true classes, or patients."""
-    subfolders = defaultdict(set)
-    for above in folders:
-        subfolders[above[0]].add(above[1] if len(above) > 1 else "")
-    counts = Counter(name for names in subfolders.values() for name in names)
-    are_explained = any(PATIENT_FOLDER.match(f"{name}/") or mask_pattern(f"{name}/") for name in counts)
-    if "" in counts or are_explained or request.source.patient_pattern:
-        return
-    if len(subfolders) > 1 and len(counts) > 1 and set(counts.values()) == {len(subfolders)}:
-        request.warn(
-            "Every class holds the same subfolders, which may be the true classes. If so, set the path to one of the "
-            f"folders that were taken for classes, or list the images in a sheet: {some(sorted(subfolders))} "
-            f"each hold {some(sorted(counts))}."
-        )
-    elif len(counts) >= MANY_SUBFOLDERS:
-        request.warn(
-            f"The classes hold {len(counts):,} subfolders. If they are patients, and the files do not name those, "
-            f"set `patient_pattern` to match them: {some(sorted(counts), 3)}."
-        )

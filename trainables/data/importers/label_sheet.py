@@ -10,7 +10,7 @@ import pandas as pd
 
 from trainables.data.importers.catalog import Catalog
 from trainables.data.importers.files import SUFFIXES
-from trainables.data.importers.request import Labelling, Request
+from trainables.data.importers.request import Request
 from trainables.data.importers.sheet_rows import (
     candidates_in,
     catalog_of,
@@ -20,10 +20,10 @@ from trainables.data.importers.sheet_rows import (
     read_rows,
     splits_in,
 )
-from trainables.data.sheets.columns import USUAL_HEADERS, missing_labels
-from trainables.data.sheets.marks import look_joined
-from trainables.data.sheets.reader import Header, Sheet, refuse, refuse_empty, stem_of
-from trainables.data.sheets.words import folded, one_spelling, split_named
+from trainables.data.sheets.columns import LIST_HEADERS, USUAL_HEADERS, missing_labels
+from trainables.data.sheets.marks import holds_marks, look_joined, marks_in
+from trainables.data.sheets.reader import Header, Sheet, refuse, refuse_empty
+from trainables.data.sheets.words import folded, one_spelling
 from trainables.errors import InputError, some
 
 IMAGE_NAME = rf"\S+(?:{'|'.join(map(re.escape, SUFFIXES))})"
@@ -50,10 +50,8 @@ def unlabelled(tables: Sequence[pd.DataFrame], request: Request) -> tuple[Catalo
         rows["patient"] = one_spelling(patients_in(rows["patient"], request), str.casefold)
     if "split" in rows:
         rows["split"] = splits_in(rows["split"])
-    elif request.labelled and len({split_named(stem_of(path)) for path in request.paths} - {""}) > 1:
-        request.warn(
-            "The sheets are named for splits, but are pooled and split anew. To keep them apart, add a split column."
-        )
+    for mend in request.mends.of_cells if "label" in rows else ():
+        rows["label"] = mend(rows["label"], request)
     return catalog_of(rows, files), rows
 
 
@@ -74,6 +72,17 @@ def image_header(sheet: Sheet, request: Request) -> Header | None:
     )
 
 
+def has_labels(sheet: Sheet, request: Request) -> bool:
+    """Whether it gives labels in any way, as the test sheet of a competition does not."""
+    header, named = image_header(sheet, request), request.source.columns.label
+    if not header:
+        return bool(COVIDX_LINE.fullmatch(next(iter(sheet.lines().values()), "")))
+    if any(header.sample(name) for name in ([named] if named else (*USUAL_HEADERS["label"], *LIST_HEADERS))):
+        return True
+    others = (pd.Series(header.sample(name), dtype=str) for name in header.others(wanted_headers(request)))
+    return sum(holds_marks(cells, marks_in(cells)) for cells in others) > 1
+
+
 def required_headers(request: Request) -> dict[str, tuple[str, ...]]:
     """The image's, and those that the user names."""
     named = {column: (name,) for column in USUAL_HEADERS if (name := request.source.columns.at(column))}
@@ -82,7 +91,8 @@ def required_headers(request: Request) -> dict[str, tuple[str, ...]]:
 
 def wanted_headers(request: Request) -> dict[str, tuple[str, ...]]:
     required, columns = required_headers(request), USUAL_HEADERS if request.labelled else ("image", "patient")
-    return {column: (*required.get(column, ()), *USUAL_HEADERS[column]) for column in columns}
+    usual = USUAL_HEADERS | {"split": request.split_headers}
+    return {column: (*required.get(column, ()), *usual[column]) for column in columns}
 
 
 def _rows(sheet: Sheet, request: Request) -> pd.DataFrame:
@@ -170,9 +180,4 @@ def _labels(rows: pd.DataFrame, request: Request) -> pd.Series:
     if request.source.classes and "one_hot" not in rows:
         advice = IF_SEVERAL if are_lists else "Mend it, or add the class"
         refuse(~asked, cells, f"the label {{}} is none of the classes ({some(request.named_classes)}). {advice}")
-    if are_lists and request.labelling is Labelling.ONE_CLASS:
-        request.warn(
-            "Some labels look like several names in one cell, and each such list is taken for a class of its own. "
-            "If they are findings, set data.multilabel=true."
-        )
     return one_spelling(cells, folded)

@@ -8,8 +8,18 @@ import pandas as pd
 
 from trainables.data.importers import read
 from trainables.data.importers.catalog import Catalog
-from trainables.data.importers.multilabel import NO_FINDING, NONE, marks_of, narrowed, resolved, with_marks
-from trainables.data.importers.request import Labelling, Request, spelt_as_in
+from trainables.data.importers.mends import MENDS
+from trainables.data.importers.multilabel import (
+    NO_FINDING,
+    NONE,
+    marks_of,
+    narrowed,
+    resolved,
+    uncertain_of,
+    with_marks,
+    with_uncertain,
+)
+from trainables.data.importers.request import Labelling, Mends, Request, spelt_as_in
 from trainables.data.labels import ABSENT, PRESENT
 from trainables.data.sheets.words import folded, means_no_finding
 from trainables.errors import InputError, some
@@ -19,11 +29,15 @@ from trainables.tasks import UNKNOWN
 Matches = Mapping[str, str]  # from the source's names to the model's
 
 
-def read_for_classes(source: Source, classes: Sequence[str], multilabel: bool, groups: Sequence[str]) -> Catalog:
+def read_for_classes(
+    source: Source, classes: Sequence[str], multilabel: bool, groups: Sequence[str], mends: Mends = MENDS
+) -> Catalog:
     """A single-label model takes a source's findings where it has them, unless the names to match are such lists."""
-    has_lists = any(separator in name for name in (*classes, *_renames(source)) for separator in "|;,")
+    expected = (*classes, *_renames(source))
+    has_lists = any(separator in name for name in expected for separator in "|;,")
     for_one_class = Labelling.ONE_CLASS if has_lists else Labelling.AS_GIVEN
-    return read(Request(source, Labelling.FINDINGS if multilabel else for_one_class, groups=groups))
+    labelling = Labelling.FINDINGS if multilabel else for_one_class
+    return read(Request(source, labelling, groups=groups, mends=mends, expected=expected))
 
 
 def matched(catalog: Catalog, source: Source, classes: Sequence[str], multilabel: bool) -> Catalog:
@@ -75,7 +89,8 @@ def _matches(catalog: Catalog, source: Source, classes: Sequence[str], multilabe
 def _as_findings(catalog: Catalog, source: Source, matches: Matches, classes: Sequence[str]) -> Catalog:
     """A finding that the source does not have is unknown in all its images."""
     catalog, marks = _merged(catalog, source, matches)
-    marks = marks.reindex(columns=list(classes), fill_value=UNKNOWN)
+    uncertain = uncertain_of(catalog, list(marks)).reindex(columns=list(classes), fill_value=False)
+    catalog, marks = with_uncertain(catalog, uncertain), marks.reindex(columns=list(classes), fill_value=UNKNOWN)
     return with_marks(catalog, marks).without((marks == UNKNOWN).all(axis=1), "no finding known")
 
 
@@ -95,8 +110,11 @@ def _merged(catalog: Catalog, source: Source, matches: Matches) -> tuple[Catalog
     if NO_FINDING not in marks:
         marks[NO_FINDING] = (marks == ABSENT).all(axis=1).astype(np.int8)
     catalog, marks = resolved(catalog, marks[list(matches)], source)
-    merged = {}
+    was_uncertain = uncertain_of(catalog, list(marks))
+    merged, uncertain = {}, {}
     for ours in dict.fromkeys(matches.values()):
-        theirs = marks[[name for name in matches if matches[name] == ours]]
-        merged[ours] = theirs.min(axis=1).mask((theirs == PRESENT).any(axis=1), PRESENT)  # else unknown before absent
-    return catalog, pd.DataFrame(merged, marks.index)
+        theirs = [name for name in matches if matches[name] == ours]
+        is_present = marks[theirs] == PRESENT
+        merged[ours] = marks[theirs].min(axis=1).mask(is_present.any(axis=1), PRESENT)  # else unknown before absent
+        uncertain[ours] = was_uncertain[theirs].any(axis=1) & ~(is_present & ~was_uncertain[theirs]).any(axis=1)
+    return with_uncertain(catalog, pd.DataFrame(uncertain, marks.index)), pd.DataFrame(merged, marks.index)

@@ -1,11 +1,15 @@
 """What a layout is asked to read."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from functools import cached_property
 from pathlib import Path
 
+import pandas as pd
+
+from trainables.data.importers.catalog import Catalog
+from trainables.data.sheets.columns import USUAL_HEADERS
 from trainables.data.sheets.reader import Sheet, is_sheet
 from trainables.data.sheets.words import folded
 from trainables.errors import InputError, suggestion
@@ -21,6 +25,15 @@ class Labelling(Enum):
     AS_GIVEN = auto()  # findings if the source has them, and else one class
 
 
+@dataclass(frozen=True)
+class Mends:
+    """Rules that go beyond what a layout says, by when they are applied. Each mends, or refuses and names a key."""
+
+    of_request: Sequence[Callable[["Request"], None]] = ()  # before a layout is chosen
+    of_cells: Sequence[Callable[[pd.Series, "Request"], pd.Series]] = ()  # of a sheet's column of labels
+    of_catalog: Sequence[Callable[[Catalog, "Request"], Catalog]] = ()  # before the classes are chosen
+
+
 @dataclass
 class Request:
     """A source, and what is wanted of it."""
@@ -29,10 +42,15 @@ class Request:
     labelling: Labelling
     held_out: Sequence[str] = ()  # classes that are read to serve as an OOD set
     groups: Sequence[str] = ()  # more columns to read, where the source has them
+    mends: Mends = Mends()
+    task_is_open: bool = False  # one class is wanted only because nobody has said whether there are several findings
+    expected: Sequence[str] = ()  # names that a model's classes are matched with
     warnings: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         self.paths = [Path(path) for path in self.source.paths]
+        self.splits: dict[Path, str] = {}  # of the sheets that each list one split
+        self.split_headers = USUAL_HEADERS["split"]
         self.labelled = self.labelling is not Labelling.NONE
         self.named_classes = (*(self.source.classes or ()), *self.held_out)
 
@@ -44,6 +62,10 @@ class Request:
     def names(self, name: str) -> bool:
         """Whether the user has named this class."""
         return folded(name) in map(folded, self.named_classes)
+
+    def expects(self, name: str) -> bool:
+        """Whether the user has named this class, or a model has it."""
+        return self.names(name) or folded(name) in map(folded, self.expected)
 
     def warn(self, warning: str) -> None:
         self.warnings.append(warning)

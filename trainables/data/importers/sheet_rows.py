@@ -4,10 +4,12 @@ import os
 import posixpath
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 
 import pandas as pd
 
+from trainables.data.decoding.pixels import Unreadable
 from trainables.data.importers.catalog import Catalog, table_of
 from trainables.data.importers.files import Files
 from trainables.data.importers.image_names import without_excluded
@@ -15,7 +17,7 @@ from trainables.data.importers.request import Request
 from trainables.data.sheets.columns import missing_in, unknown_in
 from trainables.data.sheets.groups import GROUP
 from trainables.data.sheets.reader import Header, Sheet, Wanted, refuse, refuse_empty
-from trainables.data.sheets.words import SPLIT_NAMES, TRAIT_HEADERS, TRAITS, printable, split_named
+from trainables.data.sheets.words import TRAIT_HEADERS, TRAITS, printable, split_named
 
 CANDIDATE = "class "  # before a header in the rows, so that a class called `view` is not taken for that column
 
@@ -28,15 +30,7 @@ def read_rows(
     """The wanted columns, the traits and the user's groups; and perhaps all the others, which may each be a class."""
     wanted = {**TRAIT_HEADERS, **{GROUP + name: (name,) for name in request.groups}, **wanted}
     candidates = {CANDIDATE + name: (name,) for name in header.others(wanted) if with_candidates}
-    rows = sheet.read(header, wanted | candidates)
-    if "split" in wanted and "split" not in rows:
-        for name in header.others({"label": wanted.get("label", ())}):
-            cells = header.sample(name)
-            if cells and all(cell.lower() in SPLIT_NAMES for cell in cells):
-                request.warn(
-                    f"The column {name!r} looks like a split, but is not used. To keep it, name it in `columns.split`."
-                )
-    return rows
+    return sheet.read(header, wanted | candidates)
 
 
 def candidates_in(rows: pd.DataFrame) -> dict[str, pd.Series]:
@@ -75,10 +69,13 @@ def once_each(catalog: Catalog, request: Request) -> Catalog:
     if request.labelled:
         refuse(images == "", images, "it names no image. Fill it in, or remove the row")
     catalog = catalog.without(images == "", "row with no image")
-    compared = ["image", "label", "patient", "split"] if request.labelled else ["image"]
+    # An image that is listed for several splits stays in the one that is furthest from training.
+    order = catalog.table["split"].map({"test": 0, "val": 1}).fillna(2).to_numpy().argsort(kind="stable")
+    catalog = replace(catalog, table=catalog.table.iloc[order])
+    compared = ["image", "label", "patient"] if request.labelled else ["image"]
     catalog = catalog.without(catalog.table.duplicated(compared), "listed twice")
     images = catalog.table["image"]
-    refuse(images.duplicated(), images, "{} is listed before with another label, patient or split. Keep one")
+    refuse(images.duplicated(), images, "{} is listed before with another label or patient. Keep one")
     return replace(catalog, table=catalog.table.sort_values("image", ignore_index=True))
 
 
@@ -101,9 +98,17 @@ def pooled(
     tables: Sequence[pd.DataFrame], request: Request, files_in: Callable[[Path], Files] = Files
 ) -> tuple[pd.DataFrame, Files]:
     """All the rows, and their files. Where the sheets' folders differ, an image's name begins with its folder."""
-    folders = [Path(os.path.normpath(path.parent.absolute())) for path in request.paths]
-    if request.source.images or len(set(folders)) == 1:
-        return pd.concat(tables).fillna(""), files_in(Path(request.source.images or request.paths[0].parent))
+    tables = [
+        table.assign(split=request.splits[path]) if request.splits and "split" not in table else table
+        for path, table in zip(request.paths, tables, strict=True)
+    ]
+    homes = [Path(request.source.images or path.parent) for path in request.paths]
+    folders = [Path(os.path.normpath(home.absolute())) for home in homes]
+    if len(set(folders)) == 1:
+        shared = files_in(homes[0])
+        if not request.splits or not _repeat_names(tables, shared):
+            return pd.concat(tables).fillna(""), shared
+        folders = [_folder_of_split(folders[0], request.splits[path]) for path in request.paths]
 
     root = Path(os.path.commonpath(folders))
     files = {folder: files_in(folder) for folder in folders}
@@ -119,3 +124,20 @@ def pooled(
                 listings[name].append((files[folders[0]], listed))
         renamed.append(table.assign(image=table["image"].map(names).fillna("").astype(str)))
     return pd.concat(renamed).fillna(""), PooledFiles(root, listings)
+
+
+def _repeat_names(tables: Sequence[pd.DataFrame], files: Files) -> bool:
+    """Whether the sheets give one name to several files, as `0.png` to `train/0.png` and to `test/0.png`."""
+    names = pd.concat([table["image"].drop_duplicates() for table in tables])
+    try:
+        for name in names[names.duplicated()][:1]:
+            files.find(name)
+    except Unreadable:
+        return True
+    return False
+
+
+def _folder_of_split(root: Path, split: str) -> Path:
+    """Such as `train_images` or `images/train`, or else the root itself."""
+    folders = chain(sorted(root.glob("*/")), root.glob("*/*/"))
+    return next((folder for folder in folders if folder.is_dir() and split_named(folder.name) == split), root)

@@ -90,14 +90,6 @@ def marks_of_lists(cells: pd.Series, blank: str | None, warn: Warn) -> pd.DataFr
     return _without_blanks(found, blank, any(map(means_no_finding, distinct)), warn)
 
 
-def warn_of_uncertain(marks: pd.DataFrame, warn: Warn) -> None:
-    if count := (marks == UNCERTAIN).sum().sum():
-        warn(
-            f"{count:,} labels are uncertain (-1), and count as present. "
-            "Set `uncertain` to ones to confirm that, or to zeros or ignore."
-        )
-
-
 def without_uncertain(marks: pd.DataFrame, uncertain: str | Mapping[str, str]) -> pd.DataFrame:
     """Applies one rule to all the findings, or its own to each. Under `drop` a mark stays uncertain."""
     rules = {OTHERS: uncertain} if isinstance(uncertain, str) else {folded(k): rule for k, rule in uncertain.items()}

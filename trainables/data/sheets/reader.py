@@ -88,6 +88,7 @@ class Sheet:
         self.path = path
         self.is_excel = path.suffix.lower() in EXCEL_SUFFIXES
         self.headers: tuple[str, ...] = ()  # once it has been read
+        self.is_read = False
         self._tops: dict[str, list[list[str]]] = {}
 
     def possible_headers(self) -> Iterator[Header]:
@@ -138,6 +139,7 @@ class Sheet:
 
     def table(self, rows: Mapping[int, Sequence[str]], columns: Sequence[str]) -> pd.DataFrame:
         """These rows as tidy text, indexed by file and row number so that an error can name them."""
+        self.is_read = True
         index = pd.MultiIndex.from_product([[printable(str(self.path))], list(rows)])
         table = pd.DataFrame(list(rows.values()), index, list(columns), dtype=object)
         for column in table:

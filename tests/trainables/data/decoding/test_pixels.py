@@ -148,4 +148,4 @@ def test_a_narrow_signed_picture_with_no_window_keeps_its_contrast(tmp_path):
 def test_a_dicom_file_names_its_patient(tmp_path):
     save_dicom(tmp_path / "1.2.840.1", GREY, 8, PatientID="case 7", PatientSex="F")
     names = list(read_catalog(Source(path=str(tmp_path)), labelled=False).table["image"])
-    assert [(facts["patient"], facts["sex"]) for facts in Files(tmp_path, None).scan(names)] == [("case 7", "F")]
+    assert [(facts["patient"], facts["sex"]) for facts in Files(tmp_path).scan(names)] == [("case 7", "F")]

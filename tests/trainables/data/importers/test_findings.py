@@ -92,9 +92,64 @@ def test_without_the_key_a_sheet_of_findings_names_it(tmp_path):
     with pytest.raises(InputError, match=r"data\.multilabel=true"):
         read_catalog(source, labelled=True)
     (tmp_path / "labels.csv").write_text(LISTS.replace("findings", "label"))
-    catalog = read_catalog(source, labelled=True)
-    assert catalog.classes == ("Edema|Mass", "Mass", "No Finding")
-    assert "data.multilabel=true" in catalog.warnings[0]
+    for joined in ("Edema|Mass", "Edema#Mass", "Edema Mass"):
+        (tmp_path / "labels.csv").write_text(LISTS.replace("findings", "label").replace("Edema|Mass", joined))
+        with pytest.raises(InputError, match=r"row 2: .* data\.multilabel=true"):
+            read_catalog(source, labelled=True, multilabel=None)
+        assert read_catalog(source, labelled=True, multilabel=False).classes == (joined, "Mass", "No Finding")
+
+
+def listing(*cells):
+    return "image,labels\n" + "".join(f"{number},{cell}\n" for number, cell in enumerate(cells))
+
+
+@pytest.mark.parametrize(
+    ("cells", "source", "labels"),
+    [
+        (["rust", "scab", "scab rust"], {}, ["rust", "scab", "rust|scab"]),
+        (["rust#scab", "Grade #2"], {}, ["rust|scab", "Grade #2"]),
+        (["rust", "scab", "rust + scab"], {}, ["rust", "scab", "rust|scab"]),
+        (["12", "1 2", "16 0"], {}, ["12", "1|2", "0|16"]),
+        (["leaf curl", "rust", "rust leaf curl"], {}, ["leaf curl", "rust", "leaf curl|rust"]),
+        (["Effusion", "Pleural Effusion Edema"], {}, ["Effusion", "Edema|Pleural Effusion"]),
+        (["Pneumonia", "Viral Pneumonia", "Nodule/Cyst"], {}, ["Pneumonia", "Viral Pneumonia", "Nodule/Cyst"]),
+        (["clear road", "clear road water"], {"separator": "space"}, ["clear|road", "clear|road|water"]),
+        (["clear road", "clear road water"], {"separator": "|"}, ["clear road", "clear road water"]),
+        (["rust scab"], {"classes": ("rust", "scab")}, ["rust|scab"]),
+    ],
+)
+def test_joined_findings_are_parted_and_names_of_several_words_stay_whole(tmp_path, cells, source, labels):
+    assert list(read(tmp_path, listing(*cells), **source).table["label"]) == labels
+
+
+@pytest.mark.parametrize("cells", [["clear road", "clear road water"], ["rust", "scab", "rust scab", "rust curl"]])
+def test_words_that_may_be_one_finding_or_several_name_the_key(tmp_path, cells):
+    with pytest.raises(InputError, match="`separator: space`"):
+        read(tmp_path, listing(*cells))
+
+
+@pytest.mark.parametrize(
+    ("classes", "multilabel", "keeps_all"),
+    [
+        (None, None, True),
+        (("Edema", "Fracture"), None, True),
+        (("Edema",), False, False),
+        (("Edema", "none"), None, False),
+        (("Edema", "No Finding"), None, False),
+    ],
+)
+def test_a_release_keeps_every_finding_unless_one_class_is_asked_for(mimic, classes, multilabel, keeps_all):
+    (mimic / "a.csv").write_text(chexpert(CASES))
+    for path in (mimic, mimic / "a.csv"):
+        source = Source(path=str(path), classes=classes, uncertain="zeros")
+        assert read_catalog(source, labelled=True, multilabel=multilabel).multilabel == keeps_all
+
+
+def test_a_listed_sheet_of_mimic_that_would_go_unused_is_refused(mimic):
+    (mimic / "test-set-labeled.csv").write_text("study_id,Edema\n53,1.0\n")
+    paths = (str(mimic / "mimic-cxr-2.0.0-chexpert.csv.gz"), str(mimic / "test-set-labeled.csv"))
+    with pytest.raises(InputError, match=r"test-set-labeled\.csv would not be used"):
+        read_catalog(Source(path=paths), labelled=True, multilabel=None)
 
 
 @pytest.mark.parametrize(
@@ -146,7 +201,7 @@ def test_mimic_joins_its_sheets(mimic, name):
     assert all(catalog.pictures.find(image).exists() for image in catalog.table["image"])
 
 
-def test_mimic_is_narrowed_by_default_and_says_which_sheet_it_lacks(mimic):
+def test_mimic_can_be_narrowed_and_says_which_sheet_it_lacks(mimic):
     source = Source(path=str(mimic), classes=("Edema", "none"), views="all")
     assert list(read_catalog(source, labelled=True).table["label"]) == ["Edema", "Edema", "none"]
     (mimic / "mimic-cxr-2.0.0-chexpert.csv.gz").unlink()

@@ -8,6 +8,7 @@ import sys
 import zipfile
 from collections import Counter
 
+import numpy as np
 import openpyxl
 import pytest
 
@@ -89,13 +90,32 @@ def test_folds_are_pooled_unless_each_has_its_own_split(make):
         read("copies")
 
 
-def test_subfolders_that_may_be_the_classes_or_patients_are_pointed_out(make):
-    make([f"sites/{site}/{label}/0.png" for site in ("north", "south") for label in "ab"])
-    assert read("sites").warnings[0].endswith(": north, south each hold a, b.")
-    make([f"scans/{'ab'[number % 2]}/{number:04}/0.png" for number in range(10)])
-    assert "patient_pattern" in read("scans").warnings[0]
-    by_folder = read("scans", patient_pattern=r"\d{4}")
-    assert (by_folder.table["patient"].nunique(), by_folder.warnings) == (10, ())
+def test_subfolders_that_may_be_the_classes_name_the_key(make):
+    make([f"{site}/{label}/0.png" for site in ("north", "south") for label in "ab"])
+    with pytest.raises(InputError, match=r"north, south each hold a, b, .* `classes`"):
+        read()
+    assert read(classes=("north", "south")).classes == ("north", "south")
+
+
+@pytest.mark.parametrize(
+    ("name", "count", "patients"),
+    [
+        ("{label}/{letter}/{n}.png", 10, 10),
+        ("train/{label}/scans/{number:04}/series{n}/0.png", 6, 6),
+        ("{label}/{letter}/{n}.png", 6, 0),
+        ("{label}/fold_{number}/{n}.png", 10, 0),
+    ],
+)
+def test_many_folders_inside_the_classes_are_patients(make, name, count, patients):
+    facts = [{"label": "ab"[number % 2], "letter": chr(107 + number), "number": number} for number in range(count)]
+    make([name.format(n=n, **one) for one in facts for n in range(2)])
+    sizes = Counter(patient for patient in read().table["patient"] if patient)
+    assert list(sizes.values()) == [2] * patients
+
+
+def test_a_pattern_may_fit_only_some_files(make):
+    make(["a/person1_0.png", "b/0.png"])
+    assert rows(read(patient_pattern=r"person\d+")) == ["a/person1_0.png a person1 -", "b/0.png b - -"]
 
 
 def test_a_class_spelt_otherwise_in_another_split_gives_the_clean_tree(make):
@@ -118,20 +138,21 @@ def test_a_folder_may_be_the_patient(make, pattern):
 
 
 @pytest.mark.parametrize(
-    ("mask", "advised", "others"),
+    ("mask", "patterns"),
     [
-        ("{}/masks/0.png", "masks", ["*/masks/*", "**/Masks/**", "masks/"]),
-        ("{}/images/0_mask_1.png", "*mask*", ["*_mask*.png"]),
-        ("{}/images/0_GT.png", "*_gt*", []),
-        ("masks/{}.png", "masks", ["masks/*"]),
+        ("{}/masks/0.png", ["masks", "*/masks/*", "**/Masks/**", "masks/"]),
+        ("{}/images/0_mask_1.png", ["*mask*", "*_mask*.png"]),
+        ("{}/images/0_GT.png", ["*_gt*"]),
+        ("masks/{}.png", ["masks", "masks/*"]),
+        ("{}_masks/0.png", []),
     ],
 )
-def test_masks_are_warned_of_and_can_be_excluded(make, mask, advised, others):
+def test_masks_are_left_out_and_counted(make, mask, patterns):
     make([name.format(label) for label in "ab" for name in ("{}/images/0.png", mask)])
-    (warning,) = read().warnings
-    assert warning.startswith("2 of 4 images look like segmentation masks")
-    assert f'["{advised}"]' in warning.partition(": ")[0]
-    for pattern in (advised, *others):
+    assert rows(read()) == ["a/images/0.png a - -", "b/images/0.png b - -"]
+    assert read().dropped == read(labelled=False).dropped == {"segmentation mask": 2}
+    assert len(read(keep_masks=True, labelled=False).table) == 4
+    for pattern in patterns:
         catalog = read(exclude=pattern)
         assert rows(catalog) == ["a/images/0.png a - -", "b/images/0.png b - -"]
         assert (catalog.dropped, catalog.warnings) == ({"excluded": 2}, ())
@@ -139,10 +160,27 @@ def test_masks_are_warned_of_and_can_be_excluded(make, mask, advised, others):
 
 def test_face_masks_are_no_segmentations_and_an_idle_pattern_is_said(make):
     make(["with_mask/0.png", "bare/0.png"], {"a.csv": TWO})
-    assert not read().warnings
+    assert read().classes == ("bare", "with_mask")
     catalog = read("a.csv", exclude=("1.*", "maks"))
     assert rows(catalog) == ["0.png a - -"]
     assert catalog.warnings == ("A pattern in `exclude` leaves no image out: maks.",)
+
+
+def test_a_class_that_may_be_masks_names_the_key(make):
+    make(["mask/0.png", "helmet/0.png"])
+    with pytest.raises(InputError, match="keep_masks"):
+        read()
+    make(["no_mask/0.png"])
+    assert read().classes == ("helmet", "mask", "no_mask")
+
+
+def test_minus_one_in_an_array_is_unlabelled():
+    for name, labels in (("some.npz", [0, -1, 1]), ("signs.npz", [1, -1, 1])):
+        np.savez(name, images=np.zeros((3, 8, 8), np.uint8), labels=labels)
+    assert (read("some.npz").classes, read("some.npz").dropped) == (("0", "1"), {"unlabelled": 1})
+    with pytest.raises(InputError, match=r"`classes: \[-1, 1\]`"):
+        read("signs.npz")
+    assert len(read("signs.npz", classes=("-1", "1")).table) == 3
 
 
 def test_an_image_is_read_whatever_its_ending_and_other_files_are_counted(make, tmp_path):
@@ -173,9 +211,9 @@ def test_chestxray14_keeps_its_lists_and_a_split_column_comes_before_them(make):
 @pytest.mark.parametrize(
     "text", [NIH_WITH_SPLIT.replace("split", "Arm"), "image,label,Arm\na,x,test\nb,y,train\n"], ids=["nih", "own"]
 )
-def test_a_split_under_another_header_is_pointed_out_and_can_be_named(make, text):
+def test_a_split_under_another_header_is_kept(make, text):
     make(texts={"a.csv": text})
-    assert "'Arm' looks like a split" in read("a.csv").warnings[0]
+    assert list(read("a.csv").table["split"]) == ["test", "train"]
     assert list(read("a.csv", columns=Columns(split="Arm")).table["split"]) == ["test", "train"]
 
 
@@ -212,9 +250,43 @@ def test_pooled_sheets_each_look_in_their_own_folder(make):
     assert found == {name: name for name in ("a/0.png", "a/1.png", "b/0.png", "b/1.png")} | {"b/2.png": "a/2.png"}
 
 
-def test_pooled_sheets_named_for_splits_are_said_to_be_split_anew(make):
-    make(texts={"train.csv": TWO, "test.csv": "image,label\n2.png,a\n"})
-    assert "split anew" in read(("train.csv", "test.csv")).warnings[0]
+def test_several_columns_of_splits_name_the_key(make):
+    make(texts={"a.csv": "image,label,first,second\na,x,test,train\nb,y,train,test\n"})
+    with pytest.raises(InputError, match=r"first, second\. Name one in `columns\.split`"):
+        read("a.csv")
+
+
+@pytest.mark.parametrize("listed", [True, False])
+@pytest.mark.parametrize(
+    ("sheet", "image"),
+    [
+        ("{}.csv", "images/{}/{}.png"),
+        ("{}Labels.csv", "{}_images/{}.png"),
+        ("{}/labels.csv", "{}/{}.png"),
+    ],
+)
+def test_sheets_named_for_splits_are_a_given_split(make, sheet, image, listed):
+    names = {"train": "train", "valid": "val", "test": "test"}
+    make([image.format(name, n) for name in names for n in range(2)], {sheet.format(name): TWO for name in names})
+    catalog = read(tuple(map(sheet.format, names)) if listed else ".")
+    files = [os.path.relpath(catalog.pictures.find(name)) for name in catalog.table["image"]]
+    expected = {image.format(name, n): split for name, split in names.items() for n in range(2)}
+    assert dict(zip(files, catalog.table["split"], strict=True)) == expected
+
+
+def test_an_image_in_both_sheets_is_not_trained_on_and_a_test_sheet_needs_labels(make):
+    make(texts={"train.csv": TWO, "test.csv": "image,label\n1.png,b\n"})
+    assert (rows(read()), read().dropped) == (["0.png a - train", "1.png b - test"], {"listed twice": 1})
+    make(texts={"test.csv": "image\n2.png\n"})
+    assert rows(read()) == ["0.png a - -", "1.png b - -"]
+    assert "test sheet has no labels" in read().warnings[0]
+
+
+def test_paths_in_a_sheet_or_lists_beside_the_classes_give_the_split(make):
+    lists = {"set/train.txt": "a/0.png 0\nb/0.png 1\n", "set/test.txt": "a/1\n"}
+    make(["set/a/0.png", "set/a/1.png", "set/b/0.png"], lists | {"a.csv": "image,label\ntest/0,a\ntrain/0,b\n"})
+    assert list(read("set").table["split"]) == ["train", "test", "train"]
+    assert list(read("a.csv").table["split"]) == ["test", "train"]
 
 
 @pytest.mark.parametrize("word", ["NA", "#N/A", "NaN", "null", "<NA>", "-", "?"])

@@ -164,13 +164,23 @@ def test_chexpert_keeps_frontal_images_with_one_of_the_findings(tmp_path, source
 
 
 @pytest.mark.parametrize("below", ["", "CheXpert-v1.0-small/"])
-def test_a_chexpert_release_is_pooled_and_its_first_folder_may_be_missing(tmp_path, below):
+def test_a_chexpert_release_is_tested_on_its_validation_sheet_and_its_first_folder_may_be_missing(tmp_path, below):
     save_pictures(tmp_path, [f"{below}valid/patient00009/study1/view1_frontal.jpg"])
     (tmp_path / below / "train.csv").write_text(chexpert(CASES[:2]))
     (tmp_path / below / "valid.csv").write_text(chexpert(CASES[:1], "valid", first=9))
     catalog = read_catalog(Source(path=str(tmp_path)), labelled=True)
     assert list(catalog.table["patient"]) == ["patient00000", "patient00001", "patient00009"]
-    assert set(catalog.table["split"]) == {""}
+    assert list(catalog.table["split"]) == ["train", "train", "test"]
+    assert catalog.pictures.find(catalog.table["image"].iloc[-1]).is_file()
+
+
+def test_chexlocalize_adds_a_test_sheet_and_calls_a_folder_otherwise_than_its_sheet(tmp_path):
+    save_pictures(tmp_path, ["val/patient00008/study1/view1_frontal.jpg"])
+    (tmp_path / "val_labels.csv").write_text(chexpert(CASES[:1], "valid", first=8))
+    (tmp_path / "test_labels.csv").write_text(chexpert(CASES[:1], "test", first=9))
+    (tmp_path / "train.csv").write_text(chexpert(CASES[:1]))
+    catalog = read_catalog(Source(path=str(tmp_path)), labelled=True)
+    assert list(catalog.table["split"]) == ["test", "train", "val"]
     assert catalog.pictures.find(catalog.table["image"].iloc[-1]).is_file()
 
 

@@ -1,0 +1,115 @@
+"""Images with several findings: in the public releases, and in cells that join their names in an unusual way."""
+
+import re
+from collections.abc import Collection, Sequence
+
+import pandas as pd
+
+from trainables.data.importers import chestxray14, chexpert, mimic
+from trainables.data.importers.chest_releases import CHEXPERT
+from trainables.data.importers.multilabel import NONE
+from trainables.data.importers.request import Labelling, Request
+from trainables.data.sheets.marks import look_joined
+from trainables.data.sheets.reader import refuse
+from trainables.data.sheets.words import folded, is_missing, means_no_finding
+
+KNOWN_FINDINGS = (*CHEXPERT.findings, *chestxray14.FINDINGS)
+SEPARATORS = ("+", "&", "/", " and ", " ")  # which may just as well be part of one name
+HASH = r"(?<=[^\W\d])\s*#\s*(?=[^\W\d])"  # between two words, and not as in `Grade #2`
+
+
+def keep_every_finding_of_a_release(request: Request) -> None:
+    """`classes` asks for one class to an image if it has `none`, or `No Finding` beside a single finding."""
+    classes = request.source.classes or ()
+    asks_for_one = NONE in map(folded, classes) or (len(classes) == 2 and any(map(means_no_finding, classes)))
+    if request.task_is_open and not asks_for_one and any(one.fits(request) for one in (chexpert, chestxray14, mimic)):
+        request.labelling = Labelling.FINDINGS
+
+
+def with_joined_findings_parted(cells: pd.Series, request: Request) -> pd.Series:
+    """With `|` between the findings of each cell. Unless the task is known, such a cell is refused."""
+    if request.labelling is Labelling.NONE or (request.labelling is Labelling.ONE_CLASS and not request.task_is_open):
+        return cells
+    parted = _parted(cells, request)
+    if request.task_is_open and look_joined(parted):
+        refuse(
+            parted.str.contains(r"[|;,\[]") & ~cells.isin(list(filter(request.names, cells.unique()))),
+            cells,
+            "the label {} seems to join several findings. If it does, set data.multilabel=true. "
+            "If each such label is a class of its own, set data.multilabel=false",
+        )
+    return cells if request.labelling is Labelling.ONE_CLASS else parted
+
+
+def _parted(cells: pd.Series, request: Request) -> pd.Series:
+    names = [cell for cell in cells.unique() if cell and not is_missing(cell) and not request.expects(cell)]
+    known = {folded(name) for name in (*KNOWN_FINDINGS, *request.named_classes, *request.expected)}
+    if separator := request.source.separator:
+        separator = " " if separator == "space" else separator
+        known |= {folded(word) for name in names for word in name.split(separator)}
+        return _with_lists(cells, {name: _names_in(name, separator, known) for name in names})
+
+    cells = _with_lists(cells, {name: re.split(HASH, name) for name in names})
+    for separator in ("#", *SEPARATORS):
+        if cells.str.contains(r"[|;,\[]").any():
+            break
+        lists = _lists(names, separator, known)
+        if request.labelling is Labelling.FINDINGS:
+            key = "space" if separator == " " else repr(separator.strip())
+            refuse(
+                cells.isin(_unclear(lists, separator, known, request)),
+                cells,
+                f"the label {{}} could be one finding, or several that a {key} joins. If it is several, set "
+                f"`separator: {key}`, and list in `classes` any name that has one itself. If not, set `separator: '|'`",
+            )
+        cells = _with_lists(cells, lists)
+    return cells
+
+
+def _with_lists(cells: pd.Series, lists: dict[str, list[str]]) -> pd.Series:
+    joined = {name: "|".join(parts) for name, parts in lists.items() if len(parts) > 1}
+    return cells.map(lambda cell: joined.get(cell, cell)) if joined else cells
+
+
+def _lists(names: Sequence[str], separator: str, known: Collection[str]) -> dict[str, list[str]]:
+    """A name is a list if it is made of numbers, or of names that are known or that fill other cells alone."""
+    lists, known = {}, set(known)
+    for name in sorted(names, key=lambda name: name.count(separator)):
+        words = _words(name, separator)
+        lists[name] = words if all(map(str.isdecimal, words)) else _names_in(name, separator, known) or [name]
+        if len(lists[name]) == 1:
+            known.add(folded(name))
+    return lists
+
+
+def _words(name: str, separator: str) -> list[str]:
+    return [word.strip() for word in name.split(separator) if word.strip()]
+
+
+def _names_in(name: str, separator: str, known: Collection[str]) -> list[str]:
+    """The known names that it is made of, as few as can be. Empty if some of it would be left over."""
+    words = _words(name, separator)
+    up_to: dict[int, list[str]] = {0: []}
+    for end in range(1, len(words) + 1):
+        for start in list(up_to):
+            part = separator.join(words[start:end])
+            is_two_numbers = end - start > 1 and folded(part).isdecimal()
+            if folded(part) in known and not is_two_numbers:
+                up_to.setdefault(end, [*up_to[start], part])
+    return up_to.get(len(words), [])
+
+
+def _unclear(lists: dict[str, list[str]], separator: str, known: Collection[str], request: Request) -> list[str]:
+    """The names that were left whole, though their words combine as freely as findings do."""
+    whole = [name for name, parts in lists.items() if len(parts) == 1 and folded(name) not in known]
+    phrases = {name: words for name in whole if len(words := _words(name.casefold(), separator)) > 1}
+    listed = {part.casefold() for parts in lists.values() for part in parts} | {*known}
+    vocabulary = {word for words in phrases.values() for word in words}
+    # The last word of a name, such as `effusion` or `opacity`, is seldom followed by another in a second name.
+    suspects = {words[-1] for words in phrases.values()} & {word for words in phrases.values() for word in words[:-1]}
+    if any(len(parts) > 1 for parts in lists.values()):
+        suspects |= vocabulary & listed
+    if len({tuple(words) for words in phrases.values()}) >= len(vocabulary):
+        suspects = vocabulary
+    matter = [name for name, words in phrases.items() if not request.source.classes or any(map(request.names, words))]
+    return [name for name in matter if suspects.intersection(phrases[name])]
