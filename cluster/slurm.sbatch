@@ -44,7 +44,7 @@ port=$((20000 + SLURM_JOB_ID % 6000 * 2)) # two for each job, since jobs may sha
 mapfile -t nodes < <(scontrol show hostnames "$SLURM_JOB_NODELIST")
 
 export RAY_ADDRESS=$head_ip:$port RAY_AUTH_MODE=token RAY_AUTH_TOKEN=${RAY_AUTH_TOKEN:-$(random 32)}
-export RAY_USAGE_STATS_ENABLED=0 MLFLOW_DISABLE_TELEMETRY=true DO_NOT_TRACK=true
+export RAY_USAGE_STATS_ENABLED=0 MLFLOW_DISABLE_TELEMETRY=true ORT_DISABLE_TELEMETRY=1 DO_NOT_TRACK=true
 export HF_HUB_OFFLINE=${HF_HUB_OFFLINE:-1} AWS_EC2_METADATA_DISABLED=${AWS_EC2_METADATA_DISABLED:-true}
 export SLURM_EXPORT_ENV=ALL # srun passes these on, even after sbatch --export
 # SQLite is unsafe on NFS. This database is thrown away: `jemsweep sync` and `ui` fill another from the store.

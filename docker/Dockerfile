@@ -37,6 +37,7 @@ ENV HOME=/home/jemsweep \
     RAY_AUTH_MODE=token \
     RAY_USAGE_STATS_ENABLED=0 \
     MLFLOW_DISABLE_TELEMETRY=true \
+    ORT_DISABLE_TELEMETRY=1 \
     DO_NOT_TRACK=true
 
 CMD ["jemsweep", "--help"]

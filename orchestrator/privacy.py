@@ -11,7 +11,12 @@ from tempfile import TemporaryDirectory
 from orchestrator.store.base import Store
 from orchestrator.store.folder import FolderStore
 
-NO_TELEMETRY = {"RAY_USAGE_STATS_ENABLED": "0", "MLFLOW_DISABLE_TELEMETRY": "true", "DO_NOT_TRACK": "true"}
+NO_TELEMETRY = {
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "MLFLOW_DISABLE_TELEMETRY": "true",
+    "ORT_DISABLE_TELEMETRY": "1",
+    "DO_NOT_TRACK": "true",
+}
 
 
 def stay_private(store: Store) -> None:

@@ -8,11 +8,13 @@ import pytest
 import torch
 from hypothesis import settings
 
+from orchestrator.privacy import NO_TELEMETRY
 from orchestrator.store import open_store
 from tests.servers import Seaweed
 
 NO_S3 = "The S3 tests were skipped for want of SeaweedFS (`weed`). `make test` fetches it with micromamba or conda."
 
+os.environ.update(NO_TELEMETRY)  # before any test's module imports a library
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 torch.set_num_threads(1)  # as in a trial, so that results agree bit for bit
@@ -26,14 +28,12 @@ def isolated(tmp_path_factory):
             patch.delenv(name)
         for name, value in {
             "JEMSWEEP_CACHE": str(tmp_path_factory.mktemp("cache")),
-            "RAY_USAGE_STATS_ENABLED": "0",
+            **NO_TELEMETRY,
             "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
             "RAY_worker_niceness": "0",  # or Ray's workers would yield to the tests that run beside them
             "AWS_EC2_METADATA_DISABLED": "true",
             "AWS_CONFIG_FILE": os.devnull,
             "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
-            "MLFLOW_DISABLE_TELEMETRY": "true",
-            "DO_NOT_TRACK": "true",
         }.items():
             patch.setenv(name, value)
         yield

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from orchestrator.report.spreadsheet import write_csv
 from trainables.errors import InputError
+from trainables.private_files import private_file
 
 if TYPE_CHECKING:
     from orchestrator.records.storage import Records
@@ -23,7 +24,7 @@ def check_writable(path: Path | None) -> None:
 
 
 def write_sheet(path: Path, rows: Iterable[Sequence[Any]]) -> None:
-    with path.open("w", encoding="utf-8", errors="surrogateescape", newline="") as file:
+    with private_file(path).open("w", encoding="utf-8", errors="surrogateescape", newline="") as file:
         write_csv(file, rows)
 
 

@@ -8,6 +8,7 @@ from tempfile import TemporaryDirectory
 from orchestrator.export.model_card import MODEL_CARD, model_card
 from trainables.errors import InputError
 from trainables.inference.manifest import FITTED, MODEL_MANIFEST, TABLE, WEIGHTS, ModelManifest, read_manifest
+from trainables.private_files import move_privately, private_folder
 from trainables.settings.network import BACKBONE_FILE
 from trainables.settings.parsing import to_json
 
@@ -42,11 +43,11 @@ def files_of(manifest: ModelManifest) -> set[str]:
 
 
 def move_in(staged: Path, folder: Path, manifest: ModelManifest, earlier: ModelManifest | None) -> None:
-    folder.mkdir(parents=True, exist_ok=True)
+    private_folder(folder)
     (staged / MODEL_CARD).write_text(model_card(manifest), encoding="utf-8")
     (staged / MODEL_MANIFEST).write_bytes(to_json(manifest))
     new = sorted(file.name for file in staged.iterdir())
     for name in new:
-        (staged / name).replace(folder / name)
+        move_privately(staged / name, folder / name)
     for name in files_of(earlier).difference(new) if earlier else ():
         (folder / name).unlink(missing_ok=True)

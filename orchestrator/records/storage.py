@@ -14,7 +14,7 @@ from orchestrator.migrations.sweeps import migrate_sweep
 from orchestrator.migrations.trials import migrate_trial
 from orchestrator.records.sweep import SweepRecord
 from orchestrator.records.trial import TRIAL_ID, Trial, in_order
-from orchestrator.store.base import Store
+from orchestrator.store.base import Forbidden, Store
 from search_spaces.schema import NAME, check_name
 from trainables.errors import InputError, JemsweepError, suggestion
 from trainables.settings.parsing import from_json, to_json
@@ -143,8 +143,13 @@ class Records:
 
 
 def sweep_names(store: Store) -> list[str]:
-    names = [name for name in store.folders() if re.fullmatch(NAME, name)]
-    return [name for name in names if store.read(f"{name}/sweep.json") is not None]
+    """Those that are private to someone else are left out."""
+    names = []
+    for name in store.folders():
+        with suppress(Forbidden):
+            if re.fullmatch(NAME, name) and store.read(f"{name}/sweep.json") is not None:
+                names.append(name)
+    return names
 
 
 @cache

@@ -21,6 +21,10 @@ class StoreError(JemsweepError):
     """The store refused a request."""
 
 
+class Forbidden(StoreError):
+    """What was asked for is private to someone else, or read-only."""
+
+
 class Outage(StoreError):
     """The store failed in a way that may pass."""
 
@@ -100,6 +104,8 @@ class Store(ABC):
         """Raises unless this machine sees the object that another has written with `probe`."""
         try:
             seen = self.read(probe)
+        except Forbidden as error:
+            raise InputError(f"{error} Every node must run as the store's owner, or in that group.") from None
         except StoreError as error:
             raise InputError(f"{error} Every node needs AWS_ENDPOINT_URL and credentials of its own.") from None
         if seen is None:

@@ -11,7 +11,8 @@ from pathlib import Path
 from typing import BinaryIO, TypeVar
 from uuid import uuid4
 
-from orchestrator.store.base import TEMPORARY, Outage, Store, StoreError
+from orchestrator.store.base import TEMPORARY, Forbidden, Outage, Store, StoreError
+from trainables.private_files import private_file, private_folder
 
 T = TypeVar("T")
 
@@ -19,6 +20,7 @@ ABSENT = (FileNotFoundError, NotADirectoryError, IsADirectoryError)
 # What a network file system answers for a while. ESTALE and ENOENT also follow another machine's rename or delete.
 PASSING = (errno.ESTALE, errno.ENOENT, errno.EIO, errno.ETIMEDOUT, errno.ENOTCONN, errno.EHOSTDOWN, errno.EAGAIN)
 ATTEMPTS = 3
+SHARING = "A store is private to its owner, unless it lies in a setgid folder in which the group may write."
 
 
 @dataclass(frozen=True)
@@ -117,6 +119,8 @@ class FolderStore(Store):
                 return action()
             except OSError as error:
                 problem = f"Cannot {verb} {self.address(key)}: {error.strerror}."
+                if error.errno == errno.EACCES:
+                    raise Forbidden(f"{problem} {SHARING}") from error
                 if error.errno not in PASSING:
                     raise StoreError(problem) from error
         raise Outage(problem)
@@ -157,7 +161,7 @@ class FolderStore(Store):
         staged = (self.root / key).with_name(f".{Path(key).name}.{uuid4().hex}")
         self._make_folders(key)
         try:
-            with staged.open("wb") as file:
+            with private_file(staged).open("wb") as file:
                 shutil.copyfileobj(content, file)
                 file.flush()
                 os.fsync(file.fileno())
@@ -170,7 +174,7 @@ class FolderStore(Store):
         """Makes them one by one, and never an anchor or what holds it, since the store may vanish at any moment."""
         self._check_anchors()
         if not self.anchors:
-            self.root.mkdir(parents=True, exist_ok=True)
+            private_folder(self.root)
         for folder in reversed(Path(key).parents[:-1]):
             if not any(Path(anchor).is_relative_to(folder) for anchor in list(self.anchors)):
-                (self.root / folder).mkdir(exist_ok=True)
+                private_folder(self.root / folder, parents=False)

@@ -22,6 +22,7 @@ from orchestrator.records.sweep import SweepRecord
 from orchestrator.search.advice import before_start
 from orchestrator.search.summary import Summary, status
 from orchestrator.store.base import Store, with_retries
+from orchestrator.store.folder import FolderStore
 from orchestrator.sweep.begin import Start, begin, take_up
 from orchestrator.sweep.create import check_same_sweep, record_for
 from orchestrator.sweep.finalize import finalize
@@ -31,6 +32,7 @@ from orchestrator.tracking.location import Location
 from orchestrator.tracking.notify import VARIABLE, Notifier
 from search_spaces.schema import SweepConfig
 from trainables.errors import InputError, JemsweepError
+from trainables.private_files import make_private
 
 
 def run_sweep(
@@ -85,6 +87,8 @@ def _drive(
             held.enter_context(_stopping_on_signals(lease, log))
             # The record is made again, since another driver could have changed it before the lease was taken.
             record = replace(record_for(records, sweep, inputs, origin), address=start.address)
+            if isinstance(store, FolderStore):  # the sweep may have been copied here, or its folder shared since
+                make_private(store.root / records.name)
             with_retries(lambda: store_table(records, inputs.first), sweep.file.timeouts.store)
             if not inputs.staged:
                 with_retries(lambda: store_backbones(records, inputs.weights), sweep.file.timeouts.store)

@@ -17,6 +17,7 @@ from sqlalchemy import URL, NullPool, create_engine
 
 from orchestrator.tracking.location import Location
 from trainables.errors import JemsweepError
+from trainables.private_files import private_file, private_folder
 
 log = logging.getLogger(__name__)
 
@@ -32,8 +33,9 @@ ADDRESSES = (
 
 def connect(location: Location) -> MlflowClient:
     if location.is_ours:
-        location.folder.mkdir(parents=True, exist_ok=True)
-        if _revision(location.database):  # or else it is not there, or is only being made
+        private_folder(location.folder)
+        private_file(location.database)  # whose mode SQLite gives to its journals
+        if _revision(location.database):  # or else it is new, or is only being made
             _upgrade(location.database)
             _follow_move(location)
     return MlflowClient(location.uri)
@@ -41,8 +43,6 @@ def connect(location: Location) -> MlflowClient:
 
 def _revision(database: Path) -> str | None:
     """Names the version of its schema."""
-    if not database.exists():
-        return None
     with create_engine(URL.create("sqlite", database=str(database)), poolclass=NullPool).connect() as connection:
         return MigrationContext.configure(connection).get_current_revision()
 
@@ -59,11 +59,11 @@ def _upgrade(database: Path) -> None:
             "Upgrade it with `pip install -U mlflow`."
         )
     backup = database.with_name(f"mlflow.db.before-{mlflow.__version__}")
-    lock = FileLock(database.with_name(".mlflow.db.lock"))
+    lock = FileLock(private_file(database.with_name(".mlflow.db.lock")))
     with lock, TemporaryDirectory(prefix=".mlflow-", dir=database.parent) as folder:
         if _revision(database) != revision:  # another process was quicker
             return
-        _copy(database, backup)
+        _copy(database, private_file(backup))
         _copy(database, Path(folder, "copy.db"))
         command = [sys.executable, "-m", "mlflow", "db", "upgrade", "sqlite:///copy.db"]
         upgrade = subprocess.run(command, cwd=folder, capture_output=True, text=True)

@@ -16,7 +16,7 @@ from orchestrator.records.storage import Records
 from orchestrator.records.sweep import SweepRecord
 from orchestrator.records.trial import Trial
 from orchestrator.search.headline import stored_headline
-from orchestrator.tracking import contents, replacing, view
+from orchestrator.tracking import artifacts, contents, replacing, view
 from orchestrator.tracking.location import Location
 from search_spaces.documents import to_yaml
 
@@ -41,6 +41,7 @@ class Runs:
         self.location = location
         self.records = records
         self.update(record)
+        artifacts.prepare_folder(location)
         self.experiment = self._experiment()
         existing = {run.info.run_id: run for run in runs_of(self.client, self.experiment, record.id)}
         for run in list(existing.values()):
@@ -88,6 +89,7 @@ class Runs:
                 self.client.log_inputs(run_id, contents.datasets(self.record))
                 self.client.log_text(run_id, self._sweep_file, "sweep.yaml")
             self._log_samples(run_id, trial, logged)
+            artifacts.keep_private(self.location, run.info.artifact_uri)
             if tags["state"] != old.get("state"):
                 self._set_status(run_id, trial)
         self.tag(run, tags | self._description(run, trial, winner))
@@ -108,8 +110,8 @@ class Runs:
         experiment = self.client.get_experiment_by_name(name)
         if experiment is None:
             tags["mlflow.experimentKind"] = "custom_model_development"  # opens on the runs, not on LLM traces
-            artifacts = None if self.location.is_server else self.location.artifact_folder.as_uri()
-            return self.client.create_experiment(name, artifacts, tags)
+            folder = None if self.location.is_server else self.location.artifact_folder.as_uri()
+            return self.client.create_experiment(name, folder, tags)
         if experiment.lifecycle_stage == "deleted":
             raise ValueError(f"the experiment {name!r} was deleted. Restore it, or set tracking.experiment.")
         for key, value in tags.items() - experiment.tags.items():

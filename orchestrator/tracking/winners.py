@@ -15,7 +15,7 @@ from orchestrator.export.pull import copy_out
 from orchestrator.records.sweep import SweepRecord
 from orchestrator.records.trial import Trial
 from orchestrator.report.page import write_report
-from orchestrator.tracking import contents
+from orchestrator.tracking import artifacts, contents
 from orchestrator.tracking.location import uploading
 from orchestrator.tracking.runs import Runs, is_deleted
 from trainables.evaluation.model_results import SENSITIVITY
@@ -40,6 +40,7 @@ def attach(runs: Runs, trial: Trial) -> None:
     report = f"{record.report} {images}"
     if record.report and tags.get("jemsweep.report") != report:
         _log_report(runs, run.info.run_id, images)
+        artifacts.keep_private(runs.location, run.info.artifact_uri)
         runs.tag(run, {"jemsweep.report": report})
     if "model_uri" not in tags:
         runs.tag(run, {"model_uri": _log_model(runs, run.info.run_id, trial)})
@@ -84,6 +85,7 @@ def _log_model(runs: Runs, run: str, trial: Trial) -> str:
         model = client.create_logged_model(runs.experiment, trial.model, run, tags, contents.params(record, trial))
         with uploading(saved):
             client.log_model_artifacts(model.model_id, str(saved))
+    artifacts.keep_private(runs.location, model.artifact_location)
     client.finalize_logged_model(model.model_id, "READY")
     client.log_outputs(run, [LoggedModelOutput(model.model_id, manifest.epoch)])
     client.log_batch(run, contents.results(record, trial, winner=True, model_id=model.model_id))

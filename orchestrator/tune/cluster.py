@@ -163,12 +163,13 @@ def gpus_here() -> int:
 
 def _start(options: Mapping[str, Any]) -> None:
     try:
-        ray.init("local", num_cpus=internals.usable_cpus(), object_store_memory=2**29, **options)
+        started = ray.init("local", num_cpus=internals.usable_cpus(), object_store_memory=2**29, **options)
     except Exception as error:  # Ray raises a bare one if its processes take over 30 seconds to come up
         raise JemsweepError(
             f"Ray did not start: {gist(error)}\n"
             "If the machine is very busy, try again. Otherwise add --verbose, which shows Ray's own messages."
         ) from None
+    Path(started.address_info["session_dir"]).chmod(0o700)  # its logs may name patients' files, and objects are spilled there
 
 
 def _join(address: str, options: Mapping[str, Any]) -> None:

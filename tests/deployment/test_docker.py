@@ -8,6 +8,8 @@ import tomllib
 
 import pytest
 
+from orchestrator.privacy import NO_TELEMETRY
+
 SECRETS = ["RAY_AUTH_TOKEN", "POSTGRES_PASSWORD", "S3_ACCESS_KEY", "S3_SECRET_KEY"]
 
 
@@ -124,6 +126,11 @@ def test_the_build_sees_the_package_and_nothing_else(root):
     rules = [line for line in (root / ".dockerignore").read_text().splitlines() if not line.startswith("#")]
     assert rules[0] == "*"
     assert {rule[1:] for rule in rules if rule[0] == "!"} == {"pyproject.toml", project["project"]["readme"], *packages}
+
+
+def test_no_library_in_the_image_calls_home(root):
+    words = (root / "docker/Dockerfile").read_text().split()
+    assert {"ORT_DISABLE_TELEMETRY=1", *(f"{name}={value}" for name, value in NO_TELEMETRY.items())} <= set(words)
 
 
 def test_the_image_has_what_gke_and_triton_need(root):

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from orchestrator.store import open_store
-from orchestrator.store.base import Outage, StoreError
+from orchestrator.store.base import Forbidden, Outage, StoreError
 
 USES = {
     "read": (Path, "read_bytes", lambda store, _: store.read("a/b/x")),
@@ -53,7 +53,7 @@ def test_a_stale_handle_is_tried_again_and_then_an_outage_but_a_refusal_is_final
         fail(patch, owner, name, errno.ESTALE, 1)
         assert use(stale, tmp_path) == expected
     assert contents(stale) == contents(sound)
-    for number, kind in ((errno.ESTALE, Outage), (errno.EACCES, StoreError)):
+    for number, kind in ((errno.ESTALE, Outage), (errno.EACCES, Forbidden), (errno.EROFS, StoreError)):
         with pytest.MonkeyPatch.context() as patch:
             fail(patch, owner, name, number, 100)
             with pytest.raises(StoreError, match=f"stale/a.*: {os.strerror(number)}") as raised:
