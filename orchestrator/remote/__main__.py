@@ -12,6 +12,7 @@ from orchestrator.inputs.staging import staged_inputs
 from orchestrator.records.origin import Origin
 from orchestrator.records.storage import Records
 from orchestrator.remote.doctor import examine
+from orchestrator.remote.sealing import unsealed
 from orchestrator.store import open_store
 from orchestrator.sweep.begin import Start
 from orchestrator.sweep.estimate import estimate_sweep
@@ -29,9 +30,10 @@ def answer(request: dict[str, Any]) -> Any:
         os.environ.setdefault("MLFLOW_TRACKING_URI", request["tracking"])
     if request["action"] == "doctor":
         return examine(request["store"], request["probe"])
-    store, sweep = open_store(request["store"]), SweepConfig.parse(request["sweep"])
+    store = open_store(request["store"])
     if request["probe"]:
         store.check_seen(request["probe"])
+    sweep = SweepConfig.parse(request["sweep"] | {"notify": unsealed(store, request.get("notify"))})
     records = Records(store, sweep.name)
     inputs = staged_inputs(records) if request["staged"] else gathered(records, sweep)
     if not inputs:

@@ -13,6 +13,7 @@ from orchestrator.records import lease
 from orchestrator.records.origin import Origin
 from orchestrator.records.starting import starting
 from orchestrator.records.storage import Records
+from orchestrator.remote.sealing import sealed
 from orchestrator.store.base import Store
 from orchestrator.store.folder import FolderStore
 from orchestrator.sweep.begin import Start
@@ -20,8 +21,9 @@ from orchestrator.sweep.create import check_same_sweep, record_for
 from orchestrator.sweep.gather import gathered
 from orchestrator.sweep.pilots import starts
 from orchestrator.tracking.location import without_secrets
+from orchestrator.tracking.notify import webhook
 from orchestrator.tune.jobs_api import Jobs
-from search_spaces.schema import SweepConfig
+from search_spaces.schema import SweepConfig, SweepFile
 
 
 def submit(
@@ -39,14 +41,16 @@ def submit(
     start = replace(start, address=jobs.address, origin=Origin.here(sweep.file.code))
     with starting(records):
         request = _sweep_request(records, sweep, inputs, say) | {"start": asdict(start)}
-    request["sweep"] = sweep.document | {"notify": sweep.file.notify}  # a secret, which the job's description lacks
 
     def has_begun() -> bool:
         driver = lease.live_holder(records)
         record = records.find_sweep() if driver and driver.number > last_number else None
         return bool(record and record.state == "running")
 
-    with _started("run", sweep.name, jobs, store, request, sweep.file.code) as job:
+    with (
+        sealed(records, webhook(sweep.file.notify)) as seal,
+        _started("run", sweep.name, jobs, store, request | {"notify": seal}, sweep.file) as job,
+    ):
         say(f"Submitted as the Ray job {job}. Waiting for its driver to begin; Ctrl-C leaves it to that.")
         jobs.result(job, unless=has_begun)
     return job
@@ -55,22 +59,22 @@ def submit(
 def ask(action: str, jobs: Jobs, store: Store, sweep: SweepConfig | None = None) -> Any:
     """Runs `estimate` or `doctor` on the cluster, and waits for what it finds."""
     with ExitStack() as held:
-        request, code = {}, sweep.file.code if sweep else None
+        request, file = {}, sweep.file if sweep else None
         if sweep:  # under a name of its own, whose images are deleted afterwards
             records = held.enter_context(scratch_records(store, sweep.name))
             renamed = SweepConfig.parse(sweep.document | {"name": records.name})
             request = _sweep_request(records, renamed, None, jobs.say)
-        return jobs.result(held.enter_context(_started(action, action, jobs, store, request, code)))
+        return jobs.result(held.enter_context(_started(action, action, jobs, store, request, file)))
 
 
 @contextmanager
-def _started(action: str, name: str, jobs: Jobs, store: Store, request: dict, code: str | None) -> Iterator[str]:
+def _started(action: str, name: str, jobs: Jobs, store: Store, request: dict, file: SweepFile | None) -> Iterator[str]:
     """Gives the job's id. A folder of the same name on the cluster need not be the same, so it holds a probe."""
     tracking = os.environ.get("MLFLOW_TRACKING_URI", "")
     server = without_secrets(tracking) if tracking.startswith(("http:", "https:")) else None
     with store.probe() if isinstance(store, FolderStore) else nullcontext() as probe:
         common = {"action": action, "store": store.address(), "probe": probe, "tracking": server}
-        yield jobs.start(name, common | request, code)
+        yield jobs.start(name, common | request, file)
 
 
 def _sweep_request(

@@ -40,7 +40,7 @@ def estimate_sweep(sweep: SweepConfig, store: Store, inputs: Inputs, say: Callab
     from orchestrator.tune.cluster import connect
 
     models = {}
-    with connect(sweep.file.code) as cluster, scratch_records(store, sweep.name) as records:
+    with connect(sweep.file) as cluster, scratch_records(store, sweep.name) as records:
         needs = cluster.needs(sweep, inputs.shapes)
         if inputs.staged:
             records = Records(store, sweep.name)

@@ -1,6 +1,5 @@
 """Runs a sweep from start to end, or on from wherever it stands."""
 
-import os
 import signal
 import threading
 from collections.abc import Iterator
@@ -29,7 +28,7 @@ from orchestrator.sweep.finalize import finalize
 from orchestrator.sweep.gather import gathered
 from orchestrator.sweep.recovery import refuse_orphans
 from orchestrator.tracking.location import Location
-from orchestrator.tracking.notify import VARIABLE, Notifier
+from orchestrator.tracking.notify import VARIABLE, Notifier, webhook
 from search_spaces.schema import SweepConfig
 from trainables.errors import InputError, JemsweepError
 from trainables.private_files import make_private
@@ -77,7 +76,7 @@ def _drive(
                 from orchestrator.tune.cluster import connect  # Ray reads the privacy switches on import
 
                 inputs = with_features(sweep, inputs, log.say)
-                cluster = held.enter_context(connect(sweep.file.code, start.verbose))
+                cluster = held.enter_context(connect(sweep.file, start.verbose))
                 cluster.check_store(store, records.name)
                 needs = cluster.needs(sweep, record.shapes)
                 inputs = stage(records, inputs, log.say) if cluster_address() else inputs
@@ -109,7 +108,7 @@ def _drive(
 
 def _warnings(sweep: SweepConfig, record: SweepRecord, inputs: Inputs) -> list[str]:
     warnings = [*sweep.warnings, *inputs.first.cautions, *before_start(record)]
-    if record.notifies and not (sweep.file.notify or os.environ.get(VARIABLE)):
+    if record.notifies and not webhook(sweep.file.notify):
         warnings.append(f"No message will be sent, since the URL of `notify` is never stored. Set {VARIABLE} to it.")
     return warnings
 

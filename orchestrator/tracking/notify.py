@@ -20,12 +20,17 @@ QUIET = 1800.0  # seconds after a message about a stall in which no other is sen
 MAX_TEXT = 3000  # characters, which Slack and Teams both show
 
 
+def webhook(url: str | None) -> str | None:
+    """The sweep's own URL, or else the environment's."""
+    return url or os.environ.get(VARIABLE)
+
+
 class Notifier:
     """Tells a webhook about one sweep. A message that cannot be sent is a warning, and never stops the sweep."""
 
     def __init__(self, url: str | None, name: str, warn: Callable[[str], None]) -> None:
         """With no URL here or in the environment, it sends nothing."""
-        self._url = url or os.environ.get(VARIABLE)
+        self._url = webhook(url)
         self.name = name
         self.warn = warn
         self._last_stall = -math.inf  # in monotonic seconds

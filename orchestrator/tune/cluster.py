@@ -27,7 +27,7 @@ from orchestrator.tune.resources import Needs
 from orchestrator.tune.shipping import JOB_MARK, copy_own_code
 from orchestrator.tune.slots import Slots
 from orchestrator.tune.sockets import ray_folder
-from search_spaces.schema import SweepConfig
+from search_spaces.schema import SweepConfig, SweepFile
 from trainables.data.dataset import Shape
 from trainables.errors import InputError, JemsweepError, gist
 
@@ -128,16 +128,18 @@ class Cluster:
 
 
 @contextmanager
-def connect(code: str | None = None, verbose: bool = False) -> Iterator[Cluster]:
-    """`code` is the folder of the user's own modules."""
+def connect(file: SweepFile | None = None, verbose: bool = False) -> Iterator[Cluster]:
+    """`file` names the folder of the user's own modules."""
+    internals.hide_command_line()
     level = logging.INFO if verbose else logging.CRITICAL
     options: dict[str, Any] = {"log_to_driver": verbose, "logging_level": level}
     address = cluster_address()
     with ExitStack() as held:
         scratch = held.enter_context(scratch_home())
         held.enter_context(warnings.catch_warnings(action="default" if verbose else "ignore"))
-        if address and code and Path(code).is_dir() and JOB_MARK not in os.environ:  # a job has brought it along
-            options["runtime_env"] = {"working_dir": str(copy_own_code(Path(code), scratch / "code"))}
+        is_job = JOB_MARK in os.environ  # which has brought the code along
+        if address and file and file.code and Path(file.code).is_dir() and not is_job:
+            options["runtime_env"] = {"working_dir": str(copy_own_code(Path(file.code), scratch / "code", file.notify))}
         else:
             # A user's own `trainables.py` in that folder would hide jemsweep's package.
             options |= internals.without_current_folder()
@@ -169,7 +171,7 @@ def _start(options: Mapping[str, Any]) -> None:
             f"Ray did not start: {gist(error)}\n"
             "If the machine is very busy, try again. Otherwise add --verbose, which shows Ray's own messages."
         ) from None
-    Path(started.address_info["session_dir"]).chmod(0o700)  # its logs may name patients' files, and objects are spilled there
+    Path(started.address_info["session_dir"]).chmod(0o700)  # its logs may name patients' files
 
 
 def _join(address: str, options: Mapping[str, Any]) -> None:

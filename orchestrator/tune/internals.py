@@ -47,6 +47,13 @@ def keep_credentials_here() -> None:
     ENV_VARS_TO_PROPAGATE.difference_update([name for name in os.environ if name.startswith("AWS_")])
 
 
+def hide_command_line() -> None:
+    """The head would keep and show this process's command line, which may hold the URL of `notify`."""
+    from ray._private import utils
+
+    utils.get_entrypoint_name = lambda: "jemsweep"
+
+
 def actor_of(trial: Any) -> Any:
     """The actor that runs one of Tune's trials, or is being reset to run it. Otherwise None."""
     return trial.temporary_state.ray_actor

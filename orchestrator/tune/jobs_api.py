@@ -21,6 +21,7 @@ from orchestrator.privacy import NO_TELEMETRY
 from orchestrator.tracking.location import without_secrets
 from orchestrator.tune import internals
 from orchestrator.tune.shipping import JOB_MARK, copy_jemsweep, copy_own_code
+from search_spaces.schema import SweepFile
 from trainables.errors import InputError, JemsweepError, gist, some
 
 REQUEST = "request.json"
@@ -67,7 +68,7 @@ class Jobs:
         python, packages = self.result(job)
         return unmet(python, dict(reversed(packages)), self.ray_version)  # of two, the first on the path counts
 
-    def start(self, name: str, request: dict[str, Any], code: str | None) -> str:
+    def start(self, name: str, request: dict[str, Any], file: SweepFile | None) -> str:
         """Submits a request and returns the job's id. Nothing of this machine's environment goes along."""
         environment: dict[str, Any] = {"env_vars": {JOB_MARK: "1", "RAY_JOB_STOP_WAIT_TIME_S": "300"}}
         lacking = self.lacking()
@@ -76,8 +77,8 @@ class Jobs:
             environment |= {"pip": lacking, "config": {"setup_timeout_seconds": INSTALLING}}
         with TemporaryDirectory() as folder, self._errors():
             copy_jemsweep(Path(folder))
-            if code and Path(code).is_dir():
-                copy_own_code(Path(code), Path(folder))
+            if file and file.code and Path(file.code).is_dir():
+                copy_own_code(Path(file.code), Path(folder), file.notify)
             Path(folder, REQUEST).write_text(json.dumps(request))
             return self.client.submit_job(
                 entrypoint="python -m orchestrator.remote",

@@ -5,6 +5,7 @@ import sys
 from importlib.metadata import distribution
 from pathlib import Path
 
+from orchestrator.tracking.notify import webhook
 from trainables.errors import InputError
 
 PACKAGES = ("jemsweep", "orchestrator", "search_spaces", "trainables")
@@ -22,10 +23,11 @@ def copy_jemsweep(to: Path) -> None:
     (info / "METADATA").write_text(installed.read_text("METADATA") or "", encoding="utf-8")
 
 
-def copy_own_code(folder: Path, to: Path) -> Path:
+def copy_own_code(folder: Path, to: Path, notify: str | None = None) -> Path:
     """Copies the Python files of the modules and packages in a folder. Data beside them stays behind.
 
     The copy comes first on a worker's path, so whatever has the name of a package of jemsweep or Python is left out.
+    So is the URL of `notify`, which the script that starts the sweep may hold.
     """
     taken = {*PACKAGES, *sys.stdlib_module_names}
     modules = [file for file in folder.glob("*.py") if file.stem not in taken]
@@ -34,8 +36,9 @@ def copy_own_code(folder: Path, to: Path) -> Path:
     if sum(file.stat().st_size for file in files) > MAX_CODE_BYTES:
         raise InputError(f"{folder} holds over {MAX_CODE_BYTES >> 20} MiB of Python. Set `code` to a smaller folder.")
     to.mkdir(exist_ok=True)
+    secret = (webhook(notify) or "").encode()
     for file in files:
         copy = to / file.relative_to(folder)
         copy.parent.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(file, copy)
+        copy.write_bytes(file.read_bytes().replace(secret, b""))
     return to

@@ -8,3 +8,9 @@ def test_the_users_code_goes_along_but_for_what_would_hide_jemsweep_or_python(tm
         (tmp_path / "code" / name).touch()
     copy = copy_own_code(tmp_path / "code", tmp_path / "copy")
     assert sorted(str(file.relative_to(copy)) for file in copy.rglob("*.*")) == shipped
+
+
+def test_the_script_that_starts_a_sweep_goes_without_the_url_of_notify(tmp_path):
+    (tmp_path / "start.py").write_text("submit('demo', 'notify=https://chat.example/hunter2')")
+    copy = copy_own_code(tmp_path, tmp_path / "copy", "https://chat.example/hunter2")
+    assert (copy / "start.py").read_text() == "submit('demo', 'notify=')"
