@@ -13,6 +13,7 @@ from filelock import FileLock
 from trainables.data.cache import cache_folder
 from trainables.data.sheets.reader import is_sheet
 from trainables.errors import InputError
+from trainables.private_files import private_folder
 from trainables.settings.sources import Source
 
 S = TypeVar("S", bound=Source)
@@ -59,7 +60,7 @@ def mirror(uri: str, labels_only: bool = False) -> str:
 
     identity = f"{bucket}/{key} labels" if labels_only else f"{bucket}/{top}"
     root = cache_folder() / "s3" / hashlib.sha256(identity.encode()).hexdigest()[:32]
-    (root / "versions").mkdir(parents=True, exist_ok=True)
+    private_folder(root / "versions")
     files = {name: root / "files" / name for name in versions}
     # A mark is named for its file's version, and is there only once the file is whole.
     marks = {

@@ -22,6 +22,7 @@ from trainables.data.dataset import PixelFile
 from trainables.data.prepared import Prepared
 from trainables.data.table import ImageTable, SweepTable
 from trainables.errors import InputError
+from trainables.private_files import private_folder
 from trainables.settings import WEIGHT_FILES
 from trainables.settings.parsing import parse
 from trainables.settings.preprocessing import Preprocessing
@@ -131,8 +132,7 @@ def on_this_machine(records: Records, inputs: Inputs, model: str) -> Inputs:
 
 
 def _fetch(records: Records, name: str) -> Path:
-    path = cache_folder() / "fetched" / name
-    path.parent.mkdir(exist_ok=True)
+    path = private_folder(cache_folder() / "fetched") / name
     key = records.key("data", name)
     with FileLock(path.with_suffix(".lock")):
         if not path.exists():

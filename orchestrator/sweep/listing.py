@@ -6,7 +6,7 @@ from typing import Any
 from orchestrator.records.starting import starter
 from orchestrator.records.storage import Records
 from orchestrator.search.summary import status
-from orchestrator.store.base import Store
+from orchestrator.store.base import Forbidden, Store
 from orchestrator.sweep.control import holds_only_staged_data
 from search_spaces.schema import NAME
 from trainables.errors import JemsweepError
@@ -19,9 +19,13 @@ def listing(store: Store) -> list[dict[str, Any]]:
 
 
 def _line(records: Records) -> dict[str, Any] | None:
-    """None for a folder that holds something else."""
+    """None for a folder that holds something else, or is private to someone else."""
     blank = {"name": records.name, "state": "unreadable", "best": {}, "done": 0, "planned": None, "trials": 0}
-    if records.store.read(records.key("sweep.json")) is None and not starter(records):
+    try:
+        stored = records.store.read(records.key("sweep.json"))
+    except Forbidden:
+        return None
+    if stored is None and not starter(records):
         return blank | {"state": "data only"} if holds_only_staged_data(records) else None
     try:
         seen = status(records)

@@ -24,6 +24,7 @@ from trainables.data.dataset import PixelFile, Shape
 from trainables.data.decoding.isolation import stop_idle
 from trainables.data.decoding.pixels import Unreadable, fitted
 from trainables.data.decoding.resources import free_memory, usable_cpus
+from trainables.private_files import private_file
 from trainables.settings.preprocessing import Fit
 
 VERSION = 2  # raise it when `decoding` would give other bytes for the same file
@@ -80,9 +81,9 @@ def cached(read: Reader, names: Sequence[str], content: str, shape: Shape, fit: 
         sizes = {marks: 8 * len(names), pixels.path: prod(pixels.shape)}
         if not all(path.exists() and path.stat().st_size == size for path, size in sizes.items()):
             for path, size in sizes.items():
-                with path.open("wb") as file:
+                with private_file(path).open("wb") as file:
                     file.truncate(size)
-        with looks.open("ab") as file:
+        with private_file(looks).open("ab") as file:
             file.truncate(LOOKS.itemsize * len(names))
         is_missing = (np.fromfile(marks, dtype=np.uint64) == 0) | (np.fromfile(looks, LOOKS)["aspect_ratio"] == 0)
         todo = np.flatnonzero(is_missing).tolist()
