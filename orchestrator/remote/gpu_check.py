@@ -12,7 +12,7 @@ def check_gpus(declared: int) -> str:
     found = torch.cuda.device_count() if declared else 0
     if found < declared:
         raise JemsweepError(
-            f"Ray offers {declared}, but PyTorch can use {found}, so trials would run on the CPU. "
+            f"Ray offers {declared}, but PyTorch can use {found}, so a trial there would stop its sweep. "
             "Check the driver with nvidia-smi, and that this is a CUDA build of torch."
         )
     kinds: dict[str, list[int]] = {}

@@ -18,7 +18,7 @@ from orchestrator.records.trial import Trial, trial_id
 from orchestrator.search.ranking import meets_requirements
 from orchestrator.search.revisions import has_earlier_objective
 from orchestrator.search.summary import comparable_settings, shown_metrics, unsteered_sets
-from trainables.training.progress import Epoch, Restart, changes_of
+from trainables.training.progress import Epoch, changes_of
 
 # What the default ladder changes. Every run shows these, so that a rescued run can be set beside the others.
 RESCUED_SETTINGS = ("lr", "slope_penalty", "sgld.steps")
@@ -40,7 +40,7 @@ def as_text(value: Any) -> str:
 
 
 def params(record: SweepRecord, trial: Trial) -> dict[str, str]:
-    """The settings as proposed, and under `effective.` those that were searched or rescued, as they now stand."""
+    """The settings as proposed, and under `effective.` the searched or rescued ones at the best epoch."""
     sweep = record.sweep
     values = comparable_settings(record, trial) | {"model": trial.model}
 
@@ -110,7 +110,8 @@ def description(records: Records, record: SweepRecord, trial: Trial, winner: boo
     if has_earlier_objective(record, trial):
         sentences.append("Trained under an earlier objective.")
     if trial.restarts and trial.state != "diverged":
-        sentences.append("Rescued: copy its effective.* parameters.")
+        later = not trial.restarts_before_best
+        sentences.append("Rescued after its best epoch." if later else "Rescued: copy its effective.* parameters.")
     if winner:
         words = ["jemsweep", "pull", records.name, "--trial", trial.id, "--to", trial.model]
         sentences.append(f"To pull it:\n\n    {shlex.join([*words, '--store', records.store.address()])}")
@@ -144,20 +145,16 @@ def end_time(record: SweepRecord, trial: Trial) -> float:
     return max([start_time(record, trial) + trial.seconds, *(epoch.time for epoch in trial.epochs)])
 
 
-def restarts_before(trial: Trial, epoch: Epoch) -> list[Restart]:
-    return [restart for restart in trial.restarts if restart.work < epoch.checkpoint]
-
-
 def attempt(trial: Trial, epoch: Epoch) -> int:
     """1 for an epoch before the first restart, 2 for one before the second, and so on."""
-    return len(restarts_before(trial, epoch)) + 1
+    return len(trial.restarts_before(epoch)) + 1
 
 
 def epoch_metrics(record: SweepRecord, trial: Trial, logged: int) -> Iterator[Metric]:
     """Of the epochs after the first `logged`. The step is the epoch's number, so that all runs' curves line up."""
     proposed = record.settings_of(trial)
     for epoch in trial.epochs[logged:]:
-        restarts = restarts_before(trial, epoch)
+        restarts = trial.restarts_before(epoch)
         lr = changes_of(restarts).get("lr", proposed.lr)
         values = {**epoch.metrics, "epoch": epoch.number, "restarts": len(restarts), "lr": lr}
         if epoch.score is not None:
