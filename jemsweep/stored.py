@@ -159,9 +159,9 @@ class Sweep:
 
         return sync_sweep(self._records)
 
-    def delete(self) -> None:
+    def delete(self, *, skip_unreachable: bool = False) -> None:
         """Removes it from the store and from MLflow, for good and without asking."""
-        control.delete(self._records, warn)
+        control.delete(self._records, warn, skip_unreachable)
 
     def __repr__(self) -> str:
         try:

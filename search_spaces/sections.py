@@ -111,6 +111,7 @@ class Tracking(Settings):
     experiment: str | None = None  # The sweep's name if left out
     tags: dict[str, str | bool] = mapping()  # Set on every run
     images: bool | None = None  # Whether its report holds patients' images and file names. If left out, only in SQLite
+    features: bool | None = None  # Whether its model keeps training images' features, for `knn`. Likewise if left out
     register: bool | str = False  # Puts winners into the registry as NAME-MODEL, with the sweep's name or this one
     alias: str = "best"  # Of a registered winner
 

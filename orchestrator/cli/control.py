@@ -39,6 +39,7 @@ def stop(
 def delete(
     name: SweepName,
     yes: Annotated[bool, Option("--yes", "-y", help="Do not ask.")] = False,
+    skip: Annotated[bool, Option("--skip-unreachable", help="Leave runs in an MLflow that does not answer.")] = False,
     store: StoreUri = DEFAULT_STORE,
     as_json: AsJson = False,
 ) -> None:
@@ -52,7 +53,7 @@ def delete(
     except Abort:
         raise InputError("There was no answer, so nothing was deleted. --yes deletes without asking.") from None
     warnings: list[str] = []
-    runs = control.delete(records, warnings.append) if agreed else 0
+    runs = control.delete(records, warnings.append, skip) if agreed else 0
     tell(f"Deleted {name}, and {runs} MLflow runs." if agreed else "Nothing was deleted.", as_json)
     for warning in warnings:
         tell(f"Warning: {warning}", as_json)

@@ -78,8 +78,12 @@ def live_holder(records: Records) -> Holder | None:
 
 def seconds_run(records: Records) -> float:
     """How long the sweep has run under all its drivers, killed ones too."""
-    holders = (_read(records, number) for number in _numbers(_listing(records)))
-    return sum(one.heartbeat - one.began for one in holders)
+    return sum(one.heartbeat - one.began for one in holders(records))
+
+
+def holders(records: Records) -> list[Holder]:
+    """All who have ever taken the sweep."""
+    return [_read(records, number) for number in _numbers(_listing(records))]
 
 
 def order(records: Records, number: int, what: str) -> None:

@@ -69,9 +69,9 @@ def check_deletable(records: Records) -> None:
     lease.refuse_if_held(records)
 
 
-def delete(records: Records, warn: Callable[[str], None] = print) -> int:
+def delete(records: Records, warn: Callable[[str], None] = print, skip_unreachable: bool = False) -> int:
     """Returns the number of its MLflow runs. `sweep.json` goes last, so that a broken-off deletion can be repeated."""
-    from orchestrator.tracking.sync import forget
+    from orchestrator.tracking.deleting import delete_runs
 
     store, last = records.store, records.key("sweep.json")
     check_deletable(records)
@@ -80,7 +80,7 @@ def delete(records: Records, warn: Callable[[str], None] = print) -> int:
     except DamagedRecord:
         record = None
     with Lease(records):
-        runs = forget(store, record, records.name)
+        runs = delete_runs(records, record, warn, skip_unreachable)
         for key in store.keys(records.name):
             if key != last and not key.startswith(records.key("leases/")):
                 store.delete(key)

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
 from orchestrator.store.base import Store
 from orchestrator.store.folder import FolderStore
@@ -35,13 +35,19 @@ class Location:
 
     uri: str
     folder: Path  # for the database, if it is ours, and for artifacts unless a server keeps them
+    is_ours: bool = False  # it is the database beside the sweeps, and not one that the user has named
 
     @classmethod
     def of(cls, store: Store) -> Self:
+        own, named = cls.beside(store), os.environ.get("MLFLOW_TRACKING_URI")
+        if not named:
+            return own
+        return cls(re.sub(r"^sqlite:///(?![/:])", lambda _: _sqlite_in(Path.cwd()), named), own.folder)
+
+    @classmethod
+    def beside(cls, store: Store) -> Self:
         folder = store.root if isinstance(store, FolderStore) else Path("sweeps").absolute()
-        # Only what would break the URL is escaped, since MLflow also makes a folder of the path as it is spelt.
-        escaped = re.sub(r"[%?]", lambda match: quote(match[0]), str(folder))
-        return cls(os.environ.get("MLFLOW_TRACKING_URI") or f"sqlite:///{escaped}/mlflow.db", folder)
+        return cls(f"{_sqlite_in(folder)}mlflow.db", folder, is_ours=True)
 
     @staticmethod
     def is_shared(store: Store) -> bool:
@@ -58,13 +64,9 @@ class Location:
         return not self.is_ours or self.database.exists()
 
     @property
-    def is_ours(self) -> bool:
-        """Whether it is the database beside the sweeps, and not one that the user has named."""
-        return not os.environ.get("MLFLOW_TRACKING_URI")
-
-    @property
     def database(self) -> Path:
-        return self.folder / "mlflow.db"
+        """The file, if it is one."""
+        return Path(unquote(self.uri.removeprefix("sqlite:///").partition("?")[0]))
 
     @property
     def is_server(self) -> bool:
@@ -95,6 +97,11 @@ class Location:
                 "Databricks registers a model in a catalog and a schema. "
                 f"Set tracking.register=CATALOG.SCHEMA.{sweep.name}."
             )
+
+
+def _sqlite_in(folder: Path) -> str:
+    """Only what would break the URL is escaped, since MLflow also makes a folder of the path as it is spelt."""
+    return f"sqlite:///{re.sub(r'[%?]', lambda match: quote(match[0]), str(folder))}/"
 
 
 def quiet_client() -> None:

@@ -1,6 +1,5 @@
 """Moving to a new run, since MLflow can delete neither a metric nor a parameter, and removing an old one."""
 
-import shutil
 from contextlib import suppress
 from tempfile import TemporaryDirectory
 
@@ -8,6 +7,7 @@ from mlflow import MlflowClient
 from mlflow.entities import Param, Run
 from mlflow.exceptions import MlflowException
 
+from orchestrator.tracking import artifacts
 from orchestrator.tracking.location import Location
 
 # What jemsweep writes. Anything else in a run is a user's own.
@@ -41,16 +41,22 @@ def retire(client: MlflowClient, location: Location, old: Run, new: Run) -> None
     delete_run(client, location, old)
 
 
-def delete_run(client: MlflowClient, location: Location, run: Run) -> None:
-    """Deletes a run, and its model unless that is registered."""
-    run_id = run.info.run_id
-    model = run.data.tags.get("model_uri", "").removeprefix("models:/")
+def delete_run(client: MlflowClient, location: Location, run: Run) -> bool:
+    """Deletes a run, and its model unless that is registered. False if MLflow's storage keeps files of theirs."""
+    removed = [delete_model(client, location, run), artifacts.remove(location, run.info.run_id, run.info.artifact_uri)]
+    if run.info.lifecycle_stage != "deleted":
+        client.delete_run(run.info.run_id)
+    return all(removed)
+
+
+def delete_model(client: MlflowClient, location: Location, run: Run) -> bool:
+    """Likewise, for its model alone."""
+    model, removed = run.data.tags.get("model_uri", "").removeprefix("models:/"), True
     if model and not _may_be_registered(client, run):
         with suppress(MlflowException):  # an earlier try, or a user, has deleted it
+            removed = artifacts.remove(location, model, client.get_logged_model(model).artifact_location)
             client.delete_logged_model(model)
-        shutil.rmtree(location.artifact_folder / "models" / model, ignore_errors=True)
-    client.delete_run(run_id)
-    shutil.rmtree(location.artifact_folder / run_id, ignore_errors=True)  # a server keeps its own
+    return removed
 
 
 def _may_be_registered(client: MlflowClient, run: Run) -> bool:

@@ -4,19 +4,18 @@ A run that holds something which is no longer true is replaced by a new one. Its
 """
 
 from collections.abc import Collection, Iterator
-from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from mlflow import MlflowClient
 from mlflow.entities import Metric, Param, Run, RunTag, ViewType
-from mlflow.exceptions import MlflowException
 
 from orchestrator.records.storage import Records
 from orchestrator.records.sweep import SweepRecord
 from orchestrator.records.trial import Trial
 from orchestrator.search.headline import stored_headline
 from orchestrator.tracking import artifacts, contents, replacing, view
+from orchestrator.tracking.destinations import note_destination
 from orchestrator.tracking.location import Location
 from search_spaces.documents import to_yaml
 
@@ -43,6 +42,8 @@ class Runs:
         self.update(record)
         artifacts.prepare_folder(location)
         self.experiment = self._experiment()
+        experiment = client.get_experiment(self.experiment)
+        note_destination(records, location, experiment.name, experiment.creation_time)
         existing = {run.info.run_id: run for run in runs_of(self.client, self.experiment, record.id)}
         for run in list(existing.values()):
             replaced = existing.pop(run.data.tags.get("jemsweep.replaces"), None)
@@ -173,19 +174,6 @@ def runs_of(client: MlflowClient, experiment: str, sweep_id: str) -> Iterator[Ru
         token = page.token
         if not token:
             return
-
-
-def existing_runs(client: MlflowClient, records: Records, record: SweepRecord | None) -> list[Run]:
-    """The sweep's runs that are not deleted. Without its record, any trial's run tells its experiment and its id."""
-    found: list[Run] = []
-    if record and (experiment := client.get_experiment_by_name(experiment_name(record))):
-        found = list(runs_of(client, experiment.experiment_id, record.id))
-    for trial in () if record else records.read_trials().values():
-        if trial.mlflow_run_id and not found:
-            with suppress(MlflowException):  # it is a run of another MLflow
-                run = client.get_run(trial.mlflow_run_id)
-                found = list(runs_of(client, run.info.experiment_id, run.data.tags["jemsweep.sweep_id"]))
-    return [run for run in found if not is_deleted(run)]
 
 
 def is_deleted(run: Run) -> bool:

@@ -1,4 +1,4 @@
-"""MLflow from outside a driver: filling it from the store, trying it, and taking a sweep out of it."""
+"""MLflow from outside a driver: filling it from the store, and trying it."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -8,7 +8,6 @@ from typing import Any
 from orchestrator.privacy import stay_private
 from orchestrator.records.lease import Lease, live_holder
 from orchestrator.records.storage import Records, sweep_names
-from orchestrator.records.sweep import SweepRecord
 from orchestrator.search.ranking import winners
 from orchestrator.search.summary import SUMMARY, packed, summary_of
 from orchestrator.store.base import Store
@@ -25,7 +24,7 @@ def sync_sweep(records: Records) -> int | None:
     trials = records.read_trials()
     best = winners(record, trials.values()).values()
     location.check(record.sweep)
-    with _connected(records.store) as client:
+    with connected(records.store, location) as client:
         from orchestrator.tracking.runs import Runs
         from orchestrator.tracking.winners import attach
 
@@ -61,32 +60,13 @@ def experiments(store: Store) -> list[Any]:
     """MLflow's newest experiments. Raises if it does not answer, or refuses the credentials."""
     if not Location.of(store).exists:
         return []
-    with _connected(store) as client:
+    with connected(store, Location.of(store)) as client:
         return client.search_experiments(max_results=50)
 
 
-def forget(store: Store, record: SweepRecord | None, name: str) -> int:
-    """Deletes the sweep's runs, and their models unless those are registered. Its record may be damaged, and None.
-
-    The experiment stays: others may share it, and a deleted one would block its name.
-    """
-    location = Location.of(store)
-    if not location.exists:
-        return 0
-    with _connected(store) as client:
-        from orchestrator.tracking.replacing import delete_run
-        from orchestrator.tracking.runs import existing_runs
-
-        runs = existing_runs(client, Records(store, name), record)
-        for run in runs:
-            delete_run(client, location, run)
-    return len(runs)
-
-
 @contextmanager
-def _connected(store: Store) -> Iterator[Any]:
+def connected(store: Store, location: Location) -> Iterator[Any]:
     """Gives MLflow's client, and adds a remedy to its errors. MLflow may be imported only in this block."""
-    location = Location.of(store)
     stay_private(store)
     quiet_client()
     try:

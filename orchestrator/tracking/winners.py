@@ -12,12 +12,13 @@ from mlflow.types import ColSpec, ParamSchema, ParamSpec, Schema
 
 import trainables
 from orchestrator.export.pull import copy_out
+from orchestrator.export.withholding import withhold_features
 from orchestrator.records.sweep import SweepRecord
 from orchestrator.records.trial import Trial
 from orchestrator.report.page import write_report
-from orchestrator.tracking import artifacts, contents
+from orchestrator.tracking import artifacts, contents, replacing
 from orchestrator.tracking.location import uploading
-from orchestrator.tracking.runs import Runs, is_deleted
+from orchestrator.tracking.runs import NOTE, Runs, is_deleted
 from trainables.evaluation.model_results import SENSITIVITY
 from trainables.inference.manifest import ModelManifest
 from trainables.inference.serving import PARAMS, output_columns
@@ -42,8 +43,13 @@ def attach(runs: Runs, trial: Trial) -> None:
         _log_report(runs, run.info.run_id, images)
         artifacts.keep_private(runs.location, run.info.artifact_uri)
         runs.tag(run, {"jemsweep.report": report})
-    if "model_uri" not in tags:
-        runs.tag(run, {"model_uri": _log_model(runs, run.info.run_id, trial)})
+    features = runs.location.is_private if tracking.features is None else tracking.features
+    is_outdated = tracking.features is not None and tags.get("jemsweep.features", "True") != str(features)
+    if "model_uri" not in tags or is_outdated:
+        logged = _log_model(runs, run.info.run_id, trial, features)
+        replacing.delete_model(runs.client, runs.location, run)
+        unregistered = {"registered": ""} if "registered" in tags else {}  # the registry has only the earlier model
+        runs.tag(run, {"model_uri": logged, "jemsweep.features": str(features)} | unregistered)
     if tracking.register:
         name = f"{record.sweep.name if tracking.register is True else tracking.register}-{trial.model}"
         registered = f"models:/{name}@{tracking.alias}"
@@ -68,11 +74,12 @@ def _log_report(runs: Runs, run: str, images: bool) -> None:
             runs.client.log_artifacts(run, folder)
 
 
-def _log_model(runs: Runs, run: str, trial: Trial) -> str:
+def _log_model(runs: Runs, run: str, trial: Trial, features: bool) -> str:
     client, record = runs.client, runs.record
     with TemporaryDirectory() as folder:
         pulled, saved = Path(folder, "pulled"), Path(folder, "model")
         manifest = copy_out(runs.records, record, {pulled: trial})[pulled]
+        manifest, lacks = (manifest, "") if features else withhold_features(pulled, manifest)
         mlflow.pyfunc.save_model(
             saved,
             loader_module="trainables.inference.serving",
@@ -80,8 +87,9 @@ def _log_model(runs: Runs, run: str, trial: Trial) -> str:
             code_paths=[str(Path(trainables.__file__).parent)],
             signature=_signature(manifest),
             pip_requirements=_requirements(record, trial),
+            metadata={"lacks": lacks} if lacks else None,
         )
-        tags = {"sweep": record.sweep.name, "trial": trial.id}
+        tags = {"sweep": record.sweep.name, "trial": trial.id} | ({NOTE: lacks} if lacks else {})
         model = client.create_logged_model(runs.experiment, trial.model, run, tags, contents.params(record, trial))
         with uploading(saved):
             client.log_model_artifacts(model.model_id, str(saved))
@@ -118,8 +126,9 @@ def _register(runs: Runs, run: str, source: str, name: str, alias: str) -> None:
             raise
     # Unity Catalog can search by name alone.
     versions = [one for one in client.search_model_versions(f"name = '{name}'") if one.run_id == run]
+    model = client.get_logged_model(source.removeprefix("models:/"))
+    versions = [one for one in versions if model.model_id in f"{one.model_id} {one.source}"]
     if not versions:
-        model = client.get_logged_model(source.removeprefix("models:/"))
         # A database would look a `models:/` address up in the process's default MLflow, and not in itself.
         source = source if runs.location.is_server else model.artifact_location
         versions = [client.create_model_version(name, source, run, model_id=model.model_id)]

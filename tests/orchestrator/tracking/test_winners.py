@@ -109,7 +109,7 @@ class Served(Server):
 
 
 @pytest.mark.slow
-def test_a_shared_server_gets_no_patients_image_and_serves_the_model(tracked, jemsweep, tmp_path_factory, monkeypatch):
+def test_a_shared_server_gets_no_patients_data_and_is_cleared(tracked, jemsweep, tmp_path_factory, monkeypatch):
     with Mlflow(tmp_path_factory.mktemp("mlflow")) as server:
         monkeypatch.setenv("MLFLOW_TRACKING_URI", server.url)
         jemsweep("sync tiny")
@@ -118,4 +118,20 @@ def test_a_shared_server_gets_no_patients_image_and_serves_the_model(tracked, je
         with Served(tmp_path_factory.mktemp("served")) as served:
             body, headers = json.dumps({"dataframe_records": rows}).encode(), {"Content-Type": "application/json"}
             answer = json.load(urlopen(Request(f"{served.url}/invocations", body, headers)))
-    pd.testing.assert_frame_equal(pd.DataFrame(answer["predictions"]), tracked, check_dtype=False, atol=1e-6)
+
+        client = MlflowClient(server.url)
+        (model,) = client.search_logged_models([only_run(client).info.experiment_id])
+        assert "lacks `knn`" in model.tags["mlflow.note.content"]
+        (fitted,) = server.folder.rglob("fitted.safetensors")
+        assert b"knn" not in fitted.read_bytes()
+
+        monkeypatch.delenv("MLFLOW_TRACKING_URI")
+        assert jemsweep("delete tiny --yes --json")["runs"] == 2
+        assert not client.search_runs([model.experiment_id])
+        assert (list(server.folder.rglob("report.html")), fitted.exists()) == ([], True)  # the model is registered
+    served, alike = (
+        pd.DataFrame(answer["predictions"]),
+        list(tracked.columns.drop(["knn", "combined", "review", "reason"])),
+    )
+    assert list(served) == list(tracked.columns.drop("knn"))
+    pd.testing.assert_frame_equal(served[alike], tracked[alike], check_dtype=False, atol=1e-6)
