@@ -16,7 +16,7 @@ from orchestrator.records.sweep import SweepRecord
 from orchestrator.records.trial import Tested, Trial
 from orchestrator.search import scheduler
 from trainables.errors import InputError
-from trainables.inference.manifest import FITTED, WEIGHTS, FittedSummary, Member, ModelManifest, sha256_of
+from trainables.inference.manifest import FITTED, WEIGHTS, Member, ModelManifest, sha256_of
 
 log = logging.getLogger(__name__)
 
@@ -85,7 +85,7 @@ def _write(
             if not _fetch_fitted(records, record, members, staged) and fit:
                 fit(staged, manifest)
             if (staged / FITTED).exists():
-                manifests[folder] = replace(manifest, fitted=FittedSummary.of(staged / FITTED))
+                manifests[folder] = manifest.with_fitted(staged / FITTED)
             if bool(manifests[folder].fitted) != ("test/foreign" in manifest.reviewed):  # the shares of another rule
                 manifests[folder] = replace(manifests[folder], reviewed={})
         for folder, members in chosen.items():

@@ -13,7 +13,7 @@ from safetensors.numpy import load_file, save_file
 
 from orchestrator.export.model_card import MODEL_CARD, model_card
 from trainables.evaluation.ood_scores.detectors import COMBINED, kinds_for
-from trainables.inference.manifest import FITTED, MODEL_MANIFEST, FittedSummary, ModelManifest
+from trainables.inference.manifest import FITTED, MODEL_MANIFEST, ModelManifest
 from trainables.settings import Classifier
 from trainables.settings.parsing import to_json
 
@@ -41,7 +41,7 @@ def withhold_features(folder: Path, manifest: ModelManifest) -> tuple[ModelManif
 
     untrue = {*withheld, COMBINED}  # of this model, in a name such as `test/ood/nih/combined/auroc`
     metrics = {name: value for name, value in manifest.metrics.items() if not untrue & set(name.split("/")[3:4])}
-    manifest = replace(manifest, fitted=FittedSummary.of(folder / FITTED), metrics=metrics, reviewed={})
+    manifest = replace(manifest.with_fitted(folder / FITTED), metrics=metrics, reviewed={})
     lacks = LACKS.format(", ".join(f"`{name}`" for name in sorted(withheld)))
     (folder / MODEL_MANIFEST).write_bytes(to_json(manifest))
     (folder / MODEL_CARD).write_text(f"{model_card(manifest)}\n## What it lacks\n\n{lacks}\n", encoding="utf-8")
