@@ -88,7 +88,7 @@ class ModelComparison:
 
     def labels(self, metrics: Sequence[str]) -> dict[str, str]:
         """By their keys in `estimates`. Where two classes have no positive one, a figure about it is given for each."""
-        labels = {}
+        labels: dict[str, str] = {}
         for metric in metrics:
             label = metric_of(metric).label
             if needs_positive(metric) and not self.models[0].table.headline:

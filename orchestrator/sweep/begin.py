@@ -12,6 +12,7 @@ from orchestrator.records.origin import Origin
 from orchestrator.records.storage import Records
 from orchestrator.records.sweep import SweepRecord
 from orchestrator.records.trial import Trial
+from orchestrator.search.positive import with_present_positive
 from orchestrator.search.revisions import rescored
 from orchestrator.search.scheduler import Scheduler, planned
 from orchestrator.sweep import recovery
@@ -20,7 +21,6 @@ from orchestrator.tracking.location import Location
 from orchestrator.tracking.notify import Notifier
 from orchestrator.tracking.tracker import Tracker
 from search_spaces.changes import spelt
-from trainables.data.positive import about_positive, needs_positive
 from trainables.errors import some
 
 
@@ -78,7 +78,7 @@ def take_up(
     started = records.find_sweep() or record
     stored, damaged = records.scan_trials()
     record, trials = recovery.recovered(records, record, stored, damaged, say)
-    trials = {name: _about_positive(started, record, trial) for name, trial in trials.items()}
+    trials = {name: with_present_positive(record, trial) for name, trial in trials.items()}
     trials = {name: rescored(record, _queued_again(trial, start)) for name, trial in trials.items()}
     record = with_winners(record, trials, start.winners)
     recovery.refuse_lost_winner(records, record)
@@ -96,18 +96,6 @@ def take_up(
         for line in _news(started, record, trials.values()):
             say(line)
     return TakenUp(record, trials, stored)
-
-
-def _about_positive(started: SweepRecord, record: SweepRecord, trial: Trial) -> Trial:
-    """With its epochs' figures about the present positive class. If those steer, `rescored` is to score it again."""
-    if started.positive != record.positive:
-        epochs = [
-            replace(epoch, metrics=about_positive(epoch.metrics, record.classes, record.positive))
-            for epoch in trial.epochs
-        ]
-        trial = replace(trial, epochs=epochs)
-    steers = record.positive and any(map(needs_positive, record.sweep.models[trial.model].steering))
-    return replace(trial, kept=trial.best.checkpoint) if steers and trial.best else trial
 
 
 def _queued_again(trial: Trial, start: Start) -> Trial:
