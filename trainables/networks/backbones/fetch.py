@@ -33,18 +33,30 @@ EXTRA_TOKENS = ("register_tokens", "distillation_token")
 
 def pretrained_weights(network: Network) -> State:
     """Part of a `Net`'s state: the body's weights, their normalisation, and for a backbone its architecture."""
-    if network.path and not Path(network.path, CONFIG).is_file():
+    if network.is_backbone:
+        return backbone_weights(network)
+    if isinstance(network.pretrained, bool):
+        return _read(network, None)
+    if network.pretrained.endswith(WEIGHT_FILES):
+        return _read(network, Path(network.pretrained))
+    return _from_hub(network, network.pretrained)
+
+
+def backbone_weights(network: Network) -> State:
+    """Those of a model in timm's or transformers' format."""
+    if not network.path:
+        return _from_hub(network, network.name)
+    if not Path(network.path, CONFIG).is_file():
         raise InputError(
             f"{network.path} has no {CONFIG}. network.path names a model's folder, as timm or transformers saves it."
         )
-    source = (network.path or network.name) if network.is_backbone else network.pretrained
-    if isinstance(source, bool):
-        return _read(network, None)
-    if network.path or (not network.is_backbone and source.endswith(WEIGHT_FILES)):
-        return _read(network, Path(source))
+    return _read(network, Path(network.path))
+
+
+def _from_hub(network: Network, name: str) -> State:
     with suppress(InputError):  # the cached copy needs no internet, but it may be only a part of the model
-        return _read(network, _snapshot(source, offline=True))
-    return _read(network, _snapshot(source, offline=False))
+        return _read(network, _snapshot(name, offline=True))
+    return _read(network, _snapshot(name, offline=False))
 
 
 def _read(network: Network, source: Path | None) -> State:
