@@ -7,21 +7,24 @@ from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
+
 from orchestrator.inputs.loading import find_code
 from orchestrator.inputs.mirror import mirrored
 from orchestrator.inputs.staging import on_this_machine, staged_inputs
 from orchestrator.records.storage import Records
 from orchestrator.store import DEFAULT_STORE, open_store
+from trainables.data.checks.copies import originals_of
 from trainables.data.dataset import ImageSet, Split, TrainingData
-from trainables.data.importing import SweepSources
+from trainables.data.labels import uncertain_in
 from trainables.data.locate import ChangedData
 from trainables.data.new_sets import labelled_set, unlabelled_set
-from trainables.data.prepare import Preparation
 from trainables.data.prepared import Prepared
-from trainables.data.table import ImageTable, SweepTable
+from trainables.data.table import ImageTable, SweepTable, resplit_name
 from trainables.errors import InputError, JemsweepError, some
 from trainables.inference.manifest import TABLE, ModelManifest, verified
-from trainables.migrations.tables import reader_for
+from trainables.migrations.tables import preparation_for
 from trainables.settings.references import is_reference
 from trainables.settings.sources import Data, Source
 
@@ -56,17 +59,17 @@ class ModelData:
         manifest, prepared = self.manifest, self.own()
         return [prepared.for_trial(one.repeat, one.fold).training(manifest.data.fraction) for one in manifest.trained]
 
-    def site(self, path: str) -> ImageSet:
+    def site(self, path: str) -> ImageTable:
         """A set's labelled images, to calibrate on. Those that it has set aside for testing stay aside."""
         if prepared := self._moved_to(path):
             log.warning("%s is the data that the model was trained with, so only its validation part is used.", path)
-            return prepared.for_trial(self.manifest.repeat, self.manifest.fold).split("val").images
+            data = prepared.for_trial(self.manifest.repeat, self.manifest.fold).data
+            return replace(data, rows=data.rows[data.rows["split"] == "val"])
         table = self._other_labelled(path)
         for_testing = table.rows["split"] == "test"
-        if for_testing.any() and not for_testing.all():
-            log.warning("Left out %d of %s: they are its test part.", for_testing.sum(), path)
-            return table.images(~for_testing, self.manifest.classes)
-        return table.images(classes=self.manifest.classes)
+        if not for_testing.all():
+            table = _without(table, for_testing, path, "they are its test part")
+        return self._new_to_it(table, path, ["train"])
 
     def own(self) -> Prepared:
         """From where the sweep read it, or else from the store's copy."""
@@ -98,6 +101,14 @@ class ModelData:
             return None
 
     @property
+    def _is_at_hand(self) -> bool:
+        """Whether its own data can be read with no download."""
+        sources = self.manifest.data, *self.manifest.ood.values()
+        return not self.manifest.data.missing() and not any(
+            path.startswith("s3://") for one in sources for path in one.paths
+        )
+
+    @property
     def _images_folder(self) -> str | None:
         """Where the training sheet's images were looked up, if that is still there."""
         folder = self.manifest.data.images
@@ -113,7 +124,7 @@ class ModelData:
 
         data = replace(mirrored(data), size=preprocessing.size, channels=1 if preprocessing.channels == 1 else 3)
         ood = {key: mirrored(source) for key, source in ood.items()}
-        preparation = Preparation(SweepSources(data, ood, manifest.seed, reader_for(manifest.reading)), self._table)
+        preparation = preparation_for(manifest.reading)(data, ood, manifest.seed, self._table)
         prepared = replace(preparation.labelled(), robust=manifest.robust)
         for name in ood:
             with suppress(ChangedData):
@@ -143,6 +154,9 @@ class ModelData:
 
         if name == "val":
             prepared = prepared.for_trial(manifest.repeat, manifest.fold)
+        else:
+            test = replace(prepared.data, rows=prepared.data.rows[prepared.data.rows["split"] == "test"])
+            prepared = prepared.with_set("data", self._not_calibrated_on(test, "the model's test split"))
         split = prepared.split(name)
         if same == needed:
             return split, True
@@ -150,10 +164,45 @@ class ModelData:
 
     def _another(self, path: str, name: str) -> Split:
         table = self._other_labelled(path)
-        rows = table.rows["split"] == name
-        scored = f"its own {name} part is" if rows.any() else "all its images are"
+        in_split = table.rows["split"] == name
+        scored = f"its own {name} part is" if in_split.any() else "all its images are"
         log.warning("%s is not the data that the model was trained with, so %s scored.", path, scored)
-        return Split(table.images(rows if rows.any() else None, self.manifest.classes))
+        table = replace(table, rows=table.rows[in_split]) if in_split.any() else table
+        # The validation images chose the model, and its first calibration.
+        table = self._not_calibrated_on(self._new_to_it(table, path, ["train", "val"]), path)
+        return Split(table.images(classes=self.manifest.classes))
+
+    def _new_to_it(self, table: ImageTable, path: str, splits: list[str]) -> ImageTable:
+        """Without the images that are in these splits of the model's own data, or whose labels are uncertain.
+
+        Its table knows the very files. Copies in another size or format are known only while its own data is at hand.
+        """
+        own, is_copy = self._table and self._table.data, pd.Series(False, table.rows.index)
+        with suppress(InputError):
+            own = self._found_at(self.manifest.data).data if self._is_at_hand else own
+        if own and own.pixels:
+            copies = originals_of(table, replace(own, rows=self._rows_in(own, splits)))
+            is_copy[copies.index] = True
+        if own:
+            is_copy |= table.rows["digest"].isin(self._rows_in(own, splits)["digest"])
+        else:
+            log.warning("The model has no table, and its data is gone, so nothing tells whether it has seen %s.", path)
+        table = _without(
+            table, is_copy, path, f"the model was {'trained or chosen' if 'val' in splits else 'trained'} on them"
+        )
+        table = replace(table, rows=table.rows.assign(split="test"))
+        is_uncertain = uncertain_in(table.rows, len(self.manifest.classes))[:, 0] & (not table.multilabel)
+        return _without(table, is_uncertain, path, "their labels are uncertain")
+
+    def _rows_in(self, data: ImageTable, splits: list[str]) -> pd.DataFrame:
+        """Those that any of the model's trainings had in these splits."""
+        names = [f"split/{resplit_name(one.repeat, one.fold)}" for one in self.manifest.trained]
+        columns = [name if name in data.rows else "split" for name in names]
+        return data.rows[data.rows[columns].isin(splits).any(axis=1)]
+
+    def _not_calibrated_on(self, table: ImageTable, path: str) -> ImageTable:
+        was_used = table.rows["digest"].isin(self.manifest.calibrated_on)
+        return _without(table, was_used, path, "the model was calibrated on them")
 
     def _other_labelled(self, path: str) -> ImageTable:
         if is_reference(path):
@@ -173,8 +222,13 @@ class ModelData:
 
     def _labelled(self, source: Source) -> ImageTable:
         manifest = self.manifest
+        # An array's digest covers its range as the table has it, in which a whole number has stayed whole.
+        detected = manifest.preprocessing.detected_range and self._table and self._table.data.pixel_range
+        preprocessing = replace(
+            manifest.preprocessing, detected_range=detected or manifest.preprocessing.detected_range
+        )
         return labelled_set(
-            mirrored(source), manifest.preprocessing, manifest.classes, manifest.multilabel, manifest.data.groups
+            mirrored(source), preprocessing, manifest.classes, manifest.multilabel, manifest.data.groups
         )
 
     def _added_ood(self, name: str, path: str) -> ImageSet:
@@ -187,7 +241,9 @@ class ModelData:
             source = replace(_like(own, path), classes=own.classes)
             if own.images and not own.missing():
                 source = replace(source, images=own.images)
-            preprocessing = replace(preprocessing, pixel_range=own.pixel_range, detected_range=None)
+            preprocessing = replace(
+                preprocessing, pixel_range=own.pixel_range, detected_range=None, range_per_file=own.range_per_file
+            )
             preprocessing = replace(preprocessing, fit=own.fit or preprocessing.fit)
         else:
             source = _like(self.manifest.data, path)
@@ -198,6 +254,15 @@ class ModelData:
     def _report(self, table: ImageTable, path: str) -> None:
         for reason, count in table.dropped.items():
             log.warning("Left out %d of %s: %s.", count, path, reason)
+
+
+def _without(table: ImageTable, which: pd.Series | np.ndarray, path: str, reason: str) -> ImageTable:
+    rows = table.rows[~which]
+    if rows.empty:
+        raise InputError(f"No image of {path} is left to use, since {reason}. Name other images with --data.")
+    if which.any():
+        log.warning("Left out %d of %s: %s.", which.sum(), path, reason)
+    return replace(table, rows=rows)
 
 
 def _like(source: Source, path: str) -> Source:

@@ -40,14 +40,15 @@ def calibrate_for_site(pulled: PulledModel, data: str, to: Path) -> SiteCalibrat
     if to.resolve() == pulled.folder.resolve():
         raise InputError(f"--to names another folder than {pulled.folder}, which stays as it is.")
     earlier = replaced_by(pulled.manifest, to, calibrated=True)
-    images = pulled.data.site(data)
+    site = pulled.data.site(data)
+    images = site.images(classes=pulled.manifest.classes)
     warnings = _too_few(pulled.model, images, data)
     for warning in warnings:
         log.warning(warning)
 
     model = pulled.model.refit(images)
     assert model.fitted
-    manifest = _without_outdated_figures(pulled.manifest)
+    manifest = replace(_without_outdated_figures(pulled.manifest), calibrated_on=tuple(site.rows["digest"]))
     if not model.detectors:
         manifest = replace(manifest, review=Review.fit(model.predict(images).scores, model.own_score))
     with staging_for(to) as staged:

@@ -32,8 +32,8 @@ from orchestrator.store import open_store
 from tests.samples import digits, picture, save_pictures, tiny_sweep
 from tests.trainables.data.decoding.test_pixels import save_dicom
 from trainables.data.positive import needs_positive
-from trainables.migrations.tables import reader_for
-from trainables.settings.sources import Source
+from trainables.migrations.tables import preparation_for
+from trainables.settings.sources import Data
 
 RELEASE = Path(__file__).parents[1] / "formats/2f87b67"
 STORED = [RELEASE.with_name(name) for name in ("1", "2", "2f87b67", "3")]
@@ -187,5 +187,6 @@ def test_an_older_sweep_whose_pixels_may_have_changed_refuses_only_to_train_on(d
 
 def test_the_first_reading_took_no_folder_for_a_patient(tmp_path):
     save_pictures(tmp_path, [f"{'ab'[number % 2]}/patient{number // 4}/{number}.png" for number in range(8)])
-    patients = [set(reader_for(reading)(Source(path=str(tmp_path)), True).table["patient"]) for reading in (1, 2)]
+    data = Data(path=str(tmp_path))
+    patients = [set(preparation_for(reading)(data, {}, 0).sources.labelled().table["patient"]) for reading in (1, 2)]
     assert patients == [{""}, {"patient0", "patient1"}]

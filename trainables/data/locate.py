@@ -10,11 +10,11 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from trainables.data.decode import UNREADABLE
 from trainables.data.identify import identified, sheet_digest
 from trainables.data.importers import read_catalog
 from trainables.data.importers.catalog import Catalog, table_of
 from trainables.data.importers.files import Files, is_image, walk
+from trainables.data.labels import uncertain_in
 from trainables.data.sheets.groups import GROUP
 from trainables.data.table import ImageTable
 from trainables.errors import InputError, some
@@ -29,7 +29,7 @@ class Located(NamedTuple):
     """A stored table with its images."""
 
     catalog: Catalog  # has the stored rows, and in `found_as` the name by which each image is found now
-    added: int  # how many of the source's images the table lacks
+    added: int  # how many more images the source lists than it did
 
 
 def locate(table: ImageTable, source: Source, read: Callable[[], Catalog], groups: Sequence[str] = ()) -> Located:
@@ -52,12 +52,15 @@ def locate(table: ImageTable, source: Source, read: Callable[[], Catalog], group
 
     new_groups = [GROUP + name for name in groups if GROUP + name in found and GROUP + name not in rows]
     rows = rows.assign(found_as=found["image"], image=rows.get("image", found["image"])).join(found[new_groups])
-    catalog = replace(listing, table=rows, dropped=Counter(table.dropped), warnings=table.warnings)
+    catalog = replace(
+        listing, table=rows, dropped=Counter(table.dropped), warnings=table.warnings, pixel_range=table.pixel_range
+    )
     if not imported:
         return Located(catalog, 0)
     _refuse_new_labels(table, rows, imported, source)
-    added = set(imported.table["digest"]) - {*rows["digest"], UNREADABLE}
-    return Located(catalog, max(len(added) - table.dropped.get(UNREADABLE, 0), 0))
+    return Located(
+        catalog, max(len(imported.table) + imported.dropped.total() - len(rows) - sum(table.dropped.values()), 0)
+    )
 
 
 def _refuse_new_labels(table: ImageTable, rows: pd.DataFrame, imported: Catalog, source: Source) -> None:
@@ -68,9 +71,11 @@ def _refuse_new_labels(table: ImageTable, rows: pd.DataFrame, imported: Catalog,
     if (rows["label"] == "").all() or (table.sheet_digest and table.sheet_digest == sheet_digest(source)):
         return
     now = imported.table[imported.table["digest"].isin(rows["digest"])]
+    now = now[~uncertain_in(now, len(imported.classes)).any(axis=1)]  # whose labels depend on their split
     if not table.multilabel:
         now = now[now["label"].isin(rows["label"])]
-    relabelled = now["image"][~_labelled(now).isin(_labelled(rows))]
+    # An image that the table has may also stand under another label in a row that was left out.
+    relabelled = now["image"][~_labelled(now).isin(_labelled(rows)).groupby(now["digest"]).transform("any")]
     if len(relabelled):
         raise ChangedData(
             f"{source.paths[0]} has other labels for {len(relabelled):,} images: {some(list(relabelled), 3)}."
@@ -88,7 +93,7 @@ def _listings(table: ImageTable, source: Source, imported: Catalog | None) -> It
     elif table.sheet_digest and table.sheet_digest == sheet_digest(source):
         yield _every_file_in(Path(source.images or commonpath([path.parent for path in paths])))
     else:
-        whole = Source(path=source.path, images=source.images, columns=source.columns, views="all")
+        whole = Source(path=source.path, images=source.images, columns=source.columns, views="all", keep_masks=True)
         yield identified(read_catalog(replace(whole, pixel_range=table.pixel_range), labelled=False))
 
 

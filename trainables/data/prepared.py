@@ -8,6 +8,7 @@ import pandas as pd
 from trainables.data.altered import foreign_copy, shifted_copies
 from trainables.data.checks.shortcuts import shortcuts, warnings_of
 from trainables.data.dataset import ImageSet, Split, TrainingData
+from trainables.data.labels import uncertain_in
 from trainables.data.splits import by_patient, folds
 from trainables.data.table import ImageTable, SweepTable, resplit_columns, resplit_name
 from trainables.seeds import derive
@@ -108,7 +109,9 @@ class Prepared(SweepTable):
                 dealt[resplit_name(fold=fold)] = splits, derive(self.seed, "fold", fold)
 
         columns = {}
+        cannot_be_scored = uncertain_in(rows, len(self.classes))[:, 0] & (not self.data.multilabel)
         for name, (splits, seed) in dealt.items():
+            splits = splits.mask(cannot_be_scored & (splits == "val"), folds.UNUSED)
             columns[f"split/{name}"] = splits
             columns[f"before/{name}"] = by_patient.places(rows.assign(split=splits), seed)
         return self._with_columns(pd.DataFrame(columns, rows.index), fold_names)

@@ -23,10 +23,11 @@ from typing import Any, Self
 import pandas as pd
 
 from trainables.data.dataset import ImageSet, PixelFile, Shape
-from trainables.data.labels import FINDINGS, label_matrix
+from trainables.data.labels import FINDINGS, UNCERTAIN_COLUMN, label_matrix, uncertain_in
 from trainables.data.sheets.groups import GROUP, groups_of
 from trainables.data.sheets.words import TRAITS
 from trainables.settings.preprocessing import Fit, Range
+from trainables.tasks import UNKNOWN
 
 # What decoding adds to the rows. It depends on the size, so it is stored only beside the pixels.
 DECODED = ["row", "mark", "aspect_ratio", "brightness"]
@@ -72,6 +73,8 @@ class ImageTable:
         groups = self.groups if which is None else self.groups[which]
         if self.multilabel:
             labels = label_matrix(rows, len(classes))
+            # A repeat or a fold validates on images that the search trained on.
+            labels[uncertain_in(rows, len(classes)) & (rows[["split"]] != "train").to_numpy()] = UNKNOWN
         else:
             labels = pd.Index(classes, dtype=object).get_indexer(rows["label"])
         return ImageSet(
@@ -92,7 +95,7 @@ class ImageTable:
     def without_names(self) -> Self:
         """Patients become numbers. Groups stay only where they may be scored, and ages only as bands."""
         splits = self.rows.filter(regex="^split")
-        rows = self.rows.filter(regex=rf"^(digest|label|{FINDINGS}|(split|before)(/.*)?)$")
+        rows = self.rows.filter(regex=rf"^(digest|label|{FINDINGS}|{UNCERTAIN_COLUMN}|(split|before)(/.*)?)$")
         groups = self.groups.where((splits != "train").any(axis=1), "", axis=0)
         groups = groups.rename(columns=lambda name: name if name in TRAITS else GROUP + name)
         return replace(self, rows=rows.assign(unit=self.rows["unit"].factorize()[0]).join(groups), warnings=())

@@ -1,11 +1,13 @@
 """The table of a sweep or a model from before format 4, which stored none.
 
-Its data is read anew, and its fingerprints tell whether that gave the table that it had. Where an importer has since
-gained a rule that can be undone afterwards, it is undone here. The importers themselves know only today's rules.
+Its data is read anew without the mends that have come since, and its fingerprints tell whether that gave the table that
+it had. The rest of the package knows only today's rules.
 """
 
+from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -15,8 +17,10 @@ from trainables.data.decoding.signatures import HEAD_BYTES, format_of
 from trainables.data.importers import read_catalog
 from trainables.data.importers.catalog import Catalog
 from trainables.data.importers.files import Files
-from trainables.data.importing import ReadCatalog
+from trainables.data.importing import SweepSources
+from trainables.data.prepare import Preparation
 from trainables.errors import InputError, some
+from trainables.migrations.catalogs import UnmendedSources
 from trainables.migrations.models import FIRST_READING
 from trainables.settings.sources import Source
 
@@ -30,25 +34,45 @@ DICOM_CHANGES = (
 PATIENT_FOLDER = r"(?i)(?:^|/)((?:patient|subject|participant|person|pat|sub|pt)[\s_-]*\d+)/"
 
 
-def reader_for(reading: int | None) -> ReadCatalog:
-    """What takes the place of `read_catalog` for data that was read by these rules."""
-    return _first_reading if reading == FIRST_READING else read_catalog
+class UnmendedPreparation(Preparation):
+    """Splits were taken as they were given, and copies of an image were parted."""
+
+    @cached_property
+    def sources(self) -> SweepSources:
+        return UnmendedSources(self.data, self.ood, self.seed, self.read)
+
+    def read(self, source: Source, *arguments: Any) -> Catalog:
+        return read_catalog(source, *arguments)
+
+    def separated(self, catalog: Catalog, *_: Any) -> Catalog:
+        return catalog
+
+    def only_foreign(self, catalog: Catalog, *_: Any) -> Catalog:
+        return catalog
 
 
-def reader_for_training(reading: int | None, sweep: str) -> ReadCatalog:
-    """It also refuses files whose pixels may have changed, since old and new trials must not be mixed."""
+@dataclass
+class FirstPreparation(UnmendedPreparation):
+    """With `trains_on`, a sweep's name, it refuses files whose pixels may have changed: trials must not be mixed."""
 
-    def read(*arguments: Any) -> Catalog:
-        catalog = reader_for(reading)(*arguments)
-        if reading == FIRST_READING and (files := _not_plain(catalog)):
+    trains_on: str | None = None
+
+    def read(self, source: Source, *arguments: Any) -> Catalog:
+        catalog = _first_reading(source, *arguments)
+        if self.trains_on and (files := _not_plain(catalog)):
             raise InputError(
-                f"The sweep {sweep!r} began under an earlier release, which may have read {len(files):,} of its files "
-                f"to other pixels: {some(files, 3)}. So it cannot train on. `status`, `report` and `pull` still work.\n"
-                f"Start a new sweep from it by `jemsweep run {sweep} name=ANOTHER`."
+                f"The sweep {self.trains_on!r} began under an earlier release, which may have read {len(files):,} of its "
+                f"files to other pixels: {some(files, 3)}. So it cannot train on. `status`, `report` and `pull` still work."
+                f"\nStart a new sweep from it by `jemsweep run {self.trains_on} name=ANOTHER`."
             )
         return catalog
 
-    return read
+
+def preparation_for(reading: int | None, trains_on: str | None = None) -> Callable[..., Preparation]:
+    """For data that was read by these rules. None stands for today's."""
+    if reading == FIRST_READING:
+        return partial(FirstPreparation, trains_on=trains_on)
+    return UnmendedPreparation if reading else Preparation
 
 
 def _first_reading(source: Source, *arguments: Any) -> Catalog:

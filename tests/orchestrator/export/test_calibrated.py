@@ -1,3 +1,4 @@
+import json
 from io import BytesIO
 from pathlib import Path
 
@@ -101,3 +102,32 @@ def test_a_model_of_an_earlier_release_can_be_calibrated(jemsweep):
     assert "combined" not in load("here", calibrated=True).predict(np.eye(8, dtype=np.uint8)[None])
     with pytest.raises(InputError, match="--positive"):
         load("here", sensitivity=0.9)
+
+
+def test_what_a_model_was_trained_or_calibrated_on_is_left_out_in_any_format(best, jemsweep, save_chests):
+    jemsweep("evaluate best --predictions own.csv")
+    tested = pd.read_csv("own.csv")["image"].to_numpy()
+    own, (images, labels) = (
+        np.load(json.loads(Path("best/model.json").read_text())["data"]["path"]),
+        save_chests("new.npz", 200, seed=7),
+    )
+    trained = np.setdiff1d(range(len(own["labels"])), tested)[:40]
+    np.savez(
+        "site.npz",
+        images=[*own["images"][tested[:30]], *images[:120]],
+        labels=[*own["labels"][tested[:30]], *labels[:120]],
+    )
+    assert jemsweep("calibrate best --data site.npz --to site --json")["images"] == 150
+
+    for command, count in (("", len(tested) - 30), ("--data new.npz", 80)):
+        jemsweep(f"evaluate site {command} --predictions p.csv")
+        assert len(pd.read_csv("p.csv")) == count
+    assert "was calibrated on them" in jemsweep("evaluate site --data site.npz", 2)
+
+    for number, (image, label) in enumerate(
+        zip([*own["images"][trained], *images[:10]], [*own["labels"][trained], *labels[:10]], strict=True)
+    ):
+        Path("files", label).mkdir(parents=True, exist_ok=True)
+        Image.fromarray(image).save(f"files/{label}/{number}.png")
+    jemsweep("evaluate best --data files --predictions p.csv")
+    assert sorted(int(Path(name).stem) for name in pd.read_csv("p.csv")["image"]) == list(range(40, 50))

@@ -103,12 +103,17 @@ def test_a_pulled_model_names_no_file_and_no_patient(records, jemsweep):
     assert "table.json.gz is missing, cut off or altered" in jemsweep("evaluate best --data study/labels.csv", 1)
 
 
-def test_a_sheet_of_some_of_its_images_is_another_set(records, jemsweep, caplog):
+def test_another_set_is_scored_without_the_images_that_the_model_has_seen(records, jemsweep, caplog):
     jemsweep("pull tiny --model cnn --to best")
-    edit_sheet(lambda sheet: sheet[:8])
+    rows = stored_table(records, records.read_sweep()).data.rows
+    edit_sheet(lambda sheet: sheet[:48])
     jemsweep("evaluate best --data study/labels.csv --predictions p.csv")
-    assert list(pd.read_csv("p.csv")["image"]) == NAMES[:8]
+    assert set(pd.read_csv("p.csv")["image"]) == set(rows["image"][rows["split"] == "test"]) & set(NAMES[:48])
     assert "is not the data that the model was trained with" in caplog.text
+    assert "the model was trained or chosen on them" in caplog.text
+
+    edit_sheet(lambda sheet: sheet[sheet["image"].isin(rows["image"][rows["split"] == "train"])])
+    assert "No image of study/labels.csv is left" in jemsweep("calibrate best --data study/labels.csv --to site", 2)
 
 
 def test_a_sweep_keeps_its_table_when_images_are_added_and_patients_renamed(records):

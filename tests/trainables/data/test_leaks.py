@@ -1,15 +1,19 @@
 """No source image and no patient is on two sides, however the data is split."""
 
-import shutil
 from itertools import combinations
 
 import numpy as np
 import pandas as pd
 import pytest
+from PIL import Image
 
 from tests.samples import picture, save_pictures
 from tests.trainables.data.decoding.test_pixels import save_dicom
+from trainables.data.checks.copies import picture_numbers
+from trainables.data.dataset import SPLITS
+from trainables.data.importers.chexpert import CHEXPERT
 from trainables.data.prepare import prepare
+from trainables.data.table import ImageTable
 from trainables.errors import InputError
 from trainables.settings.sources import DIGITS, Data, Ood, Shares
 
@@ -63,11 +67,106 @@ def test_a_repeats_copies_are_of_its_own_validation_images():
     assert np.abs(val.ood["noisy"].take(slice(None)).astype(int) - val.images.take(slice(None))).max() < 15
 
 
-def test_an_ood_set_that_holds_training_images_is_warned_of(tmp_path):
-    save_pictures(tmp_path / "films", [f"{number % 2}/{number}.png" for number in range(40)])
-    shutil.copytree(tmp_path / "films/0", tmp_path / "other")
-    made = prepare(Data(path=str(tmp_path / "films")), {"other": Ood(path=str(tmp_path / "other"))})
-    assert "20 of the 20 images of the OOD set other are identical to images of the data, 14 of" in made.cautions[-1]
+def save_copy(seed, path, way):
+    """Of the picture that `seed` gives: the very file, or one that is resized, compressed or dimmed."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    image = Image.fromarray(picture(seed, 32))
+    if way == "dimmed":
+        image = image.point(lambda value: 0.8 * value + 9)
+    image.resize((48, 48) if way == "resized" else image.size).save(path, "JPEG" if way == "compressed" else "PNG")
+
+
+def generated_layout(folder, seed):
+    """Patients and pictures that recur anywhere, also across given splits. Returns the source and what each file is."""
+    random = np.random.default_rng(seed)
+    kind, given = ("folders", "patient folders", "sheet")[seed % 3], [[""], ["train", "test"], SPLITS][seed // 3 % 3]
+    truth = {}
+    for number in range(150):
+        patient = random.integers(200) if number < 100 else number + 100
+        split = given[patient % len(given) if random.random() < 0.9 else random.integers(len(given))]
+        shown = number if number < 120 else random.integers(120)
+        name = f"person{patient}/{number}.png" if kind == "patient folders" else f"person{patient}_{number}.png"
+        name = name if kind == "sheet" else f"{split}/{'ab'[patient // 7 % 2]}/{name}".lstrip("/")
+        save_copy(
+            shown,
+            folder / name,
+            random.choice(["same", "resized", "compressed", "dimmed"]) if shown != number else "same",
+        )
+        truth[name] = {"patient": patient, "picture": shown, "label": "ab"[patient // 7 % 2], "split": split}
+    truth = pd.DataFrame(truth).T.rename_axis("image")
+    if kind != "sheet":
+        return Data(path=str(folder), size=16, patient_pattern=r"person\d+" if kind == "folders" else None), truth
+    truth.drop(columns=["picture", *([] if given[0] else ["split"])]).to_csv(folder / "labels.csv")
+    return Data(path=str(folder / "labels.csv"), size=16), truth
+
+
+@pytest.mark.parametrize("seed", range(9))
+def test_no_layout_puts_a_patient_or_a_picture_in_two_splits(tmp_path, seed):
+    data, truth = generated_layout(tmp_path, seed)
+    prepared = prepare(data, seed=seed).with_resplits(1, 2)
+    rows = prepared.data.rows.join(truth.add_prefix("true "), on="image")
+    for column in rows.filter(regex="^split"):
+        used = rows[rows[column] != "unused"]
+        assert [used.groupby(f"true {kind}")[column].nunique().max() for kind in ("patient", "picture")] == [1, 1]
+    assert len(rows) + sum(prepared.data.dropped.values()) == 150
+    assert set(truth.index[truth["split"] == "test"]) <= set(rows["image"][rows["split"] == "test"])
+    assert bool(prepared.data.dropped) == ("test" in set(truth["split"]))
+
+
+def test_images_that_are_all_alike_or_blank_are_no_copies():
+    images = np.random.default_rng(0).normal(60, 2, (200, 16, 16)).astype(np.uint8)
+    images[:, :8] += 120
+    images[:20] = 0
+    rows = pd.DataFrame({"row": range(200), "digest": [image.tobytes() for image in images]})
+    pixels = np.asarray(images[:, None]).view(Pixels)
+    assert len(set(picture_numbers(ImageTable(rows.assign(mark=rows["digest"]), {}, pixels)))) == 200
+
+
+class Pixels(np.ndarray):
+    """Stands for a file of the cache."""
+
+    def __bool__(self):
+        return True
+
+    def __getitem__(self, rows):
+        return np.asarray(self)[rows]
+
+
+def test_an_ood_set_loses_the_datas_images(tmp_path):
+    for number in range(40):
+        save_copy(number, tmp_path / f"films/{number % 2}/{number}.png", "same")
+    for number in range(20, 70):
+        save_copy(number, tmp_path / f"other/{number}.png", "same" if number < 30 else "resized")
+    made = prepare(Data(path=str(tmp_path / "films"), size=16), {"other": Ood(path=str(tmp_path / "other"))})
+    tested = {int(name[2:-4]) for name in made.split("test").images.names}
+    kept = {int(name[:-4]) for name in made.ood["other"].rows["image"]}
+    assert kept == {*range(40, 70), *(number for number in tested if number >= 30)}
+    assert made.ood["other"].dropped == {"it is in the labelled data": 50 - len(kept)}
+    with pytest.raises(InputError, match=r"ood\.same cannot be halved.*20 were dropped: it is in the labelled data"):
+        prepare(Data(path=str(tmp_path / "films")), {"same": Ood(path=str(tmp_path / "films/0"))})
+
+
+@pytest.mark.parametrize("multilabel", [True, False])
+def test_an_uncertain_label_is_trained_on_but_never_scored(tmp_path, multilabel):
+    names = [f"train/patient{number:05}/study1/view1_frontal.jpg" for number in range(90)]
+    save_pictures(tmp_path, names)
+    sheet = pd.DataFrame(0, range(90), list(CHEXPERT.findings)).assign(Path=names, Edema=[1, 0, -1] * 30)
+    sheet.assign(**{"Frontal/Lateral": "Frontal"}).to_csv(tmp_path / "train.csv", index=False)
+    classes = ("Edema",) if multilabel else ("none", "Edema")
+    prepared = prepare(Data(path=str(tmp_path / "train.csv"), multilabel=multilabel, classes=classes, size=8))
+
+    def labels_of_uncertain(images):
+        return {
+            int(label)
+            for name, label in zip(images.names, images.labels.ravel(), strict=True)
+            if names.index(name) % 3 == 2
+        }
+
+    scored = {-1} if multilabel else set()
+    assert labels_of_uncertain(prepared.training().train) == {1}
+    assert labels_of_uncertain(prepared.split("test").images) == scored
+    for trial in ({}, {"repeat": 1}, {"fold": 2}):
+        assert labels_of_uncertain(prepared.with_resplits(1, 2).for_trial(**trial).training().val.images) == scored
 
 
 @pytest.mark.parametrize("named", [0, 2])

@@ -1,4 +1,8 @@
-"""Finds the images that one set has copied from another, also after they were resized or saved in another format."""
+"""Finds images that are copies of each other, also after they were resized or saved in another format.
+
+Two images are copies if their pixels are the same, or if their thumbnails are nearly the same and far more alike than
+either is to other images. A k-d tree finds those pairs, so the cost does not grow with the square of their number.
+"""
 
 import numpy as np
 import pandas as pd
@@ -6,53 +10,81 @@ import pandas as pd
 from trainables.data.table import ImageTable
 
 SIDE = 16  # of the thumbnails that are compared
-MOST_COMPARED = 5_000  # of a set's images. All of them are checked for exact copies
 MOST_VALUES = 2**24  # in memory at a time
-LEAST_CORRELATION = 0.995
-LEAST_LEAD = 20  # how many times further, in 1 − correlation, the best match among the other images must be
+MOST_DISTANCE = 0.02  # between copies, in 1 − correlation
+LEAST_LEAD = 20  # how many times as far the other images must be. Simple pictures are all alike
+SAMPLE = 1_000  # images that stand for the others
+NEIGHBOURS = 4  # that are looked at for each image. More copies than that are linked through each other
+DIRECTIONS = 16  # principal components in which the tree searches
+ROUGHNESS = 4  # the tree may skip what is not this much nearer than what it has found, which keeps it quick
 
 
-def copies(other: ImageTable, data: ImageTable) -> pd.DataFrame:
-    """For each copy in `other`, its `image`, and the `original` in the data with its `split`."""
+def picture_numbers(*tables: ImageTable) -> np.ndarray:
+    """For the rows of these tables in turn, a number that an image shares with its copies. A blank image has none."""
+    thumbnails = np.concatenate([_thumbnails(table) for table in tables])
+    rows = pd.concat([table.rows[["digest", "mark"]] for table in tables], ignore_index=True)
+    rows = rows[thumbnails.any(axis=1)]  # any archive has blank images, and they are nobody's
+    distinct = rows.index[~rows["mark"].duplicated()].to_numpy()
+    links = [distinct[_near_pairs(thumbnails[distinct])], *(pairs_of_equals(rows[column]) for column in rows)]
+    return linked(len(thumbnails), np.concatenate(links))
+
+
+def originals_of(other: ImageTable, data: ImageTable) -> pd.DataFrame:
+    """For each row of `other` that is a copy of one of the data: its `image`, and the `original` with its `split`."""
+    numbers = picture_numbers(data, other)
+    originals = data.rows[["image", "split"]].rename(columns={"image": "original"}).set_axis(numbers[: len(data.rows)])
     # An original that was trained on comes first, and so is the one that is named.
-    originals = data.rows.sort_values("split", key=lambda split: split == "test", kind="stable")
-    table = other.rows[other.rows["brightness"].between(0, 1, inclusive="neither")]  # any archive has blank images
-    places = pd.Series(-1, table.index)
-    for column in ("digest", "mark"):
-        firsts = pd.Series(range(len(originals)), originals[column].to_numpy())
-        firsts = firsts[~firsts.index.duplicated()]
-        places = places.where(places >= 0, table[column].map(firsts).fillna(-1).astype(int))
-
-    others = table[places < 0]
-    others = others.sample(min(len(others), MOST_COMPARED), random_state=0)
-    distinct = np.flatnonzero(~originals["mark"].duplicated())
-    if len(others) and len(distinct) > 2 and data.shape[1] >= SIDE:
-        nearest = _near_copies(_thumbnails(other, others), _thumbnails(data, originals.iloc[distinct]))
-        places[others.index] = np.where(nearest >= 0, distinct[nearest], -1)
-
-    found = originals.iloc[places[places >= 0]]
-    columns = {"image": table["image"][places >= 0], "original": found["image"], "split": found["split"]}
-    return pd.DataFrame({name: list(cells) for name, cells in columns.items()}, dtype=str)
+    originals = originals.sort_values("split", key=lambda splits: splits.map({"train": 0, "val": 1, "test": 2}), kind="stable")
+    copies = other.rows[["image"]].assign(picture=numbers[len(data.rows) :])
+    return copies.join(originals[~originals.index.duplicated()], on="picture", how="inner")
 
 
-def _thumbnails(other: ImageTable, rows: pd.DataFrame) -> np.ndarray:
-    """Centred and of length 1, so that the product of two is their correlation."""
-    assert other.pixels
-    widths = np.diff(np.linspace(0, other.shape[1], SIDE + 1).astype(int))  # of the pixels that each cell averages
-    shrink = np.repeat(np.diag(1 / widths), widths, axis=1).astype(np.float32)
-    blocks = np.array_split(rows["row"].to_numpy(), 1 + len(rows) * other.shape[1] ** 2 // MOST_VALUES)
-    small = np.concatenate([shrink @ other.pixels[block].mean(axis=1, dtype=np.float32) @ shrink.T for block in blocks])
-    small = small.reshape(len(rows), -1)
+def pairs_of_equals(values: pd.Series) -> np.ndarray:
+    """(rows, 2): the index of each row, and that of the first row with its value."""
+    places = pd.Series(values.index, values.index)
+    return np.column_stack([places, places.groupby(values).transform("first")])
+
+
+def linked(count: int, pairs: np.ndarray) -> np.ndarray:
+    """For each of `count` things, a number that it shares with all to which these pairs lead from it."""
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
+    graph = coo_array((np.ones(len(pairs)), pairs.astype(int).T), shape=(count, count))
+    return connected_components(graph, directed=False)[1]
+
+
+def _thumbnails(table: ImageTable) -> np.ndarray:
+    """Centred and of length 1, so that the product of two is their correlation. A blank image's is 0."""
+    assert table.pixels
+    side = table.shape[1]
+    shrink = np.kron(np.eye(SIDE), np.ones(side)).reshape(SIDE, side, SIDE).mean(axis=2, dtype=np.float32)  # by area
+    blocks = np.array_split(table.rows["row"].to_numpy(), 1 + len(table.rows) * side**2 // MOST_VALUES)
+    small = np.concatenate([shrink @ table.pixels[block].mean(axis=1, dtype=np.float32) @ shrink.T for block in blocks])
+    small = small.reshape(len(small), SIDE**2)
     small -= small.mean(axis=1, keepdims=True)
-    return small / np.linalg.norm(small, axis=1, keepdims=True).clip(min=1)
+    lengths = np.linalg.norm(small, axis=1, keepdims=True)
+    return np.where(lengths > 1, small / lengths.clip(min=1), 0)
 
 
-def _near_copies(thumbnails: np.ndarray, originals: np.ndarray) -> np.ndarray:
-    """The number of each thumbnail's original, or -1. Simple pictures are all alike, so a match must also stand out."""
+def _near_pairs(thumbnails: np.ndarray) -> np.ndarray:
+    """(pairs, 2): the places of the thumbnails that are near copies."""
+    from scipy.spatial import KDTree
+
+    if len(thumbnails) <= 2 * NEIGHBOURS:  # then nothing tells how alike different images are
+        return np.empty((0, 2), dtype=int)
+    # Sorted by content, so that the sample does not depend on the order of the rows.
+    sample = thumbnails[np.argsort(thumbnails[:, 0], kind="stable")[:: -(-len(thumbnails) // SAMPLE)]]
+    directions = np.linalg.svd(sample - sample.mean(axis=0), full_matrices=False)[2][:DIRECTIONS]
+    points = thumbnails @ directions.T  # which are no further apart than the thumbnails
+    _, nearest = KDTree(points).query(points, NEIGHBOURS + 1, eps=ROUGHNESS, distance_upper_bound=np.sqrt(2 * MOST_DISTANCE))
+
+    one, column = np.nonzero((nearest < len(points)) & (nearest != np.arange(len(points))[:, None]))
+    pairs = np.column_stack([one, nearest[one, column]])
     found = []
-    for block in np.array_split(thumbnails, 1 + len(thumbnails) * len(originals) // MOST_VALUES):
-        distances = 1 - block @ originals.T
-        best, second = np.partition(distances, 1, axis=1)[:, :2].T
-        is_copy = (best <= 1 - LEAST_CORRELATION) & (second > LEAST_LEAD * best.clip(min=1e-5))
-        found.append(np.where(is_copy, distances.argmin(axis=1), -1))
+    for block in np.array_split(pairs, 1 + len(pairs) * len(sample) // MOST_VALUES):
+        first, second = thumbnails[block[:, 0]], thumbnails[block[:, 1]]
+        distance = 1 - (first * second).sum(axis=1)
+        others = np.partition(1 - first @ sample.T, NEIGHBOURS + 1, axis=1)[:, NEIGHBOURS + 1]
+        found.append(block[(distance <= MOST_DISTANCE) & (LEAST_LEAD * distance.clip(min=1e-5) < others)])
     return np.concatenate(found)

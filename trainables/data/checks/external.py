@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from trainables.data.checks.copies import copies
+from trainables.data.checks.copies import originals_of
 from trainables.data.labels import scorable
 from trainables.data.table import ImageTable
 from trainables.errors import InputError, some
@@ -25,7 +25,7 @@ def checked_external(
 
 def _overlap(name: str, external: ImageTable, data: ImageTable) -> Iterator[str]:
     """Refuses images that a model has learnt from or was chosen by, and warns of lesser overlaps."""
-    shared = copies(external, data)
+    shared = originals_of(external, data)
     pairs = shared["image"] + " = " + shared["original"]
     is_seen = shared["split"] != "test"
     if is_seen.any():

@@ -10,13 +10,15 @@ import pandas as pd
 from trainables.data.dataset import SPLITS
 from trainables.data.importers.multilabel import NONE_OF_THEM, NOT_KNOWN, SEVERAL
 from trainables.data.labels import FINDINGS, scorable
+from trainables.data.table import ImageTable
 from trainables.errors import InputError, some
 
 CROWDED_SHARE = 1 / 3  # of all images, over which one patient is more likely a placeholder than a person
 CROWDED_IMAGES = 20  # at least, so that a tiny set raises no alarm
 
 
-def check_trainable(table: pd.DataFrame, classes: Sequence[str], origin: str) -> None:
+def check_trainable(data: ImageTable, classes: Sequence[str], origin: str) -> None:
+    table = data.rows
     for split in SPLITS:
         rows = table[table["split"] == split]
         if not scorable(rows, classes):
@@ -24,7 +26,8 @@ def check_trainable(table: pd.DataFrame, classes: Sequence[str], origin: str) ->
             held = f"{rows['label'].nunique()} of the classes, and an AUROC needs two"
             if FINDINGS in table:
                 held = "no finding that some images have and others lack, which an AUROC needs"
-            raise InputError(f"The {split} split of {origin} would hold {held}. {advice}")
+            dropped = "".join(f" {count:,} were dropped: {reason}." for reason, count in data.dropped.items())
+            raise InputError(f"The {split} split of {origin} would hold {held}.{dropped} {advice}")
 
 
 def split_warnings(table: pd.DataFrame, classes: Sequence[str], own_splits: bool) -> Iterator[str]:

@@ -9,11 +9,11 @@ from trainables.errors import InputError, some
 from trainables.settings.sources import Data, Ood
 
 
-def check_halves(name: str, rows: pd.DataFrame, source: Ood) -> None:
-    if rows["split"].nunique() < 2:
+def check_halves(name: str, catalog: Catalog, source: Ood) -> None:
+    if catalog.table["split"].nunique() < 2:
         raise InputError(
             f"ood.{name} cannot be halved: it needs different images of at least two patients"
-            f"{'' if source.paths else ' who are not trained on'}."
+            f"{'' if source.paths else ' who are not trained on'}.{catalog.left_out}"
         )
 
 
