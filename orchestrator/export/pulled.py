@@ -67,7 +67,9 @@ class PulledModel:
         metrics = evaluation.metrics
         if not has_every_ood_set:  # a mean over fewer sets would pass for the sweep's
             metrics.pop(f"{split}/{OOD_AUROC}", None)
-        return metrics, self._truth(scored.images) | columns(self.model, Policy(), evaluation.predictions.familiar)
+        return metrics, self._truth(scored.images) | columns(
+            self.model, Policy.of(Options(calibrated=calibrated), self.model), evaluation.predictions.familiar
+        )
 
     def sample(self, name: str | None, count: int, steps: int | None, seed: int) -> bytes:
         """A PNG of a JEM's images of one class, or with a row for each class."""

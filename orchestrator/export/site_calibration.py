@@ -16,7 +16,7 @@ from trainables.evaluation.calibration import FEWEST, Calibrator
 from trainables.evaluation.predictions import Predictions
 from trainables.evaluation.review import Review
 from trainables.evaluation.table import PredictionTable
-from trainables.inference.manifest import FITTED, FittedSummary, ModelManifest
+from trainables.inference.manifest import FITTED, ModelManifest
 from trainables.inference.model import Model
 
 log = logging.getLogger(__name__)
@@ -56,7 +56,7 @@ def calibrate_for_site(pulled: PulledModel, data: str, to: Path) -> SiteCalibrat
             if (pulled.folder / name).exists():
                 shutil.copyfile(pulled.folder / name, staged / name)
         (staged / FITTED).write_bytes(model.fitted_file(site=data))
-        move_in(staged, to, replace(manifest, fitted=FittedSummary.of(staged / FITTED)), earlier)
+        move_in(staged, to, manifest.with_fitted(staged / FITTED), earlier)
 
     raw, calibration = model.fitted.log_probabilities, model.fitted.calibration
     before = _metrics(images, raw, pulled.model.fitted.calibration if pulled.model.fitted else None)

@@ -16,12 +16,11 @@ from orchestrator.records.storage import Records
 from orchestrator.records.sweep import SweepRecord
 from search_spaces.schema import SweepConfig
 from trainables.data.dataset import Shape
-from trainables.data.importers import read_catalog
 from trainables.data.locate import ChangedData
-from trainables.data.prepare import prepare
+from trainables.data.prepare import Preparation, prepare
 from trainables.data.prepared import Prepared
 from trainables.errors import InputError
-from trainables.migrations.tables import reader_for_training
+from trainables.migrations.tables import preparation_for
 from trainables.settings import Training
 
 
@@ -73,22 +72,18 @@ def load_inputs(sweep: SweepConfig, started: SweepRecord | None = None, records:
     tests = {name: mirrored(source) for name, source in file.tests.items()}
     stored = stored_table(records, started) if started and records else None
     stored = table_for(stored, started.sweep, sweep) if stored and started else None
-    read = (
-        reader_for_training(started.reading, sweep.name)
-        if started and started.sweep.name == sweep.name
-        else read_catalog
-    )
+    kind = preparation_for(started.reading, started.sweep.name) if started else Preparation
     pinned = dict(started.backbones) if started else {}
     sizes: dict[str, int | None] = dict.fromkeys(sweep.models) | kept_sizes(sweep, started)
     for name, model in sweep.models.items():
         if not sizes[name] and holds_files(data):
             with _in_model(name):
                 sizes[name] = backbone_size(model, pinned, records)
+    by_size = {}
     try:
-        by_size = {
-            size: prepare(replace(data, size=size), ood, file.seed, False, tests, sweep.robust, stored, read)
-            for size in dict.fromkeys(sizes.values())
-        }
+        for size in dict.fromkeys(sizes.values()):
+            by_size[size] = prepare(replace(data, size=size), ood, file.seed, False, tests, sweep.robust, stored, kind)
+            stored = by_size[size].to_store()  # so that every size is split alike
     except ChangedData as error:
         raise InputError(
             f"{error} Point it at the data that it began with, or start a new one with name=ANOTHER."

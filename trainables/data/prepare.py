@@ -152,8 +152,8 @@ class Preparation:
         if source.paths:
             splits = by_patient.halves(catalog.table, prepared.seed)
         else:
-            units = prepared.data.rows.groupby("patient")["unit"].first().drop("", errors="ignore")  # copies join them
-            catalog.table["unit"] = catalog.table["patient"].map(units).fillna(catalog.table["unit"])
+            units = prepared.data.rows.groupby("patient")["unit"].first().to_dict()  # which copies may have joined
+            catalog.table["unit"] = [units.get(unit, unit) for unit in catalog.table["unit"]]
             splits = by_patient.following(catalog.table, prepared.data.rows, prepared.seed)
         warnings = tuple(import_warnings(name, catalog, source, self.data))
         catalog = replace(catalog, table=without_labels(catalog.table).assign(split=splits), warnings=warnings)

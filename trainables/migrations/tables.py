@@ -61,9 +61,9 @@ class FirstPreparation(UnmendedPreparation):
         catalog = _first_reading(source, *arguments)
         if self.trains_on and (files := _not_plain(catalog)):
             raise InputError(
-                f"The sweep {self.trains_on!r} began under an earlier release, which may have read {len(files):,} of its "
-                f"files to other pixels: {some(files, 3)}. So it cannot train on. `status`, `report` and `pull` still work."
-                f"\nStart a new sweep from it by `jemsweep run {self.trains_on} name=ANOTHER`."
+                f"The sweep {self.trains_on!r} began under an earlier release, which may have read {len(files):,} of "
+                f"its files to other pixels: {some(files, 3)}. So it cannot train on, but it still reports and pulls.\n"
+                f"Start a new sweep from it by `jemsweep run {self.trains_on} name=ANOTHER`."
             )
         return catalog
 

@@ -67,17 +67,19 @@ def test_no_patients_and_a_tiny_class_are_said(folder):
     assert "'rare' is too small" in tiny
 
 
-def test_given_splits_are_kept_and_their_leaks_reported(tmp_path):
-    parts = ("train", "Valid", "test")
-    save_pictures(
-        tmp_path, [f"{part}/{label}/{label}{part}_1.png" for part in parts for label in "ab"] + ["test/a/atrain_2.png"]
-    )
-    shutil.copy(tmp_path / "train/b/btrain_1.png", tmp_path / "test/b/copy_1.png")
+def test_given_splits_are_kept_but_for_what_a_later_one_has(tmp_path):
+    names = [
+        f"{part}/{label}/{label}{part}{n}_1.png"
+        for part in ("train", "Valid", "test")
+        for label in "ab"
+        for n in (0, 1)
+    ]
+    save_pictures(tmp_path, [*names, "test/a/atrain0_2.png", "test/a/aValid0_2.png"])
+    shutil.copy(tmp_path / "train/b/btrain0_1.png", tmp_path / "test/b/copy_1.png")
     made = prepared(tmp_path, patient_pattern="^[^_]+")
-    assert [split["images"] for split in overview(made)["splits"].values()] == [2, 2, 4]
-    patients, identical = made.cautions
-    assert "atrain" in patients
-    assert "test/b/copy_1.png = train/b/btrain_1.png" in identical
+    assert [split["images"] for split in overview(made)["splits"].values()] == [2, 3, 7]
+    assert made.data.dropped == {"its patient is in a later split too": 2, "a copy of it is in a later split": 1}
+    assert made.cautions == []
 
 
 def test_unreadable_images_are_listed_together_or_skipped_without_moving_the_others(folder):
@@ -152,7 +154,10 @@ def test_medmnist_keeps_its_splits_but_is_pooled_as_an_ood_set(tmp_path):
     rows = {"train": slice(30), "val": slice(30, 34), "test": slice(34, 40)}
     arrays = {f"{part}_{kind}": a[rows[part]] for part in rows for kind, a in (("images", IMAGES), ("labels", LABELS))}
     np.savez(path := str(tmp_path / "a.npz"), **arrays)
-    made = prepared(path, {"all": Ood(path=path), "few": Ood(path=path, limit=10, use="test")})
+    np.savez(
+        other := str(tmp_path / "b.npz"), **{key: 255 - one if "images" in key else one for key, one in arrays.items()}
+    )
+    made = prepared(path, {"all": Ood(path=other), "few": Ood(path=other, limit=10, use="test")})
     assert (made.split("test").images.take(slice(None))[:, 0] == IMAGES[34:]).all()
     assert {name: len(images) for name, images in made.training().val.ood.items()} == {"all": 20}
     assert {name: len(images) for name, images in made.split("test").ood.items()} == {"all": 20, "few": 5}

@@ -34,7 +34,7 @@ def originals_of(other: ImageTable, data: ImageTable) -> pd.DataFrame:
     numbers = picture_numbers(data, other)
     originals = data.rows[["image", "split"]].rename(columns={"image": "original"}).set_axis(numbers[: len(data.rows)])
     # An original that was trained on comes first, and so is the one that is named.
-    originals = originals.sort_values("split", key=lambda splits: splits.map({"train": 0, "val": 1, "test": 2}), kind="stable")
+    originals = originals.sort_values("split", key=lambda splits: splits == "test", kind="stable")
     copies = other.rows[["image"]].assign(picture=numbers[len(data.rows) :])
     return copies.join(originals[~originals.index.duplicated()], on="picture", how="inner")
 
@@ -77,7 +77,9 @@ def _near_pairs(thumbnails: np.ndarray) -> np.ndarray:
     sample = thumbnails[np.argsort(thumbnails[:, 0], kind="stable")[:: -(-len(thumbnails) // SAMPLE)]]
     directions = np.linalg.svd(sample - sample.mean(axis=0), full_matrices=False)[2][:DIRECTIONS]
     points = thumbnails @ directions.T  # which are no further apart than the thumbnails
-    _, nearest = KDTree(points).query(points, NEIGHBOURS + 1, eps=ROUGHNESS, distance_upper_bound=np.sqrt(2 * MOST_DISTANCE))
+    _, nearest = KDTree(points).query(
+        points, NEIGHBOURS + 1, eps=ROUGHNESS, distance_upper_bound=np.sqrt(2 * MOST_DISTANCE)
+    )
 
     one, column = np.nonzero((nearest < len(points)) & (nearest != np.arange(len(points))[:, None]))
     pairs = np.column_stack([one, nearest[one, column]])
