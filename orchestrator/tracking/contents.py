@@ -61,6 +61,7 @@ def tags(records: Records, record: SweepRecord, trial: Trial, winners: Collectio
         "model": trial.model,
         "kind": trial.kind,
         "state": trial.state,
+        "positive": record.positive,
         "winner": trial.id in winners,
         "reported": trial_id(trial.model, trial.number) in winners and not trial.fold,  # a winner or its repeat
         "chosen": trial.id in record.chosen.values() if record.chosen else None,  # by hand

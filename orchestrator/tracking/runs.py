@@ -3,6 +3,7 @@
 A run that holds something which is no longer true is replaced by a new one. Its `jemsweep.…` tags say what it holds.
 """
 
+import math
 from collections.abc import Collection, Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -29,7 +30,8 @@ STATUS = {
     "failed": "FAILED",
 }
 NOTE = "mlflow.note.content"  # which MLflow shows as the description
-FIXED_CLAIMS = ("jemsweep.ended", "jemsweep.tested", "jemsweep.objective")  # a run is replaced when one changes
+# A run is replaced when one of these changes.
+FIXED_CLAIMS = ("jemsweep.ended", "jemsweep.tested", "jemsweep.objective", "jemsweep.positive")
 
 
 class Runs:
@@ -189,6 +191,7 @@ def _claims(record: SweepRecord, trial: Trial, results: list[Metric], old: dict[
         "jemsweep.ended": f"{trial.work} {trial.best and trial.best.score}" if results else "",
         "jemsweep.tested": trial.tested.key if trial.tested and tested else "",
         "jemsweep.objective": contents.objective(record, trial) if trial.epochs else "",
+        "jemsweep.positive": record.positive or "(none)",
     }
 
 
@@ -197,8 +200,10 @@ def _is_outdated(run: Run, record: SweepRecord, trial: Trial, params: dict[str, 
     old, held = run.data.tags, run.data.params
     claims = _claims(record, trial, results, old)
     undone = sum(epoch.undone for epoch in trial.epochs[: int(old.get("jemsweep.sent", 0))])
+    precision = [one for one in results if one.key == "test/ap"]  # which tells, if a run names no positive class
     return (
         undone > int(old.get("jemsweep.undone", 0))
         or any(old.get(key) and old[key] != claims[key] for key in FIXED_CLAIMS)
+        or any(not math.isclose(run.data.metrics.get(one.key, one.value), one.value, rel_tol=1e-4) for one in precision)
         or any(key.startswith("effective.") and held.get(key, value) != value for key, value in params.items())
     )

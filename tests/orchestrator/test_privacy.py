@@ -22,6 +22,7 @@ from tests.orchestrator.tracking.test_winners import CNN, only_run
 from tests.samples import save_pictures, tiny_sweep
 from tests.waiting import free_port
 from trainables.errors import JemsweepError
+from trainables.inference import onnx_export
 
 
 def modes(*folders):
@@ -125,6 +126,15 @@ def test_delete_refuses_while_a_server_cannot_be_reached(finished, sweeps, jemsw
     assert (set(before) <= set(sweeps.keys("tiny")), tokens) == (True, [None])
     (warning,) = jemsweep("delete tiny --yes --skip-unreachable --json")["warnings"]
     assert (server in warning, sweeps.keys("tiny")) == (True, [])
+
+
+def test_export_switches_off_the_telemetry_of_onnx_runtime_before_it_looks_for_it(monkeypatch):
+    monkeypatch.delenv("ORT_DISABLE_TELEMETRY")
+    seen = []
+    monkeypatch.setattr(onnx_export, "find_spec", lambda _: seen.append(os.environ.get("ORT_DISABLE_TELEMETRY")))
+    with pytest.raises(JemsweepError, match="needs ONNX"):
+        onnx_export.export_onnx(None, None, Path("model.onnx"))
+    assert seen == ["1"]
 
 
 def test_the_url_of_notify_is_in_neither_the_request_nor_the_store_and_is_read_once(store):
