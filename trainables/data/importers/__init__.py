@@ -16,7 +16,7 @@ from trainables.data.importers.mends import MENDS
 from trainables.data.importers.multilabel import check_uncertain, having, marks_of, resolved, with_marks
 from trainables.data.importers.request import Labelling, Mends, Request, spelt_as_in
 from trainables.data.sheets.reader import is_sheet
-from trainables.data.sheets.words import in_order, is_missing, means_no_finding
+from trainables.data.sheets.words import in_order, means_no_finding
 from trainables.errors import InputError
 from trainables.settings.sources import Source
 
@@ -80,8 +80,6 @@ def _with_chosen_classes(catalog: Catalog, request: Request) -> Catalog:
         present = set(labels.unique())
         in_use = [name for name in catalog.classes or in_order(labels) if name in present]
         spelling = {name: spelling.get(name, name) for name in in_use}
-        for label in filter(is_missing, spelling):
-            request.warn(f"The class {label!r} looks like a missing value. Choose the classes with `classes`.")
     catalog = catalog.without(~labels.isin(spelling), "class not asked for")
     return replace(catalog.assign(label=catalog.table["label"].map(spelling)), classes=tuple(spelling.values()))
 

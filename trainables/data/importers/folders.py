@@ -43,7 +43,7 @@ def read(request: Request) -> Catalog:
         )
 
     table = table_of(images, label=[tidy(above[0]) for above in folders], split=splits)
-    return replace(catalog, table=_with_one_spelling(table, request))
+    return replace(catalog, table=_with_one_spelling(table))
 
 
 def _names_at(folders: Folders, depth: int) -> set[str]:
@@ -92,15 +92,11 @@ def _take_splits(root: Path, images: Sequence[str], folders: Folders) -> tuple[l
     return splits, [above[1:] for above in folders]
 
 
-def _with_one_spelling(table: pd.DataFrame, request: Request) -> pd.DataFrame:
-    """`train/NORMAL` and `test/Normal` are one class, spelt as in training. Folders side by side stay two classes."""
+def _with_one_spelling(table: pd.DataFrame) -> pd.DataFrame:
+    """`train/NORMAL` and `test/Normal` are one class, spelt as in training. Folders side by side are left alone."""
     places = table[["label", "split"]].drop_duplicates()
     places = places.assign(key=places["label"].map(folded))
     side_by_side = places["key"].isin(places["key"][places.duplicated(["key", "split"])])
-    if side_by_side.any():
-        names = sorted(set(places["label"][side_by_side]))
-        request.warn(f"Some classes differ only in spelling. If they are one, join them: {some(names)}.")
-
     places = places[~side_by_side].sort_values("split", key=lambda split: split != "train", kind="stable")
     spelling = dict(zip(places["label"], places.groupby("key")["label"].transform("first"), strict=True))
     labels = [spelling.get(label, label) for label in table["label"]]

@@ -108,6 +108,7 @@ def listing(*cells):
     [
         (["rust", "scab", "scab rust"], {}, ["rust", "scab", "rust|scab"]),
         (["rust#scab", "Grade #2"], {}, ["rust|scab", "Grade #2"]),
+        (["rust", "scab", "scab#rust", "rust scab"], {}, ["rust", "scab", "rust|scab", "rust|scab"]),
         (["rust", "scab", "rust + scab"], {}, ["rust", "scab", "rust|scab"]),
         (["12", "1 2", "16 0"], {}, ["12", "1|2", "0|16"]),
         (["leaf curl", "rust", "rust leaf curl"], {}, ["leaf curl", "rust", "leaf curl|rust"]),

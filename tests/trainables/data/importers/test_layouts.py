@@ -125,10 +125,9 @@ def test_a_class_spelt_otherwise_in_another_split_gives_the_clean_tree(make):
     assert not catalog.warnings
 
 
-def test_folders_side_by_side_stay_two_classes_with_a_warning(make):
-    make(["a/0.png", "A/0.png"])
-    assert read().classes == ("A", "a")
-    assert "differ only in spelling" in read().warnings[0]
+def test_folders_side_by_side_that_differ_in_spelling_are_one_class_unless_they_are_letters(make):
+    make(["a/0.png", "A/0.png", "Very ill/0.png", "very_ill/0.png", "very_ill/1.png", "nan/0.png"])
+    assert (read().classes, read().dropped) == (("A", "a", "very_ill"), {"unlabelled": 1})
 
 
 @pytest.mark.parametrize("pattern", [None, r"patient\d+", "[^/]+(?=/[^/]+$)"])

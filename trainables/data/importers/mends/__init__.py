@@ -15,6 +15,7 @@ MENDS = Mends(
         given_splits.with_every_sheet_used,
         masks.without_masks,
         classes.without_unlabelled,
+        classes.with_one_spelling,
         given_splits.with_splits_from_paths,
         given_splits.with_splits_from_lists,
         patients.with_folders_as_patients,

@@ -6,10 +6,10 @@ from trainables.data.importers.catalog import Catalog
 from trainables.data.importers.image_names import with_patients
 from trainables.data.importers.mends.patients import subfolders_of
 from trainables.data.importers.request import Request
-from trainables.data.sheets.words import folded, is_healthy, is_missing, split_named
+from trainables.data.sheets.words import folded, is_healthy, is_missing, one_spelling, split_named
 from trainables.errors import InputError, some
 
-UNLABELLED = ("-1", "unlabelled", "unlabeled")
+UNLABELLED = ("", "-1", "unlabelled", "unlabeled")
 
 
 def without_unlabelled(catalog: Catalog, request: Request) -> Catalog:
@@ -18,8 +18,7 @@ def without_unlabelled(catalog: Catalog, request: Request) -> Catalog:
         return catalog
     labels, is_array = catalog.table["label"], isinstance(catalog.pictures, Arrays)
     classes = set(labels.unique())
-    missing = {name for name in classes if folded(name) in UNLABELLED or (is_array and (not name or is_missing(name)))}
-    missing = {name for name in missing if not request.expects(name)}
+    missing = {name for name in classes if _means_no_label(name) and not request.expects(name)}
     if missing and classes == {"-1", "1"}:
         if not is_array:
             return catalog
@@ -28,6 +27,18 @@ def without_unlabelled(catalog: Catalog, request: Request) -> Catalog:
             "If it is a class here, set `classes: [-1, 1]`."
         )
     return catalog.without(labels.isin(missing), "unlabelled")
+
+
+def _means_no_label(name: str) -> bool:
+    """A folder `missing` is more likely a class, as of teeth, than a word for no label."""
+    return folded(name) in UNLABELLED or (is_missing(name) and folded(name) != "missing")
+
+
+def with_one_spelling(catalog: Catalog, request: Request) -> Catalog:
+    """`Normal` beside `normal` is one class, as in a sheet. The letters `A` and `a` are two."""
+    if not request.labelled or catalog.multilabel or catalog.classes:
+        return catalog
+    return catalog.assign(label=one_spelling(catalog.table["label"], lambda name: folded(name) if name[1:] else name))
 
 
 def with_clear_level_of_classes(catalog: Catalog, request: Request) -> Catalog:

@@ -14,7 +14,7 @@ from trainables.data.sheets.reader import refuse
 from trainables.data.sheets.words import folded, is_missing, means_no_finding
 
 KNOWN_FINDINGS = (*CHEXPERT.findings, *chestxray14.FINDINGS)
-SEPARATORS = ("+", "&", "/", " and ", " ")  # which may just as well be part of one name
+SEPARATORS = ("#", "+", "&", "/", " and ", " ")  # which may just as well be part of one name
 HASH = r"(?<=[^\W\d])\s*#\s*(?=[^\W\d])"  # between two words, and not as in `Grade #2`
 
 
@@ -42,32 +42,34 @@ def with_joined_findings_parted(cells: pd.Series, request: Request) -> pd.Series
 
 
 def _parted(cells: pd.Series, request: Request) -> pd.Series:
-    names = [cell for cell in cells.unique() if cell and not is_missing(cell) and not request.expects(cell)]
+    """A cell with a comma or a bracket is left to the usual rules for lists."""
+    plain = [cell for cell in cells.unique() if cell and not is_missing(cell) and not re.search(r"[,\[]", cell)]
+    plain = [cell for cell in plain if not request.expects(cell)]
     known = {folded(name) for name in (*KNOWN_FINDINGS, *request.named_classes, *request.expected)}
     if separator := request.source.separator:
         separator = " " if separator == "space" else separator
-        known |= {folded(word) for name in names for word in name.split(separator)}
-        return _with_lists(cells, {name: _names_in(name, separator, known) for name in names})
+        known |= {folded(word) for cell in plain for word in cell.split(separator)}
+        return _with_lists(cells, {cell: _names_in(cell, separator, known) for cell in plain})
 
-    cells = _with_lists(cells, {name: re.split(HASH, name) for name in names})
-    for separator in ("#", *SEPARATORS):
-        if cells.str.contains(r"[|;,\[]").any():
-            break
-        lists = _lists(names, separator, known)
-        if request.labelling is Labelling.FINDINGS:
-            key = "space" if separator == " " else repr(separator.strip())
+    parts = {cell: [name.strip() for name in re.split(f"[|;]|{HASH}", cell) if name.strip()] for cell in plain}
+    for separator in SEPARATORS:
+        lists = _lists(sorted({name for names in parts.values() for name in names}), separator, known)
+        has_lists = any(len(names) > 1 for names in parts.values()) or cells.str.contains(r"[,\[]").any()
+        if request.labelling is Labelling.FINDINGS and not has_lists:
+            key = "space" if separator == " " else repr(separator)
             refuse(
                 cells.isin(_unclear(lists, separator, known, request)),
                 cells,
                 f"the label {{}} could be one finding, or several that a {key} joins. If it is several, set "
                 f"`separator: {key}`, and list in `classes` any name that has one itself. If not, set `separator: '|'`",
             )
-        cells = _with_lists(cells, lists)
-    return cells
+        parts = {cell: [part for name in names for part in lists[name]] for cell, names in parts.items()}
+    return _with_lists(cells, parts)
 
 
 def _with_lists(cells: pd.Series, lists: dict[str, list[str]]) -> pd.Series:
-    joined = {name: "|".join(parts) for name, parts in lists.items() if len(parts) > 1}
+    """Cells that already have `|` or `;` between all their names stay as they are."""
+    joined = {cell: "|".join(names) for cell, names in lists.items() if len(names) > len(re.split("[|;]", cell))}
     return cells.map(lambda cell: joined.get(cell, cell)) if joined else cells
 
 
@@ -76,7 +78,8 @@ def _lists(names: Sequence[str], separator: str, known: Collection[str]) -> dict
     lists, known = {}, set(known)
     for name in sorted(names, key=lambda name: name.count(separator)):
         words = _words(name, separator)
-        lists[name] = words if all(map(str.isdecimal, words)) else _names_in(name, separator, known) or [name]
+        are_numbers = len(words) > 1 and all(map(str.isdecimal, words)) and separator in ("#", " ")
+        lists[name] = words if are_numbers else _names_in(name, separator, known) or [name]
         if len(lists[name]) == 1:
             known.add(folded(name))
     return lists
