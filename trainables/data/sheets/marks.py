@@ -38,7 +38,7 @@ def marks_in(cells: pd.Series) -> pd.Series:
 def numeric_marks(cells: pd.Series) -> pd.Series:
     """The marks that 1, 0 and -1 stand for, however the numbers are written. Any other cell is NaN."""
     distinct = pd.Series(cells.unique(), cells.unique(), dtype=str)
-    numbers = pd.to_numeric(distinct.str.replace(",", "."), errors="coerce")
+    numbers = pd.to_numeric(distinct.str.normalize("NFKC").str.replace(",", "."), errors="coerce")
     return cells.map(numbers.map({1: PRESENT, 0: ABSENT, -1: UNCERTAIN}).astype(float))
 
 

@@ -17,6 +17,7 @@ LISTS = "image,findings\na,Edema|Mass\nb,Mass\nc,No Finding\n"
 SAVED = {
     "columns": COLUMNS,
     "decimal commas": "image;Edema;Mass\na;1,0;1,0\nb;0,0;1,0\nc;0,0;0,0\n",
+    "a full-width digit": COLUMNS.replace("a,1", "a,１"),
     "NumPy's numbers": COLUMNS.replace(",1", ",1.000e+00").replace(",0", ",0.000e+00"),
     "a count beside them": "image,visit,Edema,Mass\na,0,1,1\nb,1,0,1\nc,2,0,0\n",
     "words": "image,Edema,Mass\na,TRUE,yes\nb,FALSE,Yes\nc,False,no\n",

@@ -38,7 +38,8 @@ def with_one_spelling(catalog: Catalog, request: Request) -> Catalog:
     """`Normal` beside `normal` is one class, as in a sheet. The letters `A` and `a` are two."""
     if not request.labelled or catalog.multilabel or catalog.classes:
         return catalog
-    return catalog.assign(label=one_spelling(catalog.table["label"], lambda name: folded(name) if name[1:] else name))
+    labels = catalog.table["label"].str.replace("\N{NO-BREAK SPACE}", " ")
+    return catalog.assign(label=one_spelling(labels, lambda name: folded(name) if name[1:] else name))
 
 
 def with_clear_level_of_classes(catalog: Catalog, request: Request) -> Catalog:

@@ -54,7 +54,7 @@ def _parted(cells: pd.Series, request: Request) -> pd.Series:
     parts = {cell: [name.strip() for name in re.split(f"[|;]|{HASH}", cell) if name.strip()] for cell in plain}
     for separator in SEPARATORS:
         lists = _lists(sorted({name for names in parts.values() for name in names}), separator, known)
-        has_lists = any(len(names) > 1 for names in parts.values()) or cells.str.contains(r"[,\[]").any()
+        has_lists = any(len(names) > 1 for names in parts.values()) or look_joined(cells)
         if request.labelling is Labelling.FINDINGS and not has_lists:
             key = "space" if separator == " " else repr(separator)
             refuse(
