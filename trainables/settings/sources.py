@@ -90,7 +90,8 @@ class Shares(Settings):
 class Data(Source):
     """The labelled images: their source, the shape to train at, and their split."""
 
-    size: int | None = number(None, **SIZE)  # Pixels across. If left out, an array's height, or 64 for files
+    # Pixels across. If left out, an array's height; for files, the backbone's input size, or 64
+    size: int | None = number(None, **SIZE)
     channels: Literal[1, 3] | None = None  # Of every set. If left out, 3 if over a tenth of a sample has colour
     fit: Fit = "squeeze"
     split: Shares = Shares()  # Shares of the images. If left out, 15% each up to 5,000 images, falling to 5% at 50,000

@@ -14,8 +14,9 @@ from trainables.data.decoding.preprocess import pixels_of
 from trainables.data.identify import identified
 from trainables.data.importers import read_catalog
 from trainables.data.new_sets import unlabelled_set
+from trainables.data.prepare import prepare
 from trainables.settings.preprocessing import Preprocessing
-from trainables.settings.sources import Source
+from trainables.settings.sources import Data, Ood, Source
 
 PLAIN = Preprocessing(size=16, channels=1)
 MODEL = replace(PLAIN, detected_range=(0, 4095))
@@ -79,3 +80,18 @@ def test_a_new_set_is_read_in_the_models_range_unless_it_is_on_another_scale(tmp
     bright = unlabelled_set(source, MODEL)
     assert bright.pixel_range == (0, 8191)
     assert "do not suit the model's range" in bright.warnings[0]
+
+
+def test_a_sweep_gives_its_models_and_its_held_out_class_the_range_of_its_data(tmp_path):
+    noise = np.random.default_rng(0)
+    for label, peak in (("a", 4000), ("b", 8000), ("c", 3000)):
+        (tmp_path / label).mkdir()
+        for number in range(4):
+            Image.fromarray(noise.integers(0, peak, (16, 16), np.uint16)).save(tmp_path / f"{label}/{number}.png")
+    data, ood = Data(path=str(tmp_path), size=16), {"c": Ood(classes=("c",))}
+    first = prepare(data, ood)
+    for prepared in (first, prepare(data, ood, stored=first.to_store())):
+        assert prepared.preprocessing.detected_range == prepared.ood["c"].pixel_range == (0, 8191)
+        images = prepared.data.images(classes=prepared.classes)
+        alone = [pixels_of(tmp_path / name, prepared.preprocessing) for name in images.names]
+        assert np.array_equal(alone, images.take(slice(None)))

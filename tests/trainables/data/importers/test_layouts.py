@@ -12,7 +12,9 @@ import numpy as np
 import openpyxl
 import pytest
 
-from tests.samples import save_pictures
+from tests.samples import picture, save_pictures
+from tests.trainables.data.decoding.test_pixels import save_dicom
+from trainables.data.identify import identified
 from trainables.data.importers import read_catalog
 from trainables.data.importers.chest_releases import CHEXPERT
 from trainables.data.sheets import reader
@@ -111,6 +113,13 @@ def test_many_folders_inside_the_classes_are_patients(make, name, count, patient
     make([name.format(n=n, **one) for one in facts for n in range(2)])
     sizes = Counter(patient for patient in read().table["patient"] if patient)
     assert list(sizes.values()) == [2] * patients
+
+
+def test_folders_that_are_only_studies_give_way_to_the_patients_in_dicom_files(tmp_path):
+    for number in range(6):
+        (folder := tmp_path / "ab"[number % 2] / f"study{number}").mkdir(parents=True)
+        save_dicom(folder / "0.dcm", picture(number), 8, PatientID=f"p{number // 2}")
+    assert Counter(identified(read()).table["patient"]) == {"p0": 2, "p1": 2, "p2": 2}
 
 
 def test_a_pattern_may_fit_only_some_files(make):
