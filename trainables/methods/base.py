@@ -14,6 +14,7 @@ from trainables.errors import InputError
 from trainables.methods.health import SamplerHealth
 from trainables.methods.team import Team
 from trainables.networks import Net, Output, Predictor
+from trainables.networks.backbones.body import with_stored_names
 from trainables.networks.backbones.scaling import FeatureScaler
 from trainables.tasks import Task
 
@@ -76,6 +77,7 @@ class Method(ABC):
 
     def load(self, state: Mapping[str, Tensor]) -> None:
         """In place, so that captured graphs stay valid."""
+        state = with_stored_names(self.model, state)
         for name, tensor in self.state().items():
             tensor.copy_(state[name])
 

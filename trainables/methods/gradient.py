@@ -13,6 +13,7 @@ from trainables.data.dataset import ImageSet
 from trainables.methods.base import Method, State, StepPart
 from trainables.methods.team import Team
 from trainables.methods.whole_batch import WholeBatch
+from trainables.networks.backbones.body import with_stored_names
 
 
 class GradientMethod(Method):
@@ -143,7 +144,7 @@ class GradientMethod(Method):
         if self.settings.average:
             state |= {f"live.{name}": tensor for name, tensor in self.net.state_dict().items()}
             state["updates"] = self.updates
-        return state
+        return with_stored_names(self.net, state)
 
 
 def _optimizer(settings: Any, groups: list[dict[str, Any]], lr: Tensor) -> torch.optim.Optimizer:
