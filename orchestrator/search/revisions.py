@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from orchestrator.records.sweep import SweepRecord
 from orchestrator.records.trial import Trial
+from orchestrator.search.positive import with_present_positive
 from trainables.evaluation.objective import score
 from trainables.training.requirements import unmet
 
@@ -15,6 +16,7 @@ def rescored(record: SweepRecord, trial: Trial) -> Trial:
 
     Only its best epoch's weights were kept. So that epoch still stands for it, even if another would now score higher.
     """
+    trial = with_present_positive(record, trial)
     if not trial.weights or (trial.kept is None and not has_earlier_objective(record, trial)):
         return trial
     model = record.sweep.models[trial.model]

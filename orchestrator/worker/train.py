@@ -111,7 +111,7 @@ def trainer_for(
     first_weights = inputs.first_weights(job.task.model, job.settings)
     return Trainer(
         job.settings,
-        job.own_split(inputs.prepared[job.task.model]).training(job.fraction),
+        job.training_data(inputs.prepared[job.task.model]),
         seed=job.seed,
         objective=job.objective,
         require=job.require,
