@@ -163,7 +163,8 @@ def test_gpus_that_pytorch_cannot_use_stop_a_sweep_and_its_estimate(shell, nodes
     for line in ("estimate tiny.yaml", "run tiny.yaml resources.gpus=2"):
         shell(f"{line} models.jem=null", status=1)
         assert "To train on CPUs, set resources.gpus=0." in shell.err
-    assert {(one["state"], one["epoch"]) for one in shell("status tiny --json")["trials"]} == {("stopped", 0)}
+    sweep = shell("status tiny --json")
+    assert (sweep["state"], {(one["epoch"], one["crashes"]) for one in sweep["trials"]}) == ("failed", {(0, 0)})
 
 
 @pytest.mark.parametrize("own", ["", "models.cnn.network=mine:body"], ids=["no code", "shipped code"])
