@@ -7,14 +7,17 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image
+from safetensors.torch import load_file
 from torchvision.models import get_model
 
 from orchestrator.inputs.backbones import store_backbones
 from orchestrator.inputs.features import with_features
+from orchestrator.inputs.first_weights import backbone_size
 from orchestrator.inputs.loading import load_inputs
 from orchestrator.inputs.sizes import with_kept_sizes
 from orchestrator.records.storage import Records
 from orchestrator.sweep.create import record_for
+from search_spaces.loading import load_sweep
 from tests.backbones import SIZE, save_backbone
 from tests.samples import tiny_sweep
 from trainables.data.cache import cache_folder
@@ -81,6 +84,11 @@ def test_a_pulled_model_needs_neither_the_backbones_folder_nor_the_cache(frozen,
     jemsweep("pull tiny --model net --to best")
     found = jemsweep("evaluate best --json")["metrics"]
     assert found["test/loss"] == pytest.approx(trial["metrics"]["test/loss"], rel=1e-4)
+    if frozen is not True:
+        again = load_sweep("demo", ["models.jem=null", "models.cnn={method: classifier, init: best}"])
+        assert backbone_size(again.models["cnn"], {}, None) == SIZE
+        (first,) = load_inputs(again).weights.values()
+        assert load_file(first).keys() == load_file("best/model.safetensors").keys() - {"head.weight", "head.bias"}
 
 
 def test_files_are_read_at_the_backbones_size_unless_the_sweep_has_one(folder, tmp_path, sweeps):

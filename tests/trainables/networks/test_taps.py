@@ -7,6 +7,7 @@ from torch import nn
 from tests.backbones import tiny_backbone
 from tests.trainables.networks.test_backbones import net_of, weights_of
 from trainables.errors import InputError
+from trainables.evaluation.gradcam import grad_cam
 from trainables.networks import Net
 from trainables.networks.taps import tapped
 from trainables.settings import Network
@@ -35,6 +36,15 @@ def assert_each_image_has_its_own_row(net):
 @pytest.mark.parametrize("kind", WINDOWED)
 def test_windows_are_joined_again_for_the_detectors(kind):
     assert len(assert_each_image_has_its_own_row(net_of(tiny_backbone(kind), weights_of(kind)))) > 1
+
+
+@pytest.mark.parametrize("kind", WINDOWED)
+def test_windows_are_joined_again_for_grad_cam(kind):
+    net, images = net_of(tiny_backbone(kind), weights_of(kind)), torch.rand(3, 1, 8, 8)
+    heats = [grad_cam(net, images, torch.full([3], label)) for label in (0, 1)]
+    assert heats[0].shape == (3, 8, 8)
+    assert torch.maximum(*heats).amax(dim=(1, 2)).tolist() == [1] * 3
+    torch.testing.assert_close(grad_cam(net, images[1:2], torch.tensor([0])), heats[0][1:2], atol=1e-3, rtol=0)
 
 
 def test_a_tinyvit_that_stays_in_evaluation_follows_its_weights():
@@ -79,3 +89,20 @@ def test_an_own_network_is_tapped_only_where_its_images_can_be_told_apart(arrang
 def test_an_own_network_must_give_one_row_for_each_image():
     with pytest.raises(InputError, match="24 rows of features for 3 images"):
         own_net("left folded")
+
+
+def test_grad_cam_reads_a_map_whose_channels_come_last():
+    net = Net(Network(name=f"{__name__}:ChannelsLast"), (1, 8, 8), SingleLabel(2))
+    images = torch.zeros(1, 1, 8, 8)
+    images[..., 1, 6] = 1
+    heat = sum(grad_cam(net, images, torch.tensor([label])) for label in (0, 1))
+    assert heat[0].nonzero().tolist() == [[1, 6]]
+
+
+class ChannelsLast(nn.Module):
+    def __init__(self, shape):
+        super().__init__()
+        self.linear = nn.Linear(1, 5, bias=False)
+
+    def forward(self, images):
+        return self.linear(images.movedim(1, -1)).mean(dim=(1, 2))
