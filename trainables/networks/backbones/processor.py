@@ -35,7 +35,7 @@ def measured_input(folder: Path, config: Any) -> Input:
         raise InputError(
             "transformers does not know its `image_processor_type`, and jemsweep runs no code that comes with a model."
         ) from error
-    is_grey = config.num_channels == 1 and np.size(getattr(processor, "image_mean", None)) == 1
+    is_grey = config.num_channels == 1 and np.size(getattr(processor, "image_mean", 0)) == 1
     side = int(np.ravel(getattr(config, "image_size", None) or 224)[0])  # which stays if the processor does not resize
     images = [Image.new("RGB", (side, side), colour) for colour in ("black", "white", ORANGE)]
     images = [image.convert("L") for image in images] if is_grey else images
@@ -46,7 +46,7 @@ def measured_input(folder: Path, config: Any) -> Input:
     with np.errstate(all="ignore"):
         std = 1 / (white - black)
         mean = -black * std
-    given = np.ravel(images[-1].getpixel((0, 0))) / 255
+    given = np.asarray(images[-1])[0, 0] / 255
     for order in (1, -1):
         if np.allclose((orange * std + mean)[::order], given, atol=1e-2):
             return Input(height, _rounded(mean[::order]), _rounded(std[::order]), takes_bgr=order < 0)
