@@ -4,6 +4,7 @@ import json
 import shutil
 
 import huggingface_hub
+import numpy as np
 import pytest
 import torch
 import transformers
@@ -13,7 +14,7 @@ from safetensors.torch import load_file
 
 from tests.backbones import MEAN, SIZE, STD, saved_backbone, tiny_backbone
 from tests.samples import CLASSIFIER, digits
-from tests.trainables.networks.test_backbones import CPU, net_of, trainer_on, weights_of
+from tests.trainables.networks.test_backbones import BRIEF, CPU, net_of, trainer_on, weights_of
 from trainables.errors import InputError
 from trainables.networks.backbones.architecture import Backbone
 from trainables.networks.backbones.fetch import pretrained_weights
@@ -113,3 +114,19 @@ def test_a_missing_weight_stops_the_training(kind):
     weights = {name.replace("cls_token", "renamed"): tensor for name, tensor in weights_of(kind).items()}
     with pytest.raises(InputError, match="cls_token"):
         Trainer(CLASSIFIER.changed({"network": tiny_backbone(kind)}), digits(), device=CPU, first_weights=weights)
+
+
+def test_a_checkpoint_holds_no_name_of_this_version_and_one_that_does_still_resumes():
+    trainer = trainer_on("vit", CLASSIFIER.changed(BRIEF | {"average": 0.9}))
+    trainer.advance()
+    state, progress = trainer.checkpointer.load(trainer.progress.work)
+    names = trainer.method.net.body.published_names
+    assert not any(f"body.model.{own}" in key for key in state for own in names)
+    for own, published in names.items():
+        state = {key.replace(f"body.model.{published}", f"body.model.{own}"): one for key, one in state.items()}
+    resumed = Trainer(
+        trainer.proposed, digits(), device=CPU, first_weights=weights_of("vit"), checkpoint=(state, progress)
+    )
+    np.testing.assert_equal(
+        *({key: one.numpy() for key, one in each.method.state().items()} for each in (resumed, trainer))
+    )
