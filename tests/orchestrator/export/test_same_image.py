@@ -79,17 +79,20 @@ def test_the_same_image_gives_the_same_probabilities(pulled, jemsweep, dtype, bl
         jemsweep(line)
         return pd.read_csv("p.csv").p_above
 
-    np.savez("fewer.npz", images=images[::3], labels=labels[::3])
-    assert np.allclose(by_command("evaluate best --data fewer.npz --predictions p.csv"), expected[::3], atol=1e-5)
+    # Another set is scored without the images that the model has seen.
+    unseen = sorted(int(Path(name).stem) for name in rows.image)
+    np.savez("fewer.npz", images=images[unseen], labels=labels[unseen])
+    assert np.allclose(by_command("evaluate best --data fewer.npz --predictions p.csv"), expected[unseen], atol=1e-5)
     ways = {"arrays": model.predict(list(images)).p_above, "npz": by_command("predict best all.npz --out p.csv")}
     for suffix, paths in files.items():
         contents = [path.read_bytes() for path in paths]
         ways[f"{suffix} files"] = model.predict(paths).p_above
         ways[f"{suffix} served"] = load_served("best").predict(pd.DataFrame({"image": contents})).p_above
         ways[f"{suffix} sheet"] = by_command(f"predict best {suffix[1:]}/sheet.csv --out p.csv")
-        pd.read_csv(f"{suffix[1:]}/sheet.csv")[:20].to_csv(f"{suffix[1:]}/fewer.csv", index=False)
-        ways[f"{suffix} evaluated"] = by_command(f"evaluate best --data {suffix[1:]}/fewer.csv --predictions p.csv")
-    assert [way for way, found in ways.items() if not np.allclose(found, expected[: len(found)], atol=1e-5)] == []
+        pd.read_csv(f"{suffix[1:]}/sheet.csv").iloc[unseen].to_csv(f"{suffix[1:]}/fewer.csv", index=False)
+        evaluated = by_command(f"evaluate best --data {suffix[1:]}/fewer.csv --predictions p.csv")
+        assert np.allclose(evaluated, expected[unseen], atol=1e-5)
+    assert [way for way, found in ways.items() if not np.allclose(found, expected, atol=1e-5)] == []
 
 
 def test_the_digits_model_knows_their_scale_and_so_does_one_of_the_last_release(pulled):

@@ -11,6 +11,7 @@ from PIL import Image
 
 from jemsweep import InputError, JemsweepError, calibrate, export, load
 from tests.samples import digits, picture
+from tests.system.test_docs import blocks
 from trainables.data.decoding.preprocess import pixels_of
 from trainables.inference import onnx_export
 from trainables.settings.preprocessing import Preprocessing
@@ -19,30 +20,7 @@ RELEASE = Path(__file__).parents[2] / "formats/2f87b67"
 IMAGES = digits().val.images.take(slice(0, 11))
 
 # As the manual shows it.
-READING = """
-import json
-
-import numpy as np
-import onnxruntime
-from PIL import Image, ImageOps
-
-session = onnxruntime.InferenceSession("model.onnx")
-wanted = json.loads(session.get_modelmeta().custom_metadata_map["preprocessing"])
-size, fit = wanted["size"], wanted["fit"]
-
-file = ImageOps.exif_transpose(Image.open("xray.png"))
-picture = np.atleast_3d(np.float32(file.convert("L" if file.mode == "L" else "RGB"))) / 255
-if fit == "crop":
-    side = min(picture.shape[:2])
-    picture = picture[(picture.shape[0] - side) // 2 :, (picture.shape[1] - side) // 2 :][:side, :side]
-if wanted["channels"] < picture.shape[2]:
-    picture = (picture @ np.float32([0.299, 0.587, 0.114]))[..., None]
-height, width = (round(size * side / max(picture.shape[:2])) if fit == "pad" else size for side in picture.shape[:2])
-planes = [Image.fromarray(plane).resize((width, height), Image.BILINEAR) for plane in picture.transpose(2, 0, 1)]
-image = np.zeros((1, wanted["channels"], size, size), np.uint8)
-image[..., (size - height) // 2 :, (size - width) // 2 :][..., :height, :width] = np.rint(255 * np.stack(planes))
-probabilities = session.run(["probabilities"], {"image": image})[0]
-"""
+READING = blocks("models.md", "python")[0]
 
 
 def run(file):
