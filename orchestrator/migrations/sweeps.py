@@ -37,5 +37,5 @@ def _name_the_positive_class(sweep: dict[str, Any]) -> None:
     if len(classes) == 2 and not multilabel and positive != classes[1]:
         lost = '"val/robust/([a-z]+/)?ap"' if positive else '"val/([a-z]+/)*ap"'
         if re.search(lost, json.dumps([document["search"], document["models"]])):
-            positive = document["data"]["positive"] = classes[1]
+            positive = document["data"]["positive"] = sweep["defaults"]["data.positive"] = classes[1]
     sweep["positive"] = positive

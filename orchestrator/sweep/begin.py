@@ -12,7 +12,6 @@ from orchestrator.records.origin import Origin
 from orchestrator.records.storage import Records
 from orchestrator.records.sweep import SweepRecord
 from orchestrator.records.trial import Trial
-from orchestrator.search.positive import with_present_positive
 from orchestrator.search.revisions import rescored
 from orchestrator.search.scheduler import Scheduler, planned
 from orchestrator.sweep import recovery
@@ -78,7 +77,6 @@ def take_up(
     started = records.find_sweep() or record
     stored, damaged = records.scan_trials()
     record, trials = recovery.recovered(records, record, stored, damaged, say)
-    trials = {name: with_present_positive(record, trial) for name, trial in trials.items()}
     trials = {name: rescored(record, _queued_again(trial, start)) for name, trial in trials.items()}
     record = with_winners(record, trials, start.winners)
     recovery.refuse_lost_winner(records, record)

@@ -31,6 +31,10 @@ def test_several_findings_are_tested_pulled_predicted_and_calibrated(save_chests
     assert list(rows)[1:] == list(output_columns(read_manifest(Path("best"))))
     p = rows[[f"p_{first}", f"p_{second}"]].to_numpy()
     assert trial["metrics"]["external/elsewhere/auroc"] == pytest.approx(roc_auc_score(labels, p))
+    points = read_manifest(Path("best")).fitted.operating_points
+    called = p >= [points[name]["called from"] for name in (first, second)]
+    assert list(rows.predicted) == ["|".join(np.array([first, second])[row]) for row in called]
+    assert (called & (labels == 1)).sum(axis=0) / labels.sum(axis=0) == pytest.approx(0.9, abs=0.06)
     assert rows.predicted.equals(load("best", sensitivity=0.9).predict(images).predicted)
     assert rows.predicted.equals(load("best", calibrated=True).predict(images).predicted)
     assert (rows.unsure_of != "").equals(rows.reason.str.contains("unsure"))

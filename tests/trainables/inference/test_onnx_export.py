@@ -14,6 +14,7 @@ from tests.samples import digits, picture
 from tests.system.test_docs import blocks
 from trainables.data.decoding.preprocess import pixels_of
 from trainables.inference import onnx_export
+from trainables.inference.manifest import read_manifest
 from trainables.settings.preprocessing import Preprocessing
 
 RELEASE = Path(__file__).parents[2] / "formats/2f87b67"
@@ -42,6 +43,7 @@ def test_an_exported_model_gives_the_raw_and_the_calibrated_probabilities(tmp_pa
     assert b"trainables" not in (tmp_path / "model.onnx").read_bytes()
     with pytest.raises(InputError, match=r"ends in \.onnx"):
         export(folder, folder / "model.safetensors")
+    assert json.loads(metadata["operating_points"]) == read_manifest(folder).fitted.operating_points != {}
 
     monkeypatch.chdir(tmp_path)
     Image.fromarray(picture(size=50)[:37]).save("xray.png")
