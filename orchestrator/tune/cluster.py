@@ -165,7 +165,7 @@ def gpus_here() -> int:
 
 def _start(options: Mapping[str, Any]) -> None:
     try:
-        started = ray.init("local", num_cpus=internals.usable_cpus(), object_store_memory=2**29, **options)
+        started: Any = ray.init("local", num_cpus=internals.usable_cpus(), object_store_memory=2**29, **options)
     except Exception as error:  # Ray raises a bare one if its processes take over 30 seconds to come up
         raise JemsweepError(
             f"Ray did not start: {gist(error)}\n"

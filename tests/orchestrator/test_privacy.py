@@ -145,3 +145,13 @@ def test_the_url_of_notify_is_in_neither_the_request_nor_the_store_and_is_read_o
         assert unsealed(store, seal) == url
     with pytest.raises(JemsweepError, match="submit the sweep again"):
         unsealed(store, seal)
+
+
+@pytest.mark.slow
+def test_delete_finds_the_database_that_a_store_on_s3_has_in_another_folder(drive, new_mlflow, jemsweep, s3_uri):
+    drive(tiny_sweep(**CNN), open_store(s3_uri))
+    new_mlflow("sweeps")
+    jemsweep(f"sync tiny --store {s3_uri}")
+    os.chdir("sweeps")
+    assert jemsweep(f"delete tiny --yes --json --store {s3_uri}")["runs"] == 1
+    assert [path.name for path in Path().rglob("*") if path.is_file()] == ["mlflow.db"]

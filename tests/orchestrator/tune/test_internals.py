@@ -14,7 +14,7 @@ from orchestrator.tune import internals
 
 ROOT = Path(__file__).parents[3]
 LIST_A_PRIVATE_RAY = """
-import psutil
+import os, psutil
 
 from orchestrator.privacy import stay_private
 from orchestrator.store import open_store
@@ -25,6 +25,9 @@ from orchestrator.tune.cluster import connect
 
 with connect() as cluster:
     assert cluster.call(int, {"CPU": 1, "GPU": 0}) == 0
+    words = [word for child in psutil.Process().children() for word in child.cmdline()]
+    (session,) = {word.partition("=")[2] for word in words if word.startswith("--session_dir=")}
+    assert os.stat(session).st_mode & 0o777 == 0o700
     print(*(word for child in psutil.Process().children() for word in child.cmdline()[:3]))
 """
 
