@@ -21,7 +21,7 @@ def once(drive, tmp_path_factory):
     """The sweep's status, a folder with its store and data, and the folder in which it was run."""
     kept, place = tmp_path_factory.mktemp("kept"), tmp_path_factory.mktemp("place")
     save_pictures(place / "images", [f"{name}/{number}.png" for name in CLASSES for number in range(30)])
-    np.save(place / "foreign.npy", np.stack([picture(seed) // 2 for seed in range(10)]))
+    np.save(place / "foreign.npy", np.stack([picture(seed) // 2 for seed in range(100, 110)]))
     sources = {
         "data": {"path": str(place / "images"), "size": 8},
         "ood": {"dark": {"path": str(place / "foreign.npy")}},
@@ -81,7 +81,7 @@ def test_evaluate_follows_moved_data_and_refuses_changed_data_or_weights(jemswee
     assert not metrics_of(found, "test/ood")
     Path("moved", CLASSES[0], "0.png").unlink()
     Path("moved").rename("images")
-    assert "not the data" in jemsweep("evaluate best", 2)
+    assert "lacks 1 of its 60 images" in jemsweep("evaluate best", 2)
     Path("images").rename("moved")
     Path("best/model.safetensors").write_bytes(b"cut")
     assert "altered" in jemsweep("evaluate best --data moved", 1)
