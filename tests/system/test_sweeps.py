@@ -18,8 +18,7 @@ from tests.waiting import free_port, wait_for
 pytestmark = pytest.mark.xdist_group("ray")
 
 
-@pytest.mark.parametrize("store", ["s3", pytest.param("folder", marks=pytest.mark.slow)], indirect=True)
-def test_from_one_file_to_a_pulled_model_and_mlflows_pages(shell, store, monkeypatch):
+def swept_and_pulled(shell, store, monkeypatch):
     monkeypatch.setenv("JEMSWEEP_STORE", store.address())
     sweep = shell("run tiny.yaml models.jem.warmup=0 --json")
     assert (sweep["state"], [trial["state"] for trial in sweep["trials"]]) == ("finished", ["finished"] * 4)
@@ -35,6 +34,17 @@ def test_from_one_file_to_a_pulled_model_and_mlflows_pages(shell, store, monkeyp
     assert shell("evaluate best --json")["metrics"] == pytest.approx(expected, abs=1e-6)
 
     assert b"which model can be trusted" in store.read("tiny/report/report.html")
+    return sweep
+
+
+@pytest.mark.parametrize("store", ["s3"], indirect=True)
+def test_from_one_file_to_a_pulled_model(shell, store, monkeypatch):
+    swept_and_pulled(shell, store, monkeypatch)
+
+
+@pytest.mark.slow
+def test_a_finished_sweep_runs_again_to_the_same_and_has_its_pages_in_mlflow(shell, store, monkeypatch):
+    sweep = swept_and_pulled(shell, store, monkeypatch)
     assert shell("run tiny.yaml models.jem.warmup=0 --json") == sweep | {"seconds": ANY}
     assert "epoch" not in shell.err
     shell("run tiny.yaml seed=1", status=2)

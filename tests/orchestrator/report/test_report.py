@@ -123,11 +123,11 @@ def test_repeats_draw_new_patients_but_never_the_tests(hostile):
     assert len({(patients(repeat, "test"), len(patients(repeat, "val"))) for repeat in range(4)}) == 1
     assert not patients(1, "val") & (patients(1, "train") | patients(1, "test"))
 
-    images = np.stack([picture(seed, 8) for seed in range(20)])
+    images = np.stack([picture(seed, 8) for seed in range(60)]).reshape(3, 20, 8, 8)
     parts = {
         f"{split}_{key}": array
-        for split in ("train", "val", "test")
-        for key, array in (("images", images), ("labels", np.arange(20) % 2))
+        for split, own in zip(("train", "val", "test"), images, strict=True)
+        for key, array in (("images", own), ("labels", np.arange(20) % 2))
     }
     np.savez("given.npz", **parts)
     given = load_inputs(tiny_sweep(data={"path": "given.npz"}, ood={})).first

@@ -37,6 +37,7 @@ def test_what_a_replaced_worker_still_saves_harms_nothing(drive, sweeps):
     assert Records(sweeps, "tiny").read_trials()["cnn-000"].weights.checkpoint.startswith("1-2-")
 
 
+@pytest.mark.slow
 def test_a_slow_store_skips_checkpoints_and_does_not_hold_training_up(drive, sweeps, monkeypatch):
     sweep, upload, uploaded = (
         tiny_sweep(models={"cnn": CNN | {"epochs": 30}}, search={"trials": 1}),

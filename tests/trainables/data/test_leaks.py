@@ -137,11 +137,12 @@ def test_an_ood_set_loses_the_datas_images(tmp_path):
         save_copy(number, tmp_path / f"films/{number % 2}/{number}.png", "same")
     for number in range(20, 70):
         save_copy(number, tmp_path / f"other/{number}.png", "same" if number < 30 else "resized")
+    Image.fromarray(picture(0, 32) // 3).save(tmp_path / "other/70.png")
     made = prepare(Data(path=str(tmp_path / "films"), size=16), {"other": Ood(path=str(tmp_path / "other"))})
     tested = {int(name[2:-4]) for name in made.split("test").images.names}
     kept = {int(name[:-4]) for name in made.ood["other"].rows["image"]}
-    assert kept == {*range(40, 70), *(number for number in tested if number >= 30)}
-    assert made.ood["other"].dropped == {"it is in the labelled data": 50 - len(kept)}
+    assert kept == {*range(40, 71), *(number for number in tested if number >= 30)}
+    assert made.ood["other"].dropped == {"it is in the labelled data": 51 - len(kept)}
     with pytest.raises(InputError, match=r"ood\.same cannot be halved.*20 were dropped: it is in the labelled data"):
         prepare(Data(path=str(tmp_path / "films")), {"same": Ood(path=str(tmp_path / "films/0"))})
 

@@ -30,9 +30,13 @@ def picture_numbers(*tables: ImageTable) -> np.ndarray:
 
 
 def originals_of(other: ImageTable, data: ImageTable) -> pd.DataFrame:
-    """For each row of `other` that is a copy of one of the data: its `image`, and the `original` with its `split`."""
+    """For each row of `other` that is a copy of one of the data: its `image`, and the `original`'s row."""
     numbers = picture_numbers(data, other)
-    originals = data.rows[["image", "split"]].rename(columns={"image": "original"}).set_axis(numbers[: len(data.rows)])
+    originals = (
+        data.rows[["image", "split", "brightness"]]
+        .rename(columns={"image": "original"})
+        .set_axis(numbers[: len(data.rows)])
+    )
     # An original that was trained on comes first, and so is the one that is named.
     originals = originals.sort_values("split", key=lambda splits: splits == "test", kind="stable")
     copies = other.rows[["image"]].assign(picture=numbers[len(data.rows) :])

@@ -11,6 +11,7 @@ from trainables.data.table import ImageTable
 from trainables.errors import some
 
 RANKS = {"": 0, "train": 0, "val": 1, "test": 2}  # of two splits that share something, the lower loses it
+DIMMED = 0.1  # the change in mean brightness, on a scale of 1, from which a copy was altered on purpose
 PICTURE = "picture"  # a column with a number that an image shares with its copies
 
 
@@ -54,8 +55,12 @@ def with_copies_joined(catalog: Catalog) -> Catalog:
 
 
 def without_the_datas(catalog: Catalog, decoded: ImageTable, data: ImageTable, is_altered: bool) -> Catalog:
-    """An OOD set loses what is in the labelled data. Only a test image that has been changed may be foreign."""
+    """An OOD set loses what is in the labelled data.
+
+    A copy may be foreign if it is far darker or brighter, or if it is a changed copy of a test image.
+    """
     copies = originals_of(decoded, data)
+    copies = copies[(decoded.rows["brightness"][copies.index] - copies["brightness"]).abs() < DIMMED]
     is_unchanged = decoded.rows["mark"][copies.index].isin(data.rows["mark"]) & (not is_altered)
     familiar = decoded.rows["row"][copies.index[(copies["split"] != "test") | is_unchanged]]
     return catalog.without(
