@@ -38,4 +38,6 @@ def _name_the_positive_class(sweep: dict[str, Any]) -> None:
         lost = '"val/robust/([a-z]+/)?ap"' if positive else '"val/([a-z]+/)*ap"'
         if re.search(lost, json.dumps([document["search"], document["models"]])):
             positive = document["data"]["positive"] = sweep["defaults"]["data.positive"] = classes[1]
+        else:
+            sweep["report_is_outdated"] = True
     sweep["positive"] = positive

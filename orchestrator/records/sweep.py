@@ -62,6 +62,7 @@ class SweepRecord:
     baselines: str | None = None  # the key of the data that the baselines have seen
     baseline_runs: int = 0  # how often they were started
     report: str | None = None  # its hash
+    report_is_outdated: bool = False  # the stored page and tables are about another positive class
     origin: Origin | None = None  # of its latest start
 
     @cached_property

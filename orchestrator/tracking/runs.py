@@ -3,7 +3,6 @@
 A run that holds something which is no longer true is replaced by a new one. Its `jemsweep.…` tags say what it holds.
 """
 
-import math
 from collections.abc import Collection, Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -11,6 +10,7 @@ from tempfile import TemporaryDirectory
 from mlflow import MlflowClient
 from mlflow.entities import Metric, Param, Run, RunTag, ViewType
 
+from orchestrator.migrations.runs import migrate_run
 from orchestrator.records.storage import Records
 from orchestrator.records.sweep import SweepRecord
 from orchestrator.records.trial import Trial
@@ -48,6 +48,8 @@ class Runs:
         note_destination(records, location, experiment.name, experiment.creation_time)
         existing = {run.info.run_id: run for run in runs_of(self.client, self.experiment, record.id)}
         for run in list(existing.values()):
+            if run.data.metrics:
+                migrate_run(run.data.tags, record.classes, record.multilabel)
             replaced = existing.pop(run.data.tags.get("jemsweep.replaces"), None)
             if replaced and not is_deleted(replaced):  # the move was broken off
                 replacing.retire(self.client, location, replaced, run)
@@ -200,10 +202,8 @@ def _is_outdated(run: Run, record: SweepRecord, trial: Trial, params: dict[str, 
     old, held = run.data.tags, run.data.params
     claims = _claims(record, trial, results, old)
     undone = sum(epoch.undone for epoch in trial.epochs[: int(old.get("jemsweep.sent", 0))])
-    precision = [one for one in results if one.key == "test/ap"]  # which tells, if a run names no positive class
     return (
         undone > int(old.get("jemsweep.undone", 0))
         or any(old.get(key) and old[key] != claims[key] for key in FIXED_CLAIMS)
-        or any(not math.isclose(run.data.metrics.get(one.key, one.value), one.value, rel_tol=1e-4) for one in precision)
         or any(key.startswith("effective.") and held.get(key, value) != value for key, value in params.items())
     )

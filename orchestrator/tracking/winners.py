@@ -64,11 +64,11 @@ def _log_report(runs: Runs, run: str, images: bool) -> None:
     with TemporaryDirectory() as folder:
         page, tables = Path(folder, "report.html"), Path(folder, "tables")
         tables.mkdir()
-        if records.store.download(records.report_key(images), page):
+        if not runs.record.report_is_outdated and records.store.download(records.report_key(images), page):
             for key in records.store.keys(records.key("report")):
                 if key.endswith(".csv") and key == records.key("report", Path(key).name):
                     records.store.download(key, tables / Path(key).name)
-        else:  # the sweep was copied without it
+        else:  # it is outdated, or the sweep was copied without it
             write_report(records, page, tables, images, SENSITIVITY)
         with uploading(Path(folder)):
             runs.client.log_artifacts(run, folder)

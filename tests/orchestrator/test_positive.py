@@ -2,11 +2,13 @@
 
 import json
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+from mlflow import MlflowClient
 from sklearn.metrics import average_precision_score
 
 from jemsweep import InputError, audit, compare, evaluate, load
@@ -14,7 +16,9 @@ from orchestrator.records.storage import Records
 from orchestrator.report.page import Report
 from orchestrator.report.results import Results
 from orchestrator.search.summary import status
+from orchestrator.tracking import winners
 from tests.orchestrator.export.conftest import chests
+from tests.orchestrator.tracking.test_winners import only_run
 from tests.reports import sheet
 from tests.samples import tiny_sweep
 from trainables.inference.manifest import read_manifest
@@ -122,6 +126,33 @@ def test_what_the_release_stored_is_about_the_disease_too(first, positive, sweep
         assert read_manifest(file.parent).metrics.get(figure) == (positive and recorded[f"{figure}/{positive}"])
     shown = next(trial for trial in status(Records(sweeps, "halfway"))["trials"] if trial["id"] == "cnn-000")
     assert shown["metrics"].get("val/ap") == (positive and recorded[f"val/ap/{positive}"])
+
+
+def test_mlflow_loses_the_releases_figures_and_report_of_the_second_class(
+    sweep_of, drive, sweeps, new_mlflow, jemsweep, monkeypatch
+):
+    drive(sweep_of("left", "right", positive="right"), sweeps)
+    records = Records(sweeps, "tiny")
+    records.write_sweep(replace(records.read_sweep(), report="stored"))
+    sweeps.write(records.report_key(True), b"about the second class")
+    new_mlflow(sweeps.root)
+    jemsweep("sync tiny")
+    client = MlflowClient(f"sqlite:///{sweeps.root}/mlflow.db")
+    client.delete_tag(only_run(client).info.run_id, "jemsweep.positive")
+
+    stored = json.loads(sweeps.read("tiny/sweep.json")) | {"format": 3}
+    del stored["document"]["data"]["positive"], stored["positive"], stored["report_is_outdated"]
+    stored["preprocessing"]["m"]["reading"] = 3
+    sweeps.write("tiny/sweep.json", json.dumps(stored).encode())
+    trial = json.loads(sweeps.read(records.trial_key("m-000")))
+    del trial["memory_grant"]
+    sweeps.write(records.trial_key("m-000"), json.dumps(trial).encode())
+
+    monkeypatch.setattr(winners, "write_report", lambda records, page, *_: page.write_text("made anew"))
+    jemsweep("sync tiny")
+    run = only_run(client)
+    assert {"test/ap", "test/ap/left"} & run.data.metrics.keys() == {"test/ap/left"}
+    assert Path(client.download_artifacts(run.info.run_id, "report.html", ".")).read_text() == "made anew"
 
 
 def test_an_audit_is_about_the_class_that_is_asked_for_or_names_each():
