@@ -38,6 +38,9 @@ def connect(location: Location) -> MlflowClient:
         if _revision(location.database):  # or else it is new, or is only being made
             _upgrade(location.database)
             _follow_move(location)
+    elif location.is_private and location.database.is_absolute() and not location.database.exists():
+        private_folder(location.database.parent)  # one that the user has made keeps its mode
+        private_file(location.database)
     return MlflowClient(location.uri)
 
 

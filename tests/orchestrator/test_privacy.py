@@ -16,6 +16,7 @@ from orchestrator.records.lease import Lease
 from orchestrator.records.storage import Records
 from orchestrator.remote.sealing import sealed, unsealed
 from orchestrator.store import open_store
+from orchestrator.tracking import connection
 from orchestrator.tracking.destinations import destinations, note_destination
 from orchestrator.tracking.location import TIMEOUT, Location
 from tests.orchestrator.tracking.test_winners import CNN, only_run
@@ -40,6 +41,13 @@ def test_a_store_its_mlflow_and_what_is_taken_from_it_are_private(drive, new_mlf
     assert list(Path("sweeps/mlflow.artifacts").rglob("fitted.safetensors"))
     assert modes("sweeps", "best", "predicted.csv") == expected
     assert Path.cwd().stat().st_mode & 0o7777 == folder
+
+
+def test_a_database_that_the_user_names_is_made_private(jemsweep, monkeypatch):
+    Path.cwd().chmod(0o755)
+    monkeypatch.setattr(connection, "MlflowClient", str)  # which would take seconds to fill it
+    connection.connect(Location(f"sqlite:///{Path.cwd()}/new/mine.db", Path("sweeps")))
+    assert modes("new") == {0o700, 0o600}
 
 
 def test_a_colleagues_private_sweep_does_not_stop_the_listing(finished, sweeps, jemsweep, monkeypatch):
