@@ -9,8 +9,8 @@ RUN apt-get update \
     && apt-get install --yes --no-install-recommends g++ gcc libc6-dev wget \
     && rm -rf /var/lib/apt/lists/*
 
-# The default build of torch has no kernels for V100 cards. Its CUDA 12.6 build has, up to torch 2.14:
-#   --build-arg TORCH_INDEX=https://download.pytorch.org/whl/cu126
+# The default build of torch has no kernels for V100 cards. Its CUDA 12.6 build has, up to torch 2.14.
+# For that one, give the address of PyTorch's index `cu126` as --build-arg TORCH_INDEX=URL.
 ARG TORCH_INDEX=
 RUN pip install --no-cache-dir ${TORCH_INDEX:+--index-url "${TORCH_INDEX}"} torch torchvision
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from orchestrator.export.pulled import PulledModel
 from orchestrator.export.site_calibration import calibrate_for_site
-from orchestrator.report.spreadsheet import write_csv
+from orchestrator.report.spreadsheet import write_sheet
 from search_spaces.schema import check_name
 from trainables.errors import InputError
 from trainables.evaluation.review import SHARE
@@ -70,8 +70,7 @@ def evaluate(
     pulled = PulledModel(Path(folder), allow_code, mc_dropout, os.fspath(store) if store else None)
     metrics, images = pulled.evaluate(split, os.fspath(data) if data else None, added, calibrated)
     if predictions:
-        with private_file(Path(predictions)).open("w", encoding="utf-8", errors="surrogateescape", newline="") as file:
-            write_csv(file, [list(images), *zip(*images.values(), strict=True)])
+        write_sheet(Path(predictions), [list(images), *zip(*images.values(), strict=True)])
     return metrics
 
 

@@ -43,10 +43,8 @@ class Reading:
     def of_classes(self, order: list[int]) -> Self:
         labels = self.labels[:, order] if self.multilabel else np.argsort(order)[self.labels]
         classes = tuple(self.classes[number] for number in order)
-        log_p, positive = (
-            self.log_probabilities[:, order],
-            None if self.positive is None else order.index(self.positive),
-        )
+        log_p = self.log_probabilities[:, order]
+        positive = None if self.positive is None else order.index(self.positive)
         return replace(self, classes=classes, labels=labels, log_probabilities=log_p, positive=positive)
 
 

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from typer import Argument, Option
 
 from orchestrator.cli.options import AllowCode, AsJson, McDropout, PulledFolder, StoreUri, SweepName
-from orchestrator.cli.output import check_writable, print_json, records_of, write_sheet
+from orchestrator.cli.output import check_writable, print_json, records_of
+from orchestrator.report.spreadsheet import write_sheet
 from orchestrator.store import DEFAULT_STORE
 from orchestrator.terminal.console import command, results, tell
 from orchestrator.terminal.tables import table

@@ -1,13 +1,10 @@
-"""Where a command's words and files go. Users' text stays text: it is never markup, and never a formula."""
+"""Where a command's words and files go."""
 
 import json
-from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from orchestrator.report.spreadsheet import write_csv
 from trainables.errors import InputError
-from trainables.private_files import private_file
 
 if TYPE_CHECKING:
     from orchestrator.records.storage import Records
@@ -21,11 +18,6 @@ def check_writable(path: Path | None) -> None:
     """Refuses a path that cannot be written. Call it before the work whose result goes there."""
     if path and (path.is_dir() or not path.parent.is_dir()):
         raise InputError(f"Cannot write {path}: give a file's name in a folder that exists.")
-
-
-def write_sheet(path: Path, rows: Iterable[Sequence[Any]]) -> None:
-    with private_file(path).open("w", encoding="utf-8", errors="surrogateescape", newline="") as file:
-        write_csv(file, rows)
 
 
 def records_of(name: str, store: str) -> "Records":

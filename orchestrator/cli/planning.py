@@ -8,7 +8,8 @@ from typing import Annotated, Any
 from typer import Exit, Option
 
 from orchestrator.cli.options import Address, AsJson, Overrides, StoreUri, SweepSource
-from orchestrator.cli.output import check_writable, print_json, write_sheet
+from orchestrator.cli.output import check_writable, print_json
+from orchestrator.report.spreadsheet import write_sheet
 from orchestrator.store import DEFAULT_STORE, open_store
 from orchestrator.terminal.console import errors, results, say, tell, warn
 from orchestrator.terminal.tables import table

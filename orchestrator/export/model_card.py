@@ -20,9 +20,7 @@ def model_card(manifest: ModelManifest) -> str:
         f"# {manifest.sweep}: {manifest.name}": [*_introduction(manifest), "", *_facts(manifest)],
         f"## {'Metrics' if manifest.members else metrics}": list(_metrics(manifest, is_tested)),
         "## Review": list(_review(manifest)),
-        "## Calibration and operating points": [*_calibration(manifest.fitted), *_points(manifest, manifest.fitted)]
-        if manifest.fitted
-        else [],
+        "## Calibration and operating points": list(_calibration(manifest)),
     }
     return "\n".join("\n".join([heading, "", *lines, ""]) for heading, lines in sections.items() if lines)
 
@@ -57,7 +55,7 @@ def _images(manifest: ModelManifest) -> str:
     if preprocessing.pixel_range:
         return described + "; stored values run from {:g} (black) to {:g} (white)".format(*preprocessing.pixel_range)
     if preprocessing.detected_range:
-        return described + "; its training arrays ran from {:g} to {:g}".format(*preprocessing.detected_range)
+        return described + "; its training images ran from {:g} to {:g}".format(*preprocessing.detected_range)
     return described
 
 
@@ -111,12 +109,12 @@ def _review(manifest: ModelManifest) -> Iterator[str]:
         yield f"That caught {', '.join(f'{share:.0%} of `{name}`' for name, share in shares.items())}."
 
 
-def _calibration(fitted: FittedSummary) -> Iterator[str]:
+def _calibration(manifest: ModelManifest) -> Iterator[str]:
+    fitted = manifest.fitted
+    if not fitted:
+        return
     yield f"`predict --calibrated` applies what was fitted on the {_held_out(fitted)}: {fitted.calibration}."
     yield "It holds for patients like those. For another hospital, run `jemsweep calibrate` on its own images."
-
-
-def _points(manifest: ModelManifest, fitted: FittedSummary) -> Iterator[str]:
     usual = "calls each finding as the first column says" if manifest.multilabel else "names the likeliest class"
     yield f"Unless it is given `--sensitivity` or `--specificity`, `predict` {usual}."
     yield "On new images like those, a class reaches a column's target when it is called from this raw probability,"

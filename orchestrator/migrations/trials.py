@@ -18,7 +18,5 @@ def migrate_trial(trial: dict[str, Any], find_sweep: Callable[[], Any]) -> None:
     if trial.get("tested") and not trial.get("fold"):
         trial["tests"] = trial.get("tests") or 1
     if "given" not in trial and trial["number"] == 0 and not trial.get("repeat"):
-        start = (
-            sweep.starts.get(trial["model"]) if sweep else None
-        )  # which went to the first trial, with no note of that
+        start = sweep.starts.get(trial["model"]) if sweep else None  # the first trial got it, with no note of that
         trial["given"] = start if start is not None and start.items() <= trial["params"].items() else None

@@ -3,7 +3,15 @@
 import csv
 import re
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import Any, TextIO
+
+from trainables.private_files import private_file
+
+
+def write_sheet(path: Path, rows: Iterable[Sequence[Any]]) -> None:
+    with private_file(path).open("w", encoding="utf-8", errors="surrogateescape", newline="") as file:
+        write_csv(file, rows)
 
 
 def write_csv(file: TextIO, rows: Iterable[Sequence[Any]]) -> None:

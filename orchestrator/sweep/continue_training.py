@@ -201,10 +201,8 @@ def _write_fresh_training_state(job: TrialJob, inputs: Inputs, folder: Path, ste
     method = trainer_for(job, inputs, torch.device("cpu"), None, None).method
     _, training = split_state(method.state())
     if job.settings.average:  # the weights that are trained begin at their own moving average
-        live = {
-            f"live.{key}": tensor
-            for key, tensor in with_stored_names(method.model, load_file(folder / WEIGHTS)).items()
-        }
+        weights = with_stored_names(method.model, load_file(folder / WEIGHTS))
+        live = {f"live.{key}": tensor for key, tensor in weights.items()}
         training |= {key: live[key] for key in live.keys() & training.keys()}
         training["updates"] = torch.full_like(training["updates"], steps)
     save_file(for_safetensors(training), folder / TRAINING)

@@ -77,9 +77,8 @@ def usual_points(
         named[CALLED_FROM] = finding_thresholds(log_probabilities, labels, sensitivity)
     for target, share in USUAL:
         promised = counts_for(task.truth(labels), target) >= fewest_for(share)
-        named[f"{target} {share}"] = np.where(
-            promised, thresholds_for(log_probabilities, labels, target, share), np.nan
-        )
+        thresholds = thresholds_for(log_probabilities, labels, target, share)
+        named[f"{target} {share}"] = np.where(promised, thresholds, np.nan)
     return {
         classes[number]: {name: float(each[number]) for name, each in named.items() if not np.isnan(each[number])}
         for number in task.reported(positive)

@@ -26,9 +26,7 @@ def init_weights(settings: Training, shape: Shape, classes: Sequence[str], task:
     if settings.network.is_backbone and ARCHITECTURE not in weights:
         raise InputError(f"init: {folder} holds no pretrained backbone. Leave `network` out to take its own.")
     net = Net(with_architecture(settings, weights).network, shape, task)
-    if settings.network.is_backbone and _of_body(
-        weights
-    ):  # whose tensors another version of its library may have named
+    if settings.network.is_backbone and _of_body(weights):  # another version of its library may have named them
         net.body.load_state_dict({key.removeprefix("body."): weights.pop(key) for key in _of_body(weights)})
         weights |= net.body.state_dict(prefix="body.")
     wanted = net.state_dict()

@@ -18,10 +18,9 @@ def migrate_model(model: dict[str, Any]) -> None:
         model["preprocessing"] = model.get("preprocessing") or first_preprocessing(model["data"], model["shape"])
         model["preprocessing"] |= OLD_DEFAULTS
         model["reading"] = model["preprocessing"].pop("reading")
-        positive = positive_of(model["classes"], model.get("multilabel", False), None)
-        model["metrics"] = migrated_metrics(
-            model["metrics"], model["classes"], model.get("multilabel", False), positive
-        )
+        classes, multilabel = model["classes"], model.get("multilabel", False)
+        positive = positive_of(classes, multilabel, None)
+        model["metrics"] = migrated_metrics(model["metrics"], classes, multilabel, positive)
     model["format"] = 4
 
 

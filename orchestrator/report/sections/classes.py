@@ -56,9 +56,7 @@ def _operating_points(comparison: ModelComparison) -> Table:
     ]
     note = f"A {kind} is called where its raw probability reaches the threshold. {comparison.thresholds_note}"
     if not comparison.models[0].table.headline:
-        note += (
-            " Each row takes its own class for the positive one. data.positive, or --positive, chooses between them."
-        )
+        note += " Each row takes its own class for the positive one. data.positive, or --positive, chooses one."
     return comparison.table("classes", header, rows, f"Each {kind} at its threshold", note)
 
 

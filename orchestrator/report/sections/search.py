@@ -62,9 +62,8 @@ def _trials(results: Results) -> Table:
         header.append("trained under an earlier objective")
         for row, trial, is_earlier in zip(rows, results.trials, earlier, strict=True):
             row.append(objective_of(record.trained_under(trial)) if is_earlier else None)
-    return Table(
-        "trials", header, rows, note="The objective and the settings are those of the best epoch, on validation data."
-    )
+    note = "The objective and the settings are those of the best epoch, on validation data."
+    return Table("trials", header, rows, note=note)
 
 
 def _draw_progress(results: Results, trials: list[Trial], axes: Axes) -> None:

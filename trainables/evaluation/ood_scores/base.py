@@ -26,7 +26,7 @@ class OodScore(ABC):
 
     Whatever `fit` sets on `self` is stored with the model. It must be numbers, NumPy arrays, or dictionaries of them.
 
-        class Brightness(OodScore):
+        class UsualBrightness(OodScore):
             def fit(self, train):
                 self.usual = np.median(train.pixels.mean(axis=1))
 
