@@ -10,6 +10,7 @@ from typing import Any
 import torch
 
 from orchestrator.export.model_data import ModelData
+from orchestrator.export.other_sets import OtherSets
 from orchestrator.inputs.loading import find_code
 from orchestrator.inputs.mirror import mirror
 from trainables.data.dataset import ImageSet
@@ -42,6 +43,7 @@ class PulledModel:
         if allow_code:
             find_code(str(Path.cwd()))
         self.data = ModelData(self.manifest, folder, allow_code, store or self.manifest.store)
+        self.other_sets = OtherSets(self.manifest, self.data)
         self.model = Model.load(folder, self.manifest, allow_code)
         self.review = self.manifest.review
         if mc_dropout:
@@ -62,7 +64,13 @@ class PulledModel:
             self.model.fitted_for("--calibrated")  # which raises before any image is read
         if split == "val" and self.manifest.members and not data:
             log.warning("An ensemble's other members may have been trained on these validation images.")
-        scored, has_every_ood_set = self.data.split(split, data, ood)
+        moved = self.data.moved_to(data) if data else None
+        if data and not moved:
+            scored, has_every_ood_set = self.other_sets.to_score(data, split), True
+        else:
+            scored, has_every_ood_set = self.data.split(split, moved)
+        added = {name: self.other_sets.ood(name, path) for name, path in (ood or {}).items()}
+        scored = replace(scored, ood=scored.ood | added)
         evaluation = self.model.evaluate(scored, split, calibrated)
         metrics = evaluation.metrics
         if not has_every_ood_set:  # a mean over fewer sets would pass for the sweep's

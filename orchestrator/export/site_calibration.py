@@ -40,7 +40,7 @@ def calibrate_for_site(pulled: PulledModel, data: str, to: Path) -> SiteCalibrat
     if to.resolve() == pulled.folder.resolve():
         raise InputError(f"--to names another folder than {pulled.folder}, which stays as it is.")
     earlier = replaced_by(pulled.manifest, to, calibrated=True)
-    site = pulled.data.site(data)
+    site = pulled.other_sets.to_calibrate_on(data)
     images = site.images(classes=pulled.manifest.classes)
     warnings = _too_few(pulled.model, images, data)
     for warning in warnings:

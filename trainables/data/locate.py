@@ -16,6 +16,7 @@ from trainables.data.importers.catalog import Catalog, table_of
 from trainables.data.importers.files import Files, is_image, walk
 from trainables.data.labels import uncertain_in
 from trainables.data.sheets.groups import GROUP
+from trainables.data.sheets.words import folded
 from trainables.data.table import ImageTable
 from trainables.errors import InputError, some
 from trainables.settings.sources import Source
@@ -112,4 +113,4 @@ def _same_images(rows: pd.DataFrame, listed: pd.DataFrame) -> pd.DataFrame:
 
 
 def _labelled(rows: pd.DataFrame) -> pd.Series:
-    return rows["digest"] + " " + rows["label"]
+    return rows["digest"] + " " + rows["label"].map(folded).astype(str)

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from orchestrator.export.pulled import PulledModel
 from orchestrator.inputs.tables import stored_table
 from orchestrator.records.storage import Records
 from orchestrator.store import open_store
@@ -18,8 +19,11 @@ from search_spaces.loading import overridden
 from search_spaces.schema import SweepConfig
 from tests.samples import save_pictures, tiny_sweep
 from trainables.data.importing import SweepSources
+from trainables.data.prepare import prepare
 from trainables.data.splits import by_patient, folds
 from trainables.errors import InputError
+from trainables.migrations.tables import UnmendedPreparation
+from trainables.settings.sources import Data
 
 NAMES = [f"film{number}.png" for number in range(72)]
 
@@ -114,6 +118,24 @@ def test_another_set_is_scored_without_the_images_that_the_model_has_seen(record
 
     edit_sheet(lambda sheet: sheet[sheet["image"].isin(rows["image"][rows["split"] == "train"])])
     assert "No image of study/labels.csv is left" in jemsweep("calibrate best --data study/labels.csv --to site", 2)
+
+
+def test_an_added_ood_set_loses_what_the_model_has_seen_and_a_site_its_tested_patients(records, jemsweep):
+    jemsweep("pull tiny --model cnn --to best")
+    rows, other_sets = stored_table(records, records.read_sweep()).data.rows, PulledModel(Path("best")).other_sets
+    assert set(other_sets.ood("all", "study").names) == set(NAMES) - set(rows["image"][rows["split"] != "test"])
+
+    save_pictures(Path("site"), NAMES[:4], first=500)
+    sheet = {"image": NAMES[:4], "label": ["ill", "well"] * 2, "patient": list("abbc")}
+    pd.DataFrame(sheet).assign(split=["train", "train", "test", "test"]).to_csv("site/labels.csv", index=False)
+    assert list(other_sets.to_calibrate_on("site/labels.csv").rows["image"]) == NAMES[:1]
+
+
+def test_a_label_that_is_now_spelt_otherwise_is_no_correction(tmp_path):
+    save_pictures(tmp_path, [f"{('ill', 'Normal', 'normal')[number % 3]}/{name}" for number, name in enumerate(NAMES)])
+    data = Data(path=str(tmp_path), size=8)
+    begun = prepare(data, kind=UnmendedPreparation)
+    assert prepare(data, stored=begun.to_store()).fingerprints == begun.fingerprints
 
 
 def test_a_sweep_keeps_its_table_when_images_are_added_and_patients_renamed(records):

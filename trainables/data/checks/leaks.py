@@ -55,14 +55,18 @@ def with_copies_joined(catalog: Catalog) -> Catalog:
 
 
 def without_the_datas(catalog: Catalog, decoded: ImageTable, data: ImageTable, is_altered: bool) -> Catalog:
-    """An OOD set loses what is in the labelled data.
+    """An OOD set loses what is in the labelled data."""
+    familiar = familiar_in(decoded, data, is_altered)["row"]
+    return catalog.without(np.isin(np.arange(len(catalog.table)), familiar), "it is in the labelled data")
+
+
+def familiar_in(ood: ImageTable, data: ImageTable, is_altered: bool = False) -> pd.DataFrame:
+    """The rows that are copies of the data's images.
 
     A copy may be foreign if it is far darker or brighter, or if it is a changed copy of a test image.
     """
-    copies = originals_of(decoded, data)
-    copies = copies[(decoded.rows["brightness"][copies.index] - copies["brightness"]).abs() < DIMMED]
-    is_unchanged = decoded.rows["mark"][copies.index].isin(data.rows["mark"]) & (not is_altered)
-    familiar = decoded.rows["row"][copies.index[(copies["split"] != "test") | is_unchanged]]
-    return catalog.without(
-        pd.Series(np.isin(np.arange(len(catalog.table)), familiar), catalog.table.index), "it is in the labelled data"
-    )
+    originals = originals_of(ood, data)
+    copies = ood.rows.loc[originals.index]
+    is_as_bright = (copies["brightness"] - originals["brightness"]).abs() < DIMMED
+    is_unchanged = copies["mark"].isin(data.rows["mark"]) & (not is_altered)
+    return copies[is_as_bright & ((originals["split"] != "test") | is_unchanged)]
