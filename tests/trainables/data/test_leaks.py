@@ -118,8 +118,19 @@ def test_images_that_are_all_alike_or_blank_are_no_copies():
     images[:, :8] += 120
     images[:20] = 0
     rows = pd.DataFrame({"row": range(200), "digest": [image.tobytes() for image in images]})
+    rows["brightness"] = images.mean(axis=(1, 2)) / 255
     pixels = np.asarray(images[:, None]).view(Pixels)
     assert len(set(picture_numbers(ImageTable(rows.assign(mark=rows["digest"]), {}, pixels)))) == 200
+
+
+def test_many_copies_of_one_picture_and_copies_of_a_flat_one_are_joined(tmp_path):
+    for number in range(160):
+        save_copy(number, tmp_path / f"{number % 2}/{number}.png", "same")
+    for quality in range(60, 95, 5):
+        Image.fromarray(picture(0)).save(tmp_path / f"0/0-{quality}.jpg", quality=quality)
+    for name in ("flat.png", "flat.bmp"):
+        Image.new("L", (32, 32), 90).save(tmp_path / "0" / name)
+    assert prepare(Data(path=str(tmp_path), size=16)).data.rows["unit"].nunique() == 161
 
 
 class Pixels(np.ndarray):
@@ -168,6 +179,35 @@ def test_an_uncertain_label_is_trained_on_but_never_scored(tmp_path, multilabel)
     assert labels_of_uncertain(prepared.split("test").images) == scored
     for trial in ({}, {"repeat": 1}, {"fold": 2}):
         assert labels_of_uncertain(prepared.with_resplits(1, 2).for_trial(**trial).training().val.images) == scored
+
+
+def test_no_fold_trains_on_chexperts_validation_images(tmp_path):
+    for part, (stem, folder) in enumerate({"train": "train", "valid": "valid", "test_labels": "test"}.items()):
+        names = [f"{folder}/patient{part}{number:04}/study1/view1_frontal.jpg" for number in range(12)]
+        save_pictures(tmp_path, names, 12 * part)
+        sheet = pd.DataFrame(0, range(12), list(CHEXPERT.findings)).assign(Path=names, Edema=[1, 0] * 6)
+        sheet.to_csv(tmp_path / f"{stem}.csv", index=False)
+    rows = prepare(Data(path=str(tmp_path), size=8)).with_resplits(k=2).data.rows
+    splits = rows[rows["image"].str.startswith("valid/")].filter(regex="^split")
+    assert set(splits.to_numpy().ravel()) == {"val", "unused"}
+
+
+@pytest.mark.parametrize(("name", "split"), [("holdout", "test"), ("held_out", "test"), ("eval", "val")])
+def test_a_sheet_that_is_set_aside_by_another_name_is_not_trained_on(tmp_path, name, split):
+    sheet = pd.DataFrame({"image": [f"{number}.png" for number in range(40)], "label": ["ill", "well"] * 20})
+    paths = str(tmp_path / "train.csv"), str(tmp_path / f"{name}.csv")
+    sheet[:30].to_csv(paths[0], index=False)
+    sheet[30:].to_csv(paths[1], index=False)
+    rows = prepare(Data(path=paths), labels_only=True).data.rows
+    assert set(rows["image"][rows["split"] == split]) == set(sheet["image"][30:])
+
+
+def test_folders_that_are_in_every_given_split_ask_whether_they_are_patients(tmp_path):
+    sides = [f"{split}/{label}" for split in ("train", "test") for label in ("ill", "normal")]
+    save_pictures(tmp_path, [f"{side}/site{number}/0.png" for side in sides for number in range(10)])
+    with pytest.raises(InputError, match=r"site0.*patient_pattern: '\.\+/\.\+'"):
+        prepare(Data(path=str(tmp_path), size=8))
+    assert len(prepare(Data(path=str(tmp_path), size=8, patient_pattern=".+/.+")).data.rows) == 40
 
 
 @pytest.mark.parametrize("named", [0, 2])

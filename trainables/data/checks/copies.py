@@ -10,11 +10,13 @@ import pandas as pd
 from trainables.data.table import ImageTable
 
 SIDE = 16  # of the thumbnails that are compared
+BLANK = 0.02  # how near to black or white a blank image is, on a scale of 1
 MOST_VALUES = 2**24  # in memory at a time
 MOST_DISTANCE = 0.02  # between copies, in 1 − correlation
 LEAST_LEAD = 20  # how many times as far the other images must be. Simple pictures are all alike
 SAMPLE = 1_000  # images that stand for the others
 NEIGHBOURS = 4  # that are looked at for each image. More copies than that are linked through each other
+LARGEST_FAMILY = 0.05  # of the sample. More images that are alike are a class, and no copies of one picture
 DIRECTIONS = 16  # principal components in which the tree searches
 ROUGHNESS = 4  # the tree may skip what is not this much nearer than what it has found, which keeps it quick
 
@@ -22,9 +24,10 @@ ROUGHNESS = 4  # the tree may skip what is not this much nearer than what it has
 def picture_numbers(*tables: ImageTable) -> np.ndarray:
     """For the rows of these tables in turn, a number that an image shares with its copies. A blank image has none."""
     thumbnails = np.concatenate([_thumbnails(table) for table in tables])
-    rows = pd.concat([table.rows[["digest", "mark"]] for table in tables], ignore_index=True)
-    rows = rows[thumbnails.any(axis=1)]  # any archive has blank images, and they are nobody's
-    distinct = rows.index[~rows["mark"].duplicated()].to_numpy()
+    rows = pd.concat([table.rows[["digest", "mark", "brightness"]] for table in tables], ignore_index=True)
+    # Any archive has images that are all black or all white, and they are nobody's.
+    rows = rows.loc[thumbnails.any(axis=1) | rows["brightness"].between(BLANK, 1 - BLANK), ["digest", "mark"]]
+    distinct = rows.index[~rows["mark"].duplicated() & thumbnails.any(axis=1)[rows.index]].to_numpy()
     links = [distinct[_near_pairs(thumbnails[distinct])], *(pairs_of_equals(rows[column]) for column in rows)]
     return linked(len(thumbnails), np.concatenate(links))
 
@@ -59,7 +62,7 @@ def linked(count: int, pairs: np.ndarray) -> np.ndarray:
 
 
 def _thumbnails(table: ImageTable) -> np.ndarray:
-    """Centred and of length 1, so that the product of two is their correlation. A blank image's is 0."""
+    """Centred and of length 1, so that the product of two is their correlation. A flat image's is 0."""
     assert table.pixels
     side = table.shape[1]
     shrink = np.kron(np.eye(SIDE), np.ones(side)).reshape(SIDE, side, SIDE).mean(axis=2, dtype=np.float32)  # by area
@@ -87,10 +90,13 @@ def _near_pairs(thumbnails: np.ndarray) -> np.ndarray:
 
     one, column = np.nonzero((nearest < len(points)) & (nearest != np.arange(len(points))[:, None]))
     pairs = np.column_stack([one, nearest[one, column]])
-    found = []
+    found, family = [], max(NEIGHBOURS + 1, int(LARGEST_FAMILY * len(sample)))
     for block in np.array_split(pairs, 1 + len(pairs) * len(sample) // MOST_VALUES):
         first, second = thumbnails[block[:, 0]], thumbnails[block[:, 1]]
         distance = 1 - (first * second).sum(axis=1)
-        others = np.partition(1 - first @ sample.T, NEIGHBOURS + 1, axis=1)[:, NEIGHBOURS + 1]
-        found.append(block[(distance <= MOST_DISTANCE) & (LEAST_LEAD * distance.clip(min=1e-5) < others)])
+        # The other images begin after the nearest few, or after a larger family of copies that lies apart as a whole.
+        others = np.sort(1 - first @ sample.T, axis=1)[:, NEIGHBOURS + 1 : family + 1]
+        within = np.maximum(distance[:, None], np.insert(others[:, :-1], 0, 0, axis=1))
+        lies_apart = (within <= MOST_DISTANCE) & (LEAST_LEAD * within.clip(min=1e-5) < others)
+        found.append(block[lies_apart.any(axis=1)])
     return np.concatenate(found)

@@ -12,6 +12,7 @@ from trainables.errors import InputError, some, suggestion
 from trainables.seeds import derive
 
 UNUSED = "unused"  # the split of an image that a fold may neither train on nor score
+NEVER_TRAINED = "never trained"  # a column that marks the validation images on which no fold may train, if any
 
 
 def assigned(table: pd.DataFrame, classes: Sequence[str], k: int | None, by: str | None, seed: int) -> pd.Series:
@@ -44,6 +45,7 @@ def split_for(table: pd.DataFrame, held_out: pd.Series, untrained: pd.Index) -> 
     is_val = held_out.reindex(table.index, fill_value=False)
     # A patient may have been to several sites.
     is_barred = table["unit"].isin(table["unit"][is_val]) | table["unit"].isin(untrained)
+    is_barred |= table.get(NEVER_TRAINED, False)
     splits = pd.Series("train", table.index).mask(is_barred, UNUSED).mask(is_val, "val")
     return splits.mask(table["split"] == "test", "test")
 

@@ -18,6 +18,7 @@ MENDS = Mends(
         classes.with_one_spelling,
         given_splits.with_splits_from_paths,
         given_splits.with_splits_from_lists,
+        given_splits.with_radiologists_labels_kept_out,
         patients.with_folders_as_patients,
         classes.with_clear_level_of_classes,
         arrays.with_filled_range,

@@ -14,7 +14,8 @@ from trainables.data.importers.chest_releases import CHEXPERT, sheets_by_stem
 from trainables.data.importers.label_sheet import has_labels, image_header, wanted_headers
 from trainables.data.importers.request import Request
 from trainables.data.sheets.reader import Sheet, stem_of
-from trainables.data.sheets.words import SPLIT_NAMES, split_named
+from trainables.data.sheets.words import SPLIT_NAMES, split_named, words_in
+from trainables.data.splits.folds import NEVER_TRAINED
 from trainables.errors import InputError, some
 
 
@@ -36,7 +37,7 @@ def take_splits_from_sheet_names(request: Request) -> None:
         return
     lie_apart = len({path.parent for path in request.paths}) > 1
     splits = [_split_of(path) or (split_named(path.parent.name) if lie_apart else "") for path in request.paths]
-    splits = [split or "train" for split in splits]
+    splits = [split or _implied_split(path) for path, split in zip(request.paths, splits, strict=True)]
     if len(set(splits)) > 1 or (stem_of(request.paths[0]) == "valid" and CHEXPERT.header_of(request.sheets[0])):
         request.splits = dict(zip(request.paths, _as_meant(splits, request), strict=True))
 
@@ -105,6 +106,13 @@ def with_splits_from_lists(catalog: Catalog, request: Request) -> Catalog:
     return catalog.assign(split=splits)
 
 
+def with_radiologists_labels_kept_out(catalog: Catalog, request: Request) -> Catalog:
+    """Where CheXpert's validation images are not the test, folds may score them but not train on them."""
+    table = catalog.table
+    are_theirs = (table["split"] == "val") & table["image"].str.contains(r"\bval(?:id)?/patient\d+/study")
+    return catalog.assign(**{NEVER_TRAINED: are_theirs}) if are_theirs.any() else catalog
+
+
 def _lacks_splits(catalog: Catalog, request: Request) -> bool:
     return request.labelled and bool((catalog.table["split"] == "").all())
 
@@ -118,6 +126,14 @@ def _as_meant(splits: list[str], request: Request) -> list[str]:
 
 def _split_of(sheet: Path) -> str:
     return split_named(re.sub("(?i)labels?", " ", sheet.name))
+
+
+def _implied_split(sheet: Path) -> str:
+    """Of a listed sheet that has none of the usual names."""
+    name = " ".join(words_in(sheet.name))
+    if re.search(r"\bh[oe]ld ?out\b", name):
+        return "test"
+    return "val" if re.search(r"\beval(uation)?\b", name) else "train"
 
 
 def _sheets_by_split(folder: Path) -> dict[str, list[Path]]:
