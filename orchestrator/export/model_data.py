@@ -145,7 +145,7 @@ class ModelData:
         if not data.missing() and not any(path.startswith("s3://") for path in data.paths):
             with suppress(InputError):
                 return self._found_at(data, held_out).data
-        return self.table and self.table.data
+        return self.table.data if self.table else None
 
 
 def without(table: ImageTable, which: pd.Series | np.ndarray, path: str, reason: str) -> ImageTable:

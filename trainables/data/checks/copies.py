@@ -25,9 +25,10 @@ def picture_numbers(*tables: ImageTable) -> np.ndarray:
     """For the rows of these tables in turn, a number that an image shares with its copies. A blank image has none."""
     thumbnails = np.concatenate([_thumbnails(table) for table in tables])
     rows = pd.concat([table.rows[["digest", "mark", "brightness"]] for table in tables], ignore_index=True)
+    has_contrast = np.linalg.norm(thumbnails, axis=1) > 0
     # Any archive has images that are all black or all white, and they are nobody's.
-    rows = rows.loc[thumbnails.any(axis=1) | rows["brightness"].between(BLANK, 1 - BLANK), ["digest", "mark"]]
-    distinct = rows.index[~rows["mark"].duplicated() & thumbnails.any(axis=1)[rows.index]].to_numpy()
+    rows = rows.loc[has_contrast | rows["brightness"].between(BLANK, 1 - BLANK), ["digest", "mark"]]
+    distinct = rows.index[~rows["mark"].duplicated() & has_contrast[rows.index]].to_numpy()
     links = [distinct[_near_pairs(thumbnails[distinct])], *(pairs_of_equals(rows[column]) for column in rows)]
     return linked(len(thumbnails), np.concatenate(links))
 
