@@ -22,7 +22,8 @@ from trainables.inference.manifest import WEIGHTS
 # What a finished sweep may hold, apart from its checkpoints.
 BELONGS = re.compile(
     r"(sweep|summary)\.json|baselines-\w+\.npz|leases/\d+\.(json|stop)|logs/\d+-\d+\.log|(report|data)/\w[\w.-]*"
-    r"|table-\w+\.json\.gz|trials/[\w-]+/(trial\.json|samples/\d+\.png|predictions-\w+\.npz|fitted-\w+\.safetensors)"
+    r"|table-\w+\.json\.gz|mlflow/\w+\.json"
+    r"|trials/[\w-]+/(trial\.json|samples/\d+\.png|predictions-\w+\.npz|fitted-\w+\.safetensors)"
 )
 
 

@@ -75,11 +75,13 @@ def test_samples_loss_and_gradients_are_the_plain_loops_before_and_after_a_rollb
 
 @pytest.mark.slow
 def test_a_missing_compiler_falls_back_with_one_line(monkeypatch, tmp_path):
+    from torch._inductor import config as inductor
+
     torch._dynamo.reset()
     monkeypatch.setenv("TORCHINDUCTOR_CACHE_DIR", str(tmp_path))
-    monkeypatch.setattr("torch._inductor.config.cpp.cxx", ("no-such-compiler",))
     trainer = Trainer(JEM.changed({"network.width": 2}), digits(), device=CPU)
-    problem = SelfCheck(trainer.method, *trainer.any_batch(1)).adopt(Executor(compiled=True))
+    with inductor.patch({"cpp.cxx": ("no-such-compiler",)}):
+        problem = SelfCheck(trainer.method, *trainer.any_batch(1)).adopt(Executor(compiled=True))
     assert problem.startswith("it failed")
     assert "\n" not in problem
     assert list(trainer.run())
