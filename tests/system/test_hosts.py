@@ -49,7 +49,7 @@ s3.put_object(Bucket="sweeps", Key="probe", Body=b"probe")
 """
 READ_TRIALS = """
 import json
-from orchestrator.records.sweep import Records
+from orchestrator.records.storage import Records
 from orchestrator.store import open_store
 
 trials = Records(open_store("s3://sweeps/team"), "study").read_trials().values()
