@@ -2,8 +2,8 @@
 
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,7 @@ from search_spaces.documents import Document, as_document, flattened, parse_yaml
 from search_spaces.ranges import Params, with_recipe
 from search_spaces.schema import NAME, SweepConfig
 from search_spaces.text_keys import is_plain_text, types_of
-from trainables.errors import InputError, suggestion
+from trainables.errors import InputError, blaming, suggestion
 from trainables.inference.manifest import read_manifest
 from trainables.settings import WEIGHT_FILES, Network
 from trainables.settings.base import PathText
@@ -36,7 +36,7 @@ def load_sweep(
     """
     label = source if isinstance(source, str) else "The sweep"
     if isinstance(source, Mapping):
-        with _blaming(label):
+        with blaming(label):
             document = _spelt_out(as_document(source), Path.cwd())
         sweep = _checked(label, overridden(document, overrides), started=started)
     elif Path(source).is_file():
@@ -51,7 +51,7 @@ def load_sweep(
         nearest = suggestion(source, [*PRESETS, *stored_names()])
         raise InputError(f"There is no sweep file or preset {source!r}, nor such a stored sweep. {nearest}")
     before = started(sweep.name)
-    with _blaming(label):
+    with blaming(label):
         sweep.check_new(before)
     return sweep
 
@@ -86,7 +86,7 @@ def _refuse_recipes(stored: SweepConfig, overrides: Sequence[str]) -> None:
 
 def overridden(document: Document, overrides: Sequence[str]) -> Document:
     for override in overrides:
-        with _blaming("notify" if override.startswith("notif") else override[:80]):  # its URL is a secret
+        with blaming("notify" if override.startswith("notif") else override[:80]):  # its URL is a secret
             key, equals, text = override.partition("=")
             if not equals or not all(key.split(".")):
                 raise InputError("an override is written KEY=VALUE, as in search.trials=4.")
@@ -97,7 +97,7 @@ def overridden(document: Document, overrides: Sequence[str]) -> Document:
 
 
 def _read(path: Path, label: str) -> Document:
-    with _blaming(label):
+    with blaming(label):
         return _spelt_out({"name": path.stem} | read_document(path), path.parent)
 
 
@@ -109,7 +109,7 @@ def _checked(
     elsewhere: Sequence[str] = (),
 ) -> SweepConfig:
     """`code` is where the user's modules are if the sweep does not say. The paths in `elsewhere` need not exist."""
-    with _blaming(label):
+    with blaming(label):
         sweep = SweepConfig.parse(document)
         for key, images in sweep.sources.items():
             for path in images.local_paths:
@@ -120,7 +120,7 @@ def _checked(
     filled = _kept_defaults(document, sweep, started(sweep.name))
     if sweep.references and not sweep.file.code:
         filled["code"] = str(code.absolute())
-    with _blaming(label):
+    with blaming(label):
         return SweepConfig.parse(with_values(document, filled)) if filled else sweep
 
 
@@ -131,14 +131,6 @@ def _kept_defaults(document: Document, sweep: SweepConfig, stored: SweepConfig |
     models = {name: with_recipe(model, name) for name, model in document["models"].items()}
     left_out = dict(flattened(sweep.document)).keys() - dict(flattened(document | {"models": models})).keys()
     return {key: value for key, value in stored.defaults.items() if key in left_out}
-
-
-@contextmanager
-def _blaming(source: str) -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{source}: {error}") from None
 
 
 def _spelt_out(document: Document, folder: Path) -> Document:

@@ -1,6 +1,7 @@
 """The failures that a user can mend. They are shown as a message, never as a traceback."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from difflib import get_close_matches
 
 
@@ -10,6 +11,15 @@ class JemsweepError(Exception):
 
 class InputError(JemsweepError):
     """The user's input is wrong. The message names the file, key or row, and the fix."""
+
+
+@contextmanager
+def blaming(source: str) -> Iterator[None]:
+    """Puts the file or key that is at fault before the message of bad input."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{source}: {error}") from None
 
 
 def suggestion(word: str, choices: Iterable[str]) -> str:

@@ -1,8 +1,7 @@
 """All that a sweep needs before it trains: decoded images, the user's code, and weights to start from."""
 
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
@@ -19,7 +18,7 @@ from trainables.data.dataset import Shape
 from trainables.data.locate import ChangedData
 from trainables.data.prepare import Preparation, prepare
 from trainables.data.prepared import Prepared
-from trainables.errors import InputError
+from trainables.errors import InputError, blaming
 from trainables.migrations.tables import preparation_for
 from trainables.settings import Training
 
@@ -77,7 +76,7 @@ def load_inputs(sweep: SweepConfig, started: SweepRecord | None = None, records:
     sizes: dict[str, int | None] = dict.fromkeys(sweep.models) | kept_sizes(sweep, started)
     for name, model in sweep.models.items():
         if not sizes[name] and holds_files(data):
-            with _in_model(name):
+            with blaming(f"models.{name}"):
                 sizes[name] = backbone_size(model, pinned, records)
     by_size = {}
     try:
@@ -92,17 +91,9 @@ def load_inputs(sweep: SweepConfig, started: SweepRecord | None = None, records:
     sweep.check_objectives(inputs.first.classes, inputs.first.task.multilabel)
 
     for name, model in sweep.models.items():
-        with _in_model(name):
+        with blaming(f"models.{name}"):
             inputs.weights.update(first_weights_of(model, inputs.prepared[name], inputs.backbones | pinned, records))
     return inputs
-
-
-@contextmanager
-def _in_model(name: str) -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"models.{name}: {error}") from None
 
 
 def load_labels(sweep: SweepConfig) -> Prepared:

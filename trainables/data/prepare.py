@@ -24,7 +24,7 @@ from trainables.data.prepared import Prepared, is_copy
 from trainables.data.sheets.groups import GROUP
 from trainables.data.splits import by_patient
 from trainables.data.table import ImageTable, SweepTable
-from trainables.errors import InputError, some
+from trainables.errors import InputError, blaming, some
 from trainables.settings.preprocessing import Preprocessing
 from trainables.settings.sources import DIGITS, Data, External, Ood, Source
 
@@ -72,10 +72,8 @@ class Preparation:
         read = partial(self.sources.external, source, prepared.classes, prepared.data.multilabel)
         if self.stored and key in self.stored.sets:
             return decoded(self._located(key, source, read), source, prepared.preprocessing, key)
-        try:
+        with blaming(key):
             catalog = read()
-        except InputError as error:
-            raise InputError(f"{key}: {error}") from None
         catalog = without_uncertain_truths(replace(catalog, table=catalog.table.assign(split="test")))
         table = decoded(catalog, source, prepared.preprocessing, key)
         return checked_external(name, table, source, prepared.data, prepared.classes)

@@ -19,6 +19,7 @@ from trainables.data.importers.catalog import Catalog
 from trainables.data.importers.files import Files
 from trainables.data.importing import SweepSources
 from trainables.data.prepare import Preparation
+from trainables.data.sheets.columns import PATIENT_FOLDER
 from trainables.errors import InputError, some
 from trainables.migrations.catalogs import UnmendedSources
 from trainables.migrations.models import FIRST_READING
@@ -31,7 +32,6 @@ DICOM_CHANGES = (
     "SharedFunctionalGroupsSequence",
     "PerFrameFunctionalGroupsSequence",
 )
-PATIENT_FOLDER = r"(?i)(?:^|/)((?:patient|subject|participant|person|pat|sub|pt)[\s_-]*\d+)/"
 
 
 class UnmendedPreparation(Preparation):

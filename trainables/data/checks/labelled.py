@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 import pandas as pd
 
 from trainables.data.dataset import SPLITS
+from trainables.data.importers.catalog import dropped_in_words
 from trainables.data.importers.multilabel import NONE_OF_THEM, NOT_KNOWN, SEVERAL
 from trainables.data.labels import FINDINGS, scorable
 from trainables.data.table import ImageTable
@@ -26,7 +27,7 @@ def check_trainable(data: ImageTable, classes: Sequence[str], origin: str) -> No
             held = f"{rows['label'].nunique()} of the classes, and an AUROC needs two"
             if FINDINGS in table:
                 held = "no finding that some images have and others lack, which an AUROC needs"
-            dropped = "".join(f" {count:,} were dropped: {reason}." for reason, count in data.dropped.items())
+            dropped = dropped_in_words(data.dropped)
             raise InputError(f"The {split} split of {origin} would hold {held}.{dropped} {advice}")
 
 

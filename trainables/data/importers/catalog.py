@@ -1,7 +1,7 @@
 """What every layout is read into: a table with a row for each image, and a way to read the images."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Protocol, Self
@@ -55,7 +55,7 @@ class Catalog:
     @property
     def left_out(self) -> str:
         """Sentences to end an error with."""
-        return "".join(f" {count:,} were dropped: {reason}." for reason, count in self.dropped.items())
+        return dropped_in_words(self.dropped)
 
     def refuse_if_empty(self, problem: str) -> None:
         if self.table.empty:
@@ -70,3 +70,7 @@ def table_of(image: Sequence[str] | pd.Series, **columns: str | Sequence[str] | 
     """A catalog's table. The columns that are not given are empty."""
     unknown = dict.fromkeys(("label", "patient", "split", *TRAITS), "")
     return pd.DataFrame({"image": image, **unknown, **columns}).astype(str)
+
+
+def dropped_in_words(dropped: Mapping[str, int]) -> str:
+    return "".join(f" {count:,} were dropped: {reason}." for reason, count in dropped.items())
