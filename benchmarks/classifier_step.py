@@ -60,7 +60,7 @@ def measure(device: torch.device, network: str = "resnet50", size: int = 224, ba
         plain_ms = plain_milliseconds(settings, images, device)
 
         trainer = Trainer(settings, TrainingData(("a", "b"), images, Split(images)), device=device)
-        trainer.loader.resident = None
+        trainer.feed.loader.resident = None
         tuned_ms = milliseconds(lambda _: trainer.advance(), STRETCH)
     return {"plain_ms": plain_ms, "tuned_ms": tuned_ms, "ratio": plain_ms / tuned_ms} | vars(trainer.fast_path)
 

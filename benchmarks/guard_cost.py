@@ -35,7 +35,7 @@ def share(network: str, size: int) -> tuple[float, float]:
     settings = Jem(network=Network(name=network), batch_size=32, slope_penalty=0.0, sgld=sgld)
     trainer = Trainer(settings, TrainingData(("a", "b"), images, Split(images)), device=torch.device("cpu"))
     method, monitor = trainer.method, DivergenceMonitor()
-    batch = next(trainer.loader.batches(np.arange(32)[None]))
+    batch = next(trainer.feed.loader.batches(np.arange(32)[None]))
     step = seconds(lambda: method.step(*batch, 1e-5), 15)
     logp = torch.randn(48)
 

@@ -73,7 +73,7 @@ def measure(device: torch.device, work: str, sampling: str | None = None) -> dic
     if sampling:
         trainer.method.use(Executor(compiled=sampling == "compiled"))
     order = np.tile(np.arange(batch), (STRETCH if on_gpu else 1, 1))
-    tuned_ms = milliseconds(lambda _: trainer.stretch(trainer.loader.batches(order)), len(order))
+    tuned_ms = milliseconds(lambda _: trainer.stretch(trainer.feed.loader.batches(order)), len(order))
     return {"plain_ms": plain_ms, "tuned_ms": tuned_ms, "ratio": plain_ms / tuned_ms} | vars(trainer.fast_path)
 
 

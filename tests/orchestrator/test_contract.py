@@ -14,7 +14,7 @@ from orchestrator.store import open_store
 from orchestrator.worker.protocol import JobUpdate
 from tests.orchestrator.driver.test_loop import story
 from tests.samples import EVERY_METHOD, digits, tiny_sweep
-from trainables.settings.training import FITTED_SCORES
+from trainables.settings.scoring import FITTED_SCORES
 
 QUICK = ("jem", "laplace")  # one with a sampler's state, and one with a pass over the training data
 

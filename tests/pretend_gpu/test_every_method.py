@@ -104,6 +104,6 @@ def test_several_findings_from_streamed_images(name, monkeypatch):
     monkeypatch.setattr(batches, "GPU_SHARE", 0)
     with pretend_gpu() as device:
         trainer = Trainer(SETTINGS[name], few_digits(multilabel=True), device=device)
-        assert (trainer.loader.resident, trainer.fast_path.fallbacks) == (None, [])
-        assert trainer.stretch(trainer.loader.batches(trainer._order())) is None
+        assert (trainer.feed.loader.resident, trainer.fast_path.fallbacks) == (None, [])
+        assert trainer.stretch(trainer.batches()) is None
         assert trainer.progress.step == 2

@@ -52,7 +52,7 @@ def planted(monkeypatch):
         monkeypatch.setitem(registry._METHODS, "classifier", Planted)
         settings = CLASSIFIER.changed({"epoch_steps": 2})
         trainer = Trainer(settings, digits(), device=torch.device("cpu"))
-        trainer.method.step(*trainer.any_batch(1), 0.1)
+        trainer.method.step(*trainer.feed.any_batch(trainer.method), 0.1)
         return settings
 
     return planted

@@ -88,6 +88,7 @@ class TrainingData:
     classes: tuple[str, ...]
     train: ImageSet
     val: Split
+    unlabelled: ImageSet | None = None  # more training images, from which only a density can learn
 
     @property
     def task(self) -> Task:

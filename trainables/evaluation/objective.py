@@ -7,7 +7,7 @@ from trainables.errors import suggestion
 from trainables.evaluation.metric_names import CALIBRATED, GROUP, METRICS, ROBUST, ROBUST_METRICS, SHIFTS, direction
 from trainables.settings import OOD_SCORES, VARIANCES, Training
 from trainables.settings.references import is_reference
-from trainables.settings.training import FITTED_SCORES
+from trainables.settings.scoring import FITTED_SCORES
 
 Objective = Mapping[str, float]
 

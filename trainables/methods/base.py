@@ -68,6 +68,9 @@ class Method(ABC):
     @abstractmethod
     def step(self, images: Tensor, labels: Tensor, lr: float) -> None: ...
 
+    def add_unlabelled(self, images: ImageSet) -> None:  # noqa: B027 (most methods have no use for them)
+        """Shows a new method the images without labels that its batches will hold too."""
+
     def settle(self, batches: Iterable[Tensor]) -> None:  # noqa: B027 (most methods need none)
         """A pass over the training images, before each evaluation."""
 

@@ -53,7 +53,11 @@ def encoded(
         scaling = FeatureScaler(state["model.scaling.mean"].cpu(), state["model.scaling.factors"].cpu())
     else:
         scaling = method_of(settings).fit_scaling(torch.from_numpy(features[train.some(FIT_IMAGES).rows]))
-    return scaling, replace(train, pixels=ScaledFeatures(features, scaling))  # type: ignore[arg-type]
+    return scaling, as_features(train, encoder, scaling)
+
+
+def as_features(images: ImageSet, encoder: Encoder, scaling: FeatureScaler) -> ImageSet:
+    return replace(images, pixels=ScaledFeatures(encoder.for_head(images.pixels), scaling))  # type: ignore[arg-type]
 
 
 def restored(

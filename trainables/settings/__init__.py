@@ -6,7 +6,9 @@ the end of its line, is that key's meaning in the manual and in editors. It may 
 
 # ruff: noqa: F401 (these names are here to be imported)
 
+from trainables.settings.augment import Augment
 from trainables.settings.base import Settings, mapping, number
+from trainables.settings.guard import Guard, Remedy
 from trainables.settings.jem import Jem, Sgld
 from trainables.settings.methods import (
     METHODS,
@@ -20,4 +22,5 @@ from trainables.settings.methods import (
     Sampled,
 )
 from trainables.settings.network import NETWORKS, TORCHVISION, WEIGHT_FILES, Network
-from trainables.settings.training import FITTED_SCORES, OOD_SCORES, VARIANCES, Augment, Guard, Remedy, Training
+from trainables.settings.scoring import FITTED_SCORES, OOD_SCORES, VARIANCES
+from trainables.settings.training import Training

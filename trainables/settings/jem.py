@@ -4,8 +4,10 @@ import math
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
 
+from trainables.settings.augment import Augment
 from trainables.settings.base import FLOAT32_MAX, Settings, number
-from trainables.settings.training import Augment, Remedy, Training
+from trainables.settings.guard import Remedy
+from trainables.settings.training import Training
 
 
 @dataclass(frozen=True, kw_only=True)

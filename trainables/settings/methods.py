@@ -4,10 +4,12 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from trainables.settings.base import mapping, number
+from trainables.settings.guard import Remedy
 from trainables.settings.jem import Jem
 from trainables.settings.network import Network
 from trainables.settings.references import is_reference
-from trainables.settings.training import VARIANCES, Remedy, Training
+from trainables.settings.scoring import VARIANCES
+from trainables.settings.training import Training
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -66,7 +66,7 @@ def timed(
     began = time.perf_counter()
     trainer = Trainer(settings, data, device=device, first_weights=first_weights, team=Team(size=workers))
     method, few = trainer.method, Split(data.val.images.some(VALIDATED))
-    step = partial(method.step, *trainer.any_batch(method.orders), 0.0)
+    step = partial(method.step, *trainer.feed.any_batch(method), 0.0)
     validate = partial(evaluate, trainer.settings, method.model, data.classes, few, "val")
     seconds(step)
     if on_gpu:

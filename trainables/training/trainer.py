@@ -18,10 +18,9 @@ from copy import deepcopy
 from functools import partial
 from itertools import islice
 
-import numpy as np
 import torch
 
-from trainables.data.batches import Batch, BatchLoader, epoch_order, scaled
+from trainables.data.batches import Batch, scaled
 from trainables.data.dataset import TrainingData
 from trainables.errors import InputError
 from trainables.evaluation.evaluate import evaluate
@@ -30,7 +29,7 @@ from trainables.evaluation.forward import predict
 from trainables.evaluation.objective import Objective, score
 from trainables.evaluation.review import Review
 from trainables.methods.base import Method, State
-from trainables.methods.building import encoded, new_network, with_architecture
+from trainables.methods.building import as_features, encoded, new_network, with_architecture
 from trainables.methods.randomness import seeded
 from trainables.methods.registry import method_of
 from trainables.methods.team import Team
@@ -42,9 +41,11 @@ from trainables.training.checkpointer import Checkpointer, TemporaryCheckpointer
 from trainables.training.distributed import collected, dealt, of_all
 from trainables.training.divergence import Alarm, DivergenceMonitor
 from trainables.training.fast_path import FastPath, speed_up
+from trainables.training.feed import Feed
 from trainables.training.first_weights import give_first_weights
 from trainables.training.progress import Epoch, Progress, Restart, best_epoch, changes_of
 from trainables.training.requirements import Requirements, unmet
+from trainables.training.schedule import learning_rate
 
 STRETCH = 10  # steps between two looks at the signals, each of which waits for the device
 SAVING_SHARE = 0.05  # of the time, at most, for checkpoints by the clock
@@ -97,10 +98,12 @@ class Trainer:
         self._check_workers()
         state, self.progress = self._shared(checkpoint)
         self.train = data.train  # what the method trains on: under a frozen backbone, features
+        unlabelled = data.unlabelled if settings.uses_unlabelled else None
         self.encoder = self._frozen_backbone()
         if self.encoder:
             self.scaling, self.train = encoded(self.proposed, self.encoder, data.train, state)
-        self.loader = BatchLoader(self.train, self.device)
+            unlabelled = unlabelled and as_features(unlabelled, self.encoder, self.scaling)
+        self.feed = Feed(self.train, unlabelled, seed, self.device)
         self.fast_path = FastPath()
         self.method = self._build(state)
         self.saved = self.progress.work
@@ -132,7 +135,7 @@ class Trainer:
     def advance(self) -> Epoch | Restart | None:
         """A few steps, and whatever falls due after them. What it returns is already in a checkpoint."""
         progress, started = self.progress, time.monotonic()
-        self._batches = self._batches or self.loader.batches(self._order())
+        self._batches = self._batches or self.batches()
         ending: Epoch | Alarm | None = self.stretch(islice(self._batches, STRETCH))
         if not ending and progress.step % self.epoch_steps == 0:
             ending = self._evaluate()
@@ -158,30 +161,9 @@ class Trainer:
             now = time.monotonic()
             self.save_due = now + max(self.save_every, (now - started) / SAVING_SHARE)
 
-    def _order(self) -> np.ndarray:
-        """The positions of this worker's images in this epoch's remaining batches.
-
-        An epoch need not be one pass over the data.
-        """
-        labels = self.train.labels
-        weights = self.data.task.image_weights(labels) if self.proposed.balance == "sampling" else None
-        first, pass_steps = self.progress.step, len(labels) // self.batch_size
-        steps = self.epoch_steps - first % self.epoch_steps
-
-        def passes(name: str) -> np.ndarray:
-            numbers = range(first // pass_steps, (first + steps - 1) // pass_steps + 1)
-            orders = [epoch_order(len(labels), self.batch_size, derive(self.seed, name, n), weights) for n in numbers]
-            return np.concatenate(orders)[first % pass_steps :][:steps]
-
-        orders = [passes(f"order{n or ''}") for n in range(self.method.orders)]  # each is (steps, batch size)
-        return np.stack(orders, axis=2)[:, self.team.rank :: self.team.size].reshape(steps, -1)
-
-    def _lr(self, step: int) -> float:
-        settings = self.method.settings
-        lr = settings.lr * min(1, step / max(1, settings.warmup))
-        if settings.schedule == "cosine":
-            lr *= (1 + math.cos(math.pi * (step - 1) / (settings.epochs * self.epoch_steps))) / 2
-        return lr
+    def batches(self) -> Iterator[Batch]:
+        """What is left of the current epoch."""
+        return self.feed.batches(self.method, self.progress.step)
 
     def stretch(self, batches: Iterator[Batch]) -> Alarm | None:
         """A few steps with no wait on the device, then one look at their signals."""
@@ -189,7 +171,7 @@ class Trainer:
         signals = []
         for step, (images, labels) in enumerate(batches, progress.step + 1):
             with seeded(self.device, derive(self.seed, "step", step)):
-                self.method.step(images, labels, self._lr(step))
+                self.method.step(images, labels, learning_rate(settings, step, self.epoch_steps))
             signals.append(self.method.signals)
         progress.work += len(signals)
         for values in self.team.agreed(torch.stack(signals).tolist()):
@@ -253,9 +235,6 @@ class Trainer:
         for start in range(0, len(chosen), self.batch_size):
             yield scaled(chosen.take(slice(start, start + self.batch_size)), self.device)
 
-    def any_batch(self, orders: int) -> Batch:
-        return next(self.loader.batches(np.arange(self.batch_size // self.team.size).repeat(orders)[None]))
-
     def _show_samples(self) -> None:
         samples = self.method.samples()
         if samples is not None and self.team.first:
@@ -291,13 +270,15 @@ class Trainer:
             if state is None:
                 give_first_weights(net, settings, train, self.first_weights)
             method = kind(settings, net.place(self.device), train)
+            if self.feed.unlabelled:
+                method.add_unlabelled(self.feed.unlabelled)
         if self.team.size > 1:
             method.join(self.team)
         if settings.fast:
             # Before the state is loaded: a trained model's chains are chaotic, and would magnify rounding.
             validate = partial(predict, settings, method.model, self.data.val.images.some(TRIED_IMAGES))
             with self.team.apart():
-                own_path = speed_up(method, *self.any_batch(method.orders), len(train), validate)
+                own_path = speed_up(method, *self.feed.any_batch(method), len(train), validate)
             self.fast_path = FastPath.of_team(of_all(self.team, own_path))
         if state is not None:
             method.load(state)

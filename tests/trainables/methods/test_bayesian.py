@@ -97,7 +97,7 @@ def test_an_ensembles_members_are_trained_as_if_alone():
     first, second = (member.state_dict() for member in ensemble.method.net.members)
     torch.testing.assert_close(first, alone.method.net.state_dict())
     assert not torch.allclose(first["head.weight"], second["head.weight"], atol=0.01)
-    orders = ensemble._order()
+    orders = ensemble.feed.order(ensemble.method, 0)
     assert (orders[:, 0::2] != orders[:, 1::2]).mean() > 0.9
 
 

@@ -17,7 +17,7 @@ CPU = torch.device("cpu")
 
 def method_and_batch(settings, device=CPU):
     trainer = Trainer(settings.changed({"fast": False}), digits(), device=device)
-    return trainer.method, next(trainer.loader.batches(np.arange(0, 320, 20)[None]))
+    return trainer.method, next(trainer.feed.loader.batches(np.arange(0, 320, 20)[None]))
 
 
 @pytest.mark.parametrize(("energy", "slope"), [(0.0, 0.0), (0.1, 0.0), (0.0, 20.0)])
@@ -45,7 +45,7 @@ def test_a_jem_turns_noise_into_digits_and_finds_noise_unlikely():
     assert not trainer.progress.restarts
     assert epochs[0].metrics["sampler/distance"] > 2.5
     assert epochs[-1].metrics["sampler/distance"] < 1.8
-    net, data = trainer.method.net, next(trainer.loader.batches(np.arange(64)[None]))[0]
+    net, data = trainer.method.net, next(trainer.feed.loader.batches(np.arange(64)[None]))[0]
     assert net(data).logp.min() > net(2 * torch.rand_like(data) - 1).logp.median()
 
 

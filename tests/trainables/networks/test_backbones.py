@@ -165,7 +165,7 @@ def test_backbone_lr_scales_the_rate_of_the_body_alone():
         trainer = trainer_on("timm-resnet", settings)
         weights = trainer.method.net.head.weight, trainer.method.net.body.model.conv1[0].weight
         before = [weight.clone() for weight in weights]
-        trainer.method.step(*trainer.any_batch(1), 0.1)
+        trainer.method.step(*trainer.feed.any_batch(trainer.method), 0.1)
         return [float((weight - old).detach().norm()) for weight, old in zip(weights, before, strict=True)]
 
     (head, body), (slow_head, slow_body) = steps(1.0), steps(0.1)
@@ -188,7 +188,7 @@ def test_an_interrupted_caching_goes_on_and_gives_the_same_features():
 def test_a_jem_on_features_is_a_density_and_draws_no_images():
     trainer = trainer_on("timm-resnet", JEM.changed({"lr": 0.03}), frozen=True)
     list(trainer.run())
-    net, (inputs, _) = trainer.method.net, trainer.any_batch(1)
+    net, (inputs, _) = trainer.method.net, trainer.feed.any_batch(trainer.method)
     assert net(inputs).logp.min() > net(30 * inputs).logp.max()
     with pytest.raises(InputError, match="no images"):
         trainer.method.generate(trainer.settings, net, {}, (1, 8, 8), 0, 1)

@@ -66,7 +66,7 @@ def on_two():
 
 def one_step(team, settings):
     trainer = Trainer(settings.changed({"epoch_steps": 1, "lr": 1e-9}), digits(), device=CPU, team=team)
-    trainer.stretch(trainer.loader.batches(trainer._order()))
+    trainer.stretch(trainer.batches())
     method = trainer.method
     state = {name: tensor for name, tensor in collected(team, method.state()).items() if "optimizer" not in name}
     return method.step_results()["gradients"], method.signals, state

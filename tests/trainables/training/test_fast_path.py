@@ -60,7 +60,7 @@ def test_an_executor_is_adopted_only_if_its_step_agrees_with_the_eager_one(fast,
     trainer = Trainer(JEM.changed({"fast": False, "sgld.step_size": 100.0}), digits(), device=CPU)
     method = trainer.method
     before = {name: tensor.clone() for name, tensor in method.state().items()}
-    problem = SelfCheck(method, *trainer.any_batch(1)).adopt(fast)
+    problem = SelfCheck(method, *trainer.feed.any_batch(trainer.method)).adopt(fast)
     assert (problem and problem[: len(why or "")]) == why
     assert (method.execute is fast) == (why is None)
     torch.testing.assert_close(method.state(), before, rtol=0, atol=0)
@@ -69,14 +69,16 @@ def test_an_executor_is_adopted_only_if_its_step_agrees_with_the_eager_one(fast,
 def test_a_missing_update_is_found_although_batch_norm_changes_the_model():
     settings = CLASSIFIER.changed({"network.norm": "batch", "optimizer": "sgd"})
     trainer = Trainer(settings, digits(), device=CPU)
-    assert "updates of the weights" in SelfCheck(trainer.method, *trainer.any_batch(1)).adopt(Skipping("_update"))
+    assert "updates of the weights" in SelfCheck(trainer.method, *trainer.feed.any_batch(trainer.method)).adopt(
+        Skipping("_update")
+    )
 
 
 def test_a_head_that_starts_at_zero_does_not_blind_the_check():
     trainer = Trainer(JEM.changed({"fast": False}), digits(), device=CPU)
     method = trainer.method
     torch.nn.init.zeros_(method.net.head.weight)
-    SelfCheck(method, *trainer.any_batch(1))
+    SelfCheck(method, *trainer.feed.any_batch(trainer.method))
     assert method.sampler.gradient.any()
     assert not method.net.head.weight.any()
 

@@ -32,7 +32,7 @@ def assert_near(found, expected, tolerance):
 
 def assert_step_is_the_plain_one(trainer, tolerance):
     """With no noise, and from the same chains, the two need no common random numbers."""
-    method, (images, labels) = trainer.method, trainer.any_batch(1)
+    method, (images, labels) = trainer.method, trainer.feed.any_batch(trainer.method)
     plain = PlainJem(trainer.settings, deepcopy(method.net), (1, 8, 8))
     method.sampler.buffer.copy_(method.sampler.buffer[0].clone())
     start, method.sampler.start = method.sampler.buffer[:8].clone(), lambda count: start
@@ -81,7 +81,7 @@ def test_a_missing_compiler_falls_back_with_one_line(monkeypatch, tmp_path):
     monkeypatch.setenv("TORCHINDUCTOR_CACHE_DIR", str(tmp_path))
     trainer = Trainer(JEM.changed({"network.width": 2}), digits(), device=CPU)
     with inductor.patch({"cpp.cxx": ("no-such-compiler",)}):
-        problem = SelfCheck(trainer.method, *trainer.any_batch(1)).adopt(Executor(compiled=True))
+        problem = SelfCheck(trainer.method, *trainer.feed.any_batch(trainer.method)).adopt(Executor(compiled=True))
     assert problem.startswith("it failed")
     assert "\n" not in problem
     assert list(trainer.run())
@@ -100,7 +100,7 @@ def test_a_worker_still_compiles_after_many_trials(monkeypatch):
     for chains in (2, 3):
         trainer = Trainer(JEM.changed({"sgld.chains": chains}), digits(), device=CPU)
         trainer.method.use(Executor(compiled=True))
-        trainer.method.step(*trainer.any_batch(1), 0.0)
+        trainer.method.step(*trainer.feed.any_batch(trainer.method), 0.0)
     assert len(compiled) == 2
 
 
@@ -144,7 +144,7 @@ def test_the_model_is_the_moving_average_and_the_rate_follows_the_cosine():
     method, _ = trainer.method, next(trainer.run())
     assert float(method.lr) == pytest.approx(CLASSIFIER.lr * (1 + np.cos(np.pi * 22 / 46)) / 2)
     before = method.model.head.weight.clone()
-    method.step(*trainer.any_batch(1), 0.1)
+    method.step(*trainer.feed.any_batch(trainer.method), 0.1)
     torch.testing.assert_close(method.state()["model.head.weight"], (before + method.net.head.weight) / 2)
 
 
@@ -152,7 +152,7 @@ def test_only_the_cross_entropy_sees_augmented_images_if_asked():
     trainer = Trainer(
         NOISELESS.changed({"augment": Augment(flip=True), "augment_density": False}), digits(), device=CPU
     )
-    method, (images, labels) = trainer.method, trainer.any_batch(1)
+    method, (images, labels) = trainer.method, trainer.feed.any_batch(trainer.method)
     method.step(images, labels, 0.01)
     _, signals = method.loss(images.flip(-1))
     torch.testing.assert_close(signals["logp_data"], method.net(images).logp.mean())

@@ -78,7 +78,7 @@ def test_streamed_data_gives_the_same_run(monkeypatch):
     resident = unbroken("plain classifier")
     monkeypatch.setattr(batches, "HOST_BYTES", 0)
     streamed = trained(CLASSIFIER)
-    assert (streamed.loader.resident, resident.loader.resident is not None) == (None, True)
+    assert (streamed.feed.loader.resident, resident.feed.loader.resident is not None) == (None, True)
     assert_same_run(resident, streamed)
 
 
