@@ -15,6 +15,7 @@ from trainables.evaluation.ood_scores.base import Representations
 from trainables.evaluation.ood_scores.detectors import Detectors
 from trainables.evaluation.ood_scores.pixels import blank, flat
 from trainables.evaluation.predictions import Predictions, joined_columns
+from trainables.methods.base import log_mean
 from trainables.methods.registry import method_of
 from trainables.networks import Predictor
 from trainables.networks.backbones.architecture import Backbone
@@ -49,6 +50,15 @@ def predict(
     return Predictions.joined(predicted)
 
 
+def log_probabilities(settings: Training, net: Predictor, pixels: Tensor, others: Sequence[Predictor] = ()) -> Tensor:
+    """Those of `predict` for pixels in [-1, 1], with a gradient: through all draws, members and a frozen backbone."""
+    means = []
+    for member in (net, *others):
+        draws = method_of(settings).draws(settings, member.eval(), member.inputs(pixels))
+        means.append(log_mean(torch.stack([logits.double().log_softmax(dim=-1) for logits, _ in draws])))
+    return log_mean(torch.stack(means))
+
+
 def representations(settings: Training, net: Predictor, images: ImageSet) -> Representations:
     """What the OOD scores are fitted on."""
     batches = _batches(settings, net, images)
@@ -59,7 +69,7 @@ def representations(settings: Training, net: Predictor, images: ImageSet) -> Rep
 def _batches(settings: Training, net: Predictor, images: ImageSet) -> Iterator[tuple[ImageSet, Tensor, Features]]:
     """Each batch and its pixels; or under a frozen backbone, what its head reads and the features of all its taps."""
     net.eval()
-    size = FEATURE_BATCH if net.encoder else _batch_size(settings, images)
+    size = FEATURE_BATCH if net.encoder else batch_size(settings, images)
     for start in range(0, len(images), size):
         batch = images.subset(np.arange(start, min(start + size, len(images))))
         if net.encoder:
@@ -70,7 +80,8 @@ def _batches(settings: Training, net: Predictor, images: ImageSet) -> Iterator[t
             yield batch, scaled(batch.take(slice(None)), net.device), {}
 
 
-def _batch_size(settings: Training, images: ImageSet) -> int:
+def batch_size(settings: Training, images: ImageSet) -> int:
+    """How many of these images pass through the whole network at once."""
     network = settings.network
     pixels = network.size**2 if isinstance(network, Backbone) else math.prod(images.shape[1:])
     return max(8, BATCH_PIXELS // pixels) // settings.accumulate or 1
