@@ -19,6 +19,17 @@ class Text:
     section: str = ""  # the id of the section that says more, to which the lead links
 
 
+class Answer(Text):
+    """One of the plain paragraphs with which the first screen begins."""
+
+
+@dataclass(frozen=True)
+class Objection(Text):
+    """A clause that says what stands against trusting the model to use. The answer joins them in one sentence."""
+
+    grave: bool = False  # if so, the answer is not to rely on the model
+
+
 class Verdict(Text):
     """A section's conclusion. It opens the section, and stands on the first screen with its lead as a link."""
 

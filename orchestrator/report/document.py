@@ -11,12 +11,27 @@ from typing import TypeVar
 from jinja2 import Environment, FileSystemLoader, StrictUndefined, Template
 
 from orchestrator.report import blocks, words
-from orchestrator.report.blocks import AlarmText, Caution, Methods, Plots, Section, Table, Text, Verdict, kept, unfolded
+from orchestrator.report.blocks import (
+    AlarmText,
+    Answer,
+    Caution,
+    Methods,
+    Objection,
+    Plots,
+    Section,
+    Table,
+    Text,
+    Verdict,
+    kept,
+    unfolded,
+)
 from orchestrator.report.table_files import as_csv, as_latex, escaped
 from trainables.errors import InputError
 from trainables.private_files import private_file, private_folder
 
 Kind = TypeVar("Kind")
+
+GATHERED = (Answer, Objection, AlarmText, Verdict, Caution)  # from all sections, for the first screen
 
 
 @dataclass
@@ -38,7 +53,7 @@ class Document:
         """Without `images` it shows no patient, and names no file of one."""
         opening, sections = [], []
         for section in self.sections:
-            body = [one for one in kept(section.blocks, images) if not isinstance(one, AlarmText | Verdict | Caution)]
+            body = [one for one in kept(section.blocks, images) if not isinstance(one, GATHERED)]
             if not section.title:
                 opening += body
             elif body:

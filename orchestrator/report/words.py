@@ -34,11 +34,11 @@ def spelt(estimate: Estimate) -> str:
     return f"{decimal(estimate.value)} ({ends(*estimate.interval())})"
 
 
-def listed(names: Sequence[str], most: int = 8) -> str:
+def listed(names: Sequence[str], most: int = 8, last: str = "and") -> str:
     """As in "a, b and c". Of more than `most` names, the rest are counted."""
     if len(names) > most:
         names = [*names[: most - 1], f"{len(names) - most + 1} more"]
-    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+    return f" {last} ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
 
 
 def counted(count: int, thing: str) -> str:

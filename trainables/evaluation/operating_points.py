@@ -2,10 +2,11 @@
 
 import math
 from collections.abc import Sequence
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
+from trainables.errors import InputError
 from trainables.tasks import task_of
 
 Target = Literal["sensitivity", "specificity"]
@@ -19,6 +20,38 @@ USUAL: tuple[tuple[Target, float], ...] = (
 CALLED_FROM = "called from"  # among a finding's operating points, the one that `predict` takes unless it is told
 # A factor on the odds, so that the image that sets a threshold stays on its side of it on any device.
 ROUNDING = 1.0001
+
+
+class Goal(NamedTuple):
+    """What each class's threshold is set to reach."""
+
+    target: Target
+    share: float
+
+
+USUAL_GOAL = Goal("sensitivity", 0.9)
+
+
+def goal_of(sensitivity: float | None = None, specificity: float | None = None) -> Goal:
+    """From the user's two options, of which one may be given."""
+    if sensitivity is not None and specificity is not None:
+        raise InputError("One threshold cannot be set for both: give --sensitivity or --specificity.")
+    goal = USUAL_GOAL if sensitivity is None else Goal("sensitivity", sensitivity)
+    goal = goal if specificity is None else Goal("specificity", specificity)
+    if not 0 < goal.share <= 1:
+        raise InputError(f"--{goal.target} is {goal.share}. Give a share between 0 and 1, such as 0.9.")
+    return goal
+
+
+def threshold_text(threshold: float) -> str:
+    """With as many digits as it takes to call the same images, by staying well within `ROUNDING`.
+
+    >>> threshold_text(0.5), threshold_text(0.0021345678), threshold_text(0.99987654321)
+    ('0.5', '0.0021346', '0.99987654')
+    """
+    slack = (ROUNDING - 1) / 4 * abs(threshold * (1 - threshold))
+    texts = (f"{threshold:.{digits}g}" for digits in range(1, 18))
+    return next((text for text in texts if abs(float(text) - threshold) <= slack), "")
 
 
 def threshold_for(probabilities: np.ndarray, truth: np.ndarray, target: Target, share: float) -> float:
