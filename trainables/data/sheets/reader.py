@@ -61,10 +61,13 @@ class Header:
     cells: list[str]
     below: list[list[str]]  # the first few rows under it
 
+    @cached_property
+    def keys(self) -> list[str]:
+        return [header_key(cell) for cell in self.cells]
+
     def place(self, names: Iterable[str]) -> int | None:
         """The position of the first of these headers that it has."""
-        keys = [header_key(cell) for cell in self.cells]
-        return next((keys.index(key) for key in map(header_key, names) if key in keys), None)
+        return next((self.keys.index(key) for key in map(header_key, names) if key in self.keys), None)
 
     def has(self, wanted: Wanted) -> bool:
         return all(self.place(names) is not None for names in wanted.values())
@@ -108,15 +111,18 @@ class Sheet:
         return next((", ".join(cells)[:200] for cells in self._top(self._parts[0]) if any(cells)), "nothing")
 
     def read(self, header: Header, wanted: Wanted) -> pd.DataFrame:
-        """The wanted columns that it has, as `table` gives them. Empty rows and repeated headers are passed over."""
-        self.headers = tuple(cell.strip() for cell in header.cells if cell.strip())
+        """The wanted columns that it has, as `table` gives them."""
         found = {column: header.place(names) for column, names in wanted.items()}
         places = {column: place for column, place in found.items() if place is not None}
-        keys = [header_key(cell) for cell in header.cells]
         for column, place in places.items():
-            if keys.count(keys[place]) > 1 and column not in TRAITS:
+            if header.keys.count(header.keys[place]) > 1 and column not in TRAITS:
                 raise InputError(f"{self.path} has two columns named {header.cells[place]!r}. Rename or remove one.")
-        rows, width = {}, len(keys)
+        return self.read_places(header, places)
+
+    def read_places(self, header: Header, places: Mapping[str, int]) -> pd.DataFrame:
+        """The columns at these positions. Empty rows and repeated headers are passed over."""
+        self.headers = tuple(cell.strip() for cell in header.cells if cell.strip())
+        rows, width = {}, len(header.cells)
         with self._errors():
             for number, cells in islice(enumerate(self._rows(header.part), 1), header.row, None):
                 if number > MAX_ROWS:
