@@ -10,6 +10,7 @@ from search_spaces.durations import Duration
 from search_spaces.ranges import TRY, Space, overlaid
 from trainables.settings import Settings, Training
 from trainables.settings.parsing import dotted
+from trainables.settings.sources import Data
 
 BOUNDS = {"ge": "at least", "gt": "greater than", "le": "at most", "lt": "less than"}
 # A model with all of these was written out by `check` or by a store, and nobody chose the defaults that it holds.
@@ -59,6 +60,18 @@ def ignored_settings(space: Space, written: Mapping[str, Any], where: str) -> It
         for key, why in space.settings(overlaid(space.first, given)).ignored().items():
             if _reaches(given, key):
                 yield Problem(f"{where}.{TRY}.{number}.{key} is set but has no effect: {why}.", refused=False)
+
+
+def uses_unlabelled(space: Space) -> bool:
+    return any(settings.uses_unlabelled for settings in space.pairwise_settings())
+
+
+def unused_images(models: Iterable[tuple[Data, Space]]) -> Iterator[Problem]:
+    """Of a sweep that has unlabelled images, none of which any model learns from."""
+    having = [(data, space) for data, space in models if data.unlabelled or data.labelled]
+    if having and not any(uses_unlabelled(space) for _, space in having):
+        which = "data.unlabelled" if having[0][0].unlabelled else "the images whose labels data.labelled drops"
+        yield Problem(f"No model learns from {which}. Only a JEM, or your own code, uses unlabelled images.", False)
 
 
 def _chosen(settings: Training, written: Mapping[str, Any]) -> list[str]:

@@ -11,9 +11,9 @@ from trainables.settings import METHODS, OwnMethod
 from trainables.settings.base import PathText
 from trainables.settings.key_types import types_at
 from trainables.settings.parsing import dotted
-from trainables.settings.sources import Data, External, Ood
+from trainables.settings.sources import Data, External, Ood, Unlabelled
 
-TEXT = {str, PathText, Data, Ood, External}  # a path may stand for a whole set of images
+TEXT = {str, PathText, Data, Ood, External, Unlabelled}  # a path may stand for a whole set of images
 TAG = "tag:yaml.org,2002:"
 NOT_TEXT = {f"{TAG}{name}" for name in ("int", "float", "timestamp", "bool")}
 

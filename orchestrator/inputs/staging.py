@@ -146,7 +146,8 @@ def _fetch(records: Records, name: str) -> Path:
 def _prepared_to_json(prepared: Prepared) -> dict[str, Any]:
     ood_sources = {name: asdict(source) for name, source in prepared.ood_sources.items()}
     settings = {"preprocessing": asdict(prepared.preprocessing), "ood_sources": ood_sources, "seed": prepared.seed}
-    return {"table": prepared.to_json(), "robust": prepared.robust, "notices": prepared.notices} | settings
+    settings |= {"labelled": prepared.labelled, "robust": prepared.robust}
+    return {"table": prepared.to_json(), "notices": prepared.notices} | settings
 
 
 def _prepared_from_json(raw: dict[str, Any]) -> Prepared:
@@ -155,6 +156,7 @@ def _prepared_from_json(raw: dict[str, Any]) -> Prepared:
         preprocessing=parse(Preprocessing, raw["preprocessing"]),
         ood_sources={name: parse(Ood, source) for name, source in raw["ood_sources"].items()},
         seed=raw["seed"],
+        labelled=raw.get("labelled"),
         robust=raw["robust"],
         notices=tuple(raw["notices"]),
     )

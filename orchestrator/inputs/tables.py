@@ -9,7 +9,7 @@ from orchestrator.records.sweep import SweepRecord
 from search_spaces.schema import SweepConfig
 from trainables.data.prepared import Prepared
 from trainables.data.table import SweepTable
-from trainables.settings.sources import Source
+from trainables.settings.sources import UNLABELLED, Source
 
 log = logging.getLogger(__name__)
 
@@ -44,8 +44,9 @@ def table_for(table: SweepTable, started: SweepConfig, sweep: SweepConfig) -> Sw
     is_same_sweep = sweep.name == started.name
 
     def settings(one: SweepConfig) -> dict[str, Source]:
-        sources = one.sources | {"data": replace(one.file.data, groups=(), positive=None, size=None, fraction=1.0)}
-        movable = sources if is_same_sweep else ["data"]
+        not_in_table = dict.fromkeys(("positive", "size", "labelled", "unlabelled")) | {"groups": (), "fraction": 1.0}
+        sources = one.sources | {"data": one.file.data.changed(not_in_table)}
+        movable = sources if is_same_sweep else sources.keys() & {"data", UNLABELLED}
         return sources | {key: replace(sources[key], path="*", images=None) for key in movable}
 
     before = settings(started)

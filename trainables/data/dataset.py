@@ -1,5 +1,6 @@
 """Decoded, split images, as the trainer takes them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -31,10 +32,33 @@ class PixelFile:
 
 
 @dataclass(frozen=True)
+class Stacked:
+    """The pixels or features of several sources, one after another, with none of them copied."""
+
+    parts: tuple[Any, ...]
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return sum(part.shape[0] for part in self.parts), *self.parts[0].shape[1:]
+
+    @property
+    def starts(self) -> np.ndarray:
+        return np.cumsum([0, *(part.shape[0] for part in self.parts[:-1])])
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __getitem__(self, rows: np.ndarray) -> np.ndarray:
+        owners = np.searchsorted(self.starts, rows, side="right") - 1
+        taken = [self.parts[owner][rows[owners == owner] - self.starts[owner]] for owner in np.unique(owners)]
+        return np.concatenate(taken)[owners.argsort(kind="stable").argsort()] if taken else self.parts[0][rows]
+
+
+@dataclass(frozen=True)
 class ImageSet:
     """Some of a source's decoded images, with their labels, names and patients."""
 
-    pixels: np.ndarray | PixelFile  # bytes, (images, channels, height, width); shared by the sets of one source
+    pixels: np.ndarray | PixelFile | Stacked  # bytes, (images, channels, height, width); shared by a source's sets
     rows: np.ndarray  # which of those images are in this set
     labels: np.ndarray  # (images,) class numbers, -1 in an OOD set; or (images, findings) of 1, 0 and -1 for unknown
     names: np.ndarray
@@ -46,6 +70,15 @@ class ImageSet:
         """A set of all these images."""
         rows = np.arange(len(pixels))
         return cls(pixels, rows, np.full(len(rows), -1) if labels is None else labels, rows.astype(str), rows)
+
+    @classmethod
+    def pooled(cls, sets: Sequence["ImageSet"]) -> Self:
+        """The images of all these sets, without their labels and groups. No two sets share a patient's number."""
+        pixels = Stacked(tuple(one.pixels for one in sets))
+        rows = np.concatenate([one.rows + start for one, start in zip(sets, pixels.starts, strict=True)])
+        patients = np.concatenate([one.patients * len(sets) + number for number, one in enumerate(sets)])
+        names = np.concatenate([one.names for one in sets])
+        return cls(pixels if len(sets) > 1 else sets[0].pixels, rows, np.full(len(rows), -1), names, patients)
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -89,6 +122,12 @@ class TrainingData:
     train: ImageSet
     val: Split
     unlabelled: ImageSet | None = None  # more training images, from which only a density can learn
+    hidden: int = 0  # how many of those are the data's own, whose labels were dropped
+
+    @property
+    def epoch_images(self) -> int:
+        """What an epoch's steps are counted from. Fewer labels do not shorten it, so that all models train as long."""
+        return len(self.train) + self.hidden
 
     @property
     def task(self) -> Task:

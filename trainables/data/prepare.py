@@ -15,6 +15,7 @@ from trainables.data.checks.labelled import check_trainable, narrowing_warnings,
 from trainables.data.checks.ood import check_halves, import_warnings, overlap_warnings
 from trainables.data.checks.shortcuts import separation_warnings
 from trainables.data.checks.uncertain import without_uncertain_truths
+from trainables.data.checks.unlabelled import refuse_learnt, without_the_scored
 from trainables.data.decode import decoded, detected_channels, with_own_range
 from trainables.data.importers.catalog import Catalog
 from trainables.data.importing import SweepSources
@@ -26,7 +27,7 @@ from trainables.data.splits import by_patient
 from trainables.data.table import ImageTable, SweepTable
 from trainables.errors import InputError, blaming, some
 from trainables.settings.preprocessing import Preprocessing
-from trainables.settings.sources import DIGITS, Data, External, Ood, Source
+from trainables.settings.sources import DIGITS, UNLABELLED, Data, External, Ood, Source, Unlabelled
 
 Decode = Callable[[Catalog], ImageTable]
 
@@ -40,6 +41,7 @@ class Preparation:
     seed: int
     stored: SweepTable | None = None
     notices: list[str] = field(default_factory=list)
+    originals: dict[str, ImageTable] = field(default_factory=dict, init=False)  # OOD sets before they were altered
 
     @cached_property
     def sources(self) -> SweepSources:
@@ -56,13 +58,15 @@ class Preparation:
             table = foreign_copy(prepared.data, source, prepared.seed)
         elif self.stored and key in self.stored.sets:
             catalog = self._located(key, origin, partial(self.sources.foreign, source))
-            return altered(decoded(catalog, origin, prepared.preprocessing, origin_key), source)
+            self.originals[key] = decoded(catalog, origin, prepared.preprocessing, origin_key)
+            return altered(self.originals[key], source)
         else:
             catalog = self._halved(name, source, prepared)
             decode = partial(decoded, source=origin, preprocessing=prepared.preprocessing, key=origin_key)
             catalog = self.only_foreign(catalog, decode, prepared.data, source)
             check_halves(name, catalog, source)
-            table = altered(decode(catalog), source)
+            self.originals[key] = decode(catalog)
+            table = altered(self.originals[key], source)
             table = table.warn(*overlap_warnings(name, table.rows, prepared.data.rows))
         is_real = self.data.path != DIGITS
         return table.warn(*separation_warnings(name, table, prepared.data)) if is_real else table
@@ -77,6 +81,25 @@ class Preparation:
         catalog = without_uncertain_truths(replace(catalog, table=catalog.table.assign(split="test")))
         table = decoded(catalog, source, prepared.preprocessing, key)
         return checked_external(name, table, source, prepared.data, prepared.classes)
+
+    def unlabelled_set(self, source: Unlabelled, prepared: Prepared) -> ImageTable:
+        """It comes last, since it yields to every other set."""
+        read = partial(self.sources.foreign, source)
+        decode = partial(decoded, source=source, preprocessing=prepared.preprocessing, key=UNLABELLED)
+        scored = [*self.originals.items(), *((f"tests.{name}", table) for name, table in prepared.external.items())]
+        scored += [(f"ood.{name}", table) for name, table in prepared.ood.items() if self.ood[name].is_altered]
+        if self.stored and UNLABELLED in self.stored.sets:
+            table = decode(self._located(UNLABELLED, source, read))
+            known = {*self.stored.sets, *(f"ood.{name}" for name, one in self.ood.items() if is_copy(one))}
+            refuse_learnt(table, [(key, one) for key, one in scored if key not in known])
+            return table
+        with blaming(UNLABELLED):
+            catalog = read()
+        warnings = tuple(f"In {UNLABELLED}, {text[0].lower()}{text[1:]}" for text in catalog.warnings)
+        catalog = replace(catalog, table=without_labels(catalog.table).assign(split="train"), warnings=warnings)
+        catalog = without_the_scored(catalog, decode(catalog), prepared.data, scored)
+        catalog.refuse_if_empty(f"No image of {UNLABELLED} is left. Name other images, or remove the key.")
+        return decode(catalog)
 
     def separated(self, catalog: Catalog, decode: Decode | None) -> Catalog:
         """So that no split, given or to be made, parts a patient or a picture. Without `decode`, patients alone."""
@@ -135,6 +158,7 @@ class Preparation:
                 replace(catalog, pixel_range=data.pixel_range), whole.size, whole.channels
             ),
             seed=self.seed,
+            labelled=self.data.labelled,
             ood_sources=dict(self.ood),
         )
 
@@ -182,16 +206,19 @@ def prepare(
     stored: SweepTable | None = None,
     kind: Callable[..., Preparation] = Preparation,
 ) -> Prepared:
-    """With `labels_only` it looks for no image file, and leaves the OOD sets and the external `tests` out.
+    """With `labels_only` it looks for no image file, and reads the labelled data alone.
 
     With `robust`, validation has shifted copies of its images.
     """
     preparation = kind(data, ood or {}, seed, stored)
     prepared = preparation.labelled(labels_only)
+    prepared.check_labelled(data.labelled)
     if labels_only:
         return prepared
     for name in ood or {}:
         prepared = prepared.with_set(f"ood.{name}", preparation.ood_set(name, prepared))
     for name, source in (tests or {}).items():
         prepared = prepared.with_set(f"tests.{name}", preparation.external_set(name, source, prepared))
+    if data.unlabelled:
+        prepared = prepared.with_set(UNLABELLED, preparation.unlabelled_set(data.unlabelled, prepared))
     return replace(prepared, robust=robust, notices=tuple(preparation.notices))

@@ -7,13 +7,14 @@ import pandas as pd
 
 from trainables.data.altered import foreign_copy, shifted_copies
 from trainables.data.checks.shortcuts import shortcuts, warnings_of
+from trainables.data.checks.unlabelled import FOLLOWS
 from trainables.data.dataset import ImageSet, Split, TrainingData
 from trainables.data.labels import uncertain_in
-from trainables.data.splits import by_patient, folds
+from trainables.data.splits import by_patient, few_labels, folds
 from trainables.data.table import ImageTable, SweepTable, resplit_columns, resplit_name
 from trainables.seeds import derive
 from trainables.settings.preprocessing import Preprocessing
-from trainables.settings.sources import Ood
+from trainables.settings.sources import UNLABELLED, Ood
 from trainables.tasks import Task, task_for
 
 
@@ -24,6 +25,7 @@ class Prepared(SweepTable):
     preprocessing: Preprocessing
     seed: int
     ood_sources: dict[str, Ood] = field(default_factory=dict)
+    labelled: int | None = None  # the training patients whose labels are kept, unless a model has its own number
     robust: bool = False  # whether validation has shifted copies of its images
     notices: tuple[str, ...] = ()  # of what has changed on the disk since the table was stored
 
@@ -69,10 +71,27 @@ class Prepared(SweepTable):
     def external_sets(self) -> dict[str, ImageSet]:
         return {name: table.images(classes=self.classes) for name, table in self.external.items()}
 
-    def training(self, fraction: float = 1.0) -> TrainingData:
+    def training(self, fraction: float = 1.0, labelled: int | None = None) -> TrainingData:
+        """With a model's own `data.fraction` and `data.labelled`."""
+        rows, (kept, hidden) = self.data.rows, self.labelled_and_hidden(fraction, labelled)
+        sets = [self.data.unlabelled_images(hidden)]
+        if more := self.sets.get(UNLABELLED):
+            # A repeat or a fold holds out patients whom the search trained on.
+            sets.append(more.unlabelled_images(~more.rows[FOLLOWS].isin(rows["unit"][rows["split"] != "train"])))
+        unlabelled = ImageSet.pooled(list(filter(len, sets))) if any(sets) else None
+        train = self.data.images(kept, self.classes)
+        return TrainingData(self.classes, train, self.split("val"), unlabelled, int(hidden.sum()))
+
+    def labelled_and_hidden(self, fraction: float = 1.0, labelled: int | None = None) -> tuple[pd.Series, pd.Series]:
+        """Which of the data's rows are trained on with their labels, and which without."""
         rows = self.data.rows
         trained = (rows["split"] == "train") & (rows["before"] < fraction)
-        return TrainingData(self.classes, self.data.images(trained, self.classes), self.split("val"))
+        kept = few_labels.keeps_label(rows[trained], self.classes, labelled or self.labelled)
+        kept = kept.reindex(rows.index, fill_value=False)
+        return kept, trained & ~kept
+
+    def check_labelled(self, labelled: int | None) -> None:
+        few_labels.check_enough(self.data.rows[self.data.rows["split"] == "train"], self.classes, labelled)
 
     def for_trial(self, repeat: int = 0, fold: int = 0) -> Self:
         """As a repeat or a fold is split. A repeat has the search's split if the data came with its own.

@@ -9,6 +9,7 @@
 | `split`, `before` | `before` is the share of its split that is taken first, where only some of that is used |
 | `split/r1`, …     | Those two again, for each repeat and each fold |
 | `sex`, `group …`  | Its groups |
+| `follows`         | Of an unlabelled image, the unit of the training patient whose it is, if any |
 """
 
 import gzip
@@ -23,7 +24,7 @@ from typing import Any, Self
 import pandas as pd
 
 from trainables.data.dataset import ImageSet, PixelFile, Shape
-from trainables.data.labels import FINDINGS, UNCERTAIN_COLUMN, label_matrix, uncertain_in
+from trainables.data.labels import FINDINGS, UNCERTAIN_COLUMN, label_matrix, uncertain_in, without_labels
 from trainables.data.sheets.groups import GROUP, groups_of
 from trainables.data.sheets.words import TRAITS
 from trainables.settings.preprocessing import Fit, Range
@@ -86,6 +87,11 @@ class ImageTable:
             groups={column: groups[column].to_numpy(dtype=str) for column in groups},
         )
 
+    def unlabelled_images(self, which: pd.Series) -> ImageSet:
+        """A name or a place in the table may tell the class, so they are named and sorted by their digests."""
+        rows = without_labels(self.rows[which]).sort_values("digest", kind="stable")
+        return replace(self, rows=rows.assign(image=rows["digest"])).images()
+
     def warn(self, *warnings: str) -> Self:
         return replace(self, warnings=(*self.warnings, *warnings))
 
@@ -124,7 +130,7 @@ class SweepTable:
     """All the sets of a sweep, and what was learnt of the labelled one as a whole."""
 
     classes: tuple[str, ...]
-    sets: dict[str, ImageTable]  # by their keys in a sweep file: `data`, `ood.NAME` and `tests.NAME`
+    sets: dict[str, ImageTable]  # by their keys in a sweep file: `data`, `data.unlabelled`, `ood.NAME`, `tests.NAME`
     size: int  # in pixels, for a model that asks for none
     channels: int
     own_validation: bool  # whether the data came with its validation split

@@ -1,6 +1,7 @@
 """Where images come from, and how they are chosen and split. Plain dataclasses, like `trainables.settings`."""
 
 import re
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal, Self
@@ -12,6 +13,8 @@ from trainables.settings.references import is_reference
 DIGITS = "builtin:digits"  # scikit-learn's, which need no download
 SIZE = {"ge": 4, "le": 1024}
 FRACTION = {"gt": 0, "le": 1}
+LABELLED = {"ge": 2, "le": 1_000_000_000}
+UNLABELLED = "data.unlabelled"  # the key of that set, in a sweep file and in its table
 
 Uncertain = Literal["ones", "zeros", "ignore", "drop"]  # what an uncertain label becomes
 
@@ -87,6 +90,18 @@ class Shares(Settings):
 
 
 @dataclass(frozen=True, kw_only=True)
+class Unlabelled(Source):
+    """More images of the data's kind. Any labels and splits that they have are not used."""
+
+    limit: int | None = number(None, ge=1)  # Takes a seeded sample of this many images
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not self.paths:
+            raise ValueError("give the path of its images")
+
+
+@dataclass(frozen=True, kw_only=True)
 class Data(Source):
     """The labelled images: their source, the shape to train at, and their split."""
 
@@ -96,6 +111,9 @@ class Data(Source):
     fit: Fit = "squeeze"
     split: Shares = Shares()  # Shares of the images. If left out, 15% each up to 5,000 images, falling to 5% at 50,000
     fraction: float = number(1.0, **FRACTION)  # Of each class's training patients. Smaller ones lie within larger ones
+    # Keeps the labels of only this many training patients. Smaller numbers lie within larger ones
+    labelled: int | None = number(None, **LABELLED)
+    unlabelled: Unlabelled | None = None  # More training images, without labels, from which a JEM's density learns
     # A label for each finding, or with `false` one class to an image. If left out, true for the public chest X-ray sets
     multilabel: bool | None = None
     positive: str | None = None  # Of two classes, the disease. If left out, the one not named as the healthy one
@@ -131,8 +149,18 @@ class Ood(Source):
             raise ValueError("fit needs a path, since a set that is made of the data's own images has the data's fit")
 
     @property
+    def alterations(self) -> set[str]:
+        """The keys by which its images are altered."""
+        return {key for key in ("blur", "noise", "rotate", "invert", "crop") if self.at(key) != getattr(Ood, key)}
+
+    @property
     def is_altered(self) -> bool:
-        return bool(self.blur or self.noise or self.rotate or self.invert or self.crop < 1)
+        return bool(self.alterations)
+
+
+def seen_sets(ood: Mapping[str, Ood], seen_alterations: Collection[str]) -> list[str]:
+    """The OOD sets that are altered in a way in which a model's made-up outliers are, so it has seen their like."""
+    return [name for name, source in ood.items() if source.alterations.intersection(seen_alterations)]
 
 
 @dataclass(frozen=True, kw_only=True)
