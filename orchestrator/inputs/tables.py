@@ -15,13 +15,12 @@ log = logging.getLogger(__name__)
 
 
 def table_hash(prepared: Prepared) -> str:
-    return hashlib.sha256(prepared.to_store().packed()).hexdigest()
+    return hashlib.sha256(prepared.table_file).hexdigest()
 
 
 def store_table(records: Records, prepared: Prepared) -> None:
     """Call it before the record that names the table is written."""
-    content = prepared.to_store().packed()
-    records.store.write(records.table_key(hashlib.sha256(content).hexdigest()), content)
+    records.store.write(records.table_key(table_hash(prepared)), prepared.table_file)
 
 
 def stored_table(records: Records, record: SweepRecord) -> SweepTable | None:

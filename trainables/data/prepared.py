@@ -1,6 +1,7 @@
 """A sweep's table with its images decoded, from which each job takes the splits that it may see."""
 
 from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
 from typing import Self
 
 import pandas as pd
@@ -56,6 +57,11 @@ class Prepared(SweepTable):
         copies = [f"ood.{name}" for name, source in self.ood_sources.items() if is_copy(source)]
         sets = {key: table.without_pixels() for key, table in self.sets.items() if key not in copies}
         return replace(SweepTable(**{field.name: getattr(self, field.name) for field in fields(SweepTable)}), sets=sets)
+
+    @cached_property
+    def table_file(self) -> bytes:
+        """The content of its file in the store. A start needs it several times, and a large one takes seconds."""
+        return self.to_store().packed()
 
     def split(self, name: str) -> Split:
         """The `val` or `test` images, with the same split of each OOD set that they may meet."""
