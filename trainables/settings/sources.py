@@ -1,7 +1,6 @@
 """Where images come from, and how they are chosen and split. Plain dataclasses, like `trainables.settings`."""
 
 import re
-from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal, Self
@@ -156,11 +155,6 @@ class Ood(Source):
     @property
     def is_altered(self) -> bool:
         return bool(self.alterations)
-
-
-def seen_sets(ood: Mapping[str, Ood], seen_alterations: Collection[str]) -> list[str]:
-    """The OOD sets that are altered in a way in which a model's made-up outliers are, so it has seen their like."""
-    return [name for name, source in ood.items() if source.alterations.intersection(seen_alterations)]
 
 
 @dataclass(frozen=True, kw_only=True)

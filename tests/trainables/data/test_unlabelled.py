@@ -1,18 +1,20 @@
 """Few labels, and images without any: which are trained on, and that nothing scored is among them."""
 
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 import pytest
 from PIL import Image
 
-from tests.samples import picture
+from tests.samples import CLASSIFIER, picture
 from trainables.data.dataset import ImageSet
 from trainables.data.prepare import prepare
 from trainables.data.table import SweepTable
 from trainables.errors import InputError
-from trainables.settings.sources import UNLABELLED, Data, External, Ood, Unlabelled, seen_sets
+from trainables.settings.seen import seen_sets
+from trainables.settings.sources import UNLABELLED, Data, External, Ood, Unlabelled
 
 
 @pytest.fixture(scope="module")
@@ -151,5 +153,8 @@ def test_pooled_sets_give_their_images_in_the_order_asked_for():
 
 def test_a_set_is_seen_if_the_outliers_share_any_of_its_alterations():
     ood = {"turned": Ood(rotate=90, invert=True), "inverted": Ood(invert=True), "cropped": Ood(crop=0.5)}
-    assert seen_sets(ood | {"far": Ood(path="far")}, {"rotate", "crop"}) == ["turned", "cropped"]
-    assert seen_sets(ood, ()) == []
+    assert seen_sets(ood | {"far": Ood(path="far")}, SimpleNamespace(seen_alterations={"rotate", "crop"})) == [
+        "turned",
+        "cropped",
+    ]
+    assert seen_sets(ood, CLASSIFIER) == []
