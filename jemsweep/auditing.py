@@ -34,7 +34,8 @@ def audit(
     multilabel: bool = False,
     uncertain: Uncertain | None = None,
     blank: Blank | None = None,
-    sensitivity: float = 0.9,
+    sensitivity: float | None = None,
+    specificity: float | None = None,
     threshold: float | None = None,
     out: str | PathLike[str] | None = None,
     tables: str | PathLike[str] | None = None,
@@ -48,8 +49,8 @@ def audit(
     if tables and not out:
         raise InputError("`tables` is written beside the report, so give `out` too.")
     found = run.audit(_by_name(predictions), None if labels is None else _source(labels), options)
-    for caution in found.cautions:
-        log.warning("%s", caution)
+    for warning in (*found.alarms, *found.cautions):
+        log.warning("%s", warning)
     if out:
         found.write(out, tables)
     return found

@@ -27,7 +27,8 @@ class AuditOptions:
     multilabel: bool = False
     uncertain: Uncertain | None = None
     blank: Blank | None = None
-    sensitivity: float = 0.9
+    sensitivity: float | None = None
+    specificity: float | None = None
     threshold: float | None = None
 
     @classmethod
@@ -44,8 +45,6 @@ class AuditOptions:
         for name, choices in (("scale", Scale), ("uncertain", Uncertain), ("blank", Blank)):
             if getattr(self, name) not in (None, *get_args(choices)):
                 raise InputError(f"--{name} is {getattr(self, name)!r}. Choose from: {', '.join(get_args(choices))}.")
-        if not 0 < self.sensitivity <= 1:
-            raise InputError(f"--sensitivity is {self.sensitivity}. Give a share between 0 and 1, such as 0.9.")
         if self.threshold is not None and not 0 < self.threshold < 1:
             raise InputError(f"--threshold is {self.threshold}. Give a probability between 0 and 1, such as 0.5.")
 
@@ -62,6 +61,7 @@ class Remarks:
 
     cautions: list[str] = field(default_factory=list)  # what may change the answer: guesses, and rows left out
     notes: list[str] = field(default_factory=list)  # how the sheets were read
+    objections: list[str] = field(default_factory=list)  # clauses that say what stands against trusting the models
 
     def caution(self, text: str) -> None:
         text = re.sub("`(blank|uncertain)`", r"--\1", text)  # the rules for sheets name a sweep's keys

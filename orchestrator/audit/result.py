@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from orchestrator.report.comparison import ModelComparison
+from orchestrator.report.document import Document
 from orchestrator.report.entry import Entry
 from orchestrator.report.predictions import report_of
 from trainables.errors import some
@@ -25,6 +26,17 @@ class Audit:
     comparison: ModelComparison
     cautions: list[str]  # what was guessed or left out, and may change the answer
     notes: list[str]  # how the sheets were read
+    objections: list[str]  # what the sheets themselves say against trusting the models
+
+    @property
+    def answer(self) -> list[str]:
+        """Which model to use, how sure that is, what stands against it, and its numbers."""
+        return self._document.in_short
+
+    @property
+    def alarms(self) -> list[str]:
+        """The reasons to distrust a model altogether, such as that it only guesses."""
+        return self._document.alarms
 
     @property
     def metrics(self) -> dict[str, float]:
@@ -68,14 +80,15 @@ class Audit:
             "too_small": [group.name for group in first.breakdown.groups if group.too_small],
             "models": self.models,
             "differences": self.differences,
+            "answer": self.answer,
+            "alarms": self.alarms,
             "cautions": self.cautions,
             "notes": self.notes,
         }
 
     def write(self, out: str | PathLike[str], tables: str | PathLike[str] | None = None) -> list[Path]:
         """Writes the page, and into the folder `tables` the files for a paper. Returns the files in that folder."""
-        document = report_of(self.comparison, some(self._names, 3), self.cautions, self.notes)
-        return document.write(Path(out), None if tables is None else Path(tables))
+        return self._document.write(Path(out), None if tables is None else Path(tables))
 
     def __getitem__(self, field: str) -> Any:
         return self.as_json()[field]
@@ -83,6 +96,10 @@ class Audit:
     def __repr__(self) -> str:
         areas = [f"{model.name} {model.estimates['auroc'].value:.3f}" for model in self.comparison.models]
         return f"<jemsweep audit of {len(self.comparison.models[0].table):,} images: AUROC of {', '.join(areas)}>"
+
+    @cached_property
+    def _document(self) -> Document:
+        return report_of(self.comparison, some(self._names, 3), self.cautions, self.notes, self.objections)
 
     @property
     def _names(self) -> list[str]:

@@ -19,6 +19,7 @@ from trainables.data.sheets.groups import GROUP
 from trainables.data.sheets.words import printable
 from trainables.errors import InputError, some
 from trainables.evaluation.model_results import ModelResults
+from trainables.evaluation.operating_points import Goal, goal_of
 from trainables.evaluation.predictions import Predictions, SplitPredictions
 from trainables.evaluation.table import GroundTruth, PredictionTable
 
@@ -32,6 +33,7 @@ def audit(sources: Mapping[str, Source], labels: Source | None, options: AuditOp
     """`sources` holds each model's predictions, by its name."""
     if not 0 < len(sources) <= MOST_MODELS:
         raise InputError(f"An audit takes the predictions of 1 to {MOST_MODELS} models, not {len(sources)}.")
+    goal = goal_of(options.sensitivity, options.specificity)
     remarks, labels_name = Remarks(), printable(labels.name) if isinstance(labels, Path) else "labels"
     label_sheet = None if labels is None else read_cells(labels, labels_name, options.headers)
     sheets = (read_cells(source, name, options.headers) for name, source in sources.items())
@@ -40,19 +42,19 @@ def audit(sources: Mapping[str, Source], labels: Source | None, options: AuditOp
     first = readings[0]
     unstated = {"image": "", "patient": "", "split": "test"}
     facts = first.facts.assign(**{name: value for name, value in unstated.items() if name not in first.facts})
-    scored, val = _scored_and_validation_rows(facts, options, remarks)
+    scored, val = _scored_and_validation_rows(facts, options, goal, remarks)
     patients, groups = _numbered_patients(facts[scored], remarks), _groups(facts[scored])
     names = facts["image"][scored].to_numpy(dtype=object) if "image" in first.facts else None
     truth = GroundTruth(
         first.labels[scored], patients, groups=groups, names=names, positive=_positive(readings, options)
     )
-    comparison = ModelComparison(first.classes, sensitivity=options.sensitivity)
+    comparison = ModelComparison(first.classes, goal=goal)
     for reading in readings:
         comparison.add_model(reading.name, [StoredPredictions(truth, _results(reading, scored, val, options))])
     _check_classes(comparison.models[0].table, first, remarks)
     _check_directions(comparison, remarks)
     _check_shortcuts(comparison.models[0].table, first.classes, remarks)
-    return Audit(comparison, remarks.cautions, remarks.notes)
+    return Audit(comparison, remarks.cautions, remarks.notes, remarks.objections)
 
 
 def named(paths: Sequence[Path]) -> dict[str, Source]:
@@ -73,7 +75,7 @@ def _positive(readings: Sequence[Reading], options: AuditOptions) -> int | None:
 
 
 def _scored_and_validation_rows(
-    facts: pd.DataFrame, options: AuditOptions, remarks: Remarks
+    facts: pd.DataFrame, options: AuditOptions, goal: Goal, remarks: Remarks
 ) -> tuple[np.ndarray, np.ndarray]:
     """Without validation rows beside the scored ones, the thresholds come from the scored rows themselves."""
     splits = facts["split"].to_numpy(dtype=str)
@@ -98,9 +100,9 @@ def _scored_and_validation_rows(
         return scored, val
     if options.threshold is None:
         remarks.caution(
-            f"There are no separate validation rows, so each threshold is set to find {options.sensitivity:.0%} of the "
-            "scored rows' own positives. Sensitivity, specificity and the predictive values may not hold for other "
-            "images. Give the model's own threshold with --threshold."
+            f"There are no separate validation rows, so each threshold is set for a {goal.target} of "
+            f"{100 * goal.share:g}% on the scored rows themselves. Sensitivity, specificity and the predictive values "
+            "may not hold for other images. Give the model's own threshold with --threshold."
         )
     return scored, scored
 
@@ -163,5 +165,8 @@ def _check_directions(comparison: ModelComparison, remarks: Remarks) -> None:
 
 def _check_shortcuts(table: PredictionTable, classes: Sequence[str], remarks: Remarks) -> None:
     truth, targets = table.ground_truth, {classes[number]: table.truth[:, number] for number in table.ranked}
-    for warning in warnings_of(predicting_columns(pd.DataFrame(truth.groups), pd.Series(truth.patients), targets)):
+    found = predicting_columns(pd.DataFrame(truth.groups), pd.Series(truth.patients), targets)
+    for warning in warnings_of(found):
         remarks.caution(warning)
+    if columns := list(dict.fromkeys(shortcut.column for shortcut in found)):
+        remarks.objections.append(f"a label can be told from {some(columns)} alone, which it may have learnt instead")

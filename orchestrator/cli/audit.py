@@ -10,11 +10,13 @@ from orchestrator.cli.options import AsJson
 from orchestrator.cli.output import check_writable, print_json
 from orchestrator.terminal.console import say, tell, warn
 from trainables.errors import InputError
+from trainables.evaluation.metric_names import METRICS
 
 if TYPE_CHECKING:
     from orchestrator.audit.result import Audit
 
 DEFAULT_PAGE = Path("audit.html")
+OF_EACH_CLASS = ("sensitivity", "specificity", "ppv", "npv")
 
 
 def _column(text: str) -> object:
@@ -42,8 +44,9 @@ def audit(
     multilabel: Annotated[bool, Option("--multilabel", help="Each column is a finding of its own.")] = False,
     uncertain: Annotated[Uncertain | None, Option(help="What a label of -1 counts as; ignore if left out.")] = None,
     blank: Annotated[Blank | None, Option(help="What a finding's empty cell means.")] = None,
-    sensitivity: Annotated[float, Option(help="Each class's threshold is set to reach it.")] = 0.9,
-    threshold: Annotated[float | None, Option(help="The model's own threshold, in place of that.")] = None,
+    sensitivity: Annotated[float | None, Option(help="Each class's threshold reaches it; 0.9 if left out.")] = None,
+    specificity: Annotated[float | None, Option(help="Or each threshold reaches this.")] = None,
+    threshold: Annotated[float | None, Option(help="The model's own threshold, in place of those.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Report on predictions that any tool has made. It needs no sweep."""
@@ -56,6 +59,10 @@ def audit(
     from orchestrator.audit import run
 
     found = run.audit(run.named(files), labels, options)
+    for line in found.answer:
+        tell(line, as_json)
+    for alarm in found.alarms:
+        warn(alarm)
     for note in found.notes:
         say(note)
     for caution in found.cautions:
@@ -71,15 +78,19 @@ def audit(
 
 def _summary(found: "Audit") -> list[str]:
     from orchestrator.report.words import spelt
+    from trainables.evaluation.operating_points import threshold_text
 
     comparison, counts = found.comparison, found.metrics
     lines = [f"{counts['images']:,} images of {counts['patients']:,} patients. In brackets are 95% intervals."]
     for model in comparison.models:
         shown = {label: model.estimates[name] for name, label in comparison.headline.items() if name in model.estimates}
         lines.append(f"{model.name}: " + ", ".join(f"{label} {spelt(estimate)}" for label, estimate in shown.items()))
-        if len(comparison.scored_classes) > 1:
-            for number, name in comparison.plotted_classes.items():
-                lines.append(f"  {name}: AUROC {spelt(model.estimates[f'auroc/{number}'])}")
+        for number, name in comparison.plotted_classes.items():
+            own = {METRICS[kind].label: model.estimates.get(f"{kind}/{number}") for kind in OF_EACH_CLASS}
+            figures = [f"{label} {estimate.value:.3f}" for label, estimate in own.items() if estimate]
+            threshold = threshold_text(model.thresholds[number])
+            at = f"; at a threshold of {threshold}, {', '.join(figures)}" if figures else ""
+            lines.append(f"  {name}: AUROC {spelt(model.estimates[f'auroc/{number}'])}{at}")
         columns = dict.fromkeys(gap.column for gap in model.breakdown.gaps)
         if columns:
             lines.append(f"  It differs by more than chance between the groups of: {', '.join(columns)}.")

@@ -78,8 +78,9 @@ def report(
     ] = None,
     images: Annotated[bool, Option(help="Show patients' images and file names.")] = True,
     sensitivity: Annotated[
-        float, Option(min=0.01, max=1, help="Each class's threshold reaches it on validation data.")
-    ] = 0.9,
+        float | None, Option(help="Each class's threshold reaches it on validation data; 0.9 if left out.")
+    ] = None,
+    specificity: Annotated[float | None, Option(help="Or each threshold reaches this, in place of that.")] = None,
     store: StoreUri = DEFAULT_STORE,
     as_json: AsJson = False,
 ) -> None:
@@ -92,7 +93,7 @@ def report(
     from orchestrator.report.page import write_report
 
     folder = tables or Path(f"{out.with_suffix('')}-tables")
-    files = write_report(records, out, folder, images, sensitivity, for_paper=bool(tables), warn=warn)
+    files = write_report(records, out, folder, images, sensitivity, specificity, for_paper=bool(tables), warn=warn)
     tell(f"Wrote {out}, and its tables in {folder}.", as_json)
     if as_json:
         print_json({"report": str(out), "tables": [str(file) for file in files]})

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 from orchestrator.report.drawing import Plot
 
 Source = TypeVar("Source")
+Kind = TypeVar("Kind")
 
 
 @dataclass(frozen=True)
@@ -76,7 +77,7 @@ class Table:
     name: str  # of its files
     header: Sequence[str]  # programs read the CSV files by these, so they stay as they are
     rows: Sequence[Sequence[Any]]
-    title: str = ""
+    title: str = ""  # says what it shows, and begins its caption in a paper
     note: str = ""
     headings: Mapping[str, str] = field(default_factory=dict)  # what people read in place of some of the header
     baselines: frozenset[str] = frozenset()  # a row that begins with one of these is set in grey
@@ -147,6 +148,10 @@ class Section:
     id: str
     title: str
     blocks: Sequence[Block]
+
+    def all(self, kind: type[Kind]) -> list[Kind]:
+        """Its blocks of this kind that name no patient."""
+        return [block for block in unfolded(kept(self.blocks, images=False)) if isinstance(block, kind)]
 
 
 def section(id: str, title: str) -> Callable[[Callable[[Source], Iterable[Block]]], Callable[[Source], Section]]:

@@ -9,13 +9,12 @@ from typing import TYPE_CHECKING, Any, Self
 from orchestrator.records.predictions import StoredPredictions
 from orchestrator.report.blocks import Table
 from orchestrator.report.entry import COMBINED, LEADING, Entry, having
-from orchestrator.report.words import listed
+from orchestrator.report.words import class_in_words, listed
 from trainables.data.positive import needs_positive
 from trainables.evaluation.baselines import with_temperature
 from trainables.evaluation.figures import named
 from trainables.evaluation.metric_names import CALIBRATED, EXTERNAL, METRICS, OOD_AUROC, UNSTEERED_AUROC, metric_of
-from trainables.evaluation.model_results import SENSITIVITY
-from trainables.evaluation.operating_points import counts_for, fewest_for
+from trainables.evaluation.operating_points import USUAL_GOAL, Goal, counts_for, fewest_for, threshold_text
 from trainables.seeds import derive
 
 if TYPE_CHECKING:
@@ -31,7 +30,7 @@ class ModelComparison:
 
     classes: Sequence[str]
     steered: dict[str, bool] = field(default_factory=dict)  # for each OOD set, whether it took part in the search
-    sensitivity: float = SENSITIVITY
+    goal: Goal = USUAL_GOAL
     models: list[Entry] = field(default_factory=list)
     on_pixels: list[Entry] = field(default_factory=list)
 
@@ -105,9 +104,9 @@ class ModelComparison:
 
     @property
     def plotted_classes(self) -> dict[int, str]:
-        """With the words for a caption, where a bare `1` would puzzle."""
+        """With the words for a caption."""
         shown = islice(self.scored_classes.items(), MOST_PLOTTED)
-        return {number: f"class {name}" if name.isdecimal() else name for number, name in shown}
+        return {number: class_in_words(name) for number, name in shown}
 
     @property
     def many_classes(self) -> bool:
@@ -115,15 +114,18 @@ class ModelComparison:
 
     @property
     def thresholds_note(self) -> str:
-        results = self.models[0].first.results
+        """How, and on which images, the thresholds were set."""
+        results, (target, share) = self.models[0].first.results, self.goal
         if results.given_threshold is not None:
-            return f"The threshold is {results.given_threshold:g}, and was not fitted."
+            return f"The threshold of {threshold_text(results.given_threshold)} was given, and not fitted."
+        subject = "Each threshold" if len(self.scored_classes) > 1 else "The threshold"
+        images, goal = f"{len(results.val_labels):,}", f"for a {target} of {100 * share:g}%"
         if results.val is results.test.familiar:  # an audited file with no validation rows
-            return f"The threshold was set on these same images, to find {self.sensitivity:.0%} of the {self.kind}."
+            return f"{subject} was set on these same {images} test images, {goal}."
         own = " Each repeat has its own." if self.is_repeated else ""
-        said = f"The threshold was set on validation images, to find {self.sensitivity:.0%} of new cases.{own}"
-        counts = counts_for(results.val.task.truth(results.val_labels), "sensitivity")
-        scarce = [name for number, name in self.scored_classes.items() if counts[number] < fewest_for(self.sensitivity)]
+        said = f"{subject} was set on the {images} validation images, {goal} on new ones.{own}"
+        counts = counts_for(results.val.task.truth(results.val_labels), target)
+        scarce = [name for number, name in self.scored_classes.items() if counts[number] < fewest_for(share)]
         return f"{said} That cannot be promised for {listed(scarce, 5)}, of which they are too few." if scarce else said
 
     @property
@@ -176,7 +178,7 @@ class ModelComparison:
         # All ground truths are alike. With one object for all, its resamples are drawn once.
         truth = (self.models[0].first if self.models else runs[0]).ground_truth
         runs = [replace(run, ground_truth=truth) for run in runs]
-        return Entry(name, runs, name, derive(name), self.sensitivity, self.leading_sets)
+        return Entry(name, runs, name, derive(name), self.goal, self.leading_sets)
 
 
 def _with_temperature(model: Entry) -> Entry:

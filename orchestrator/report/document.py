@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from pathlib import Path
-from typing import TypeVar
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined, Template
 
@@ -15,6 +14,7 @@ from orchestrator.report.blocks import (
     AlarmText,
     Answer,
     Caution,
+    Kind,
     Methods,
     Objection,
     Plots,
@@ -23,13 +23,11 @@ from orchestrator.report.blocks import (
     Text,
     Verdict,
     kept,
-    unfolded,
 )
+from orchestrator.report.glossary import Glossary
 from orchestrator.report.table_files import as_csv, as_latex, escaped
 from trainables.errors import InputError
 from trainables.private_files import private_file, private_folder
-
-Kind = TypeVar("Kind")
 
 GATHERED = (Answer, Objection, AlarmText, Verdict, Caution)  # from all sections, for the first screen
 
@@ -45,9 +43,15 @@ class Document:
     @cached_property
     def answer(self) -> list[Text]:
         """The paragraphs of the first screen."""
-        verdicts = [replace(one, section=section.id) for section in self.sections for one in _among(section, Verdict)]
-        cautions = " ".join(caution.text for caution in self._all(Caution))
-        return [*self._all(AlarmText), *verdicts, *([Text(cautions, "Take care.")] if cautions else [])]
+        return [*self._all(Answer), *self._all(AlarmText), *self._verdicts]
+
+    @property
+    def in_short(self) -> list[str]:
+        return [paragraph.text for paragraph in self._all(Answer)]
+
+    @property
+    def alarms(self) -> list[str]:
+        return [f"{alarm.lead} {alarm.text}" for alarm in self._all(AlarmText)]
 
     def html(self, images: bool = True) -> bytes:
         """Without `images` it shows no patient, and names no file of one."""
@@ -57,8 +61,11 @@ class Document:
             if not section.title:
                 opening += body
             elif body:
-                sections.append(replace(section, blocks=[*(Text(one.text) for one in _among(section, Verdict)), *body]))
-        page = _template().render(document=self, opening=opening, sections=sections)
+                sections.append(replace(section, blocks=[*(Text(one.text) for one in section.all(Verdict)), *body]))
+        first = [*self._all(Answer), *self._all(AlarmText)]
+        page = _template().render(
+            document=self, first=first, opening=opening, verdicts=self._verdicts, sections=sections, glossary=Glossary()
+        )
         return page.encode(errors="xmlcharrefreplace")
 
     def sheets(self) -> dict[str, bytes]:
@@ -96,13 +103,20 @@ class Document:
             ) from error
         return list(files)
 
+    @property
+    def _verdicts(self) -> list[Text]:
+        """Each section's, and then all the cautions."""
+        verdicts = [replace(one, section=section.id) for section in self.sections for one in section.all(Verdict)]
+        cautions = " ".join(caution.text for caution in self._all(Caution))
+        return [*verdicts, *([Text(cautions, "Take care.")] if cautions else [])]
+
     def _all(self, kind: type[Kind]) -> list[Kind]:
-        return [block for section in self.sections for block in _among(section, kind)]
+        return [block for section in self.sections for block in section.all(kind)]
 
 
-def _among(section: Section, kind: type[Kind]) -> list[Kind]:
-    """Its blocks of this kind that name no patient."""
-    return [block for block in unfolded(kept(section.blocks, images=False)) if isinstance(block, kind)]
+def for_a_sandbox(page: bytes) -> bytes:
+    """The copy for MLflow's frame, in which a link may lead nowhere. A click goes to the label inside it instead."""
+    return page.replace(b"</head>", b"<style>a label { pointer-events: auto; }</style></head>", 1)
 
 
 def _new_name(text: str, suffix: str, taken: dict[str, bytes]) -> str:

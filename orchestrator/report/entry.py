@@ -1,7 +1,7 @@
 """One model or baseline in a comparison, with its metrics and their intervals."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -13,6 +13,7 @@ from orchestrator.report.blocks import IntervalCell
 from trainables.evaluation.bootstrap import Estimate
 from trainables.evaluation.metric_names import EXTERNAL
 from trainables.evaluation.model_results import mean_ood_auroc
+from trainables.evaluation.operating_points import Goal
 from trainables.evaluation.subgroups import Breakdown, breakdown
 from trainables.evaluation.table import PredictionTable
 
@@ -26,6 +27,9 @@ LEADING = "ood"  # by the entry's own score
 COMBINED = "ood:combined"
 FLAGGING = "ood, as flagged"  # by `combined`, as `predict` flags; or else by its own score
 
+SMALLEST_LEAD = 0.001  # that three decimal places can show
+WEAK = 0.7  # the AUROC under which a model tells little
+
 
 @dataclass(frozen=True, eq=False)
 class Entry:
@@ -35,7 +39,7 @@ class Entry:
     runs: Sequence[StoredPredictions]  # the winner's first
     first_name: str  # of the first run alone, so that it does not pass for the mean
     seed: int  # for the spread of its trainings, so that equal metrics get equal intervals in every table
-    sensitivity: float
+    goal: Goal
     leading_sets: Sequence[str]
     trials: Sequence["Trial"] = ()  # of the runs, if they come from a sweep
     method: str = ""
@@ -81,12 +85,12 @@ class Entry:
     @cached_property
     def thresholds(self) -> np.ndarray:
         """The first run's, for each class."""
-        return self.first.results.thresholds(self.sensitivity)
+        return self.first.results.thresholds(self.goal)
 
     @cached_property
     def guessing(self) -> list[bool]:
         """For each run, whether it cannot be told from a constant guess."""
-        return [run.results.is_a_constant_guess(run.ground_truth) for run in self.runs]
+        return list(map(is_a_constant_guess, self.each))
 
     @property
     def guesses(self) -> bool:
@@ -106,7 +110,7 @@ class Entry:
         return [self.cell(prefix + metric + suffix) for metric in metrics]
 
     def _estimates_of(self, run: StoredPredictions) -> Estimates:
-        estimates = run.results.estimates(run.ground_truth, self.sensitivity)
+        estimates = run.results.estimates(run.ground_truth, self.goal)
         for name in run.external:
             there = self._on_external(name, run, estimates)
             estimates |= {f"{EXTERNAL}/{name}/{metric}": estimate for metric, estimate in there.items()}
@@ -120,7 +124,7 @@ class Entry:
     def _on_external(self, name: str, run: StoredPredictions, internal: Estimates) -> Estimates:
         """The drop is over the classes that both sets can score, so that it compares like with like."""
         table = replace(run.external[name], ground_truth=self.first.external[name].ground_truth)  # resampled once
-        there = run.results.estimates_on(table, self.sensitivity)
+        there = run.results.estimates_on(table, self.goal)
         shared = [number for number in table.ranked if f"auroc/{number}" in there.keys() & internal.keys()]
         drops = {f"drop/{number}": internal[f"auroc/{number}"] - there[f"auroc/{number}"] for number in shared}
         return there | drops | ({"drop": Estimate.mean(list(drops.values()))} if drops else {})
@@ -136,10 +140,20 @@ def having(entries: Sequence[Entry], metric: str) -> list[Entry]:
     return [entry for entry in entries if metric in entry.estimates]
 
 
+def is_a_constant_guess(estimates: Mapping[str, Estimate]) -> bool:
+    """Whether it puts the images in no better order than one answer for all of them does.
+
+    Accuracy cannot tell, since a good model may never find a rare disease the likeliest class. A high AUROC with a wide
+    interval is a sign of few images, and not of guessing.
+    """
+    area = estimates.get("auroc")
+    return area is not None and area.value < WEAK and not area.interval()[0] > 0.5
+
+
 def clear_sign(difference: Estimate) -> int:
-    """1 or -1 where its whole interval lies above or below zero, and otherwise 0."""
+    """1 or -1 where it is large enough to be written and its whole interval lies on that side of zero, or else 0."""
     low, high = difference.interval()
-    return int(low > 0) - int(high < 0)
+    return int(low > 0) - int(high < 0) if abs(difference.value) >= SMALLEST_LEAD else 0
 
 
 def cell_of(estimate: Estimate | None) -> IntervalCell | None:

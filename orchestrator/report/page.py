@@ -8,7 +8,6 @@ from pathlib import Path
 from orchestrator.records.storage import Records
 from orchestrator.records.sweep import SweepRecord
 from orchestrator.records.trial import Trial
-from orchestrator.report.blocks import AlarmText
 from orchestrator.report.document import Document
 from orchestrator.report.entry import LEADING, json_of
 from orchestrator.report.predictions import sections_of
@@ -22,7 +21,9 @@ from orchestrator.report.sections.repeating import repeating
 from orchestrator.report.sections.search import search
 from orchestrator.report.sections.state import state
 from orchestrator.report.sections.training import training
+from orchestrator.report.verdicts import leader
 from orchestrator.report.words import counted
+from trainables.evaluation.operating_points import goal_of
 
 SECTIONS = (state, folds, data, choice, training, search, methods, repeating)  # after those that need only predictions
 
@@ -36,7 +37,7 @@ class Report(Document):
         super().__init__(
             title=f"{record.sweep.name}: which model can be trusted?",
             byline=f"jemsweep report · {counted(len(results.trials), 'trial')} · {status}",
-            sections=[*sections_of(results.comparison), *(section(results) for section in SECTIONS)],
+            sections=sections_of(results.comparison, [section(results) for section in SECTIONS]),
         )
 
 
@@ -45,12 +46,14 @@ def write_report(
     out: Path,
     tables: Path,
     images: bool,
-    sensitivity: float,
+    sensitivity: float | None = None,
+    specificity: float | None = None,
     for_paper: bool = False,
     warn: Callable[[str], object] = lambda _: None,
 ) -> list[Path]:
     """Writes the page to `out`, and its CSV files or all the files for a paper into `tables`. Returns those files."""
-    results = Results(records, records.read_sweep(), records.read_trials().values(), sensitivity)
+    goal = goal_of(sensitivity, specificity)
+    results = Results(records, records.read_sweep(), records.read_trials().values(), goal)
     if results.damage:
         warn(" ".join(results.damage))
     return Report(results).write(out, tables, images, for_paper)
@@ -77,13 +80,13 @@ def packed_headline(results: Results, document: Document) -> bytes:
     comparison, rows = results.comparison, []
     for entry in (*comparison.models, *comparison.baselines):
         internal = [metric for metric in comparison.headline if not metric.startswith(LEADING)]
-        keys = comparison.recorded_names(entry, internal, external=["auroc"])
+        keys = comparison.recorded_names(entry, internal, external=["auroc", "sensitivity", "specificity"])
         metrics = {name: json_of(entry.estimates[key]) for name, key in keys.items()}
         _, pooled = results.cross_validations.get(entry.name, ({}, {}))
         if "auroc" in pooled and not entry.baseline:
             metrics["folds/auroc"] = json_of(pooled["auroc"])
         trials = [trial.id for trial in entry.trials]
         rows.append({"name": entry.name, "baseline": entry.baseline, "trials": trials, "metrics": metrics})
-    warnings = [f"{one.lead} {one.text}" for one in document.answer if isinstance(one, AlarmText)]
-    warnings += near_losses(comparison) if comparison.models else []
-    return json.dumps({"rows": rows, "warnings": warnings}).encode()
+    warnings = [*document.alarms, *(near_losses(comparison) if comparison.models else [])]
+    best = leader(comparison).name if comparison.models else None
+    return json.dumps({"rows": rows, "warnings": warnings, "answer": document.in_short, "leader": best}).encode()

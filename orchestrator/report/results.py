@@ -14,7 +14,7 @@ from orchestrator.report.entry import Estimates
 from orchestrator.search import ranking, scheduler
 from trainables.data.positive import number_of
 from trainables.evaluation.figures import estimates_of
-from trainables.evaluation.model_results import SENSITIVITY
+from trainables.evaluation.operating_points import USUAL_GOAL, Goal
 from trainables.evaluation.table import PredictionTable
 
 BASELINES = {
@@ -42,7 +42,7 @@ class Results:
     records: Records
     record: SweepRecord
     trials: Collection[Trial]
-    sensitivity: float = SENSITIVITY
+    goal: Goal = USUAL_GOAL
     unreadable: list[LostFile] = field(default_factory=list)
 
     @cached_property
@@ -67,7 +67,7 @@ class Results:
     def compared(self, trainings: Mapping[str, Sequence[Trial]]) -> ModelComparison:
         """Without its first training's predictions a model is left out, so that no repeat passes for the winner."""
         steered = {name: source.use == "search" for name, source in self.record.sweep.file.ood.items()}
-        comparison = ModelComparison(self.record.classes, steered, self.sensitivity)
+        comparison = ModelComparison(self.record.classes, steered, self.goal)
         for name, trials in trainings.items():
             runs = {trial.id: run for trial in trials if (run := self._predictions_of(trial))}
             if trials[0].id in runs:

@@ -11,13 +11,12 @@ from typing import NamedTuple
 import numpy as np
 
 from orchestrator.report.blocks import Objection
-from orchestrator.report.words import counted, decimal, ends, listed, spelt
+from orchestrator.report.entry import SMALLEST_LEAD, WEAK, clear_sign, is_a_constant_guess
+from orchestrator.report.words import class_in_words, counted, decimal, ends, listed, spelt
 from trainables.evaluation.bootstrap import Estimate
 from trainables.evaluation.operating_points import threshold_text
 from trainables.evaluation.table import PredictionTable
 
-SMALLEST_LEAD = 0.001  # that three decimal places can show
-WEAK = 0.7  # the AUROC under which a model tells little
 MOST_CLASSES = 3  # that each get a sentence
 MOST_OBJECTIONS = 4  # that are spelt out
 
@@ -32,11 +31,6 @@ class Scored:
     estimates: Mapping[str, Estimate]  # with classes by their numbers
     thresholds: np.ndarray
 
-    def class_in_words(self, number: int) -> str:
-        """A bare `1` would puzzle."""
-        name = self.classes[number]
-        return f"class {name}" if name.isdecimal() else name
-
 
 class ShortAnswer(NamedTuple):
     """One sentence each."""
@@ -48,30 +42,28 @@ class ShortAnswer(NamedTuple):
 
 def short_form(scored: Scored, objections: Sequence[Objection] = ()) -> list[str]:
     """For a terminal, a line each."""
-    return [*short_answer(scored, objections), *numbers(scored)]
+    return [*short_answer(scored, objections, {}, is_a_constant_guess(scored.estimates)), *numbers(scored)]
 
 
 def short_answer(
-    scored: Scored, objections: Sequence[Objection] = (), rivals: Mapping[str, Estimate] | None = None
+    scored: Scored, objections: Sequence[Objection], rivals: Mapping[str, Estimate], guesses: bool
 ) -> ShortAnswer:
     """`rivals` has the AUROCs of the other models that are ranked, the highest first."""
     area = scored.estimates.get("auroc")
-    objections = sorted([*_of_the_auroc(area), *objections], key=lambda objection: not objection.grave)
+    objections = sorted([*_of_the_auroc(area, guesses), *objections], key=lambda objection: not objection.grave)
     is_doubted = any(objection.grave for objection in objections)
     if not area:
         verdict = f"Do not rely on {scored.name} here" if is_doubted else f"{scored.name} is only half tested here"
         which = f"{verdict}: these images all have the same label, so they can show only one kind of error."
         return ShortAnswer(which, "The brackets below hold 95% intervals.", _against(objections))
-    leads = {name: area - other for name, other in (rivals or {}).items()}
-    return ShortAnswer(_which(scored, is_doubted, leads), _how_sure(area, leads), _against(objections))
+    leads = {name: area - other for name, other in rivals.items()}
+    return ShortAnswer(_which(scored, guesses, is_doubted, leads), _how_sure(area, leads), _against(objections))
 
 
 def numbers(scored: Scored) -> Iterator[str]:
     """How many images and patients, and the sensitivity and specificity for the disease."""
     table = scored.table
-    patients = len(np.unique(table.ground_truth.patients))
-    of = "of" if patients < len(table) else "which count as"
-    yield f"It was tested on {counted(len(table), 'image')} {of} {counted(patients, 'patient')}."
+    yield f"It was tested on {images_and_patients(table)}."
     diseases = table.headline or table.reported
     if len(diseases) > MOST_CLASSES:
         yield from _on_average(scored)
@@ -79,26 +71,17 @@ def numbers(scored: Scored) -> Iterator[str]:
         yield from filter(None, (_at_its_threshold(scored, number) for number in diseases))
 
 
-def is_a_constant_guess(estimates: Mapping[str, Estimate]) -> bool:
-    """Whether it puts the images in no better order than one answer for all of them does.
-
-    Accuracy cannot tell, since a good model may never find a rare disease the likeliest class. A high AUROC with a wide
-    interval is a sign of few images, and not of guessing.
-    """
-    area = estimates.get("auroc")
-    return area is not None and area.value < WEAK and not area.interval()[0] > 0.5
+def images_and_patients(table: PredictionTable) -> str:
+    """With as many patients as images, the patients may simply not be known."""
+    patients = len(np.unique(table.ground_truth.patients))
+    of = " of" if patients < len(table) else ", counted as"
+    return f"{counted(len(table), 'image')}{of} {counted(patients, 'patient')}"
 
 
-def lead_sign(difference: Estimate) -> int:
-    """1 or -1 where it is large enough to be written and its whole interval lies on that side of zero, or else 0."""
-    low, high = difference.interval()
-    return int(low > 0) - int(high < 0) if abs(difference.value) >= SMALLEST_LEAD else 0
-
-
-def _of_the_auroc(area: Estimate | None) -> Iterator[Objection]:
+def _of_the_auroc(area: Estimate | None, guesses: bool) -> Iterator[Objection]:
     if not area:
         return
-    if is_a_constant_guess({"auroc": area}):
+    if guesses:
         yield Objection("it is no better than a constant guess", grave=True)
     elif not area.interval()[0] > 0.5:
         yield Objection("the test patients are too few to rule out luck", grave=True)
@@ -106,19 +89,20 @@ def _of_the_auroc(area: Estimate | None) -> Iterator[Objection]:
         yield Objection("it tells the images apart only weakly")
 
 
-def _which(scored: Scored, is_doubted: bool, leads: Mapping[str, Estimate]) -> str:
+def _which(scored: Scored, guesses: bool, is_doubted: bool, leads: Mapping[str, Estimate]) -> str:
     name, table, area = scored.name, scored.table, decimal(scored.estimates["auroc"].value)
     if len(table.ranked) == 1:
-        meaning = f"the chance that it scores an image with {scored.class_in_words(table.ranked[0])} above one without"
+        disease = class_in_words(scored.classes[table.ranked[0]])
+        meaning = f"the chance that it scores an image with {disease} above one without"
     else:
         kind = "a finding" if table.task.multilabel else "a class"
         meaning = f"the mean chance that it scores an image with {kind} above one without"
     figure = f"an AUROC of {area} ({meaning}, where 0.5 is guessing)"
-    if is_a_constant_guess(scored.estimates):
+    if guesses:
         return f"Use no model here: {name} has {figure}."
     if is_doubted:
         return f"Do not rely on {name} yet, although it has {figure}."
-    alike = [rival for rival, lead in leads.items() if lead_sign(lead) <= 0]
+    alike = [rival for rival, lead in leads.items() if clear_sign(lead) <= 0]
     if alike:
         return f"Use {name} or, as the data cannot tell them apart, {listed(alike, 4, 'or')}: {name} has {figure}."
     return f"The model to use is {name}, with {figure}."
@@ -134,7 +118,7 @@ def _how_sure(area: Estimate, leads: Mapping[str, Estimate]) -> str:
     rival, lead = next(iter(leads.items()))
     if abs(lead.value) < SMALLEST_LEAD:
         return f"{said}, and differs from that of {rival} by less than {SMALLEST_LEAD}."
-    verdict = "more than chance" if lead_sign(lead) > 0 else "no more than chance could give"
+    verdict = "more than chance" if clear_sign(lead) > 0 else "no more than chance could give"
     return f"{said}, and its lead over {rival} is {spelt(lead)}, which is {verdict}."
 
 
@@ -151,7 +135,7 @@ def _at_its_threshold(scored: Scored, number: int) -> str:
     called, positive = scored.table.called(number, scored.thresholds), scored.table.against_rest(number).positive
     if called is None:
         return ""
-    disease, said = scored.class_in_words(number), []
+    disease, said = class_in_words(scored.classes[number]), []
     for metric, verb, side, right, words in (
         ("sensitivity", "finds", positive, called, "with"),
         ("specificity", "clears", ~positive, ~called, "without"),

@@ -49,7 +49,8 @@ def _with_ends(cell: Any) -> tuple[Any, Any, Any]:
 
 def as_latex(table: Table) -> bytes:
     alignment = "".join("r" if is_numeric else "l" for is_numeric in table.numeric)
-    caption = " ".join(filter(None, [table.title and f"{table.title}.", CODE.sub(r"\1", table.note)]))
+    brackets = "Brackets hold 95% intervals." if any(table.columns_with(IntervalCell)) else ""
+    caption = " ".join(filter(None, [table.title and f"{table.title}.", brackets, CODE.sub(r"\1", table.note)]))
     lines = [
         r"% Needs \usepackage{booktabs, adjustbox}",
         r"\begin{table}",

@@ -28,13 +28,14 @@ def _standings(comparison: ModelComparison, metric: str) -> Iterator[str]:
         return
     best, *others = order
     estimate, name = best.estimates[metric], described(metric).label
-    is_ahead = others and others[0].estimates[metric].value != estimate.value
-    what = f"the best {name}," if is_ahead else f"an {name} of"
-    yield f"{best.name} has {what} {spelt(estimate)}."
-
     behind = [other for other in others if lead(best, other, metric) > 0]
+    what = f"the best {name}," if others and behind == others else f"an {name} of"
+    yield f"{best.name} has {what} {spelt(estimate)}."
     if behind:
-        yield f"It is clearly better than {with_values(behind, metric)}."
+        nearest = behind[0].estimates[metric]
+        size = spelt(estimate - nearest if described(metric).direction > 0 else nearest - estimate)
+        over = f" over {behind[0].name}" if behind[1:] else ""
+        yield f"It is clearly better than {with_values(behind, metric)}, with a lead{over} of {size}."
     alike = [other for other in others if other not in behind]
     if alike:
         yield f"The data cannot tell it apart from {with_values(alike, metric)}."

@@ -6,12 +6,19 @@ from collections.abc import Sequence
 from typing import Any
 
 from trainables.evaluation.bootstrap import Estimate
+from trainables.evaluation.operating_points import threshold_text
 
 CODE = re.compile(r"`([a-z-][\w .=/-]*)`")  # a command or a key, within a sentence
 
 
+class ThresholdCell(float):
+    """A number that people copy, so it is written with all the digits that matter."""
+
+
 def written(cell: Any) -> str:
     """A table's number or text. What is missing or undefined is left blank."""
+    if isinstance(cell, ThresholdCell):
+        return threshold_text(cell)
     if isinstance(cell, float):
         if math.isnan(cell):
             return ""
@@ -47,3 +54,8 @@ def counted(count: int, thing: str) -> str:
 
 def times(count: int) -> str:
     return {1: "once", 2: "twice"}.get(count, f"{count:,} times")
+
+
+def class_in_words(name: str) -> str:
+    """A bare `1` would puzzle."""
+    return f"class {name}" if name.isdecimal() else name

@@ -19,13 +19,13 @@ def key_metrics(names: Collection[str], splits: Collection[str] = ("test", "val"
     for split in splits:
         found += [f"{split}/{name}" for name in KEY_METRICS if f"{split}/{name}" in names]
         if split == "test":
-            found += [name for name in names if re.fullmatch(r"external/[^/]+/auroc", name)]
+            found += [name for name in names if re.fullmatch(r"external/[^/]+/(auroc|sensitivity|specificity)", name)]
     return found
 
 
 def stored_headline(records: Records, record: SweepRecord) -> dict[str, Any]:
-    """Its `rows` and `warnings`. They are empty unless the sweep is finished, since only then is its report current."""
-    headline: dict[str, Any] = {"rows": [], "warnings": []}
+    """It is empty unless the sweep is finished, since only then is its report current."""
+    headline: dict[str, Any] = {"rows": [], "warnings": [], "answer": [], "leader": None}
     if record.state == "finished" and record.report:
         with suppress(ValueError):  # the file is missing or damaged
             return headline | json.loads(records.store.read(records.key("report", "headline.json")) or b"")

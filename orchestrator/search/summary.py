@@ -125,6 +125,8 @@ def status(records: Records) -> Summary:
         **summary,
         "seconds_left": _seconds_left(record, summary["seconds_left"], seconds),
         "headline": headline["rows"],
+        "answer": headline["answer"],
+        "leader": headline["leader"],
         "warnings": warnings,
         "findings": [*warnings, *summary["findings"]],
     }

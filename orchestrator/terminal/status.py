@@ -30,6 +30,8 @@ def print_outcome(summary: Mapping[str, Any], store: str) -> None:
     """The winners side by side, the report's headline, the advice, and what to type next."""
     if leaders(summary):
         _print_figures(summary)
+    for line in summary["answer"]:
+        tell(line)
     for line in _fallbacks(summary["trials"]):
         results.print(line, style="yellow", soft_wrap=True)
     for line in summary["findings"]:
@@ -126,6 +128,8 @@ def _next_steps(summary: Mapping[str, Any], store: str) -> Iterator[str]:
 
 
 def _leading_model(summary: Mapping[str, Any]) -> str:
-    """The model whose winner has the highest objective."""
+    """The one that the report's answer is about. With no report, that whose winner has the highest objective."""
+    if summary["leader"] in summary["best"]:
+        return summary["leader"]
     winners = [trial for trial in summary["trials"] if trial["id"] in summary["best"].values()]
     return max(winners, key=itemgetter("objective"))["model"]

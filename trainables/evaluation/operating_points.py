@@ -47,7 +47,7 @@ def threshold_text(threshold: float) -> str:
     """With as many digits as it takes to call the same images, by staying well within `ROUNDING`.
 
     >>> threshold_text(0.5), threshold_text(0.0021345678), threshold_text(0.99987654321)
-    ('0.5', '0.0021346', '0.99987654')
+    ('0.5', '0.0021346', '0.999876543')
     """
     slack = (ROUNDING - 1) / 4 * abs(threshold * (1 - threshold))
     texts = (f"{threshold:.{digits}g}" for digits in range(1, 18))

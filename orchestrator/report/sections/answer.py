@@ -1,16 +1,28 @@
-"""The first screen's alarms and its one table. The verdicts between them come from the other sections."""
+"""The first screen's short answer, its alarms and its one table. Its verdicts come from the other sections."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from orchestrator.report.blocks import AlarmText, Block, Caution, Table, section
+from orchestrator.report.blocks import AlarmText, Answer, Block, Caution, Objection, Section, Table, section
 from orchestrator.report.comparison import ModelComparison
-from orchestrator.report.entry import COMBINED, FLAGGING, LEADING, having
-from orchestrator.report.verdicts import best_baseline, described, lead, with_values
+from orchestrator.report.entry import COMBINED, FLAGGING, LEADING, SMALLEST_LEAD, having
+from orchestrator.report.short_answer import Scored, numbers, short_answer
+from orchestrator.report.verdicts import best_baseline, described, lead, leader, ranked, with_values
 from orchestrator.report.words import listed, spelt
 from search_spaces.durations import spoken
 
-SMALLEST_LEAD = 0.001  # that three decimal places can show
+QUESTIONS = ("Which model?", "How sure?", "What stands against it?")
+NEARLY = 0.02  # the AUROC by which a baseline may trail and still nearly equal a model
+
+
+def in_short(comparison: ModelComparison, objections: Sequence[Objection]) -> Section:
+    """The numbers at a threshold are those of the winner alone, since each repeat has a threshold of its own."""
+    best = leader(comparison)
+    rivals = {one.name: one.estimates["auroc"] for one in ranked(comparison.models, "auroc") if one is not best}
+    scored = Scored(best.name, comparison.classes, best.table, best.estimates, best.thresholds)
+    sentences = short_answer(scored, objections, rivals, best.guesses)
+    counts = [*numbers(replace(scored, name=best.first_name, estimates=best.each[0])), comparison.thresholds_note]
+    return Section("short", "", [*map(Answer, sentences, QUESTIONS), Answer(" ".join(counts), "In numbers.")])
 
 
 @section("answer", "")
@@ -21,22 +33,33 @@ def answer(comparison: ModelComparison) -> Iterator[Block]:
         if any(model.guessing) and not model.guesses:
             yield Caution(f"Of {model.name}’s repeats, {sum(model.guessing)} cannot be told from a constant guess.")
     yield from map(Caution, near_losses(comparison))
+    yield from _against_the_pixels(comparison)
     yield _headline(comparison)
 
 
 def _guesses(comparison: ModelComparison) -> Iterator[str]:
-    for model in comparison.models:
-        if not model.guesses:
-            continue
-        if comparison.multilabel:
-            yield f"The data cannot tell {model.name} from giving every image the same answer. It is not ranked."
-            continue
+    guessing = [model for model in comparison.models if model.guesses]
+    for model in guessing:
         predicted = set(model.table.probabilities.argmax(axis=1))
-        if len(predicted) == 1:
+        if len(predicted) == 1 and not comparison.multilabel:
             yield f"{model.first_name} gives every test image the class {comparison.classes[predicted.pop()]}."
-        yield (
-            f"{model.name} has an accuracy of {spelt(model.estimates['accuracy'])}, "
-            "and the data cannot tell it from always naming one class. It is not ranked."
+        yield f"{model.name} has an AUROC of {spelt(model.estimates['auroc'])}, and is not ranked."
+    if guessing:
+        yield "One answer for every image scores 0.5. Check the labels, and that the training learnt anything."
+
+
+def _against_the_pixels(comparison: ModelComparison) -> Iterator[Block]:
+    best, baseline = leader(comparison), best_baseline(comparison, "auroc")
+    if not baseline or best.guesses:
+        return
+    simple = f"{with_values([baseline], 'auroc')} on the bare pixels"
+    if lead(baseline, best, "auroc") > 0:
+        yield Objection(f"{simple} does better", grave=True)
+    elif best.estimates["auroc"].value - baseline.estimates["auroc"].value < NEARLY:
+        yield Objection(f"{simple} does nearly as well or better, which is a warning sign")
+        yield Caution(
+            f"It is a warning sign that {simple} keeps up with {best.name}. Either the classes differ in something "
+            "crude, such as brightness or framing, or the network has learnt little. Test it on another site’s images."
         )
 
 
@@ -77,7 +100,7 @@ def _headline(comparison: ModelComparison) -> Table:
         for row, entry in zip(rows, entries, strict=True):
             row += [len(entry.runs), entry.first.parameters, entry.first.seconds and spoken(entry.first.seconds)]
     weaker = frozenset(entry.name for entry in entries if entry.baseline and entry not in strongest)
-    table = comparison.table("headline", header, rows, note=" ".join(_notes(comparison)))
+    table = comparison.table("headline", header, rows, "The models on the test images", " ".join(_notes(comparison)))
     return replace(table, headings=headings, csv_only=weaker)
 
 
@@ -93,8 +116,5 @@ def _notes(comparison: ModelComparison) -> Iterator[str]:
         yield f"The positive class is {comparison.positive}."
     if comparison.baselines:
         yield "The best baselines are in grey."
-    yield "ECE is the calibration error: lower is better."
     if LEADING in comparison.headline:
         yield f"OOD AUROC is by each model’s own score, over {listed(comparison.leading_sets)}."
-    if COMBINED in comparison.headline:
-        yield "`combined` is the score by which `predict` flags."

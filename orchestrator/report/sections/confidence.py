@@ -6,16 +6,17 @@ from functools import partial
 import numpy as np
 from matplotlib.axes import Axes
 
-from orchestrator.report.blocks import Block, Plots, Table, Verdict, folded_if, section
+from orchestrator.report.blocks import Block, Objection, Plots, Table, Verdict, folded_if, section
 from orchestrator.report.comparison import ModelComparison
 from orchestrator.report.drawing import COLOURS, GREY, Plot
 from orchestrator.report.entry import Entry, cell_of, having
-from orchestrator.report.verdicts import contest, ranked, with_values
+from orchestrator.report.verdicts import contest, leader, ranked, with_values
 from trainables.evaluation.metric_names import CALIBRATED, METRICS
 from trainables.evaluation.metrics import bins_of
 from trainables.evaluation.table import PredictionTable
 
 BINS = 15
+LARGE_ECE = 0.05
 MOST_DIAGRAMS = 6  # that are not folded
 CALIBRATED_ECE = f"{CALIBRATED}/ece"
 
@@ -25,6 +26,9 @@ def confidence(comparison: ModelComparison) -> Iterator[Block]:
     calibrated = ranked(comparison.models, CALIBRATED_ECE)
     after = f" After calibration: {with_values(calibrated, CALIBRATED_ECE)}." if calibrated else ""
     yield Verdict(contest(comparison, "ece") + after, "Honest confidence.")
+    error = leader(comparison).estimates.get("ece")
+    if error and error.interval()[0] > LARGE_ECE:
+        yield Objection(f"its raw probabilities are off by {error.value:.2f} on average")
     yield _side_by_side(comparison)
     if not comparison.multilabel:  # each finding has its curve among the clinical figures
         entries = having([*comparison.models, *comparison.baselines], "ece")

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from orchestrator.report.blocks import Block, Caution, Fold, Plots, Table, Verdict, section
+from orchestrator.report.blocks import Block, Caution, Fold, Objection, Plots, Table, Verdict, section
 from orchestrator.report.comparison import ModelComparison
 from orchestrator.report.entry import Entry, cell_of, having
 from orchestrator.report.forest import forest
@@ -17,7 +17,7 @@ def findings(comparison: ModelComparison) -> Iterator[Block]:
     if not comparison.multilabel:
         return
     best = leader(comparison)
-    yield Verdict(_range(comparison, best), "Each finding.")
+    yield from _range(comparison, best)
     yield from map(Caution, _too_rare(comparison))
 
     note = "Mean is the plain mean over the findings. An image whose label is unknown is left out of that row."
@@ -33,15 +33,18 @@ def findings(comparison: ModelComparison) -> Iterator[Block]:
     yield Fold("Calibration error", [_table(comparison, best, "ece", "ECE of each finding", note)])
 
 
-def _range(comparison: ModelComparison, best: Entry) -> str:
+def _range(comparison: ModelComparison, best: Entry) -> Iterator[Block]:
     areas = {name: best.estimates.get(f"auroc/{number}") for number, name in comparison.scored_classes.items()}
     order = sorted((area.value, name) for name, area in areas.items() if area)
     if len(order) < 2:
-        return ""
+        return
     (lowest, worst), (highest, easiest) = order[0], order[-1]
     said = f"{best.name}’s AUROC runs from {decimal(lowest)} for {worst} to {decimal(highest)} for {easiest}."
     unclear = [name for name, area in areas.items() if area and not area.interval()[0] > 0.5]
-    return f"{said} It is not clearly above chance for {listed(unclear, 5)}." if unclear else said
+    if unclear:
+        said += f" It is not clearly above chance for {listed(unclear, 5)}."
+        yield Objection(f"it is not clearly above chance for {listed(unclear, 3)}")
+    yield Verdict(said, "Each finding.")
 
 
 def _too_rare(comparison: ModelComparison) -> Iterator[str]:

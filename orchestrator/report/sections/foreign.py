@@ -8,11 +8,11 @@ from itertools import cycle
 import numpy as np
 from matplotlib.axes import Axes
 
-from orchestrator.report.blocks import Block, Caution, Fold, Plots, Table, Verdict, section
+from orchestrator.report.blocks import Block, Caution, Fold, Objection, Plots, Table, Verdict, section
 from orchestrator.report.comparison import ModelComparison
 from orchestrator.report.drawing import COLOURS, GREY, Plot, label
-from orchestrator.report.entry import COMBINED, FLAGGING, LEADING, Entry, clear_sign, having
-from orchestrator.report.verdicts import VERBS, contest, with_values
+from orchestrator.report.entry import COMBINED, FLAGGING, LEADING, SMALLEST_LEAD, WEAK, Entry, clear_sign, having
+from orchestrator.report.verdicts import VERBS, contest, leader, with_values
 from orchestrator.report.words import decimal, listed, spelt
 
 MOST_ROWS = 12  # of the ranking that are not folded
@@ -26,6 +26,9 @@ def foreign(comparison: ModelComparison) -> Iterator[Block]:
     yield Verdict(" ".join(_in_words(comparison)), f"Noticing foreign images ({listed(comparison.leading_sets)}).")
     yield Verdict(" ".join(_density_against_classifier(comparison)), "Does a JEM’s density help?")
     yield from map(Caution, _cautions(comparison))
+    flagging = leader(comparison).estimates.get(FLAGGING)
+    if flagging and flagging.value < WEAK:
+        yield Objection(f"it hardly notices images of another kind (AUROC {decimal(flagging.value)})")
 
     yield from _tables(comparison)
     histograms = [
@@ -63,7 +66,8 @@ def _in_words(comparison: ModelComparison) -> Iterator[str]:
         return
     yield contest(comparison, LEADING)
     for model, score in _ranked_scores(comparison.models)[:1]:
-        if score != model.own_score:
+        own = max((one.estimates[LEADING].value for one in having(comparison.models, LEADING)), default=0)
+        if _area(model, score) - own >= SMALLEST_LEAD:
             yield f"The best of all the models’ scores is {model.name}’s {score} ({decimal(_area(model, score))})."
 
 

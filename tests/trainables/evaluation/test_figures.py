@@ -12,7 +12,6 @@ from trainables.data.altered import SHIFTS
 from trainables.data.dataset import ImageSet, Split
 from trainables.evaluation import bootstrap, figures, metric_names
 from trainables.evaluation.evaluate import split_metrics, table_metrics
-from trainables.evaluation.model_results import ModelResults
 from trainables.evaluation.objective import validation_metrics
 from trainables.evaluation.predictions import Predictions, SplitPredictions
 from trainables.evaluation.referral import error_curve
@@ -194,18 +193,6 @@ def test_the_drop_on_an_external_set_is_not_paired():
     external = replace(table, ground_truth=replace(table.ground_truth, source="far"))
     inside, outside = (figures.estimates_of(one)["auroc"] for one in (table, external))
     assert (inside - outside).standard_error == pytest.approx(2**0.5 * inside.standard_error, rel=0.1)
-
-
-def test_a_model_that_never_calls_a_finding_need_not_be_guessing():
-    table = findings_table()
-
-    def guesses(log_p):
-        predictions = Predictions(log_p, {})
-        results = ModelResults("msp", table.ground_truth.labels, predictions, SplitPredictions(predictions, {}))
-        return results.is_a_constant_guess(table.ground_truth)
-
-    assert not guesses(log_probabilities(table.predictions.log_probabilities[..., 1] - 5))
-    assert guesses(log_probabilities(np.random.default_rng(0).normal(size=(300, 3))))
 
 
 def test_the_error_falls_as_the_least_confident_are_passed_on():

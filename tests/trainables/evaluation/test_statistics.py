@@ -15,6 +15,7 @@ from trainables.evaluation.gradcam import grad_cam
 from trainables.evaluation.model_results import ModelResults
 from trainables.evaluation.ood_scores.base import Representations
 from trainables.evaluation.ood_scores.pca import Pca
+from trainables.evaluation.operating_points import Goal
 from trainables.evaluation.pixel_regression import regression
 from trainables.evaluation.predictions import Predictions, SplitPredictions
 from trainables.evaluation.table import GroundTruth
@@ -53,8 +54,9 @@ def test_thresholds_and_the_brier_score():
     random = np.random.default_rng(0)
     labels = random.integers(0, 2, 400)
     results = results_of(random.normal(size=(400, 2)) + np.eye(2)[labels], labels)
-    estimates, p = results.estimates(GroundTruth(labels, np.arange(400), {}), 0.8), results.val.probabilities[:, 1]
-    called = p >= results.thresholds(0.8)[1]
+    goal = Goal("sensitivity", 0.8)
+    estimates, p = results.estimates(GroundTruth(labels, np.arange(400), {}), goal), results.val.probabilities[:, 1]
+    called = p >= results.thresholds(goal)[1]
     assert 0.8 <= estimates["sensitivity/1"].value == oracle.recall_score(labels, called) < 0.81
     assert estimates["specificity/1"].value == oracle.recall_score(1 - labels, ~called)
     assert estimates["ppv/1"].value == oracle.precision_score(labels, called)
