@@ -20,8 +20,13 @@ def pictures(gallery: Gallery, captions: Iterable[str]) -> list[tuple[str, bytes
         if gallery.heat is not None:
             heat = gallery.heat[number]
             pixels += 0.55 * heat[..., None] ** 2 * (255 * mpl.colormaps["autumn"](heat)[..., :3] - pixels)
-        image, file = Image.fromarray(pixels.round().astype(np.uint8)), BytesIO()
-        image.thumbnail((MOST_PIXELS, MOST_PIXELS))
-        image.save(file, "PNG")
-        made.append((caption, file.getvalue()))
+        made.append((caption, png_of(np.moveaxis(pixels.round().astype(np.uint8), 2, 0))))
     return made
+
+
+def png_of(pixels: np.ndarray) -> bytes:
+    """From bytes of shape (channels, height, width)."""
+    image, file = Image.fromarray(np.moveaxis(pixels, 0, 2) * np.ones(3, np.uint8)), BytesIO()
+    image.thumbnail((MOST_PIXELS, MOST_PIXELS))
+    image.save(file, "PNG")
+    return file.getvalue()
