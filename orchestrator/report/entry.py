@@ -29,6 +29,7 @@ FLAGGING = "ood, as flagged"  # by `combined`, as `predict` flags; or else by it
 
 SMALLEST_LEAD = 0.001  # that three decimal places can show
 WEAK = 0.7  # the AUROC under which a model tells little
+FLAT = 0.05  # probabilities that vary by less than this share of their mean are an untrained network's
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,7 +91,7 @@ class Entry:
     @cached_property
     def guessing(self) -> list[bool]:
         """For each run, whether it cannot be told from a constant guess."""
-        return list(map(is_a_constant_guess, self.each))
+        return [is_a_constant_guess(run.table, own) for run, own in zip(self.runs, self.each, strict=True)]
 
     @property
     def guesses(self) -> bool:
@@ -140,14 +141,16 @@ def having(entries: Sequence[Entry], metric: str) -> list[Entry]:
     return [entry for entry in entries if metric in entry.estimates]
 
 
-def is_a_constant_guess(estimates: Mapping[str, Estimate]) -> bool:
-    """Whether it puts the images in no better order than one answer for all of them does.
+def is_a_constant_guess(table: PredictionTable, estimates: Mapping[str, Estimate]) -> bool:
+    """Whether its AUROC is weak, and either within chance or drawn from probabilities that hardly move.
 
     Accuracy cannot tell, since a good model may never find a rare disease the likeliest class. A high AUROC with a wide
     interval is a sign of few images, and not of guessing.
     """
-    area = estimates.get("auroc")
-    return area is not None and area.value < WEAK and not area.interval()[0] > 0.5
+    area, p = estimates.get("auroc"), table.probabilities
+    if not area or area.value >= WEAK:
+        return False
+    return not area.interval()[0] > 0.5 or bool((p.std(axis=0) < FLAT * p.mean(axis=0)).all())
 
 
 def clear_sign(difference: Estimate) -> int:

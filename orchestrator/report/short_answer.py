@@ -42,7 +42,8 @@ class ShortAnswer(NamedTuple):
 
 def short_form(scored: Scored, objections: Sequence[Objection] = ()) -> list[str]:
     """For a terminal, a line each."""
-    return [*short_answer(scored, objections, {}, is_a_constant_guess(scored.estimates)), *numbers(scored)]
+    guesses = is_a_constant_guess(scored.table, scored.estimates)
+    return [*short_answer(scored, objections, {}, guesses), *numbers(scored)]
 
 
 def short_answer(
