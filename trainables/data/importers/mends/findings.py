@@ -1,7 +1,7 @@
 """Images with several findings: in the public releases, and in cells that join their names in an unusual way."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 
 import pandas as pd
 
@@ -9,13 +9,12 @@ from trainables.data.importers import chestxray14, chexpert, mimic
 from trainables.data.importers.chest_releases import CHEXPERT
 from trainables.data.importers.multilabel import NONE
 from trainables.data.importers.request import Labelling, Request
+from trainables.data.sheets.lists import SEPARATORS, lists_among, names_in, plain_parts, with_lists, words_of
 from trainables.data.sheets.marks import look_joined
 from trainables.data.sheets.reader import refuse
 from trainables.data.sheets.words import folded, is_missing, means_no_finding
 
 KNOWN_FINDINGS = (*CHEXPERT.findings, *chestxray14.FINDINGS)
-SEPARATORS = ("#", "+", "&", "/", " and ", " ")  # which may just as well be part of one name
-HASH = r"(?<=[^\W\d])\s*#\s*(?=[^\W\d])"  # between two words, and not as in `Grade #2`
 
 
 def keep_every_finding_of_a_release(request: Request) -> None:
@@ -49,11 +48,11 @@ def _parted(cells: pd.Series, request: Request) -> pd.Series:
     if separator := request.source.separator:
         separator = " " if separator == "space" else separator
         known |= {folded(word) for cell in plain for word in cell.split(separator)}
-        return _with_lists(cells, {cell: _names_in(cell, separator, known) for cell in plain})
+        return with_lists(cells, {cell: names_in(cell, separator, known) for cell in plain})
 
-    parts = {cell: [name.strip() for name in re.split(f"[|;]|{HASH}", cell) if name.strip()] for cell in plain}
+    parts = {cell: plain_parts(cell) for cell in plain}
     for separator in SEPARATORS:
-        lists = _lists(sorted({name for names in parts.values() for name in names}), separator, known)
+        lists = lists_among(sorted({name for names in parts.values() for name in names}), separator, known)
         has_lists = any(len(names) > 1 for names in parts.values()) or look_joined(cells)
         if request.labelling is Labelling.FINDINGS and not has_lists:
             key = "space" if separator == " " else repr(separator)
@@ -64,48 +63,13 @@ def _parted(cells: pd.Series, request: Request) -> pd.Series:
                 f"`separator: {key}`, and list in `classes` any name that has one itself. If not, set `separator: '|'`",
             )
         parts = {cell: [part for name in names for part in lists[name]] for cell, names in parts.items()}
-    return _with_lists(cells, parts)
-
-
-def _with_lists(cells: pd.Series, lists: dict[str, list[str]]) -> pd.Series:
-    """Cells that already have `|` or `;` between all their names stay as they are."""
-    joined = {cell: "|".join(names) for cell, names in lists.items() if len(names) > len(re.split("[|;]", cell))}
-    return cells.map(lambda cell: joined.get(cell, cell)) if joined else cells
-
-
-def _lists(names: Sequence[str], separator: str, known: Collection[str]) -> dict[str, list[str]]:
-    """A name is a list if it is made of numbers, or of names that are known or that fill other cells alone."""
-    lists, known = {}, set(known)
-    for name in sorted(names, key=lambda name: name.count(separator)):
-        words = _words(name, separator)
-        are_numbers = len(words) > 1 and all(map(str.isdecimal, words)) and separator in ("#", " ")
-        lists[name] = words if are_numbers else _names_in(name, separator, known) or [name]
-        if len(lists[name]) == 1:
-            known.add(folded(name))
-    return lists
-
-
-def _words(name: str, separator: str) -> list[str]:
-    return [word.strip() for word in name.split(separator) if word.strip()]
-
-
-def _names_in(name: str, separator: str, known: Collection[str]) -> list[str]:
-    """The known names that it is made of, as few as can be. Empty if some of it would be left over."""
-    words = _words(name, separator)
-    up_to: dict[int, list[str]] = {0: []}
-    for end in range(1, len(words) + 1):
-        for start in list(up_to):
-            part = separator.join(words[start:end])
-            is_two_numbers = end - start > 1 and folded(part).isdecimal()
-            if folded(part) in known and not is_two_numbers:
-                up_to.setdefault(end, [*up_to[start], part])
-    return up_to.get(len(words), [])
+    return with_lists(cells, parts)
 
 
 def _unclear(lists: dict[str, list[str]], separator: str, known: Collection[str], request: Request) -> list[str]:
     """The names that were left whole, though their words combine as freely as findings do."""
     whole = [name for name, parts in lists.items() if len(parts) == 1 and folded(name) not in known]
-    phrases = {name: words for name in whole if len(words := _words(name.casefold(), separator)) > 1}
+    phrases = {name: words for name in whole if len(words := words_of(name.casefold(), separator)) > 1}
     listed = {part.casefold() for parts in lists.values() for part in parts} | {*known}
     vocabulary = {word for words in phrases.values() for word in words}
     # The last word of a name, such as `effusion` or `opacity`, is seldom followed by another in a second name.
