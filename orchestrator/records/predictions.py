@@ -12,6 +12,7 @@ from pydantic import ConfigDict, TypeAdapter
 
 from orchestrator.migrations.predictions import migrate_predictions
 from trainables.errors import JemsweepError
+from trainables.evaluation.bootstrap import Estimate
 from trainables.evaluation.model_results import ModelResults
 from trainables.evaluation.table import GroundTruth, PredictionTable
 
@@ -50,6 +51,7 @@ class StoredPredictions:
     galleries: dict[str, Gallery] = field(default_factory=dict)
     external: dict[str, PredictionTable] = field(default_factory=dict)  # by the name of each external test set
     calibration: str | None = None  # what was fitted, in words
+    measures: dict[str, Estimate] = field(default_factory=dict)  # the optional ones, on the test images
 
     @property
     def table(self) -> PredictionTable:
