@@ -12,7 +12,7 @@ from trainables.data.identify import identified
 from trainables.data.importers import read_catalog
 from trainables.data.importers.catalog import Catalog
 from trainables.data.importers.matching import matched, read_for_classes
-from trainables.data.importers.mends import MENDS
+from trainables.data.importers.mends import SWEEP_MENDS
 from trainables.data.importers.multilabel import check_uncertain, having, without_findings, without_uncertain_about
 from trainables.data.importers.request import Mends
 from trainables.errors import InputError, some
@@ -31,7 +31,7 @@ class SweepSources:
     seed: int
     read: ReadCatalog = read_catalog
 
-    mends: ClassVar[Mends] = MENDS
+    mends: ClassVar[Mends] = SWEEP_MENDS
 
     @property
     def held_out(self) -> list[str]:

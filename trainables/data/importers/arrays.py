@@ -6,6 +6,7 @@ import zlib
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,6 +16,7 @@ from trainables.data.decoding.preprocess import as_images
 from trainables.data.importers.catalog import Catalog, table_of
 from trainables.data.importers.image_names import without_excluded
 from trainables.data.importers.multilabel import with_marks
+from trainables.data.importers.pairs import Pairs, own_code
 from trainables.data.importers.request import Request
 from trainables.data.sheets.words import SPLIT_NAMES, tidy
 from trainables.errors import InputError, some
@@ -29,7 +31,7 @@ MAX_NPZ_BYTES = 32 * 2**30  # unpacked, since it is read whole. A .npy is mapped
 class Arrays:
     """Images that are rows of arrays. An image's name is its row, after its part's name if it has one: `test/17`."""
 
-    def __init__(self, origin: Path | str, parts: Mapping[str, np.ndarray], within: Range | None) -> None:
+    def __init__(self, origin: Path | str, parts: Mapping[str, np.ndarray | Pairs], within: Range | None) -> None:
         self.origin = origin
         self.parts = parts
         self.given_range = within
@@ -101,23 +103,22 @@ def _load(path: Path) -> dict[str, np.ndarray]:
         raise Unreadable("it is cut off, a pickle, or no NumPy file; save it again with numpy.savez") from None
 
 
-def _made_by(reference: str) -> dict[str, np.ndarray]:
+def _made_by(reference: str) -> dict[str, Any]:
     """The arrays that a .npz would hold, or (image, label) pairs as a torch `Dataset` has them."""
     make = imported(reference)
-    try:
+    with own_code():
         made = make()
         if isinstance(made, Mapping):
             return {key: np.asarray(array) for key, array in made.items()}
-        images, labels = zip(*(made[number] for number in range(len(made))), strict=True)
-        return {"images": np.stack([np.asarray(image) for image in images]), "labels": np.asarray(labels)}
-    except Exception as error:  # the user's code may raise anything
-        raise Unreadable(
-            f"it must return a mapping of arrays, or (image, label) pairs of one size ({type(error).__name__}: {error})"
-        ) from None
+    pairs = Pairs(made, make)
+    return {"images": pairs, "labels": pairs.labels}
 
 
-def _catalog(origin: Path | str, stored: Mapping[str, np.ndarray], within: Range | None, labelled: bool) -> Catalog:
-    images = {part: as_images(key, stored[key]) for part, key in _image_keys(stored).items()}
+def _catalog(origin: Path | str, stored: Mapping[str, Any], within: Range | None, labelled: bool) -> Catalog:
+    images = {
+        part: stored[key] if isinstance(stored[key], Pairs) else as_images(key, stored[key])
+        for part, key in _image_keys(stored).items()
+    }
     parts = sorted(images)
     names = [f"{part}/{row}".lstrip("/") for part in parts for row in range(len(images[part]))]
     splits = [SPLIT_NAMES.get(name.rpartition("/")[0], "") for name in names]

@@ -1,5 +1,7 @@
 """The steps that make a catalog right where its layout alone would mislead, in the order in which they are applied."""
 
+from dataclasses import replace
+
 from trainables.data.importers.mends import arrays, classes, findings, given_splits, masks, patients
 from trainables.data.importers.request import Mends
 
@@ -24,3 +26,6 @@ MENDS = Mends(
         arrays.with_filled_range,
     ),
 )
+
+# For the sets that a sweep takes in. Finding a stored table's images again needs no such check: their digests tell.
+SWEEP_MENDS = replace(MENDS, of_catalog=(arrays.without_random_transforms, *MENDS.of_catalog))
