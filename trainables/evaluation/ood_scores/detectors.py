@@ -34,8 +34,7 @@ class Detectors:
         scores = {}
         for name, kind in kinds_for(settings).items():
             if (sound or not kind.reads_features) and (keep_features or not kind.keeps_features):
-                scores[name] = kind()
-                scores[name].fit(train)
+                scores[name] = _fitted(kind, train)
         return cls(scores, own_score, _hidden(settings))
 
     def with_reference(self, held_out: Scores, own_score: str) -> Self:
@@ -47,13 +46,8 @@ class Detectors:
         """The method's scores, then the fitted ones, and `combined` once there is a reference."""
         found = dict(scores)
         for name, score in self.scores.items():
-            with np.errstate(all="ignore"):  # a score that overflows is NaN, which counts as foreign
-                found[name] = np.asarray(score.score(images), dtype=np.float64)
-            if found[name].shape != blank.shape:
-                raise InputError(
-                    f"The score {name} must give one number for each image, "
-                    f"but for {len(blank)} images it gave an array of shape {found[name].shape}."
-                )
+            parts = [images] if name in FITTED_SCORES else images.batches()  # a user's own may run the network
+            found[name] = np.concatenate([_scored(name, score, part) for part in parts])
         if self.reference:  # a blank image is foreign, whatever the scores make of it
             found[COMBINED] = np.where(blank, np.exp(SMALLEST_LOG_P), self._combined.p_values(found))
         return {name: values for name, values in found.items() if name not in self.hidden}
@@ -85,6 +79,34 @@ def kinds_for(settings: Training) -> dict[str, type[OodScore]]:
     return kinds | {name.partition(":")[2]: _own_score(name) for name in settings.scores or () if is_reference(name)}
 
 
+def _fitted(kind: type[OodScore], train: Representations) -> OodScore:
+    score = kind()
+    with train.running():
+        score.fit(replace(train))  # a copy, so that no score meets the gradients of another
+    vars(score).update(_without_tensors(vars(score)))
+    return score
+
+
+def _scored(name: str, score: OodScore, images: Representations) -> np.ndarray:
+    with images.running(), np.errstate(all="ignore"):  # a score that overflows is NaN, which counts as foreign
+        values = np.asarray(_without_tensors(score.score(images)), dtype=np.float64)
+    if values.shape != (len(images.pixels),):
+        raise InputError(
+            f"The score {name} must give one number for each image, "
+            f"but for {len(images.pixels)} images it gave an array of shape {values.shape}."
+        )
+    return values
+
+
+def _without_tensors(value: Any) -> Any:
+    """With arrays in their place, as a pulled model will have them."""
+    if type(value) is dict:
+        return {name: _without_tensors(one) for name, one in value.items()}
+    if not hasattr(value, "detach"):
+        return value
+    return value.detach().cpu().numpy() if value.ndim else value.item()
+
+
 def _hidden(settings: Training) -> tuple[str, ...]:
     """Review needs `combined`, so `scores` cannot leave that out."""
     return tuple(name for name in FITTED_SCORES if name != COMBINED and not settings.wants(name))
@@ -93,7 +115,7 @@ def _hidden(settings: Training) -> tuple[str, ...]:
 def _own_score(reference: str) -> type[OodScore]:
     kind = imported(reference)
     if not (isinstance(kind, type) and issubclass(kind, OodScore)) or isabstract(kind):
-        raise InputError(f"The score {reference} must be a subclass of jemsweep.OodScore, with `fit` and `score`.")
+        raise InputError(f"The score {reference} must be a subclass of jemsweep.OodScore, with a method `score`.")
     if not reference.partition(":")[2][0].isupper():
         raise InputError(f"Begin the name of the class {reference} with a capital, as no built-in column does.")
     return kind
