@@ -94,17 +94,18 @@ class Sweep:
             control.mark_stopped(self._records)
         return self
 
-    def resume(self, *, retry_failed: bool = False, address: str | None = None) -> "Sweep":
+    def resume(self, *, retry_failed: bool = False, address: str | None = None, accept_code: bool = False) -> "Sweep":
         """Goes on with it, on the cluster to which it was submitted."""
         from orchestrator.remote.launch import resume
 
-        return launched(self._records.store, lambda display: resume(self._records, display, address, retry_failed))
+        records = self._records
+        return launched(records.store, lambda to: resume(records, to, address, retry_failed, accept_code=accept_code))
 
-    def finish(self, *winners: str, address: str | None = None) -> "Sweep":
+    def finish(self, *winners: str, address: str | None = None, accept_code: bool = False) -> "Sweep":
         """Ends it with what it has. Each trial that is named becomes its model's winner."""
         from orchestrator.remote.launch import finish
 
-        return launched(self._records.store, lambda display: finish(self._records, display, address, winners))
+        return launched(self._records.store, lambda to: finish(self._records, to, address, winners, accept_code))
 
     def train(
         self, new: str, *overrides: str, model: str | None = None, trial: str | None = None, address: str | None = None

@@ -8,20 +8,27 @@ from orchestrator.records.storage import Records
 from orchestrator.search.summary import status
 
 
-def run(sweep: Source, *overrides: str, store: Where | None = None, verbose: bool = False) -> Sweep:
-    """Runs a file, a dict, a preset or a stored sweep, with `KEY=VALUE` overrides. One that has started goes on."""
+def run(
+    sweep: Source, *overrides: str, store: Where | None = None, verbose: bool = False, accept_code: bool = False
+) -> Sweep:
+    """Runs a file, a dict, a preset or a stored sweep, with `KEY=VALUE` overrides. One that has started goes on.
+
+    With `accept_code` it does so although your own code has changed.
+    """
     from orchestrator.remote import launch
 
     opened = store_at(store)
-    return launched(opened, lambda display: launch.run(source_of(sweep), overrides, opened, display, None, verbose))
+    return launched(opened, lambda to: launch.run(source_of(sweep), overrides, opened, to, None, verbose, accept_code))
 
 
-def submit(sweep: Source, *overrides: str, address: str, store: Where | None = None) -> Sweep:
+def submit(
+    sweep: Source, *overrides: str, address: str, store: Where | None = None, accept_code: bool = False
+) -> Sweep:
     """Hands a sweep to the Ray cluster whose dashboard is at `address`, and returns once it has begun."""
     from orchestrator.remote import launch
 
     opened = store_at(store)
-    return launched(opened, lambda display: launch.run(source_of(sweep), overrides, opened, display, address))
+    return launched(opened, lambda to: launch.run(source_of(sweep), overrides, opened, to, address, False, accept_code))
 
 
 def open_sweep(name: str, store: Where | None = None) -> Sweep:

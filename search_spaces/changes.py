@@ -9,6 +9,7 @@ from search_spaces.schema import ModelSearch, SweepConfig
 Differences = dict[str, tuple[Any, Any]]  # dotted key: before, after. None stands for one that is not set
 
 PRESENT = "present"  # stands for the whole of a model, an OOD set or an external test set
+CODE = "code."  # before the name of a module of the user's, whose values are its hashes
 NAMED = ("models", "ood", "tests")  # the sections whose entries the user names
 
 # These have no bearing on any result. Paths are among them because fingerprints say whether the data is the same.
@@ -17,7 +18,9 @@ INCIDENTAL = re.compile(
     r"|models\.[^.]+\.resources\..*|(data|(ood|tests)\.[^.]+)\.(path|images)"
 )
 BUDGET = re.compile(r"search\.(trials|repeats|max_time)|models\.[^.]+\.(trials|repeats)")
-CHANGEABLE = re.compile(r"search\..*|models\.[^.]+\.(?!method$|data\.).*|data\.(groups|positive)")
+CHANGEABLE = re.compile(
+    r"search\..*|models\.[^.]+\.(?!method$|data\.|(robustness|samples)\b).*|data\.(groups|positive)"
+)
 
 
 def differences(started: SweepConfig, wanted: SweepConfig) -> Differences:
@@ -65,10 +68,13 @@ def only_extends(started: SweepConfig, wanted: SweepConfig) -> bool:
 
 def spelt(changed: Differences) -> list[str]:
     """Each difference in a few words."""
-    return [
-        f"{key} added" if _is_entry(key) else f"{key} {shown(before)} → {shown(after)}"
-        for key, (before, after) in changed.items()
-    ]
+    return [f"{key} {_how(key, *values)}" for key, values in changed.items()]
+
+
+def _how(key: str, before: Any, after: Any) -> str:
+    if key.startswith(CODE):
+        return f"edited ({before[:8]} → {after[:8]})" if before else "added"
+    return "added" if _is_entry(key) else f"{shown(before)} → {shown(after)}"
 
 
 def shown(value: Any) -> str:

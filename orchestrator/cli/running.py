@@ -17,10 +17,15 @@ from trainables.errors import JemsweepError
 if TYPE_CHECKING:
     from orchestrator.driver.log import Listener
 
+AcceptCode = Annotated[
+    bool, Option("--accept-code", help="Go on although your own code has changed. That is recorded as a change.")
+]
+
 
 def run(
     source: SweepSource,
     overrides: Overrides = None,
+    accept_code: AcceptCode = False,
     store: StoreUri = DEFAULT_STORE,
     as_json: AsJson = False,
     verbose: Verbose = False,
@@ -28,25 +33,35 @@ def run(
     """Run a sweep. Run again, it resumes, with whatever you have changed."""
     from orchestrator.remote import launch
 
-    _show(lambda to: launch.run(source, overrides or (), open_store(store), to, verbose=verbose), store, as_json)
+    _show(
+        lambda to: launch.run(source, overrides or (), open_store(store), to, None, verbose, accept_code),
+        store,
+        as_json,
+    )
 
 
 def submit(
     source: SweepSource,
     address: Annotated[str, Option(metavar="URL", help="A Ray cluster's dashboard, as http://HEAD:8265.")],
     overrides: Overrides = None,
+    accept_code: AcceptCode = False,
     store: StoreUri = DEFAULT_STORE,
     as_json: AsJson = False,
 ) -> None:
     """Hand a sweep to a Ray cluster, and return once it has begun."""
     from orchestrator.remote import launch
 
-    _show(lambda to: launch.run(source, overrides or (), open_store(store), to, address), store, as_json)
+    _show(
+        lambda to: launch.run(source, overrides or (), open_store(store), to, address, False, accept_code),
+        store,
+        as_json,
+    )
 
 
 def resume(
     name: SweepName,
     retry_failed: Annotated[bool, Option("--retry-failed", help="Give failed trials another try.")] = False,
+    accept_code: AcceptCode = False,
     address: Address = None,
     store: StoreUri = DEFAULT_STORE,
     as_json: AsJson = False,
@@ -55,7 +70,8 @@ def resume(
     """Go on with a sweep, on the cluster to which it was submitted."""
     from orchestrator.remote import launch
 
-    _show(lambda to: launch.resume(records_of(name, store), to, address, retry_failed, verbose), store, as_json)
+    records = records_of(name, store)
+    _show(lambda to: launch.resume(records, to, address, retry_failed, verbose, accept_code), store, as_json)
 
 
 def finish(
@@ -64,6 +80,7 @@ def finish(
         list[str] | None,
         Option("--winner", metavar="TRIAL", help="Make this trial its model's winner. `auto` undoes that."),
     ] = None,
+    accept_code: AcceptCode = False,
     address: Address = None,
     store: StoreUri = DEFAULT_STORE,
     as_json: AsJson = False,
@@ -71,7 +88,7 @@ def finish(
     """End a sweep with what it has: pick the winners, test them and write the report."""
     from orchestrator.remote import launch
 
-    _show(lambda to: launch.finish(records_of(name, store), to, address, winners or ()), store, as_json)
+    _show(lambda to: launch.finish(records_of(name, store), to, address, winners or (), accept_code), store, as_json)
 
 
 def train(

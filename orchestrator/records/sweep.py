@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from orchestrator.records.origin import Origin
 from orchestrator.records.trial import Trial
+from search_spaces.changes import CODE
 from search_spaces.ranges import Params
 from search_spaces.schema import ModelSearch, SweepConfig
 from trainables.settings import Training
@@ -48,6 +49,7 @@ class SweepRecord:
     table: str | None = None  # the SHA-256 of the file with what it has read
     reading: int | None = None  # for `migrations` alone: by which earlier rules a sweep with no table read its data
     backbones: dict[str, str] = field(default_factory=dict)  # the SHA-256 of each pretrained backbone, by its name
+    code: dict[str, str] = field(default_factory=dict)  # the hash of each of the user's own modules, by its name
     folds: tuple[str, ...] = ()  # the name of each fold of the cross-validation
     versions: dict[str, str]
     overview: dict[str, Any] = field(default_factory=dict)  # of the data, as `jemsweep data` prints it
@@ -99,6 +101,14 @@ class SweepRecord:
     def effective_settings_of(self, trial: "Trial") -> Training:
         """`Trial.effective`, as whole settings."""
         return self.settings_of(trial).changed(trial.changes_at_best)
+
+    def code_of(self, trial: "Trial") -> dict[str, str]:
+        """The hashes of the user's modules when the trial's best epoch was trained."""
+        code: dict[str, str | None] = dict(self.code)
+        for change in reversed(self.changes):
+            if trial.best and trial.best.time < change.time:
+                code |= {key[len(CODE) :]: was for key, (was, _) in change.keys.items() if key.startswith(CODE)}
+        return {name: sha256 for name, sha256 in code.items() if sha256}
 
     def trained_under(self, trial: "Trial") -> ModelSearch:
         """Its model as it was when the trial was made. That one's objective and `require` pick its best epoch."""

@@ -19,11 +19,13 @@ from orchestrator.search.summary import Summary, status
 from orchestrator.store.base import Store
 from orchestrator.sweep import control
 from orchestrator.sweep.begin import Start, take_up
+from orchestrator.sweep.code_changes import checked_code, with_moved_code
 from orchestrator.sweep.continue_training import continue_training
 from orchestrator.sweep.create import check_same_sweep
 from orchestrator.sweep.run import run_sweep
 from search_spaces.schema import SweepConfig
 from trainables.errors import InputError
+from trainables.settings.own_code import warn_if_changed
 
 LOCAL = "local"  # as an address: this machine, wherever the sweep ran before
 
@@ -35,24 +37,40 @@ def run(
     listener: Listener,
     address: str | None = None,
     verbose: bool = False,
+    accept_code: bool = False,
 ) -> Summary:
     """Runs a file, a mapping, a preset or a stored sweep. One that has started goes on, with whatever is changed."""
-    return _launch(sweep_for(source, overrides, store), store, listener, Start(address=address, verbose=verbose))
+    start = Start(address=address, verbose=verbose, accept_code=accept_code)
+    return _launch(sweep_for(source, overrides, store), store, listener, start)
 
 
 def resume(
-    records: Records, listener: Listener, address: str | None = None, retry_failed: bool = False, verbose: bool = False
+    records: Records,
+    listener: Listener,
+    address: str | None = None,
+    retry_failed: bool = False,
+    verbose: bool = False,
+    accept_code: bool = False,
 ) -> Summary:
     record = records.read_sweep()
-    start = Start(address=address or record.address, retry_failed=retry_failed, verbose=verbose)
+    start = Start(
+        address=address or record.address, retry_failed=retry_failed, verbose=verbose, accept_code=accept_code
+    )
     return _launch(record.sweep, records.store, listener, start)
 
 
-def finish(records: Records, listener: Listener, address: str | None = None, winners: Sequence[str] = ()) -> Summary:
+def finish(
+    records: Records,
+    listener: Listener,
+    address: str | None = None,
+    winners: Sequence[str] = (),
+    accept_code: bool = False,
+) -> Summary:
     """Ends a sweep with what it has. `winners` are trials that overrule the search's choice."""
     record = records.read_sweep()
-    start = Start(address=address or record.address, winners=tuple(winners))
+    start = Start(address=address or record.address, winners=tuple(winners), accept_code=accept_code)
     if winners:
+        checked_code(with_moved_code(record.sweep, record), record, accept_code)
         take_up(records, record, start)  # which refuses a trial that cannot win, before a driver is disturbed
     if lease.live_holder(records):
         # A driver that finished would test its own choice, and the test set should meet no more models than it must.
@@ -80,13 +98,16 @@ def train(
 ) -> Summary:
     """Trains a model's winner or any other trial on, as the sweep `new`."""
     sweep, inputs = continue_training(records, model, new, overrides, trial, listener.say)
+    warn_if_changed(sweep.references, records.read_sweep().code, f"the sweep {records.name}")
     return _launch(sweep, records.store, listener, Start(address=address, verbose=verbose), inputs)
 
 
 def _launch(
     sweep: SweepConfig, store: Store, listener: Listener, start: Start, inputs: Inputs | None = None
 ) -> Summary:
-    inputs = inputs or _if_paths_are_gone(Records(store, sweep.name), sweep, listener)
+    records = Records(store, sweep.name)
+    sweep = with_moved_code(sweep, records.find_sweep())
+    inputs = inputs or _if_paths_are_gone(records, sweep, listener)
     if start.address in (None, LOCAL):
         return run_sweep(sweep, store, listener, replace(start, address=None), inputs)
     job = submit(sweep, store, start, listener.say, inputs)

@@ -17,6 +17,7 @@ from orchestrator.remote.sealing import sealed
 from orchestrator.store.base import Store
 from orchestrator.store.folder import FolderStore
 from orchestrator.sweep.begin import Start
+from orchestrator.sweep.code_changes import checked_code
 from orchestrator.sweep.create import check_same_sweep, record_for
 from orchestrator.sweep.gather import gathered
 from orchestrator.sweep.pilots import starts
@@ -34,6 +35,7 @@ def submit(
     records = Records(store, sweep.name)
     started = records.find_sweep()
     check_same_sweep(started, sweep)
+    checked_code(sweep, started, start.accept_code)
     starts(records, sweep, started)
     jobs = Jobs(start.address, say)
     last_driver = lease.refuse_if_held(records, say)

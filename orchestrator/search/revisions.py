@@ -37,8 +37,8 @@ def has_earlier_objective(record: SweepRecord, trial: Trial) -> bool:
 
 
 def search_began(record: SweepRecord, model: str) -> int:
-    """The revision since which the sampler and all the model's own keys, but for its budget, have been as they are."""
-    searched = re.compile(rf"search\.sampler|models\.{re.escape(model)}\.(?!(trials|repeats)$).*")
+    """The revision since which the sampler, the user's code and the model's keys, but for its budget, are unchanged."""
+    searched = re.compile(rf"search\.sampler|code\..*|models\.{re.escape(model)}\.(?!(trials|repeats)$).*")
     changed = (number for number, change in enumerate(record.changes, 1) if any(map(searched.fullmatch, change.keys)))
     return max(changed, default=0)
 

@@ -19,7 +19,7 @@ from orchestrator.sweep.choose import AUTO, with_winners
 from orchestrator.tracking.location import Location
 from orchestrator.tracking.notify import Notifier
 from orchestrator.tracking.tracker import Tracker
-from search_spaces.changes import spelt
+from search_spaces.changes import CODE, spelt
 from trainables.errors import some
 
 
@@ -28,6 +28,7 @@ class Start:
     """How the user asked for a sweep to be started or resumed."""
 
     retry_failed: bool = False
+    accept_code: bool = False  # go on although the user's own code has changed
     finish: bool = False  # train no more: test the winners and write the report
     winners: tuple[str, ...] = ()  # the trials that are to win, whatever the search would choose
     verbose: bool = False
@@ -106,11 +107,13 @@ def _news(started: SweepRecord, record: SweepRecord, trials: Collection[Trial]) 
     """What has changed since the sweep last ran, and what follows from that which its user may not expect."""
     keys = {key: values for change in record.changes[started.revision :] for key, values in change.keys.items()}
     yield f"Changed: {some(spelt(keys), 20, '; ')}."
+    if any(key.startswith(CODE) for key in keys):
+        yield "Trials of the old code keep their figures and can still win. Unfinished ones go on with the new code."
     if started.cut_short and not record.cut_short:
         yield "The sweep had been finished early. With another budget it goes on, with any trials that it still lacks."
     for name, count in planned(record, trials).items():
         own = [trial for trial in trials if trial.model == name]
-        is_changed = any(key.startswith(("search.", f"models.{name}.")) for key in keys)
+        is_changed = any(key.startswith(("search.", CODE, f"models.{name}.")) for key in keys)
         if is_changed and count == sum(trial.ended for trial in own):
             budget = f"models.{name}.trials" if record.sweep.models[name].own.trials else "search.trials"
             yield f"Nothing new is trained for {name}. Raise {budget} for more trials."

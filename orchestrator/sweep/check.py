@@ -43,12 +43,16 @@ def remarks(sweep: SweepConfig, started: SweepRecord | None) -> list[str]:
     if not started:
         return [f"Warning: {warning}" for warning in long_warm_ups(sweep, _training_images(sweep))]
 
-    from orchestrator.sweep.create import check_same_sweep  # which imports pandas
+    from orchestrator.sweep.code_changes import code_of  # these import pandas
+    from orchestrator.sweep.create import check_same_sweep
 
     check_same_sweep(started, sweep)
     sweep.check_objectives(started.classes, started.multilabel)
     images = started.overview.get("splits", {}).get("train", {}).get("images")
     said = [f"Warning: {warning}" for warning in long_warm_ups(sweep, images)]
+    code = code_of(sweep, started)
+    if edited := code.changed_since(started.code):
+        said.append(f"Your code has changed: {code.listed(edited)}. Running this needs a new name, or --accept-code.")
     changes = spelt(differences(started.sweep, sweep))
     return [*said, f"Running this would change the stored sweep: {some(changes, 20, '; ')}."] if changes else said
 

@@ -11,12 +11,14 @@ from orchestrator.inputs.tables import table_hash
 from orchestrator.records.origin import Origin
 from orchestrator.records.storage import Records
 from orchestrator.records.sweep import Change, SweepRecord
+from orchestrator.sweep.code_changes import code_differences, code_of
 from orchestrator.sweep.pilots import starts
 from search_spaces.changes import Differences, conflicts, differences
 from search_spaces.schema import SweepConfig
 from trainables.data.overview import overview
 from trainables.data.positive import positive_of
 from trainables.errors import InputError, some
+from trainables.settings.own_code import OwnCode
 
 LIBRARIES = ("jemsweep", "torch", "torchvision", "numpy", "pillow", "ray", "optuna", "mlflow")
 
@@ -38,10 +40,12 @@ def record_for(
     inputs: Inputs,
     origin: Origin | None = None,
     say: Callable[[str], None] = lambda line: None,
+    code: OwnCode | None = None,
 ) -> SweepRecord:
-    """The record of the sweep as it is to run now. It is not yet written."""
+    """The record of the sweep as it is to run now. It is not yet written. `code` is read unless it is given."""
     started, data = records.find_sweep(), inputs.first
     check_same_sweep(started, sweep)
+    code = code or code_of(sweep, started)
     sweep.check_objectives(data.classes, data.task.multilabel)
     record = SweepRecord(
         id=uuid4().hex,
@@ -56,6 +60,7 @@ def record_for(
         fingerprints=data.fingerprints,
         table=table_hash(data),
         backbones=inputs.backbones,
+        code=code.hashes,
         folds=data.fold_names,
         versions={library: version(library) for library in LIBRARIES},
         overview=overview(data, sweep.file.data.positive),
@@ -79,6 +84,7 @@ def record_for(
         created=started.created,
         defaults=started.defaults,
         backbones=started.backbones | record.backbones,
+        code=started.code | record.code,
         versions=started.versions,
         changes=started.changes,
         chosen=started.chosen,
@@ -89,7 +95,8 @@ def record_for(
         baselines=started.baselines,
         baseline_runs=started.baseline_runs,
     )
-    return with_change(record, started, differences(started.sweep, sweep), origin.user if origin else None)
+    keys = differences(started.sweep, sweep) | code_differences(started, code)
+    return with_change(record, started, keys, origin.user if origin else None)
 
 
 def with_change(record: SweepRecord, before: SweepRecord, keys: Differences, user: str | None) -> SweepRecord:

@@ -23,6 +23,7 @@ from orchestrator.search.summary import Summary, status
 from orchestrator.store.base import Store, with_retries
 from orchestrator.store.folder import FolderStore
 from orchestrator.sweep.begin import Start, begin, take_up
+from orchestrator.sweep.code_changes import checked_code, code_of, refuse_changed_code
 from orchestrator.sweep.create import check_same_sweep, record_for
 from orchestrator.sweep.finalize import finalize
 from orchestrator.sweep.gather import gathered
@@ -32,6 +33,7 @@ from orchestrator.tracking.notify import VARIABLE, Notifier, webhook
 from search_spaces.schema import SweepConfig
 from trainables.errors import InputError, JemsweepError
 from trainables.private_files import make_private
+from trainables.settings.own_code import OwnCode
 
 
 def run_sweep(
@@ -45,9 +47,10 @@ def run_sweep(
         refuse_orphans(records)
     Location.of(store).check(sweep)
     refuse_if_held(records, listener.say)
+    code = checked_code(sweep, started, start.accept_code)
     notifier = Notifier(sweep.file.notify, sweep.name, listener.say)
     try:
-        summary = _drive(records, sweep, SweepLog(listener), start, inputs, notifier)
+        summary = _drive(records, sweep, SweepLog(listener), start, inputs, notifier, code)
     except Exception as error:
         if not isinstance(error, InputError):  # which whoever started it sees at once
             notifier.failed(error)
@@ -57,7 +60,13 @@ def run_sweep(
 
 
 def _drive(
-    records: Records, sweep: SweepConfig, log: SweepLog, start: Start, inputs: Inputs | None, notifier: Notifier
+    records: Records,
+    sweep: SweepConfig,
+    log: SweepLog,
+    start: Start,
+    inputs: Inputs | None,
+    notifier: Notifier,
+    code: OwnCode,
 ) -> Summary:
     store, origin = records.store, start.origin or Origin.here(sweep.file.code)
     with ExitStack() as held:
@@ -65,7 +74,10 @@ def _drive(
             held.enter_context(store.anchored(records.name))
         with starting(records):
             inputs = gathered(records, sweep, inputs)
-            record = record_for(records, sweep, inputs, origin, log.say)
+            started = records.find_sweep()
+            code = OwnCode(code_of(sweep, started).modules | code.modules)  # a module may have added to `sys.path`
+            refuse_changed_code(started, code, start.accept_code)
+            record = record_for(records, sweep, inputs, origin, log.say, code)
             has_work = take_up(records, record, start).has_work
             for warning in _warnings(sweep, record, inputs):
                 log.say(f"Warning: {warning}")
@@ -85,7 +97,8 @@ def _drive(
             lease = held.enter_context(Lease(records, sweep.file.timeouts.lease))
             held.enter_context(_stopping_on_signals(lease, log))
             # The record is made again, since another driver could have changed it before the lease was taken.
-            record = replace(record_for(records, sweep, inputs, origin), address=start.address)
+            refuse_changed_code(records.find_sweep(), code, start.accept_code)
+            record = replace(record_for(records, sweep, inputs, origin, code=code), address=start.address)
             if isinstance(store, FolderStore):  # the sweep may have been copied here, or its folder shared since
                 make_private(store.root / records.name)
             with_retries(lambda: store_table(records, inputs.first), sweep.file.timeouts.store)
@@ -97,7 +110,9 @@ def _drive(
             driver.guarded(driver.state.stored)  # the record takes the place of the sign
         try:
             if cluster:
-                driver.guarded(cluster.run, driver, inputs, needs)
+                driver.guarded(cluster.run, driver, inputs, needs, code)
+            if edited := code_of(sweep, record).changed_since(code.hashes):
+                log.say(f"Warning: no trial used the edits that were made while the sweep ran: {code.listed(edited)}.")
         finally:
             finalize(driver)
         if driver.failure and not isinstance(driver.failure, JemsweepError):

@@ -18,6 +18,7 @@ from orchestrator.tune.ranks import team_updates
 from orchestrator.tune.resources import allocation_of, bundles
 from orchestrator.worker.notice import ENDING
 from orchestrator.worker.protocol import JobUpdate
+from trainables.settings.own_code import OwnCode
 
 POLL = 2.0  # seconds between two looks at whether the node is draining
 FAREWELL = "farewell"  # the key of a leaving worker's last update, in a step's result
@@ -35,13 +36,14 @@ class PreemptibleWorker(tune.Trainable):
     def default_resource_request(cls, config: dict[str, Any]) -> Any:
         return tune.PlacementGroupFactory(bundles(config["needs"])) if "needs" in config else None
 
-    def setup(self, config: dict[str, Any], inputs: Inputs, local: LocalSetup | None) -> None:  # type: ignore[override]
+    def setup(self, config: dict[str, Any], inputs: Inputs, local: LocalSetup | None, code: OwnCode) -> None:  # type: ignore[override]
+        code.pin()
         if local:
             local.apply()
         else:
             group = ray.util.get_current_placement_group()
             threading.Thread(target=_watch_nodes, args=[group], name="draining", daemon=True).start()
-        self.inputs, self.local, self.output = inputs, local, CapturedOutput()
+        self.inputs, self.local, self.code, self.output = inputs, local, code, CapturedOutput()
         self.updates: Generator[JobUpdate] | None = None
         self._said_farewell = False
         signal.signal(signal.SIGTERM, self._on_sigterm)
@@ -71,7 +73,7 @@ class PreemptibleWorker(tune.Trainable):
         """Starts the job. An error in `setup` would instead fail whichever job next met this actor."""
         job, allocation = self.config["job"], allocation_of(self.config["needs"])
         if allocation.workers > 1:
-            yield from team_updates(job, self.inputs, allocation, self.local)
+            yield from team_updates(job, self.inputs, allocation, self.local, self.code)
         else:
             from orchestrator.worker.train import work
 

@@ -19,6 +19,7 @@ from orchestrator.driver.loop import Driver
 from orchestrator.inputs.loading import Inputs
 from orchestrator.privacy import at_home, cluster_address, scratch_home
 from orchestrator.store.base import Store
+from orchestrator.tracking.notify import webhook
 from orchestrator.tune import internals, resources
 from orchestrator.tune.actor import PreemptibleWorker
 from orchestrator.tune.adapters import DriverCallback, DriverScheduler, DriverSearcher
@@ -30,6 +31,7 @@ from orchestrator.tune.sockets import ray_folder
 from search_spaces.schema import SweepConfig, SweepFile
 from trainables.data.dataset import Shape
 from trainables.errors import InputError, JemsweepError, gist
+from trainables.settings.own_code import OwnCode
 
 T = TypeVar("T")
 
@@ -96,15 +98,17 @@ class Cluster:
                 if isinstance(answer, InputError):  # a node that is merely going away refuses nothing
                     raise InputError(f"On the node {node}: {answer}")
 
-    def run(self, driver: Driver, inputs: Inputs, needs: Mapping[str, Needs]) -> None:
-        """Runs the driver's jobs until it has no more."""
+    def run(self, driver: Driver, inputs: Inputs, needs: Mapping[str, Needs], code: OwnCode) -> None:
+        """Runs the driver's jobs until it has no more. Every worker imports this `code`, however late it starts."""
+        if not self.local:
+            code = code.without(webhook(driver.sweep.file.notify))
         placement = resources.Placement(driver, needs)
         slots = Slots(lambda: max(self.fitting(placement.of_model(name)) for name in needs))
         os.environ.update(TUNE_SWITCHES)
         internals.keep_credentials_here()
         callback = DriverCallback(driver, None if self.local else self._waiting_for)
         tune.Tuner(
-            tune.with_parameters(PreemptibleWorker, inputs=inputs, local=self.local),
+            tune.with_parameters(PreemptibleWorker, inputs=inputs, local=self.local, code=code),
             tune_config=tune.TuneConfig(
                 search_alg=DriverSearcher(placement, lambda: driver.sweep.file.search.max_concurrent or slots()),
                 scheduler=DriverScheduler(driver),

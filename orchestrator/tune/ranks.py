@@ -16,6 +16,7 @@ from orchestrator.inputs.loading import Inputs
 from orchestrator.tune.process import CapturedOutput, LocalSetup
 from orchestrator.worker import notice
 from orchestrator.worker.protocol import Allocation, Job, JobUpdate
+from trainables.settings.own_code import OwnCode
 
 SETTLING = 1.0  # seconds in which the other ranks may report, once one has failed
 
@@ -23,7 +24,8 @@ SETTLING = 1.0  # seconds in which the other ranks may report, once one has fail
 class Rank:
     """One of a trial's workers. It lasts for one attempt."""
 
-    def __init__(self, job: Job, inputs: Inputs, local: LocalSetup | None) -> None:
+    def __init__(self, job: Job, inputs: Inputs, local: LocalSetup | None, code: OwnCode) -> None:
+        code.pin()
         if local:
             local.apply()
         self.job, self.inputs, self.output = job, inputs, CapturedOutput()
@@ -49,7 +51,9 @@ class Rank:
         return self.output.added_to(next(self.updates))
 
 
-def team_updates(job: Job, inputs: Inputs, allocation: Allocation, local: LocalSetup | None) -> Generator[JobUpdate]:
+def team_updates(
+    job: Job, inputs: Inputs, allocation: Allocation, local: LocalSetup | None, code: OwnCode
+) -> Generator[JobUpdate]:
     """The updates of a job that `allocation.workers` ranks do together, each with that allocation's share."""
     group = ray.util.get_current_placement_group()
     assert group, "Tune places every trial in a group"
@@ -59,7 +63,7 @@ def team_updates(job: Job, inputs: Inputs, allocation: Allocation, local: LocalS
             num_cpus=allocation.cpus,
             num_gpus=allocation.gpus,
             scheduling_strategy=PlacementGroupSchedulingStrategy(group, rank),
-        ).remote(job, stored, local)
+        ).remote(job, stored, local, code)
         for rank in range(allocation.workers)
     ]
     try:

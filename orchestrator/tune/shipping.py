@@ -7,8 +7,8 @@ from pathlib import Path
 
 from orchestrator.tracking.notify import webhook
 from trainables.errors import InputError
+from trainables.settings.own_code import PACKAGES, Module
 
-PACKAGES = ("jemsweep", "orchestrator", "search_spaces", "trainables")
 JOB_MARK = "JEMSWEEP_JOB"  # in the environment of a submitted job
 MAX_CODE_BYTES = 50 * 2**20  # of the user's code. Ray takes 100 MiB in all
 
@@ -36,9 +36,8 @@ def copy_own_code(folder: Path, to: Path, notify: str | None = None) -> Path:
     if sum(file.stat().st_size for file in files) > MAX_CODE_BYTES:
         raise InputError(f"{folder} holds over {MAX_CODE_BYTES >> 20} MiB of Python. Set `code` to a smaller folder.")
     to.mkdir(exist_ok=True)
-    secret = (webhook(notify) or "").encode()
     for file in files:
         copy = to / file.relative_to(folder)
         copy.parent.mkdir(parents=True, exist_ok=True)
-        copy.write_bytes(file.read_bytes().replace(secret, b""))
+        copy.write_bytes(Module(str(file), file.read_bytes()).without(webhook(notify)).source)
     return to

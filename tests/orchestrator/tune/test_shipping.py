@@ -1,4 +1,5 @@
 from orchestrator.tune.shipping import copy_own_code
+from trainables.settings.own_code import Module
 
 
 def test_the_users_code_goes_along_but_for_what_would_hide_jemsweep_or_python(tmp_path):
@@ -13,4 +14,7 @@ def test_the_users_code_goes_along_but_for_what_would_hide_jemsweep_or_python(tm
 def test_the_script_that_starts_a_sweep_goes_without_the_url_of_notify(tmp_path):
     (tmp_path / "start.py").write_text("submit('demo', 'notify=https://chat.example/hunter2')")
     copy = copy_own_code(tmp_path, tmp_path / "copy", "https://chat.example/hunter2")
-    assert (copy / "start.py").read_text() == "submit('demo', 'notify=')"
+    original, shipped = (Module("", (folder / "start.py").read_bytes()) for folder in (tmp_path, copy))
+    assert shipped.source.startswith(b"submit('demo', 'notify=')\n#")
+    assert b"hunter2" not in shipped.source
+    assert shipped.hash == original.hash
