@@ -15,7 +15,7 @@ NAMED = ("models", "ood", "tests")  # the sections whose entries the user names
 # These have no bearing on any result. Paths are among them because fingerprints say whether the data is the same.
 INCIDENTAL = re.compile(
     r"search\.max_concurrent|(resources|tracking|timeouts|tags)\..*|code|description"
-    r"|models\.[^.]+\.resources\..*|(data|(ood|tests)\.[^.]+)\.(path|images)"
+    r"|models\.[^.]+\.resources\..*|(data|data\.unlabelled|(ood|tests)\.[^.]+)\.(path|images)"
 )
 BUDGET = re.compile(r"search\.(trials|repeats|max_time)|models\.[^.]+\.(trials|repeats)")
 CHANGEABLE = re.compile(
@@ -35,6 +35,8 @@ def _values(sweep: SweepConfig, other: SweepConfig) -> dict[str, Any]:
     document = sweep.document
     for section in NAMED:
         document[section] |= dict.fromkeys(document[section].keys() - getattr(other.file, section).keys(), PRESENT)
+    if sweep.file.data.unlabelled and not other.file.data.unlabelled:
+        document["data"]["unlabelled"] = PRESENT
     return dict(flattened(document))
 
 

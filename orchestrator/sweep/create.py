@@ -6,6 +6,7 @@ from dataclasses import replace
 from importlib.metadata import version
 from uuid import uuid4
 
+from orchestrator.inputs.labels import label_counts
 from orchestrator.inputs.loading import Inputs
 from orchestrator.inputs.tables import table_hash
 from orchestrator.records.origin import Origin
@@ -63,7 +64,7 @@ def record_for(
         code=code.hashes,
         folds=data.fold_names,
         versions={library: version(library) for library in LIBRARIES},
-        overview=overview(data, sweep.file.data.positive),
+        overview=overview(data, sweep.file.data.positive) | label_counts(sweep, data),
         starts=starts(records, sweep, started, say),
         notifies=bool(sweep.file.notify),
         origin=origin,

@@ -17,7 +17,7 @@ from trainables.data.importers.multilabel import check_uncertain, having, withou
 from trainables.data.importers.request import Mends
 from trainables.errors import InputError, some
 from trainables.seeds import derive
-from trainables.settings.sources import Data, External, Ood
+from trainables.settings.sources import Data, External, Ood, Unlabelled
 
 ReadCatalog = Callable[..., Catalog]  # takes the arguments of `read_catalog`
 
@@ -60,8 +60,8 @@ class SweepSources:
         catalog = identified(without_findings(catalog, sorted(set(held_out))), labels_only, self.data.groups)
         return replace(catalog, classes=classes)
 
-    def foreign(self, source: Ood) -> Catalog:
-        """An OOD set that has a path, or that is held out."""
+    def foreign(self, source: Ood | Unlabelled) -> Catalog:
+        """A set without labels that has a path, or an OOD set that is held out."""
         if source.paths:
             catalog = self.read(source, False, (), False, (), self.mends)
         else:
