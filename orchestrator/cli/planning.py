@@ -13,6 +13,7 @@ from orchestrator.report.spreadsheet import write_sheet
 from orchestrator.store import DEFAULT_STORE, open_store
 from orchestrator.terminal.console import errors, results, say, tell, warn
 from orchestrator.terminal.tables import table
+from trainables.data.checks import alarms
 
 
 def _print_schema(wanted: bool) -> None:
@@ -70,7 +71,7 @@ def data(
         print_json(seen)
     else:
         _print_data(seen)
-    for warning in (*prepared.cautions, *long_warm_ups(sweep, seen["splits"]["train"]["images"])):
+    for warning in (*seen["warnings"], *long_warm_ups(sweep, seen["splits"]["train"]["images"])):
         warn(warning)
 
 
@@ -174,9 +175,18 @@ def _print_data(seen: dict) -> None:
         classes = ", ".join(f"{label} {count:,}" for label, count in part["per_class"].items())
         size = f"{part['images']:,} images of {part['patients']:,} patients"
         results.print(f"External test set {name}: {size} ({classes}).{_dropped(part)}")
+    for name, found in seen["shortcuts"].items():
+        results.print(_shortcut(name, found), style="bold red" if found["alarm"] else None, soft_wrap=True)
     margin = seen["test_auroc_margin"]
     if margin:
         results.print(f"A test AUROC near 0.85 will have a 95% interval of about ±{margin:.3f}.")
+
+
+def _shortcut(name: str, found: dict[str, Any]) -> str:
+    if found["auroc"] is None:
+        return f"Shortcut check {name}: not run."
+    verdict = "ALARM" if found["alarm"] else "no alarm"
+    return f"Shortcut check {name}: {verdict}. {alarms.finding(name, found)}"
 
 
 def _dropped(part: dict[str, Any]) -> str:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from search_spaces.documents import flattened
+from trainables.data.checks import alarms
 from trainables.evaluation.metric_names import headline
 from trainables.evaluation.review import SHARE
 from trainables.inference.manifest import FittedSummary, ModelManifest
@@ -27,6 +28,8 @@ def model_card(manifest: ModelManifest) -> str:
 
 def _introduction(manifest: ModelManifest) -> Iterator[str]:
     yield "A research model from jemsweep. It is not a medical device, and must not decide on anyone's care."
+    if alarm := alarms.alarm(manifest.shortcuts, _code):
+        yield from ("", f"**Alarm: {alarms.LEAD}** {alarm}", "")
     if manifest.provisional:
         yield "It is only the best so far, of a sweep that had not finished."
     if manifest.stalled:
@@ -45,7 +48,14 @@ def _facts(manifest: ModelManifest) -> Iterator[str]:
         yield f"- Positive class: {_code(manifest.classes[manifest.positive])}"
     yield f"- Images: {_images(manifest)}"
     yield f"- Data: {_listed(manifest.data.paths)}, fingerprint `{fingerprint}`, split with seed {manifest.seed}"
+    yield f"- The labels’ AUROC without the disease, where 0.5 is chance: {_shortcuts(manifest)}"
     yield f"- Settings that are not off: {_listed(_settings(manifest))}"
+
+
+def _shortcuts(manifest: ModelManifest) -> str:
+    checked = {name: found for name, found in manifest.shortcuts.items() if found["auroc"] is not None}
+    figures = [f"{found['auroc']:.2f} from {alarms.source_of(name, found, _code)}" for name, found in checked.items()]
+    return ", ".join(figures) or "not checked"
 
 
 def _images(manifest: ModelManifest) -> str:
@@ -86,6 +96,7 @@ def _shown_metrics(manifest: ModelManifest, split: str) -> dict[str, str]:
     """Their recorded names and their labels."""
     others = {f"{split}/calibrated/ece": "ECE, calibrated"}
     others |= {f"{split}/ood/{name}/combined/auroc": "OOD AUROC of the review's score" for name in manifest.ood}
+    others |= {f"{split}/hidden/{part}/auroc": f"AUROC with the {part} hidden" for part in ("centre", "border")}
     if manifest.multilabel:
         others |= {f"{split}/auroc/{name}": "AUROC of one finding" for name in manifest.classes}
     for name in (key.removeprefix("tests.") for key in manifest.fingerprints if key.startswith("tests.")):

@@ -155,6 +155,7 @@ def _manifest(records: Records, record: SweepRecord, members: list[Trial]) -> Mo
         intervals=tested.intervals if tested else {},
         review=Checkpoints(records, trial.id).manifest(trial.weights.checkpoint).progress.review,
         reviewed=tested.reviewed if tested else {},
+        shortcuts=record.overview.get("shortcuts", {}),
         data=record.trained_under(trial).data.with_group(file.search.fold_by),
         ood=file.ood,
         seed=file.seed,

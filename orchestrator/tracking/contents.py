@@ -18,6 +18,7 @@ from orchestrator.records.trial import Trial, trial_id
 from orchestrator.search.ranking import meets_requirements
 from orchestrator.search.revisions import has_earlier_objective
 from orchestrator.search.summary import comparable_settings, shown_metrics, unsteered_sets
+from trainables.data.checks import alarms
 from trainables.training.progress import Epoch, changes_of
 
 # What the default ladder changes. Every run shows these, so that a rescued run can be set beside the others.
@@ -76,6 +77,7 @@ def tags(records: Records, record: SweepRecord, trial: Trial, winners: Collectio
         "objective": objective(record, trial),
         "backbone.sha256": record.backbones.get(backbone),
         "unsteered_ood": ", ".join(unsteered_sets(record)) or None,
+        **shortcut_tags(record),
         "host": trial.host,
         "device": trial.device,
         **trial.usage.tags(),
@@ -88,6 +90,21 @@ def tags(records: Records, record: SweepRecord, trial: Trial, winners: Collectio
     return {key: str(value).lower() if isinstance(value, bool) else str(value)[:5000] for key, value in known.items()}
 
 
+def shortcut_tags(record: SweepRecord) -> dict[str, str]:
+    """Each check's AUROC, and the alarm if there is one."""
+    shortcuts = record.overview.get("shortcuts", {})
+    checked = {name: found for name, found in shortcuts.items() if found["auroc"] is not None}
+    values = {safe_name(f"shortcuts.{name}"): str(found["auroc"]) for name, found in checked.items()}
+    is_alarming = any(found["alarm"] for found in checked.values())
+    return values | {"shortcut_alarm": str(is_alarming).lower()} if checked else {}
+
+
+def shortcut_alarm(record: SweepRecord) -> str:
+    """Markdown, which is empty if there is no alarm."""
+    alarm = alarms.alarm(record.overview.get("shortcuts", {}), lambda name: _as_plain_text(repr(name)))
+    return alarm and f"⚠ {alarms.LEAD} {alarm}"
+
+
 def objective(record: SweepRecord, trial: Trial) -> str:
     """The one under which its epochs are scored now."""
     return " ".join(f"{weight:+g} × {name}" for name, weight in record.sweep.models[trial.model].objective.items())
@@ -98,7 +115,10 @@ def description(records: Records, record: SweepRecord, trial: Trial, winner: boo
     sentences = []
     if winner:
         sentences.append("Winner, chosen by hand." if trial.id in record.chosen.values() else "Winner.")
+    if winner and (alarm := shortcut_alarm(record)):
+        sentences.append(alarm)
     about_it = re.compile(rf"(?<![\w-])({trial.model}|{trial.id})(?![\w-])")
+    warnings = [warning for warning in warnings if not warning.startswith(alarms.LEAD)]
     sentences += [f"⚠ {_as_plain_text(warning)}" for warning in warnings[:5] if winner and about_it.search(warning)]
     if trial.best and trial.best.stalled:
         sentences.append("⚠ Stalled: its sampler did not reach the data, so it is a classifier but no density.")

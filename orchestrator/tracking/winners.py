@@ -89,7 +89,9 @@ def _log_model(runs: Runs, run: str, trial: Trial, features: bool) -> str:
             pip_requirements=_requirements(record, trial),
             metadata={"lacks": lacks} if lacks else None,
         )
-        tags = {"sweep": record.sweep.name, "trial": trial.id} | ({NOTE: lacks} if lacks else {})
+        tags = {"sweep": record.sweep.name, "trial": trial.id} | contents.shortcut_tags(record)
+        if note := f"{contents.shortcut_alarm(record)} {lacks}".strip():
+            tags[NOTE] = note
         model = client.create_logged_model(runs.experiment, trial.model, run, tags, contents.params(record, trial))
         with uploading(saved):
             client.log_model_artifacts(model.model_id, str(saved))

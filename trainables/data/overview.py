@@ -5,7 +5,8 @@ from typing import Any
 
 import pandas as pd
 
-from trainables.data.checks.shortcuts import separation, shortcuts
+from trainables.data.checks.separation import separation
+from trainables.data.checks.shortcuts import shortcuts_of
 from trainables.data.dataset import SPLITS
 from trainables.data.labels import ABSENT, FINDINGS, PRESENT, truth_of
 from trainables.data.positive import positive_of
@@ -38,9 +39,7 @@ def overview(prepared: Prepared, positive: str | None = None) -> dict[str, Any]:
             for name, table in prepared.external.items()
         },
         "traits": {trait: counts for trait, counts in traits.items() if counts},
-        "shortcuts": [
-            {"column": one.column, "class": one.target, "auroc": one.auroc} for one in shortcuts(data, classes)
-        ],
+        "shortcuts": shortcuts_of(prepared),
         "test_auroc_margin": auroc_margin(rows[rows["split"] == "test"], classes),
         "warnings": prepared.cautions,
     }

@@ -84,6 +84,7 @@ class ModelManifest:
     intervals: dict[str, tuple[float, float]] = field(default_factory=dict)  # 95%, of the headline test metrics
     review: Review | None = None  # the rule where there are no detectors
     reviewed: dict[str, float] = field(default_factory=dict)  # the share of the test images, and of each OOD set's
+    shortcuts: dict[str, dict[str, Any]] = field(default_factory=dict)  # of its data, as `jemsweep data` found them
     table: str | None = None  # the SHA-256 of the file that tells its images and their splits
     reading: int | None = None  # for `migrations` alone: by which earlier rules a model with no table read its data
     # Where its images were, and how they were split:

@@ -8,7 +8,8 @@ from orchestrator.report.blocks import Block, Caution, ImageRows, Items, Persona
 from orchestrator.report.pictures import pictures
 from orchestrator.report.results import BASELINES, Results
 from orchestrator.report.words import listed
-from trainables.data.checks.shortcuts import MEASURES, SEPARATES
+from trainables.data.checks.alarms import LEAD
+from trainables.data.checks.separation import MEASURES, SEPARATES
 
 Overview = dict[str, Any]  # as `jemsweep data --json` prints it
 
@@ -23,7 +24,7 @@ def data(results: Results) -> Iterator[Block]:
     yield from map(Caution, _easy_ways(overview))
     yield from (_patients(overview), Text(_ood_sizes(overview)), _counts(overview), _traits(overview))
 
-    warnings, title = overview["warnings"], "Warnings about the data"
+    warnings, title = [one for one in overview["warnings"] if not one.startswith(LEAD)], "Warnings about the data"
     without_names = [f"{warning.partition(': ')[0].rstrip('.')}." for warning in warnings]  # they follow the colon
     yield Personal(Items(warnings, title), Items(without_names, title))
     yield Items(list(_dropped(overview)), "Images left out")
@@ -37,9 +38,6 @@ def _easy_ways(overview: Overview) -> Iterator[str]:
         separated = [f"{name} ({area:.2f})" for name, area in areas.items() if area >= SEPARATES]
         if separated:
             yield f"The {words} alone tells {listed(separated)} from the data."
-    columns = list(dict.fromkeys(shortcut["column"] for shortcut in overview["shortcuts"]))
-    if columns:
-        yield f"The label can be guessed from {listed(columns)} alone, which a model may have learnt instead."
 
 
 def _patients(overview: Overview) -> Table:

@@ -6,7 +6,7 @@ import pytest
 
 from tests.samples import findings_sheet, picture
 from tests.trainables.data.decoding.test_pixels import save_dicom
-from trainables.data.checks.shortcuts import shortcuts, warnings_of
+from trainables.data.checks.shortcuts import predicting_columns, warnings_of
 from trainables.data.importers.catalog import table_of
 from trainables.data.prepare import prepare
 from trainables.data.sheets.groups import group_values
@@ -73,9 +73,10 @@ def test_a_column_that_predicts_the_label_is_pointed_out_with_its_auroc():
     labels = random.integers(0, 2, 1000)
     site = np.where(random.random(1000) < 0.85, labels, 1 - labels)
     data = part(labels, np.arange(1000), site=site, room=random.integers(0, 150, 1000))
-    [found] = shortcuts(data, ("0", "1"))
-    assert found == ("site", "1", pytest.approx(0.85, abs=0.03))
-    [warning] = warnings_of([found])
+    found = predicting_columns(data.groups, data.rows["unit"], {"1": labels})
+    assert list(found) == ["group/site"]
+    assert found["group/site"]["classes"] == {"1": pytest.approx(0.85, abs=0.03)}
+    [warning] = warnings_of(found)
     assert "'site' alone predicts the label" in warning
 
 
@@ -83,4 +84,5 @@ def test_chance_raises_no_alarm_with_few_patients_who_have_many_images():
     for seed in range(20):
         random = np.random.default_rng(seed)
         labels, site, room = (random.integers(0, values, 20).repeat(10) for values in (2, 2, 15))
-        assert not shortcuts(part(labels, np.arange(200) // 10, site=site, room=room), ("0", "1"))
+        data = part(labels, np.arange(200) // 10, site=site, room=room)
+        assert not predicting_columns(data.groups, data.rows["unit"], {"1": labels})

@@ -1,118 +1,135 @@
-"""Ways to a good score that need no look at the anatomy.
+"""Ways to a good score that need no look at the disease: the files, the images' border, or a column such as the site.
 
-A column such as the site may predict the label, and an OOD set may differ from the data in brightness or shape alone.
+Only training and validation images are looked at.
 """
 
-import math
 from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from trainables.data.labels import PRESENT, truth_of
-from trainables.data.table import ImageTable
-from trainables.seeds import derive
+from trainables.data.checks.alarms import ALARMING, BORDER, FILES, LEAD, UNCHECKED, Shortcuts, alarm
+from trainables.data.checks.border import border_looks
+from trainables.data.checks.guessing import Guess, Sample, indicators, steps, worst
+from trainables.data.checks.separation import separation_warnings  # noqa: F401
+from trainables.data.dataset import ImageSet
+from trainables.data.decoding.header import properties_of
+from trainables.data.importers.catalog import Pictures
+from trainables.data.labels import ABSENT, PRESENT, truth_of
+from trainables.data.positive import positive_of
+from trainables.data.table import ImageTable, SweepTable
 from trainables.tasks import UNKNOWN
 
-PREDICTS = 0.7  # the AUROC from which a column is pointed out
-SEPARATES = 0.85  # likewise, for a measure of an OOD set
-SURE = 3.0  # standard errors above chance, so that a small set raises no false alarm
-FOLDS = 5
-MEASURES = {"brightness": "mean brightness", "aspect_ratio": "aspect ratio"}
+FILE_SAMPLE, BORDER_SAMPLE, COLUMN_SAMPLE = 600, 2000, 10_000  # images
+PREDICTS = 0.7  # the AUROC from which a column is pointed out. The files, which no disease touches, then raise an alarm
+BYTES_BLUR = 1.25  # a file's length follows its picture too, so it is known only to within this factor
+RANKS = (0, 0.05, 0.25, 0.5, 0.75, 0.95, 1)  # among the border's cells
+
+Found = dict[str, dict[str, Any]]  # as `Shortcuts` describes it
 
 
-class Shortcut(NamedTuple):
-    """A column that alone predicts a class."""
-
-    column: str
-    target: str
-    auroc: float
-
-
-def shortcuts(data: ImageTable, classes: Sequence[str]) -> list[Shortcut]:
-    """Among the training and validation images."""
+def shortcuts_of(table: SweepTable) -> Found:
+    """The `image_shortcuts` that the table holds, and those of its columns, which a sweep may change as it goes."""
+    data, found = (
+        table.data,
+        {name: dict(UNCHECKED) for name in (FILES, BORDER)} | getattr(table, "image_shortcuts", {}),
+    )
     if data.groups.empty:
-        return []
-    rows = data.rows["split"] != "test"
-    targets = dict(zip(classes, truth_of(data.rows[rows], classes).T, strict=True))
-    if len(classes) == 2 and not data.multilabel:  # which have one AUROC between them
-        del targets[classes[0]]
-    return predicting_columns(data.groups[rows], data.rows["unit"][rows], targets)
+        return found
+    seen = data.rows["split"] != "test"
+    targets = _targets(data.rows[seen], table.classes, data.multilabel)
+    return found | predicting_columns(data.groups[seen], data.rows["unit"][seen], targets)
 
 
-def predicting_columns(groups: pd.DataFrame, patients: pd.Series, targets: Mapping[str, np.ndarray]) -> list[Shortcut]:
-    """`targets` has each class's marks, one for each row. The strongest shortcut comes first."""
-    numbers, names = patients.factorize()
-    folds = np.array([derive("shortcut", str(name)) % FOLDS for name in names], dtype=int)[numbers]
-    found = []
-    for column in groups:
-        values = groups[column].factorize()[0]
-        for target, truth in targets.items():
-            known = truth != UNKNOWN
-            has = truth[known] == PRESENT
-            if 0 < has.sum() < len(has):
-                auroc = _auroc(_rates_elsewhere(values[known], has, folds[known]), has)
-                counts = (len(np.unique(numbers[known][side])) for side in (has, ~has))
-                if auroc >= PREDICTS and auroc >= _beyond_chance(*counts):
-                    found.append(Shortcut(column, target, round(auroc, 3)))
-    return sorted(found, key=lambda shortcut: -shortcut.auroc)
+def shortcuts(data: ImageTable, classes: Sequence[str]) -> Found:
+    return shortcuts_of(
+        SweepTable(classes=tuple(classes), sets={"data": data}, size=0, channels=0, own_validation=False)
+    )
 
 
-def warnings_of(found: Sequence[Shortcut]) -> Iterator[str]:
-    for column in dict.fromkeys(shortcut.column for shortcut in found):
-        targets = ", ".join(f"{one.target!r} (AUROC {one.auroc:.2f})" for one in found if one.column == column)
-        yield (
-            f"The column {column!r} alone predicts the label {targets}. A model may learn to recognise that instead, "
-            "so read its results within each of the column's groups."
-        )
+def image_shortcuts(data: ImageTable, pictures: Pictures, classes: Sequence[str]) -> Found:
+    """The checks `files` and `border`."""
+    rows = data.rows[data.rows["split"] != "test"]
+    targets = _targets(rows, classes, data.multilabel)
+    truth = np.column_stack(list(targets.values()))
+    names: list[str | None] = list(targets)
+    if data.multilabel and len(classes) > 1:  # the healthy often come from elsewhere
+        truth, names = np.column_stack([truth, _any_finding(truth)]), [*names, None]
+    return {
+        FILES: _from_files(Sample.of(truth, rows["unit"], FILE_SAMPLE), rows["image"], pictures, names),
+        BORDER: _from_border(Sample.of(truth, rows["unit"], BORDER_SAMPLE), rows["row"], data, names),
+    }
 
 
-def separation(ood: ImageTable, data: ImageTable) -> dict[str, float]:
-    """The AUROC with which each trivial measure alone tells the OOD set from the data, by either extreme or by both."""
+def predicting_columns(groups: pd.DataFrame, patients: pd.Series, targets: Mapping[str, np.ndarray]) -> Found:
+    """Under `group/COLUMN`, those that alone predict a class. Each lists all such `classes`, the best first."""
+    sample, names = Sample.of(np.column_stack(list(targets.values())), patients, COLUMN_SAMPLE), list(targets)
     found = {}
-    for measure in ood.rows.filter(items=MEASURES):
-        values = np.concatenate([ood.rows[measure], data.rows[measure]]).round(2)
-        is_foreign = np.arange(len(values)) < len(ood.rows)
-        oddness = np.abs(values - np.median(values[~is_foreign]))
-        found[measure] = round(max(_auroc(scores, is_foreign) for scores in (values, -values, oddness)), 3)
+    for column, values in groups.items():
+        guesses = [guess for guess in sample.from_groups(values.iloc[sample.rows]) if guess.reaches(PREDICTS)]
+        if guesses:
+            classes = {names[one.target]: one.auroc for one in sorted(guesses, key=lambda one: -one.auroc)}
+            found[f"group/{column}"] = _result(worst(guesses, ALARMING), names) | {"column": column, "classes": classes}
     return found
 
 
-def separation_warnings(name: str, ood: ImageTable, data: ImageTable) -> Iterator[str]:
-    least = max(SEPARATES, _beyond_chance(len(ood.rows), len(data.rows)))
-    for measure, auroc in separation(ood, data).items():
-        if auroc >= least:
+def warnings_of(shortcuts: Shortcuts) -> Iterator[str]:
+    """Of the columns."""
+    for found in shortcuts.values():
+        if "column" in found:
+            targets = ", ".join(f"{name!r} (AUROC {area:.2f})" for name, area in found["classes"].items())
             yield (
-                f"The {MEASURES[measure]} alone tells the OOD set {name} from the data, at AUROC {auroc:.2f}. "
-                "A detector that scores no higher on this set may have noticed nothing else."
+                f"The column {found['column']!r} alone predicts the label {targets}. A model may learn to recognise "
+                "that instead, so read its results within each of the column's groups."
             )
-    has_oblong = any((table.rows["aspect_ratio"].round(2) != 1).any() for table in (ood, data))
-    if ood.fit != data.fit and has_oblong:
-        yield (
-            f"The OOD set {name} has the fit {ood.fit}, and data.fit is {data.fit}. That alone can make the same "
-            "pictures look foreign, so keep them different only where one set was stored that way."
-        )
 
 
-def _rates_elsewhere(values: np.ndarray, has: np.ndarray, folds: np.ndarray) -> np.ndarray:
-    """For each image, how much commoner the class is in its group than overall, among the other folds' patients.
-
-    Counting an image's own patient would let a column of many small groups predict anything.
-    """
-    shape = FOLDS, values.max() + 1
-    cells = np.ravel_multi_index((folds, values), shape)
-    positives, images = (np.bincount(cells, counted, math.prod(shape)).reshape(shape) for counted in (has, None))
-    positives, images = positives.sum(axis=0) - positives, images.sum(axis=0) - images
-    overall = positives.sum(axis=1, keepdims=True) / images.sum(axis=1, keepdims=True).clip(min=1)
-    return ((positives + overall) / (images + 1) - overall)[folds, values]
+def warnings_with_alarm(shortcuts: Shortcuts) -> list[str]:
+    text = alarm(shortcuts)
+    return [*warnings_of(shortcuts), *([f"{LEAD} {text}"] if text else [])]
 
 
-def _auroc(scores: np.ndarray, is_positive: np.ndarray) -> float:
-    ranks = pd.Series(scores).rank().to_numpy()
-    return float(0.5 + (ranks[is_positive].mean() - ranks[~is_positive].mean()) / len(scores))
+def _targets(rows: pd.DataFrame, classes: Sequence[str], multilabel: bool) -> dict[str, np.ndarray]:
+    targets = dict(zip(classes, truth_of(rows, classes).T, strict=True))
+    if len(classes) == 2 and not multilabel:  # which have one AUROC between them
+        name = positive_of(classes, multilabel, None) or classes[1]
+        return {name: targets[name]}
+    return targets
 
 
-def _beyond_chance(positives: int, negatives: int) -> float:
-    """The AUROC that chance hardly ever reaches with this many cases."""
-    return 0.5 + SURE * math.sqrt((positives + negatives + 1) / (12 * positives * negatives))
+def _any_finding(truth: np.ndarray) -> np.ndarray:
+    return np.select([(truth == PRESENT).any(axis=1), (truth == ABSENT).all(axis=1)], [PRESENT, ABSENT], UNKNOWN)
+
+
+def _from_files(sample: Sample, images: pd.Series, pictures: Pictures, names: Sequence[str | None]) -> dict[str, Any]:
+    """The images of an array are all stored alike, so they tell nothing."""
+    paths = [path for path in map(pictures.find, images.iloc[sample.rows]) if isinstance(path, Path)]
+    properties = pd.DataFrame(map(properties_of, paths))
+    features = {str(name): indicators(values) for name, values in properties.items()}
+    if paths:
+        blur = BYTES_BLUR ** np.random.default_rng(0).uniform(-1, 1, len(paths))
+        features["length in bytes"] = indicators(pd.Series([path.stat().st_size for path in paths]) * blur)
+
+    guesses = sample.from_features(np.hstack([np.zeros((len(sample.rows), 0)), *features.values()]))
+    if not guesses:
+        return dict(UNCHECKED)
+    guess = worst(guesses, PREDICTS)
+    by = max(features, key=lambda name: sample.agreement(features[name], guess.target), default=None)
+    return _result(guess, names, PREDICTS) | {"by": by if guess.reaches(PREDICTS) else None}
+
+
+def _from_border(sample: Sample, rows: pd.Series, data: ImageTable, names: Sequence[str | None]) -> dict[str, Any]:
+    """By each cell's looks, and by their order, which shows a marker or a padded side wherever it lies."""
+    assert data.pixels
+    rows_in_cache = rows.to_numpy()[sample.rows]
+    looks = border_looks(ImageSet(data.pixels, rows_in_cache, sample.truth, sample.rows, sample.patients))
+    places = (np.array(RANKS) * (looks.shape[2] - 1)).round().astype(int)
+    anywhere = np.sort(looks, axis=2)[:, :, places].reshape(len(looks), -1)
+    guesses = sample.from_features(np.hstack([looks.reshape(len(looks), -1), anywhere, steps(anywhere)]))
+    return _result(worst(guesses, ALARMING), names) if guesses else dict(UNCHECKED)
+
+
+def _result(guess: Guess, names: Sequence[str | None], alarming: float = ALARMING) -> dict[str, Any]:
+    return {"auroc": guess.auroc, "alarm": guess.reaches(alarming), "class": names[guess.target]}

@@ -1,0 +1,133 @@
+"""Whether the labels can be told without the disease, and whether the winners lean on that."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from orchestrator.records.predictions import Gallery
+from orchestrator.report.blocks import (
+    AlarmText,
+    Block,
+    ImageRows,
+    Objection,
+    Personal,
+    Table,
+    Text,
+    folded_if,
+    section,
+)
+from orchestrator.report.pictures import pictures
+from orchestrator.report.results import BASELINES, Results
+from orchestrator.report.words import decimal, listed
+from trainables.data.checks import alarms
+from trainables.data.checks.alarms import ALARMING, BORDER, Shortcuts
+
+PARTS = {"nothing": "whole image", "centre": "centre hidden", "border": "border hidden"}
+KEPT = 0.5  # the share of its lead over chance that a model keeps on the border alone, if it leans on that
+MOST_ROWS = 3  # of mean images that are not folded
+
+Hidden = dict[str, dict[str, float]]  # each winner's AUROC, by the part that is hidden
+
+
+@section("shortcuts", "Did it learn the hospital instead of the disease?")
+def shortcuts(results: Results) -> Iterator[Block]:
+    found = results.record.overview.get("shortcuts", {})
+    checked = {name: one for name, one in found.items() if one["auroc"] is not None}
+    hidden = _hidden(results) if BORDER in checked else {}
+    leaning = " ".join(_leaning(hidden))
+    if alarm := alarms.alarm(checked):
+        yield AlarmText(alarm, alarms.LEAD, "shortcuts")
+    yield from _objections(checked, hidden)
+    if BORDER not in checked:
+        yield Text("The files and the border of this data were not checked.")
+    yield from (_checks(checked), Text(leaning), _hidden_table(hidden))
+    means = _means(results)
+    yield Personal(folded_if(len(means.rows) > MOST_ROWS, "The mean image of each class", means))
+
+
+def _objections(checked: Shortcuts, hidden: Hidden) -> Iterator[Objection]:
+    for grave in (True, False):
+        named = {name: one for name, one in checked.items() if (one["alarm"] or "column" in one)}
+        sources = [alarms.source_of(name, one) for name, one in named.items() if one["alarm"] == grave]
+        if sources:
+            yield Objection(f"the labels can {'' if grave else 'partly '}be told from {listed(sources)}", grave=grave)
+    for name, areas in hidden.items():
+        if _leans(areas):
+            yield Objection(f"{name} still has an AUROC of {decimal(areas['centre'])} with the centre hidden")
+
+
+def _checks(checked: Shortcuts) -> Table:
+    rows = [
+        [alarms.source_of(name, one), one["class"] or "any finding", one["auroc"], "yes" if one["alarm"] else "no"]
+        for name, one in checked.items()
+    ]
+    note = (
+        "A shortcut is something that gives the label away and holds no disease. The files’ properties are their size, "
+        "shape, format, bit depth, colour mode and scanner. The border is the outer sixteenth and the corners. Each "
+        "AUROC is cross-validated across training and validation patients, and 0.5 is chance. An alarm needs 0.8, or "
+        "0.7 for the files, and enough patients to rule out luck."
+    )
+    header = ["told from", "class told best", "AUROC", "alarm"]
+    return Table("shortcuts", header, rows, "How well the labels can be told without the disease", note)
+
+
+def _hidden(results: Results) -> Hidden:
+    found = {}
+    for model in results.comparison.models:
+        metrics = model.trials[0].tested.metrics if model.trials[0].tested else {}
+        if all(f"test/hidden/{part}/auroc" in metrics for part in PARTS):
+            found[model.name] = {part: metrics[f"test/hidden/{part}/auroc"] for part in PARTS}
+    return found
+
+
+def _leans(areas: dict[str, float]) -> bool:
+    return areas["centre"] >= max(ALARMING, 0.5 + KEPT * (areas["nothing"] - 0.5))
+
+
+def _leaning(hidden: Hidden) -> Iterator[str]:
+    for name, areas in hidden.items():
+        if _leans(areas):
+            yield f"{name} tells the classes apart by the border alone, so it has learnt something beside the disease."
+    if hidden:
+        yield (
+            "A model that loses little when the border is hidden is not cleared, since a scanner or a patient’s age "
+            "shows in the centre too. Only images from another hospital can clear it."
+        )
+
+
+def _hidden_table(hidden: Hidden) -> Table:
+    note = (
+        "The mean training image takes the place of the hidden part. The border is here the outer eighth and the "
+        "corners. Of more than 1,000 test images, a sample is scored."
+    )
+    rows = [[name, *areas.values()] for name, areas in hidden.items()]
+    return Table("hidden", ["model", *PARTS.values()], rows, "Each winner’s test AUROC with a part hidden", note)
+
+
+def _means(results: Results) -> ImageRows:
+    galleries = [one.first.galleries for one in results.comparison.on_pixels if one.name == BASELINES["regression"]]
+    gallery, record = galleries[0].get("means") if galleries else None, results.record
+    if not gallery:
+        return ImageRows({})
+    rows = {}
+    for number, (having, lacking) in zip(gallery.labels, gallery.pixels.astype(float), strict=True):
+        name = record.classes[number]
+        if not record.task.is_binary:
+            rows[name] = _mean_row(having, lacking, "with it", "without it")
+        elif name == (record.positive or record.classes[1]):
+            rows[""] = _mean_row(having, lacking, name, record.classes[1 - number])
+    note = (
+        "Of training images. The difference is red where the first is brighter, and blue where it is darker. A disease "
+        "should show where it lies, and not at the edges, in the corners or as the body’s outline."
+    )
+    return ImageRows(rows, "The classes’ mean images", note, large=True)
+
+
+def _mean_row(having: np.ndarray, lacking: np.ndarray, *captions: str) -> list[tuple[str, bytes]]:
+    from matplotlib import colormaps
+
+    difference = (having - lacking).mean(axis=0)
+    largest = max(np.abs(difference).max(), 1)
+    coloured = 255 * np.moveaxis(colormaps["RdBu_r"](0.5 + difference / largest / 2)[..., :3], 2, 0)
+    pixels, places = np.stack(np.broadcast_arrays(having, lacking, coloured)), np.arange(3)
+    return pictures(Gallery(places, pixels, places, []), [*captions, f"difference, up to {largest / 255:.0%} of white"])
