@@ -17,12 +17,13 @@ def check(sweep: Source, *overrides: str, store: Where | None = None) -> dict[st
 
 def data(sweep: Source, *overrides: str, labels_only: bool = False, store: Where | None = None) -> dict[str, Any]:
     """Reads, splits and decodes a sweep's data, and returns its counts and warnings."""
+    from orchestrator.inputs.labels import label_counts
     from orchestrator.inputs.loading import load_inputs, load_labels
     from trainables.data.overview import overview
 
     loaded, started, records = sweep_and_records(source_of(sweep), overrides, store_uri(store), warn)
     prepared = load_labels(loaded) if labels_only else load_inputs(loaded, started, records).first
-    return overview(prepared, loaded.file.data.positive)
+    return overview(prepared, loaded.file.data.positive) | label_counts(loaded, prepared)
 
 
 def estimate(sweep: Source, *overrides: str, address: str | None = None, store: Where | None = None) -> dict[str, Any]:

@@ -55,6 +55,7 @@ def data(
     as_json: AsJson = False,
 ) -> None:
     """Read, split and decode a sweep's data, and fetch its pretrained weights."""
+    from orchestrator.inputs.labels import label_counts
     from orchestrator.inputs.loading import load_inputs, load_labels
     from orchestrator.search.advice import long_warm_ups
     from orchestrator.sweep.check import sweep_and_records
@@ -66,7 +67,7 @@ def data(
     if manifest:
         columns = ["image", "label", "patient", "split"]
         write_sheet(manifest, [columns, *prepared.data.rows[columns].itertuples(index=False)])
-    seen = overview(prepared, sweep.file.data.positive)
+    seen = overview(prepared, sweep.file.data.positive) | label_counts(sweep, prepared)
     if as_json:
         print_json(seen)
     else:
@@ -139,6 +140,7 @@ def _print_estimate(found: dict[str, Any]) -> None:
             cells = (" to ".join(dict.fromkeys(map(unit, ends))) for unit, ends in spans)
             rows.add_row(name, model["device"], str(model["runs"]), str(model["at_once"]), *cells)
     results.print(rows)
+    _print_labels(found)
     tell(
         f"\nThe sweep will take about {spoken(found['seconds'])}, and more if trials need rescuing. It will leave "
         f"{size(found['storage_bytes'])} in the store, and needs up to {size(found['peak_storage_bytes'])} meanwhile."
@@ -168,6 +170,7 @@ def _print_data(seen: dict) -> None:
         results.print(f"Unknown labels, which are left out of the loss and the metrics: {unknown}.")
     for reason, count in seen["dropped"].items():
         results.print(f"Dropped {count:,}: {reason}.")
+    _print_labels(seen)
     for name, part in seen["ood"].items():
         halves = f"{part['val']:,} images for validation, {part['test']:,} for the test"
         results.print(f"OOD set {name}: {halves}.{_dropped(part)}")
@@ -187,6 +190,13 @@ def _shortcut(name: str, found: dict[str, Any]) -> str:
         return f"Shortcut check {name}: not run."
     verdict = "ALARM" if found["alarm"] else "no alarm"
     return f"Shortcut check {name}: {verdict}. {alarms.finding(name, found)}"
+
+
+def _print_labels(counts: dict[str, Any]) -> None:
+    from orchestrator.inputs.labels import labels_in_words
+
+    for line in labels_in_words(counts):
+        results.print(line, soft_wrap=True)
 
 
 def _dropped(part: dict[str, Any]) -> str:

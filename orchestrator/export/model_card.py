@@ -10,6 +10,8 @@ from trainables.evaluation.review import SHARE
 from trainables.inference.manifest import FittedSummary, ModelManifest
 from trainables.settings import Network
 from trainables.settings.parsing import parse_training
+from trainables.settings.seen import seen_note, seen_sets
+from trainables.settings.sources import UNLABELLED
 
 MODEL_CARD = "MODEL_CARD.md"
 
@@ -49,6 +51,13 @@ def _facts(manifest: ModelManifest) -> Iterator[str]:
     yield f"- Images: {_images(manifest)}"
     yield f"- Data: {_listed(manifest.data.paths)}, fingerprint `{fingerprint}`, split with seed {manifest.seed}"
     yield f"- The labels’ AUROC without the disease, where 0.5 is chance: {_shortcuts(manifest)}"
+    data, uses_unlabelled = manifest.data, parse_training(manifest.settings).uses_unlabelled
+    if data.labelled:
+        others = "it learnt from the others' images without labels" if uses_unlabelled else "the others were not used"
+        yield f"- Labels: of at most {data.labelled:,} training patients; {others}"
+    if data.unlabelled and uses_unlabelled:
+        fingerprint = manifest.fingerprints[UNLABELLED]
+        yield f"- Unlabelled images: {_listed(data.unlabelled.paths)}, fingerprint `{fingerprint}`"
     yield f"- Settings that are not off: {_listed(_settings(manifest))}"
 
 
@@ -84,6 +93,8 @@ def _metrics(manifest: ModelManifest, is_tested: bool) -> Iterator[str]:
     unsteered = [name for name, source in manifest.ood.items() if source.use == "test"]
     if is_tested and unsteered:
         yield f"The OOD sets that did not steer the search are: {_listed(unsteered)}."
+    if seen := seen_sets(manifest.ood, parse_training(manifest.settings)):
+        yield seen_note("this model", list(map(_code, seen)))
     yield ""
     yield "| Metric | Name | Value | 95% interval over patients |"
     yield "| --- | --- | --- | --- |"

@@ -19,6 +19,8 @@ from orchestrator.search.ranking import meets_requirements
 from orchestrator.search.revisions import has_earlier_objective
 from orchestrator.search.summary import comparable_settings, shown_metrics, unsteered_sets
 from trainables.data.checks import alarms
+from trainables.settings.seen import seen_sets
+from trainables.settings.sources import UNLABELLED
 from trainables.training.progress import Epoch, changes_of
 
 # What the default ladder changes. Every run shows these, so that a rescued run can be set beside the others.
@@ -78,6 +80,7 @@ def tags(records: Records, record: SweepRecord, trial: Trial, winners: Collectio
         "backbone.sha256": record.backbones.get(backbone),
         "unsteered_ood": ", ".join(unsteered_sets(record)) or None,
         **shortcut_tags(record),
+        "seen_ood": ", ".join(seen_sets(sweep.file.ood, record.settings_of(trial))) or None,
         "host": trial.host,
         "device": trial.device,
         **trial.usage.tags(),
@@ -145,13 +148,13 @@ def _as_plain_text(text: str) -> str:
 
 
 def datasets(record: SweepRecord) -> list[DatasetInput]:
-    """The labelled data, each OOD set and each external set, with its fingerprint as the digest."""
+    """Each set of images, with its fingerprint as the digest."""
     steering = [f"ood.{name}" for name in record.sweep.file.ood if name not in unsteered_sets(record)]
     inputs = []
     for key, source in record.sweep.sources.items():
         if key in record.fingerprints:
             where = json.dumps({"uri": ", ".join(source.paths or record.sweep.file.data.paths)})
-            context = "training" if key == "data" else "validation" if key in steering else "test"
+            context = "training" if key in ("data", UNLABELLED) else "validation" if key in steering else "test"
             dataset = Dataset(key, record.fingerprints[key][:32], "local", where)
             inputs.append(DatasetInput(dataset, [InputTag("mlflow.data.context", context)]))
     return inputs

@@ -13,7 +13,7 @@ from orchestrator.tracking.location import Location
 # What jemsweep writes. Anything else in a run is a user's own.
 OUR_TAGS = {
     *("model_uri", "registered", "state", "reason", "restarts"),
-    *("unsteered_ood", "chosen", "meets_require", "positive"),
+    *("unsteered_ood", "seen_ood", "chosen", "meets_require", "positive"),
 }
 OUR_TAG_GROUPS = ("jemsweep.", "restart.")
 OUR_METRICS = {"epoch", "objective", "restarts", "lr", "seconds"}

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from itertools import chain
 from typing import Any
 
+from orchestrator.inputs.labels import labels_in_words
 from orchestrator.report.blocks import Block, Caution, ImageRows, Items, Personal, Table, Text, section
 from orchestrator.report.pictures import pictures
 from orchestrator.report.results import BASELINES, Results
@@ -23,6 +24,7 @@ def data(results: Results) -> Iterator[Block]:
         return
     yield from map(Caution, _easy_ways(overview))
     yield from (_patients(overview), Text(_ood_sizes(overview)), _counts(overview), _traits(overview))
+    yield Items(list(labels_in_words(overview)), "Labelled and unlabelled training images")
 
     warnings, title = [one for one in overview["warnings"] if not one.startswith(LEAD)], "Warnings about the data"
     without_names = [f"{warning.partition(': ')[0].rstrip('.')}." for warning in warnings]  # they follow the colon
