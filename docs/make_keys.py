@@ -52,13 +52,14 @@ still opens and goes on, with a warning.
 
 ## Data
 
-`data`, and each set under `ood` and `tests`, takes these keys. A path alone stands for `{{path: …}}`.
+`data`, `data.unlabelled`, and each set under `ood` and `tests`, takes these keys. A path alone
+stands for `{{path: …}}`.
 
 {table(shared)}
 
 Only `data` takes these.
 
-{table({key: data[key] for key in data if key not in shared})}
+{table({key: data[key] for key in data if key.removeprefix("unlabelled.") not in shared})}
 
 Only an OOD set takes these. Without a path, it is the `classes` that are held out of the data, or an altered
 copy of the data. Alterations apply in the order `rotate`, `crop`, `invert`, `blur`, `noise`.
@@ -78,7 +79,7 @@ no range.
 {table(common, without=sections)}
 
 A model may have its own {code(own)}, in place of the sweep's.
-Of `data` it may set `size` and `fraction`.
+Of `data` it may set `size`, `fraction` and `labelled`.
 
 Only some methods take these.
 

@@ -67,9 +67,8 @@ class GaussianMlp(Predictor):
     def output(self, values: Tensor, spread: Tensor) -> Output:
         """An answer's probability is the share of noisy outputs in which it is the largest, here by quadrature."""
         nodes, weights = values.new_tensor(NODES), values.new_tensor(NODE_WEIGHTS)
-        with torch.no_grad():
-            lead = (values[..., :, None] - values[..., None, :])[..., None] / spread + nodes
-            beats = torch.special.log_ndtr(lead).sum(dim=-2) - torch.special.log_ndtr(nodes)  # less the answer itself
+        lead = (values[..., :, None] - values[..., None, :])[..., None] / spread + nodes
+        beats = torch.special.log_ndtr(lead).sum(dim=-2) - torch.special.log_ndtr(nodes)  # less the answer itself
         return Output((beats + weights.log()).logsumexp(dim=-1), Output.of(values).logp)
 
     def forward(self, images: Tensor) -> Output:

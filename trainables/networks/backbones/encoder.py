@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from trainables.data.batches import scaled
-from trainables.data.dataset import ImageSet, PixelFile
+from trainables.data.dataset import ImageSet, PixelFile, Stacked
 from trainables.errors import JemsweepError
 from trainables.networks.backbones.architecture import ARCHITECTURE, Backbone
 from trainables.networks.backbones.body import BackboneBody
@@ -71,8 +71,10 @@ class Encoder:
             return self._by_tap(self._mapped(images.pixels)[images.rows])
         return self._by_tap(np.concatenate(list(self._computed(images))))
 
-    def for_head(self, pixels: np.ndarray | PixelFile) -> np.ndarray:
+    def for_head(self, pixels: np.ndarray | PixelFile | Stacked) -> np.ndarray:
         """What a head reads, for every row of these pixels. Those of a file are cached."""
+        if isinstance(pixels, Stacked):
+            return Stacked(tuple(map(self.for_head, pixels.parts)))  # type: ignore[return-value]
         if isinstance(pixels, np.ndarray):
             return np.concatenate(list(self._computed(ImageSet.of(pixels))))[:, self.backbone.head_columns]
         for _ in self.caching(pixels):
