@@ -1,6 +1,7 @@
 """A file or a DataFrame as columns of text, whatever its headers are."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -10,11 +11,13 @@ import pandas as pd
 
 from orchestrator.audit.headers import FACTS, LABEL, PROBABILITY, UNNAMED, is_among, named_by
 from trainables.data.sheets.reader import Header, Sheet
-from trainables.data.sheets.words import TRAIT_HEADERS
+from trainables.data.sheets.words import TRAIT_HEADERS, folded
 from trainables.errors import InputError, some, suggestion
 
 MOST_COLUMNS = 2500
+MOST_CLASSES = 1000
 MOST_CELLS = 30_000_000
+OTHER_FORMATS = (".xls", ".ods", ".parquet", ".json", ".npy", ".npz", ".pkl", ".pt")
 # A fraction, a text that another separator would split, or a very long one.
 NO_HEADER = re.compile(r"(?is)^\s*[-+]?\d*[.,]\d+\s*(?:e[-+]?\d+|%)?\s*$|[;\t].*[;\t]|^.{301}")
 
@@ -33,6 +36,9 @@ class Cells:
     def only(self, rows: np.ndarray | pd.Series) -> "Cells":
         """By their places, or where `rows` is true."""
         return Cells(self.name, self.frame.iloc[np.asarray(rows)])
+
+    def without(self, headers: Sequence[str]) -> "Cells":
+        return Cells(self.name, self.frame.drop(columns=list(headers))) if headers else self
 
     def beside(self, other: "Cells") -> "Cells":
         """With the columns that only the other has, whose rows are about the same images."""
@@ -66,7 +72,7 @@ class Cells:
 
 def read_cells(source: Path | pd.DataFrame, name: str, named_headers: Sequence[str]) -> Cells:
     """`named_headers` are those that the user names, which help to tell the header from a title."""
-    frame = _of_frame(source, name) if isinstance(source, pd.DataFrame) else _of_file(source, named_headers)
+    frame = _of_file(source, named_headers) if isinstance(source, Path) else _of_frame(source, name, named_headers)
     if frame.empty:
         raise InputError(f"{name} has a header, but no rows.")
     _check_size(name, frame.shape[1], frame.size)
@@ -77,14 +83,15 @@ def read_cells(source: Path | pd.DataFrame, name: str, named_headers: Sequence[s
 def _of_file(path: Path, named_headers: Sequence[str]) -> pd.DataFrame:
     if not path.is_file():
         raise InputError(f"{path} is a folder. Name the files in it." if path.is_dir() else f"There is no file {path}.")
-    if path.suffix.lower() in (".xls", ".ods", ".parquet", ".json", ".npy", ".npz", ".pkl", ".pt"):
+    if path.suffix.lower() in OTHER_FORMATS:
         raise InputError(f"{path} is not CSV or .xlsx. Save it as one of those, or give jemsweep.audit a DataFrame.")
     sheet = Sheet(path)
     header = _likeliest_header(sheet, named_headers)
     names = [cell.strip() for cell in header.cells]
     _check_size(str(path), len(names), 0)
-    index = {UNNAMED: [""]} if names.count("") == 1 and not names[0] else {}
-    return sheet.read(header, {name: [name] for name in names if name} | index)
+    _check_headers(str(path), [name for name in names if name], named_headers)
+    index = {UNNAMED: 0} if names.count("") == 1 and not names[0] else {}
+    return sheet.read_places(header, {name: place for place, name in enumerate(names) if name} | index)
 
 
 def _likeliest_header(sheet: Sheet, named: Sequence[str]) -> Header:
@@ -109,18 +116,36 @@ def _likeliest_header(sheet: Sheet, named: Sequence[str]) -> Header:
     return best
 
 
-def _of_frame(frame: pd.DataFrame, name: str) -> pd.DataFrame:
+def _of_frame(frame: pd.DataFrame, name: str, named_headers: Sequence[str]) -> pd.DataFrame:
     _check_size(name, frame.shape[1], frame.size)
     index_names = [level for level in frame.index.names if level is not None and level not in frame.columns]
     if index_names:
         frame = frame.reset_index(index_names)
     elif frame.index.nlevels == 1 and not pd.api.types.is_numeric_dtype(frame.index):
         frame = frame.reset_index(names=UNNAMED)
-    names = pd.Index([str(column).strip() for column in frame.columns])
-    if names.has_duplicates:
-        raise InputError(f"{name} has two columns named {names[names.duplicated()][0]!r}. Rename or remove one.")
+    names = [str(column).strip() for column in frame.columns]
+    _check_headers(name, names, named_headers)
     text = frame.astype(object).map(str).mask(frame.isna(), "")
-    return Sheet(Path(name)).table(dict(enumerate(text.to_numpy().tolist(), 1)), list(names))
+    return Sheet(Path(name)).table(dict(enumerate(text.to_numpy().tolist(), 1)), names)
+
+
+def check_classes(name: str, count: int) -> None:
+    if count > MOST_CLASSES:
+        raise InputError(
+            f"{name} has probabilities of {count:,} classes, and the limit is {MOST_CLASSES:,}. "
+            "Keep the columns of the classes that matter."
+        )
+
+
+def _check_headers(name: str, headers: Sequence[str], named_headers: Sequence[str]) -> None:
+    """Before any row is read. Signs tell headers apart, as in `p_-1` and `p_1`, but case and spaces do not."""
+    keys = pd.Index([folded(header) if len(header) > 3 else header for header in headers])
+    if keys.has_duplicates:
+        raise InputError(f"{name} has two columns named {headers[keys.duplicated().argmax()]!r}. Rename or remove one.")
+    words = {header: found[0] for header in headers if (found := named_by(header, PROBABILITY))}
+    chooses_some = any(header in words for header in named_headers)
+    if not chooses_some:
+        check_classes(name, max(Counter(words.values()).values(), default=0))
 
 
 def _check_size(name: str, columns: int, cells: int) -> None:

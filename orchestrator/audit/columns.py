@@ -3,20 +3,22 @@
 import re
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import pandas as pd
 
 from orchestrator.audit import headers
-from orchestrator.audit.cells import Cells
-from orchestrator.audit.numbers import MOSTLY, numbers_in
-from orchestrator.audit.options import AuditOptions
-from trainables.data.sheets.columns import unknown_in
+from orchestrator.audit.cells import Cells, check_classes
+from orchestrator.audit.names import class_key, counterparts, finding_key, with_lists_parted
+from orchestrator.audit.numbers import MOSTLY, as_plain_numbers, numbers_in
+from orchestrator.audit.options import AuditOptions, Remarks
+from trainables.data.sheets.columns import missing_labels, unknown_in
 from trainables.data.sheets.marks import marks_in
-from trainables.errors import InputError
+from trainables.errors import InputError, some
 
 SAMPLE = 2000  # rows, evenly spread, from which a column's kind is told
-MOST_CLASSES = 1000
+SAMPLE_CELLS = 100_000  # so that a wide sheet gives fewer rows
 
 Family = dict[str, str]  # headers, by the class that each is about. A header that names no class is under ""
 
@@ -25,85 +27,127 @@ Family = dict[str, str]  # headers, by the class that each is about. A header th
 class LabelColumns:
     """The columns that may hold the labels: one of names, or one of 1 and 0 for each finding."""
 
+    sheet: Cells
     of_names: str | None
-    of_marks: Family  # by `class_key`
+    findings: Family
 
     @classmethod
     def of(cls, sheet: Cells, options: AuditOptions) -> Self:
         if options.label:
             chosen = list(sheet.chosen(options.label, "--label").values())
             marked = chosen if len(chosen) > 1 or _holds_marks(sheet[chosen[0]]) else []
-            return cls(chosen[0] if len(chosen) == 1 else None, _by_class(marked, headers.LABEL, headers.class_key))
+            return cls(sheet, chosen[0] if len(chosen) == 1 else None, _by_class(marked, headers.LABEL, class_key))
 
         plain, worded = {}, {}
         for header, cells in _sample(sheet, options).items():
             _, name = headers.named_by(header, headers.LABEL) or ("", "")
-            if headers.is_among(header, headers.FACTS) or not _holds_marks(cells):
-                continue
-            if name and name.lower() not in headers.PROBABILITY:  # as `label_Edema` is, and `pred_label` is not
-                worded[headers.class_key(name)] = header
-            elif not headers.named_by(header, headers.PROBABILITY):
-                plain[headers.class_key(header)] = header
-        return cls(sheet.find(headers.LABEL_COLUMN), plain | worded)
+            is_worded = name and name.lower() not in headers.PROBABILITY  # as `label_Edema` is, and `pred_label` is not
+            is_plain = not is_worded and not headers.named_by(header, headers.PROBABILITY)
+            if (is_worded or is_plain) and not headers.is_among(header, headers.FACTS) and _holds_marks(cells):
+                (worded if is_worded else plain)[name if is_worded else header] = header
+        return cls(sheet, sheet.find(headers.LABEL_COLUMN), plain | worded)
 
-    def classes(self, sheet: Cells) -> set[str]:
-        """The keys of all that these columns name."""
-        cells = sheet[self.of_names].unique()[:SAMPLE] if self.of_names else []
-        names = {name.strip(" '\"[]") for cell in cells for name in (cell, *re.split("[|;,]", cell))}
-        return {*self.of_marks, *map(headers.class_key, names)} - {""}
+    @cached_property
+    def of_marks(self) -> Family:
+        """The findings' headers, by `class_key`."""
+        return {class_key(name): header for name, header in self.findings.items()}
+
+    @property
+    def headers(self) -> list[str]:
+        return list(dict.fromkeys(filter(None, [self.of_names, *self.findings.values()])))
+
+    @cached_property
+    def labels(self) -> pd.Series:
+        """The distinct cells of the column of names."""
+        cells = pd.Series(self.sheet[self.of_names].unique()[:SAMPLE] if self.of_names else [], dtype=str)
+        return cells[cells != ""]
+
+    @property
+    def count(self) -> int:
+        return self.labels[~missing_labels(self.labels)].map(class_key).nunique()
+
+    @cached_property
+    def classes(self) -> dict[str, str]:
+        """All that these columns name, by `class_key`."""
+        parted = with_lists_parted(as_plain_numbers(self.labels), ())
+        listed = [name.strip(" '\"[]") for cell in parted for name in re.split("[|;,]", cell)]
+        return {class_key(name): name for name in (*self.labels, *listed, *self.findings) if name}
 
 
-def probability_columns(
-    sheet: Cells, options: AuditOptions, classes: Collection[str], labels: Collection[str]
-) -> Family:
-    """`classes` are the keys of the labels' classes, and `labels` the headers that hold labels in this same sheet."""
+def probability_columns(sheet: Cells, labels: LabelColumns, options: AuditOptions, remarks: Remarks) -> Family:
+    """A class that the labels spell in another way gets their name."""
+    known = set(map(finding_key, labels.classes))
     if options.probability:
         chosen = list(sheet.chosen(options.probability, "--probability").values())
-        as_they_are = all(headers.class_key(header) in classes for header in chosen)
+        as_they_are = all(finding_key(header) in known for header in chosen)
         family = _by_class(chosen, () if as_they_are else headers.PROBABILITY, str)
     else:
-
-        def likelihood(family: Family) -> tuple[int, bool]:
-            return sum(headers.class_key(name) in classes for name in family), len(family) > 1
-
-        free = _sample(sheet, options).drop(columns=list(labels), errors="ignore")
-        family = max(_families(free, classes), key=likelihood, default={})
+        sample = _sample(sheet, options).drop(columns=labels.headers if labels.sheet is sheet else [], errors="ignore")
+        family = _likeliest_family(sheet.name, sample, known, remarks)
     if not family:
         raise InputError(
             f"{sheet.name} has no column of probabilities that can be told for sure. Name it with --probability, once "
             f"for each class, or by a pattern such as 'prob_*'. {sheet.listing}"
         )
-    if len(family) > MOST_CLASSES:
-        raise InputError(f"{sheet.name} has probabilities of {len(family):,} classes. The limit is {MOST_CLASSES:,}.")
+    check_classes(sheet.name, len(family))
+
+    pairs = counterparts(family, labels.classes.values()).items()
+    renamed = {ours: theirs for ours, theirs in pairs if class_key(ours) != class_key(theirs)}
+    for ours, theirs in renamed.items():
+        remarks.caution(f"{ours} in {sheet.name} is taken for the labels' {theirs}.")
+    return {renamed.get(name, name): header for name, header in family.items()}
+
+
+def _likeliest_family(name: str, sample: pd.DataFrame, known: Collection[str], remarks: Remarks) -> Family:
+    """`known` has the `finding_key` of each of the labels' classes."""
+
+    def likelihood(family: Family) -> tuple[int, bool]:
+        return sum(finding_key(name) in known for name in family), len(family) > 1
+
+    numbers = {str(header): numbers_in(cells[~unknown_in(cells)]) for header, cells in sample.items()}
+    numeric = pd.DataFrame({header: own for header, own in numbers.items() if own.notna().mean() >= MOSTLY})
+    numeric = numeric[[header for header in numeric if not headers.RUNNER_UP.search(header)]]
+    family = max(_families(numeric, known), key=likelihood, default={})
+
+    has_bare_headers = all(own == header and finding_key(own) in known for own, header in family.items())
+    if family and has_bare_headers and not _is_softmax(numeric[list(family.values())]):
+        others = numeric.drop(columns=list(family.values()))
+        fractions = [header for header, values in others.items() if (values.dropna() % 1 != 0).any()]
+        if unlabelled := [str(header) for header in fractions if not headers.is_among(header, headers.FACTS)]:
+            remarks.caution(
+                f"No label is named {some(unlabelled, 20)}, so the figures leave out that part of {name}. "
+                "If it is a finding that the labels spell in another way, rename its column."
+            )
     return family
 
 
-def _families(sample: pd.DataFrame, classes: Collection[str]) -> Iterator[Family]:
+def _families(numeric: pd.DataFrame, known: Collection[str]) -> Iterator[Family]:
     """Each set of columns that may hold the probabilities, the likelier first. A column of 0 and 1 is a decision."""
-    numbers = {header: numbers_in(cells[~unknown_in(cells)]) for header, cells in sample.items()}
-    numeric = {str(header): values.dropna() for header, values in numbers.items() if values.notna().mean() >= MOSTLY}
-    graded = {header for header, values in numeric.items() if not values.isin([0, 1]).all()}
-
+    graded = [str(header) for header, values in numeric.items() if not values.dropna().isin([0, 1]).all()]
     worded: dict[tuple[bool, str], Family] = {}
     for header in numeric:
         word, name = headers.named_by(header, headers.PROBABILITY) or ("", "")
-        if name.lower() not in headers.NO_CLASS or headers.class_key(name) in classes:
+        if name.lower() not in headers.NO_CLASS or finding_key(name) in known:
             worded.setdefault((bool(name), word), {})[name] = header
     families = [worded.get((has_name, word), {}) for has_name in (False, True) for word in headers.PROBABILITY]
-    families.append({header: header for header in numeric if headers.class_key(header) in classes})
-    families = [family for family in families if graded.intersection(family.values())]
+    families.append({header: header for header in numeric if finding_key(header) in known})
+    families = [family for family in families if not set(graded).isdisjoint(family.values())]
     yield from families
 
-    shares = [header for header in numeric if header in graded and numeric[header].between(0, 1).all()]
-    is_softmax = bool(shares) and (pd.DataFrame(numeric)[shares].sum(axis=1) - 1).abs().median() < 0.01
-    if is_softmax or (len(shares) == 1 and not families):
+    shares = [header for header in graded if numeric[header].dropna().between(0, 1).all()]
+    if _is_softmax(numeric[shares]) or (len(shares) == 1 and not families):
         yield {header: header for header in shares}
 
 
-def _by_class(chosen: list[str], words: tuple[str, ...], spelt: Callable[[str], str]) -> Family:
-    names = [spelt((headers.named_by(header, words) or ("", header))[1]) for header in chosen]
-    if len(chosen) > 1 and (len(set(names)) < len(names) or "" in names):
-        names = list(map(spelt, chosen))
+def _is_softmax(numbers: pd.DataFrame) -> bool:
+    return bool((numbers.sum(axis=1) - 1).abs().median() < 0.01)
+
+
+def _by_class(chosen: list[str], words: tuple[str, ...], key: Callable[[str], str]) -> Family:
+    """Under their whole headers, unless each has a class's name of its own beside one of these words."""
+    names = [(headers.named_by(header, words) or ("", header))[1] for header in chosen]
+    if len(chosen) > 1 and (len(set(map(key, names))) < len(names) or "" in names):
+        names = chosen
     return dict(zip(names, chosen, strict=True))
 
 
@@ -114,4 +158,4 @@ def _holds_marks(cells: pd.Series) -> bool:
 def _sample(sheet: Cells, options: AuditOptions) -> pd.DataFrame:
     """Of the columns that the user has not given to another role."""
     free = [header for header in sheet.headers if not headers.is_among(header, (*options.headers, headers.UNNAMED))]
-    return sheet.frame[free].iloc[:: 1 + len(sheet.frame) // SAMPLE]
+    return sheet.frame[free].iloc[:: 1 + len(sheet.frame) // min(SAMPLE, SAMPLE_CELLS // len(sheet.headers))]

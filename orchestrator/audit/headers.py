@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import chain, product
 
 from trainables.data.sheets.columns import LIST_HEADERS, USUAL_HEADERS
-from trainables.data.sheets.words import TRAIT_HEADERS, folded, header_key
+from trainables.data.sheets.words import TRAIT_HEADERS, header_key
 
 UNNAMED = "(unnamed)"  # a first column with no header, as pandas and R write their index
 IMAGE = (
@@ -15,8 +16,8 @@ IMAGE = (
 )
 PATIENT = (*USUAL_HEADERS["patient"], "pid", "pat id", "patient number", "participant id", "person id", "mrn")
 GROUPS = ("group", "subgroup", "site", "hospital", "institution", "centre", "center", "scanner", "race", "ethnicity")
-# Such a column may well hold 0 and 1, but is no label.
-FACTS = (*IMAGE, *PATIENT, *USUAL_HEADERS["split"], *GROUPS, *chain(*TRAIT_HEADERS.values()))
+ABOUT_PEOPLE = (*PATIENT, *USUAL_HEADERS["split"], *GROUPS, *chain(*TRAIT_HEADERS.values()))
+FACTS = (*IMAGE, *ABOUT_PEOPLE)  # such a column may well hold 0 and 1, but is no label
 PREDICTED = ("y pred", "y hat", "prediction", "predictions", "predicted", "pred", "preds")  # a class or a probability
 PREDICTED_CLASS = (*PREDICTED, "predicted label", "predicted class", "pred label", "pred class")
 
@@ -26,7 +27,7 @@ LABEL = (
     *("finding labels", "target", "targets", "actual", "observed", "reference", "outcome", "y test", "true", "y"),
     *("diagnosis", "findings", "finding", "class", "category"),
 )
-LABEL_COLUMN = (*LABEL, *LIST_HEADERS)
+LABEL_COLUMN = (*LABEL, *LIST_HEADERS, "finding label", "class name", "label name", "category name")
 LOGIT = ("logit", "logits", "log odds")
 LOG = ("log prob", "log probability", "log probs", "logp")
 PROBABILITY = (
@@ -34,37 +35,53 @@ PROBABILITY = (
     *("y pred prob", "pred prob", "pred proba", "predicted probability", "predicted prob", "y score", "risk"),
     *("score", "scores", *LOGIT, *LOG, "output", *PREDICTED, "confidence", "conf"),
 )
-NO_CLASS = ("max", "top", "top1", "true", "pred", "predicted", "mean", "std", "value")  # as in `max_prob`
+NO_CLASS = (
+    "max",
+    "top",
+    "top1",
+    "true",
+    "pred",
+    "predicted",
+    "mean",
+    "std",
+    "value",
+    "label",
+    "class",
+)  # as `max_prob`
+RUNNER_UP = re.compile(r"(?i)top[\s_-]?[2-9]")  # the probability of the second likeliest class, whichever that is
 
-PERCENT = re.compile(r"[\s_]*[(\[]?(?:%|\bpercent|(?<=_)percent|(?<=_)pct)[)\]]?$", re.IGNORECASE)
+PERCENT = re.compile(r"[\s_]*[(\[]?(?:(?<!\d)%|\bpercent|(?<=_)percent|(?<=_)pct)[)\]]?$", re.IGNORECASE)
 JOINT = r"(?:[\s_.:=(\[]|-(?!\d))"  # a minus before a digit may belong to the class
-WORD_FIRST = rf"{{}}(?:{JOINT}+|-|(?=\d))(?:(?:y|class)\s*=\s*)?(.+)"  # p_Edema, prob1, P(y=1)
+WORD_FIRST = (
+    r"{}_([^\w\s].*)",  # p_-ve, whose class begins with a sign
+    r"{}\s*[(\[](?:(?:y|class)\s*=\s*)?(.+)[)\]]",  # P(Edema), P(y=1)
+    rf"{{}}(?:{JOINT}+|-|(?=\d))(?:(?:y|class)\s*=\s*)?(.+)",  # p_Edema, prob1
+)
 WORD_LAST = rf"(.+?){JOINT}+{{}}[)\]]?"  # Edema_pred, Edema (score)
 
 
-def class_key(name: str) -> str:
-    """For comparing classes. `Pleural_Effusion` is R's `Pleural.Effusion`, and both `class_1` and `True` are `1`."""
-    own = folded(re.sub(r"(?<=[^\W\d])[-./]|[-./](?=[^\W\d])", "", name.lstrip("#'")))
-    own = re.sub(r"^(?:class|label)(?=\d+$)", "", own)
-    return {"true": "1", "false": "0"}.get(own, own)
-
-
-def named_by(header: str, words: Sequence[str]) -> tuple[str, str] | None:
+def named_by(header: str, words: tuple[str, ...]) -> tuple[str, str] | None:
     """The word in a header, and the class that stands beside it, which is "" if the word is all.
 
     A word at the start counts before one at the end, so that `p_high_risk` is about `high_risk`.
     """
     header = PERCENT.sub("", header).lstrip(".# ")
-    for word in words:
-        if header_key(header) == header_key(word):
-            return word, ""
-    for pattern, word in product((WORD_FIRST, WORD_LAST), sorted(words, key=len, reverse=True)):
-        found = re.fullmatch(pattern.format(word.replace(" ", f"{JOINT}?")), header, re.IGNORECASE)
-        if found:
-            name = found[1]
-            return word, name if "(" in name or "[" in name else name.rstrip(")]")
-    return None
+    if header_key(header) in _keys(words) and not re.search(r"_[-./]+$", header):
+        return _keys(words)[header_key(header)], ""
+    return next(((word, found[1]) for word, pattern in _patterns(words) if (found := pattern.fullmatch(header))), None)
 
 
 def is_among(header: str, names: Sequence[str]) -> bool:
-    return header_key(header) in map(header_key, names)
+    return header_key(header) in _keys(tuple(names))
+
+
+@lru_cache
+def _keys(words: tuple[str, ...]) -> dict[str, str]:
+    return {header_key(word): word for word in reversed(words)}
+
+
+@lru_cache
+def _patterns(words: tuple[str, ...]) -> list[tuple[str, re.Pattern[str]]]:
+    longest_first = sorted(words, key=len, reverse=True)
+    pairs = chain(product(longest_first, WORD_FIRST), product(longest_first, [WORD_LAST]))
+    return [(word, re.compile(form.format(word.replace(" ", f"{JOINT}?")), re.IGNORECASE)) for word, form in pairs]

@@ -1,29 +1,32 @@
 """The truth about each class that a model gave a probability for.
 
-The labels are a column for each class, one column of lists, or one column of names. `trainables.data.sheets` says what
-their cells mean. This module matches them with the probabilities.
+A single column of probabilities is about one class against the rest. Several columns have their labels in a column for
+each, in one column of lists, or in one column of names.
 """
 
 import re
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
 from orchestrator.audit.cells import Cells
 from orchestrator.audit.columns import Family, LabelColumns
-from orchestrator.audit.headers import LABEL, class_key, is_among
-from orchestrator.audit.numbers import Outputs, numbers_in
+from orchestrator.audit.findings import marks_from_columns, marks_from_lists
+from orchestrator.audit.headers import LABEL, is_among
+from orchestrator.audit.names import class_key, unquoted, with_lists_parted
+from orchestrator.audit.numbers import Outputs, as_plain_numbers
 from orchestrator.audit.options import AuditOptions, Remarks
-from trainables.data.importers import mimic
-from trainables.data.importers.chest_releases import CHEXPERT
-from trainables.data.labels import ABSENT, PRESENT, UNCERTAIN
-from trainables.data.sheets import marks as rules
+from trainables.data.labels import ABSENT, PRESENT
 from trainables.data.sheets.columns import missing_labels
+from trainables.data.sheets.marks import look_joined, marks_in
 from trainables.data.sheets.reader import refuse
-from trainables.data.sheets.words import folded, is_healthy, means_no_finding, one_spelling
+from trainables.data.sheets.words import folded, is_healthy, one_spelling, positive_class
 from trainables.errors import InputError, some, suggestion
 from trainables.tasks import UNKNOWN
+
+NOT_KNOWN = ("unknown", "uncertain", "unlabelled", "unlabeled", "notlabelled", "notlabeled", "notread", "unread")
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,7 @@ class Truth:
     marks: pd.DataFrame  # its columns are the classes. One that the labels say nothing of is left out
     headers: list[str]  # of the columns that it was read from
     negative: str | None = None  # for a single column of probabilities, the name of the other class
+    is_of_positive: bool = False  # whether that column is the positive class's because --positive says so
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -49,81 +53,74 @@ class Truth:
 class LabelReader:
     """Matches a sheet's labels with the classes of the probability columns."""
 
-    sheet: Cells
     columns: LabelColumns
     probabilities: Family
     outputs: Outputs
     options: AuditOptions
     remarks: Remarks
 
+    @property
+    def sheet(self) -> Cells:
+        return self.columns.sheet
+
     def read(self) -> Truth:
-        names = list(self.probabilities)
-        if len(names) == 1:
-            return self._of_one_class(self.options.positive or names[0])
-        if self.options.positive:
-            raise InputError(
-                f"--positive is for a single column of probabilities, and there are {len(names)}: "
-                f"{some(list(self.probabilities.values()))}. Remove it, or choose one of them with --probability."
-            )
-        if own_columns := self._column_of_each(names):
-            return Truth(self._of_columns(own_columns), list(own_columns.values()))
-        cells = self._labels_in(self.columns.of_names)
-        marks = self._of_lists(cells, names) if self._are_lists(cells) else self._of_names(cells, names)
-        return Truth(marks, [str(cells.name)])
+        return self._of_one_class() if len(self.probabilities) == 1 else self._of_each_class()
 
-    def _column_of_each(self, names: list[str]) -> Family:
-        """The header of each class's labels. Empty where one column holds the labels of all."""
-        of_marks = self.columns.of_marks
-        by_name = {name: of_marks[class_key(name)] for name in names if class_key(name) in of_marks}
-        if self.options.label and not by_name and len(of_marks) == len(names):
-            pairs = map(" with ".join, zip(of_marks.values(), self.probabilities.values(), strict=True))
-            self.remarks.caution(f"The columns are paired by their order: {some(list(pairs), 20)}.")
-            return {header: header for header in of_marks.values()}
-        return by_name if len(by_name) == len(names) or self.options.label or not self.columns.of_names else {}
+    # One column of probabilities
 
-    def _of_one_class(self, name: str) -> Truth:
-        """`name` is "" where neither the header nor the user says whose probability it is."""
-        cells = self._labels_in(self._header_for(name))
-        header, values = str(cells.name), {class_key(value): value for value in cells.unique() if value}
-        if name and rules.look_joined(cells):
-            return Truth(self._of_lists(cells, [name]), [header], f"not {name}")
+    def _of_one_class(self) -> Truth:
+        """Whose probability the column is, is told by its header, or else by --positive, or else by the labels."""
+        (name,) = self.probabilities
+        asked = self.options.positive
+        if not asked or class_key(name) in self.columns.classes:
+            return self._against_the_rest(name)
 
-        positive, marks = values.get(class_key(name)), rules.marks_in(cells)
-        is_its_own_column = header != self.columns.of_names or is_among(header, [name])
-        if self.options.positive and not positive and not is_its_own_column:
-            problem = f"--positive is {name!r}, which the column {header} of {self.sheet.name} never is."
-            raise InputError(f"{problem} {suggestion(name, values.values())}")
-        if marks.notna().all() and (marks[cells == positive] == PRESENT).all():  # as it is not for `p_0`
+        header = self._header_for(asked)
+        labels = [label for label in self._labels_in(header, [asked]).unique() if label]
+        has_its_own_column = header != self.columns.of_names or is_among(header, [asked])
+        if not has_its_own_column and class_key(asked) not in self.columns.classes:
+            problem = f"--positive is {asked!r}, which the column {header} of {self.sheet.name} never is."
+            raise InputError(f"{problem} {suggestion(asked, labels)}")
+        return replace(self._against_the_rest(asked), is_of_positive=True)
+
+    def _against_the_rest(self, name: str) -> Truth:
+        """`name` is "" where nothing but the labels can say whose probability it is."""
+        header = self._header_for(name)
+        cells = self._labels_in(header, [name])
+        if name and look_joined(cells):
+            return Truth(self._marks_from_lists(cells, [name]), [header], f"not {name}")
+
+        labels = {class_key(label): label for label in cells.unique() if label}
+        own, marks = labels.get(class_key(name)), marks_in(cells)
+        if marks.notna().all() and (marks[cells == own] == PRESENT).all():  # as it is not for `p_0`
             return self._of_yes_or_no(cells, header)
 
-        positive = positive or self._disease_among(list(values.values()), header)
-        others = [value for value in values.values() if value != positive]
+        own = own or self._disease_among(list(labels.values()), header)
+        others = [label for label in labels.values() if label != own]
         if len(others) > 1:
-            self.remarks.caution(f"These labels all count as not {positive}: {some(others, 10)}.")
-        marks = (cells == positive).astype(int).mask(cells == "", UNKNOWN)
-        return Truth(marks.to_frame(positive), [header], others[0] if len(others) == 1 else f"not {positive}")
+            self.remarks.caution(f"These labels all count as not {own}: {some(others, 10)}.")
+        marks = (cells == own).astype(int).mask(cells == "", UNKNOWN)
+        return Truth(marks.to_frame(own), [header], others[0] if len(others) == 1 else f"not {own}")
 
-    def _header_for(self, name: str) -> str | None:
+    def _header_for(self, name: str) -> str:
         """The class's own column, or else the label column, or else the only column of 1 and 0."""
         header = self.columns.of_marks.get(class_key(name)) or self.columns.of_names
         if not header and len(self.columns.of_marks) == 1:
             (header,) = self.columns.of_marks.values()
             self.remarks.caution(f"The column {header} is taken for the label. --label names another.")
-        return header
+        return header or self._label_column()
 
     def _of_yes_or_no(self, cells: pd.Series, header: str) -> Truth:
         """The classes are named after a header such as `Pneumonia`, or else as the cells spell them."""
-        marks = self._of_columns({header: header})[header]
+        marks = self._marks_from_columns({header: header})[header]
         if not is_among(header, LABEL):
             return Truth(marks.to_frame(header), [header], f"not {header}")
         yes, no = (cells[(marks == mark) & (cells != "")].mode().get(0, str(mark)) for mark in (PRESENT, ABSENT))
         return Truth(marks.to_frame(yes), [header], no)
 
     def _disease_among(self, classes: list[str], header: str) -> str:
-        """Of two classes, the one that is not the healthy one."""
-        diseases = [name for name in classes if not is_healthy(name, classes)]
-        if len(classes) == 2 and len(diseases) == 1:
-            return diseases[0]
+        if disease := positive_class(classes):
+            return disease
         (column,) = self.probabilities.values()
         more = "" if len(classes) == 2 else ", or give a column of probabilities for each class"
         raise InputError(
@@ -131,112 +128,103 @@ class LabelReader:
             f"nothing says whose probability {column} is. Name that class with --positive{more}."
         )
 
-    def _of_columns(self, headers: Family) -> pd.DataFrame:
-        """Each class has a column of marks."""
-        own, uncertain = list(headers.values()), self.options.uncertain
-        marks = self._marks_in(own)
-        for header in own:
-            refuse(marks[header].isna(), self.sheet[header], f"{header} is {{}}, where 1, 0, -1 or nothing is needed")
+    # A column of probabilities for each class
 
-        blank = self.options.blank
-        if CHEXPERT.is_header(self.sheet.header) or self.sheet.header.has(mimic.LABELS):
-            blank = blank or "absent"
-        elif own == [self.columns.of_names]:  # an empty cell in the label column is a missing label
-            marks = marks.replace(rules.BLANK, ABSENT if blank == "absent" else UNKNOWN)
-        else:  # the sheet's other findings help to tell what an empty cell means
-            others = [*self.columns.of_marks.values(), *filter(means_no_finding, self.sheet.headers)]
-            marks = self._marks_in([*own, *others]).dropna(axis=1)
+    def _of_each_class(self) -> Truth:
+        names = list(self.probabilities)
+        if headers := self._column_of_each(names):
+            return Truth(self._marks_from_columns(headers), list(headers.values()))
+        header = self._label_column()
+        cells = self._labels_in(header, names)
+        if self._are_lists(cells):
+            return Truth(self._marks_from_lists(cells, names), [header])
+        return Truth(self._marks_from_names(cells), [header])
 
-        if not uncertain and not marks[own].isin([ABSENT, rules.BLANK]).any(axis=None):
-            uncertain = "zeros"  # the labels are 1 and -1
-        elif not uncertain and (count := (marks[own] == UNCERTAIN).sum().sum()):
-            self.remarks.caution(
-                f"{count:,} labels are uncertain (-1), and are left out. "
-                "--uncertain ones or zeros counts them as present or as absent."
-            )
-        marks = rules.marks_of_columns(marks, blank, self.remarks.caution)[own]
-        return rules.without_uncertain(marks.set_axis(list(headers), axis=1), uncertain or "ignore")
-
-    def _marks_in(self, headers: list[str]) -> pd.DataFrame:
-        return pd.DataFrame({header: rules.marks_in(_unwrapped(self.sheet[header])) for header in headers})
+    def _column_of_each(self, names: list[str]) -> Family:
+        """The header of each class's labels. Empty where one column holds the labels of all."""
+        of_marks, are_named = self.columns.of_marks, bool(self.options.label)
+        by_name = {name: of_marks[class_key(name)] for name in names if class_key(name) in of_marks}
+        if are_named and not by_name and len(of_marks) == len(names):
+            pairs = map(" with ".join, zip(of_marks.values(), self.probabilities.values(), strict=True))
+            self.remarks.caution(f"The columns are paired by their order: {some(list(pairs), 20)}.")
+            return {header: header for header in of_marks.values()}
+        prefers_label_column = self.columns.of_names and not are_named and len(by_name) < len(names)
+        return {} if prefers_label_column else by_name
 
     def _are_lists(self, cells: pd.Series) -> bool:
-        """With --multilabel a lone name is a list too. A class may have a comma in its name."""
-        known = set(map(class_key, self.probabilities))
-        strange = [cell for cell in cells.unique() if class_key(cell) not in known]
-        if self.options.multilabel and not self.outputs.are_a_softmax and 0 < len(strange) < cells.nunique():
-            return True
-        joins_known = any(known.issuperset(map(class_key, re.split("[|;,]", cell))) for cell in strange)
-        return any(strange) and (joins_known or rules.look_joined(cells))
+        """A class may have a comma in its name, so only the labels that are no class can be lists."""
+        classes, labels = set(map(class_key, self.probabilities)), cells.unique()
+        strange = [label for label in labels if class_key(label) not in classes]
+        if self.options.multilabel and not self.outputs.are_a_softmax and 0 < len(strange) < len(labels):
+            return True  # of one name each
+        joins_classes = any(classes.issuperset(map(class_key, re.split("[|;,]", label))) for label in strange)
+        return any(strange) and (joins_classes or look_joined(cells))
 
-    def _of_lists(self, cells: pd.Series, names: list[str]) -> pd.DataFrame:
-        """Each cell lists an image's findings."""
-        listed = rules.marks_of_lists(cells, self.options.blank, self.remarks.caution).astype(int)
-        by_key = {class_key(str(finding)): marks for finding, marks in listed.items()}
-        for name in filter(means_no_finding, names):
-            by_key[class_key(name)] = (listed == ABSENT).all(axis=1).astype(int).mask(listed.min(axis=1) < 0, UNKNOWN)
-
-        marks = {name: by_key[class_key(name)] for name in names if class_key(name) in by_key}
-        if not marks:
-            raise InputError(
-                f"The column {cells.name} of {self.sheet.name} lists {some(list(listed), 20)}, but none of the "
-                f"findings that have a probability: {some(names, 20)}. Name each probability column after its finding."
-            )
-        if unscored := [finding for finding in listed if class_key(finding) not in map(class_key, names)]:
-            self.remarks.note(f"These findings have labels, but no probabilities: {some(unscored, 20)}.")
-        return pd.DataFrame(marks)
-
-    def _of_names(self, cells: pd.Series, names: list[str]) -> pd.DataFrame:
-        """Each image has one label, which names its class or else counts the probability columns."""
-        values = {class_key(value): value for value in cells.unique() if value}
-        keys = list(map(class_key, names))
-        if values.keys().isdisjoint(keys):
-            keys = self._numbers_of_columns(list(values.values()), str(cells.name))
-        else:  # the header `class_1` is about the label `1`, and takes its spelling
-            numbered = {name: class_key(name) for name in names if class_key(name).isdecimal() and not name.isdecimal()}
-            names = [values.get(numbered.get(name, ""), name) for name in names]
-
-        strange = [value for key, value in values.items() if key not in keys]
+    def _marks_from_names(self, cells: pd.Series) -> pd.DataFrame:
+        """Each image has one label."""
+        labels = {class_key(label): label for label in cells.unique() if label}
+        classes = self._classes_by_key(labels, str(cells.name))
+        strange = [label for key, label in labels.items() if key not in classes]
         if not self.outputs.are_a_softmax:  # the healthy class then needs no column
-            strange = [value for value in strange if not is_healthy(value)]
+            strange = [label for label in strange if not is_healthy(label)]
         problem = (
-            f"the label {{}} is none of the classes that have a probability: {some(names, 20)}. Mend it or remove "
-            "the row. If each column is the chance of one finding, whatever the others are, add --multilabel"
+            f"the label {{}} is none of the classes that have a probability: {some(list(classes.values()), 20)}. "
+            "Mend it or remove the row. If each column is the chance of one finding, whatever the others are, "
+            "add --multilabel"
         )
         refuse(cells.isin(strange), cells, problem)
-        own_keys = cells.map({value: class_key(value) for value in cells.unique()})
-        marks = pd.DataFrame({name: (own_keys == key).astype(int) for name, key in zip(names, keys, strict=True)})
+        keys = cells.map({label: class_key(label) for label in cells.unique()})
+        marks = pd.DataFrame({name: (keys == key).astype(int) for key, name in classes.items()})
         marks.loc[cells == ""] = UNKNOWN
         return marks
 
-    def _numbers_of_columns(self, values: list[str], header: str) -> list[str]:
+    def _classes_by_key(self, labels: dict[str, str], header: str) -> dict[str, str]:
+        """Each probability column's class, by the key of the label that stands for it."""
+        classes = {class_key(name): name for name in self.probabilities}
+        if len(classes) < len(self.probabilities):
+            raise InputError(f"Two of the columns {some(list(self.probabilities.values()), 20)} name the same class.")
+        if labels.keys().isdisjoint(classes):
+            return dict(zip(self._numbers_of_columns(list(labels.values()), header), classes.values(), strict=True))
+        # The header `class_1` is about the label `1`, and takes its spelling.
+        return {key: labels.get(key, name) if key.isdecimal() else name for key, name in classes.items()}
+
+    def _numbers_of_columns(self, labels: list[str], header: str) -> list[str]:
         """The label that stands for each probability column, where the labels count them from 0 or from 1."""
         columns = list(self.probabilities.values())
         for first in (0, 1):
             numbers = [str(first + place) for place in range(len(columns))]
-            if set(values) <= set(numbers) and (self.outputs.are_a_softmax or self.outputs.are_logits):
+            if set(labels) <= set(numbers) and (self.outputs.are_a_softmax or self.outputs.are_logits):
                 pairs = list(map(" is ".join, zip(numbers, columns, strict=True)))
                 self.remarks.caution(f"The labels are taken to count the probability columns: {some(pairs, 10)}.")
                 return numbers
         raise InputError(
-            f"The labels in the column {header} of {self.sheet.name} ({some(values)}) match none of the probability "
-            f"columns ({some(columns)}). Name each column after its class, as in p_{values[0] if values else 'CLASS'}. "
+            f"The labels in the column {header} of {self.sheet.name} ({some(labels)}) match none of the probability "
+            f"columns ({some(columns)}). Name each column after its class, as in p_{labels[0] if labels else 'CLASS'}. "
             "If the columns are several models, choose one with --probability, or give each a file of its own."
         )
 
-    def _labels_in(self, header: str | None) -> pd.Series:
-        """A column's labels in one spelling each, with "" for a missing one."""
-        if not header:
+    # The cells
+
+    def _marks_from_columns(self, headers: Family) -> pd.DataFrame:
+        return marks_from_columns(self.columns, headers, self.options, self.remarks)
+
+    def _marks_from_lists(self, cells: pd.Series, findings: Sequence[str]) -> pd.DataFrame:
+        """An empty cell may say that an image has no finding. A word such as `NA` or `unknown` does not."""
+        says_unknown = (cells == "") & ~self.sheet[str(cells.name)].isin(["", "-"]) & (not self.options.blank)
+        return marks_from_lists(cells.mask(says_unknown, "NA"), findings, self.options, self.remarks)
+
+    def _label_column(self) -> str:
+        if not self.columns.of_names:
             raise InputError(
                 f"{self.sheet.name} has no column of labels that can be told for sure. Name it with --label, or join a "
                 f"sheet that has them with --labels SHEET --on COLUMN. {self.sheet.listing}"
             )
-        cells = _unwrapped(self.sheet[header])
-        return one_spelling(cells.mask(missing_labels(cells), ""), folded)
+        return self.columns.of_names
 
-
-def _unwrapped(cells: pd.Series) -> pd.Series:
-    """With `1` for `1.000e+00` or `tensor(1)`, as programs write a label. `1,2` may be a list, and stays."""
-    distinct = pd.Series(cells.unique(), cells.unique(), dtype=str)
-    numbers = numbers_in(distinct[~distinct.str.contains(",") & ~distinct.str.isdecimal()])
-    return cells.replace({cell: f"{number:.0f}" for cell, number in numbers.items() if number.is_integer()})
+    def _labels_in(self, header: str, classes: Sequence[str]) -> pd.Series:
+        """In one spelling each, with "" for a missing one. One of `classes` stays as it is, whatever it looks like."""
+        written = self.sheet[header].map(unquoted)
+        keys, cells = set(map(class_key, classes)), as_plain_numbers(written)
+        unknown = [cell for cell in cells.unique() if folded(cell) in NOT_KNOWN and class_key(cell) not in keys]
+        cells = cells.mask(missing_labels(cells) | cells.isin(unknown), "").mask(written.isin(classes), written)
+        return one_spelling(with_lists_parted(cells, classes), folded)

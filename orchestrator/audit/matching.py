@@ -7,8 +7,9 @@ import pandas as pd
 
 from orchestrator.audit import headers
 from orchestrator.audit.cells import Cells
+from orchestrator.audit.names import unquoted
 from orchestrator.audit.options import AuditOptions, Remarks, rows
-from trainables.data.sheets.reader import refuse
+from orchestrator.audit.repeats import labels_once_each
 from trainables.errors import InputError
 
 ENDING = r"(?i)\.(?:png|jpe?g|dcm|dicom|tiff?|bmp|webp|npy|nii(?:\.gz)?)$"
@@ -16,6 +17,7 @@ ENDING = r"(?i)\.(?:png|jpe?g|dcm|dicom|tiff?|bmp|webp|npy|nii(?:\.gz)?)$"
 
 def _loosened(names: pd.Series) -> Iterator[tuple[str, pd.Series]]:
     """Ever looser forms of the names, each with what it does without."""
+    names = names.map(unquoted).astype(str)
     yield "", names
     parts = names.str.replace("\\", "/").str.replace(ENDING, "", regex=True).str.split("/")
     yield "their endings", parts.str.join("/")
@@ -57,10 +59,7 @@ def joined(own: Cells, labels: Cells, options: AuditOptions, remarks: Remarks) -
             f"Say with --on which column joins {own.name} to {labels.name}. {lacking.name}: {lacking.listing}"
         )
 
-    labels = labels.only(~labels.frame.duplicated() & (labels[theirs] != ""))
-    problem = f"{theirs} is {{}} again, with other values. Keep one of the rows, or join on a column that names images"
-    refuse(labels[theirs].duplicated(), labels[theirs], problem)
-
+    labels = labels_once_each(labels, theirs, options, remarks)
     places = places_in(labels[theirs], own[ours], remarks)
     if (places < 0).all():
         examples = f"{own[ours].iloc[0]!r}, and {labels.name} {next(iter(labels[theirs]), '')!r}"

@@ -20,6 +20,8 @@ MOSTLY = 0.9  # of the values are probabilities, if the others are slips and not
 PLAINLY_PERCENT = 20  # a highest value under this may as well be a rating, or a logit
 SATURATED = 36.0  # a logit from which a probability rounds to 1
 SCALES = "--scale probability, percent, logit or log"
+PLURALS = {"probability": "probabilities", "percent": "percentages", "logit": "logits", "log": "log-probabilities"}
+SPANS = {"probability": (0, 1), "percent": (0, 100), "logit": (-np.inf, np.inf), "log": (-np.inf, 0)}
 
 
 def numbers_in(cells: pd.Series) -> pd.Series:
@@ -33,6 +35,13 @@ def numbers_in(cells: pd.Series) -> pd.Series:
     return plain.mask(unread, "nan").astype(object).astype(float)  # `to_numeric` does not round correctly
 
 
+def as_plain_numbers(cells: pd.Series) -> pd.Series:
+    """With `1` for `1.000e+00` or `tensor(1)`, as programs write a label. `1,2` may be a list, and stays."""
+    distinct = pd.Series(cells.unique(), cells.unique(), dtype=str)
+    numbers = numbers_in(distinct[~distinct.str.contains(",") & ~distinct.str.isdecimal()])
+    return cells.replace({cell: f"{number:.0f}" for cell, number in numbers.items() if number.is_integer()})
+
+
 @dataclass(frozen=True)
 class Outputs:
     """What a model gave for each image, with a column for each class, or one for the positive class."""
@@ -41,14 +50,18 @@ class Outputs:
     are_logits: bool
 
     @classmethod
-    def read(cls, sheet: Cells, columns: Sequence[str], scale: Scale | None, remarks: Remarks) -> Self:
+    def read(cls, sheet: Cells, columns: Sequence[str], scale: Scale | None, remarks: Remarks, alone: bool) -> Self:
+        """Unless it is `alone`, the user's `scale` may be meant for another model's sheet."""
         numbers = pd.DataFrame({header: numbers_in(sheet[header]) for header in columns})
         for header in columns:
             problem = f"{header} is {{}}, which is no number. Mend it, or name the right columns with --probability"
             refuse(numbers[header].isna() & ~unknown_in(sheet[header]), sheet[header], problem)
         if numbers.isna().all(axis=None):
             raise InputError(f"{sheet.name} has no number in {some(columns)}.")
-        scale = scale or _stated_scale(sheet, columns) or _guessed_scale(sheet, numbers, remarks)
+        if not scale:
+            scale = _stated_scale(sheet, columns) or _guessed_scale(sheet, numbers, remarks)
+        elif not alone:
+            scale = _scale_among_others(sheet, numbers, scale, remarks)
 
         if scale == "logit":
             extreme = int((numbers.abs() > SATURATED).any(axis=1).sum())
@@ -112,26 +125,43 @@ def _stated_scale(sheet: Cells, columns: Sequence[str]) -> Scale | None:
     return "percent"
 
 
-def _guessed_scale(sheet: Cells, numbers: pd.DataFrame, remarks: Remarks) -> Scale:
-    """Where a few values lie outside a scale, they are taken for slips, and `Outputs.read` names the first."""
+def _shown_scale(numbers: pd.DataFrame) -> Scale | None:
+    """Where a few values lie outside a scale, they are taken for slips."""
     values = numbers.to_numpy()[numbers.notna().to_numpy()]
     within = (values >= -SLACK) & (values <= 1 + SLACK)
     has_a_code = len(np.unique(values[~within])) == 1 and within.sum() > 5  # such as -1 or 999 for "none"
     if within.mean() >= MOSTLY or has_a_code:
         return "probability"
-
-    scale: Scale
     if len(np.unique(values[values < 0])) > 1 or (values < 0).mean() > 0.2:
-        scale, kind = "logit", "logits"
-    elif np.quantile(values, 0.999) >= PLAINLY_PERCENT and np.median(values) <= 100:
-        scale, kind = "percent", "percentages"
-    else:
+        return "logit"
+    return "percent" if np.quantile(values, 0.999) >= PLAINLY_PERCENT and np.median(values) <= 100 else None
+
+
+def _guessed_scale(sheet: Cells, numbers: pd.DataFrame, remarks: Remarks) -> Scale:
+    scale, least, most = _shown_scale(numbers), np.nanmin(numbers), np.nanmax(numbers)
+    if not scale:
         raise InputError(
-            f"{sheet.name} has values from {values.min():g} to {values.max():g} in {some(list(numbers))}, so they are "
-            f"no probabilities. Say what they are with {SCALES}."
+            f"{sheet.name} has values from {least:g} to {most:g} in {some(list(numbers))}, so they are no "
+            f"probabilities. Say what they are with {SCALES}."
         )
-    remarks.caution(
-        f"The values of {sheet.name} run from {values.min():.3g} to {values.max():.3g}, and are taken for {kind}. "
-        "If they are other scores, the calibration figures mean nothing. --scale says what they are."
-    )
+    if scale != "probability":
+        remarks.caution(
+            f"The values of {sheet.name} run from {least:.3g} to {most:.3g}, and are taken for {PLURALS[scale]}. "
+            "If they are other scores, the calibration figures mean nothing. --scale says what they are."
+        )
     return scale
+
+
+def _scale_among_others(sheet: Cells, numbers: pd.DataFrame, given: Scale, remarks: Remarks) -> Scale:
+    """A sheet keeps the scale that it shows, if all its values fit that. Logarithms look like logits."""
+
+    def fits(scale: Scale) -> bool:
+        least, most = SPANS[scale]
+        return bool(least - SLACK <= np.nanmin(numbers) and np.nanmax(numbers) <= most + SLACK)
+
+    stated = _stated_scale(sheet, list(numbers))
+    own = stated or _shown_scale(numbers)
+    if not own or own == given or not fits(own) or (not stated and given == "log" and fits(given)):
+        return given
+    remarks.caution(f"--scale {given} is not applied to {sheet.name}, whose values are taken for {PLURALS[own]}.")
+    return own

@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from orchestrator.audit.headers import class_key
 from orchestrator.audit.matching import places_in
+from orchestrator.audit.names import counterparts
 from orchestrator.audit.options import Remarks, rows
 from orchestrator.audit.reading import Reading
 from trainables.errors import InputError, some
@@ -31,8 +31,9 @@ def paired(readings: Sequence[Reading], remarks: Remarks) -> list[Reading]:
 
 
 def _on_shared_classes(readings: Sequence[Reading], remarks: Remarks) -> Sequence[Reading]:
-    first, keys = readings[0], [[class_key(name) for name in one.classes] for one in readings]
-    shared = [name for name in keys[0] if all(name in own for own in keys)]
+    first = readings[0]
+    names = [counterparts(first.classes, one.classes) for one in readings]
+    shared = [name for name in first.classes if all(name in own for own in names)]
     if all(len(one.classes) == 2 and not one.multilabel for one in readings) and len(shared) < 2:
         return readings  # such as 0 and 1 beside normal and pneumonia. The labels will show whether they agree
     for other in readings:
@@ -43,9 +44,10 @@ def _on_shared_classes(readings: Sequence[Reading], remarks: Remarks) -> Sequenc
                 for one in readings
             ]
             raise InputError(f"{'; '.join(about)}. Give them the same columns, or audit each by itself.")
-    if unshared := [name for one in readings for name in one.classes if class_key(name) not in shared]:
+    kept = [(one, [own[name] for name in shared]) for one, own in zip(readings, names, strict=True)]
+    if unshared := [name for one, own in kept for name in one.classes if name not in own]:
         remarks.caution(f"Not every file has {some(list(dict.fromkeys(unshared)), 20)}, which is left out.")
-    return [one.of_classes([own.index(name) for name in shared]) for one, own in zip(readings, keys, strict=True)]
+    return [one.of_classes(list(map(one.classes.index, own))) for one, own in kept]
 
 
 def _on_shared_rows(readings: Sequence[Reading], remarks: Remarks) -> Sequence[Reading]:

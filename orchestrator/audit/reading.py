@@ -6,17 +6,19 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from orchestrator.audit import headers
 from orchestrator.audit.cells import Cells
 from orchestrator.audit.columns import Family, LabelColumns, probability_columns
+from orchestrator.audit.confidence import without_confidences
 from orchestrator.audit.labels import LabelReader, Truth
 from orchestrator.audit.matching import joined, key_of
 from orchestrator.audit.numbers import Outputs
 from orchestrator.audit.options import AuditOptions, Remarks, rows
 from orchestrator.audit.people import facts_of
+from orchestrator.audit.repeats import predictions_once_each
 from trainables.data.labels import PRESENT
 from trainables.data.positive import number_of, positive_of
 from trainables.data.sheets.reader import refuse
+from trainables.data.sheets.words import is_healthy
 from trainables.errors import InputError, some
 from trainables.tasks import UNKNOWN
 
@@ -48,67 +50,62 @@ class Reading:
         return replace(self, classes=classes, labels=labels, log_probabilities=log_p, positive=positive)
 
 
-def read(own: Cells, labels: Cells | None, options: AuditOptions, remarks: Remarks) -> Reading:
+def read(own: Cells, labels: Cells | None, options: AuditOptions, remarks: Remarks, alone: bool = True) -> Reading:
+    """`alone` says that the options are for no other model's sheet."""
     key = key_of(own, options)
     if key:  # without a name for the image, two equal rows may well be two images
-        repeated = own.frame.duplicated() & (own[key] != "")
-        if repeated.any():
-            remarks.caution(f"{own.name} has {rows(repeated.sum())} twice or more. Each counts once.")
-        own = own.only(~repeated)
+        own = predictions_once_each(own, key, options, remarks)
     own, labelled = joined(own, labels, options, remarks) if labels else (own, own)
 
-    label_columns = LabelColumns.of(labelled, options)
-    own_labels = set() if labels else {label_columns.of_names or "", *label_columns.of_marks.values()}
-    class_keys = label_columns.classes(labelled)
-    probabilities = probability_columns(own, options, class_keys, own_labels)
-    outputs = Outputs.read(own, list(probabilities.values()), options.scale, remarks)
-    # --positive also says whose probability a single column is, unless its header does.
-    headers_tell = len(probabilities) > 1 or headers.class_key(next(iter(probabilities))) in class_keys
-    asked = options.positive if headers_tell else None
-    for_labels = replace(options, positive=None) if headers_tell else options
-    truth = LabelReader(labelled, label_columns, probabilities, outputs, for_labels, remarks).read()
-    if truth.negative:
-        _refuse_a_confidence(own, probabilities, outputs)
-    elif len(truth.marks.columns) < len(probabilities):
-        unlabelled = [name for name in probabilities if name not in truth.marks]
-        remarks.caution(
-            f"{labelled.name} has no labels for {some(unlabelled, 20)}, which is left out. "
-            "If that is a matter of spelling, rename the column."
-        )
-        outputs = replace(outputs, values=outputs.values[:, [name in truth.marks for name in probabilities]])
-        probabilities = {name: probabilities[name] for name in truth.marks}
-
+    columns = LabelColumns.of(labelled, options)
+    probabilities = probability_columns(own, columns, options, remarks)
+    outputs = Outputs.read(own, list(probabilities.values()), options.scale, remarks, alone)
+    probabilities, outputs = without_confidences(own, probabilities, outputs, columns, options, remarks)
+    truth = LabelReader(columns, probabilities, outputs, options, remarks).read()
+    if not truth.negative:
+        probabilities, outputs = _with_labels(probabilities, outputs, truth, columns, remarks)
     remarks.note(
         f"{own.name} has {'logits' if outputs.are_logits else 'probabilities'} in "
         f"{some(list(probabilities.values()), 3)}. The labels are in {some(truth.headers, 3)} of {labelled.name}."
     )
+
     facts = facts_of(own.beside(labelled) if labels else own, key, options, remarks)
     if _is_single_label(own, truth, probabilities, outputs, options):
-        positive = truth.classes[1] if options.positive and not asked else positive_of(truth.classes, False, asked)
-        if positive is None and truth.negative:  # the one class that the model gave a probability for
-            positive = truth.classes[1]
+        positive = _positive(truth, options)
         number = number_of(positive, truth.classes)
         reading = Reading(own.name, truth.classes, truth.class_numbers, outputs.of_classes(), facts, number)
         which = "" if positive is None else f" The positive class is {positive}."
         remarks.note(f"An image has one of {len(truth.classes)} classes.{which}")
     else:  # a finding that lacks its probability is left out, as if its label were unknown
-        positive_of(tuple(truth.marks), True, None if truth.negative else asked)  # which refuses any
+        positive_of(tuple(truth.marks), True, None if truth.negative else options.positive)  # which refuses any
         marks = np.where(np.isnan(outputs.values), UNKNOWN, truth.marks).astype(np.int8)
         reading = Reading(own.name, tuple(truth.marks), marks, outputs.of_findings(), facts)
         remarks.note("An image may have several findings.")
     return reading.of_rows(_usable(reading, outputs, remarks))
 
 
-def _refuse_a_confidence(sheet: Cells, probabilities: Family, outputs: Outputs) -> None:
-    """Many tools write the predicted class and the probability of that, whichever it is."""
-    (header,) = probabilities.values()
-    predicted = sheet.find(name for name in headers.PREDICTED_CLASS if not headers.is_among(header, [name]))
-    if predicted and not outputs.are_logits and sheet[predicted].nunique() > 1 and np.nanmin(outputs.values) >= 0.5:
-        raise InputError(
-            f"In {sheet.name}, {header} is never under 0.5, so it seems to be the confidence in {predicted}, whichever "
-            "class that is. An audit needs one class's probability. Add a column with that, and name it with "
-            f"--probability. If {header} is one after all, remove the column {predicted}."
-        )
+def _with_labels(
+    probabilities: Family, outputs: Outputs, truth: Truth, columns: LabelColumns, remarks: Remarks
+) -> tuple[Family, Outputs]:
+    """Only the findings that have both a probability and labels. The reader is told of each that lacks one."""
+    name = columns.sheet.name
+    spare = [header for header in columns.headers if header not in (*truth.headers, columns.of_names)]
+    if len(truth.headers) > 1 and (unscored := [header for header in spare if not is_healthy(header)]):
+        remarks.caution(f"No column of probabilities is named after {some(unscored, 20)} of {name}, which is left out.")
+    if len(truth.marks.columns) == len(probabilities):
+        return probabilities, outputs
+    remarks.caution(
+        f"{name} has no labels for {some([own for own in probabilities if own not in truth.marks], 20)}, which is left "
+        "out. If that is a matter of spelling, rename the column."
+    )
+    values = outputs.values[:, [own in truth.marks for own in probabilities]]
+    return {own: probabilities[own] for own in truth.marks}, replace(outputs, values=values)
+
+
+def _positive(truth: Truth, options: AuditOptions) -> str | None:
+    """Where neither the user nor the names tell, it is the class of a single column of probabilities."""
+    named = None if truth.is_of_positive else positive_of(truth.classes, False, options.positive)
+    return named or (truth.classes[1] if truth.negative else None)
 
 
 def _is_single_label(

@@ -37,7 +37,7 @@ def audit(sources: Mapping[str, Source], labels: Source | None, options: AuditOp
     remarks, labels_name = Remarks(), printable(labels.name) if isinstance(labels, Path) else "labels"
     label_sheet = None if labels is None else read_cells(labels, labels_name, options.headers)
     sheets = (read_cells(source, name, options.headers) for name, source in sources.items())
-    readings = paired([read(sheet, label_sheet, options, remarks) for sheet in sheets], remarks)
+    readings = paired([read(sheet, label_sheet, options, remarks, len(sources) == 1) for sheet in sheets], remarks)
 
     first = readings[0]
     unstated = {"image": "", "patient": "", "split": "test"}

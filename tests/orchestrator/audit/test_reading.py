@@ -10,6 +10,7 @@ from orchestrator.audit import cells
 from orchestrator.audit.cells import read_cells
 from orchestrator.audit.options import AuditOptions, Remarks
 from orchestrator.audit.reading import read
+from orchestrator.report.spreadsheet import write_sheet
 from trainables.errors import InputError
 from trainables.evaluation.figures import metrics_of, named
 from trainables.evaluation.predictions import Predictions
@@ -20,6 +21,8 @@ IMAGES = np.array([f"{number:03}.png" for number in range(60)])
 ILL = np.arange(60) % 3 // 2
 P = expit(2 * ILL - 1 + 1.5 * RANDOM.normal(size=60)).round(4)
 WORDS = np.array(["normal", "pneumonia"])[ILL]
+CALLED, SURE = P > 0.5, np.maximum(P, 1 - P)
+BOXES = dict.fromkeys(["x", "y", "width", "height"], np.arange(60))
 
 KINDS = np.arange(60) % 3
 LOGITS = np.eye(3)[KINDS] + RANDOM.normal(size=(60, 3))
@@ -29,6 +32,7 @@ FINDINGS = ["Edema", "Pleural Effusion"]
 MARKS = RANDOM.integers(0, 2, (60, 2))
 CHANCES = expit(MARKS + RANDOM.normal(size=(60, 2)))
 LISTS = pd.Series(["|".join(np.array(FINDINGS)[marks == 1]) or "No Finding" for marks in MARKS])
+SURE_OF_FINDINGS = {f"conf_{name}": np.maximum(p, 1 - p) for name, p in zip(FINDINGS, CHANCES.T, strict=True)}
 
 
 def audited(source, labels=None, **given):
@@ -89,6 +93,18 @@ def columns(pattern, names, values):
         ),
         ({"Edema": ILL, "logit_Mass": -logit(P), "logit_Edema": logit(P)}, {"label": ("Edema",)}),
         ({"label": np.where(ILL, "Mass|Pneumonia", "Mass"), "p_Pneumonia": P}, {}),
+        ({"target": ILL, "prediction_label": CALLED * 1, "prediction_score": SURE}, {}),
+        (
+            {"label": WORDS, "top1": np.where(CALLED, "Pneumonia", "Normal"), "top1_conf": SURE, "top2_conf": 1 - SURE},
+            {},
+        ),
+        ({"label": ILL, "predicted": P > 0.2, "confidence (%)": 100 * np.where(P > 0.2, P, 1 - P)}, {}),
+        (
+            {"label": np.where(ILL, "cat", "dog"), "pred": np.where(CALLED, "cat", "dog"), "p": SURE},
+            {"positive": "cat"},
+        ),
+        ({"Pleural Effusion": ILL, "Edema": 1 - ILL, "p_Effusion": P}, {}),
+        ({"label": np.where(ILL, "Mass Pneumonia", "Mass"), "p_Pneumonia": P}, {}),
         ({"krank": ILL, "a": P, "b": 1 - P, "label": KINDS}, {"label": ("Krank",), "probability": ("a",)}),
     ],
     ids=lambda value: " ".join(value),
@@ -121,6 +137,13 @@ def test_three_classes(sheet):
         ({"labels": LISTS.str.replace("|", ", ").replace("No Finding", ""), **columns("{}", FINDINGS, CHANCES)}, {}),
         (columns("{}", FINDINGS, MARKS) | columns("{}_pred", FINDINGS, logit(CHANCES)), {}),
         (columns("label_{}", FINDINGS, MARKS) | columns("p_{}", FINDINGS, CHANCES) | {"label": LISTS}, {}),
+        *(
+            ({"labels": LISTS.str.replace("|", by), **columns("p_{}", FINDINGS, CHANCES)}, {})
+            for by in (" ", "+", " and ")
+        ),
+        ({"labels": LISTS, **columns("{}", ["Edema", "Effusion"], CHANCES)}, {}),
+        (columns("{}", ["Edema", "Pleural Effusions"], MARKS) | columns("p_{}", ["Oedema", "Effusion"], CHANCES), {}),
+        (columns("true_{}", FINDINGS, MARKS) | columns("pred_{}", FINDINGS, CHANCES > 0.5) | SURE_OF_FINDINGS, {}),
         (columns("{}", FINDINGS, np.where(MARKS, "x", "")) | columns("{} (score)", FINDINGS, CHANCES), {}),
         (
             columns("{}", FINDINGS, MARKS) | columns("out{}x", "ab", CHANCES),
@@ -154,6 +177,68 @@ def test_empty_and_uncertain_labels(more, options, blank, uncertain):
     assert found["auroc/Edema"] == pytest.approx(roc_auc_score(meant[meant >= 0], CHANCES[meant >= 0, 0]))
     assert ("8 labels are uncertain (-1), and are left out. --uncertain" in cautions) == (not options)
     assert ("8 images have an empty cell" in cautions) == (not options and not more)
+
+
+@pytest.mark.parametrize("label", ["Edmea", "left edema", "unknown", "NA"])
+def test_a_label_that_may_mean_a_finding_does_not_count_as_its_absence(label):
+    lists = LISTS.replace("No Finding", "").mask(LISTS.index < 9, label)
+    found, cautions = audited({"labels": lists, **columns("p_{}", FINDINGS, CHANCES)})
+    assert found["auroc/Edema"] == pytest.approx(roc_auc_score(MARKS[9:, 0], CHANCES[9:, 0]))
+    assert repr(label) in cautions or "no label in 9 rows" in cautions
+
+
+@pytest.mark.parametrize("labels", [columns("{}", FINDINGS, MARKS), {"labels": LISTS}], ids=["columns", "lists"])
+def test_a_finding_is_not_left_out_in_silence(labels):
+    labels = {"image": IMAGES, "Mass": ILL, **labels}
+    cautions = audited({"image": IMAGES, "Edema": P, "Mass": P, "Fluid": P}, labels)[1]
+    assert "Fluid" in cautions
+    assert "Pleural Effusion" in cautions
+
+
+def test_a_confidence_in_the_healthy_class_alone_is_turned_round():
+    found = audited({"label": WORDS, "predicted": "normal", "confidence": 1 - P / 2})[0]
+    assert found["auroc"] == pytest.approx(roc_auc_score(ILL, P))
+
+
+def test_the_probabilities_of_a_very_sure_model_are_no_confidences():
+    assert audited({"label": ILL, "pred": ILL, "confidence": 0.995 * ILL + P / 1000})[0]["auroc"] == 1
+
+
+def test_an_empty_cell_is_absent_in_a_copy_of_chexperts_labels():
+    others = dict.fromkeys(["Cardiomegaly", "Atelectasis", "Consolidation", "Support Devices"], KINDS - 1)
+    written = np.where(ILL, "1", np.where(KINDS, "0", ""))
+    assert_binary(audited({"image": IMAGES, "Fracture": written, **others, "p_Fracture": P})[0])
+
+
+def test_an_image_has_the_findings_of_all_its_boxes():
+    boxes = pd.DataFrame({"image": IMAGES, "class_name": LISTS.str.split("|"), **BOXES}).explode("class_name")
+    boxes = pd.concat([boxes, boxes.assign(x=1)]).assign(box_id=lambda rows: range(len(rows)))
+    found = audited({"image": IMAGES, **columns("p_{}", FINDINGS, CHANCES)}, boxes)[0]
+    assert found["auroc"] == pytest.approx(roc_auc_score(MARKS, CHANCES))
+
+    once = pd.DataFrame({"image": IMAGES, "Target": ILL, **BOXES})
+    twice = pd.concat([once, once[ILL == 1].assign(x=1)])
+    assert_binary(audited({"image": IMAGES, "p": P}, twice)[0])
+    assert_binary(audited(twice.assign(p=P[twice.index]))[0])
+
+
+@pytest.mark.parametrize(
+    "classes", [("-1", "0", "1"), ("-", "+", "++"), ("=a", "(b)", ".c"), ("-ve", "+ve", "#ve2"), ("<5%", "5-9%", ">9%")]
+)
+def test_the_file_of_predict_is_read_whatever_the_classes_are_called(classes, tmp_path):
+    p, names = softmax(LOGITS, axis=1), np.char.add("-", IMAGES)
+    own = {"image": names, "predicted": np.array(classes)[p.argmax(axis=1)], **columns("p_{}", classes, p), "msp": P}
+    write_sheet(tmp_path / "a.csv", [list(own), *zip(*(column.tolist() for column in own.values()), strict=True)])
+    found = audited(tmp_path / "a.csv", {"image": names, "label": np.array(classes)[KINDS]})[0]
+    for number, name in enumerate(classes):
+        assert found[f"auroc/{name}"] == pytest.approx(roc_auc_score(number == KINDS, p[:, number]))
+
+
+def test_too_many_classes_are_refused_before_any_row_is_read(tmp_path):
+    header = ",".join(["label", *(f"p_{number}" for number in range(1001))])
+    (tmp_path / "a.csv").write_text(f"{header}\n{'1,' * 2000}\n")
+    with pytest.raises(InputError, match="1,001 classes"):
+        audited(tmp_path / "a.csv")
 
 
 def test_rows_without_a_label_or_a_probability_are_left_out_and_counted():
@@ -227,7 +312,11 @@ def with_cell(values, row, cell):
         ({"label": ILL, "pred": P > 0.5}, {}, "no column of probabilities.*--probability"),
         ({"label": ILL, "resnet": P, "densenet": P**2}, {}, "no column of probabilities.*resnet, densenet"),
         ({"label": ILL, "resnet_prob": P, "vit_prob": P**2}, {}, "If the columns are several models"),
-        ({"label": ILL, "pred": P > 0.5, "confidence": np.maximum(P, 1 - P)}, {}, "confidence in pred"),
+        ({"label": ILL, "confidence": SURE}, {}, "never under 0.5, as a confidence"),
+        ({"target": ILL, "Label": CALLED * 1, "Score": SURE}, {}, "the header `predicted`"),
+        ({"label": ILL, "pred": CALLED, "p": 0.5 + P / 2}, {}, "confidence in pred.*--scale probability"),
+        ({"label": KINDS, "top1": LOGITS.argmax(1), "score": softmax(LOGITS, 1).max(1)}, {}, "confidence in top1"),
+        ({"image": IMAGES[KINDS], "label": KINDS == 0, "p": P, **BOXES}, {}, "row 4: .* again, with another p"),
         ({"image": IMAGES, "sex": ILL, "p": P}, {}, "no column of labels.*--labels SHEET"),
         ({"label": ILL + 1, "p": P}, {}, "--positive"),
         ({"label": WORDS, "p": P}, {"positive": "pnemonia"}, "Did you mean 'pneumonia'"),

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.special import expit
-from sklearn.metrics import recall_score, roc_auc_score
+from sklearn.metrics import brier_score_loss, recall_score, roc_auc_score
 
 from jemsweep import InputError, audit
 
@@ -71,6 +71,14 @@ def test_files_are_paired_by_image_and_by_class(frame):
         audit([one, one.assign(label=one["label"] ^ (one.index == 7))])
     with pytest.raises(InputError, match="no image in common"):
         audit([one[:100], one[100:]])
+
+
+def test_a_scale_is_for_the_files_that_do_not_show_their_own(frame):
+    frame = frame[["image", "label", "p"]][:100]
+    sheets = {"plain": frame, "percent": frame.assign(p=100 * frame["p"]), "other": frame.assign(p=3 * frame["p"])}
+    briers = [model["metrics"]["brier"] for model in audit(sheets, scale="logit").models.values()]
+    right = [brier_score_loss(frame["label"], p) for p in (frame["p"], frame["p"], expit(3 * frame["p"]))]
+    assert briers == pytest.approx(right)
 
 
 def test_it_warns_of_a_column_that_predicts_the_label_and_of_a_model_that_is_backwards(frame):

@@ -1,0 +1,131 @@
+"""Many tools write the predicted class and their confidence in it, which is no one class's probability."""
+
+import re
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from orchestrator.audit import headers
+from orchestrator.audit.cells import MOST_CLASSES, Cells
+from orchestrator.audit.columns import Family, LabelColumns
+from orchestrator.audit.names import class_key, finding_key, unquoted
+from orchestrator.audit.numbers import Outputs, as_plain_numbers
+from orchestrator.audit.options import AuditOptions, Remarks
+from trainables.data.labels import ABSENT, PRESENT
+from trainables.data.sheets.columns import missing_labels
+from trainables.data.sheets.marks import marks_in
+from trainables.data.sheets.words import in_order, is_healthy, positive_class
+from trainables.errors import InputError
+
+DECISION = re.compile(
+    r"(?i)pred|y.?hat|top|argmax|decision|guess|call|scored|output|result|model|inferred|(?<![a-z])ai\b"
+)
+SCORING = re.compile(r"(?i)correct|right|wrong|error")  # as in `prediction_correct`
+CONFIDENCE = re.compile(r"(?i)conf|certainty|max|top|msp")
+ROUNDED = 0.99  # of 1, which is as low as rounding to two decimals may carry it
+ADVICE = (
+    "An audit needs a class's own probability. Add a column of that for each class, and name it with --probability."
+)
+
+
+def without_confidences(
+    sheet: Cells, probabilities: Family, outputs: Outputs, labels: LabelColumns, options: AuditOptions, remarks: Remarks
+) -> tuple[Family, Outputs]:
+    """With one class's probability in place of each confidence. Of more than two classes, that cannot be known."""
+    if outputs.are_logits:
+        return probabilities, outputs
+    taken = {*probabilities.values(), labels.of_names if labels.sheet is sheet else None}
+    free = [header for header in sheet.headers if header not in taken and not headers.is_among(header, headers.FACTS)]
+    worded = [header for header in free if DECISION.search(header) and not SCORING.search(header)]
+    family, values, is_alone = {}, outputs.values.copy(), len(probabilities) == 1
+    for (name, header), own in zip(probabilities.items(), values.T, strict=True):
+        names_a_class = class_key(name) in labels.classes
+        decisions = _decisions_among(sheet, [one for one in worded if is_alone or _is_about(one, name)], own, labels)
+        if decisions is not None and _is_confidence(sheet, header, own, decisions, options):
+            subject, is_it = _one_class_among(decisions, name)
+            own[:] = np.where(decisions == "", np.nan, np.where(is_it, own, 1 - own))
+            name = name if names_a_class or not is_alone else subject
+            remarks.caution(
+                f"In {sheet.name}, {header} is the confidence in {decisions.name}, whichever class that is. "
+                "It is turned into the probability of one class."
+            )
+        elif decisions is None and is_alone and not names_a_class and not options.scale:
+            _doubt(sheet, header, own, free, labels, remarks)
+        family[name] = header
+    return family, replace(outputs, values=values)
+
+
+def _is_about(header: str, finding: str) -> bool:
+    found = headers.named_by(header, headers.PREDICTED_CLASS)
+    return found is not None and finding_key(found[1]) == finding_key(finding)
+
+
+def _decisions_among(sheet: Cells, columns: list[str], values: np.ndarray, labels: LabelColumns) -> pd.Series | None:
+    """The first of these columns that holds classes, with "" where a row has none, or has no value."""
+    for header in columns:
+        cells = sheet[header]
+        if cells.nunique() > MOST_CLASSES:
+            continue
+        cells = as_plain_numbers(cells.map(unquoted)).mask(missing_labels(cells) | np.isnan(values), "")
+        distinct = pd.Series([cell for cell in cells.unique() if cell], dtype=str)
+        are_known = distinct.map(class_key).isin(labels.classes) | marks_in(distinct).notna()
+        if are_known.mean() > 0.5 or (len(distinct) <= 2 and any(map(is_healthy, distinct))):
+            return cells
+    return None
+
+
+def _is_confidence(sheet: Cells, header: str, values: np.ndarray, decisions: pd.Series, options: AuditOptions) -> bool:
+    """A probability is high where its class is the predicted one, and low elsewhere. A confidence is never low."""
+    by_class = pd.Series(values).groupby(decisions.map(class_key).mask(decisions == "").to_numpy())
+    least, most = by_class.min().sort_values(), by_class.max()
+    about = f"In {sheet.name}, {header} seems to be the confidence in {decisions.name}, whichever class that is."
+    is_never_low = _is_never_low(values, max(2, len(least)))
+    if len(least) == 1:
+        return is_never_low
+    if len(least) > 2:
+        if is_never_low:
+            raise InputError(f"{about} {ADVICE}")
+        return False
+    if most[least.index[0]] > least.iloc[1]:  # no threshold on the values gives these decisions
+        return least.sum() >= ROUNDED  # which also holds where the decisions were made at another threshold than a half
+    if is_never_low and not options.scale:
+        raise InputError(f"{about} {ADVICE} If it is one after all, say so with --scale probability.")
+    return False
+
+
+def _is_never_low(values: np.ndarray, classes: int) -> bool:
+    """The likeliest class has at least an even share. One value for all is a constant guess, whatever it stands for."""
+    return bool(ROUNDED / classes <= np.nanmin(values) < np.nanmax(values))
+
+
+def _one_class_among(decisions: pd.Series, name: str) -> tuple[str, np.ndarray]:
+    """The class whose probability to give, and where it is the predicted one. "" leaves it to the labels to name."""
+    keys, marks = decisions.map(class_key), marks_in(decisions)
+    classes = in_order(decisions[(decisions != "") & ~keys.duplicated()])
+    if name and class_key(name) in set(keys):
+        subject = name
+    elif len(classes) == 1 and (is_healthy(classes[0]) or (marks == ABSENT).any()):
+        return "", np.zeros(len(keys), bool)
+    else:
+        subject = positive_class(classes) or next(iter(decisions[marks == PRESENT]), classes[-1])
+    return subject, (keys == class_key(subject)).to_numpy()
+
+
+def _doubt(
+    sheet: Cells, header: str, values: np.ndarray, free: list[str], labels: LabelColumns, remarks: Remarks
+) -> None:
+    """Where no header tells of a predicted class, values that are never low may be confidences all the same."""
+    count = max(2, labels.count)
+    if not _is_never_low(values, count):
+        return
+    about = (
+        f"In {sheet.name}, {header} is never under {1 / count:.2g}, as a confidence in the predicted class would be."
+    )
+    alike = (own for own in free if 1 < sheet[own].nunique() <= count)
+    if CONFIDENCE.search(header) or any(set(map(class_key, sheet[own])) <= labels.classes.keys() for own in alike):
+        raise InputError(
+            f"{about} If it is one, give the column of that class the header `predicted`. "
+            "If it is one class's probability, say so with --scale probability."
+        )
+    remarks.caution(f"{about} It is read as one class's probability.")
