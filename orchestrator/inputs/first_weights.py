@@ -12,9 +12,9 @@ from orchestrator.records.storage import Records
 from search_spaces.schema import ModelSearch
 from trainables.data.cache import cache_folder
 from trainables.data.prepared import Prepared
-from trainables.errors import InputError, JemsweepError, gist
+from trainables.errors import InputError, JemsweepError, blaming, gist
 from trainables.inference.manifest import WEIGHTS, sha256_of
-from trainables.settings import Training
+from trainables.settings import Classifier, Training
 from trainables.settings.sources import SIZE
 
 
@@ -60,7 +60,17 @@ def first_weights_of(
             files[key] = _cached(settings, prepared, pinned.get(key.removeprefix(PREFIX)), records)
         if settings.references or settings.starts_trained:  # otherwise torch need not be imported
             _build(settings, prepared, files.get(key))
+    if judge := sample_judge(model.space.settings(model.space.first)):
+        key = weights_key(judge, size)
+        with blaming("samples"):
+            files[key] = files.get(key) or _cached(judge, prepared, pinned.get(key.removeprefix(PREFIX)), records)
+            _build(judge, prepared, files[key])
     return files
+
+
+def sample_judge(settings: Training) -> Training | None:
+    """A model on the backbone that judges this one's samples, so that it is fetched and staged as any other is."""
+    return Classifier(network=settings.sampling.network) if settings.sampling else None
 
 
 def _build(settings: Training, prepared: Prepared, first_weights: Path | None) -> None:

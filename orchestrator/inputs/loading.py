@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Self
 
 from orchestrator.inputs.backbones import pins
-from orchestrator.inputs.first_weights import backbone_size, first_weights_of, weights_key
+from orchestrator.inputs.first_weights import backbone_size, first_weights_of, sample_judge, weights_key
+from orchestrator.inputs.measures import check_measures
 from orchestrator.inputs.mirror import mirrored
 from orchestrator.inputs.sizes import holds_files, kept_sizes
 from orchestrator.inputs.tables import stored_table, table_for
@@ -61,6 +62,11 @@ class Inputs:
             )
         return self.weights[key]
 
+    def sample_backbone(self, model: str, settings: Training) -> Path | None:
+        """The file of the backbone that judges the model's samples, if they are judged."""
+        judge = sample_judge(settings)
+        return self.first_weights(model, judge) if judge else None
+
 
 def load_inputs(sweep: SweepConfig, started: SweepRecord | None = None, records: Records | None = None) -> Inputs:
     """A sweep that has `started` keeps the table, sizes and backbones that it began with. `records` holds them."""
@@ -92,6 +98,7 @@ def load_inputs(sweep: SweepConfig, started: SweepRecord | None = None, records:
 
     for name, model in sweep.models.items():
         with blaming(f"models.{name}"):
+            check_measures(model, inputs.prepared[name])
             inputs.weights.update(first_weights_of(model, inputs.prepared[name], inputs.backbones | pinned, records))
     return inputs
 

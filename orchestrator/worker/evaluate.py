@@ -5,6 +5,7 @@ A fold is scored here too, on the part that it held out. It never meets the test
 
 import hashlib
 import time
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -13,6 +14,7 @@ from tempfile import TemporaryDirectory
 import torch
 
 from orchestrator.inputs.backbones import add_backbone
+from orchestrator.inputs.loading import Inputs
 from orchestrator.records.checkpoints import Checkpoints
 from orchestrator.records.predictions import StoredPredictions, pack
 from orchestrator.records.trial import Tested
@@ -23,6 +25,7 @@ from trainables.data.dataset import ImageSet, Split
 from trainables.data.prepared import Prepared
 from trainables.evaluation import baselines, forward
 from trainables.evaluation.fitted import needs_fitting
+from trainables.evaluation.measures import Subject, measuring
 from trainables.evaluation.metric_names import EXTERNAL, HEADLINE, OOD_AUROC, UNSTEERED_AUROC
 from trainables.evaluation.model_results import ModelResults, mean_ood_auroc
 from trainables.evaluation.pixel_regression import regression
@@ -36,9 +39,16 @@ SCREENED = 2000  # training images among which the most unusual are sought
 
 
 def test(job: TrialJob, prepared: Prepared, device: torch.device) -> JobUpdate:
+    return list(testing(job, Inputs({job.task.model: prepared}), device))[-1]
+
+
+def testing(job: TrialJob, inputs: Inputs, device: torch.device) -> Iterator[JobUpdate]:
+    """The last update has the metrics. Those before it only show that the worker is alive."""
+    prepared = inputs.prepared[job.task.model]
     model, data = _trained(job, prepared, device), job.training_data(prepared)
     if job.task.fold:
-        return _score_fold(job, model, data.val.images)
+        yield _score_fold(job, model, data.val.images)
+        return
 
     model = model.fit(data, job.keep_features)
     split, policy = replace(prepared.split("test"), positive=job.positive), Policy.of(Options(), model)
@@ -63,11 +73,19 @@ def test(job: TrialJob, prepared: Prepared, device: torch.device) -> JobUpdate:
         stored.galleries = {"unusual": galleries.most_unusual(screened, stored.screening)}
         stored.galleries |= galleries.explained(model.net, split.images, flagged.familiar)
 
+    backbone, last_update = inputs.sample_backbone(job.task.model, job.settings), time.monotonic()
+    for found in measuring(Subject(model.settings, model.net, split.images, (), data, model.start, backbone)):
+        stored.measures |= found
+        if time.monotonic() - last_update > job.pulse:
+            yield JobUpdate(done=False)
+            last_update = time.monotonic()
+    metrics |= {f"test/{name}": estimate.value for name, estimate in stored.measures.items()}
+
     fitted = model.fitted_file()
     _store(job, job.records.fitted_key(job.task.trial, job.key), fitted)
     _store(job, job.records.predictions_key(job.task.trial, job.key), pack({"": stored}))
     intervals, digest = _intervals(stored, split), hashlib.sha256(fitted).hexdigest()
-    return JobUpdate(done=True, tested=Tested(job.key, metrics, intervals, _reviewed(stored), fitted=digest))
+    yield JobUpdate(done=True, tested=Tested(job.key, metrics, intervals, _reviewed(stored), fitted=digest))
 
 
 def fit_baselines(job: Job, prepared: Prepared) -> JobUpdate:
@@ -127,14 +145,14 @@ def _reviewed(stored: StoredPredictions) -> dict[str, float]:
 
 
 def _intervals(stored: StoredPredictions, split: Split) -> dict[str, tuple[float, float]]:
-    """Of the headline metrics."""
+    """Of the headline metrics, and of the optional measures."""
     results = stored.results
-    estimates = results.estimates(stored.ground_truth)
+    estimates = results.estimates(stored.ground_truth) | stored.measures
     for name, ood_sets in ((UNSTEERED_AUROC, split.unsteered), (OOD_AUROC, tuple(split.ood))):
         mean = mean_ood_auroc(estimates, ood_sets, results.own_score)
         if mean:
             estimates[name] = mean
-    shown = (*HEADLINE, "calibrated/ece", *(f"ood/{name}/combined/auroc" for name in split.ood))
+    shown = (*HEADLINE, "calibrated/ece", *(f"ood/{name}/combined/auroc" for name in split.ood), *stored.measures)
     return {f"test/{name}": estimates[name].interval() for name in shown if name in estimates}
 
 

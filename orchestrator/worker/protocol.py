@@ -26,6 +26,11 @@ class Job:
     code: str | None  # the folder of the user's own modules
     key: str = ""  # under which a test or the baselines store their predictions
 
+    @property
+    def pulse(self) -> float:
+        """The seconds between two updates, at most."""
+        return min(10.0, self.timeouts.worker / 4)
+
 
 @dataclass(frozen=True, kw_only=True)
 class TrialJob(Job):

@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 
 from trainables.data.cache import cached
+from trainables.data.dataset import ImageSet
 from trainables.data.labels import without_labels
 from trainables.data.table import ImageTable, digest_of
 from trainables.seeds import derive
@@ -17,12 +18,12 @@ MOST_SHIFTED = 500  # images of each kind, since every epoch scores them all
 # From a picture, (height, width, channels) in [0, 1], to another of that shape.
 Alteration = Callable[[np.ndarray, np.random.Generator], np.ndarray]
 
-# What another scanner or radiographer would change. None of them changes what the image shows.
-SHIFTS: dict[str, Alteration] = {
-    "darker": lambda picture, _: 0.05 + 0.6 * picture,
-    "blurred": lambda picture, _: _blurred(picture, 0.025 * len(picture)),
-    "noisy": lambda picture, random: _noisy(picture, 0.1, random),
-    "zoomed": lambda picture, _: _zoomed(picture, 0.85),
+# What another scanner or radiographer would change. At a strength of 1, none of them changes what the image shows.
+SHIFTS: dict[str, Callable[..., np.ndarray]] = {
+    "darker": lambda picture, _, strength=1: 0.05 + 0.6**strength * picture,
+    "blurred": lambda picture, _, strength=1: _blurred(picture, 0.025 * strength * len(picture)),
+    "noisy": lambda picture, random, strength=1: _noisy(picture, 0.1 * strength, random),
+    "zoomed": lambda picture, _, strength=1: _zoomed(picture, 0.85**strength),
 }
 
 
@@ -50,6 +51,14 @@ def shifted_copies(data: ImageTable) -> dict[str, ImageTable]:
     rows = data.rows[data.rows["split"] == "val"]
     sample = replace(data, rows=rows.loc[rows["before"].nsmallest(MOST_SHIFTED).index].sort_index())
     return {kind: _copy(sample, kind, shift) for kind, shift in SHIFTS.items()}
+
+
+def shifted_images(images: ImageSet, kind: str, strength: int) -> ImageSet:
+    """A shifted copy that is used once, and so stays out of the cache."""
+    pixels, random = images.take(slice(None)), np.random.default_rng(derive("noise", kind))
+    for picture in np.moveaxis(pixels, 1, 3):
+        picture[:] = np.rint(255 * np.clip(SHIFTS[kind](picture / 255, random, strength), 0, 1))
+    return replace(images, pixels=pixels, rows=np.arange(len(pixels)))
 
 
 def _copy(table: ImageTable, description: str, alter: Alteration) -> ImageTable:

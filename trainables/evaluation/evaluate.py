@@ -10,6 +10,7 @@ from trainables.data.dataset import ImageSet, Split
 from trainables.evaluation import figures, metrics
 from trainables.evaluation.fitted import Fitted
 from trainables.evaluation.forward import predict
+from trainables.evaluation.measures.own import own_metrics
 from trainables.evaluation.metric_names import OOD_AUROC, ROBUST, ROBUST_METRICS, UNSTEERED_AUROC
 from trainables.evaluation.predictions import Predictions, SplitPredictions
 from trainables.evaluation.subgroups import groups_in, kept_for_groups
@@ -47,7 +48,9 @@ def evaluate(
         return Predictions(after if calibrated else raw.log_probabilities, raw.scores, after)
 
     predictions = SplitPredictions.of(predicted, split)
-    return Evaluation(split_metrics(split, predictions, classes, method_of(settings).own_score, prefix), predictions)
+    found = split_metrics(split, predictions, classes, method_of(settings).own_score, prefix)
+    own = own_metrics(settings, PredictionTable.of(split.images, predictions.familiar))
+    return Evaluation(found | {f"{prefix}/{name}": value for name, value in own.items()}, predictions)
 
 
 def split_metrics(

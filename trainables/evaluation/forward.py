@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 import torch
@@ -52,11 +53,13 @@ def predict(
 
 def log_probabilities(settings: Training, net: Predictor, pixels: Tensor, others: Sequence[Predictor] = ()) -> Tensor:
     """Those of `predict` for pixels in [-1, 1], with a gradient: through all draws, members and a frozen backbone."""
-    means = []
-    for member in (net, *others):
-        draws = method_of(settings).draws(settings, member.eval(), member.inputs(pixels))
-        means.append(log_mean(torch.stack([logits.double().log_softmax(dim=-1) for logits, _ in draws])))
-    return log_mean(torch.stack(means))
+    return log_mean(drawn_log_probabilities(settings, net, pixels, others))
+
+
+def drawn_log_probabilities(settings: Training, net: Predictor, pixels: Tensor, others: Sequence[Predictor]) -> Tensor:
+    """(draws of all members, images, *task.logit_shape)"""
+    draws = (method_of(settings).draws(settings, member.eval(), member.inputs(pixels)) for member in (net, *others))
+    return torch.stack([logits.double().log_softmax(dim=-1) for logits, _ in chain.from_iterable(draws)])
 
 
 def representations(settings: Training, net: Predictor, images: ImageSet) -> Representations:

@@ -16,9 +16,13 @@ CALIBRATED = "calibrated"  # SPLIT/calibrated/…: after the model's calibration
 ROBUST = "robust"  # val/robust/KIND/…: on a shifted copy of the images. With no kind, the mean over the copies
 GROUP = "group"  # SPLIT/group/COLUMN/VALUE/…: on a subgroup
 EXTERNAL = "external"  # external/NAME/… stands in place of a split
+ADVERSARIAL = "adversarial"  # SPLIT/adversarial/…: under attack
+SHIFTED = "shifted"  # SPLIT/shifted/KIND/STRENGTH/…: on a shifted copy. With no kind, the mean over the kinds
+SAMPLES = "samples"  # SPLIT/samples/…: of the images that the model draws
 
 SHIFTS = ("darker", "blurred", "noisy", "zoomed")  # the kinds of shifted copy
 ROBUST_METRICS = ("auroc", "ap", "accuracy", "loss", "brier", "ece")
+STRENGTHS = (1, 2, 3)  # of a shift
 
 
 @dataclass(frozen=True)
@@ -62,6 +66,22 @@ METRICS = {
 }
 HEADLINE = tuple(name for name, metric in METRICS.items() if metric.headline)
 PROGRESS = tuple(name for name, metric in METRICS.items() if metric.progress)
+RESERVED = {*METRICS, "ood", CALIBRATED, ROBUST, GROUP, ADVERSARIAL, SHIFTED, SAMPLES}  # no name for a user's metric
+
+# The optional measures' metrics that can steer a search, by the key of a model that asks for them.
+OPTIONAL = {
+    "robustness": [
+        f"{ADVERSARIAL}/accuracy",
+        f"{ADVERSARIAL}/masked",
+        *(
+            f"{SHIFTED}/{kind}{strength}/{name}"
+            for kind in ("", *(f"{kind}/" for kind in SHIFTS))
+            for strength in STRENGTHS
+            for name in ("auroc", "ece")
+        ),
+    ],
+    "samples": [f"{SAMPLES}/kid", f"{SAMPLES}/copies"],
+}
 
 
 def metric_of(name: str) -> Metric:
@@ -74,6 +94,8 @@ def direction(recorded_name: str) -> int:
     words = recorded_name.split("/")[2 if recorded_name.startswith(f"{EXTERNAL}/") else 1 :]
     if words[:1] == ["ood"]:
         return -1 if words[-1] == "fpr95" else 1
+    if words[:1] == [SAMPLES] or words == [ADVERSARIAL, "masked"]:
+        return -1
     if words[:1] == [GROUP]:
         words = words[3:]
     kind = next((word for word in words if word in METRICS), "auroc")  # the first, since a class may be named `loss`

@@ -1,10 +1,20 @@
 """What a search maximises: a weighted sum of validation metrics. Imports neither torch nor NumPy."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 from trainables.data.positive import needs_positive
 from trainables.errors import suggestion
-from trainables.evaluation.metric_names import CALIBRATED, GROUP, METRICS, ROBUST, ROBUST_METRICS, SHIFTS, direction
+from trainables.evaluation.metric_names import (
+    CALIBRATED,
+    GROUP,
+    METRICS,
+    OPTIONAL,
+    ROBUST,
+    ROBUST_METRICS,
+    SHIFTS,
+    direction,
+)
 from trainables.settings import OOD_SCORES, VARIANCES, Training
 from trainables.settings.references import is_reference
 from trainables.settings.scoring import FITTED_SCORES
@@ -15,9 +25,24 @@ OF_EACH_CLASS = ("auroc", "ap")
 OF_EACH_FINDING = (*OF_EACH_CLASS, "accuracy", "brier", "ece", "mce")
 
 
+def recorded(metric: str) -> str:
+    """The name under which it is recorded: an objective may name the user's own metric as MODULE:NAME."""
+    return f"val/{metric.rpartition(':')[2]}" if is_reference(metric) else metric
+
+
+def with_own_metrics(model: Mapping[str, Any], steering: Iterable[str]) -> Mapping[str, Any]:
+    """A model's keys, with those of the user's metrics that steer it among its `metrics`."""
+    listed = model.get("metrics") or []
+    listed = [listed] if isinstance(listed, str) else listed
+    if not isinstance(listed, list | tuple):  # which parsing refuses
+        return model
+    metrics = [*listed, *(name for name in dict.fromkeys(steering) if is_reference(name) and name not in listed)]
+    return {**model, "metrics": metrics} if metrics else model
+
+
 def natural(metric: str) -> dict[str, float]:
     """The objective that makes one metric as good as it can be."""
-    return {metric: float(direction(metric))}
+    return {metric: float(direction(recorded(metric)))}
 
 
 def score(objective: Objective, metrics: Mapping[str, float]) -> float | None:
@@ -70,6 +95,8 @@ def why_unusable(
     own = [reference.rpartition(":")[2] for reference in settings.scores or () if is_reference(reference)]
     computed = [*filter(settings.wants, (*OOD_SCORES, *FITTED_SCORES)), *own]
     known = validation_metrics(classes, ood_sets, settings.variances, computed, multilabel)
+    known += [f"val/{name}" for name in settings.own_metrics]
+    known += [f"val/{name}" for key, names in OPTIONAL.items() if settings.at(key) for name in names]
 
     if metric in known and len(classes) == 2 and not multilabel and not positive and needs_positive(metric, classes):
         return f"which is about the positive class. Say whether that is {' or '.join(classes)}, with data.positive."
@@ -77,6 +104,9 @@ def why_unusable(
         return None
     if split in ("test", "external"):
         return "but test data must not steer the search. Use val/…."
+    for key, names in OPTIONAL.items():
+        if split == "val" and name in names:
+            return f"which is measured only for a model with `{key}: true`. Set that, or give it its own objective."
     if kind == "ood" and not ood_sets:
         return "but the search has no OOD set. Add one under `ood`."
     if metric in validation_metrics([], ood_sets, settings.variances):
