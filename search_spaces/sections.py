@@ -11,7 +11,7 @@ from search_spaces.durations import YEAR, Duration
 from trainables.errors import InputError
 from trainables.settings import Settings, mapping, number
 from trainables.settings.base import PathText
-from trainables.settings.sources import FRACTION, SIZE, Data, External, Ood
+from trainables.settings.sources import FRACTION, LABELLED, SIZE, Data, External, Ood
 
 NAME = r"[A-Za-z0-9_-]{1,100}"
 MAX_TAGS = 100
@@ -128,6 +128,7 @@ class PerModelData(Settings):
 
     size: int | None = number(None, **SIZE)  # In place of `data.size`
     fraction: float | None = number(None, **FRACTION)  # In place of `data.fraction`
+    labelled: int | None = number(None, **LABELLED)  # In place of `data.labelled`
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -140,7 +141,7 @@ class PerModel(Settings):
     objective: dict[str, float] | str | None = field(default=None, metadata=WEIGHTS)  # In place of `search.objective`
     require: dict[str, Bounds] | None = None  # In place of `search.require`
     resources: Resources = Resources()  # In place of the sweep's
-    data: PerModelData = PerModelData()  # Its own `size` and `fraction`, in place of the data's
+    data: PerModelData = PerModelData()  # Its own `size`, `fraction` and `labelled`, in place of the data's
 
     def __post_init__(self) -> None:
         if self.start_from is not None and not re.fullmatch(f"{NAME}/{NAME}(-[0-9rf-]+)?", self.start_from):

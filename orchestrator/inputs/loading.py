@@ -73,6 +73,7 @@ def load_inputs(sweep: SweepConfig, started: SweepRecord | None = None, records:
     file = sweep.file
     find_code(file.code)
     data = mirrored(file.data).with_group(file.search.fold_by)
+    data = replace(data, unlabelled=data.unlabelled and mirrored(data.unlabelled))
     ood = {name: mirrored(source) for name, source in file.ood.items()}
     tests = {name: mirrored(source) for name, source in file.tests.items()}
     stored = stored_table(records, started) if started and records else None
@@ -99,6 +100,7 @@ def load_inputs(sweep: SweepConfig, started: SweepRecord | None = None, records:
     for name, model in sweep.models.items():
         with blaming(f"models.{name}"):
             check_measures(model, inputs.prepared[name])
+            inputs.first.check_labelled(model.data.labelled)
             inputs.weights.update(first_weights_of(model, inputs.prepared[name], inputs.backbones | pinned, records))
     return inputs
 

@@ -41,6 +41,7 @@ class TrialJob(Job):
     require: dict[str, tuple[float, float]] = field(default_factory=dict)
     seed: int
     fraction: float  # of the training images to use
+    labelled: int | None = None  # the training patients whose labels it gets
     attempt: int
     rungs: frozenset[int]  # the epochs after which halving may stop it
     weights: WeightsFile | None  # to test
@@ -53,7 +54,7 @@ class TrialJob(Job):
         return prepared.for_trial(self.task.repeat, self.task.fold)
 
     def training_data(self, prepared: Prepared) -> TrainingData:
-        data = self.own_split(prepared).training(self.fraction)
+        data = self.own_split(prepared).training(self.fraction, self.labelled)
         return replace(data, val=replace(data.val, positive=self.positive))
 
 
