@@ -35,6 +35,7 @@ def trial_job(records: Records, record: SweepRecord, trial: Trial, task: WorkIte
         require=model.require,
         seed=seed_of(trial, file.seed),
         fraction=model.data.fraction,
+        labelled=model.data.labelled,
         attempt=trial.attempts,
         rungs=halving.rungs(halving.may_be_pruned(trial) and file.search.halving),
         weights=trial.weights,
