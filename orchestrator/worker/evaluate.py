@@ -16,14 +16,14 @@ import torch
 from orchestrator.inputs.backbones import add_backbone
 from orchestrator.inputs.loading import Inputs
 from orchestrator.records.checkpoints import Checkpoints
-from orchestrator.records.predictions import StoredPredictions, pack
+from orchestrator.records.predictions import Gallery, StoredPredictions, pack
 from orchestrator.records.trial import Tested
 from orchestrator.store.base import with_retries
 from orchestrator.worker import galleries
 from orchestrator.worker.protocol import Job, JobUpdate, TrialJob
 from trainables.data.dataset import ImageSet, Split
 from trainables.data.prepared import Prepared
-from trainables.evaluation import baselines, forward
+from trainables.evaluation import baselines, forward, hiding
 from trainables.evaluation.fitted import needs_fitting
 from trainables.evaluation.measures import Subject, measuring
 from trainables.evaluation.metric_names import EXTERNAL, HEADLINE, OOD_AUROC, UNSTEERED_AUROC
@@ -68,6 +68,7 @@ def testing(job: TrialJob, inputs: Inputs, device: torch.device) -> Iterator[Job
         stored.external[name] = PredictionTable.of(images, policy.shown(external.predictions.familiar), name)
         metrics |= external.metrics
     if not job.task.repeat:
+        metrics |= hiding.hidden_metrics(model.settings, model.net, data.train, split.images)
         screened = _screened(prepared)
         stored.screening = forward.predict(model.settings, model.net, screened).scores["logpx"]
         stored.galleries = {"unusual": galleries.most_unusual(screened, stored.screening)}
@@ -92,7 +93,11 @@ def fit_baselines(job: Job, prepared: Prepared) -> JobUpdate:
     data, split, screened = prepared.training(), prepared.split("test"), _screened(prepared)
     ground_truth, started = GroundTruth.of(split), time.monotonic()
     linear = StoredPredictions(ground_truth, *regression(data, split), seconds=time.monotonic() - started)
-    linear.galleries = {"examples": galleries.examples(screened, data.task)}
+    classes, means = hiding.class_means(data.train, data.task)
+    linear.galleries = {
+        "examples": galleries.examples(screened, data.task),
+        "means": Gallery(classes, means, classes, []),
+    }
     found = {"regression": linear}
     for name in baselines.PIXEL_SCORES:
         results, scores = baselines.detection(name, data.train, split, screened)

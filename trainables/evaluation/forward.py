@@ -15,6 +15,7 @@ from trainables.data.dataset import ImageSet
 from trainables.evaluation.ood_scores.base import Representations
 from trainables.evaluation.ood_scores.detectors import Detectors
 from trainables.evaluation.ood_scores.pixels import blank, flat
+from trainables.evaluation.ood_scores.probe import Probe
 from trainables.evaluation.predictions import Predictions, joined_columns
 from trainables.methods.base import log_mean
 from trainables.methods.registry import method_of
@@ -38,14 +39,14 @@ def predict(
     others: Sequence[Predictor] = (),
 ) -> Predictions:
     """Raw probabilities and OOD scores. With `others`, the folds or repeats of `net`, they are an ensemble's."""
-    predicted = []
+    predicted, probe = [], Probe(net, batch_size(settings, images))
     for batch, inputs, features in _batches(settings, net, images):
         if detectors and not features and not method_of(settings).first_draw_is_plain:
             features = _tapped_pass(net, inputs)
         with tapped(net.taps() if detectors and not features else {}) as seen:
             first = _predicted(settings, net, inputs)
         if detectors:
-            forms = Representations(_narrowed(features or seen), flat(batch))
+            forms = Representations(_narrowed(features or seen), flat(batch), None, probe, batch)
             first = replace(first, scores=detectors.added_to(first.scores, forms, blank(batch.take(slice(None)))))
         predicted.append(_mean([first, *(_predicted(settings, one, inputs) for one in others)]) if others else first)
     return Predictions.joined(predicted)
@@ -66,7 +67,8 @@ def representations(settings: Training, net: Predictor, images: ImageSet) -> Rep
     """What the OOD scores are fitted on."""
     batches = _batches(settings, net, images)
     layers = [_narrowed(features or _tapped_pass(net, inputs)) for _, inputs, features in batches]
-    return Representations(joined_columns(layers), flat(images), images.labels)
+    probe = Probe(net, batch_size(settings, images))
+    return Representations(joined_columns(layers), flat(images), images.labels, probe, images)
 
 
 def _batches(settings: Training, net: Predictor, images: ImageSet) -> Iterator[tuple[ImageSet, Tensor, Features]]:
