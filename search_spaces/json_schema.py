@@ -15,7 +15,7 @@ from trainables.methods.jem.recipes import RECIPES
 from trainables.settings import METHODS, OwnMethod, Settings
 from trainables.settings.base import PathText
 from trainables.settings.references import REFERENCE
-from trainables.settings.sources import Data, External, Ood
+from trainables.settings.sources import Data, External, Ood, Unlabelled
 
 Schema = dict[str, Any]
 
@@ -88,7 +88,7 @@ def _forms(kind: Any, bounds: Mapping[str, float], searched: bool) -> list[Schem
         return [{"type": ["number", "string"], **bounds}]
     if kind in TYPES:
         return [{"type": TYPES[kind], **bounds}]
-    if kind in (Data, Ood, External):  # for which a path may stand alone
+    if kind in (Data, Ood, External, Unlabelled):  # for which a path may stand alone
         return [_section(kind), *_forms(kind.__dataclass_fields__["path"].type, {}, searched)]
     if is_dataclass(kind):
         return [_section(kind, searched)]

@@ -140,7 +140,9 @@ def _spelt_out(document: Document, folder: Path) -> Document:
     """
     document = {key: value for key, value in document.items() if value is not None}
     if "data" in document:
-        document["data"] = _source(document["data"])
+        data = document["data"] = _source(document["data"])
+        if data.get("unlabelled") is not None:
+            data["unlabelled"] = _source(data["unlabelled"])
     for key, spell_out in (("ood", _source), ("tests", _source), ("models", _model)):
         entries = document.get(key)
         if isinstance(entries, dict):

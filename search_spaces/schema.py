@@ -10,7 +10,7 @@ from typing import Any, Self
 
 from search_spaces import designs
 from search_spaces.documents import Document
-from search_spaces.problems import Problem, ignored_settings, past_limits
+from search_spaces.problems import Problem, ignored_settings, past_limits, unused_images
 from search_spaces.ranges import TRY, Params, Space, with_recipe
 from search_spaces.sections import NAME, Halving, PerModel, Resources, SweepFile, Timeouts, check_name  # noqa: F401
 from trainables.data.positive import positive_of
@@ -18,7 +18,7 @@ from trainables.errors import InputError
 from trainables.evaluation.objective import Objective, natural, why_unusable
 from trainables.settings.parsing import method_settings, parse
 from trainables.settings.references import is_reference
-from trainables.settings.sources import Data, Source
+from trainables.settings.sources import UNLABELLED, Data, Source
 
 FINALISTS_REPEATS = 2  # of each finalist, where `repeats` asks for none
 
@@ -66,6 +66,7 @@ class SweepConfig:
     def sources(self) -> dict[str, Source]:
         return {
             "data": self.file.data,
+            **({UNLABELLED: self.file.data.unlabelled} if self.file.data.unlabelled else {}),
             **{f"ood.{name}": source for name, source in self.file.ood.items()},
             **{f"tests.{name}": source for name, source in self.file.tests.items()},
         }
@@ -113,6 +114,7 @@ class SweepConfig:
             for settings in (model.own, *model.space.pairwise_settings()):
                 problems += past_limits(settings, where)
             problems += ignored_settings(model.space, self.file.models[name], where)
+        problems += unused_images((model.data, model.space) for model in self.models.values())
         return list(dict.fromkeys(problems))
 
     def _key_of(self, model: str, setting: str) -> str:

@@ -28,6 +28,7 @@ from trainables.errors import InputError, suggestion
 from trainables.evaluation.objective import score
 from trainables.inference.manifest import WEIGHTS
 from trainables.settings import Training
+from trainables.settings.sources import UNLABELLED
 from trainables.training.progress import Anchor, Epoch
 from trainables.training.requirements import unmet
 
@@ -38,7 +39,7 @@ FIXED = (
     *("method", "network.", "init", "batch_size", "epoch_steps", "optimizer", "standardize", "energy_head"),
     *("sgld.buffer", "sgld.start", "members", "draws"),
 )
-FIXED_DATA = ("size", "channels", "fraction", "pixel_range", "fit")  # which the data's fingerprint does not cover
+FIXED_DATA = ("size", "channels", "fraction", "labelled", "pixel_range", "fit")  # which no fingerprint covers
 ABOUT_THE_RUN = ("epochs", "patience", "guard.", "scores")  # and not about how one epoch was trained
 ON_OR_OFF = ("average", "momentum")  # which have state only when they are not 0
 
@@ -58,7 +59,8 @@ def continue_training(
             f"Go on with that one by `jemsweep resume {name}`, or give --as another name."
         )
     inputs = on_this_machine(parent, reachable_inputs(parent, sweep), best.model)
-    if (inputs.first.fingerprints["data"], inputs.first.classes) != (record.fingerprints["data"], record.classes):
+    is_changed = any(inputs.first.fingerprints.get(key) != record.fingerprints.get(key) for key in ("data", UNLABELLED))
+    if is_changed or inputs.first.classes != record.classes:
         raise InputError("The images or labels are not the winner's. To train on other data, start from `init`.")
     new = record_for(records, sweep, inputs)
     if not started:

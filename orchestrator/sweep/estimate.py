@@ -7,6 +7,7 @@ from functools import partial
 from statistics import fmean, geometric_mean
 from typing import Any
 
+from orchestrator.inputs.labels import label_counts
 from orchestrator.inputs.loading import Inputs, find_code
 from orchestrator.inputs.staging import on_this_machine, scratch_records, stage
 from orchestrator.privacy import cluster_address, stay_private
@@ -58,7 +59,7 @@ def estimate_sweep(sweep: SweepConfig, store: Store, inputs: Inputs, say: Callab
             at_once = min(cluster.fitting(placed), sweep.file.search.max_concurrent or math.inf)
             cost = model_cost(sweep, model, inputs.prepared[name], timings, allocation_of(placed).gpus)
             models[name] = cost | {"gpus": placed["GPU"], "workers": allocation.workers, "at_once": max(1, at_once)}
-    return sweep_cost(sweep, models)
+    return sweep_cost(sweep, models) | label_counts(sweep, inputs.first)
 
 
 def _time_on_worker(
@@ -73,7 +74,7 @@ def _time_on_worker(
 
     find_code(sweep.file.code)
     inputs = on_this_machine(records, inputs, name)
-    data = inputs.prepared[name].training(sweep.models[name].data.fraction)
+    data = inputs.prepared[name].training(sweep.models[name].data.fraction, sweep.models[name].data.labelled)
     weights = inputs.first_weights(name, settings)
     try:
         return asdict(timed(settings, data, device, load_file(weights) if weights else None, allocation.workers))

@@ -57,7 +57,7 @@ def timed(
             torch.cuda.synchronize()
         return time.perf_counter() - started
 
-    steps_per_epoch, per_image = settings.steps(len(data.train)), 0.0
+    steps_per_epoch, per_image = settings.steps(data.epoch_images), 0.0
     all_images = sum(map(len, (data.val.images, *data.val.ood.values(), *data.val.shifted.values())))
     if first_weights and settings.network.head_only:
         scratch = TemporaryDirectory(prefix="jemsweep-")  # which is removed when this function ends
@@ -103,7 +103,7 @@ def _few_encoded(
     settings: Training, data: TrainingData, weights: State, device: torch.device, folder: Path
 ) -> tuple[TrainingData, float]:
     """Data on which a head can be timed without encoding every image, and the seconds that encoding one takes."""
-    encoder = Encoder(settings.network, weights, device)
+    encoder, data = Encoder(settings.network, weights, device), replace(data, unlabelled=None)
     if isinstance(data.train.pixels, PixelFile) and encoder.file_for(data.train.pixels).exists():
         return replace(data, val=Split(data.val.images)), 0.0
 
