@@ -20,9 +20,9 @@ from orchestrator.search.scheduler import WorkItem
 from orchestrator.sweep.gather import gathered
 from orchestrator.worker.train import trainer_for
 from trainables.methods.base import State
+from trainables.training.base import default_device
 from trainables.training.checkpointer import TemporaryCheckpointer
 from trainables.training.progress import Epoch, Progress
-from trainables.training.trainer import default_device
 
 
 class ScratchCheckpointer(TemporaryCheckpointer):

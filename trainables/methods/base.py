@@ -11,7 +11,9 @@ from torch import Tensor
 
 from trainables.data.dataset import ImageSet, Shape
 from trainables.errors import InputError
+from trainables.methods.attributes import OwnAttributes, own_attributes
 from trainables.methods.health import SamplerHealth
+from trainables.methods.keeping import Keeper
 from trainables.methods.team import Team
 from trainables.networks import Net, Output, Predictor
 from trainables.networks.backbones.body import with_stored_names
@@ -60,6 +62,8 @@ class Method(ABC):
         self.team = Team()
         self.signal_names: tuple[str, ...] = ()  # `cross_entropy` among them
         self.signals = torch.zeros(0)  # of the last step, for the divergence monitor
+        self._keeper = Keeper(settings, self.device)
+        self._own_attributes: dict[str, OwnAttributes] = {}
 
     @classmethod
     def network(cls, settings: Any, shape: Shape, task: Task) -> Predictor:
@@ -78,9 +82,27 @@ class Method(ABC):
         """The live tensors on which the next step depends. Those of the model begin with `model.`."""
         return {f"model.{name}": tensor for name, tensor in self.model.state_dict().items()}
 
+    def parts(self) -> dict[str, object]:
+        """The objects whose class may be a user's, by names that are part of the stored format."""
+        return {"self": self}
+
+    def keep_own_state(self) -> None:
+        """Once it is built. From now on, what a user's code has put on the parts is in `whole_state` and `load`."""
+        self._own_attributes = own_attributes(self.parts())
+        self._keeper.note(self._own_attributes)
+
+    def whole_state(self) -> State:
+        state = self.state()
+        return state | self._keeper.pack(self._own_attributes, state)
+
+    def lacking(self, state: Mapping[str, Tensor]) -> list[str]:
+        """The objects in a checkpoint that the user's code has yet to make."""
+        return self._keeper.lacking(self._own_attributes, state)
+
     def load(self, state: Mapping[str, Tensor]) -> None:
         """In place, so that captured graphs stay valid."""
         state = with_stored_names(self.model, state)
+        self._keeper.restore(self._own_attributes, state, self.state())
         for name, tensor in self.state().items():
             tensor.copy_(state[name])
 

@@ -2,6 +2,9 @@
 
 from dataclasses import dataclass
 
+# The signals from which it is read. They have no curves of their own.
+SAMPLER_SIGNALS = ("logp_data", "logp_samples", "sgld_grad_rms", "sample_absmax", "separation", "distance")
+
 
 @dataclass(frozen=True)
 class SamplerHealth:

@@ -1,5 +1,6 @@
 """Where a trainer keeps its checkpoints. They are its only snapshots: it holds no old state in memory."""
 
+from collections import Counter
 from copy import deepcopy
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -25,8 +26,10 @@ class Checkpointer(Protocol):
 
 
 def for_safetensors(state: State) -> State:
-    """safetensors takes neither device memory nor channels-last tensors."""
-    return {name: tensor.cpu().contiguous() for name, tensor in state.items()}
+    """safetensors takes neither device memory, nor channels-last tensors, nor two that share memory as tied ones do."""
+    plain = {name: tensor.cpu().contiguous() for name, tensor in state.items()}
+    uses = Counter(tensor.untyped_storage().data_ptr() for tensor in plain.values())
+    return {name: one.clone() if uses[one.untyped_storage().data_ptr()] > 1 else one for name, one in plain.items()}
 
 
 def split_state(state: State) -> tuple[State, State]:

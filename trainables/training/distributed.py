@@ -1,7 +1,7 @@
 """Connects the workers of one trial, and passes checkpoints between the first and the others.
 
 A checkpoint is the same on any number of workers. In memory, all hold the same weights, and each holds its own rows
-of the buffer.
+of the buffer. Only what a user's code keeps may differ from worker to worker, and is then stored for each.
 """
 
 import os
@@ -15,10 +15,14 @@ from typing import Any, TypeVar
 import torch
 from torch import distributed as dist
 
+from trainables.errors import InputError
 from trainables.methods.base import BUFFER, State
+from trainables.methods.keeping import OWN
 from trainables.methods.team import Team
 
 T = TypeVar("T")
+
+WORKER = "worker."  # with a rank, the prefix of a further worker's own state
 
 
 @dataclass(frozen=True)
@@ -69,25 +73,42 @@ def of_all(team: Team, value: T) -> list[T]:
 
 def dealt(team: Team, state: State | None) -> State | None:
     """This worker's part of the checkpoint that the first worker has."""
+    ranks = {name.split(".")[1] for name in state or () if name.startswith(WORKER)}
+    if ranks and len(ranks) + 1 != team.size:
+        raise InputError(
+            f"Your code keeps other values on each of this trial's {len(ranks) + 1} workers, so it cannot go on with "
+            f"{team.size}. Give it the resources that it had."
+        )
     if not team.connected:
         return state
-    shares: list[State | None] = [state] * team.size
-    if state and BUFFER in state:
-        shares = [state | {BUFFER: state[BUFFER][rank :: team.size].clone()} for rank in range(team.size)]
     mine: list[Any] = [None]
+    shares = [state and _share(state, rank, team.size) for rank in range(team.size)]
     dist.scatter_object_list(mine, shares if team.first else None, src=0)
     return mine[0]
 
 
+def _share(state: State, rank: int, workers: int) -> State:
+    prefix = f"{WORKER}{rank}."
+    share = {name: tensor for name, tensor in state.items() if not name.startswith(WORKER)}
+    share |= {name.removeprefix(prefix): tensor for name, tensor in state.items() if name.startswith(prefix)}
+    return share | ({BUFFER: state[BUFFER][rank::workers].clone()} if BUFFER in state else {})
+
+
 def collected(team: Team, state: State) -> State:
     """On the first worker, the whole checkpoint. The buffer is put together in the host's memory."""
-    if not team.connected or BUFFER not in state:
+    if not team.connected:
         return state
+    mine = {name: tensor.cpu() for name, tensor in state.items() if name.startswith(OWN) or name == BUFFER}
     shares: list[Any] = [None] * team.size
-    dist.gather_object(state[BUFFER].cpu(), shares if team.first else None, dst=0)
+    dist.gather_object(mine, shares if team.first else None, dst=0)
     if not team.first:
         return state
-    buffer = shares[0].new_empty(sum(map(len, shares)), *shares[0].shape[1:])
-    for rank, share in enumerate(shares):
-        buffer[rank :: team.size] = share
-    return state | {BUFFER: buffer}
+    if BUFFER in state:
+        rows = [share.pop(BUFFER) for share in shares]
+        state = state | {BUFFER: rows[0].new_empty(sum(map(len, rows)), *rows[0].shape[1:])}
+        for rank, own in enumerate(rows):
+            state[BUFFER][rank :: team.size] = own
+    first, *others = shares
+    if all(other.keys() == first.keys() and all(other[name].equal(first[name]) for name in first) for other in others):
+        return state
+    return state | {f"{WORKER}{rank}.{name}": one[name] for rank, one in enumerate(others, 1) for name in one}

@@ -13,6 +13,7 @@ from torch import Tensor
 
 from trainables.errors import gist
 from trainables.methods.base import Executor, Method, State
+from trainables.methods.keeping import INDEX, OWN
 from trainables.methods.randomness import seeded
 from trainables.settings.cost import WORTH_BFLOAT16, repays_compiling, sampling_cost
 from trainables.training.graphs import Graphs
@@ -87,7 +88,7 @@ class SelfCheck:
 
     def __init__(self, method: Method, images: Tensor, labels: Tensor) -> None:
         self.method, self.images, self.labels = method, images, labels
-        self.before = {name: tensor.to("cpu", copy=True) for name, tensor in method.state().items()}
+        self.before = {name: tensor.to("cpu", copy=True) for name, tensor in method.whole_state().items()}
         self.plain = self.adopted = self._step()
         method.load(self.before)
 
@@ -133,22 +134,26 @@ class SelfCheck:
         # Adam's first step is the gradient's sign, which rounding flips. So only each update's size is compared.
         sizes = torch.stack([(new - old).norm() for new, old in zip(weights, old_weights, strict=True)])
         updates = {"updates of the weights": sizes}
-        changed: set[str] = set()
-        for name, tensor in method.state().items():
-            kind = name.partition(".")[0]
-            if kind not in changed and not torch.equal(tensor.cpu(), self.before[name]):
+        changed, own = set[str](), {}
+        for name, tensor in method.whole_state().items():
+            kind = name if name.startswith(OWN) else name.partition(".")[0]
+            if kind not in changed and not (name in self.before and torch.equal(tensor.cpu(), self.before[name])):
                 changed.add(kind)
-        return Step(method.step_results() | updates, method.rounded_results() | updates, frozenset(changed))
+                if name.startswith(OWN) and tensor.is_floating_point():  # a graph misses that one is bound anew
+                    own[f"values of {name.removeprefix(OWN)}"] = tensor.clone()
+        return Step(method.step_results() | updates | own, method.rounded_results() | updates, frozenset(changed))
 
 
 def _untouched(expected: Step, found: Step) -> str | None:
     untouched = expected.changed - found.changed
+    if INDEX in untouched:
+        return "its step never runs the Python code that changes the method's own attributes"
     return f"its step never updates the {min(untouched)}" if untouched else None
 
 
 def _difference(expected: State, found: State) -> str | None:
     for name, tensor in expected.items():
-        error = float((found[name] - tensor).norm() / tensor.norm().clamp(min=1e-30))
+        error = float((found.get(name, 0) - tensor).norm() / tensor.norm().clamp(min=1e-30))
         if not error <= TOLERANCE:  # true of NaN too
             return f"its {name} differ from the eager step's by {error:.0%}"
     return None

@@ -1,11 +1,14 @@
 """How far one training run has come: all of a checkpoint that is not a tensor. Imports no torch."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from trainables.errors import InputError, some
 from trainables.evaluation.review import Review
 from trainables.training.divergence import DivergenceMonitor
+
+MAX_SIGNALS = 200  # in an epoch
 
 
 @dataclass
@@ -71,6 +74,7 @@ class Progress:
     anchors: list[Anchor] = field(default_factory=list)
     watch: DivergenceMonitor = field(default_factory=DivergenceMonitor)
     sums: dict[str, float] = field(default_factory=dict)  # of each signal, over this epoch so far
+    missed: dict[str, int] = field(default_factory=dict)  # the steps of those that did not give it
     outcome: Literal["finished", "diverged"] | None = None
     reason: str | None = None  # why it diverged
     seconds: float = 0.0  # spent training and validating
@@ -81,6 +85,20 @@ class Progress:
         points = [*self.anchors, Anchor(self.step, self.work)]
         bests = (best_epoch(epoch for epoch in self.epochs if epoch.step <= point.step) for point in points)
         return {point.checkpoint for point in points} | {best.checkpoint for best in bests if best}
+
+    def add_signals(self, row: Mapping[str, float], earlier: int) -> None:
+        """Those of one step, which follows `earlier` ones in its epoch."""
+        for name in self.sums.keys() ^ row.keys():
+            self.missed[name] = earlier if name in row else self.missed.get(name, 0) + 1
+        for name, value in row.items():
+            self.sums[name] = self.sums.get(name, 0.0) + value
+        if len(self.sums) > MAX_SIGNALS:
+            names = some(list(reversed(self.sums)), 3)
+            raise InputError(f"An epoch may have {MAX_SIGNALS} curves, and this has {names}. Give them fixed names.")
+
+    def mean_signals(self, steps: int) -> dict[str, float]:
+        """Each over those of the epoch's steps that gave it."""
+        return {name: total / (steps - self.missed.get(name, 0)) for name, total in self.sums.items()}
 
     def undo_after(self, step: int) -> None:
         self.anchors = [anchor for anchor in self.anchors if anchor.step <= step]

@@ -1,28 +1,39 @@
 """What to do about an alarm: where to go back to, and what to change. Imports no torch."""
 
+from typing import NamedTuple
+
 from trainables.settings import Training
 from trainables.training.divergence import Alarm
 from trainables.training.progress import Anchor, Progress, Restart, best_epoch
 
 ANCHORS = 3  # healthy checkpoints that are kept to go back to
-MARGIN = 20  # steps before an alarm's onset that are not trusted, since a divergence begins before it shows
 TRAIL = 60  # steps whose gaps a restart keeps, for the report
 RETURN = 200  # steps past the last alarm within which another is the same trouble
 
 
-def wants_anchor(progress: Progress) -> bool:
+class Pace(NamedTuple):
+    """In steps."""
+
+    spacing: int  # between two anchors, at least
+    margin: int  # before an alarm's onset that are not trusted, since a divergence begins before it shows
+
+
+PACE = Pace(spacing=50, margin=20)
+
+
+def wants_anchor(progress: Progress, pace: Pace) -> bool:
     """Anchors lie a tenth of the run apart: a rollback redoes a small share, and a long run writes few of them."""
     last = progress.anchors[-1].step if progress.anchors else 0
-    return progress.watch.calm_at == progress.step and progress.step - last >= max(50, progress.step // 10)
+    return progress.watch.calm_at == progress.step and progress.step - last >= max(pace.spacing, progress.step // 10)
 
 
 def add_anchor(progress: Progress) -> None:
     progress.anchors = [*progress.anchors, Anchor(progress.step, progress.work)][-ANCHORS:]
 
 
-def targets(progress: Progress, alarm: Alarm) -> list[Anchor]:
+def targets(progress: Progress, alarm: Alarm, pace: Pace) -> list[Anchor]:
     """Where to go back to, by preference; failing these, to the start. Trouble that returns sends it further back."""
-    anchors = _before_trouble(progress, alarm)
+    anchors = _before_trouble(progress, alarm, pace)
     last = progress.restarts[-1] if progress.restarts else None
     if last and alarm.onset < last.step + RETURN:
         return [anchor for anchor in anchors if anchor.step < last.back_to]
@@ -44,13 +55,13 @@ def next_restart(settings: Training, progress: Progress, alarm: Alarm, back_to: 
     return None
 
 
-def give_up(progress: Progress, alarm: Alarm) -> None:
+def give_up(progress: Progress, alarm: Alarm, pace: Pace) -> None:
     """Ends the run, keeping its healthy epochs. Stalled ones stay too, marked: their classifier is still of use."""
     if alarm.kind == "runaway":
-        healthy = alarm.onset - MARGIN
+        healthy = alarm.onset - pace.margin
         best = best_epoch(epoch for epoch in progress.epochs if epoch.step <= healthy)
         if best and best.checkpoint not in progress.needed():  # a later one had displaced it
-            healthy = next((anchor.step for anchor in _before_trouble(progress, alarm)), 0)
+            healthy = next((anchor.step for anchor in _before_trouble(progress, alarm, pace)), 0)
         progress.undo_after(healthy)
     else:
         for epoch in progress.epochs:
@@ -59,6 +70,6 @@ def give_up(progress: Progress, alarm: Alarm) -> None:
     progress.reason = f"{alarm.kind} at step {alarm.step} ({alarm.seen}), with no remedy left"
 
 
-def _before_trouble(progress: Progress, alarm: Alarm) -> list[Anchor]:
+def _before_trouble(progress: Progress, alarm: Alarm, pace: Pace) -> list[Anchor]:
     """The anchors from before the trouble began, newest first."""
-    return [anchor for anchor in reversed(progress.anchors) if anchor.step <= alarm.onset - MARGIN]
+    return [anchor for anchor in reversed(progress.anchors) if anchor.step <= alarm.onset - pace.margin]

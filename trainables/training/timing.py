@@ -81,7 +81,7 @@ def timed(
         steps.append(seconds(step))
     prediction = seconds(validate) / len(few.images)
     settling = seconds(lambda: method.settle(trainer.training_images()))
-    state = method.state()
+    state = trainer.state()
     saving = seconds(lambda: trainer.checkpointer.save(state, replace(trainer.progress, work=1)))
     weights, training = (sum(tensor.nbytes for tensor in part.values()) for part in split_state(state))
     others_buffers = (workers - 1) * state[BUFFER].nbytes if BUFFER in state else 0
