@@ -17,6 +17,7 @@ from orchestrator.records.sweep import SweepRecord
 from orchestrator.records.trial import Trial, WeightsFile, check_known
 from orchestrator.search.headline import key_metrics
 from orchestrator.search.scheduler import WorkItem
+from orchestrator.sweep.code_changes import code_of
 from orchestrator.sweep.gather import gathered
 from orchestrator.worker.train import trainer_for
 from trainables.methods.base import State
@@ -93,6 +94,9 @@ def _inputs(records: Records, record: SweepRecord, trial: Trial, say: Callable[[
     if sweep.references:  # where a colleague has the code, it lies in another folder
         find_code(sweep.file.code)
         find_code(str(Path.cwd()))
+        code = code_of(sweep, record)
+        if edited := code.changed_since(record.code_of(trial)):
+            say(f"Warning: your code has changed since the trial ran, and runs as it is now: {code.listed(edited)}.")
     inputs = gathered(records, sweep, reachable_inputs(records, sweep))
     if inputs.first.fingerprints["data"] != record.fingerprints["data"]:
         say("Warning: the data has changed since the sweep began, so the trial will not run as it did.")

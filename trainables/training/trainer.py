@@ -47,7 +47,7 @@ class Trainer(BaseTrainer):
 
     def _begin(self, state: State | None) -> None:
         settings, data = self.proposed, self.data
-        self.epoch_steps = settings.steps(data.epoch_images)
+        self.epoch_steps = settings.steps(len(data.train))
         self.train = data.train  # what the method trains on: under a frozen backbone, features
         unlabelled = data.unlabelled if settings.uses_unlabelled else None
         self.encoder = self._frozen_backbone()
