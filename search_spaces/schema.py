@@ -15,7 +15,7 @@ from search_spaces.ranges import TRY, Params, Space, with_recipe
 from search_spaces.sections import NAME, Halving, PerModel, Resources, SweepFile, Timeouts, check_name  # noqa: F401
 from trainables.data.positive import positive_of
 from trainables.errors import InputError
-from trainables.evaluation.objective import Objective, natural, why_unusable
+from trainables.evaluation.objective import Objective, natural, recorded, why_unusable, with_own_metrics
 from trainables.settings.parsing import method_settings, parse
 from trainables.settings.references import is_reference
 from trainables.settings.sources import UNLABELLED, Data, Source
@@ -152,6 +152,9 @@ def _model(file: SweepFile, where: str, raw: Mapping[str, Any]) -> ModelSearch:
             raise InputError(f"{where}.{key} is not a known key. Did you mean {close[0]!r}?")
     own = parse(PerModel, {key: raw[key] for key in own_keys if key in raw}, where)
     objective = file.search.objective if own.objective is None else own.objective
+    require = file.search.require if own.require is None else own.require
+    weights = natural(objective) if isinstance(objective, str) else objective
+    raw = with_own_metrics(raw, [*weights, *require])
     space = Space.parse({key: value for key, value in raw.items() if key not in own_keys}, where)
     size = designs.size(space, file.search.sampler)
     if size and own.start_from:
@@ -160,14 +163,13 @@ def _model(file: SweepFile, where: str, raw: Mapping[str, Any]) -> ModelSearch:
     if size:
         trials = min(trials, size + len(space.tries))
     repeats = file.search.repeats if own.repeats is None else own.repeats
-    require = file.search.require if own.require is None else own.require
     return ModelSearch(
         space=space,
         own=own,
         trials=max(trials, len(space.tries)),
         repeats=repeats or (FINALISTS_REPEATS if file.search.finalists > 1 else 0),
-        objective=natural(objective) if isinstance(objective, str) else objective,
-        require={metric: bounds.span for metric, bounds in require.items()},
+        objective={recorded(metric): weight for metric, weight in weights.items()},
+        require={recorded(metric): bounds.span for metric, bounds in require.items()},
         resources=_resources(file, own, space, where),
         data=replace(file.data, **_given(asdict(own.data))),
     )

@@ -77,7 +77,13 @@ def _time_on_worker(
     data = inputs.prepared[name].training(sweep.models[name].data.fraction, sweep.models[name].data.labelled)
     weights = inputs.first_weights(name, settings)
     try:
-        return asdict(timed(settings, data, device, load_file(weights) if weights else None, allocation.workers))
+        timing = timed(
+            *(settings, data, device, load_file(weights) if weights else None, allocation.workers),
+            steering=sweep.models[name].steering,
+            test_images=len(inputs.prepared[name].split("test").images),
+            sample_backbone=inputs.sample_backbone(name, settings),
+        )
+        return asdict(timing)
     except torch.OutOfMemoryError:
         return None
 
@@ -136,6 +142,7 @@ def model_cost(
     epoch_seconds = geometric_mean(timing["epoch"] for timing in measured)
     setup_seconds = fmean(timing["setup"] for timing in measured) if on_gpu else CPU_SETUP
     test_seconds = fmean(timing["prediction"] for timing in measured) * _tested_images(prepared, model.repeats, folds)
+    test_seconds += (1 + model.repeats) * fmean(timing["measures"] for timing in measured)
     all_images = sum(one.pixels.shape[0] for one in prepared.sets.values() if one.pixels)
 
     weights_bytes = fmean(timing["weights"] for timing in measured)

@@ -61,7 +61,7 @@ def updates(job: Job, inputs: Inputs, device: torch.device, allocation: Allocati
         if not isinstance(job, TrialJob):
             yield evaluate.fit_baselines(job, prepared)
         elif job.task.kind == "test":
-            yield evaluate.test(job, prepared, device)
+            yield from evaluate.testing(job, inputs, device)
         elif allocation.rank:
             yield _follow(job, inputs, device, allocation)
         else:
@@ -121,6 +121,7 @@ def trainer_for(
         save_every=job.timeouts.checkpoint,
         first_weights=load_file(first_weights) if first_weights else None,
         keep_features=job.keep_features,
+        sample_backbone=inputs.sample_backbone(job.task.model, job.settings),
         team=team,
     )
 
@@ -130,7 +131,6 @@ def _train(
 ) -> Iterator[JobUpdate]:
     device_name = torch.cuda.get_device_name(device) if device.type == "cuda" else device.type
     yield JobUpdate(done=False, host=socket.gethostname(), device=device_name)
-    pulse = min(10.0, job.timeouts.worker / 4)  # seconds between two updates, at most
     with StoreCheckpointer(job) as checkpointer, _watching_orders(job) as told_to_stop:
         with _team(job, device, allocation) as team:
             trainer = trainer_for(job, inputs, device, checkpointer, checkpointer.resume(), team)
@@ -139,7 +139,7 @@ def _train(
             uploads, last_update = checkpointer.write_queue, time.monotonic()
             while trainer.goes_on(lambda: told_to_stop.is_set() or notice.ENDING.is_set()):
                 checkpoint = checkpointer.unannounced()
-                if checkpoint or time.monotonic() - last_update > pulse:
+                if checkpoint or time.monotonic() - last_update > job.pulse:
                     yield JobUpdate(done=False, checkpoint=checkpoint, usage=meter.usage() if checkpoint else None)
                     last_update = time.monotonic()
                 event = trainer.advance()
@@ -148,7 +148,7 @@ def _train(
                 if at_rung and uploads.stuck_for < RUNG_WAIT:
                     uploads.wait(RUNG_WAIT)
             trainer.save()
-        while not uploads.wait(pulse):
+        while not uploads.wait(job.pulse):
             yield JobUpdate(done=False, checkpoint=checkpointer.unannounced(), usage=meter.usage())
     yield JobUpdate(done=True, checkpoint=checkpointer.newest, usage=meter.usage())
 

@@ -46,8 +46,8 @@ class Method(ABC):
     """One way to train a network and to predict with it."""
 
     own_score: ClassVar[str] = "msp"  # the OOD score that stands for this method
-    capturable: ClassVar[bool] = False  # whether its step goes through `execute`, and can be replayed as graphs
-    allows_half: ClassVar[bool] = False  # whether it makes use of `Executor.half`
+    capturable = False  # whether its step goes through `execute`, and can be replayed as graphs
+    allows_half = False  # whether it makes use of `Executor.half`
     multilabel: ClassVar[bool] = False  # a user's own method says so once its loss works with any task
     first_draw_is_plain: ClassVar[bool] = False  # whether it runs the body as it is, so that features can be read off
     fit_scaling = FeatureScaler.standardizing  # of a frozen backbone's features
@@ -128,8 +128,7 @@ class Method(ABC):
     def forget_samples(self) -> None:  # noqa: B027 (most methods have none)
         """Starts every chain anew."""
 
-    @staticmethod
-    def sampler_health(signals: Mapping[str, float]) -> SamplerHealth | None:
+    def sampler_health(self, signals: Mapping[str, float]) -> SamplerHealth | None:
         """What a step's signals, or their means, say of the sampler. None if the method has no sampler."""
         return None
 

@@ -9,20 +9,20 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import closing
+from pathlib import Path
 
 import torch
 
 from trainables.data.dataset import TrainingData
 from trainables.errors import InputError
-from trainables.evaluation.evaluate import evaluate
-from trainables.evaluation.fitted import fit, needs_fitting
+from trainables.evaluation.measures import Subject
 from trainables.evaluation.objective import Objective, score
 from trainables.evaluation.review import Review
+from trainables.evaluation.validation import validated
 from trainables.methods.base import State
 from trainables.methods.building import with_architecture
 from trainables.methods.registry import method_of
 from trainables.methods.team import Team
-from trainables.networks import Predictor
 from trainables.settings import Training
 from trainables.training import recovery
 from trainables.training.checkpointer import Checkpointer, TemporaryCheckpointer
@@ -57,6 +57,7 @@ class BaseTrainer(ABC):
         save_every: float = 600.0,
         first_weights: State | None = None,
         keep_features: bool = True,
+        sample_backbone: Path | None = None,
         team: Team | None = None,
     ) -> None:
         """`first_weights` are those that `init` names, or the pretrained ones, if the settings ask for any.
@@ -73,6 +74,7 @@ class BaseTrainer(ABC):
         self.objective = objective or {"val/auroc": 1.0}
         self.require = require or {}
         self.keep_features = keep_features
+        self.sample_backbone = sample_backbone
         self.device = device or default_device()
         self.checkpointer = checkpointer or TemporaryCheckpointer()
         self.save_every = save_every
@@ -83,10 +85,9 @@ class BaseTrainer(ABC):
         self.saved = self.progress.work
         self.save_due = time.monotonic() + save_every
 
-    @property
     @abstractmethod
-    def model(self) -> Predictor:
-        """What is scored and pulled."""
+    def subject(self) -> Subject:
+        """The model as it stands, with the validation images."""
 
     @abstractmethod
     def state(self) -> State:
@@ -186,13 +187,11 @@ class BaseTrainer(ABC):
         return epoch
 
     def _validate(self) -> tuple[dict[str, float], Review | None]:
-        settings, model, data = self.proposed, self.model, self.data
-        needed = needs_fitting([*self.objective, *self.require])
-        fitted = fit(settings, model, data, self.keep_features) if needed else None
-        evaluation = evaluate(settings, model, data.classes, data.val, "val", fitted)
+        evaluation = validated(self.subject(), [*self.objective, *self.require], self.keep_features)
         if "val/loss" not in evaluation.metrics:
             return evaluation.metrics, None
-        return evaluation.metrics, Review.fit(evaluation.predictions.familiar.scores, method_of(settings).own_score)
+        own_score = method_of(self.proposed).own_score
+        return evaluation.metrics, Review.fit(evaluation.predictions.familiar.scores, own_score)
 
     def _has_stopped_improving(self, epoch: Epoch) -> bool:
         patience, best = self.proposed.patience, self.best

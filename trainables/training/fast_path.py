@@ -52,13 +52,14 @@ def speed_up(
     settings, shape = method.settings, (images.shape[1], images.shape[2], images.shape[3])
     path, on_gpu = FastPath(), method.device.type == "cuda"
     if on_gpu:
-        half = method.allows_half and not settings.network.head_only
+        half = not settings.network.head_only
     else:  # without these instructions, bfloat16 is many times slower than float32
         half = sampling_cost(settings, shape) > WORTH_BFLOAT16 and torch.cpu._is_avx512_bf16_supported()
+    half = half and method.allows_half
     if half and on_gpu and not torch.cuda.is_bf16_supported(including_emulation=False):
         path.note("bfloat16", "this GPU has none")
         half = False
-    compiled = on_gpu and repays_compiling(settings, shape, training_images)
+    compiled = on_gpu and method.capturable and repays_compiling(settings, shape, training_images)
     graphs = on_gpu and method.capturable
     if not (half or compiled or graphs):
         return path

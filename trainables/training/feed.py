@@ -14,8 +14,8 @@ from trainables.seeds import derive
 class Feed:
     """Gives a method one worker's rows of each batch."""
 
-    def __init__(self, train: ImageSet, unlabelled: ImageSet | None, seed: int, device: torch.device) -> None:
-        self.train, self.unlabelled, self.seed = train, unlabelled, seed
+    def __init__(self, train: ImageSet, epoch_steps: int, seed: int, device: torch.device) -> None:
+        self.train, self.epoch_steps, self.seed = train, epoch_steps, seed
         self.loader = BatchLoader(train, device)
 
     def batches(self, method: Method, done: int) -> Iterator[Batch]:
@@ -30,7 +30,7 @@ class Feed:
         """The positions of the images in `batches`, (steps, images). An epoch need not be one pass over the data."""
         settings, labels = method.settings, self.train.labels
         weights = method.net.task.image_weights(labels) if settings.balance == "sampling" else None
-        batch_size, epoch_steps = min(settings.batch_size, len(labels)), settings.steps(len(labels))
+        batch_size, epoch_steps = min(settings.batch_size, len(labels)), self.epoch_steps
         steps, pass_steps = epoch_steps - done % epoch_steps, len(labels) // batch_size
 
         def passes(name: str) -> np.ndarray:

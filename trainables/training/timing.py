@@ -2,7 +2,7 @@
 
 import resource
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
@@ -15,6 +15,7 @@ import torch
 
 from trainables.data.dataset import PixelFile, Split, TrainingData
 from trainables.evaluation.evaluate import evaluate
+from trainables.evaluation.validation import measuring_seconds
 from trainables.methods.base import BUFFER, State
 from trainables.methods.team import Team
 from trainables.networks.backbones.encoder import Encoder
@@ -39,10 +40,19 @@ class Timing:
     features: float  # seconds for one image's features, if a frozen backbone has yet to compute them
     weights: int  # bytes
     checkpoint: int  # bytes
+    measures: float = 0.0  # seconds for the optional measures in a test
 
 
 def timed(
-    settings: Training, data: TrainingData, device: torch.device, first_weights: State | None = None, workers: int = 1
+    settings: Training,
+    data: TrainingData,
+    device: torch.device,
+    first_weights: State | None = None,
+    workers: int = 1,
+    *,
+    steering: Sequence[str] = (),
+    test_images: int = 0,
+    sample_backbone: Path | None = None,
 ) -> Timing:
     """In a fresh process, since the memory is its peak. Raises `torch.OutOfMemoryError` if the model does not fit.
 
@@ -81,6 +91,7 @@ def timed(
         steps.append(seconds(step))
     prediction = seconds(validate) / len(few.images)
     settling = seconds(lambda: method.settle(trainer.training_images()))
+    measuring, measuring_in_test = measuring_seconds(trainer.subject(), steering, test_images)
     state = trainer.state()
     saving = seconds(lambda: trainer.checkpointer.save(state, replace(trainer.progress, work=1)))
     weights, training = (sum(tensor.nbytes for tensor in part.values()) for part in split_state(state))
@@ -88,12 +99,13 @@ def timed(
     process_memory = 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     return Timing(
         setup=setup,
-        epoch=fmean(steps) * steps_per_epoch + settling + prediction * all_images + saving,
+        epoch=fmean(steps) * steps_per_epoch + settling + prediction * all_images + measuring + saving,
         steps=steps_per_epoch,
         prediction=prediction,
         memory=torch.cuda.max_memory_reserved() if on_gpu else process_memory,
         features=per_image,
         gpu_memory=torch.cuda.get_device_properties(device).total_memory if on_gpu else None,
+        measures=measuring_in_test,
         weights=weights,
         checkpoint=weights + training + others_buffers,
     )

@@ -20,12 +20,13 @@ import torch
 from trainables.data.batches import Batch, scaled
 from trainables.errors import InputError, some
 from trainables.evaluation.forward import predict
+from trainables.evaluation.measures import Subject
+from trainables.evaluation.validation import in_training
 from trainables.methods.base import Method, State
 from trainables.methods.building import as_features, encoded, new_network
 from trainables.methods.health import SAMPLER_SIGNALS
 from trainables.methods.randomness import seeded
 from trainables.methods.registry import method_of
-from trainables.networks import Predictor
 from trainables.networks.backbones.encoder import Encoder
 from trainables.seeds import derive
 from trainables.settings.references import is_reference
@@ -47,26 +48,25 @@ class Trainer(BaseTrainer):
 
     def _begin(self, state: State | None) -> None:
         settings, data = self.proposed, self.data
-        self.epoch_steps = settings.steps(len(data.train))
+        self.epoch_steps = settings.steps(data.epoch_images)
         self.train = data.train  # what the method trains on: under a frozen backbone, features
-        unlabelled = data.unlabelled if settings.uses_unlabelled else None
+        self.unlabelled = data.unlabelled if settings.uses_unlabelled else None
         self.encoder = self._frozen_backbone()
         if self.encoder:
             self.scaling, self.train = encoded(self.proposed, self.encoder, data.train, state)
-            unlabelled = unlabelled and as_features(unlabelled, self.encoder, self.scaling)
-        self.feed = Feed(self.train, unlabelled, self.seed, self.device)
+            self.unlabelled = self.unlabelled and as_features(self.unlabelled, self.encoder, self.scaling)
+        self.feed = Feed(self.train, self.epoch_steps, self.seed, self.device)
         self.method = self._build(state)
         self._batches: Iterator[Batch] | None = None  # what is left of the current epoch
         if not self.progress.work:
             self._show_samples()
 
     @property
-    def model(self) -> Predictor:
-        return self.method.model
-
-    @property
     def batch_size(self) -> int:
         return min(self.proposed.batch_size, len(self.data.train))
+
+    def subject(self) -> Subject:
+        return in_training(self.proposed, self.method, self.data, self.sample_backbone)
 
     def state(self) -> State:
         return self.method.whole_state()
@@ -144,8 +144,8 @@ class Trainer(BaseTrainer):
             if state is None:
                 give_first_weights(net, settings, train, self.first_weights)
             method = kind(settings, net.place(self.device), train)
-            if self.feed.unlabelled:
-                method.add_unlabelled(self.feed.unlabelled)
+            if self.unlabelled:
+                method.add_unlabelled(self.unlabelled)
         if self.team.size > 1:
             method.join(self.team)
         method.keep_own_state()

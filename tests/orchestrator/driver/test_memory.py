@@ -85,14 +85,14 @@ def test_a_trial_that_fills_a_gpu_alone_gets_all_of_it_and_smaller_parts(on_gpu,
 
 
 def test_a_test_that_runs_out_of_memory_does_not_end_the_sweep(on_gpu, monkeypatch):
-    test, faults = evaluate.test, iter([True, True])
+    test, faults = evaluate.testing, iter([True, True])
 
     def limited(*arguments):
         if next(faults, False):
             raise torch.OutOfMemoryError("CUDA out of memory")
         return test(*arguments)
 
-    monkeypatch.setattr(evaluate, "test", limited)
+    monkeypatch.setattr(evaluate, "testing", limited)
     seen, trials, shares = on_gpu(tiny_sweep(models={"cnn": CNN}, search=ONE, resources={"gpus": 0.25}))
     assert (seen["state"], bool(trials["cnn-000"].tested)) == ("finished", True)
     assert [share for kind, share in shares if kind == "test"] == [0.25, 0.5, 1]
