@@ -107,7 +107,7 @@ def _shown_metrics(manifest: ModelManifest, split: str) -> dict[str, str]:
     """Their recorded names and their labels."""
     others = {f"{split}/calibrated/ece": "ECE, calibrated"}
     others |= {f"{split}/ood/{name}/combined/auroc": "OOD AUROC of the review's score" for name in manifest.ood}
-    others |= {f"{split}/hidden/{part}/auroc": f"AUROC with the {part} hidden" for part in ("centre", "border")}
+    others |= {f"hidden/{part}/auroc": f"AUROC with the {part} hidden" for part in ("centre", "border")}
     if manifest.multilabel:
         others |= {f"{split}/auroc/{name}": "AUROC of one finding" for name in manifest.classes}
     for name in (key.removeprefix("tests.") for key in manifest.fingerprints if key.startswith("tests.")):

@@ -78,6 +78,7 @@ def tags(records: Records, record: SweepRecord, trial: Trial, winners: Collectio
         "reason": trial.reason,
         "objective": objective(record, trial),
         "backbone.sha256": record.backbones.get(backbone),
+        **{safe_name(f"code.{module}"): sha256 for module, sha256 in record.code_of(trial).items()},
         "unsteered_ood": ", ".join(unsteered_sets(record)) or None,
         **shortcut_tags(record),
         "seen_ood": ", ".join(seen_sets(sweep.file.ood, record.settings_of(trial))) or None,
@@ -207,7 +208,7 @@ def results(record: SweepRecord, trial: Trial, winner: bool, model_id: str | Non
         for name, value in shown_metrics(record, trial, winner).items():
             if name.startswith("val/"):
                 values[f"best/{name}"] = value
-            elif name.startswith(("test/", "external/")):
+            elif name.startswith(("test/", "external/", "hidden/")):
                 values[name] = value
     step, time = (best.number, best.time) if best else (0, end_time(record, trial))
     return [Metric(safe_name(name), value, milliseconds(time), step, model_id) for name, value in values.items()]

@@ -17,7 +17,10 @@ OUR_TAGS = {
 }
 OUR_TAG_GROUPS = ("jemsweep.", "restart.")
 OUR_METRICS = {"epoch", "objective", "restarts", "lr", "seconds"}
-OUR_METRIC_GROUPS = ("train/", "sampler/", "val/", "best/", "test/", "external/", "undone/", "rescue/", "gpu/")
+OUR_METRIC_GROUPS = (
+    *("train/", "sampler/", "val/", "best/", "undone/", "rescue/", "gpu/"),
+    *("test/", "external/", "hidden/"),
+)
 OUR_ARTIFACTS = {"samples", "tables", "report.html", "sweep.yaml"}
 
 

@@ -6,7 +6,6 @@ from typing import Any
 import pandas as pd
 
 from trainables.data.checks.separation import separation
-from trainables.data.checks.shortcuts import shortcuts_of
 from trainables.data.dataset import SPLITS
 from trainables.data.labels import ABSENT, FINDINGS, PRESENT, truth_of
 from trainables.data.positive import positive_of
@@ -39,7 +38,7 @@ def overview(prepared: Prepared, positive: str | None = None) -> dict[str, Any]:
             for name, table in prepared.external.items()
         },
         "traits": {trait: counts for trait, counts in traits.items() if counts},
-        "shortcuts": shortcuts_of(prepared),
+        "shortcuts": prepared.shortcuts,
         "test_auroc_margin": auroc_margin(rows[rows["split"] == "test"], classes),
         "warnings": prepared.cautions,
     }

@@ -13,7 +13,8 @@ from trainables.data.checks.external import checked_external
 from trainables.data.checks.groups import check_groups
 from trainables.data.checks.labelled import check_trainable, narrowing_warnings, split_warnings
 from trainables.data.checks.ood import check_halves, import_warnings, overlap_warnings
-from trainables.data.checks.shortcuts import separation_warnings
+from trainables.data.checks.separation import separation_warnings
+from trainables.data.checks.shortcuts import image_shortcuts
 from trainables.data.checks.uncertain import without_uncertain_truths
 from trainables.data.checks.unlabelled import refuse_learnt, without_the_scored
 from trainables.data.decode import decoded, detected_channels, with_own_range
@@ -140,6 +141,8 @@ class Preparation:
         whole = SweepTable(
             classes=catalog.classes, sets={}, size=size, channels=channels, own_validation=own_validation
         )
+        if decode and data.path != DIGITS:  # whose border is part of the digit
+            whole = replace(whole, image_shortcuts=image_shortcuts(table, catalog.pictures, catalog.classes))
         return self._prepared(whole, catalog, table)
 
     def _stored_data(self, stored: SweepTable) -> Prepared:

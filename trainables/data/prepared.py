@@ -7,7 +7,7 @@ from typing import Self
 import pandas as pd
 
 from trainables.data.altered import foreign_copy, shifted_copies
-from trainables.data.checks.shortcuts import shortcuts, warnings_of
+from trainables.data.checks.shortcuts import Found, shortcuts_of, warnings_with_alarm
 from trainables.data.checks.unlabelled import FOLLOWS
 from trainables.data.dataset import ImageSet, Split, TrainingData
 from trainables.data.labels import uncertain_in
@@ -46,11 +46,15 @@ class Prepared(SweepTable):
     def fingerprints(self) -> dict[str, str]:
         return {key: table.fingerprint for key, table in self.sets.items()}
 
+    @cached_property
+    def shortcuts(self) -> Found:
+        return shortcuts_of(self)
+
     @property
     def cautions(self) -> list[str]:
         """All that there is to warn of."""
         others = [warning for key, table in self.sets.items() if key != "data" for warning in table.warnings]
-        return [*self.data.warnings, *warnings_of(shortcuts(self.data, self.classes)), *others, *self.notices]
+        return [*self.data.warnings, *warnings_with_alarm(self.shortcuts), *others, *self.notices]
 
     def to_store(self) -> SweepTable:
         """Without the pixels, and without the OOD sets that are only altered copies of the data's rows."""

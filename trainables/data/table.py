@@ -16,7 +16,7 @@ import gzip
 import hashlib
 import json
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
@@ -135,6 +135,7 @@ class SweepTable:
     channels: int
     own_validation: bool  # whether the data came with its validation split
     fold_names: tuple[str, ...] = ()
+    image_shortcuts: dict[str, dict[str, Any]] = field(default_factory=dict)  # found while its files were at hand
 
     @property
     def data(self) -> ImageTable:

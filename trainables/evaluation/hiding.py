@@ -22,7 +22,7 @@ MOST_CLASSES = 20  # that get mean images
 
 
 def hidden_metrics(settings: Training, net: Predictor, train: ImageSet, test: ImageSet) -> dict[str, float]:
-    """`test/hidden/PART/auroc` for the parts `nothing`, `centre` and `border`, all on one sample of the test images.
+    """`hidden/PART/auroc` for the parts `nothing`, `centre` and `border`, all on one sample of the test images.
 
     The mean training image takes the place of a hidden part, since a black patch would be foreign in itself.
     """
@@ -33,7 +33,7 @@ def hidden_metrics(settings: Training, net: Predictor, train: ImageSet, test: Im
         batches = (ImageSet.of(np.where(mask, usual, images.take(rows))) for rows in _batches(images))
         predictions = Predictions.joined([forward.predict(settings, net, batch) for batch in batches])
         metrics = figures.metrics_of(PredictionTable.of(images, predictions), with_clinical=False)
-        found |= {f"test/hidden/{part}/auroc": metrics["auroc"]} if "auroc" in metrics else {}
+        found |= {f"hidden/{part}/auroc": metrics["auroc"]} if "auroc" in metrics else {}
     return found
 
 

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 import numpy as np
+from matplotlib import colormaps
 
-from orchestrator.records.predictions import Gallery
 from orchestrator.report.blocks import (
     AlarmText,
     Block,
@@ -16,7 +16,7 @@ from orchestrator.report.blocks import (
     folded_if,
     section,
 )
-from orchestrator.report.pictures import pictures
+from orchestrator.report.pictures import png_of
 from orchestrator.report.results import BASELINES, Results
 from orchestrator.report.words import decimal, listed
 from trainables.data.checks import alarms
@@ -75,8 +75,8 @@ def _hidden(results: Results) -> Hidden:
     found = {}
     for model in results.comparison.models:
         metrics = model.trials[0].tested.metrics if model.trials[0].tested else {}
-        if all(f"test/hidden/{part}/auroc" in metrics for part in PARTS):
-            found[model.name] = {part: metrics[f"test/hidden/{part}/auroc"] for part in PARTS}
+        if all(f"hidden/{part}/auroc" in metrics for part in PARTS):
+            found[model.name] = {part: metrics[f"hidden/{part}/auroc"] for part in PARTS}
     return found
 
 
@@ -124,10 +124,8 @@ def _means(results: Results) -> ImageRows:
 
 
 def _mean_row(having: np.ndarray, lacking: np.ndarray, *captions: str) -> list[tuple[str, bytes]]:
-    from matplotlib import colormaps
-
     difference = (having - lacking).mean(axis=0)
     largest = max(np.abs(difference).max(), 1)
     coloured = 255 * np.moveaxis(colormaps["RdBu_r"](0.5 + difference / largest / 2)[..., :3], 2, 0)
-    pixels, places = np.stack(np.broadcast_arrays(having, lacking, coloured)), np.arange(3)
-    return pictures(Gallery(places, pixels, places, []), [*captions, f"difference, up to {largest / 255:.0%} of white"])
+    shown = zip((*captions, f"difference, up to {largest / 255:.0%}"), (having, lacking, coloured), strict=True)
+    return [(caption, png_of(pixels.round().astype(np.uint8))) for caption, pixels in shown]

@@ -13,7 +13,6 @@ import pandas as pd
 from trainables.data.checks.alarms import ALARMING, BORDER, FILES, LEAD, UNCHECKED, Shortcuts, alarm
 from trainables.data.checks.border import border_looks
 from trainables.data.checks.guessing import Guess, Sample, indicators, steps, worst
-from trainables.data.checks.separation import separation_warnings  # noqa: F401
 from trainables.data.dataset import ImageSet
 from trainables.data.decoding.header import properties_of
 from trainables.data.importers.catalog import Pictures
@@ -34,19 +33,13 @@ def shortcuts_of(table: SweepTable) -> Found:
     """The `image_shortcuts` that the table holds, and those of its columns, which a sweep may change as it goes."""
     data, found = (
         table.data,
-        {name: dict(UNCHECKED) for name in (FILES, BORDER)} | getattr(table, "image_shortcuts", {}),
+        {name: dict(UNCHECKED) for name in (FILES, BORDER)} | table.image_shortcuts,
     )
     if data.groups.empty:
         return found
     seen = data.rows["split"] != "test"
     targets = _targets(data.rows[seen], table.classes, data.multilabel)
     return found | predicting_columns(data.groups[seen], data.rows["unit"][seen], targets)
-
-
-def shortcuts(data: ImageTable, classes: Sequence[str]) -> Found:
-    return shortcuts_of(
-        SweepTable(classes=tuple(classes), sets={"data": data}, size=0, channels=0, own_validation=False)
-    )
 
 
 def image_shortcuts(data: ImageTable, pictures: Pictures, classes: Sequence[str]) -> Found:
