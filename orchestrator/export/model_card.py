@@ -108,6 +108,11 @@ def _shown_metrics(manifest: ModelManifest, split: str) -> dict[str, str]:
     others = {f"{split}/calibrated/ece": "ECE, calibrated"}
     others |= {f"{split}/ood/{name}/combined/auroc": "OOD AUROC of the review's score" for name in manifest.ood}
     others |= {f"hidden/{part}/auroc": f"AUROC with the {part} hidden" for part in ("centre", "border")}
+    if radius := manifest.metrics.get(f"{split}/adversarial/radius"):
+        others[f"{split}/adversarial/accuracy"] = f"accuracy under attack, at an L2 radius of {radius:g} in [−1, 1]"
+    others[f"{split}/samples/kid"] = "KID of its samples"
+    others[f"{split}/samples/copies"] = "share of its samples that copy a training image"
+    others |= {f"{split}/{name}": "your own" for name in parse_training(manifest.settings).own_metrics}
     if manifest.multilabel:
         others |= {f"{split}/auroc/{name}": "AUROC of one finding" for name in manifest.classes}
     for name in (key.removeprefix("tests.") for key in manifest.fingerprints if key.startswith("tests.")):
