@@ -111,6 +111,8 @@ def local_paths(sweep: SweepConfig) -> list[str]:
                 paths.append(settings.init)
             if settings.network.path:
                 paths.append(settings.network.path)
+            if settings.sampling and settings.sampling.path:
+                paths.append(settings.sampling.path)
             if pretrained.endswith(WEIGHT_FILES):
                 paths.append(pretrained)
     return paths
