@@ -4,6 +4,8 @@ Two images are copies if their pixels are the same, or if their thumbnails are n
 either is to other images. A k-d tree finds those pairs, so the cost does not grow with the square of their number.
 """
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
@@ -68,7 +70,8 @@ def _thumbnails(table: ImageTable) -> np.ndarray:
     side = table.shape[1]
     shrink = np.kron(np.eye(SIDE), np.ones(side)).reshape(SIDE, side, SIDE).mean(axis=2, dtype=np.float32)  # by area
     blocks = np.array_split(table.rows["row"].to_numpy(), 1 + len(table.rows) * side**2 // MOST_VALUES)
-    small = np.concatenate([shrink @ table.pixels[block].mean(axis=1, dtype=np.float32) @ shrink.T for block in blocks])
+    pixels = (replace(table.pixels)[block] for block in blocks)  # mapped anew, so that what has been read is let go
+    small = np.concatenate([shrink @ block.mean(axis=1, dtype=np.float32) @ shrink.T for block in pixels])
     small = small.reshape(len(small), SIDE**2)
     small -= small.mean(axis=1, keepdims=True)
     lengths = np.linalg.norm(small, axis=1, keepdims=True)
