@@ -24,7 +24,10 @@ COMMANDS = {
     **dict.fromkeys(("compare", "debug"), "studying"),
     **dict.fromkeys(("ui", "sync"), "tracking"),
     **dict.fromkeys(("stop", "delete"), "control"),
-    **dict.fromkeys(("pull", "evaluate", "predict", "calibrate", "export", "sample"), "models"),
+    **dict.fromkeys(("pull", "export"), "models"),
+    **dict.fromkeys(("evaluate", "calibrate"), "scoring"),
+    "predict": "predicting",
+    **dict.fromkeys(("sample", "explain"), "picturing"),
     "audit": "audit",
 }
 

@@ -21,3 +21,6 @@ Address = Annotated[
 ]
 AllowCode = Annotated[bool, Option("--allow-code", help="Import the user's own code that the model names.")]
 McDropout = Annotated[int | None, Option(metavar="T", min=2, max=10_000, help="Keep dropout on, and average T passes.")]
+Calibrated = Annotated[bool, Option("--calibrated", help="Apply the calibration that is stored with the model.")]
+Sensitivity = Annotated[float | None, Option(help="Set the threshold that finds this share of the cases.")]
+Specificity = Annotated[float | None, Option(help="Or the one that clears this share of the others.")]

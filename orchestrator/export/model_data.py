@@ -21,8 +21,9 @@ from trainables.data.table import ImageTable, SweepTable, resplit_name
 from trainables.errors import InputError, JemsweepError, some
 from trainables.inference.manifest import TABLE, ModelManifest, verified
 from trainables.migrations.tables import preparation_for
+from trainables.settings.parsing import parse_training
 from trainables.settings.references import is_reference
-from trainables.settings.sources import Data, Ood
+from trainables.settings.sources import UNLABELLED, Data, Ood
 
 log = logging.getLogger(__name__)
 
@@ -66,10 +67,16 @@ class ModelData:
         columns = [name if name in data.rows else "split" for name in names]
         return replace(data, rows=data.rows[data.rows[columns].isin(splits).any(axis=1)])
 
+    def unlabelled_digests(self) -> set[str]:
+        """Of the images of `data.unlabelled`, if the model has learnt from them."""
+        has_learnt = self.manifest.data.unlabelled and parse_training(self.manifest.settings).uses_unlabelled
+        return set(self.table.sets[UNLABELLED].rows["digest"]) if has_learnt and self.table else set()
+
     def trainings(self) -> list[TrainingData]:
         """What the model was trained and validated on; for an ensemble, what each member was."""
         manifest, prepared = self.manifest, self.own()
-        return [prepared.for_trial(one.repeat, one.fold).training(manifest.data.fraction) for one in manifest.trained]
+        splits = (prepared.for_trial(one.repeat, one.fold) for one in manifest.trained)
+        return [one.training(manifest.data.fraction, manifest.data.labelled) for one in splits]
 
     def own(self) -> Prepared:
         """From where the sweep read it, or else from the store's copy."""

@@ -1,6 +1,7 @@
 """Sets that are not a pulled model's own. They are read as it reads images, and lose the images that it has seen."""
 
 import logging
+from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
 
@@ -16,7 +17,7 @@ from trainables.data.table import ImageTable
 from trainables.errors import InputError
 from trainables.inference.manifest import ModelManifest
 from trainables.settings.references import is_reference
-from trainables.settings.sources import Source
+from trainables.settings.sources import External, Source
 
 log = logging.getLogger(__name__)
 
@@ -30,9 +31,9 @@ class OtherSets:
     manifest: ModelManifest
     data: ModelData
 
-    def to_score(self, path: str, split: str) -> Split:
-        """That split of the set if it has one, and else all of it."""
-        table = self._labelled_at(path)
+    def to_score(self, path: str, split: str, labels: Mapping[str, str]) -> Split:
+        """That split of the set if it has one, and else all of it. `labels` leads from its names to the model's."""
+        table = self._labelled_at(path, labels)
         in_split = table.rows["split"] == split
         scored = f"its own {split} part is" if in_split.any() else "all its images are"
         log.warning("%s is not the data that the model was trained with, so %s scored.", path, scored)
@@ -40,13 +41,13 @@ class OtherSets:
         table = self.data.not_calibrated_on(self._certain(self._new_to_it(table, path, SEEN), path), path)
         return Split(table.images(classes=self.manifest.classes))
 
-    def to_calibrate_on(self, path: str) -> ImageTable:
+    def to_calibrate_on(self, path: str, labels: Mapping[str, str]) -> ImageTable:
         """The images that the set has put aside for testing stay aside, with all others of their patients."""
-        if prepared := self.data.moved_to(path):
+        if not labels and (prepared := self.data.moved_to(path)):
             log.warning("%s is the data that the model was trained with, so only its validation part is used.", path)
             data = prepared.for_trial(self.manifest.repeat, self.manifest.fold).data
             return replace(data, rows=data.rows[data.rows["split"] == "val"])
-        table = self._labelled_at(path)
+        table = self._labelled_at(path, labels)
         for_testing, units = table.rows["split"] == "test", table.rows["unit"]
         if not for_testing.all():
             table = without(table, for_testing, path, "they are its test part")
@@ -83,7 +84,7 @@ class OtherSets:
         if not seen:
             log.warning("The model has no table, and its data is gone, so nothing tells whether it has seen %s.", path)
             return table
-        is_seen = table.rows["digest"].isin(seen.rows["digest"])
+        is_seen = table.rows["digest"].isin({*seen.rows["digest"], *self.data.unlabelled_digests()})
         if seen.pixels:
             copies = familiar_in(table, seen) if is_foreign else originals_of(table, seen)
             is_seen |= table.rows.index.isin(copies.index)
@@ -96,10 +97,10 @@ class OtherSets:
         is_uncertain = uncertain_in(table.rows, len(self.manifest.classes))[:, 0] & (not table.multilabel)
         return without(table, is_uncertain, path, "their labels are uncertain")
 
-    def _labelled_at(self, path: str) -> ImageTable:
+    def _labelled_at(self, path: str, labels: Mapping[str, str]) -> ImageTable:
         if is_reference(path):
             find_code(str(Path.cwd()))
-        source = _like(self.manifest.data, path)
+        source = External(**vars(_like(self.manifest.data, path)), labels=dict(labels))
         try:
             table = self._labelled(source)
         except InputError as error:

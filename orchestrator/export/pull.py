@@ -160,6 +160,7 @@ def _manifest(records: Records, record: SweepRecord, members: list[Trial]) -> Mo
         ood=file.ood,
         seed=file.seed,
         fingerprints=record.fingerprints,
+        code=record.code_of(trial),
         repeat=trial.repeat,
         fold=trial.fold,
         folds=file.search.folds,

@@ -1,13 +1,11 @@
 """A pulled model as the commands and the Python interface use it."""
 
 import logging
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain
 from pathlib import Path
 from typing import Any
-
-import torch
 
 from orchestrator.export.model_data import ModelData
 from orchestrator.export.other_sets import OtherSets
@@ -15,17 +13,13 @@ from orchestrator.inputs.loading import find_code
 from orchestrator.inputs.mirror import mirror
 from trainables.data.dataset import ImageSet
 from trainables.errors import InputError, some
-from trainables.evaluation.metric_names import OOD_AUROC
 from trainables.evaluation.review import Review
 from trainables.inference.image_list import ImageList
 from trainables.inference.manifest import read_manifest
 from trainables.inference.model import Model
 from trainables.inference.policy import Options, Policy
-from trainables.inference.predict import Screener, columns, listed
-from trainables.inference.sample_grid import grid_png
+from trainables.inference.predict import Screener
 from trainables.migrations.models import caveat
-from trainables.seeds import derive
-from trainables.tasks import UNKNOWN
 
 log = logging.getLogger(__name__)
 
@@ -55,44 +49,6 @@ class PulledModel:
             validation = self._validation()
             review = Review.fit(self.model.predict(validation).scores, self.model.own_score) if validation else None
         return Screener(self.model, self.manifest, Policy.of(options, self.model, review))
-
-    def evaluate(
-        self, split: str, data: str | None = None, ood: Mapping[str, str] | None = None, calibrated: bool = False
-    ) -> tuple[dict[str, float], dict[str, list[Any]]]:
-        """The metrics of a split or of the set at `data`, and the columns of a table with a row for each image."""
-        if calibrated:
-            self.model.fitted_for("--calibrated")  # which raises before any image is read
-        if split == "val" and self.manifest.members and not data:
-            log.warning("An ensemble's other members may have been trained on these validation images.")
-        moved = self.data.moved_to(data) if data else None
-        if data and not moved:
-            scored, has_every_ood_set = self.other_sets.to_score(data, split), True
-        else:
-            scored, has_every_ood_set = self.data.split(split, moved)
-        added = {name: self.other_sets.ood(name, path) for name, path in (ood or {}).items()}
-        scored = replace(scored, ood=scored.ood | added)
-        evaluation = self.model.evaluate(scored, split, calibrated)
-        metrics = evaluation.metrics
-        if not has_every_ood_set:  # a mean over fewer sets would pass for the sweep's
-            metrics.pop(f"{split}/{OOD_AUROC}", None)
-        return metrics, self._truth(scored.images) | columns(
-            self.model, Policy.of(Options(calibrated=calibrated), self.model), evaluation.predictions.familiar
-        )
-
-    def sample(self, name: str | None, count: int, steps: int | None, seed: int) -> bytes:
-        """A PNG of a JEM's images of one class, or with a row for each class."""
-        classes = self.model.classes if name is None else [name]
-        drawn = torch.cat([self.model.sample(count, one, steps, derive(seed, one)) for one in classes])
-        return grid_png(drawn, count if name is None else None)
-
-    def _truth(self, images: ImageSet) -> dict[str, list[Any]]:
-        """With several findings, each also gets a column of its own, in which an unknown label is empty."""
-        classes, truth = self.manifest.classes, self.model.task.truth(images.labels)
-        table: dict[str, list[Any]] = {"image": list(images.names), "label": listed(classes, truth == 1)}
-        if self.manifest.multilabel:
-            for name, marks in zip(classes, truth.T.tolist(), strict=True):
-                table[f"label_{name}"] = [None if mark == UNKNOWN else mark for mark in marks]
-        return table
 
     def _ask_with_dropout(self, draws: int) -> None:
         """The thresholds and the calibration are for other outputs, so they are fitted again."""

@@ -28,7 +28,7 @@ class Selection:
             raise InputError("Give --model or --trial, not both.")
         if self.by and self.trial:
             raise InputError("--by chooses a trial, and --trial names one. Give only one of them.")
-        if self.by and self.by.startswith(("test/", "external/")):
+        if self.by and self.by.startswith(("test/", "external/", "hidden/")):
             raise InputError(f"--by takes a validation metric. Choosing by {self.by} would make that figure too good.")
 
     def among(self, records: Records, record: SweepRecord) -> list[list[Trial]]:

@@ -2,6 +2,7 @@
 
 import logging
 import shutil
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -36,11 +37,11 @@ class SiteCalibration:
     warnings: list[str]
 
 
-def calibrate_for_site(pulled: PulledModel, data: str, to: Path) -> SiteCalibration:
+def calibrate_for_site(pulled: PulledModel, data: str, to: Path, labels: Mapping[str, str]) -> SiteCalibration:
     if to.resolve() == pulled.folder.resolve():
         raise InputError(f"--to names another folder than {pulled.folder}, which stays as it is.")
     earlier = replaced_by(pulled.manifest, to, calibrated=True)
-    site = pulled.other_sets.to_calibrate_on(data)
+    site = pulled.other_sets.to_calibrate_on(data, labels)
     images = site.images(classes=pulled.manifest.classes)
     warnings = _too_few(pulled.model, images, data)
     for warning in warnings:

@@ -2,6 +2,7 @@
 
 import json
 import zlib
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
 from io import BytesIO
 from typing import TYPE_CHECKING, Any, Self
@@ -13,6 +14,7 @@ from pydantic import ConfigDict, TypeAdapter
 from orchestrator.migrations.predictions import migrate_predictions
 from trainables.errors import JemsweepError
 from trainables.evaluation.bootstrap import Estimate
+from trainables.evaluation.counterfactuals import Counterfactual
 from trainables.evaluation.model_results import ModelResults
 from trainables.evaluation.table import GroundTruth, PredictionTable
 
@@ -33,6 +35,7 @@ class Gallery:
     labels: np.ndarray
     names: list[str]
     heat: np.ndarray | None = None  # Grad-CAM's
+    counterfactuals: Sequence[Counterfactual] = ()  # one for each image
 
     @classmethod
     def of(cls, images: "ImageSet", places: np.ndarray, heat: np.ndarray | None = None) -> Self:

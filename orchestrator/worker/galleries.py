@@ -1,4 +1,6 @@
-"""The few images that the report shows: examples, the most unusual ones, and explained predictions."""
+"""The few images that the report shows: examples, the most unusual ones, explained predictions and counterfactuals."""
+
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -7,12 +9,15 @@ from orchestrator.records.predictions import Gallery
 from trainables.data.batches import scaled
 from trainables.data.dataset import ImageSet
 from trainables.evaluation.gradcam import grad_cam
+from trainables.evaluation.least_change import NoGradient
 from trainables.evaluation.predictions import Predictions
+from trainables.inference.model import Model
 from trainables.networks import Predictor
 from trainables.tasks import Task
 
 SHOWN = 8  # images in a gallery
 EXAMPLES = 16
+CHANGED = 4  # images that get a counterfactual
 SHOWN_FOR_A_FINDING = 2  # with it, and as many without
 
 
@@ -37,6 +42,23 @@ def explained(net: Predictor, images: ImageSet, predictions: Predictions) -> dic
             if heat is not None:
                 galleries[name] = Gallery.of(images, places, heat.cpu().numpy())
     return galleries
+
+
+def changed(model: Model, images: ImageSet, predictions: Predictions) -> dict[str, Gallery]:
+    """The commonest classes or findings take turns. Each is given to typical images that lack it."""
+    truth, probabilities = model.task.truth(images.labels), predictions.probabilities
+    commonest = np.argsort(-(truth == 1).sum(axis=0), kind="stable")[:CHANGED]
+    chosen = []
+    for label in commonest:
+        lacking = np.flatnonzero(truth[:, label] == 0)
+        from_the_middle = lacking[np.argsort(probabilities[lacking, label], kind="stable")][len(lacking) // 2 :]
+        chosen += [(place, label) for place in from_the_middle[: CHANGED // len(commonest)]]
+    places, labels = np.array(chosen, dtype=int).reshape(-1, 2).T
+    gallery = Gallery.of(images, places)
+    try:
+        return {"changed": replace(gallery, counterfactuals=model.counterfactuals(gallery.pixels, labels))}
+    except NoGradient:
+        return {}
 
 
 def _surest_right_and_wrong(probabilities: np.ndarray, labels: np.ndarray) -> dict[str, tuple[np.ndarray, np.ndarray]]:

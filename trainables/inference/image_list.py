@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -43,7 +43,14 @@ class ImageList:
     manifest: ModelManifest
     skipped: Counter[str] = field(default_factory=Counter)  # the files that are no entry, by the reason
 
-    def of_stack(self, stack: np.ndarray) -> Iterator[ListedImage]:
+    def of_all(self, images: Images | Iterable[Images]) -> Iterator[ListedImage]:
+        """One array is a stack of images."""
+        if isinstance(images, np.ndarray):
+            return self._of_stack(images)
+        given = [images] if isinstance(images, str | PathLike | bytes) else images
+        return (entry for number, one in enumerate(given) for entry in self.of(one, number))
+
+    def _of_stack(self, stack: np.ndarray) -> Iterator[ListedImage]:
         """An array of images is read as the same array in a file would be: with one range for all."""
         preprocessing = self.manifest.preprocessing
         with suppress(Unreadable, TypeError, ValueError):  # then each image says for itself what is wrong

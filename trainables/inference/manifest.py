@@ -1,12 +1,15 @@
 """`model.json`: what a pulled folder says about its weights. Imports no torch."""
 
 import hashlib
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from trainables.data.positive import number_of, positive_of
 from trainables.errors import InputError, JemsweepError, some
+from trainables.evaluation import external
+from trainables.evaluation.metric_names import EXTERNAL
 from trainables.evaluation.review import Review
 from trainables.migrations.models import migrate_model
 from trainables.settings.parsing import from_json
@@ -77,11 +80,12 @@ class ModelManifest:
     shape: tuple[int, int, int]
     preprocessing: Preprocessing
     sha256: str  # of the weights' file
+    code: dict[str, str] = field(default_factory=dict)  # the hash of each of the user's own modules, by its name
     fitted: FittedSummary | None = None
     calibrated_on: tuple[str, ...] = ()  # the digests of a site's images, if `calibrate` was given them
     members: tuple[Member, ...] = ()  # of an ensemble. The first is the trial that the other fields describe
     metrics: dict[str, float]
-    intervals: dict[str, tuple[float, float]] = field(default_factory=dict)  # 95%, of the headline test metrics
+    intervals: dict[str, tuple[float, float]] = field(default_factory=dict)  # 95%, of the chief test metrics
     review: Review | None = None  # the rule where there are no detectors
     reviewed: dict[str, float] = field(default_factory=dict)  # the share of the test images, and of each OOD set's
     shortcuts: dict[str, dict[str, Any]] = field(default_factory=dict)  # of its data, as `jemsweep data` found them
@@ -109,6 +113,18 @@ class ModelManifest:
     def positive(self) -> int | None:
         """The number of the positive class."""
         return number_of(positive_of(self.classes, self.multilabel, self.data.positive), self.classes)
+
+    @property
+    def external_sets(self) -> list[str]:
+        return [key.removeprefix("tests.") for key in self.fingerprints if key.startswith("tests.")]
+
+    def failures(self, quote: Callable[[str], str] = str) -> list[str]:
+        """A clause for each of the sweep's external sets on which it has failed."""
+        here, clauses = external.under("test", self.metrics, self.intervals), []
+        for name in self.external_sets:
+            there = external.under(f"{EXTERNAL}/{name}", self.metrics, self.intervals)
+            clauses += external.failures(quote(name), there, here, self.classes, self.positive, quote)[:1]
+        return clauses
 
     def with_fitted(self, file: Path) -> Self:
         """With the summary of that file, and the operating points that its held-out predictions give."""

@@ -1,22 +1,27 @@
 """A trained model: it predicts, is scored, and if it is a JEM, draws images."""
 
 from dataclasses import dataclass, fields, replace
+from functools import partial
 from pathlib import Path
 from typing import Self
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from trainables.data.dataset import ImageSet, Shape, Split, TrainingData
+from trainables.data.sheets.words import folded
 from trainables.errors import InputError, some, suggestion
 from trainables.evaluation import fitted as fitting
 from trainables.evaluation import forward
+from trainables.evaluation.counterfactuals import SURE, Counterfactual
 from trainables.evaluation.evaluate import Evaluation, evaluate, table_metrics
 from trainables.evaluation.fitted import Fitted
-from trainables.evaluation.model_results import SENSITIVITY
+from trainables.evaluation.least_change import least_changes
+from trainables.evaluation.model_results import SENSITIVITY, ModelResults
 from trainables.evaluation.ood_scores.detectors import COMBINED, Detectors
-from trainables.evaluation.operating_points import thresholds_for
-from trainables.evaluation.predictions import Predictions
+from trainables.evaluation.operating_points import USUAL_GOAL, Goal
+from trainables.evaluation.predictions import Predictions, SplitPredictions
 from trainables.evaluation.table import PredictionTable
 from trainables.inference.manifest import FITTED, FittedSummary, ModelManifest, verified, verified_weights
 from trainables.methods.base import State
@@ -25,6 +30,7 @@ from trainables.methods.randomness import seeded
 from trainables.methods.registry import method_of
 from trainables.networks import Predictor
 from trainables.settings import McDropout, Training
+from trainables.settings.own_code import warn_if_changed
 from trainables.settings.parsing import parse_training, to_json
 from trainables.tasks import Task
 from trainables.training.trainer import default_device
@@ -59,6 +65,7 @@ class Model:
                 f"{folder} needs code from outside jemsweep: {some(settings.references)}. Importing it runs it. "
                 "If you trust it, add --allow-code (in Python, allow_code=True; under MLflow, JEMSWEEP_ALLOW_CODE=1)."
             )
+        warn_if_changed(settings.references, manifest.code, f"the model in {folder}")
         files = [verified_weights(folder, manifest)]
         files += [verified(folder / member.file, member.sha256) for member in manifest.members[1:]]
         model, *others = (
@@ -83,6 +90,15 @@ class Model:
     @property
     def detectors(self) -> Detectors | None:
         return self.fitted.detectors if self.fitted else None
+
+    def number_of(self, name: str) -> int:
+        """Of a class or finding, in any spelling."""
+        if name in self.classes:
+            return self.classes.index(name)
+        numbers = {folded(own): number for number, own in enumerate(self.classes)}
+        if folded(name) not in numbers:
+            raise InputError(f"The model has no class {name!r}. {suggestion(name, self.classes)}")
+        return numbers[folded(name)]
 
     def fitted_for(self, option: str) -> Fitted:
         """Its calibration and held-out predictions, which that option needs."""
@@ -132,23 +148,33 @@ class Model:
         """Raw probabilities, and every OOD score."""
         return forward.predict(self.settings, self.net, images, self.detectors, self.others)
 
-    def evaluate(self, split: Split, name: str, calibrated: bool = False) -> Evaluation:
+    def evaluate(self, split: Split, name: str, calibrated: bool = False, goal: Goal = USUAL_GOAL) -> Evaluation:
         """Raw metrics, and beside them those under `calibrated/`. With `calibrated`, both are the calibrated ones."""
         fitted = self.fitted_for("--calibrated") if calibrated else self.fitted
         split = replace(split, positive=self.positive)
         evaluation = evaluate(self.settings, self.net, self.classes, split, name, fitted, self.others, calibrated)
-        thresholds = None
-        if fitted:
-            held_out = fitted.calibration.apply(fitted.log_probabilities) if calibrated else fitted.log_probabilities
-            thresholds = thresholds_for(held_out, fitted.labels, "sensitivity", SENSITIVITY)
+        thresholds = self.results(evaluation.predictions, calibrated).thresholds(goal)
         table = PredictionTable.of(split.images, evaluation.predictions.familiar).about(self.positive)
         return replace(evaluation, metrics=evaluation.metrics | table_metrics(table, self.classes, name, thresholds))
 
+    def results(self, predictions: SplitPredictions, calibrated: bool = False) -> ModelResults:
+        """These predictions beside the held-out ones, which set its thresholds. With nothing fitted there are none."""
+        labels, held_out = np.zeros((0, *self.task.label_shape), int), np.zeros((0, *self.task.logit_shape))
+        if self.fitted:
+            labels, held_out = self.fitted.labels, self.fitted.log_probabilities
+            held_out = self.fitted.calibration.apply(held_out) if calibrated else held_out
+        return ModelResults(self.own_score, labels, Predictions(held_out, {}), predictions)
+
+    def counterfactuals(
+        self, pixels: np.ndarray, labels: np.ndarray, probability: float = SURE, absent: bool = False
+    ) -> list[Counterfactual]:
+        """The least change of each image that gives it its class in `labels`, or with `absent` takes that away."""
+        predicted = partial(forward.log_probabilities, self.settings, self.net, others=self.others)
+        return least_changes(predicted, self.net, pixels, labels, probability, absent)
+
     def sample(self, count: int, name: str, steps: int | None = None, seed: int = 0) -> Tensor:
         """New images of one class or finding, in [-1, 1], if the method can draw any."""
-        if name not in self.classes:
-            raise InputError(f"The model has no class {name!r}. {suggestion(name, self.classes)}")
-        label = self.classes.index(name)
+        label = self.number_of(name)
         with seeded(self.net.device, seed):
             return method_of(self.settings).generate(
                 self.settings, self.net, self.start, self.shape, label, count, steps

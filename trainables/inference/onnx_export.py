@@ -20,13 +20,16 @@ from torch.nn import functional as F
 from torch.overrides import TorchFunctionMode
 
 from trainables.data.dataset import ImageSet, Shape
-from trainables.errors import InputError, JemsweepError, gist
+from trainables.errors import InputError, JemsweepError, gist, some
 from trainables.evaluation.operating_points import usual_points
 from trainables.inference.manifest import ModelManifest
 from trainables.inference.model import Model
 from trainables.methods.base import log_mean
 from trainables.methods.registry import method_of
 from trainables.private_files import move_privately
+from trainables.settings.references import is_reference
+
+log = logging.getLogger(__name__)
 
 INPUT = "image"
 TOLERANCE = 1e-3  # on a probability
@@ -107,6 +110,9 @@ def export_onnx(model: Model, manifest: ModelManifest, to: Path) -> Exported:
         raise InputError("Exporting needs ONNX. Install it with: pip install 'jemsweep[onnx]'")
     if to.suffix.lower() != ".onnx" or not to.parent.is_dir():
         raise InputError(f"Cannot write {to}: give a name that ends in .onnx, in a folder that exists.")
+
+    if own := list(filter(is_reference, model.settings.scores or ())):
+        log.warning("An ONNX file holds no OOD score, so %s is left out. `predict` and MLflow give it.", some(own))
 
     images = _probes(model.shape)
     raw = model.predict(ImageSet.of(images)).log_probabilities

@@ -6,8 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from trainables.data.sheets.words import folded
-from trainables.errors import InputError, some, suggestion
+from trainables.errors import InputError, some
 from trainables.evaluation.calibration import Calibrator
 from trainables.evaluation.operating_points import Target, counts_for, fewest_for, finding_thresholds, thresholds_for
 from trainables.evaluation.predictions import Predictions
@@ -160,7 +159,7 @@ def _calibration(options: Options, model: Model) -> Calibrator | None:
 
 def _prior(prevalence: Mapping[str, float], present: np.ndarray, model: Model) -> np.ndarray:
     """A finding that is not named keeps its prevalence. Classes that are not named share the rest as they did."""
-    given = {_number_of(name, model): share for name, share in prevalence.items()}
+    given = {model.number_of(name): share for name, share in prevalence.items()}
     prior = present.copy()
     if model.task.multilabel:
         for number, share in given.items():
@@ -180,18 +179,9 @@ def _positives(named: str | None, model: Model) -> list[int]:
     """The classes that get an operating point: each finding, or else the one class that stands for disease."""
     classes = model.classes
     if named:
-        return [_number_of(named, model)]
+        return [model.number_of(named)]
     if model.task.multilabel:
         return list(range(len(classes)))
     if model.positive is None:
         raise InputError(f"Say which class is to be found, with --positive CLASS. Choose from: {some(classes, 24)}.")
     return [model.positive]
-
-
-def _number_of(name: str, model: Model) -> int:
-    if name in model.classes:
-        return model.classes.index(name)
-    numbers = {folded(own): number for number, own in enumerate(model.classes)}
-    if folded(name) not in numbers:
-        raise InputError(f"The model has no class {name!r}. {suggestion(name, model.classes)}")
-    return numbers[folded(name)]

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import compress, islice
-from os import PathLike
 from typing import Any
 
 import numpy as np
@@ -56,12 +55,7 @@ class Screener:
 
     def rows(self, images: Images | Iterable[Images], found: ImageList) -> Iterator[Row]:
         """An image that cannot be read gets a row too, which sends it to review. `found` counts what gets none."""
-        if isinstance(images, np.ndarray):
-            entries = found.of_stack(images)
-        else:
-            given = [images] if isinstance(images, str | PathLike | bytes) else images
-            entries = (entry for number, one in enumerate(given) for entry in found.of(one, number))
-
+        entries = found.of_all(images)
         if self.policy.unpromised:
             log.warning("%s", self.policy.unpromised)
         with ThreadPoolExecutor(min(4, workers())) as pool:

@@ -1,14 +1,20 @@
 """Each external test set beside the internal one: how far a model drops there, and whether review would notice."""
 
 from collections.abc import Iterator
+from itertools import zip_longest
 
-from orchestrator.report.blocks import Block, Fold, Plots, Table, Text, Verdict, section
+from orchestrator.report.blocks import AlarmText, Block, Fold, Objection, Plots, Table, Text, Verdict, section
 from orchestrator.report.comparison import ModelComparison
+from orchestrator.report.drawing import Plot
 from orchestrator.report.entry import Entry, clear_sign
 from orchestrator.report.forest import forest
 from orchestrator.report.verdicts import leader
 from orchestrator.report.words import decimal, listed, spelt
+from trainables.evaluation import external as elsewhere
+from trainables.evaluation.figures import named
 from trainables.evaluation.metric_names import CALIBRATED, EXTERNAL
+
+AT_THRESHOLD = ("sensitivity", "specificity")
 
 
 @section("external", "External test sets")
@@ -17,26 +23,68 @@ def external(comparison: ModelComparison) -> Iterator[Block]:
     names = list(best.first.external)
     if not names:
         return
-    yield Verdict(" ".join(_in_words(best, name) for name in names[:3]), "Elsewhere.")
+    for model in comparison.models:
+        if failed := _failures(comparison, model):
+            yield AlarmText(f"For {model.name}, {'; '.join(failed[:3])}. {elsewhere.ADVICE}", elsewhere.LEAD)
+    if failed := _failures(comparison, best):
+        yield Objection(failed[0], grave=True)
+    else:
+        drops = {name: best.estimates.get(f"{EXTERNAL}/{name}/drop") for name in names}
+        clear = {name: drop for name, drop in drops.items() if drop and clear_sign(drop) > 0}
+        yield from (Objection(f"its AUROC drops by {decimal(drop.value)} on {name}") for name, drop in clear.items())
+    yield Verdict(" ".join(_in_words(comparison, best, name) for name in names[:3]), "Elsewhere.")
     yield from (Text(_lacking(comparison, best, name)) for name in names)
 
     sets = {"internal test": ""} | {name: f"{EXTERNAL}/{name}/" for name in names}  # with the prefix of their metrics
     yield _discrimination(comparison, sets)
     yield _calibration(comparison, sets)
-    areas = {one.name: [one.estimates.get(f"{prefix}auroc") for prefix in sets.values()] for one in comparison.models}
-    yield Plots("external", [forest("AUROC on each set", "AUROC", list(sets), areas)])
+    yield Plots("external", list(_forests(comparison, sets)))
     if len(best.table.ranked) > 1:
         yield Fold(f"Each {comparison.kind}", [_each_class(comparison, sets)])
 
 
-def _in_words(model: Entry, name: str) -> str:
-    area, drop = (model.estimates.get(f"{EXTERNAL}/{name}/{metric}") for metric in ("auroc", "drop"))
-    if not area or not drop:
-        return f"{name} has too few classes for an AUROC."
-    change = {1: f"a drop of {spelt(drop)}", 0: "no clear change", -1: "which is clearly higher"}[clear_sign(drop)]
+def _failures(comparison: ModelComparison, model: Entry) -> list[str]:
+    """Each set's worst comes before any set's second."""
+
+    def figures(prefix: str) -> dict[str, elsewhere.Bounded]:
+        own = {name.removeprefix(prefix): one for name, one in model.estimates.items() if name.startswith(prefix)}
+        judged = named(elsewhere.judged(own), comparison.classes)
+        return {name: elsewhere.Bounded(one.value, *one.interval()) for name, one in judged.items()}
+
+    positive = model.table.ground_truth.positive
+    each = [
+        elsewhere.failures(name, figures(f"{EXTERNAL}/{name}/"), figures(""), comparison.classes, positive)
+        for name in model.first.external
+    ]
+    return [clause for turn in zip_longest(*each) for clause in turn if clause]
+
+
+def _in_words(comparison: ModelComparison, model: Entry, name: str) -> str:
+    prefix = f"{EXTERNAL}/{name}/"
     flagged = model.reviewed.get(f"{EXTERNAL}/{name}")
     review = "" if flagged is None else f"; review would flag {flagged:.0%} of it"
-    return f"On {name}, {model.name} has an AUROC of {decimal(area.value)}, {change}{review}."
+    area, drop = model.estimates.get(f"{prefix}auroc"), model.estimates.get(f"{prefix}drop")
+    if area and drop:
+        change = {1: f"a drop of {spelt(drop)}", 0: "no clear change", -1: "which is clearly higher"}[clear_sign(drop)]
+        return f"On {name}, {model.name} has an AUROC of {decimal(area.value)}, {change}{review}."
+    shares = [
+        f"a {label} of {spelt(model.estimates[prefix + metric])}"
+        for metric, label in comparison.labels(AT_THRESHOLD).items()
+        if prefix + metric in model.estimates
+    ]
+    kind = "" if area else ", whose images all have one label"
+    return f"On {name}{kind}, {model.name} has {listed(shares) or 'no threshold to be judged at'}{review}."
+
+
+def _forests(comparison: ModelComparison, sets: dict[str, str]) -> Iterator[Plot]:
+    """Where a set has no AUROC, the figures that it has are drawn too."""
+    first = comparison.models[0].estimates
+    has_every_auroc = all(f"{prefix}auroc" in first for prefix in sets.values())
+    for metric, label in comparison.labels(("auroc",) if has_every_auroc else elsewhere.JUDGED).items():
+        having = {name: prefix for name, prefix in sets.items() if prefix + metric in first}
+        if len(having) > 1:
+            each = {one.name: [one.estimates.get(at + metric) for at in having.values()] for one in comparison.models}
+            yield forest(f"{label[0].upper()}{label[1:]} on each set", label, list(having), each)
 
 
 def _lacking(comparison: ModelComparison, model: Entry, name: str) -> str:
@@ -48,7 +96,7 @@ def _lacking(comparison: ModelComparison, model: Entry, name: str) -> str:
 
 
 def _discrimination(comparison: ModelComparison, sets: dict[str, str]) -> Table:
-    metrics = {"auroc": "AUROC", "drop": "drop"} | comparison.labels(("sensitivity", "specificity"))
+    metrics = {"auroc": "AUROC", "drop": "drop"} | comparison.labels(AT_THRESHOLD)
     rows = [
         [model.name, name, len(model.first.external.get(name, model.table)), *model.cells(metrics, prefix)]
         for model in comparison.models
@@ -82,7 +130,8 @@ def _each_class(comparison: ModelComparison, sets: dict[str, str]) -> Table:
     for model in comparison.models:
         for name, table in model.first.external.items():
             for number, class_name in comparison.scored_classes.items():
-                area, drop = model.cells(("auroc", "drop"), sets[name], f"/{number}")
-                if drop:
-                    rows.append([model.name, name, class_name, int((table.truth[:, number] == 1).sum()), area, drop])
-    return Table("external-classes", ["model", "set", comparison.kind, "images with it", "AUROC", "drop"], rows)
+                cells = model.cells(("auroc", "drop", *AT_THRESHOLD), sets[name], f"/{number}")
+                if any(cells):
+                    rows.append([model.name, name, class_name, int((table.truth[:, number] == 1).sum()), *cells])
+    header = ["model", "set", comparison.kind, "images with it", "AUROC", "drop", *AT_THRESHOLD]
+    return Table("external-classes", header, rows, f"Each {comparison.kind} on the external sets")

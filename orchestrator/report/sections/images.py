@@ -1,11 +1,16 @@
-"""Where the models look, and which training images they find most unusual. All of it shows patients."""
+"""Where the models look, what would change their answer, and which training images they find most unusual.
+
+All of it shows patients.
+"""
 
 from collections.abc import Iterator
 
 from orchestrator.report.blocks import Block, Fold, ImageRows, Personal, section
 from orchestrator.report.comparison import ModelComparison
+from orchestrator.report.counterfactuals import KEY, panels
 from orchestrator.report.entry import Entry
-from orchestrator.report.pictures import pictures
+from orchestrator.report.pictures import pictures, png_of
+from trainables.evaluation.counterfactuals import SURE
 
 UNUSUAL_BY = ("PCA", "robust PCA")  # the baselines whose most unusual images are shown
 
@@ -19,6 +24,13 @@ def images(comparison: ModelComparison) -> Iterator[Block]:
             yield Fold(title, [Personal(ImageRows(rows, note=note))])
         else:
             yield Personal(ImageRows(rows, title, note))
+        note = (
+            f"The least change that was found to raise a probability to {SURE:g}. If it looks like the disease, the "
+            "model has learnt something of it. If it is noise, or lies at the edges, the model leans on something "
+            f"else. {KEY} `jemsweep explain` does this for any image."
+        )
+        rows = dict(_counterfactuals(comparison, model))
+        yield Personal(ImageRows(rows, f"What would change the answer of {model.first_name}", note))
     note = (
         "Among up to 2,000. Under each is every model’s logpx, and the share of training images that it scores lower."
     )
@@ -41,6 +53,13 @@ def _explanations(comparison: ModelComparison, model: Entry) -> Iterator[tuple[s
             cases = zip(table.truth[gallery.places, number], table.probabilities[gallery.places, number], strict=True)
             captions = [f"is {'present' if present else 'absent'}\nsaid {p:.2f}" for present, p in cases]
             yield name, pictures(gallery, captions)
+
+
+def _counterfactuals(comparison: ModelComparison, model: Entry) -> Iterator[tuple[str, list[tuple[str, bytes]]]]:
+    gallery = model.first.galleries.get("changed")
+    for number, found in enumerate(gallery.counterfactuals if gallery else (), 1):
+        name = comparison.classes[found.label]
+        yield f"{number}. Towards {name}", [(caption, png_of(pixels)) for caption, pixels in panels(found, name)]
 
 
 def _unusual(comparison: ModelComparison) -> Iterator[tuple[str, list[tuple[str, bytes]]]]:

@@ -76,7 +76,6 @@ def test_a_finding_that_the_set_lacks_is_unknown(folder, tmp_path):
         ({}, r"tests\.far: .* none of the model's classes .* `labels: \{THEIRS: OURS\}`"),
         ({"labels": {"Pnuemonia": "1"}}, "no class 'Pnuemonia'. Did you mean 'Pneumonia'"),
         ({"labels": {"Pneumonia": "ill"}}, "lead to 'ill', which is no class of the data"),
-        ({"labels": {"Pneumonia": "1"}}, "all have the same label"),
         ({"split": "test"}, "has no test split"),
     ],
 )

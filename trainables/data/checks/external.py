@@ -14,11 +14,6 @@ def checked_external(
     name: str, external: ImageTable, source: External, data: ImageTable, classes: Sequence[str]
 ) -> ImageTable:
     """The set, with what there is to warn of."""
-    if not scorable(external.rows, classes):
-        raise InputError(
-            f"tests.{name}: the images of {source.paths[0]} that match the data's classes ({some(classes)}) all have "
-            "the same label, and an AUROC needs two. Match more of its classes with `labels: {THEIRS: OURS}`."
-        )
     own_warnings = [f"In the external set {name}, {text[0].lower()}{text[1:]}" for text in external.warnings]
     return replace(external, warnings=(*own_warnings, *_overlap(name, external, data), *_gaps(name, external, classes)))
 
@@ -47,7 +42,12 @@ def _overlap(name: str, external: ImageTable, data: ImageTable) -> Iterator[str]
 
 def _gaps(name: str, external: ImageTable, classes: Sequence[str]) -> Iterator[str]:
     scored = scorable(external.rows, classes)
-    if lacking := [one for one in classes if one not in scored]:
+    if not scored:
+        yield (
+            f"The images of the external set {name} all have the same label, so it gives a sensitivity or a "
+            "specificity, and no AUROC. If it has more classes under other names, match those with `labels`."
+        )
+    elif lacking := [one for one in classes if one not in scored]:
         yield (
             f"The external set {name} cannot score {some(lacking, 14)}, so its means are over fewer classes than the "
             "test split's. If it has them under other names, match those with `labels`."
