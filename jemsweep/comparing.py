@@ -1,5 +1,6 @@
-"""Sweeps and trials side by side: what the command `compare` does."""
+"""Sweeps, trials and files of predictions side by side: what the command `compare` does."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from html import escape
 from pathlib import Path
@@ -9,9 +10,12 @@ import pandas as pd
 
 from jemsweep.arguments import Where, store_at
 from jemsweep.stored import Sweep
-from orchestrator.report.side_by_side import check_format, write_comparison
+from orchestrator.audit.options import AuditOptions, Scale
+from orchestrator.audit.run import named
+from orchestrator.report.side_by_side import check_out, write_comparison
 from orchestrator.search.headline import spelt
 from orchestrator.sweep.compare import compare as side_by_side
+from orchestrator.sweep.compare import names_a_file
 
 
 @dataclass(frozen=True, repr=False)
@@ -62,15 +66,37 @@ class Comparison:
 
 
 def compare(
-    *sweeps: Sweep | str, out: Where | None = None, positive: str | int | None = None, store: Where | None = None
+    *sweeps: Sweep | Where | pd.DataFrame,
+    out: Where | None = None,
+    positive: str | int | None = None,
+    probability: str | Sequence[str] = (),
+    on: str | None = None,
+    scale: Scale | None = None,
+    store: Where | None = None,
 ) -> Comparison:
-    """Each is a `Sweep`, or a name as `SWEEP`, `SWEEP/MODEL` or `SWEEP/TRIAL`. `out` is a .html, .csv or .json file."""
-    if out:
-        check_format(Path(out))
+    """Each is a `Sweep`; a name as `SWEEP`, `SWEEP/MODEL` or `SWEEP/TRIAL`; or predictions, as a file or a DataFrame.
+
+    `probability`, `on` and `scale` say how to read the predictions, as for `audit`.
+    `out` is a .html, .csv or .json file.
+    """
     own = [one._records.store for one in sweeps if isinstance(one, Sweep)]
     named_in = own[0] if own and not store else store_at(store)
-    places = [(one._records.store, one.name) if isinstance(one, Sweep) else (named_in, one) for one in sweeps]
-    found = side_by_side(places, None if positive is None else str(positive))
+    places, paths, frames = [], [], []
+    for one in sweeps:
+        if isinstance(one, Sweep):
+            places.append((one._records.store, one.name))
+        elif isinstance(one, pd.DataFrame):
+            frames.append(one)
+        elif isinstance(one, str) and not names_a_file(one):
+            places.append((named_in, one))
+        else:
+            paths.append(Path(one))
+    if out:
+        check_out(Path(out), paths)
+    files = named(paths) | {"predictions" if n == 1 else f"predictions {n}": one for n, one in enumerate(frames, 1)}
+    columns = (probability,) if isinstance(probability, str) else tuple(map(str, probability))
+    options = AuditOptions(probability=columns, on=on, scale=scale)
+    found = side_by_side(places, files, options, None if positive is None else str(positive))
     if out:
         write_comparison(found, Path(out))
     return Comparison(found)

@@ -9,7 +9,7 @@ import pandas as pd
 
 from orchestrator.audit import headers
 from orchestrator.audit.cells import Cells
-from orchestrator.audit.options import Remarks, Scale, rows
+from orchestrator.audit.options import AuditOptions, Remarks, Scale, rows
 from trainables.data.sheets.columns import unknown_in
 from trainables.data.sheets.reader import refuse
 from trainables.errors import InputError, some
@@ -50,17 +50,17 @@ class Outputs:
     are_logits: bool
 
     @classmethod
-    def read(cls, sheet: Cells, columns: Sequence[str], scale: Scale | None, remarks: Remarks, alone: bool) -> Self:
-        """Unless it is `alone`, the user's `scale` may be meant for another model's sheet."""
+    def read(cls, sheet: Cells, columns: Sequence[str], options: AuditOptions, remarks: Remarks) -> Self:
         numbers = pd.DataFrame({header: numbers_in(sheet[header]) for header in columns})
         for header in columns:
             problem = f"{header} is {{}}, which is no number. Mend it, or name the right columns with --probability"
             refuse(numbers[header].isna() & ~unknown_in(sheet[header]), sheet[header], problem)
         if numbers.isna().all(axis=None):
             raise InputError(f"{sheet.name} has no number in {some(columns)}.")
+        scale = options.scale
         if not scale:
             scale = _stated_scale(sheet, columns) or _guessed_scale(sheet, numbers, remarks)
-        elif not alone:
+        elif options.sheets > 1:  # it may be meant for another model's sheet
             scale = _scale_among_others(sheet, numbers, scale, remarks)
 
         if scale == "logit":

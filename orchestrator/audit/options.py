@@ -30,11 +30,12 @@ class AuditOptions:
     sensitivity: float | None = None
     specificity: float | None = None
     threshold: float | None = None
+    sheets: int = 1  # how many models' sheets these options are for
 
     @classmethod
     def among(cls, arguments: Mapping[str, Any]) -> Self:
         """From the arguments of the command, or of its twin in Python. A DataFrame's headers may be numbers."""
-        given = {own.name: arguments[own.name] for own in fields(cls) if arguments[own.name] is not None}
+        given = {own.name: arguments[own.name] for own in fields(cls) if arguments.get(own.name) is not None}
         for name in given.keys() & {"label", "probability", "group"}:
             given[name] = tuple(map(str, [given[name]] if isinstance(given[name], str | int) else given[name]))
         if "positive" in given:

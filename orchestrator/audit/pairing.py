@@ -61,7 +61,7 @@ def _on_shared_rows(readings: Sequence[Reading], remarks: Remarks) -> Sequence[R
         remarks.caution("Not every file names its images, so the rows are paired by their order.")
         return readings
 
-    names = [_distinct_names(one) for one in readings]
+    names = [distinct_names(one) for one in readings]
     places = np.array([places_in(own, names[0], remarks) for own in names])
     shared = (places >= 0).all(axis=0)
     if not shared.any():
@@ -76,14 +76,14 @@ def _on_shared_rows(readings: Sequence[Reading], remarks: Remarks) -> Sequence[R
     return [one.of_rows(own[shared]) for one, own in zip(readings, places, strict=True)]
 
 
-def _distinct_names(reading: Reading) -> pd.Series:
+def distinct_names(reading: Reading) -> pd.Series:
     names = reading.facts["image"]
     if names.duplicated().any() and "split" in reading.facts:  # each split may number its own images
-        names = reading.facts["split"] + " " + names
+        names = reading.facts["split"] + "/" + names
     if names.duplicated().any():
         raise InputError(
             f"{reading.name} has several rows for {names[names.duplicated()].iloc[0]!r}, so its rows cannot be paired "
-            "with another file's. Keep one, or name a column that tells them apart with --on."
+            "with another model's. Keep one, or name a column that tells them apart with --on."
         )
     return names
 

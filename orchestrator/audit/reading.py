@@ -50,8 +50,7 @@ class Reading:
         return replace(self, classes=classes, labels=labels, log_probabilities=log_p, positive=positive)
 
 
-def read(own: Cells, labels: Cells | None, options: AuditOptions, remarks: Remarks, alone: bool = True) -> Reading:
-    """`alone` says that the options are for no other model's sheet."""
+def read(own: Cells, labels: Cells | None, options: AuditOptions, remarks: Remarks) -> Reading:
     key = key_of(own, options)
     if key:  # without a name for the image, two equal rows may well be two images
         own = predictions_once_each(own, key, options, remarks)
@@ -59,7 +58,7 @@ def read(own: Cells, labels: Cells | None, options: AuditOptions, remarks: Remar
 
     columns = LabelColumns.of(labelled, options)
     probabilities = probability_columns(own, columns, options, remarks)
-    outputs = Outputs.read(own, list(probabilities.values()), options.scale, remarks, alone)
+    outputs = Outputs.read(own, list(probabilities.values()), options, remarks)
     probabilities, outputs = without_confidences(own, probabilities, outputs, columns, options, remarks)
     truth = LabelReader(columns, probabilities, outputs, options, remarks).read()
     if not truth.negative:

@@ -1,6 +1,7 @@
 """An audit from start to end: reads the sheets, chooses the rows to score, and compares the models."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TypeAlias
 
@@ -33,11 +34,11 @@ def audit(sources: Mapping[str, Source], labels: Source | None, options: AuditOp
     """`sources` holds each model's predictions, by its name."""
     if not 0 < len(sources) <= MOST_MODELS:
         raise InputError(f"An audit takes the predictions of 1 to {MOST_MODELS} models, not {len(sources)}.")
-    goal = goal_of(options.sensitivity, options.specificity)
+    options, goal = replace(options, sheets=len(sources)), goal_of(options.sensitivity, options.specificity)
     remarks, labels_name = Remarks(), printable(labels.name) if isinstance(labels, Path) else "labels"
     label_sheet = None if labels is None else read_cells(labels, labels_name, options.headers)
     sheets = (read_cells(source, name, options.headers) for name, source in sources.items())
-    readings = paired([read(sheet, label_sheet, options, remarks, len(sources) == 1) for sheet in sheets], remarks)
+    readings = paired([read(sheet, label_sheet, options, remarks) for sheet in sheets], remarks)
 
     first = readings[0]
     unstated = {"image": "", "patient": "", "split": "test"}

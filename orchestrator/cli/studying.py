@@ -8,6 +8,7 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option
 
+from orchestrator.audit.options import AuditOptions, Scale
 from orchestrator.cli.options import AsJson, StoreUri, SweepName
 from orchestrator.cli.output import check_writable, print_json, records_of
 from orchestrator.store import DEFAULT_STORE, open_store
@@ -15,22 +16,32 @@ from orchestrator.terminal.console import say, tell
 
 
 def compare(
-    names: Annotated[list[str], Argument(metavar="A B...", help="Each is SWEEP, SWEEP/MODEL or SWEEP/TRIAL.")],
+    names: Annotated[
+        list[str], Argument(metavar="A B...", help="Each is SWEEP, SWEEP/MODEL, SWEEP/TRIAL or a file of predictions.")
+    ],
     out: Annotated[Path | None, Option(help="Also write it to this .html, .csv or .json file.")] = None,
     positive: Annotated[str | None, Option(metavar="CLASS", help="The positive class, if not each sweep's.")] = None,
+    probability: Annotated[
+        list[str] | None, Option(metavar="COLUMN", help="A file's probabilities, as for audit.")
+    ] = None,
+    on: Annotated[str | None, Option(metavar="COLUMN", help="The column of a file that names the images.")] = None,
+    scale: Annotated[Scale | None, Option(help="What a file's numbers are, if they do not show it.")] = None,
     store: StoreUri = DEFAULT_STORE,
     as_json: AsJson = False,
 ) -> None:
-    """Set sweeps or trials side by side, with paired differences."""
-    from orchestrator.report.side_by_side import check_format, write_comparison
+    """Set sweeps, trials or files of predictions side by side, with paired differences."""
+    from orchestrator.audit.run import named
+    from orchestrator.report.side_by_side import check_out, write_comparison
     from orchestrator.sweep.compare import compare as side_by_side
+    from orchestrator.sweep.compare import names_a_file
     from orchestrator.terminal.comparison import print_comparison
 
+    files = [Path(name) for name in names if names_a_file(name)]
     if out:
         check_writable(out)
-        check_format(out)
-    opened = open_store(store)
-    found = side_by_side([(opened, name) for name in names], positive)
+        check_out(out, files)
+    opened, options = open_store(store), AuditOptions(probability=tuple(probability or ()), on=on, scale=scale)
+    found = side_by_side([(opened, name) for name in names if not names_a_file(name)], named(files), options, positive)
     if as_json:
         print_json(found)
     else:

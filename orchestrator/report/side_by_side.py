@@ -1,7 +1,7 @@
 """What `compare` has found, as a page or a CSV file."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,14 +16,15 @@ from trainables.training.progress import short
 FORMATS = (".html", ".csv", ".json")
 
 
-def check_format(out: Path) -> None:
+def check_out(out: Path, inputs: Sequence[Path]) -> None:
+    if out.resolve() in map(Path.resolve, inputs):
+        raise InputError(f"{out} is one of the files to compare. Write the comparison to another.")
     if out.suffix.lower() not in FORMATS:
         raise InputError(f"Cannot tell what to write to {out}. Let its name end in {', '.join(FORMATS)}.")
 
 
 def write_comparison(found: Mapping[str, Any], out: Path) -> None:
     """The CSV file has the metrics alone."""
-    check_format(out)
     tables = _tables(found)
     if out.suffix.lower() == ".json":
         private_file(out).write_text(json.dumps(found, indent=2))
@@ -32,14 +33,14 @@ def write_comparison(found: Mapping[str, Any], out: Path) -> None:
     else:
         cautions = Section("cautions", "", [*map(Caution, found["notes"])])
         sections = [Section(table.name, title, [table]) for title, table in tables.items()]
-        sweeps = dict.fromkeys(entry["sweep"] for entry in found["entries"])
+        sweeps = dict.fromkeys(entry["sweep"] or entry["name"] for entry in found["entries"])
         Document(f"{', '.join(sweeps)}: side by side", "jemsweep compare", [cautions, *sections]).write(out)
 
 
 def _tables(found: Mapping[str, Any]) -> dict[str, Table]:
     """By their titles."""
     names = [entry["name"] for entry in found["entries"]]
-    trainings = "; ".join(f"{entry['name']} is {', '.join(entry['trials'])}" for entry in found["entries"])
+    trainings = "; ".join(f"{one['name']} is {', '.join(one['trials'] or ['a file'])}" for one in found["entries"])
     metrics = [[metric, *(_cell(each.get(name)) for name in names)] for metric, each in found["metrics"].items()]
     differences = [
         [row["a"], row["b"], row["metric"], _cell(row), "yes" if row["paired"] else "no", verdict_on(row["better"])]

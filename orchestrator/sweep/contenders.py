@@ -1,4 +1,4 @@
-"""What `compare` sets side by side: winners with their repeats, or single trials, with their settings and metrics."""
+"""What `compare` sets side by side: winners with their repeats, single trials, or files of predictions."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -14,26 +14,58 @@ from orchestrator.store.base import Store
 from search_spaces.documents import flattened
 from trainables.data.positive import positive_of
 from trainables.errors import InputError, JemsweepError, suggestion
+from trainables.evaluation.table import GroundTruth
 
 CLASSIFYING = ("auroc", "ap", "accuracy", "ece", "calibrated/ece")  # the metrics of a labelled set that are compared
 
 
 @dataclass(frozen=True, eq=False)
 class Contender:
-    """One column of a comparison."""
+    """One column of a comparison. Unless it is `Trained`, it is a file of predictions."""
 
-    name: str  # SWEEP/MODEL or SWEEP/TRIAL
-    results: Results  # of its sweep
-    trial: Trial
+    name: str  # SWEEP/MODEL, SWEEP/TRIAL or the file's name
     comparison: ModelComparison  # of it alone, as its sweep's report makes it. It is empty if it has not been tested
 
     @property
-    def sweep(self) -> str:
-        return self.results.records.name
+    def source(self) -> str:
+        return self.name
+
+    @property
+    def fingerprint(self) -> str | None:
+        return None
 
     @property
     def entry(self) -> Entry:
         return self.comparison.models[0]
+
+    @property
+    def truth(self) -> GroundTruth:
+        return self.entry.first.ground_truth
+
+    def estimates(self, seed: int) -> Estimates:
+        """Its test metrics, by their recorded names."""
+        mean = mean_over_runs(self.entry.each, seed)
+        keys = self.comparison.recorded_names(self.entry, CLASSIFYING, external=("auroc", "ece"))
+        return {name: mean[key] for name, key in keys.items()}
+
+    def as_json(self) -> dict[str, Any]:
+        return {"name": self.name, "sweep": None, "model": None, "trials": [], "positive": self.comparison.positive}
+
+
+@dataclass(frozen=True, eq=False)
+class Trained(Contender):
+    """A sweep's winner with its repeats, or a single trial."""
+
+    results: Results  # of its sweep
+    trial: Trial
+
+    @property
+    def source(self) -> str:
+        return self.results.records.name
+
+    @property
+    def fingerprint(self) -> str:
+        return self.results.record.fingerprints["data"]
 
     @cached_property
     def settings(self) -> dict[str, Any]:
@@ -47,14 +79,13 @@ class Contender:
         shared = {key: value for key, value in shared.items() if not key.startswith("search.objective")}
         return own | sets | {key: value for key, value in shared.items() if key not in own}
 
-    def estimates(self, seed: int) -> Estimates:
-        """Its test metrics, by their recorded names."""
-        mean = mean_over_runs(self.entry.each, seed)
-        keys = self.comparison.recorded_names(self.entry, CLASSIFYING, external=("auroc", "ece"))
-        return {name: mean[key] for name, key in keys.items()}
+    def as_json(self) -> dict[str, Any]:
+        trials = [trial.id for entry in self.comparison.models for trial in entry.trials] or [self.trial.id]
+        model, positive = self.trial.model, self.results.record.positive
+        return {"name": self.name, "sweep": self.source, "model": model, "trials": trials, "positive": positive}
 
 
-def contenders(store: Store, given: str, positive: str | None = None) -> list[Contender]:
+def contenders(store: Store, given: str, positive: str | None = None) -> list[Trained]:
     """`SWEEP` gives each model's winner, `SWEEP/MODEL` one of them, and `SWEEP/TRIAL` that trial alone."""
     sweep, _, name = given.strip("/").partition("/")
     records = Records(store, sweep)
@@ -79,11 +110,11 @@ def contenders(store: Store, given: str, positive: str | None = None) -> list[Co
     return [_contender(f"{sweep}/{winner.model}", results, results.trainings_of(winner)) for winner in winners]
 
 
-def _contender(name: str, results: Results, trainings: list[Trial]) -> Contender:
+def _contender(name: str, results: Results, trainings: list[Trial]) -> Trained:
     """A fold's predictions are not of the test images."""
     trial = trainings[0]
     comparison = results.compared({} if trial.fold else {trial.model: trainings})
     for file in results.unreadable:
         if file.fault == "damaged":
             raise JemsweepError(f"{file.address} is damaged. {results.remedy}")
-    return Contender(name, results, trial, comparison)
+    return Trained(name, comparison, results, trial)

@@ -15,7 +15,7 @@ from orchestrator.terminal.tables import table
 def print_comparison(found: Mapping[str, Any]) -> None:
     names = [entry["name"] for entry in found["entries"]]
     settings = table("settings that differ", *names)
-    settings.add_row("trial", *(entry["trials"][0] for entry in found["entries"]))
+    settings.add_row("trial", *("".join(entry["trials"][:1]) for entry in found["entries"]))
     for key, values in found["settings"].items():
         settings.add_row(key, *(setting_text(values[name]) if name in values else "" for name in names))
     metrics = table("with 95% intervals", *names)

@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.metrics import roc_auc_score
 
@@ -12,7 +13,8 @@ import jemsweep as python
 from orchestrator.records.predictions import pack, unpack
 from orchestrator.records.storage import Records
 from orchestrator.search import scheduler
-from tests.samples import tiny_sweep
+from tests.samples import findings_sheet, tiny_sweep
+from trainables.settings.sources import DIGITS
 
 CNN = {"method": "classifier", "epochs": 1, "warmup": 0}
 
@@ -99,3 +101,41 @@ def test_differences_are_paired_on_the_images_that_both_have(drive, sweeps, jems
     apart = difference(compared_with(replace(part, ground_truth=strangers)))
     assert not apart["paired"]
     assert apart["low"] < 0 < apart["high"]
+
+
+@pytest.mark.parametrize("classes", [["3", "8"], ["Edema", "Mass", "Hernia"]], ids=["classes", "findings"])
+def test_a_winner_meets_its_classes_in_another_order_and_a_file(classes, drive, sweeps, jemsweep, tmp_path):
+    multilabel = len(classes) == 3
+    data = {"path": findings_sheet(tmp_path), "multilabel": True, "size": 8} if multilabel else {"path": DIGITS}
+    for name, order in (("one", classes), ("two", classes[::-1])):
+        drive(one_model(name, 1e-3, data=data | {"classes": order}, ood={}), sweeps)
+    found = jemsweep("compare one two --json")
+    ours, theirs = (figure["value"] for figure in found["metrics"]["test/auroc"].values())
+    assert difference(found)["paired"]
+    assert difference(found)["value"] == pytest.approx(ours - theirs)
+    assert not found["notes"]
+
+    # The winner's own probabilities, for most of its images and with its columns in another order, differ in nothing.
+    table = stored(sweeps, "one")[1].table
+    frame = pd.DataFrame(table.probabilities, columns=classes).add_prefix("p_").iloc[:, ::-1]
+    frame = frame.assign(file=np.char.add("scans/", table.ground_truth.names))[2:].sample(frac=1, random_state=0)
+    frame.drop(columns="p_Mass", errors="ignore").to_csv("old.csv", index=False)
+    found = jemsweep("compare one two old.csv --json")
+    same = [row for row in found["differences"] if (row["a"], row["b"]) == ("one/cnn", "old.csv")]
+    assert {"test/auroc", "test/ece"} <= {row["metric"] for row in same}
+    assert [row[end] for row in same for end in ("low", "high")] == pytest.approx([0, 0] * len(same), abs=1e-6)
+    assert all(row["paired"] for row in found["differences"])
+    assert "one/cnn minus old.csv" in jemsweep("compare one old.csv --out both.html")
+    assert "one of the files" in jemsweep("compare one old.csv --out old.csv", 2)
+    assert "jemsweep audit" in jemsweep("compare old.csv", 2)
+    if multilabel:
+        return
+
+    # Its own labels tell what a file calls each class.
+    labels, score = 1 - table.ground_truth.labels, np.random.default_rng(0).random(len(table))
+    frame = pd.DataFrame({"image": table.ground_truth.names, "y_true": labels, "y_score": score})
+    assert python.compare("one", frame).metrics.loc["test/auroc", "predictions"] == pytest.approx(
+        roc_auc_score(labels, score)
+    )
+    with pytest.raises(python.InputError, match="other labels than one in 1 row"):
+        python.compare("one", frame.assign(y_true=labels ^ (frame.index == 4)))
