@@ -16,6 +16,7 @@ from trainables.evaluation.figures import named
 from trainables.evaluation.metric_names import CALIBRATED, EXTERNAL, METRICS, OOD_AUROC, UNSTEERED_AUROC, metric_of
 from trainables.evaluation.operating_points import USUAL_GOAL, Goal, counts_for, fewest_for, threshold_text
 from trainables.seeds import derive
+from trainables.settings.seen import seen_note
 
 if TYPE_CHECKING:
     from orchestrator.records.trial import Trial
@@ -35,9 +36,14 @@ class ModelComparison:
     on_pixels: list[Entry] = field(default_factory=list)
 
     def add_model(
-        self, name: str, runs: Sequence[StoredPredictions], trials: Sequence["Trial"] = (), method: str = ""
+        self,
+        name: str,
+        runs: Sequence[StoredPredictions],
+        trials: Sequence["Trial"] = (),
+        method: str = "",
+        seen: Sequence[str] = (),
     ) -> Self:
-        model = self._entry(name, runs)
+        model = replace(self._entry(name, runs), seen=seen)
         self.models.append(replace(model, trials=trials, method=method, first_name=trials[0].id if trials else name))
         return self
 
@@ -136,6 +142,10 @@ class ModelComparison:
     @property
     def leading_sets(self) -> list[str]:
         return [name for name in self.ood_sets if not self.steered[name]] or self.ood_sets
+
+    @property
+    def seen_notes(self) -> list[str]:
+        return [seen_note(model.name, model.seen) for model in self.models if model.seen]
 
     @property
     def all_steered(self) -> bool:

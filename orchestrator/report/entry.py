@@ -45,6 +45,7 @@ class Entry:
     trials: Sequence["Trial"] = ()  # of the runs, if they come from a sweep
     method: str = ""
     baseline: bool = False
+    seen: Sequence[str] = ()  # the OOD sets that are made as its training's outliers were
 
     @property
     def first(self) -> StoredPredictions:

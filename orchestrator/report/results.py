@@ -16,6 +16,7 @@ from trainables.data.positive import number_of
 from trainables.evaluation.figures import estimates_of
 from trainables.evaluation.operating_points import USUAL_GOAL, Goal
 from trainables.evaluation.table import PredictionTable
+from trainables.settings.seen import seen_sets
 
 BASELINES = {
     "regression": "logistic regression",
@@ -72,7 +73,9 @@ class Results:
             runs = {trial.id: run for trial in trials if (run := self._predictions_of(trial))}
             if trials[0].id in runs:
                 tested = [trial for trial in trials if trial.id in runs]
-                comparison.add_model(name, list(runs.values()), tested, self.record.settings_of(trials[0]).method)
+                settings = self.record.settings_of(trials[0])
+                seen = seen_sets(self.record.sweep.file.ood, settings)
+                comparison.add_model(name, list(runs.values()), tested, settings.method, seen)
         return comparison
 
     @cached_property

@@ -19,6 +19,7 @@ from orchestrator.search.ranking import meets_requirements, met_test_set, winner
 from orchestrator.search.scheduler import is_tested
 from search_spaces.documents import flattened
 from trainables.evaluation.metric_names import HEADLINE
+from trainables.settings.seen import seen_sets
 
 Summary = dict[str, Any]
 
@@ -69,6 +70,7 @@ def comparable_settings(record: SweepRecord, trial: Trial, effective: bool = Fal
     document, network = asdict(settings), settings.network
     document["network"] = {key: value for key, value in document["network"].items() if key in network.keys}
     document["data"] = {"size": record.shapes[trial.model][1], "fraction": data.fraction}
+    document["data"]["labelled"] = data.labelled or "all"
     return dict(flattened(document | {"seed": record.sweep.file.seed}))
 
 
@@ -163,6 +165,7 @@ def _line(record: SweepRecord, trial: Trial, winner: bool) -> dict[str, Any]:
         "effective": trial.effective,
         "objective": best.score if best else None,
         "metrics": shown_metrics(record, trial, winner),
+        "seen_ood": seen_sets(record.sweep.file.ood, record.settings_of(trial)),
         **trial.usage.shown(),
         "mlflow_run_id": trial.mlflow_run_id,
     }

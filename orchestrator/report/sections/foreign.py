@@ -88,6 +88,7 @@ def _density_against_classifier(comparison: ModelComparison) -> Iterator[str]:
 
 
 def _cautions(comparison: ModelComparison) -> Iterator[str]:
+    yield from comparison.seen_notes
     backwards = []
     for model in comparison.models:
         areas = {name: model.estimates.get(f"ood/{name}/{model.own_score}/auroc") for name in comparison.ood_sets}
@@ -104,10 +105,12 @@ def _tables(comparison: ModelComparison) -> Iterator[Table]:
     """Every score on every set: in a ranking for the page, and model by model for programs."""
     uses = {True: "steered the search", False: "test only"}
     sets = [f"{name} ({uses[comparison.steered[name]]})" for name in comparison.ood_sets]
+    sets += ["seen in training"] if comparison.seen_notes else []
 
     def row(entry: Entry, score: str, *more: object) -> list[object]:
         name = f"{score} (own)" if score == entry.own_score and not entry.baseline else score
-        return [entry.name, name, *more, *entry.cells(comparison.ood_sets, "ood/", f"/{score}/auroc")]
+        seen = [", ".join(entry.seen)] if comparison.seen_notes else []
+        return [entry.name, name, *more, *entry.cells(comparison.ood_sets, "ood/", f"/{score}/auroc"), *seen]
 
     means = ["mean"] if len(comparison.leading_sets) > 1 else []
     ranking = enumerate(_ranked_scores([*comparison.models, *comparison.on_pixels]), 1)

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any
 
+from orchestrator.inputs.labels import training_set
 from orchestrator.records.trial import Trial
 from orchestrator.report.blocks import Block, Methods, section
 from orchestrator.report.results import Results
@@ -72,6 +73,10 @@ def _models(results: Results) -> Iterator[str]:
     for model in results.comparison.models:
         winner = model.trials[0]
         yield from _training(results, winner)
+        if counts := results.record.overview.get("labelled", {}).get("models", {}).get(model.name):
+            yield f"It learnt from {training_set(counts)}."
+        if model.seen:
+            yield f"It was trained against outliers that were made in the same way as {listed(model.seen, 20)}."
         yield from _search(results, winner)
         if len(model.runs) > 1:
             yield f"The chosen settings were trained {len(model.runs)} times in all, with different seeds."
