@@ -1,10 +1,12 @@
 """Matplotlib as the report uses it: small panels, which the page lays out for a wide screen or a narrow one."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from io import BytesIO
+from os.path import commonprefix
+from textwrap import fill
 from typing import Any
 
 import matplotlib as mpl
@@ -84,6 +86,10 @@ class Plot:
         self.draw(axes)
         if axes.get_legend_handles_labels()[0] and not axes.get_legend():
             axes.legend()
+        if legend := axes.get_legend():
+            texts = legend.get_texts()
+            for text, name in zip(texts, shortened([text.get_text() for text in texts], 28), strict=True):
+                text.set_text(name)
         return figure
 
 
@@ -92,8 +98,31 @@ def line_of(name: str, baseline: bool) -> dict[str, Any]:
     return {"label": label(name)} | ({"color": GREY, "linestyle": "--"} if baseline else {})
 
 
-def label(text: str, most: int = 28) -> str:
+def label(text: str) -> str:
     """Users' text for a plot. A legend would skip it if it began with `_`, and XML has no control characters."""
     printable = "".join(character for character in text if character.isprintable())
-    shortened = printable if len(printable) <= most else f"{printable[: most - 1]}…"
-    return f" {shortened}" if shortened.startswith("_") else shortened
+    return f" {printable}" if printable.startswith("_") else printable
+
+
+def shortened(texts: Sequence[str], most: int) -> list[str]:
+    """Labels of at most this length, which still differ wherever the texts do."""
+    names = list(map(label, texts))
+    distinct = sorted(set(names))
+    short = {}
+    for place, name in enumerate(distinct):
+        neighbours = set(distinct[max(0, place - 1) : place + 2]) - {name}
+        differs_at = max((len(commonprefix([name, other])) for other in neighbours), default=0)  # noqa: RUF071 (no paths)
+        short[name] = _cut(name, differs_at, most)
+    if len(set(short.values())) < len(distinct):
+        return [fill(name, most) for name in names]
+    return [short[name] for name in names]
+
+
+def _cut(name: str, kept: int, most: int) -> str:
+    """Keeps its beginning, and what stands around the place `kept`."""
+    if len(name) <= most or kept < most - 1:
+        return name if len(name) <= most else f"{name[: most - 1]}…"
+    head = most // 4
+    room = most - head - 1
+    tail = name[min(kept - room // 3, len(name) - room) :]
+    return f"{name[:head]}…{_cut(tail, 0, room)}"

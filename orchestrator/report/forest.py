@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 from matplotlib.axes import Axes
 
-from orchestrator.report.drawing import COLOURS, GREY, MARKER_LINE, Plot, label
+from orchestrator.report.drawing import COLOURS, GREY, MARKER_LINE, Plot, label, shortened
 from trainables.evaluation.bootstrap import Estimate
 
 Series = Mapping[str, Sequence[Estimate | None]]  # for each model, an estimate in each row
@@ -32,7 +32,7 @@ def _draw(rows: Sequence[str], series: Series, grey: Collection[str], line: floa
         axes.axhspan(row - 0.5, row + 0.5, color="#f1f3f5", linewidth=0, zorder=0)
     if line is not None:
         axes.axvline(line, **MARKER_LINE)
-    axes.set_yticks(range(len(rows)), [label(row, 24) for row in rows], fontsize=8)
+    axes.set_yticks(range(len(rows)), shortened(rows, 24), fontsize=8)
     axes.set_ylim(len(rows) - 0.5, -0.5)
     axes.tick_params(axis="y", length=0)
     axes.locator_params(axis="x", nbins=4)

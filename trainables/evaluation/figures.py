@@ -42,7 +42,10 @@ def all_figures(
 
     for name in dict.fromkeys(name for own in by_class for name in own):
         each = {number: own[name] for number, own in enumerate(by_class) if name in own}
-        yield from _with_mean(name, each, range(table.task.classes) if name == "auroc" else table.headline)
+        among = table.in_the_mean(name)
+        if name == "slope" and any(np.isnan(each[n][0]) and np.isfinite(by_class[n]["auroc"][0]) for n in among):
+            among = ()  # a class that is told perfectly has no finite slope, and the rest cannot stand for it
+        yield from _with_mean(name, each, among)
     yield "loss", weights.mean(_losses(table))
     if not table.task.multilabel:
         yield from _of_top_class(table, weights)
@@ -80,13 +83,25 @@ def estimates_of(
     return estimates
 
 
+def one_figure(
+    kind: str, number: int, table: PredictionTable, weights: Weights, thresholds: np.ndarray | None
+) -> np.ndarray:
+    """A class's `auroc`, `oe` or metric at its threshold, without the cost of all the others."""
+    known, p, positive = table.against_rest(number)
+    if formula := {"auroc": metrics.weighted_auroc, "oe": clinical.observed_over_expected}.get(kind):
+        return formula(p, positive, weights[known])
+    called = None if thresholds is None else table.called(number, thresholds)
+    assert called is not None
+    return _of_decisions(called, positive, weights[known])[kind]
+
+
 def cases_behind(name: str, table: PredictionTable, thresholds: np.ndarray | None) -> float:
     """How many patients a metric such as `sensitivity/3` rests on. Its variance falls in proportion."""
     kind, _, of_class = name.removeprefix(f"{CALIBRATED}/").partition("/")
     if kind not in ("auroc", "ap", "oe", "sensitivity", "specificity", "ppv", "npv"):
         return len(np.unique(table.ground_truth.patients))
     cases = 0.0
-    for number in [int(of_class)] if of_class else table.ranked if kind == "auroc" else table.headline:
+    for number in [int(of_class)] if of_class else table.in_the_mean(kind):
         known, _, positive = table.against_rest(number)
         called = table.called(number, thresholds) if kind in ("ppv", "npv") and thresholds is not None else None
         marked = positive if called is None else called

@@ -32,6 +32,7 @@ class Group:
     patients: int
     positives: np.ndarray  # (classes,): its images that have each class
     judged: tuple[int, ...]  # the classes that enough of its patients have, and enough have not
+    shared: tuple[int, ...] = ()  # the classes over which the groups of its column are averaged
     estimates: dict[str, Estimate] = field(default_factory=dict)  # `breakdown` fills them in
 
     @property
@@ -47,6 +48,14 @@ class Group:
         return not self.judged
 
     @property
+    def is_comparable(self) -> bool:
+        """Whether its means are over the shared classes. If not, they are over those that it can judge."""
+        return bool(self.shared) and set(self.shared) <= set(self.judged)
+
+    def part_of(self, table: PredictionTable) -> PredictionTable:
+        return replace(table.subset(self.rows), averaged=self.shared if self.is_comparable else self.judged)
+
+    @property
     def counts(self) -> dict[str, float]:
         positives = {f"positives/{number}": int(count) for number, count in enumerate(self.positives)}
         return {"images": self.images, "patients": self.patients, **positives}
@@ -54,11 +63,11 @@ class Group:
 
 @dataclass(frozen=True)
 class Gap:
-    """One group against the mean of the other groups of its column."""
+    """One group against all the other groups of its column together."""
 
     column: str
     value: str
-    metric: str  # such as `sensitivity/3`; or `auroc`, for the mean over the classes that can be compared
+    metric: str  # such as `sensitivity/3`; or `auroc`, for the mean over the shared classes
     own: float
     others: float
     difference: Estimate
@@ -67,7 +76,7 @@ class Gap:
 
 @dataclass(frozen=True)
 class Breakdown:
-    """A model's figures for each group, and the gaps that survive Holm's correction, the surest first."""
+    """A model's figures for each group, and the gaps that survive Holm's correction, the largest first."""
 
     groups: list[Group]
     gaps: list[Gap]
@@ -79,7 +88,7 @@ def breakdown(table: PredictionTable, thresholds: np.ndarray | None = None) -> B
     """All groups share the thresholds, and the whole table's resamples, since a patient may be in several groups."""
     groups = []
     for group in groups_in(table):
-        estimates = figures.estimates_of(table.subset(group.rows), thresholds, table.ground_truth.resamples[group.rows])
+        estimates = figures.estimates_of(group.part_of(table), thresholds, table.ground_truth.resamples[group.rows])
         groups.append(replace(group, estimates=kept_for_groups(estimates)))
 
     tried, unscored = [], {}
@@ -88,7 +97,11 @@ def breakdown(table: PredictionTable, thresholds: np.ndarray | None = None) -> B
         values = len(set(cells) - {""})
         if values > MOST_VALUES:
             unscored[column] = values - MOST_VALUES
-    return Breakdown(groups, _surviving(tried), len(tried), unscored)
+
+    by_name = {(group.column, group.value): group for group in groups}
+    pooled = [_against_all_others(gap, by_name[gap.column, gap.value], table, thresholds) for gap in _surviving(tried)]
+    gaps = sorted(filter(None, pooled), key=lambda gap: -abs(gap.difference.value))
+    return Breakdown(groups, gaps, len(tried), unscored)
 
 
 def groups_in(table: PredictionTable) -> Iterator[Group]:
@@ -97,12 +110,25 @@ def groups_in(table: PredictionTable) -> Iterator[Group]:
         values, counts = np.unique(cells[cells != ""], return_counts=True)
         if len(values) < 2:
             continue
-        for value in values[np.sort(np.argsort(-counts, kind="stable")[:MOST_VALUES])]:
-            rows = np.flatnonzero(cells == value)
-            truth, patients = table.truth[rows], table.ground_truth.patients[rows]
-            fewer = {n: min(len(np.unique(patients[truth[:, n] == side])) for side in (0, 1)) for n in table.reported}
-            judged = tuple(number for number, count in fewer.items() if count >= FEWEST)
-            yield Group(column, str(value), rows, len(np.unique(patients)), (truth == 1).sum(axis=0), judged)
+        commonest = values[np.sort(np.argsort(-counts, kind="stable")[:MOST_VALUES])]
+        groups = [_group(table, column, str(value)) for value in commonest]
+        # Means over different classes would differ by that alone. A small group must not narrow them for all the rest.
+        most = max(len(group.judged) for group in groups)
+        shared = set.intersection(*(set(group.judged) for group in groups if len(group.judged) >= most / 2))
+        yield from (replace(group, shared=tuple(sorted(shared))) for group in groups)
+
+
+def _group(table: PredictionTable, column: str, value: str) -> Group:
+    rows = np.flatnonzero(table.ground_truth.groups[column] == value)
+    truth, patients = table.truth[rows], table.ground_truth.patients[rows]
+    fewer = {n: min(len(np.unique(patients[truth[:, n] == side])) for side in (0, 1)) for n in table.reported}
+    judged = tuple(number for number, count in fewer.items() if count >= FEWEST)
+    return Group(column, value, rows, len(np.unique(patients)), (truth == 1).sum(axis=0), judged)
+
+
+def metrics_in(group: Group, table: PredictionTable, thresholds: np.ndarray | None) -> dict[str, float]:
+    """What is recorded of a group."""
+    return group.counts | kept_for_groups(figures.metrics_of(group.part_of(table), thresholds))
 
 
 def kept_for_groups(found: Mapping[str, Value]) -> dict[str, Value]:
@@ -117,27 +143,25 @@ def kept_for_groups(found: Mapping[str, Value]) -> dict[str, Value]:
 
 def _gaps_among(groups: Sequence[Group], table: PredictionTable) -> list[Gap]:
     """Every comparison within one column, with its uncorrected p-value."""
-    gaps: list[Gap] = []
-    tables = {group.value: table.subset(group.rows) for group in groups}
-    for kind, number in product(COMPARED, table.reported):
-        if kind == "auroc" and number not in table.ranked:
-            continue
-        metric = f"{kind}/{number}"
-        able = [group for group in groups if number in group.judged and metric in group.estimates]
-        cases = [figures.cases_behind(metric, tables[group.value], None) for group in able]
-        gaps += _against_the_others(able, cases, metric)
+    able = {
+        f"{kind}/{number}": [group for group in groups if number in group.judged]
+        for kind, number in product(COMPARED, table.reported)
+        if kind != "auroc" or number in table.ranked
+    }
+    if len(table.ranked) > 1:
+        able["auroc"] = [group for group in groups if group.is_comparable and len(group.shared) > 1]
 
-    for group in groups:
-        areas = [gap for gap in gaps if gap.value == group.value and gap.metric.startswith("auroc/")]
-        if len(areas) > 1:
-            own, others = np.mean([(gap.own, gap.others) for gap in areas], axis=0).tolist()
-            difference = Estimate.mean([gap.difference for gap in areas])
-            p = _p_value(difference.value, difference.standard_error)
-            gaps.append(Gap(group.column, group.value, "auroc", own, others, difference, p))
+    gaps: list[Gap] = []
+    tables = {group.value: group.part_of(table) for group in groups}
+    for metric, candidates in able.items():
+        scored = [group for group in candidates if metric in group.estimates]
+        cases = [figures.cases_behind(metric, tables[group.value], None) for group in scored]
+        gaps += _against_the_others(scored, cases, metric)
     return gaps
 
 
 def _against_the_others(groups: list[Group], cases: list[float], metric: str) -> Iterator[Gap]:
+    """Against the mean of the others' own figures, since pooling groups of different prevalence raises an AUROC."""
     if len(groups) < 2:
         return
     estimates = [group.estimates[metric] for group in groups]
@@ -150,6 +174,18 @@ def _against_the_others(groups: list[Group], cases: list[float], metric: str) ->
         if_alike = error_of_one_case * math.sqrt(1 / cases[place] + 1 / sum(other_cases))
         p = _p_value(difference.value, max(difference.standard_error, if_alike))
         yield Gap(groups[place].column, groups[place].value, metric, own.value, others.value, difference, p)
+
+
+def _against_all_others(gap: Gap, group: Group, table: PredictionTable, thresholds: np.ndarray | None) -> Gap | None:
+    """The gap as it is reported: against the images of every other group, however small. None if it is then unclear."""
+    rows = np.flatnonzero(~np.isin(table.ground_truth.groups[gap.column], ["", gap.value]))
+    rest, resamples = table.subset(rows), table.ground_truth.resamples[rows]
+    kind, _, of_class = gap.metric.partition("/")
+    numbers = [int(of_class)] if of_class else group.shared
+    others = Estimate.mean([Estimate.of(figures.one_figure(kind, n, rest, resamples, thresholds)) for n in numbers])
+    difference = group.estimates[gap.metric] - others
+    stands = all(end * gap.difference.value > 0 for end in difference.interval())
+    return replace(gap, others=others.value, difference=difference) if stands else None
 
 
 def _p_value(difference: float, standard_error: float) -> float:

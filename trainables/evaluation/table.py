@@ -77,6 +77,7 @@ class PredictionTable:
 
     ground_truth: GroundTruth
     predictions: Predictions
+    averaged: Sequence[int] = ()  # the only classes that a mean takes in, where a subgroup has too few of the others
 
     @classmethod
     def of(cls, images: ImageSet, predictions: Predictions, source: str = "") -> Self:
@@ -133,6 +134,11 @@ class PredictionTable:
     def headline(self) -> Sequence[int]:
         """The classes that a figure such as `sensitivity` is the mean over."""
         return headline_classes(self.task.classes, self.task.multilabel, self.ground_truth.positive)
+
+    def in_the_mean(self, metric: str) -> Sequence[int]:
+        """The classes that this metric, with no class in its name, is the mean over."""
+        numbers = self.ranked if metric == "auroc" else self.headline
+        return self.averaged if self.averaged and len(numbers) > 1 else numbers
 
     @property
     def calibrated(self) -> Self | None:

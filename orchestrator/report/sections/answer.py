@@ -118,3 +118,4 @@ def _notes(comparison: ModelComparison) -> Iterator[str]:
         yield "The best baselines are in grey."
     if LEADING in comparison.headline:
         yield f"OOD AUROC is by each model’s own score, over {listed(comparison.leading_sets)}."
+        yield from comparison.seen_notes

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 
 from orchestrator.report.blocks import Block, Fold, Plots, Table, section
 from orchestrator.report.comparison import ModelComparison
-from orchestrator.report.drawing import COLOURS, GREY, Plot, label
+from orchestrator.report.drawing import COLOURS, GREY, Plot, label, shortened
 from trainables.evaluation.clinical import calibration_curve, decision_curve
 from trainables.evaluation.metric_names import CALIBRATED, METRICS
 from trainables.evaluation.table import OneClass
@@ -61,7 +61,10 @@ def _table(comparison: ModelComparison, name: str, classes: dict[str, str]) -> T
         "An intercept under 0, or a ratio under 1, means that the risks are too high."
     )
     header = ["model", comparison.kind, *(METRICS[figure].label for figure in FIGURES)]
-    return comparison.table(name, header, rows, note=note)
+    if "" in classes and not comparison.positive:
+        note += f" There is no mean slope where a {comparison.kind} is told perfectly, since its own is then infinite."
+    title = "on average" if "" in classes and not comparison.positive else f"for each {comparison.kind}"
+    return comparison.table(name, header, rows, f"Calibration of the risks, {title}", note)
 
 
 def _lines(comparison: ModelComparison, number: int) -> Iterator[Line]:
@@ -97,6 +100,8 @@ def _draw_decisions(lines: list[Line], axes: Axes) -> None:
 
 def _draw_risks(lines: list[Line], axes: Axes) -> None:
     names: list[str] = []
+    models = [style["label"] for _, style in lines if "label" in style]
+    short = dict(zip(models, shortened(models, 14), strict=True))
     for (_, p, positive), style in lines:
         for side, words in ((positive, "with it"), (~positive, "without")) if "label" in style else ():
             row = len(names)
@@ -104,7 +109,7 @@ def _draw_risks(lines: list[Line], axes: Axes) -> None:
             axes.plot([lowest, highest], [row, row], "-", color=style["color"], linewidth=1)
             axes.barh(row, upper - lower, 0.5, lower, color=style["color"], alpha=0.8 if side is positive else 0.35)
             axes.plot([median, median], [row - 0.25, row + 0.25], "-", color="black", linewidth=1.2)
-            names.append(f"{label(style['label'], 14)}\n{words}")
+            names.append(f"{short[style['label']]}\n{words}")
     axes.set_position((0.3, 0.17, 0.64, 0.8))
     axes.set_yticks(range(len(names)), names, fontsize=7)
     axes.use_sticky_edges = False

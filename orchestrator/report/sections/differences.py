@@ -23,7 +23,8 @@ def differences(comparison: ModelComparison) -> Iterator[Block]:
         "Each difference is paired: both sides are scored on the same resampled patients. "
         "Where its interval holds zero, the data cannot tell them apart."
     )
-    table = comparison.table("differences", ["model", "less", "figure", "difference", "verdict"], rows, "", UNCORRECTED)
+    header = ["model", "less", "figure", "difference", "verdict"]
+    table = comparison.table("differences", header, rows, "Paired differences on the test images", UNCORRECTED)
     table = replace(table, headings={"less": "minus", "figure": "metric"})
     count = len(table.shown_rows)
     yield folded_if(count > MOST_ROWS, f"All {count} differences", table)

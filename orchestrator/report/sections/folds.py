@@ -37,7 +37,8 @@ def folds(results: Results) -> Iterator[Block]:
         "The pooled row scores every image by the model that did not train on it. "
         "Its AUROC falls below the folds’ where their probabilities are on different scales."
     )
-    yield Table("folds", ["model", "fold", "images", *(METRICS[name].label for name in metrics)], rows, note=note)
+    header = ["model", "fold", "images", *(METRICS[name].label for name in metrics)]
+    yield Table("folds", header, rows, "Each fold of the cross-validation, on its held-out images", note)
     series = {}
     for name, (each, pooled) in validations.items():
         areas = {fold: estimates.get("auroc") for fold, (_, estimates) in each.items()}

@@ -30,11 +30,15 @@ def review(comparison: ModelComparison) -> Iterator[Block]:
         notes.append("A dot marks what `predict` does, which passes both the unsure and the foreign.")
     if comparison.multilabel:
         notes.append("The error is the share of wrong answers about the findings, at a probability of 0.5.")
+    else:
+        notes.append("The error is the share of the images whose likeliest class is wrong.")
     yield Plots("review", plots, "What review buys", " ".join(notes))
 
     rows = [[model.first_name, float(error_curve(model.table)[1][0]), *_under_review(model)] for model in flagging]
     note = f"On the test images, with `predict --review {SHARE}`."
-    yield Table("review-errors", ["model", "error with no review", *AXES], rows, note=note)
+    yield Table(
+        "review-errors", ["model", "error with no review", *AXES], rows, "The error with review and without", note
+    )
     yield _flagged(comparison)
 
 

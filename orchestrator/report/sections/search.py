@@ -9,7 +9,7 @@ from matplotlib.ticker import NullFormatter, StrMethodFormatter
 
 from orchestrator.records.trial import Trial
 from orchestrator.report.blocks import Block, Fold, Items, Plots, Table, section
-from orchestrator.report.drawing import COLOURS, GREY, MARKER_LINE, Plot, label
+from orchestrator.report.drawing import COLOURS, GREY, MARKER_LINE, Plot, label, shortened
 from orchestrator.report.results import Results
 from orchestrator.report.settings import objective_of, settings_of
 from orchestrator.search.advice import advice
@@ -63,7 +63,7 @@ def _trials(results: Results) -> Table:
         for row, trial, is_earlier in zip(rows, results.trials, earlier, strict=True):
             row.append(objective_of(record.trained_under(trial)) if is_earlier else None)
     note = "The objective and the settings are those of the best epoch, on validation data."
-    return Table("trials", header, rows, note=note)
+    return Table("trials", header, rows, "The state, objective and settings of every trial", note)
 
 
 def _draw_progress(results: Results, trials: list[Trial], axes: Axes) -> None:
@@ -96,7 +96,7 @@ def _scatter(trials: list[Trial], key: str, span: Choice | Interval, axes: Axes)
         if some.any():
             axes.plot(x[some], y[some], marker, markersize=5, color=colour, label=None if some.all() else kind)
     if isinstance(span, Choice):
-        axes.set_xticks(range(len(span.values)), [label(short(value), 10) for value in span.values])
+        axes.set_xticks(range(len(span.values)), shortened(list(map(short, span.values)), 10))
     elif span.log:
         axes.set_xscale("log")
         axes.set_xticks(np.geomspace(span.min, span.max, 4))

@@ -26,7 +26,7 @@ def _best_so_far(results: Results) -> Table:
     shown = {trial.id: shown_metrics(results.record, trial, winner=True) for trial in results.winners.values()}
     names = [f"{split}/{name}" for name in HEADLINE if any(f"{split}/{name}" in own for own in shown.values())]
     rows = [[trial, *map(own.get, names)] for trial, own in shown.items()]
-    return Table("headline", ["best so far", *names], rows)
+    return Table("headline", ["best so far", *names], rows, "Each model’s best trial so far")
 
 
 def _cautions(results: Results) -> Iterator[str]:

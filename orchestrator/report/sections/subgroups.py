@@ -3,11 +3,12 @@
 from collections.abc import Iterable, Iterator
 from itertools import product
 
-from orchestrator.report.blocks import Block, Fold, Plots, Table, Text, Verdict, section
+from orchestrator.report.blocks import Block, Fold, Objection, Plots, Table, Text, Verdict, folded_if, section
 from orchestrator.report.comparison import ModelComparison
 from orchestrator.report.drawing import Plot
 from orchestrator.report.entry import cell_of
 from orchestrator.report.forest import forest
+from orchestrator.report.verdicts import leader
 from orchestrator.report.words import counted, decimal, listed
 from trainables.evaluation.metric_names import METRICS, metric_of
 from trainables.evaluation.subgroups import FEWEST, Breakdown, Gap, Group, breakdown
@@ -25,6 +26,7 @@ def subgroups(comparison: ModelComparison) -> Iterator[Block]:
     columns = list(dict.fromkeys(group.column for group in _first(internal).groups))
     if columns:
         yield Verdict(" ".join(_in_words(comparison, internal)), f"Subgroups ({listed(columns)}).")
+        yield from _objections(comparison)
         yield from _blocks(comparison, internal, "subgroups")
     for name in comparison.models[0].first.external:
         there = {one.first_name: breakdown(one.first.external[name], one.thresholds) for one in comparison.models}
@@ -37,11 +39,21 @@ def _blocks(comparison: ModelComparison, breakdowns: Breakdowns, name: str) -> I
     for column, count in _first(breakdowns).unscored.items():
         yield Text(f"The column {column} has too many values, so its {count:,} rarest are left out.")
     yield _gaps(comparison, breakdowns, f"{name}-gaps")
-    note = "With 95% intervals by patient. Groups that are too small are not drawn."
+    note = "With 95% intervals by patient. A group with a remark in the table below is not drawn."
     yield Plots(name, list(_forests(comparison, breakdowns)), "Each group", note)
     yield _figures(comparison, breakdowns, name)
     if len(comparison.scored_classes) > 1:
         yield _each_class(comparison, breakdowns, f"{name}-classes")
+    if len(comparison.scored_classes) > 2 or comparison.multilabel:
+        for place, column in enumerate(dict.fromkeys(group.column for group in _first(breakdowns).groups), 1):
+            table = _within(comparison, breakdowns, column, f"{name}-auroc-{place}")
+            yield folded_if(column != "view", table.title, table)
+
+
+def _objections(comparison: ModelComparison) -> Iterator[Objection]:
+    """The largest gap in a metric that needs no further explaining."""
+    for gap in [gap for gap in leader(comparison).breakdown.gaps if metric_of(gap.metric).name in DRAWN][:1]:
+        yield Objection(f"where {gap.column} is {gap.value}, its {_gap_in_words(comparison, gap)}")
 
 
 def _first(breakdowns: Breakdowns) -> Breakdown:
@@ -57,10 +69,7 @@ def _in_words(comparison: ModelComparison, breakdowns: Breakdowns) -> Iterator[s
     for model in uneven[:2]:
         gap, *others = breakdowns[model].gaps
         more = f" It has {counted(len(others), 'more gap')}." if others else ""
-        yield (
-            f"Where {gap.column} is {gap.value}, {model}’s {_metric_in_words(comparison, gap)} is {decimal(gap.own)}, "
-            f"against {decimal(gap.others)} in the rest.{more}"
-        )
+        yield f"Where {gap.column} is {gap.value}, {model}’s {_gap_in_words(comparison, gap)}.{more}"
     if uneven[2:]:
         yield f"There are gaps for {listed(uneven[2:])} too."
     if not uneven:
@@ -68,6 +77,10 @@ def _in_words(comparison: ModelComparison, breakdowns: Breakdowns) -> Iterator[s
     small = sum(group.too_small for group in first.groups)
     if small:
         yield f"{counted(small, 'group')} {'is' if small == 1 else 'are'} too small to judge."
+
+
+def _gap_in_words(comparison: ModelComparison, gap: Gap) -> str:
+    return f"{_metric_in_words(comparison, gap)} is {decimal(gap.own)}, against {decimal(gap.others)} in the rest"
 
 
 def _metric_in_words(comparison: ModelComparison, gap: Gap) -> str:
@@ -85,14 +98,15 @@ def _gaps(comparison: ModelComparison, breakdowns: Breakdowns, name: str) -> Tab
     ]
     header = ["model", "group", "metric", "in the group", "in the others", "difference", "corrected p"]
     note = (
-        "Each group is held against the other groups of its column. These gaps survive Holm’s correction for a "
+        "The largest come first. The others are the images of all the other groups of that column, however small, "
+        "but for those whose value is unknown. These gaps survive Holm’s correction for a "
         f"model’s {_first(breakdowns).comparisons:,} comparisons. The intervals are not corrected."
     )
     return Table(name, header, rows, "Gaps that are more than chance", note, unfolded=MOST_ROWS // 2)
 
 
 def _forests(comparison: ModelComparison, breakdowns: Breakdowns) -> Iterator[Plot]:
-    judged = {model: [group for group in own.groups if not group.too_small] for model, own in breakdowns.items()}
+    judged = {model: [one for one in own.groups if not _remark(comparison, one)] for model, own in breakdowns.items()}
     first = next(iter(judged.values()))
     for metric, label in comparison.labels(DRAWN).items():
         if any(metric in group.estimates for group in first):
@@ -107,31 +121,60 @@ def _figures(comparison: ModelComparison, breakdowns: Breakdowns, name: str) -> 
     for model, own in breakdowns.items():
         for group in own.groups:
             counts = [group.images, group.patients, *(int(group.positives[number]) for number in counted_classes)]
-            rows.append([model, _name(group), *counts, *_cells(group, labels, group.too_small)])
+            rows.append([model, _name(group), *counts, *_cells(group, labels), _remark(comparison, group)])
     header = ["model", "group", "images", "patients", *("positives" for _ in counted_classes)]
     header += [*labels.values(), "remark"]
-    are_means = len(comparison.models[0].table.headline) > 1
-    means = f"Each figure is a mean over every {comparison.kind} that the group can score. " if are_means else ""
+    means = "".join(_means(comparison, _first(breakdowns).groups))
     note = (
         f"{means}All groups share the thresholds. {comparison.thresholds_note} A group is too small unless {FEWEST} "
         f"of its patients have a {comparison.kind} and {FEWEST} have not. The ECE is larger in a smaller group."
     )
-    return Table(name, header, rows, note=note, unfolded=max(MOST_ROWS, len(_first(breakdowns).groups)))
+    unfolded = max(MOST_ROWS, len(_first(breakdowns).groups))
+    return Table(name, header, rows, "Each model within each subgroup", note, unfolded=unfolded)
+
+
+def _remark(comparison: ModelComparison, group: Group) -> str | None:
+    if group.too_small:
+        return "too small"
+    if group.is_comparable or len(comparison.models[0].table.ranked) == 1:
+        return None
+    return f"only {listed([comparison.classes[number] for number in group.judged], 3)}"
+
+
+def _means(comparison: ModelComparison, groups: list[Group]) -> Iterator[str]:
+    """What the means leave out, in each column."""
+    if len(comparison.models[0].table.ranked) > 1:
+        yield f"A mean is over each {comparison.kind} of which the groups of a column have enough patients. "
+        for column, shared in {group.column: group.shared for group in groups}.items():
+            left_out = [name for number, name in comparison.scored_classes.items() if number not in shared]
+            yield f"For {column}, that leaves out {listed(left_out)}. " if shared and left_out else ""
+
+
+def _within(comparison: ModelComparison, breakdowns: Breakdowns, column: str, name: str) -> Table:
+    rows: list[list[object]] = []
+    for (number, class_name), (model, own) in product(comparison.scored_classes.items(), breakdowns.items()):
+        groups, metric = [group for group in own.groups if group.column == column], f"auroc/{number}"
+        areas = [cell_of(one.estimates.get(metric)) if number in one.judged else None for one in groups]
+        rows.append([class_name, model, *areas])
+    header = [comparison.kind, "model", *(_name(one) for one in _first(breakdowns).groups if one.column == column)]
+    note = f"A cell is empty unless {FEWEST} of the group’s patients have the {comparison.kind} and {FEWEST} have not."
+    title = f"AUROC of each {comparison.kind} within each {column}"
+    return Table(name, header, rows, title, note, unfolded=2 * MOST_ROWS)
 
 
 def _each_class(comparison: ModelComparison, breakdowns: Breakdowns, name: str) -> Table:
     rows = []
     for model, own in breakdowns.items():
         for group, (number, class_name) in product(own.groups, comparison.scored_classes.items()):
-            cells = _cells(group, [f"{metric}/{number}" for metric in FIGURES], number not in group.judged)
-            rows.append([model, _name(group), class_name, int(group.positives[number]), *cells])
+            cells = _cells(group, [f"{metric}/{number}" for metric in FIGURES])
+            remark = None if number in group.judged else "too small"
+            rows.append([model, _name(group), class_name, int(group.positives[number]), *cells, remark])
     header = ["model", "group", comparison.kind, "positives", *(METRICS[name].label for name in FIGURES), "remark"]
     return Table(name, header, rows, f"Each {comparison.kind} in each group", on_page=False)
 
 
-def _cells(group: Group, metrics: Iterable[str], too_small: bool) -> list[object]:
-    """Those metrics, and the remark."""
-    return [*(cell_of(group.estimates.get(metric)) for metric in metrics), "too small" if too_small else None]
+def _cells(group: Group, metrics: Iterable[str]) -> list[object]:
+    return [cell_of(group.estimates.get(metric)) for metric in metrics]
 
 
 def _name(group: Group | Gap) -> str:

@@ -42,7 +42,9 @@ def _winners(results: Results) -> Table:
         network = network_of(settings.network)
         rows.append([trial.id, settings.method, network, trial.best and trial.best.number, settings_of(trial)])
     note = "The settings are those that were searched, or that a restart changed, as they stood at the best epoch."
-    return Table("winners", ["trial", "method", "network", "best epoch", "settings"], rows, note=note)
+    return Table(
+        "winners", ["trial", "method", "network", "best epoch", "settings"], rows, "Each winner and its settings", note
+    )
 
 
 def _curves(results: Results) -> Iterator[Plot]:
@@ -101,4 +103,4 @@ def _runs(results: Results) -> Table:
         if shown[trial.id].keys() & names
     ]
     note = "The first of a model is its winner, which `jemsweep pull` gives. The names are those in MLflow."
-    return Table("runs", ["trial", "best epoch", "restarts", *names], rows, note=note)
+    return Table("runs", ["trial", "best epoch", "restarts", *names], rows, "The test metrics of each training", note)
