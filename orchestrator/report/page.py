@@ -16,16 +16,21 @@ from orchestrator.report.sections.answer import near_losses
 from orchestrator.report.sections.choice import choice
 from orchestrator.report.sections.data import data
 from orchestrator.report.sections.folds import folds
+from orchestrator.report.sections.measures import measures
 from orchestrator.report.sections.methods import methods
+from orchestrator.report.sections.pairs import pairs
 from orchestrator.report.sections.repeating import repeating
 from orchestrator.report.sections.search import search
+from orchestrator.report.sections.shortcuts import shortcuts
 from orchestrator.report.sections.state import state
 from orchestrator.report.sections.training import training
 from orchestrator.report.verdicts import leader
 from orchestrator.report.words import counted
 from trainables.evaluation.operating_points import goal_of
 
-SECTIONS = (state, folds, data, choice, training, search, methods, repeating)  # after those that need only predictions
+# Before and after those that need only predictions.
+FIRST = (shortcuts,)
+LAST = (pairs, measures, state, folds, data, choice, training, search, methods, repeating)
 
 
 class Report(Document):
@@ -34,10 +39,11 @@ class Report(Document):
     def __init__(self, results: Results) -> None:
         record = results.record
         status = f"{record.state} early" if record.cut_short else record.state
+        first, last = ([section(results) for section in sections] for sections in (FIRST, LAST))
         super().__init__(
             title=f"{record.sweep.name}: which model can be trusted?",
             byline=f"jemsweep report · {counted(len(results.trials), 'trial')} · {status}",
-            sections=sections_of(results.comparison, [section(results) for section in SECTIONS]),
+            sections=sections_of(results.comparison, first, last),
         )
 
 

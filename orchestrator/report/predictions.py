@@ -23,11 +23,11 @@ from orchestrator.report.words import listed
 SECTIONS = (answer, classes, findings, confidence, clinical, external, subgroups, foreign, review, images, differences)
 
 
-def sections_of(comparison: ModelComparison, more: Sequence[Section]) -> list[Section]:
+def sections_of(comparison: ModelComparison, first: Sequence[Section], last: Sequence[Section]) -> list[Section]:
     """The short answer comes first, and is made last, from what all the others object."""
     if not comparison.models:
-        return list(more)
-    sections = [*(section(comparison) for section in SECTIONS), *more]
+        return [*first, *last]
+    sections = [*first, *(section(comparison) for section in SECTIONS), *last]
     return [in_short(comparison, [one for section in sections for one in section.all(Objection)]), *sections]
 
 
@@ -42,7 +42,7 @@ def report_of(
     reading = Section("data", "The data", [*map(Objection, objections), *map(Caution, cautions), Items(notes)])
     words = " ".join([*_data_in_words(comparison), *statistics_in_words(comparison)])
     methods = Section("methods", "Methods, for a paper", [Methods(words)])
-    return Document(title, "jemsweep audit", sections_of(comparison, [reading, methods]))
+    return Document(title, "jemsweep audit", sections_of(comparison, [], [reading, methods]))
 
 
 def _data_in_words(comparison: ModelComparison) -> Iterator[str]:

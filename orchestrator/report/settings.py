@@ -1,9 +1,12 @@
 """A trial's settings and a model's objective, in words."""
 
 import math
+from typing import Any
 
+from orchestrator.records.sweep import SweepRecord
 from orchestrator.records.trial import Trial
 from orchestrator.report.words import counted, listed
+from orchestrator.search.summary import comparable_settings
 from search_spaces.schema import ModelSearch
 from trainables.evaluation.objective import natural
 from trainables.settings.network import Network
@@ -12,6 +15,16 @@ from trainables.training.progress import short
 
 def settings_of(trial: Trial) -> str:
     return " ".join(f"{key}={short(value)}" for key, value in trial.effective.items())
+
+
+def settings_in_effect(record: SweepRecord, trial: Trial) -> dict[str, Any]:
+    """At its best epoch, by dotted keys, without those that its method ignores."""
+    ignored = record.effective_settings_of(trial).ignored()
+    return {
+        key: value
+        for key, value in comparable_settings(record, trial, effective=True).items()
+        if not any(key == one or key.startswith(f"{one}.") for one in ignored)
+    }
 
 
 def network_of(network: Network) -> str:

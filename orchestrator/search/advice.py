@@ -212,9 +212,12 @@ def _remedy(search: _Search, troubled: list[Trial]) -> str:
     fixed = getattr(search.settings, "slope_penalty", None)
     if all(trial.params.get("slope_penalty", fixed) == 0 for trial in search.fitting):
         return f"slope_penalty is 0. {_try(search.name, 'slope_penalty', 1)}"
-    span = search.model.space.ranges.get("lr")
-    safer = _rounded(min(trial.params.get("lr", search.settings.lr) for trial in troubled) / 2)
-    return _try(search.name, "lr.max" if isinstance(span, Interval) and span.min < safer < span.max else "lr", safer)
+    key = "options.lr" if "lr" in search.settings.ignored() else "lr"  # a loop's rate is one of its options
+    span, rate = search.model.space.ranges.get(key), getattr(search.settings, "options", {}).get("lr")
+    if key != "lr" and not isinstance(rate, int | float):
+        return ""
+    safer = _rounded(min(trial.params.get(key, search.settings.at(key)) for trial in troubled) / 2)
+    return _try(search.name, f"{key}.max" if isinstance(span, Interval) and span.min < safer < span.max else key, safer)
 
 
 def _stalled(search: _Search) -> Iterator[str]:

@@ -10,7 +10,7 @@ from orchestrator.records.storage import Records
 from orchestrator.records.sweep import SweepRecord
 from trainables.evaluation.metric_names import HEADLINE
 
-KEY_METRICS = tuple(dict.fromkeys([*HEADLINE, "ap", "calibrated/ece", "mce", "robust/auroc"]))
+KEY_METRICS = (*HEADLINE, "ap", "calibrated/ece", "mce", "robust/auroc", "adversarial/accuracy", "samples/kid")
 
 
 def key_metrics(names: Collection[str], splits: Collection[str] = ("test", "val")) -> list[str]:

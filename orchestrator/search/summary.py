@@ -68,7 +68,8 @@ def comparable_settings(record: SweepRecord, trial: Trial, effective: bool = Fal
     settings = record.effective_settings_of(trial) if effective else record.settings_of(trial)
     data = record.sweep.models[trial.model].data
     document, network = asdict(settings), settings.network
-    document["network"] = {key: value for key, value in document["network"].items() if key in network.keys}
+    of_network = document.get("network", {"name": network.name})  # a loop names its own as `model`
+    document["network"] = {key: value for key, value in of_network.items() if key in network.keys}
     document["data"] = {"size": record.shapes[trial.model][1], "fraction": data.fraction}
     document["data"]["labelled"] = data.labelled or "all"
     return dict(flattened(document | {"seed": record.sweep.file.seed}))

@@ -1,7 +1,8 @@
 """A methods paragraph for a paper. It states only what the record holds."""
 
-from collections.abc import Iterator
-from dataclasses import asdict
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import PurePath
 from typing import Any
 
 from orchestrator.inputs.labels import training_set
@@ -9,10 +10,10 @@ from orchestrator.records.trial import Trial
 from orchestrator.report.blocks import Block, Methods, section
 from orchestrator.report.results import Results
 from orchestrator.report.sections.statistics import statistics_in_words
-from orchestrator.report.settings import network_of, objective_of
+from orchestrator.report.settings import network_of, objective_of, settings_in_effect
 from orchestrator.report.words import counted, listed, times
 from orchestrator.search import ranking
-from trainables.settings import Training
+from trainables.settings.sources import DIGITS
 from trainables.training.progress import short
 
 METHODS = {
@@ -30,6 +31,13 @@ SAMPLERS = {
     "grid": "a grid search",
     "one_at_a_time": "varying one setting at a time",
 }
+OPTIMIZERS = {"adamw": "AdamW", "adam": "Adam", "sgd": "SGD"}
+# The settings that have a sentence of their own, and those that do not change what is learnt.
+UNSAID = re.compile(
+    r"method|model|loop|network\.(name|frozen)|epochs|optimizer|lr|batch_size|augment\..*|data\.(size|labelled)"
+    r"|guard\..*|fast|scores"
+)
+FACTORS = ("accumulate", "backbone_lr", "data.fraction")  # which do nothing at 1
 SPLITS = {"train": "training", "val": "validation", "test": "testing"}
 LIBRARIES = {"jemsweep": "jemsweep", "torch": "PyTorch"}
 
@@ -51,16 +59,28 @@ def _data(results: Results) -> Iterator[str]:
     if not overview:
         return
     kinds = "findings, of which an image may show several" if record.multilabel else "classes"
-    yield f"The data held {_size(overview)}, with {len(record.classes)} {kinds} ({listed(record.classes, 20)})."
+    name, classes = _name_of(record.sweep.file.data.paths), listed(record.classes, 20)
+    yield f"The data, {name}, held {_size(overview)}, with {len(record.classes)} {kinds} ({classes})."
     splits = [f"{_size(counts)} for {SPLITS[split]}" for split, counts in overview["splits"].items()]
     yield f"It was split into {listed(splits)}."
     external = [f"{name} ({_size(counts)})" for name, counts in overview["external"].items()]
     if external:
         yield f"External testing was on {listed(external, 20)}, with no refitting."
+    if overview["shortcuts"].get("border", {}).get("auroc") is not None:
+        yield (
+            "Shortcuts were sought by ridge regressions on the files’ properties and on the images’ border, "
+            "cross-validated in five folds across training and validation patients."
+        )
     for steered, use in ((True, "also took part in validation"), (False, "served for testing alone")):
         sets = [name for name, flag in results.comparison.steered.items() if flag == steered]
         if sets:
             yield f"As out-of-distribution data, {listed(sets, 20)} {use}."
+
+
+def _name_of(paths: Sequence[str]) -> str:
+    """A sheet is named with its folder, since `labels.csv` says nothing."""
+    parts = [PurePath(path).parts[-2 if PurePath(path).suffix in (".csv", ".tsv", ".xlsx") else -1 :] for path in paths]
+    return "scikit-learn’s digits" if DIGITS in paths else listed(["/".join(names) for names in parts])
 
 
 def _size(counts: dict[str, Any]) -> str:
@@ -90,21 +110,28 @@ def _models(results: Results) -> Iterator[str]:
 def _training(results: Results, winner: Trial) -> Iterator[str]:
     settings = results.record.effective_settings_of(winner)
     _, height, width = results.record.shapes[winner.model]
+    values = settings_in_effect(results.record, winner)
     method = METHODS.get(settings.method, f"the method {settings.method}")
+    method = f"trained by the loop {values['loop']}" if "loop" in values else method
     yield (
         f"The model {winner.model} was {method} on the network {network_of(settings.network)}, "
         f"with images of {height} × {width} pixels."
     )
-    optimizer = "AdamW" if settings.optimizer == "adamw" else "SGD"
-    how = "" if "lr" in settings.ignored() else f" by {optimizer} at a learning rate of {short(settings.lr)}"
+    optimizer = OPTIMIZERS.get(settings.optimizer, settings.optimizer)
+    how = f" by {optimizer} at a learning rate of {short(values['lr'])}" if "lr" in values else ""
+    batches = f", in batches of {values['batch_size']}" if "batch_size" in values else ""
     assert winner.best
     yield (
-        f"It was trained for {counted(winner.epoch, 'epoch')}{how}, in batches of {settings.batch_size}, "
+        f"It was trained for {counted(winner.epoch, 'epoch')}{how}{batches}, "
         f"and the weights of epoch {winner.best.number} were kept."
     )
-    augmentations = _augmentations(settings)
-    if augmentations:
-        yield f"Its training images were augmented at random ({listed(augmentations, 20)})."
+    augmentations = {key.removeprefix("augment."): value for key, value in values.items() if key.startswith("augment.")}
+    if used := _in_use(augmentations):
+        yield f"Its training images were augmented at random ({used})."
+    others = {key: value for key, value in values.items() if not UNSAID.fullmatch(key)}
+    others = {key: value for key, value in others.items() if key not in FACTORS or value != 1}
+    if used := _in_use(others):
+        yield f"Its other settings were {used}."
     earlier = len(winner.restarts_before_best)
     if earlier:
         yield f"Before that epoch it diverged, and was rolled back {times(earlier)} with safer settings."
@@ -112,12 +139,15 @@ def _training(results: Results, winner: Trial) -> Iterator[str]:
         yield "It diverged after that epoch, so the kept weights owe nothing to the remedies that followed."
 
 
-def _augmentations(settings: Training) -> list[str]:
-    """As in `flip` and `rotate 10`."""
-    if "augment" in settings.ignored():
-        return []
-    amounts = {name: amount for name, amount in asdict(settings.augment).items() if amount}
-    return [name if amount is True else f"{name} {short(amount)}" for name, amount in amounts.items()]
+def _in_use(values: dict[str, Any]) -> str:
+    """As in `flip and rotate 10`. What is switched off is left out."""
+    used = {key: value for key, value in values.items() if value and value != "none"}
+    return listed([key if value is True else _with_value(key, value) for key, value in used.items()], len(used))
+
+
+def _with_value(key: str, value: Any) -> str:
+    is_path = isinstance(value, str) and PurePath(value).is_absolute()
+    return f"{key} {PurePath(value).name if is_path else short(value)}"
 
 
 def _search(results: Results, winner: Trial) -> Iterator[str]:
@@ -131,6 +161,7 @@ def _search(results: Results, winner: Trial) -> Iterator[str]:
             f"Its settings ({listed(list(model.space.ranges), 20)}) were searched by "
             f"{SAMPLERS[record.sweep.file.search.sampler]} in {len(searched)} trials{halving}."
         )
+        yield f"The chosen values were {listed([_with_value(*one) for one in winner.effective.items()], 40)}."
     epoch_by, trial_by = objective_of(record.trained_under(winner)), objective_of(model)
     finalists = len(ranking.finalists(record, winner.model, results.trials))
     if winner.model in record.chosen:

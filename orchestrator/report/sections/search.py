@@ -110,7 +110,8 @@ def _health(trial: Trial) -> str:
 
 
 def _draw_gaps(trial: Trial, axes: Axes) -> None:
-    means = {epoch.checkpoint: epoch.metrics["sampler/gap"] for epoch in trial.epochs if "sampler/gap" in epoch.metrics}
+    names = ("train/gap", "sampler/gap")  # a loop's, and a JEM's
+    means = {one.checkpoint: one.metrics[name] for one in trial.epochs for name in names if name in one.metrics}
     axes.plot(list(means), list(means.values()), ".", label="an epoch's mean")
     for number, restart in enumerate(trial.restarts):
         steps = np.arange(restart.work - len(restart.gaps), restart.work) + 1

@@ -70,6 +70,9 @@ def _in_words(comparison: ModelComparison, breakdowns: Breakdowns) -> Iterator[s
         gap, *others = breakdowns[model].gaps
         more = f" It has {counted(len(others), 'more gap')}." if others else ""
         yield f"Where {gap.column} is {gap.value}, {model}’s {_gap_in_words(comparison, gap)}.{more}"
+        missing = [one for one in breakdowns[model].gaps if one.metric.startswith("sensitivity")]
+        if missing and missing[0] is not gap:
+            yield f"Where {missing[0].column} is {missing[0].value}, its {_gap_in_words(comparison, missing[0])}."
     if uneven[2:]:
         yield f"There are gaps for {listed(uneven[2:])} too."
     if not uneven:
@@ -102,7 +105,7 @@ def _gaps(comparison: ModelComparison, breakdowns: Breakdowns, name: str) -> Tab
         "but for those whose value is unknown. These gaps survive Holm’s correction for a "
         f"model’s {_first(breakdowns).comparisons:,} comparisons. The intervals are not corrected."
     )
-    return Table(name, header, rows, "Gaps that are more than chance", note, unfolded=MOST_ROWS // 2)
+    return Table(name, header, rows, "Gaps that are more than chance", note, unfolded=MOST_ROWS)
 
 
 def _forests(comparison: ModelComparison, breakdowns: Breakdowns) -> Iterator[Plot]:
