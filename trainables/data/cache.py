@@ -9,7 +9,7 @@ import hashlib
 import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import ceil, prod
 from pathlib import Path
 from typing import Any
@@ -42,6 +42,7 @@ Reader = Callable[[str], np.ndarray]  # from a name to what `pixels.brightness` 
 class Cached:
     """A set of images in the cache, and those that could not be put there."""
 
+    names: Sequence[str]
     pixels: PixelFile
     marks: np.ndarray  # equal for identical images
     looks: np.ndarray  # of the type LOOKS
@@ -70,8 +71,13 @@ def chunks(items: Sequence[Any]) -> Iterator[Sequence[Any]]:
     return (items[start : start + CHUNK] for start in range(0, len(items), CHUNK))
 
 
-def cached(read: Reader, names: Sequence[str], content: str, shape: Shape, fit: Fit = "squeeze") -> Cached:
-    """`content` identifies the pictures, in this order, and all that is done to them before they are resized."""
+def cached(
+    read: Reader, names: Sequence[str], content: str, shape: Shape, fit: Fit = "squeeze", among: Cached | None = None
+) -> Cached:
+    """`content` identifies the pictures, in this order, and all that is done to them before they are resized.
+
+    If they are `among` others that were decoded in the same way, they are copied from there.
+    """
     if fit != "squeeze":
         content = f"{content} {fit}"
     key = hashlib.sha256(repr((VERSION, content, shape)).encode()).hexdigest()[:32]
@@ -85,10 +91,22 @@ def cached(read: Reader, names: Sequence[str], content: str, shape: Shape, fit: 
                     file.truncate(size)
         with private_file(looks).open("ab") as file:
             file.truncate(LOOKS.itemsize * len(names))
+        if among and not np.fromfile(marks, dtype=np.uint64).any():
+            _copy(among, names, pixels.path)
         is_missing = (np.fromfile(marks, dtype=np.uint64) == 0) | (np.fromfile(looks, LOOKS)["aspect_ratio"] == 0)
         todo = np.flatnonzero(is_missing).tolist()
         unreadable = _fill(read, names, todo, pixels, fit) if todo else {}
-        return Cached(pixels, np.fromfile(marks, dtype=np.uint64), np.fromfile(looks, LOOKS), unreadable)
+        return Cached(names, pixels, np.fromfile(marks, dtype=np.uint64), np.fromfile(looks, LOOKS), unreadable)
+
+
+def _copy(source: Cached, names: Sequence[str], path: Path) -> None:
+    row_of = {name: row for row, name in enumerate(source.names)}
+    rows = [row_of[name] for name in names]
+    with path.open("r+b") as file:
+        # Mapped anew for each chunk, so that what has been read is let go.
+        file.writelines(replace(source.pixels)[np.array(chunk)].tobytes() for chunk in chunks(rows))
+    source.looks[rows].tofile(path.with_suffix(".looks"))
+    source.marks[rows].tofile(path.with_suffix(".marks"))
 
 
 def _fill(read: Reader, names: Sequence[str], todo: list[int], pixels: PixelFile, fit: Fit) -> dict[str, str]:
