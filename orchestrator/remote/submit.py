@@ -83,7 +83,8 @@ def _sweep_request(
     records: Records, sweep: SweepConfig, inputs: Inputs | None, say: Callable[[str], None]
 ) -> dict[str, Any]:
     """What only this machine may have is decoded here. Data that is all on S3 is left to the cluster."""
-    pretrained = any(one.starts_trained for model in sweep.models.values() for one in model.space.pairwise_settings())
+    settings = [one for model in sweep.models.values() for one in model.space.pairwise_settings()]
+    pretrained = any(one.starts_trained or one.samples for one in settings)
     staged = bool(inputs or local_paths(sweep) or sweep.references or pretrained)
     if staged:
         inputs = gathered(records, sweep, inputs)
