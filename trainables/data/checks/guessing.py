@@ -19,8 +19,9 @@ PENALTY = 0.3  # of the ridge regression, for each image
 BEST = 4  # features in the second regression
 MOST_VALUES = 24  # of one property, that get a feature of their own
 STEPS = (0.1, 0.3, 0.5, 0.7, 0.9)  # the quantiles at which a number is cut
-CHANCE = 0.001  # how often one check may be sure by chance, over all its classes
+CHANCE = 0.0003  # how often one check may be sure by chance, over all its classes
 SPREAD = 1.2  # a cross-validated AUROC strays this much further from a half than that of a fixed score
+LIKELY = 3.0  # standard errors above chance, which are enough for a warning
 ENOUGH = 10  # patients with a class and without, under which its AUROC is mostly noise
 
 
@@ -29,6 +30,7 @@ class Guess(NamedTuple):
 
     target: int  # its column in the truth
     auroc: float
+    errors: float  # how many standard errors that lies above chance
     is_sure: bool
     patients: float  # on its smaller side
 
@@ -98,13 +100,14 @@ class Sample:
 
     def _judged(self, scores: np.ndarray) -> Iterator[Guess]:
         """`scores` is (ways of guessing, images, targets). A class that no image has, or lacks, is left out."""
-        errors = -SPREAD * NormalDist().inv_cdf(CHANCE / self.truth.shape[1])
+        needed = -SPREAD * NormalDist().inv_cdf(CHANCE / self.truth.shape[1])
         for target, marks in enumerate(self.truth.T):
             sides = marks == PRESENT, marks == ABSENT
             if all(side.any() for side in sides):
                 area = max(auroc(own[:, target], *(self.weights * side for side in sides)) for own in scores)
                 counts = [self._patients_in(side) for side in sides]
-                yield Guess(target, round(area, 3), area >= beyond_chance(*counts, errors), min(counts))
+                errors = (area - 0.5) / chance_error(*counts)
+                yield Guess(target, round(area, 3), errors, errors >= needed, min(counts))
 
     def _patients_in(self, images: np.ndarray) -> float:
         """Kish's effective number, which is lower where a few patients have most of the images."""
@@ -140,9 +143,9 @@ def auroc(scores: np.ndarray, positives: np.ndarray, negatives: np.ndarray) -> f
     return float(having @ (lacking.cumsum() - lacking / 2))
 
 
-def beyond_chance(positives: float, negatives: float, errors: float) -> float:
-    """The AUROC that lies this many standard errors above chance, with this many cases."""
-    return 0.5 + errors * math.sqrt((positives + negatives + 1) / (12 * positives * negatives))
+def chance_error(positives: float, negatives: float) -> float:
+    """The standard error of the AUROC of a random score, with this many cases."""
+    return math.sqrt((positives + negatives + 1) / (12 * positives * negatives))
 
 
 def _standardised(features: np.ndarray) -> np.ndarray:

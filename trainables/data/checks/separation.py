@@ -4,11 +4,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from trainables.data.checks.guessing import auroc, beyond_chance
+from trainables.data.checks.guessing import LIKELY, auroc, chance_error
 from trainables.data.table import ImageTable
 
 SEPARATES = 0.85  # the AUROC from which a measure is pointed out
-SURE = 3.0  # standard errors above chance, so that a small set raises no false alarm
 MEASURES = {"brightness": "mean brightness", "aspect_ratio": "aspect ratio"}
 
 
@@ -25,7 +24,7 @@ def separation(ood: ImageTable, data: ImageTable) -> dict[str, float]:
 
 
 def separation_warnings(name: str, ood: ImageTable, data: ImageTable) -> Iterator[str]:
-    least = max(SEPARATES, beyond_chance(len(ood.rows), len(data.rows), SURE))
+    least = max(SEPARATES, 0.5 + LIKELY * chance_error(len(ood.rows), len(data.rows)))
     for measure, area in separation(ood, data).items():
         if area >= least:
             yield (

@@ -12,7 +12,7 @@ import pandas as pd
 
 from trainables.data.checks.alarms import ALARMING, BORDER, FILES, LEAD, UNCHECKED, Shortcuts, alarm
 from trainables.data.checks.border import border_looks
-from trainables.data.checks.guessing import Guess, Sample, indicators, steps, worst
+from trainables.data.checks.guessing import LIKELY, Guess, Sample, indicators, steps, worst
 from trainables.data.dataset import ImageSet
 from trainables.data.decoding.header import properties_of
 from trainables.data.importers.catalog import Pictures
@@ -61,8 +61,8 @@ def predicting_columns(groups: pd.DataFrame, patients: pd.Series, targets: Mappi
     sample, names = Sample.of(np.column_stack(list(targets.values())), patients, COLUMN_SAMPLE), list(targets)
     found = {}
     for column, values in groups.items():
-        guesses = [guess for guess in sample.from_groups(values.iloc[sample.rows]) if guess.reaches(PREDICTS)]
-        if guesses:
+        guesses = sample.from_groups(values.iloc[sample.rows])
+        if guesses := [one for one in guesses if one.auroc >= PREDICTS and one.errors >= LIKELY]:
             classes = {names[one.target]: one.auroc for one in sorted(guesses, key=lambda one: -one.auroc)}
             found[f"group/{column}"] = _result(worst(guesses, ALARMING), names) | {"column": column, "classes": classes}
     return found
