@@ -30,14 +30,21 @@ class Settings:
     __pydantic_config__: ClassVar[Any] = {"extra": "forbid", "allow_inf_nan": False, "coerce_numbers_to_str": True}
 
     def at(self, key: str) -> Any:
-        """The value at a dotted key, such as `sgld.steps`."""
-        return reduce(getattr, key.split("."), self)
+        """The value at a dotted key, such as `sgld.steps` or `options.lr`."""
+        return reduce(_below, key.split("."), self)
 
     def changed(self, changes: Mapping[str, Any]) -> Self:
-        """A copy with new values at dotted keys."""
-        settings = self
-        for key, value in changes.items():
-            name, _, rest = key.partition(".")
-            new = settings.at(name).changed({rest: value}) if rest else value
-            settings = replace(settings, **{name: new})
-        return settings
+        """A copy with new values at dotted keys. They are checked together, so their order does not matter."""
+        return _changed(self, changes)
+
+
+def _below(section: Any, name: str) -> Any:
+    return section[name] if isinstance(section, dict) else getattr(section, name)
+
+
+def _changed(section: Any, changes: Mapping[str, Any]) -> Any:
+    new = {key: value for key, value in changes.items() if "." not in key}
+    for name in {key.partition(".")[0] for key in changes if "." in key}:
+        inner = {key.partition(".")[2]: value for key, value in changes.items() if key.startswith(f"{name}.")}
+        new[name] = _changed(new[name] if name in new else _below(section, name), inner)
+    return section | new if isinstance(section, dict) else replace(section, **new)
