@@ -169,5 +169,5 @@ def _check_shortcuts(table: PredictionTable, classes: Sequence[str], remarks: Re
     found = predicting_columns(pd.DataFrame(truth.groups), pd.Series(truth.patients), targets)
     for warning in warnings_of(found):
         remarks.caution(warning)
-    if columns := list(dict.fromkeys(shortcut.column for shortcut in found)):
+    if columns := [shortcut["column"] for shortcut in found.values()]:
         remarks.objections.append(f"a label can be told from {some(columns)} alone, which it may have learnt instead")
