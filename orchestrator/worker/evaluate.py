@@ -5,7 +5,7 @@ A fold is scored here too, on the part that it held out. It never meets the test
 
 import hashlib
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -24,6 +24,8 @@ from orchestrator.worker.protocol import Job, JobUpdate, TrialJob
 from trainables.data.dataset import ImageSet, Split
 from trainables.data.prepared import Prepared
 from trainables.evaluation import baselines, forward, hiding
+from trainables.evaluation.external import intervals_of, judged
+from trainables.evaluation.figures import named
 from trainables.evaluation.fitted import needs_fitting
 from trainables.evaluation.measures import Subject, measuring
 from trainables.evaluation.metric_names import EXTERNAL, HEADLINE, OOD_AUROC, UNSTEERED_AUROC
@@ -73,6 +75,7 @@ def testing(job: TrialJob, inputs: Inputs, device: torch.device) -> Iterator[Job
         stored.screening = forward.predict(model.settings, model.net, screened).scores["logpx"]
         stored.galleries = {"unusual": galleries.most_unusual(screened, stored.screening)}
         stored.galleries |= galleries.explained(model.net, split.images, flagged.familiar)
+        stored.galleries |= galleries.changed(model, split.images, flagged.familiar)
 
     backbone, last_update = inputs.sample_backbone(job.task.model, job.settings), time.monotonic()
     for found in measuring(Subject(model.settings, model.net, split.images, (), data, model.start, backbone)):
@@ -85,7 +88,7 @@ def testing(job: TrialJob, inputs: Inputs, device: torch.device) -> Iterator[Job
     fitted = model.fitted_file()
     _store(job, job.records.fitted_key(job.task.trial, job.key), fitted)
     _store(job, job.records.predictions_key(job.task.trial, job.key), pack({"": stored}))
-    intervals, digest = _intervals(stored, split), hashlib.sha256(fitted).hexdigest()
+    intervals, digest = _intervals(stored, split, model.classes), hashlib.sha256(fitted).hexdigest()
     yield JobUpdate(done=True, tested=Tested(job.key, metrics, intervals, _reviewed(stored), fitted=digest))
 
 
@@ -149,8 +152,8 @@ def _reviewed(stored: StoredPredictions) -> dict[str, float]:
     return shares
 
 
-def _intervals(stored: StoredPredictions, split: Split) -> dict[str, tuple[float, float]]:
-    """Of the headline metrics, and of the optional measures."""
+def _intervals(stored: StoredPredictions, split: Split, classes: Sequence[str]) -> dict[str, tuple[float, float]]:
+    """Of the headline metrics, the optional measures, and the figures by which an external set is judged."""
     results = stored.results
     estimates = results.estimates(stored.ground_truth) | stored.measures
     for name, ood_sets in ((UNSTEERED_AUROC, split.unsteered), (OOD_AUROC, tuple(split.ood))):
@@ -158,7 +161,13 @@ def _intervals(stored: StoredPredictions, split: Split) -> dict[str, tuple[float
         if mean:
             estimates[name] = mean
     shown = (*HEADLINE, "calibrated/ece", *(f"ood/{name}/combined/auroc" for name in split.ood), *stored.measures)
-    return {f"test/{name}": estimates[name].interval() for name in shown if name in estimates}
+    intervals = {f"test/{name}": estimates[name].interval() for name in shown if name in estimates}
+    sets = {
+        f"{EXTERNAL}/{name}": results.estimates_on(one.about(split.positive)) for name, one in stored.external.items()
+    }
+    for prefix, own in {"test": estimates, **sets}.items():
+        intervals |= intervals_of(named(judged(own), classes, prefix))
+    return intervals
 
 
 def _screened(prepared: Prepared) -> ImageSet:

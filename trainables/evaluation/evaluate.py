@@ -13,7 +13,7 @@ from trainables.evaluation.forward import predict
 from trainables.evaluation.measures.own import own_metrics
 from trainables.evaluation.metric_names import OOD_AUROC, ROBUST, ROBUST_METRICS, UNSTEERED_AUROC
 from trainables.evaluation.predictions import Predictions, SplitPredictions
-from trainables.evaluation.subgroups import groups_in, kept_for_groups
+from trainables.evaluation.subgroups import groups_in, metrics_in
 from trainables.evaluation.table import GroundTruth, PredictionTable
 from trainables.methods.registry import method_of
 from trainables.networks import Predictor
@@ -68,8 +68,7 @@ def table_metrics(
     """What is recorded once, of a winner on a labelled set: the clinical figures and the subgroups too."""
     found = figures.named(figures.metrics_of(table, thresholds), classes, prefix)
     for group in groups_in(table):
-        own = group.counts | kept_for_groups(figures.metrics_of(table.subset(group.rows), thresholds))
-        found |= figures.named(own, classes, f"{prefix}/{group.name}")
+        found |= figures.named(metrics_in(group, table, thresholds), classes, f"{prefix}/{group.name}")
     return found
 
 
