@@ -2,10 +2,12 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from itertools import product
 
 from search_spaces.documents import flattened
 from trainables.data.checks import alarms
-from trainables.evaluation.metric_names import headline
+from trainables.evaluation import external
+from trainables.evaluation.metric_names import METRICS, headline
 from trainables.evaluation.review import SHARE
 from trainables.inference.manifest import FittedSummary, ModelManifest
 from trainables.settings import Network
@@ -32,6 +34,8 @@ def _introduction(manifest: ModelManifest) -> Iterator[str]:
     yield "A research model from jemsweep. It is not a medical device, and must not decide on anyone's care."
     if alarm := alarms.alarm(manifest.shortcuts, _code):
         yield from ("", f"**Alarm: {alarms.LEAD}** {alarm}", "")
+    if failed := manifest.failures(_code):
+        yield from ("", f"**Alarm: {external.LEAD}** In its tests, {'; '.join(failed)}. {external.ADVICE}", "")
     if manifest.provisional:
         yield "It is only the best so far, of a sweep that had not finished."
     if manifest.stalled:
@@ -43,7 +47,9 @@ def _introduction(manifest: ModelManifest) -> Iterator[str]:
 
 def _facts(manifest: ModelManifest) -> Iterator[str]:
     fingerprint = manifest.fingerprints["data"]
-    yield f"- Method: {_code(manifest.settings['method'])}, on {_code(manifest.settings['network']['name'])}"
+    settings = manifest.settings
+    method, network = settings.get("loop") or settings["method"], settings.get("model") or settings["network"]["name"]
+    yield f"- Method: {_code(method)}, on {_code(network)}"
     kind = "Findings, of which an image may have any number" if manifest.multilabel else "Classes"
     yield f"- {kind}: {_listed(manifest.classes)}"
     if manifest.positive is not None:
@@ -79,7 +85,7 @@ def _images(manifest: ModelManifest) -> str:
 
 
 def _settings(manifest: ModelManifest) -> list[str]:
-    network = manifest.settings["network"]
+    network = manifest.settings.get("network", {})  # a loop has none
     applying = {key: value for key, value in network.items() if key in Network.keys_of(network["name"])}
     settings = flattened(manifest.settings | {"network": applying, "guard": None})
     return [f"{key}={value}" for key, value in settings if value]
@@ -115,8 +121,10 @@ def _shown_metrics(manifest: ModelManifest, split: str) -> dict[str, str]:
     others |= {f"{split}/{name}": "your own" for name in parse_training(manifest.settings).own_metrics}
     if manifest.multilabel:
         others |= {f"{split}/auroc/{name}": "AUROC of one finding" for name in manifest.classes}
-    for name in (key.removeprefix("tests.") for key in manifest.fingerprints if key.startswith("tests.")):
-        others[f"external/{name}/auroc"] = "AUROC on an external set"
+    for prefix, metric in product([f"external/{name}" for name in manifest.external_sets], external.JUDGED):
+        whole = f"{prefix}/{metric}"  # which two classes lack if neither is the positive one
+        for name in [whole] if whole in manifest.metrics else [f"{whole}/{one}" for one in manifest.classes]:
+            others[name] = f"{METRICS[metric].label} on an external set"
     return headline(split, manifest.metrics) | {name: others[name] for name in others if name in manifest.metrics}
 
 

@@ -210,6 +210,8 @@ def results(record: SweepRecord, trial: Trial, winner: bool, model_id: str | Non
                 values[f"best/{name}"] = value
             elif name.startswith(("test/", "external/", "hidden/")):
                 values[name] = value
+                if name.startswith("external/") and name.count("/") == 2 and trial.tested:
+                    values |= zip((f"{name}_low", f"{name}_high"), trial.tested.intervals.get(name, ()), strict=False)
     step, time = (best.number, best.time) if best else (0, end_time(record, trial))
     return [Metric(safe_name(name), value, milliseconds(time), step, model_id) for name, value in values.items()]
 

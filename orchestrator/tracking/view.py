@@ -9,6 +9,7 @@ from mlflow.entities import Experiment
 from orchestrator.records.sweep import SweepRecord
 from orchestrator.search.summary import unsteered_sets
 from orchestrator.tracking.contents import safe_name
+from trainables.evaluation.external import JUDGED
 from trainables.evaluation.metric_names import HEADLINE, PROGRESS, UNSTEERED_AUROC
 
 PREFIX = "mlflow.sharedViewState."
@@ -25,7 +26,7 @@ def saved_views(record: SweepRecord) -> dict[str, str]:
     validation += [f"best/{name}" for model in sweep.models.values() for name in model.steering]
     validation = list(dict.fromkeys(map(safe_name, validation)))
     test = [f"test/{name}" for name in HEADLINE if name != UNSTEERED_AUROC or unsteered_sets(record)]
-    test += ["test/calibrated/ece", *(f"external/{name}/auroc" for name in sweep.file.tests)]
+    test += ["test/calibrated/ece", *(f"external/{name}/{metric}" for name in sweep.file.tests for metric in JUDGED)]
 
     trials = _table(f"tags.sweep = '{sweep.name}' and tags.kind = 'search'", validation, settings) | _charts(record)
     winners = _table(f"tags.sweep = '{sweep.name}' and tags.reported = 'true'", test, settings)

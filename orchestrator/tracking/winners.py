@@ -15,11 +15,11 @@ from orchestrator.export.pull import copy_out
 from orchestrator.export.withholding import withhold_features
 from orchestrator.records.sweep import SweepRecord
 from orchestrator.records.trial import Trial
+from orchestrator.report.document import for_a_sandbox
 from orchestrator.report.page import write_report
 from orchestrator.tracking import artifacts, contents, replacing
 from orchestrator.tracking.location import uploading
 from orchestrator.tracking.runs import NOTE, Runs, is_deleted
-from trainables.evaluation.model_results import SENSITIVITY
 from trainables.inference.manifest import ModelManifest
 from trainables.inference.serving import PARAMS, output_columns
 
@@ -69,7 +69,8 @@ def _log_report(runs: Runs, run: str, images: bool) -> None:
                 if key.endswith(".csv") and key == records.key("report", Path(key).name):
                     records.store.download(key, tables / Path(key).name)
         else:  # it is outdated, or the sweep was copied without it
-            write_report(records, page, tables, images, SENSITIVITY)
+            write_report(records, page, tables, images)
+        page.write_bytes(for_a_sandbox(page.read_bytes()))
         with uploading(Path(folder)):
             runs.client.log_artifacts(run, folder)
 
