@@ -12,6 +12,7 @@ from trainables.data.importers.catalog import Catalog, table_of
 from trainables.data.importers.files import Files, is_image, walk
 from trainables.data.importers.image_names import without_excluded
 from trainables.data.importers.request import Request
+from trainables.data.sheets.reader import is_sheet
 from trainables.data.sheets.words import SPLIT_NAMES, folded, printable, split_named, tidy
 from trainables.errors import InputError, some
 
@@ -36,6 +37,8 @@ def read(request: Request) -> Catalog:
     images = list(catalog.table["image"])
     folders = _without_folds(root, [image.split("/")[:-1] for image in images], request)
     splits, folders = _take_splits(root, images, folders)
+    if request.expected and not any(folders) and not any(is_sheet(root / name) for name in names):
+        folders = [[root.resolve().name]] * len(images)  # a set for a trained model may be one class's folder
     if loose := [image for image, above in zip(images, folders, strict=True) if not above]:
         raise InputError(
             f"{root} has images that are in no class's folder: {some(loose)}. Move each into a folder named for its "

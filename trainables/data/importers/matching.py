@@ -42,6 +42,9 @@ def read_for_classes(
 
 def matched(catalog: Catalog, source: Source, classes: Sequence[str], multilabel: bool) -> Catalog:
     """The catalog, labelled with the model's classes. Images that have no such label are counted and left out."""
+    renames = {folded(theirs): ours for theirs, ours in _renames(source).items()}
+    if multilabel and all(means_no_finding(renames.get(folded(name), name)) for name in catalog.classes):
+        return with_marks(catalog, pd.DataFrame(ABSENT, catalog.table.index, list(classes)))  # all are healthy
     matches = _matches(catalog, source, classes, multilabel)
     if multilabel:
         catalog = _as_findings(catalog, source, matches, classes)
@@ -78,10 +81,9 @@ def _matches(catalog: Catalog, source: Source, classes: Sequence[str], multilabe
     spelling = {folded(name): name for name in theirs}
     matches = {name: our for key, name in spelling.items() if (our := leads_to.get(key))}
     if not matches or (catalog.multilabel and set(matches) == {NONE}):
-        advice = "add `labels: {THEIRS: OURS}`" if isinstance(source, External) else "rename its folders or labels"
         raise InputError(
             f"{path} has none of the model's classes ({some(classes)}), but {some(catalog.classes, 15)}. "
-            f"Classes are matched by name, so {advice}."
+            "Classes are matched by name, so add `labels: {THEIRS: OURS}`, or in a command --labels THEIRS=OURS."
         )
     return matches
 
