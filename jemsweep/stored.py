@@ -142,16 +142,20 @@ class Sweep:
         return Path(to)
 
     def report(
-        self, out: Where | None = None, *, tables: Where | None = None, images: bool = True, sensitivity: float = 0.9
+        self,
+        out: Where | None = None,
+        *,
+        tables: Where | None = None,
+        images: bool = True,
+        sensitivity: float | None = None,
+        specificity: float | None = None,
     ) -> Path:
         """Writes the report, to NAME.html unless `out` is given. `tables` is a folder for a paper's files."""
         from orchestrator.report.page import write_report
 
-        if not 0 < sensitivity <= 1:
-            raise InputError(f"sensitivity is a share above 0 and up to 1, not {sensitivity}.")
         page = Path(out or f"{self.name}.html")
         folder = Path(tables or f"{page.with_suffix('')}-tables")
-        write_report(self._records, page, folder, images, sensitivity, for_paper=bool(tables), warn=warn)
+        write_report(self._records, page, folder, images, sensitivity, specificity, for_paper=bool(tables), warn=warn)
         return page
 
     def sync(self) -> int | None:
