@@ -9,9 +9,10 @@ import pytest
 
 import jemsweep as api
 from orchestrator.records.storage import Records
-from orchestrator.sweep.code_changes import checked_code
+from orchestrator.sweep.code_changes import checked_code, with_moved_code
 from search_spaces.loading import load_sweep
 from trainables.errors import InputError
+from trainables.inference.manifest import read_manifest
 from trainables.settings.references import imported
 
 MODULE = """
@@ -39,7 +40,7 @@ def helper(jemsweep, monkeypatch):
         sys.modules.pop(name, None)
 
 
-def test_changed_code_is_refused_until_it_is_accepted_as_a_change(helper, drive, jemsweep, sweeps, caplog):
+def test_changed_code_is_refused_until_it_is_accepted_as_a_change(helper, drive, jemsweep, sweeps, caplog, monkeypatch):
     drive(sweep := load_sweep("code/tiny.yaml"), sweeps)
     records = Records(sweeps, "tiny")
     first = records.read_sweep()
@@ -61,7 +62,21 @@ def test_changed_code_is_refused_until_it_is_accepted_as_a_change(helper, drive,
     assert change["keys"] == {"code.edited_helper": [first.code["edited_helper"], record.code["edited_helper"]]}
     assert "code.edited_helper edited" in " ".join(jemsweep("status tiny").split())
     checked_code(sweep, record, accept=False)
-    assert record.code_of(records.read_trial("own-000")) == first.code
+
+    jemsweep("pull tiny --model own --to best")
+    assert read_manifest(Path("best")).code == first.code
+    api.load("best", allow_code=True)
+    assert f"Your code has changed since the model in best was trained: {helper}" in caplog.text
+
+    caplog.clear()
+    helper.write_text("SLOPE = 0.1\n", newline="\r\n")
+    api.load("best", allow_code=True)
+    assert not caplog.text
+
+    Path("code").rename("moved")
+    Path("moved/edited_helper.py").write_text("SLOPE = 0.25\n")
+    monkeypatch.chdir("moved")
+    assert checked_code(with_moved_code(sweep, record), record, accept=False).hashes == record.code
 
 
 def test_a_second_sweep_in_one_process_gets_the_modules_of_its_own_folder(helper):
