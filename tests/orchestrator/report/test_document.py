@@ -14,7 +14,7 @@ from orchestrator.report.blocks import (
     Verdict,
 )
 from orchestrator.report.document import Document
-from orchestrator.report.drawing import Plot, label
+from orchestrator.report.drawing import Plot, label, shortened
 from tests.reports import Page
 from trainables.errors import InputError
 
@@ -66,3 +66,21 @@ def test_a_file_in_place_of_the_folder_is_named(tmp_path):
     (tmp_path / "paper").touch()
     with pytest.raises(InputError, match=r"Cannot write .*paper"):
         document().write(tmp_path / "r.html", tmp_path / "paper")
+
+
+def test_a_term_is_explained_once_and_folded_text_lies_where_a_search_opens_it():
+    table = Table("long", ["ECE"], [[f"row {number}"] for number in range(9)], unfolded=2)
+    blocks = [Verdict("Its ECE is low."), table, Fold("More", [Text("hidden words")])]
+    page = Document("title", "", [Section("one", "One", blocks)]).html().decode()
+    assert page.count("the calibration error") == 1
+    assert page.index("the calibration error") < page.index("<nav")
+    folded = " ".join(part.partition("</details>")[0] for part in page.split('<details class="fold">')[1:])
+    assert "hidden words" in folded
+    assert [f"row {number}" in folded for number in (1, 2, 8)] == [False, True, True]
+
+
+def test_long_names_stay_apart_in_a_plot():
+    names = [f"densenet121_chest_xray_pretrained_{run}_test_predictions_final.csv" for run in ("a1", "a2", "b1")]
+    plot = Plot("ROC", "x", "y", lambda axes: [axes.plot([0, 1], label=label(name)) for name in names])
+    assert all(run in plot.svg.decode() for run in ("_a1_", "_a2_", "_b1_"))
+    assert max(map(len, shortened(names, 14))) == 14

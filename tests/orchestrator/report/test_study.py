@@ -7,11 +7,13 @@ import numpy as np
 import pytest
 
 from orchestrator.records.storage import Records
+from orchestrator.report.blocks import Table
 from orchestrator.report.page import Report, packed_headline
 from orchestrator.report.results import Results
 from orchestrator.store import open_store
 from tests.reports import first_screen, sheet
 from tests.samples import tiny_document, tiny_sweep
+from trainables.training.progress import short
 
 
 def study(**search):
@@ -42,6 +44,10 @@ def test_folds_changes_an_overruled_winner_and_damage(drive, sweeps):
     assert "chosen by hand, and its epoch on validation data by val/loss" in methods
     assert "cross-validated on 2 folds" in methods
     assert "augmented at random (flip and rotate 10)" in methods
+    assert "The data, scikit-learn’s digits, held" in methods
+    assert f"The chosen values were lr {short(results.winners['cnn'].params['lr'])}." in methods
+    assert "validation images, for a sensitivity of 90%" in methods
+    assert all(table.title for section in report.sections for table in section.all(Table))
 
     folds = {row["fold"]: row for row in sheet(report, "folds")}
     recorded = [line["metrics"]["val/auroc"] for line in seen["trials"] if line["id"].startswith(f"{other}-f")]

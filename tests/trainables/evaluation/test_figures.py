@@ -8,6 +8,7 @@ from sklearn import metrics as oracle
 from sklearn.calibration import calibration_curve
 
 from tests.predictions import findings_table, log_probabilities, table_of
+from tests.reports import said, stored, truth
 from trainables.data.altered import SHIFTS
 from trainables.data.dataset import ImageSet, Split
 from trainables.evaluation import bootstrap, figures, metric_names
@@ -204,3 +205,9 @@ def test_the_error_falls_as_the_least_confident_are_passed_on():
 def test_passing_on_equally_confident_images_gains_nothing_and_unknown_labels_do_not_count():
     labels = np.array([[1, 1], [1, -1], [0, -1], [1, -1]])
     assert error_curve(table_of(labels, np.full((4, 2), 2.0)))[1] == pytest.approx([1 / 5] * 4)
+
+
+def test_one_findings_slope_does_not_pass_for_the_mean():
+    known = truth(findings=3)
+    found = figures.metrics_of(stored(known, said(known.labels, [1, 20, 20])).table)
+    assert [name for name in found if name.startswith("slope")] == ["slope/0"]

@@ -1,8 +1,10 @@
 import numpy as np
 import pytest
+from sklearn.metrics import roc_auc_score
 from statsmodels.stats.multitest import multipletests
 
 from tests.predictions import table_of
+from tests.reports import said, stored, truth
 from trainables.evaluation import subgroups
 from trainables.evaluation.subgroups import Gap, breakdown, groups_in
 
@@ -62,3 +64,24 @@ def test_the_correction_is_holms():
     kept = subgroups._surviving([Gap("", "", "", 0, 0, None, p) for p in p_values])
     assert [gap.p for gap in kept] == pytest.approx(sorted(corrected[rejected]))
     assert len(kept) == 4
+
+
+def test_the_others_are_all_the_other_groups_and_the_largest_gap_comes_first():
+    table = sites(0, [500, 500, 15, 15], [0.7, 2.5, 0.5, 0.5])
+    found, rest = breakdown(table, THRESHOLDS), table.ground_truth.groups["site"]
+    gap = next(gap for gap in found.gaps if gap.metric == "auroc/1")
+    rest = rest != gap.value
+    assert gap.others == pytest.approx(roc_auc_score(table.ground_truth.labels[rest], table.probabilities[rest, 1]))
+    sizes = [abs(gap.own - gap.others) for gap in found.gaps]
+    assert len(sizes) > 2
+    assert sizes == sorted(sizes, reverse=True)
+
+
+def test_the_groups_of_a_column_are_averaged_over_the_same_findings_and_not_over_one_with_three_cases():
+    known = truth(600, findings=3, groups={"view": np.repeat(["AP", "PA"], 300)})
+    known.labels[:300, 2] = np.arange(300) < 3
+    table = stored(known, said(known.labels, [2, 2, -2])).table
+    for group in breakdown(table).groups:
+        areas = [group.estimates[f"auroc/{number}"].value for number in (0, 1)]
+        assert group.estimates["auroc"].value == pytest.approx(np.mean(areas))
+        assert subgroups.metrics_in(group, table, None)["auroc"] == pytest.approx(np.mean(areas))

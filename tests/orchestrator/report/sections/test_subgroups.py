@@ -32,3 +32,11 @@ def test_equal_groups_raise_no_alarm():
     document = report(said(TRUTH.labels, 1.5, sharpness=1.5))
     assert first_screen(document)["Subgroups (site)."].startswith("No gap survives the correction for 4 comparisons.")
     assert "subgroups-gaps.csv" not in document.sheets()
+
+
+def test_each_finding_has_its_auroc_within_a_view():
+    known = truth(findings=2, groups={"view": (views := np.repeat(["AP", "PA"], 200))})
+    predictions = said(known.labels, 1.5)
+    document = report_of(ModelComparison(["Mass", "Edema"]).add_model("cnn", [stored(known, predictions)]), "title")
+    area = roc_auc_score(known.labels[views == "AP", 0], predictions.probabilities[views == "AP", 0])
+    assert float(sheet(document, "subgroups-auroc-1")[0]["view: AP"]) == pytest.approx(area)
