@@ -140,6 +140,24 @@ def test_they_are_found_again_and_bar_a_later_set_that_holds_them(prepared, sets
         prepare(**sets | {"ood": sets["ood"] | later}, stored=stored)
 
 
+@pytest.mark.parametrize("cropped", ["data", "more"])
+def test_a_picture_is_known_by_its_middle(tmp_path, cropped):
+    """As an archive has the whole X-rays from which MedMNIST's were cut. Half are wide, and half are tall."""
+
+    def saved(name, numbers):
+        pictures = []
+        for number in numbers:
+            whole, margin = Image.fromarray(picture(number, 64)), 6 + number % 11
+            box = (margin, 0, 64 - margin, 64) if number % 2 else (0, margin, 64, 64 - margin)
+            pictures.append(whole.resize((24, 24), box=box if name == cropped else None))
+        np.savez(path := tmp_path / f"{name}.npz", images=np.stack(pictures), labels=np.array(numbers) % 2)
+        return str(path)
+
+    data = Data(path=saved("data", range(60)), unlabelled=Unlabelled(path=saved("more", range(40, 80))))
+    more = prepare(data).sets[UNLABELLED]
+    assert (len(more.rows), sum(more.dropped.values())) == (20, 20)
+
+
 def test_a_set_of_which_nothing_is_left_is_refused(data):
     with pytest.raises(InputError, match=r"No image of data.unlabelled is left.* 20 were dropped"):
         prepare(replace(data, unlabelled=Unlabelled(path=data.path)))

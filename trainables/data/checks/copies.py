@@ -4,7 +4,8 @@ Two images are copies if their pixels are the same, or if their thumbnails are n
 either is to other images. A k-d tree finds those pairs, so the cost does not grow with the square of their number.
 """
 
-from dataclasses import replace
+from collections.abc import Iterator
+from copy import copy
 
 import numpy as np
 import pandas as pd
@@ -25,7 +26,7 @@ ROUGHNESS = 4  # the tree may skip what is not this much nearer than what it has
 
 def picture_numbers(*tables: ImageTable) -> np.ndarray:
     """For the rows of these tables in turn, a number that an image shares with its copies. A blank image has none."""
-    thumbnails = np.concatenate([_thumbnails(table) for table in tables])
+    thumbnails = np.concatenate([thumbnails_of(table) for table in tables])
     rows = pd.concat([table.rows[["digest", "mark", "brightness"]] for table in tables], ignore_index=True)
     has_contrast = np.linalg.norm(thumbnails, axis=1) > 0
     # Any archive has images that are all black or all white, and they are nobody's.
@@ -64,35 +65,52 @@ def linked(count: int, pairs: np.ndarray) -> np.ndarray:
     return connected_components(graph, directed=False)[1]
 
 
-def _thumbnails(table: ImageTable) -> np.ndarray:
-    """Centred and of length 1, so that the product of two is their correlation. A flat image's is 0."""
-    assert table.pixels
+def thumbnails_of(table: ImageTable) -> np.ndarray:
     side = table.shape[1]
     shrink = np.kron(np.eye(SIDE), np.ones(side)).reshape(SIDE, side, SIDE).mean(axis=2, dtype=np.float32)  # by area
-    blocks = np.array_split(table.rows["row"].to_numpy(), 1 + len(table.rows) * side**2 // MOST_VALUES)
-    pixels = (replace(table.pixels)[block] for block in blocks)  # mapped anew, so that what has been read is let go
-    small = np.concatenate([shrink @ block.mean(axis=1, dtype=np.float32) @ shrink.T for block in pixels])
-    small = small.reshape(len(small), SIDE**2)
-    small -= small.mean(axis=1, keepdims=True)
-    lengths = np.linalg.norm(small, axis=1, keepdims=True)
+    small = np.concatenate([shrink @ block @ shrink.T for block in grey_blocks(table, MOST_VALUES // side**2)])
+    return normalised(small.reshape(len(small), SIDE**2))
+
+
+def grey_blocks(table: ImageTable, most: int) -> Iterator[np.ndarray]:
+    """Its images, up to `most` at a time. Their file is mapped anew for each block, so what has been read is let go."""
+    assert table.pixels
+    for rows in np.array_split(table.rows["row"].to_numpy(), 1 + len(table.rows) // most):
+        yield copy(table.pixels)[rows].mean(axis=1, dtype=np.float32)
+
+
+def normalised(small: np.ndarray) -> np.ndarray:
+    """Centred and of length 1, so that the product of two is their correlation. A flat image's is 0."""
+    small -= small.mean(axis=-1, keepdims=True)
+    lengths = np.linalg.norm(small, axis=-1, keepdims=True)
     return np.where(lengths > 1, small / lengths.clip(min=1), 0)
+
+
+class ThumbnailSearch:
+    """A k-d tree of thumbnails, and a sample that stands for them."""
+
+    def __init__(self, thumbnails: np.ndarray) -> None:
+        from scipy.spatial import KDTree
+
+        # Sorted by content, so that the sample does not depend on the order of the rows.
+        self.sample = thumbnails[np.argsort(thumbnails[:, 0], kind="stable")[:: -(-len(thumbnails) // SAMPLE)]]
+        self.directions = np.linalg.svd(self.sample - self.sample.mean(axis=0), full_matrices=False)[2][:DIRECTIONS]
+        self.tree = KDTree(thumbnails @ self.directions.T)  # whose points are no further apart than the thumbnails
+
+    def nearest(self, thumbnails: np.ndarray, count: int) -> np.ndarray:
+        """The places of those that may be copies of each. Where there are fewer, a place is past the end."""
+        points = thumbnails @ self.directions.T
+        return self.tree.query(points, count, eps=ROUGHNESS, distance_upper_bound=np.sqrt(2 * MOST_DISTANCE))[1]
 
 
 def _near_pairs(thumbnails: np.ndarray) -> np.ndarray:
     """(pairs, 2): the places of the thumbnails that are near copies."""
-    from scipy.spatial import KDTree
-
     if len(thumbnails) <= 2 * NEIGHBOURS:  # then nothing tells how alike different images are
         return np.empty((0, 2), dtype=int)
-    # Sorted by content, so that the sample does not depend on the order of the rows.
-    sample = thumbnails[np.argsort(thumbnails[:, 0], kind="stable")[:: -(-len(thumbnails) // SAMPLE)]]
-    directions = np.linalg.svd(sample - sample.mean(axis=0), full_matrices=False)[2][:DIRECTIONS]
-    points = thumbnails @ directions.T  # which are no further apart than the thumbnails
-    _, nearest = KDTree(points).query(
-        points, NEIGHBOURS + 1, eps=ROUGHNESS, distance_upper_bound=np.sqrt(2 * MOST_DISTANCE)
-    )
+    search = ThumbnailSearch(thumbnails)
+    nearest, sample = search.nearest(thumbnails, NEIGHBOURS + 1), search.sample
 
-    one, column = np.nonzero((nearest < len(points)) & (nearest != np.arange(len(points))[:, None]))
+    one, column = np.nonzero((nearest < len(thumbnails)) & (nearest != np.arange(len(thumbnails))[:, None]))
     pairs = np.column_stack([one, nearest[one, column]])
     found, family = [], max(NEIGHBOURS + 1, int(LARGEST_FAMILY * len(sample)))
     for block in np.array_split(pairs, 1 + len(pairs) * len(sample) // MOST_VALUES):

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from trainables.data.checks.copies import linked, pairs_of_equals, picture_numbers
+from trainables.data.checks.crops import cropped_pairs
 from trainables.data.checks.leaks import PICTURE
 from trainables.data.importers.catalog import Catalog
 from trainables.data.table import ImageTable
@@ -53,7 +54,10 @@ def refuse_learnt(unlabelled: ImageTable, added: Scored) -> None:
 def _with_pictures(unlabelled: ImageTable, *others: ImageTable) -> list[pd.DataFrame]:
     """The rows of each table. Unlabelled ones are indexed as in their catalog, and share a unit with their copies."""
     tables = unlabelled, *others
-    numbers = np.split(picture_numbers(*tables), np.cumsum([len(table.rows) for table in tables[:-1]]))
+    ends = np.cumsum([len(table.rows) for table in tables])
+    crops = np.concatenate([cropped_pairs([unlabelled], others), cropped_pairs(others, [unlabelled])[:, ::-1]])
+    links = np.concatenate([pairs_of_equals(pd.Series(picture_numbers(*tables))), crops + np.array([0, ends[0]])])
+    numbers = np.split(linked(ends[-1], links), ends[:-1])
     rows, *rest = (table.rows.assign(**{PICTURE: own}) for table, own in zip(tables, numbers, strict=True))
     units = linked(len(rows), np.concatenate([pairs_of_equals(rows["unit"]), pairs_of_equals(rows[PICTURE])]))
     return [rows.assign(unit=units).set_index("row"), *rest]
