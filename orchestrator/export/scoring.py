@@ -15,6 +15,7 @@ from trainables.errors import InputError
 from trainables.evaluation import external
 from trainables.evaluation.bootstrap import Estimate
 from trainables.evaluation.figures import named
+from trainables.evaluation.measures import values_of
 from trainables.evaluation.metric_names import OOD_AUROC, UNSTEERED_AUROC
 from trainables.evaluation.model_results import mean_ood_auroc
 from trainables.evaluation.operating_points import goal_of
@@ -71,14 +72,15 @@ def score(pulled: PulledModel, options: ScoringOptions) -> Scoring:
     scored, has_every_ood_set = _images_for(pulled, options, moved)
     evaluation = model.evaluate(scored, split, options.calibrated, goal)
     metrics, familiar = evaluation.metrics, evaluation.predictions.familiar
-    if not options.calibrated:  # the optional measures are of the raw probabilities
-        metrics |= measured_again(model, scored.images, split, pulled.data, moved)
+    # The optional measures are of the raw probabilities.
+    optional = {} if options.calibrated else measured_again(model, scored.images, split, pulled.data, moved)
+    metrics |= values_of(optional, split)
     if not has_every_ood_set:  # a mean over fewer sets would pass for the sweep's
         metrics.pop(f"{split}/{OOD_AUROC}", None)
 
     ground_truth = GroundTruth.of(replace(scored, positive=model.positive))
     results = model.results(evaluation.predictions, options.calibrated)
-    estimates = results.estimates(ground_truth, goal)
+    estimates = results.estimates(ground_truth, goal) | optional
     for name, ood_sets in ((UNSTEERED_AUROC, scored.unsteered), (OOD_AUROC, tuple(scored.ood))):
         if mean := mean_ood_auroc(estimates, ood_sets, model.own_score):
             estimates[name] = mean

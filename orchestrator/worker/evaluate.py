@@ -27,7 +27,7 @@ from trainables.evaluation import baselines, forward, hiding
 from trainables.evaluation.external import intervals_of, judged
 from trainables.evaluation.figures import named
 from trainables.evaluation.fitted import needs_fitting
-from trainables.evaluation.measures import Subject, measuring
+from trainables.evaluation.measures import Subject, measuring, values_of
 from trainables.evaluation.metric_names import EXTERNAL, HEADLINE, OOD_AUROC, UNSTEERED_AUROC
 from trainables.evaluation.model_results import ModelResults, mean_ood_auroc
 from trainables.evaluation.pixel_regression import regression
@@ -38,10 +38,6 @@ from trainables.inference.model import Model
 from trainables.inference.policy import Options, Policy
 
 SCREENED = 2000  # training images among which the most unusual are sought
-
-
-def test(job: TrialJob, prepared: Prepared, device: torch.device) -> JobUpdate:
-    return list(testing(job, Inputs({job.task.model: prepared}), device))[-1]
 
 
 def testing(job: TrialJob, inputs: Inputs, device: torch.device) -> Iterator[JobUpdate]:
@@ -83,7 +79,7 @@ def testing(job: TrialJob, inputs: Inputs, device: torch.device) -> Iterator[Job
         if time.monotonic() - last_update > job.pulse:
             yield JobUpdate(done=False)
             last_update = time.monotonic()
-    metrics |= {f"test/{name}": estimate.value for name, estimate in stored.measures.items()}
+    metrics |= values_of(stored.measures, "test")
 
     fitted = model.fitted_file()
     _store(job, job.records.fitted_key(job.task.trial, job.key), fitted)

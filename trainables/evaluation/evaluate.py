@@ -49,7 +49,7 @@ def evaluate(
 
     predictions = SplitPredictions.of(predicted, split)
     found = split_metrics(split, predictions, classes, method_of(settings).own_score, prefix)
-    own = own_metrics(settings, PredictionTable.of(split.images, predictions.familiar))
+    own = own_metrics(settings, PredictionTable.of(split.images, predictions.familiar), strict=prefix == "val")
     return Evaluation(found | {f"{prefix}/{name}": value for name, value in own.items()}, predictions)
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from trainables.data.dataset import TrainingData
 from trainables.evaluation.evaluate import Evaluation, evaluate
 from trainables.evaluation.fitted import fit, needs_fitting
-from trainables.evaluation.measures import Subject, measured, named_in
+from trainables.evaluation.measures import Subject, measured, named_in, values_of
 from trainables.evaluation.metric_names import ADVERSARIAL, SAMPLES, SHIFTED
 from trainables.methods.base import START, Method
 from trainables.settings import Training
@@ -32,7 +32,8 @@ def validated(subject: Subject, steering: Collection[str], keep_features: bool =
     evaluation = evaluate(settings, net, data.classes, data.val, "val", fitted)
     if "val/loss" not in evaluation.metrics:  # it has diverged
         return evaluation
-    return replace(evaluation, metrics=evaluation.metrics | measured(subject, "val", named_in(steering)))
+    found = measured(subject, named_in(steering))
+    return replace(evaluation, metrics=evaluation.metrics | values_of(found, "val"))
 
 
 def measuring_seconds(subject: Subject, steering: Collection[str], test_images: int) -> tuple[float, float]:
@@ -44,7 +45,7 @@ def measuring_seconds(subject: Subject, steering: Collection[str], test_images: 
     for name, count in in_test.items():
         if count:
             started = time.perf_counter()
-            measured(replace(subject, most=TIMED_IMAGES), "val", [name])
+            measured(replace(subject, most=TIMED_IMAGES), [name])
             for_each = (time.perf_counter() - started) / min(count, TIMED_IMAGES)
             test += for_each * count
             epoch += for_each * min(count, MEASURED_IMAGES) * (name in named_in(steering))

@@ -24,7 +24,7 @@ def ascend(
     """Steps along each image's gradient, from `start` if there is one. It stays within `radius` of `images`."""
     moved = (images if start is None else start).detach()
     for _ in range(steps):
-        moved = stepped(moved, _gradient(height, moved), length, images.detach(), radius)
+        moved = stepped(moved, gradient_of(height, moved), length, images.detach(), radius)
     return moved
 
 
@@ -37,7 +37,7 @@ def stepped(images: Tensor, direction: Tensor, length: Length, centre: Tensor, r
     return moved.clamp(-1, 1)
 
 
-def _gradient(height: Height, images: Tensor) -> Tensor:
+def gradient_of(height: Height, images: Tensor) -> Tensor:
     """It leaves the weights' gradients alone. A function that autograd cannot follow has none."""
     with torch.enable_grad():
         x = images.detach().requires_grad_()

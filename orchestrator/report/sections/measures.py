@@ -11,6 +11,7 @@ from orchestrator.report.drawing import Plot, label
 from orchestrator.report.entry import Estimates, cell_of, clear_sign, mean_over_runs
 from orchestrator.report.results import Results
 from orchestrator.report.verdicts import UNCORRECTED
+from orchestrator.report.words import listed
 from trainables.evaluation.metric_names import ADVERSARIAL, METRICS, SAMPLES, SHIFTED, SHIFTS, STRENGTHS
 from trainables.settings import Training
 
@@ -72,7 +73,7 @@ def _shifts(measured: Measured) -> Iterator[Block]:
             for kind in SHIFTS:
                 cells = [cell_of(found.get(name)) for name in _by_strength(metric, f"{kind}/")]
                 rows.append([model, METRICS[metric].label, kind, *cells])
-    note = f"The mean over {', '.join(SHIFTS)} copies of the test images, with its 95% interval."
+    note = f"The mean over {listed(SHIFTS)} copies of the test images, with its 95% interval."
     yield Plots("shifted", plots, "Shifted copies", note)
     header = ["model", "metric", "copy", "as they are", *(f"strength {strength}" for strength in STRENGTHS)]
     yield Fold("Each kind of copy", [Table("shifted", header, rows)])

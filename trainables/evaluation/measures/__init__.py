@@ -23,9 +23,13 @@ def measuring(subject: Subject, only: Collection[str] = MEASURES) -> Iterator[Fo
             yield from measure(subject)
 
 
-def measured(subject: Subject, prefix: str, only: Collection[str] = MEASURES) -> dict[str, float]:
-    """The values alone, named `PREFIX/…`."""
-    return {f"{prefix}/{name}": one.value for found in measuring(subject, only) for name, one in found.items()}
+def measured(subject: Subject, only: Collection[str] = MEASURES) -> Found:
+    return {name: estimate for found in measuring(subject, only) for name, estimate in found.items()}
+
+
+def values_of(found: Found, prefix: str) -> dict[str, float]:
+    """As they are recorded, under `PREFIX/`."""
+    return {f"{prefix}/{name}": float(estimate.value) for name, estimate in found.items()}
 
 
 def named_in(metrics: Collection[str]) -> set[str]:

@@ -21,7 +21,7 @@ from trainables.evaluation.forward import batch_size, drawn_log_probabilities
 from trainables.evaluation.measures.subject import Found, Subject
 from trainables.evaluation.metric_names import ADVERSARIAL
 from trainables.evaluation.table import GroundTruth
-from trainables.methods.ascent import ascend, stepped
+from trainables.methods.ascent import gradient_of, stepped
 from trainables.methods.base import log_mean
 from trainables.tasks import UNKNOWN
 
@@ -103,14 +103,10 @@ class Target:
         for step in range(steps):
             if not len(which := right.nonzero()[:, 0]):
                 break
-            moved[which] = ascend(
-                partial(self.margins, which, by_draw=step < steps / 2),
-                self.pixels[which],
-                steps=1,
-                length=reach * (1 - step / steps) ** 2,
-                radius=reach if bounded else None,
-                start=moved[which],
-            )
+            here, length = moved[which], reach * (1 - step / steps) ** 2
+            uphill = gradient_of(partial(self.margins, which, by_draw=step < steps / 2), here)
+            uphill[(here.abs() == 1) & (uphill * here > 0)] = 0  # no length is spent on making black blacker
+            moved[which] = stepped(here, uphill, length, self.pixels[which], reach if bounded else None)
             right[which] = self.margins(which, moved[which]) <= 0
         return right
 

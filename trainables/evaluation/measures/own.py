@@ -1,5 +1,6 @@
 """The user's own metrics: functions of the labels and the probabilities, which give a number."""
 
+import logging
 import math
 import warnings
 from collections.abc import Iterator
@@ -13,6 +14,8 @@ from trainables.evaluation.measures.subject import Found, Subject
 from trainables.evaluation.table import PredictionTable
 from trainables.settings import Training
 from trainables.settings.references import imported
+
+log = logging.getLogger(__name__)
 
 
 def own(subject: Subject) -> Iterator[Found]:
@@ -32,12 +35,18 @@ def own(subject: Subject) -> Iterator[Found]:
         yield {name: Estimate.of(values, UNBOUNDED)}
 
 
-def own_metrics(settings: Training, table: PredictionTable) -> dict[str, float]:
-    """Those that are defined."""
+def own_metrics(settings: Training, table: PredictionTable, strict: bool = False) -> dict[str, float]:
+    """Those that are defined. Unless it is `strict`, one that fails is left out, so that a test keeps all the rest."""
     if not settings.metrics or not np.isfinite(table.probabilities).all():
         return {}
-    labels, probabilities = table.ground_truth.labels, table.probabilities
-    values = {name: value_of(reference, labels, probabilities) for name, reference in settings.own_metrics.items()}
+    values = {}
+    for name, reference in settings.own_metrics.items():
+        try:
+            values[name] = value_of(reference, table.ground_truth.labels, table.probabilities)
+        except InputError as error:
+            if strict:
+                raise
+            log.warning("%s", error)
     return {name: value for name, value in values.items() if math.isfinite(value)}
 
 
