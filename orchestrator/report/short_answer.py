@@ -101,9 +101,11 @@ def _which(scored: Scored, guesses: bool, is_doubted: bool, leads: Mapping[str, 
     figure = f"an AUROC of {area} ({meaning}, where 0.5 is guessing)"
     if guesses:
         return f"Use no model here: {name} has {figure}."
+    alike = [rival for rival, lead in leads.items() if clear_sign(lead) <= 0]
+    if is_doubted and leads:
+        return f"Take {listed([name, *alike], 4, 'or')}, but do not rely on it yet, although {name} has {figure}."
     if is_doubted:
         return f"Do not rely on {name} yet, although it has {figure}."
-    alike = [rival for rival, lead in leads.items() if clear_sign(lead) <= 0]
     if alike:
         return f"Use {name} or, as the data cannot tell them apart, {listed(alike, 4, 'or')}: {name} has {figure}."
     return f"The model to use is {name}, with {figure}."

@@ -42,10 +42,7 @@ def all_figures(
 
     for name in dict.fromkeys(name for own in by_class for name in own):
         each = {number: own[name] for number, own in enumerate(by_class) if name in own}
-        among = table.in_the_mean(name)
-        if name == "slope" and any(np.isnan(each[n][0]) and np.isfinite(by_class[n]["auroc"][0]) for n in among):
-            among = ()  # a class that is told perfectly has no finite slope, and the rest cannot stand for it
-        yield from _with_mean(name, each, among)
+        yield from _with_mean(name, each, table.in_the_mean(name))
     yield "loss", weights.mean(_losses(table))
     if not table.task.multilabel:
         yield from _of_top_class(table, weights)
@@ -80,6 +77,10 @@ def estimates_of(
             estimates[name] = Estimate.of_calibration_error(values, cases)
         else:
             estimates[name] = Estimate.of(values, metric.span, cases)
+    for prefix in ("", f"{CALIBRATED}/"):
+        # A class that is told perfectly has no finite slope, and the others' mean cannot stand for it.
+        if any(f"auroc/{n}" in estimates and f"{prefix}slope/{n}" not in estimates for n in table.in_the_mean("slope")):
+            estimates.pop(f"{prefix}slope", None)
     return estimates
 
 

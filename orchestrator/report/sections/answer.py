@@ -11,7 +11,7 @@ from orchestrator.report.verdicts import best_baseline, described, lead, leader,
 from orchestrator.report.words import listed, spelt
 from search_spaces.durations import spoken
 
-QUESTIONS = ("Which model?", "How sure?", "What stands against it?")
+QUESTIONS = ("Which model?", "How sure?", "Any doubts?")
 NEARLY = 0.02  # the AUROC by which a baseline may trail and still nearly equal a model
 
 

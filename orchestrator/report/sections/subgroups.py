@@ -161,7 +161,7 @@ def _within(comparison: ModelComparison, breakdowns: Breakdowns, column: str, na
         rows.append([class_name, model, *areas])
     header = [comparison.kind, "model", *(_name(one) for one in _first(breakdowns).groups if one.column == column)]
     note = f"A cell is empty unless {FEWEST} of the group’s patients have the {comparison.kind} and {FEWEST} have not."
-    title = f"AUROC of each {comparison.kind} within each {column}"
+    title = f"AUROC of each {comparison.kind} within the groups by {column}"
     return Table(name, header, rows, title, note, unfolded=2 * MOST_ROWS)
 
 

@@ -209,5 +209,5 @@ def test_passing_on_equally_confident_images_gains_nothing_and_unknown_labels_do
 
 def test_one_findings_slope_does_not_pass_for_the_mean():
     known = truth(findings=3)
-    found = figures.metrics_of(stored(known, said(known.labels, [1, 20, 20])).table)
+    found = figures.estimates_of(stored(known, said(known.labels, [1, 20, 20])).table)
     assert [name for name in found if name.startswith("slope")] == ["slope/0"]
