@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from trainables.data.checks.border import border_mask
+from trainables.data.checks.border import WIDE, border_mask
 from trainables.data.checks.guessing import Sample
 from trainables.data.dataset import ImageSet
 from trainables.data.labels import ABSENT, PRESENT
@@ -17,7 +17,6 @@ from trainables.tasks import Task
 
 SAMPLE = 1000  # images
 BATCH = 256
-WIDTH = 2  # cells of the hidden border, which is an eighth of the image on each side
 MOST_CLASSES = 20  # that get mean images
 
 
@@ -27,7 +26,7 @@ def hidden_metrics(settings: Training, net: Predictor, train: ImageSet, test: Im
     The mean training image takes the place of a hidden part, since a black patch would be foreign in itself.
     """
     images, usual = _sample(test, net.task), _mean(train.some(BATCH)).round().astype(np.uint8)
-    border = border_mask(images.shape[-1], WIDTH)
+    border = border_mask(images.shape[-1], WIDE)
     found = {}
     for part, mask in {"nothing": False, "centre": ~border, "border": border}.items():
         batches = (ImageSet.of(np.where(mask, usual, images.take(rows))) for rows in _batches(images))

@@ -22,6 +22,7 @@ STEPS = (0.1, 0.3, 0.5, 0.7, 0.9)  # the quantiles at which a number is cut
 CHANCE = 0.0003  # how often one check may be sure by chance, over all its classes
 SPREAD = 1.2  # a cross-validated AUROC strays this much further from a half than that of a fixed score
 LIKELY = 3.0  # standard errors above chance, which are enough for a warning
+DOUBT = 0.1  # how far below an alarm's level the 95% interval may reach
 ENOUGH = 10  # patients with a class and without, under which its AUROC is mostly noise
 
 
@@ -35,8 +36,9 @@ class Guess(NamedTuple):
     patients: float  # on its smaller side
 
     def reaches(self, level: float) -> bool:
-        """Whether the AUROC is that high, and not by chance."""
-        return self.is_sure and self.auroc >= level
+        """Whether the AUROC is that high, and neither chance nor a much lower one explains it."""
+        lowest = self.auroc - 2 * math.sqrt(self.auroc * (1 - self.auroc) / self.patients)
+        return self.is_sure and self.auroc >= level and lowest >= level - DOUBT
 
 
 @dataclass(frozen=True)
@@ -116,8 +118,8 @@ class Sample:
 
 
 def worst(guesses: Sequence[Guess], alarming: float) -> Guess:
-    """The highest that raises an alarm, or else the highest of those that rest on enough patients."""
-    return max(guesses, key=lambda one: (one.reaches(alarming), one.patients >= ENOUGH, one.auroc))
+    """The highest that raises an alarm, or else the highest of those that say most."""
+    return max(guesses, key=lambda one: (one.reaches(alarming), one.is_sure, one.patients >= ENOUGH, one.auroc))
 
 
 def steps(values: np.ndarray) -> np.ndarray:

@@ -11,8 +11,8 @@ import numpy as np
 import pandas as pd
 
 from trainables.data.checks.alarms import ALARMING, BORDER, FILES, LEAD, UNCHECKED, Shortcuts, alarm
-from trainables.data.checks.border import border_looks
-from trainables.data.checks.guessing import LIKELY, Guess, Sample, indicators, steps, worst
+from trainables.data.checks.border import border_features
+from trainables.data.checks.guessing import LIKELY, Guess, Sample, indicators, worst
 from trainables.data.dataset import ImageSet
 from trainables.data.decoding.header import properties_of
 from trainables.data.importers.catalog import Pictures
@@ -24,7 +24,6 @@ from trainables.tasks import UNKNOWN
 FILE_SAMPLE, BORDER_SAMPLE, COLUMN_SAMPLE = 600, 2000, 10_000  # images
 PREDICTS = 0.7  # the AUROC from which a column is pointed out. The files, which no disease touches, then raise an alarm
 BYTES_BLUR = 1.25  # a file's length follows its picture too, so it is known only to within this factor
-RANKS = (0, 0.05, 0.25, 0.5, 0.75, 0.95, 1)  # among the border's cells
 
 Found = dict[str, dict[str, Any]]  # as `Shortcuts` describes it
 
@@ -114,13 +113,9 @@ def _from_files(sample: Sample, images: pd.Series, pictures: Pictures, names: Se
 
 
 def _from_border(sample: Sample, rows: pd.Series, data: ImageTable, names: Sequence[str | None]) -> dict[str, Any]:
-    """By each cell's looks, and by their order, which shows a marker or a padded side wherever it lies."""
     assert data.pixels
-    rows_in_cache = rows.to_numpy()[sample.rows]
-    looks = border_looks(ImageSet(data.pixels, rows_in_cache, sample.truth, sample.rows, sample.patients))
-    places = (np.array(RANKS) * (looks.shape[2] - 1)).round().astype(int)
-    anywhere = np.sort(looks, axis=2)[:, :, places].reshape(len(looks), -1)
-    guesses = sample.from_features(np.hstack([looks.reshape(len(looks), -1), anywhere, steps(anywhere)]))
+    images = ImageSet(data.pixels, rows.to_numpy()[sample.rows], sample.truth, sample.rows, sample.patients)
+    guesses = sample.from_features(border_features(images))
     return _result(worst(guesses, ALARMING), names) if guesses else dict(UNCHECKED)
 
 
