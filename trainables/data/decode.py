@@ -42,8 +42,18 @@ def detected_channels(catalog: Catalog, preprocessing: Preprocessing) -> int:
     return 3 if sum(coloured) > len(coloured) / 10 else 1
 
 
-def decoded(catalog: Catalog, source: Source, preprocessing: Preprocessing, key: str | None = None) -> ImageTable:
-    """`key` is where the source stands in a sweep file, if it does. Such a source has a pixel range of its own."""
+def decoded(
+    catalog: Catalog,
+    source: Source,
+    preprocessing: Preprocessing,
+    key: str | None = None,
+    done: dict[str, Cached] | None = None,
+) -> ImageTable:
+    """`key` is where the source stands in a sweep file, if it does. Such a source has a pixel range of its own.
+
+    Calls that share `done`, each with some of the last one's images, decode none of them twice.
+    """
+    earlier = {} if done is None else done
     rows, pictures, fit = catalog.table, catalog.pictures, source.fit or preprocessing.fit
     names, data_range = list(rows.get("found_as", rows["image"])), preprocessing.detected_range
     if key:
@@ -55,7 +65,9 @@ def decoded(catalog: Catalog, source: Source, preprocessing: Preprocessing, key:
         def read(name: str) -> np.ndarray:
             return picture_of(pictures.find(name), preprocessing, range_of)
 
-        return cached(read, names, f"{digest_of(rows['digest'])} {ranges}", preprocessing.shape, fit)
+        content = f"{digest_of(rows['digest'])} {ranges}"
+        earlier[ranges] = cached(read, names, content, preprocessing.shape, fit, earlier.get(ranges))
+        return earlier[ranges]
 
     ranges = f"{preprocessing.pixel_range} {preprocessing.detected_range}"
     if preprocessing.pixel_range or preprocessing.range_per_file:

@@ -63,7 +63,7 @@ class Preparation:
             return altered(self.originals[key], source)
         else:
             catalog = self._halved(name, source, prepared)
-            decode = partial(decoded, source=origin, preprocessing=prepared.preprocessing, key=origin_key)
+            decode = partial(decoded, source=origin, preprocessing=prepared.preprocessing, key=origin_key, done={})
             catalog = self.only_foreign(catalog, decode, prepared.data, source)
             check_halves(name, catalog, source)
             self.originals[key] = decode(catalog)
@@ -86,7 +86,7 @@ class Preparation:
     def unlabelled_set(self, source: Unlabelled, prepared: Prepared) -> ImageTable:
         """It comes last, since it yields to every other set."""
         read = partial(self.sources.foreign, source)
-        decode = partial(decoded, source=source, preprocessing=prepared.preprocessing, key=UNLABELLED)
+        decode = partial(decoded, source=source, preprocessing=prepared.preprocessing, key=UNLABELLED, done={})
         scored = [*self.originals.items(), *((f"tests.{name}", table) for name, table in prepared.external.items())]
         scored += [(f"ood.{name}", table) for name, table in prepared.ood.items() if self.ood[name].is_altered]
         if self.stored and UNLABELLED in self.stored.sets:
@@ -122,14 +122,13 @@ class Preparation:
         if not labels_only:
             check_groups(catalog, data.groups, data.paths[0])  # which may be DICOM tags
             channels = data.channels or detected_channels(catalog, self._preprocessing(catalog, size, 1))
-            decode = partial(
-                decoded, source=data, preprocessing=self._preprocessing(catalog, size, channels), key="data"
-            )
+            preprocessing = self._preprocessing(catalog, size, channels)
+            decode = partial(decoded, source=data, preprocessing=preprocessing, key="data", done={})
 
         catalog = self.separated(catalog, decode)
         rows = catalog.table.assign(split=by_patient.split(catalog.table, data.split, seed))
         catalog = without_uncertain_truths(replace(catalog, table=rows.assign(before=by_patient.places(rows, seed))))
-        if decode:  # again only if images were left out, so that the cache holds what the table lists
+        if decode:  # again, so that the cache holds just what the table lists
             table = decode(catalog)
             check_trainable(table, catalog.classes, data.paths[0])
         else:

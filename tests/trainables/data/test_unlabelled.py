@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import numpy as np
 import pandas as pd
@@ -9,9 +10,10 @@ import pytest
 from PIL import Image
 
 from tests.samples import CLASSIFIER, picture
+from trainables.data import cache
 from trainables.data.dataset import ImageSet
 from trainables.data.prepare import prepare
-from trainables.data.table import SweepTable
+from trainables.data.table import DECODED, SweepTable
 from trainables.errors import InputError
 from trainables.settings.seen import seen_sets
 from trainables.settings.sources import UNLABELLED, Data, External, Ood, Unlabelled
@@ -156,6 +158,17 @@ def test_a_picture_is_known_by_its_middle(tmp_path, cropped):
     data = Data(path=saved("data", range(60)), unlabelled=Unlabelled(path=saved("more", range(40, 80))))
     more = prepare(data).sets[UNLABELLED]
     assert (len(more.rows), sum(more.dropped.values())) == (20, 20)
+
+
+def test_no_image_is_decoded_twice_when_some_are_dropped(sets, prepared, monkeypatch, tmp_path):
+    monkeypatch.setenv("JEMSWEEP_CACHE", str(tmp_path))
+    monkeypatch.setattr(cache, "fitted", fitted := Mock(wraps=cache.fitted))
+    more = prepare(**sets).sets[UNLABELLED]
+    assert fitted.call_count == 100 + 10 + 10 + 4 + 22  # the data, an OOD set, its inversion, the clinic, the others
+    monkeypatch.setenv("JEMSWEEP_CACHE", str(tmp_path / "empty"))
+    anew = prepare(**sets, stored=prepared.to_store()).sets[UNLABELLED]
+    assert np.array_equal(more.images().take(slice(None)), anew.images().take(slice(None)))
+    assert more.rows[DECODED].equals(anew.rows[DECODED])
 
 
 def test_a_set_of_which_nothing_is_left_is_refused(data):
