@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from orchestrator.audit.headers import FACTS, LABEL, PROBABILITY, UNNAMED, is_among, named_by
+from orchestrator.audit.options import AuditOptions
 from trainables.data.sheets.reader import Header, Sheet
 from trainables.data.sheets.words import TRAIT_HEADERS, folded
 from trainables.errors import InputError, some, suggestion
@@ -18,6 +19,7 @@ MOST_COLUMNS = 2500
 MOST_CLASSES = 1000
 MOST_CELLS = 30_000_000
 OTHER_FORMATS = (".xls", ".ods", ".parquet", ".json", ".npy", ".npz", ".pkl", ".pt")
+FRACTION = re.compile(r"^-?\d*(?:[.,]\d*[1-9]|e-\d)")
 # A fraction, a text that another separator would split, or a very long one.
 NO_HEADER = re.compile(r"(?is)^\s*[-+]?\d*[.,]\d+\s*(?:e[-+]?\d+|%)?\s*$|[;\t].*[;\t]|^.{301}")
 
@@ -59,7 +61,7 @@ class Cells:
         for wish in wishes:
             for part in [wish] if self.find([wish]) else map(str.strip, wish.split(",")):
                 header = part if part in self.headers else self.find([part, *TRAIT_HEADERS.get(part.lower(), ())])
-                matches = {own: own for own in self.headers if fnmatchcase(own.lower(), part.lower())}
+                matches = {own: own for own in self.headers if _fits(own, part)}
                 if not header and not matches:
                     advice = suggestion(part, self.headers)
                     raise InputError(f"{flag} names {part!r}, but there is no such column in {self.name}. {advice}")
@@ -70,9 +72,9 @@ class Cells:
         return next(iter(self.chosen([wish], flag).values())) if wish else self.find(usual)
 
 
-def read_cells(source: Path | pd.DataFrame, name: str, named_headers: Sequence[str]) -> Cells:
-    """`named_headers` are those that the user names, which help to tell the header from a title."""
-    frame = _of_file(source, named_headers) if isinstance(source, Path) else _of_frame(source, name, named_headers)
+def read_cells(source: Path | pd.DataFrame, name: str, options: AuditOptions) -> Cells:
+    """The headers that `options` name help to tell the header from a title."""
+    frame = _of_file(source, options) if isinstance(source, Path) else _of_frame(source, name, options)
     if frame.empty:
         raise InputError(f"{name} has a header, but no rows.")
     _check_size(name, frame.shape[1], frame.size)
@@ -80,16 +82,16 @@ def read_cells(source: Path | pd.DataFrame, name: str, named_headers: Sequence[s
     return Cells(name, frame.drop(columns=UNNAMED) if has_row_numbers else frame)
 
 
-def _of_file(path: Path, named_headers: Sequence[str]) -> pd.DataFrame:
+def _of_file(path: Path, options: AuditOptions) -> pd.DataFrame:
     if not path.is_file():
         raise InputError(f"{path} is a folder. Name the files in it." if path.is_dir() else f"There is no file {path}.")
     if path.suffix.lower() in OTHER_FORMATS:
         raise InputError(f"{path} is not CSV or .xlsx. Save it as one of those, or give jemsweep.audit a DataFrame.")
     sheet = Sheet(path)
-    header = _likeliest_header(sheet, named_headers)
+    header = _likeliest_header(sheet, options.headers)
     names = [cell.strip() for cell in header.cells]
     _check_size(str(path), len(names), 0)
-    _check_headers(str(path), [name for name in names if name], named_headers)
+    _check_top(str(path), names, header.below[:10], options)
     index = {UNNAMED: 0} if names.count("") == 1 and not names[0] else {}
     return sheet.read_places(header, {name: place for place, name in enumerate(names) if name} | index)
 
@@ -116,7 +118,7 @@ def _likeliest_header(sheet: Sheet, named: Sequence[str]) -> Header:
     return best
 
 
-def _of_frame(frame: pd.DataFrame, name: str, named_headers: Sequence[str]) -> pd.DataFrame:
+def _of_frame(frame: pd.DataFrame, name: str, options: AuditOptions) -> pd.DataFrame:
     _check_size(name, frame.shape[1], frame.size)
     index_names = [level for level in frame.index.names if level is not None and level not in frame.columns]
     if index_names:
@@ -124,7 +126,7 @@ def _of_frame(frame: pd.DataFrame, name: str, named_headers: Sequence[str]) -> p
     elif frame.index.nlevels == 1 and not pd.api.types.is_numeric_dtype(frame.index):
         frame = frame.reset_index(names=UNNAMED)
     names = [str(column).strip() for column in frame.columns]
-    _check_headers(name, names, named_headers)
+    _check_top(name, names, frame.head(10).astype(object).map(str).to_numpy().tolist(), options)
     text = frame.astype(object).map(str).mask(frame.isna(), "")
     return Sheet(Path(name)).table(dict(enumerate(text.to_numpy().tolist(), 1)), names)
 
@@ -133,19 +135,26 @@ def check_classes(name: str, count: int) -> None:
     if count > MOST_CLASSES:
         raise InputError(
             f"{name} has probabilities of {count:,} classes, and the limit is {MOST_CLASSES:,}. "
-            "Keep the columns of the classes that matter."
+            "Choose the columns that matter with --probability."
         )
 
 
-def _check_headers(name: str, headers: Sequence[str], named_headers: Sequence[str]) -> None:
-    """Before any row is read. Signs tell headers apart, as in `p_-1` and `p_1`, but case and spaces do not."""
+def _check_top(name: str, headers: Sequence[str], top: Sequence[Sequence[str]], options: AuditOptions) -> None:
+    """What the headers and the `top` rows show, before the rest is read."""
+    # Signs tell headers apart, as in `p_-1` and `p_1`. Case does so only for letters that are classes.
     keys = pd.Index([folded(header) if len(header) > 3 else header for header in headers])
-    if keys.has_duplicates:
-        raise InputError(f"{name} has two columns named {headers[keys.duplicated().argmax()]!r}. Rename or remove one.")
-    words = {header: found[0] for header in headers if (found := named_by(header, PROBABILITY))}
-    chooses_some = any(header in words for header in named_headers)
-    if not chooses_some:
-        check_classes(name, max(Counter(words.values()).values(), default=0))
+    if (repeated := keys.duplicated() & (keys != "")).any():
+        raise InputError(f"{name} has two columns named {headers[repeated.argmax()]!r}. Rename or remove one.")
+    if options.probability:
+        check_classes(name, sum(any(_fits(header, wish) for wish in options.probability) for header in headers))
+    elif len(headers) > MOST_CLASSES:
+        words = Counter(found[0] for header in headers if (found := named_by(header, PROBABILITY)))
+        fractions = sum(any(map(FRACTION.search, cells)) for cells in zip(*top, strict=False))
+        check_classes(name, max(words.values(), default=fractions))
+
+
+def _fits(header: str, pattern: str) -> bool:
+    return fnmatchcase(header.lower(), pattern.lower())
 
 
 def _check_size(name: str, columns: int, cells: int) -> None:

@@ -101,8 +101,9 @@ def probability_columns(sheet: Cells, labels: LabelColumns, options: AuditOption
 def _likeliest_family(name: str, sample: pd.DataFrame, known: Collection[str], remarks: Remarks) -> Family:
     """`known` has the `finding_key` of each of the labels' classes."""
 
-    def likelihood(family: Family) -> tuple[int, bool]:
-        return sum(finding_key(name) in known for name in family), len(family) > 1
+    def likelihood(family: Family) -> tuple[int, bool, bool]:
+        is_softmax = len(family) > 1 and _is_softmax(numeric[list(family.values())])
+        return sum(finding_key(name) in known for name in family), len(family) > 1, is_softmax
 
     numbers = {str(header): numbers_in(cells[~unknown_in(cells)]) for header, cells in sample.items()}
     numeric = pd.DataFrame({header: own for header, own in numbers.items() if own.notna().mean() >= MOSTLY})

@@ -77,7 +77,11 @@ def _read(
     if tested.positive and len(tested.classes) == 2 and not positive_class(tested.classes):
         options = replace(options, positive=counterparts([tested.positive], its_own_classes).get(tested.positive))
     truth = tested.models[0].first.ground_truth
-    labels = None if has_labels else read_cells(_sheet_of(truth, tested.classes, key), f"the test set of {sweep}", ())
+    labels = (
+        None
+        if has_labels
+        else read_cells(_sheet_of(truth, tested.classes, key), f"the test set of {sweep}", AuditOptions())
+    )
     reading = read(sheet, labels, options, said)
     remarks.notes += [note for note in said.notes if sheet.name in note]
     return replace(reading, positive=None)

@@ -36,8 +36,8 @@ def audit(sources: Mapping[str, Source], labels: Source | None, options: AuditOp
         raise InputError(f"An audit takes the predictions of 1 to {MOST_MODELS} models, not {len(sources)}.")
     options, goal = replace(options, sheets=len(sources)), goal_of(options.sensitivity, options.specificity)
     remarks, labels_name = Remarks(), printable(labels.name) if isinstance(labels, Path) else "labels"
-    label_sheet = None if labels is None else read_cells(labels, labels_name, options.headers)
-    sheets = (read_cells(source, name, options.headers) for name, source in sources.items())
+    label_sheet = None if labels is None else read_cells(labels, labels_name, options)
+    sheets = (read_cells(source, name, options) for name, source in sources.items())
     readings = paired([read(sheet, label_sheet, options, remarks) for sheet in sheets], remarks)
 
     first = readings[0]

@@ -80,8 +80,7 @@ def _summary(found: "Audit") -> list[str]:
     from orchestrator.report.words import spelt
     from trainables.evaluation.operating_points import threshold_text
 
-    comparison, counts = found.comparison, found.metrics
-    lines = [f"{counts['images']:,} images of {counts['patients']:,} patients. In brackets are 95% intervals."]
+    comparison, lines = found.comparison, ["In brackets are 95% intervals."]
     for model in comparison.models:
         shown = {label: model.estimates[name] for name, label in comparison.headline.items() if name in model.estimates}
         lines.append(f"{model.name}: " + ", ".join(f"{label} {spelt(estimate)}" for label, estimate in shown.items()))

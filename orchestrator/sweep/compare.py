@@ -20,6 +20,7 @@ from orchestrator.sweep.differences import Pair
 from trainables.data.positive import about_positive
 from trainables.data.sheets.reader import is_sheet
 from trainables.errors import InputError, some
+from trainables.settings.seen import seen_note
 
 MOST = 24  # models, trials and files in one comparison
 
@@ -43,7 +44,9 @@ def compare(
             "There is nothing to compare it with. Name two sweeps, trials or files of predictions, "
             "as in pilot main/jem-003 or main old.csv."
         )
-    notes = [*_notes(trained), *remarks.notes, *remarks.cautions, *(note for pair in pairs for note in pair.notes())]
+    guessing = [one.name for one in everyone if one.comparison.models and one.entry.guesses]
+    notes = [f"{name} is no better than a constant guess, so it is never called better." for name in guessing]
+    notes += [*_notes(trained), *remarks.notes, *remarks.cautions, *(note for pair in pairs for note in pair.notes())]
     return {
         "entries": [one.as_json() for one in everyone],
         "settings": _differing_settings(trained),
@@ -91,7 +94,7 @@ def _files_and_pairs(
             "A file of predictions is scored on a sweep's test images, so name a sweep whose winner has been tested. "
             "To compare files alone, use `jemsweep audit`."
         )
-    sheets = {name: read_cells(source, name, options.headers) for name, source in files.items()}
+    sheets = {name: read_cells(source, name, options) for name, source in files.items()}
 
     @cache
     def file_on(name: str, sweep: str) -> Contender:
@@ -141,6 +144,9 @@ def _notes(everyone: Sequence[Trained]) -> Iterator[str]:
     if untested:
         yield f"Only validation metrics are known of {some(untested)}: the test set meets only winners and repeats."
     for one in everyone:
+        for entry in one.comparison.models:
+            if entry.seen:
+                yield seen_note(one.name, entry.seen)
         for address, fault, whose in one.results.unreadable:
             yield f"{address} is {fault}, so the test metrics leave out {whose}. {one.results.remedy}"
         if one.results.record.state != "finished":

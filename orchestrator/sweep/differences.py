@@ -58,7 +58,8 @@ class Pair:
             if is_mean and set(a.comparison.leading_sets) != set(b.comparison.leading_sets):
                 continue
             lead = first[name] - second[name]
-            better = {1: a.name, -1: b.name}.get(clear_sign(lead) * direction(name))
+            ahead = {1: a, -1: b}.get(clear_sign(lead) * direction(name))
+            better = ahead.name if ahead and not ahead.entry.guesses else None
             yield {
                 "a": a.name,
                 "b": b.name,

@@ -36,9 +36,9 @@ def read_by_both(path, text, classes, multilabel, **rules):
     )
     chances = np.random.default_rng(0).dirichlet([1, 1], len(catalog.table))
     predictions = pd.DataFrame(chances / 2 if multilabel else chances, columns=classes).add_prefix("p_")
-    own = read_cells(predictions.assign(file=catalog.table["image"]), "own", ())
+    own = read_cells(predictions.assign(file=catalog.table["image"]), "own", AuditOptions())
     options = AuditOptions(multilabel=multilabel, **rules)
-    return catalog, read(own, read_cells(path, "labels", ()), options, Remarks())
+    return catalog, read(own, read_cells(path, "labels", AuditOptions()), options, Remarks())
 
 
 @pytest.mark.parametrize(

@@ -38,8 +38,8 @@ SURE_OF_FINDINGS = {f"conf_{name}": np.maximum(p, 1 - p) for name, p in zip(FIND
 def audited(source, labels=None, **given):
     """The metrics and the cautions."""
     options, remarks = AuditOptions(**given), Remarks()
-    own = read_cells(pd.DataFrame(source) if isinstance(source, dict) else source, "own", options.headers)
-    sheet = None if labels is None else read_cells(pd.DataFrame(labels), "sheet", options.headers)
+    own = read_cells(pd.DataFrame(source) if isinstance(source, dict) else source, "own", options)
+    sheet = None if labels is None else read_cells(pd.DataFrame(labels), "sheet", options)
     reading = read(own, sheet, options, remarks)
     truth = GroundTruth(reading.labels, np.arange(len(reading.labels)), positive=reading.positive)
     table = PredictionTable(truth, Predictions(reading.log_probabilities, {}))
@@ -234,11 +234,18 @@ def test_the_file_of_predict_is_read_whatever_the_classes_are_called(classes, tm
         assert found[f"auroc/{name}"] == pytest.approx(roc_auc_score(number == KINDS, p[:, number]))
 
 
-def test_too_many_classes_are_refused_before_any_row_is_read(tmp_path):
-    header = ",".join(["label", *(f"p_{number}" for number in range(1001))])
-    (tmp_path / "a.csv").write_text(f"{header}\n{'1,' * 2000}\n")
+@pytest.mark.parametrize(("form", "options"), [("p_{}", {}), ("{}", {}), ("c{}", {"probability": ("c*",)})])
+def test_too_many_classes_are_refused_before_the_rows_are_read(form, options, tmp_path):
+    header = ",".join(["label", *map(form.format, range(1001))])
+    (tmp_path / "a.csv").write_text(f"{header}\n7{',0.001' * 1001}\n{'1,' * 2000}\n")
     with pytest.raises(InputError, match="1,001 classes"):
-        audited(tmp_path / "a.csv")
+        audited(tmp_path / "a.csv", **options)
+
+
+def test_a_class_that_no_image_has_is_still_one_of_the_classes():
+    p, seen = softmax(LOGITS, axis=1), KINDS < 2
+    found = audited({"label": CLASSES[KINDS][seen], **columns("{}", CLASSES, p[seen])})[0]
+    assert found["accuracy"] == pytest.approx((p.argmax(axis=1) == KINDS)[seen].mean())
 
 
 def test_rows_without_a_label_or_a_probability_are_left_out_and_counted():

@@ -113,7 +113,7 @@ def test_a_winner_meets_its_classes_in_another_order_and_a_file(classes, drive, 
     ours, theirs = (figure["value"] for figure in found["metrics"]["test/auroc"].values())
     assert difference(found)["paired"]
     assert difference(found)["value"] == pytest.approx(ours - theirs)
-    assert not found["notes"]
+    assert not any("share" in note for note in found["notes"])
 
     # The winner's own probabilities, for most of its images and with its columns in another order, differ in nothing.
     table = stored(sweeps, "one")[1].table
@@ -137,5 +137,8 @@ def test_a_winner_meets_its_classes_in_another_order_and_a_file(classes, drive, 
     assert python.compare("one", frame).metrics.loc["test/auroc", "predictions"] == pytest.approx(
         roc_auc_score(labels, score)
     )
+    guess = python.compare("one", frame.assign(y_score=labels.mean())).to_dict()
+    assert "predictions is no better than a constant guess" in " ".join(guess["notes"])
+    assert "predictions" not in [row["better"] for row in guess["differences"]]
     with pytest.raises(python.InputError, match="other labels than one in 1 row"):
         python.compare("one", frame.assign(y_true=labels ^ (frame.index == 4)))
