@@ -20,7 +20,8 @@ from orchestrator.report.pictures import png_of
 from orchestrator.report.results import BASELINES, Results
 from orchestrator.report.words import decimal, listed
 from trainables.data.checks import alarms
-from trainables.data.checks.alarms import ALARMING, BORDER, Shortcuts
+from trainables.data.checks.alarms import ALARMING, BORDER, PREDICTS, UNCHECKED, Shortcuts
+from trainables.settings.sources import DIGITS
 
 PARTS = {"nothing": "whole image", "centre": "centre hidden", "border": "border hidden"}
 KEPT = 0.5  # the share of its lead over chance that a model keeps on the border alone, if it leans on that
@@ -33,27 +34,35 @@ Hidden = dict[str, dict[str, float]]  # each winner's AUROC, by the part that is
 def shortcuts(results: Results) -> Iterator[Block]:
     found = results.record.overview.get("shortcuts", {})
     checked = {name: one for name, one in found.items() if one["auroc"] is not None}
-    hidden = _hidden(results) if BORDER in checked else {}
-    leaning = " ".join(_leaning(hidden))
+    border = checked.get(BORDER, UNCHECKED)
+    hidden = _hidden(results, border["class"] if border["alarm"] else None)
+    # A small test split alone could make any model seem to.
+    leaning = {name: areas for name, areas in hidden.items() if _leans(areas) and (border["auroc"] or 0) >= PREDICTS}
     if alarm := alarms.alarm(checked):
         yield AlarmText(alarm, alarms.LEAD, "shortcuts")
-    yield from _objections(checked, hidden)
+    yield from _objections(checked, leaning)
     if BORDER not in checked:
-        yield Text("The files and the border of this data were not checked.")
-    yield from (_checks(checked), Text(leaning), _hidden_table(hidden))
+        yield Text(_why_unchecked(results))
+    yield from (_checks(checked), _hidden_table(hidden), Text(" ".join(_reading(hidden, leaning))))
     means = _means(results)
     yield Personal(folded_if(len(means.rows) > MOST_ROWS, "The mean image of each class", means))
 
 
-def _objections(checked: Shortcuts, hidden: Hidden) -> Iterator[Objection]:
+def _why_unchecked(results: Results) -> str:
+    if results.record.sweep.file.data.path == DIGITS:
+        return "The built-in digits have no files and fill their frame, so they are not checked for shortcuts."
+    return f"This sweep’s files and border were not checked. `jemsweep data {results.records.name}` checks them."
+
+
+def _objections(checked: Shortcuts, leaning: Hidden) -> Iterator[Objection]:
+    named = {name: one for name, one in checked.items() if one["alarm"] or "column" in one}
     for grave in (True, False):
-        named = {name: one for name, one in checked.items() if (one["alarm"] or "column" in one)}
         sources = [alarms.source_of(name, one) for name, one in named.items() if one["alarm"] == grave]
         if sources:
             yield Objection(f"the labels can {'' if grave else 'partly '}be told from {listed(sources)}", grave=grave)
-    for name, areas in hidden.items():
-        if _leans(areas):
-            yield Objection(f"{name} still has an AUROC of {decimal(areas['centre'])} with the centre hidden")
+    if leaning:
+        name, areas = max(leaning.items(), key=lambda item: item[1]["centre"])
+        yield Objection(f"{name} still has an AUROC of {decimal(areas['centre'])} with the centre hidden")
 
 
 def _checks(checked: Shortcuts) -> Table:
@@ -65,18 +74,23 @@ def _checks(checked: Shortcuts) -> Table:
         "A shortcut is something that gives the label away and holds no disease. The files’ properties are their size, "
         "shape, format, bit depth, colour mode and scanner. The border is the outer sixteenth and the corners. Each "
         "AUROC is cross-validated across training and validation patients, and 0.5 is chance. An alarm needs 0.8, or "
-        "0.7 for the files, and enough patients to rule out luck."
+        "0.7 for the files, and enough patients to rule out luck. Where the subject fills the frame, as a tile of tissue "
+        "does, the border holds disease too, and its alarm says little."
     )
     header = ["told from", "class told best", "AUROC", "alarm"]
     return Table("shortcuts", header, rows, "How well the labels can be told without the disease", note)
 
 
-def _hidden(results: Results) -> Hidden:
-    found = {}
+def _hidden(results: Results, told: str | None) -> Hidden:
+    """Also for the class that the border has `told`, which a mean over many would drown."""
+    found, rows = {}, {"": "auroc"}
+    if told and not results.record.task.is_binary:
+        rows[f" for {told}"] = f"auroc/{told}"
     for model in results.comparison.models:
         metrics = model.trials[0].tested.metrics if model.trials[0].tested else {}
-        if all(f"hidden/{part}/auroc" in metrics for part in PARTS):
-            found[model.name] = {part: metrics[f"hidden/{part}/auroc"] for part in PARTS}
+        for suffix, metric in rows.items():
+            if all(f"hidden/{part}/{metric}" in metrics for part in PARTS):
+                found[model.name + suffix] = {part: metrics[f"hidden/{part}/{metric}"] for part in PARTS}
     return found
 
 
@@ -84,10 +98,9 @@ def _leans(areas: dict[str, float]) -> bool:
     return areas["centre"] >= max(ALARMING, 0.5 + KEPT * (areas["nothing"] - 0.5))
 
 
-def _leaning(hidden: Hidden) -> Iterator[str]:
-    for name, areas in hidden.items():
-        if _leans(areas):
-            yield f"{name} tells the classes apart by the border alone, so it has learnt something beside the disease."
+def _reading(hidden: Hidden, leaning: Hidden) -> Iterator[str]:
+    if leaning:
+        yield f"The border alone is enough for {listed(list(leaning))}, so something beside the disease was learnt."
     if hidden:
         yield (
             "A model that loses little when the border is hidden is not cleared, since a scanner or a patient’s age "

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from trainables.data.checks.alarms import ALARMING, BORDER, FILES, LEAD, UNCHECKED, Shortcuts, alarm
+from trainables.data.checks.alarms import ALARMING, BORDER, FILES, LEAD, PREDICTS, UNCHECKED, Shortcuts, alarm
 from trainables.data.checks.border import border_features
 from trainables.data.checks.guessing import LIKELY, Guess, Sample, indicators, worst
 from trainables.data.dataset import ImageSet
@@ -22,8 +22,7 @@ from trainables.data.table import ImageTable, SweepTable
 from trainables.tasks import UNKNOWN
 
 FILE_SAMPLE, BORDER_SAMPLE, COLUMN_SAMPLE = 600, 2000, 10_000  # images
-PREDICTS = 0.7  # the AUROC from which a column is pointed out. The files, which no disease touches, then raise an alarm
-BYTES_BLUR = 1.25  # a file's length follows its picture too, so it is known only to within this factor
+BYTES_BLUR = 2.0  # a file's length follows the disease too, so it is known only to within this factor
 
 Found = dict[str, dict[str, Any]]  # as `Shortcuts` describes it
 
