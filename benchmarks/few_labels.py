@@ -16,6 +16,7 @@ import pandas as pd
 from scipy import stats
 
 import jemsweep
+from orchestrator.inputs.loading import load_inputs
 from search_spaces.documents import read_document
 from search_spaces.loading import PRESETS, load_sweep
 
@@ -29,7 +30,7 @@ def study(overrides: list[str], seed: int, budgets: list[str]) -> dict[str, Any]
     frozen = transfer["models"]["frozen"] | {"data": transfer["data"]}
     preset = load_sweep("xray", [f"models.frozen={json.dumps(frozen)}", *overrides, f"seed={seed}"])
     document, models = preset.document, {}
-    train = jemsweep.data(document)["splits"]["train"]
+    prepared = load_inputs(preset).first
     for budget in budgets:
         data = {} if budget == ALL else {"labelled": int(budget)}
         for name, model in document["models"].items():
@@ -37,8 +38,9 @@ def study(overrides: list[str], seed: int, budgets: list[str]) -> dict[str, Any]
             models[f"{name}-at-{budget}"] = model | {"data": own}
             if name == "jem" and data:
                 # A fraction takes the patients in the same order, and leaves the others out altogether.
-                fraction = min(1.0, int(budget) / train["patients"])
-                steps = preset.models[name].space.lowest_and_highest()[0].steps(train["images"])
+                kept, hidden = prepared.labelled_and_hidden(labelled=int(budget))
+                fraction = float(prepared.data.rows["before"][kept].max()) + 1e-9
+                steps = preset.models[name].space.lowest_and_highest()[0].steps(int((kept | hidden).sum()))
                 models[f"jem-alone-at-{budget}"] = model | {"data": own | {"fraction": fraction}, "epoch_steps": steps}
     return document | {"name": f"few-labels-{seed}", "models": models}
 

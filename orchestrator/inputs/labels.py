@@ -32,6 +32,14 @@ def label_counts(sweep: SweepConfig, prepared: "Prepared") -> dict[str, Any]:
     }
 
 
+def with_fewer_labels(overview: Mapping[str, Any]) -> dict[str, int]:
+    """The labelled patients of each model that has fewer than the baselines, which is no fair contest."""
+    if not (labelled := overview.get("labelled")):
+        return {}
+    patients = {name: counts["patients"] for name, counts in labelled["models"].items()}
+    return {name: count for name, count in patients.items() if count < labelled["baselines"]["patients"]}
+
+
 def labels_in_words(overview: Mapping[str, Any]) -> Iterator[str]:
     """`overview` has the keys of `label_counts`, if there are any."""
     if more := overview.get("unlabelled"):
