@@ -59,6 +59,7 @@ def explain(
     from orchestrator.export.pulled import PulledModel
     from orchestrator.inputs.mirror import mirror
     from orchestrator.report.counterfactuals import check_format, write_picture
+    from orchestrator.report.words import class_in_words
 
     check_format(out)
     pulled = PulledModel(folder, allow_code)
@@ -66,7 +67,7 @@ def explain(
     write_picture(out, rows, pulled.model.classes)
     goal = 1 - probability if absent else probability
     for image, found in rows:
-        tell(f"{image}: {_outcome(found, name, goal)}", as_json)
+        tell(f"{image}: {_outcome(found, class_in_words(name), goal)}", as_json)
     tell(f"Wrote {out}.", as_json)
     if as_json:
         fields = "before", "after", "size", "reached"
@@ -77,7 +78,7 @@ def explain(
 def _outcome(found: "Counterfactual", name: str, goal: float) -> str:
     moved = f"of {found.size:.1f} grey levels takes the probability of {name} from {found.before:.3f}"
     if not found.reached:
-        return f"not reached. Even a change {moved} only to {found.after:.3f}, and not to {goal:.3g}."
+        return f"not reached. Even a change {moved} only to {found.after:.3f}, and not to {goal:g}."
     if not found.size:
         return f"no change is needed, since the probability of {name} is {found.before:.3f} already."
     return f"a change {moved} to {found.after:.3f}."

@@ -31,7 +31,7 @@ def show_scoring(found: Scoring, pulled: PulledModel, options: ScoringOptions, a
     if len(found.table.reported) > MOST_CLASSES:
         (errors if as_json else results).print(_each_class(scored))
     if alarm := alarms.alarm(manifest.shortcuts):
-        tell(f"\nAlarm: {alarms.LEAD} {alarm}\n", as_json)
+        tell(f"\n{alarms.LEAD} {alarm}\n", as_json)
     if not as_json:
         tell(f"In brackets are 95% intervals. --json gives all {len(found.metrics):,} figures.")
 
@@ -72,13 +72,20 @@ def _details(scored: Scored, pulled: PulledModel, options: ScoringOptions) -> It
     else:
         yield "It has no thresholds, and so no sensitivity. `jemsweep calibrate` sets them."
     if "auroc" in estimates:
-        after = None if options.calibrated else estimates.get(f"{CALIBRATED}/ece")
-        mended = f", and {spelt(after)} with --calibrated" if after else ""
+        after = estimates.get(f"{CALIBRATED}/ece", estimates["ece"])
+        mended = f", and {spelt(after)} with --calibrated" if after.value != estimates["ece"].value else ""
         yield f"Its ECE, the gap between confidence and accuracy, is {spelt(estimates['ece'])}{mended}."
     score = "combined" if pulled.model.detectors else pulled.model.own_score
     for name in {**pulled.manifest.ood, **options.ood}:
         if area := estimates.get(f"ood/{name}/{score}/auroc"):
             yield f"Its score `{score}` tells the OOD set {name} from these images with an AUROC of {spelt(area)}."
+    if radius := estimates.get("adversarial/radius"):
+        accuracy = estimates["adversarial/accuracy"]
+        yield f"Under attack at an L2 radius of {radius.value:g}, its accuracy is {spelt(accuracy)}."
+    if kid := estimates.get("samples/kid"):
+        yield f"Its samples have a KID of {spelt(kid)}, and {estimates['samples/copies'].value:.0%} of them are copies."
+    for name in filter(estimates.get, pulled.model.settings.own_metrics):
+        yield f"Its {name} is {spelt(estimates[name])}."
 
 
 def _each_class(scored: Scored) -> Table:

@@ -77,5 +77,5 @@ def failures(
     lacks_the_disease = "specificity" in there and "sensitivity" not in there
     if len(classes) == 2 and positive is not None and lacks_the_disease and there["accuracy"].high < 0.5:
         wrong, disease = 1 - there["accuracy"].value, in_words(classes[positive])
-        clauses.append(f"it takes {disease} for the likelier class in {wrong:.0%} of {name}, where no image has it")
+        clauses.append(f"it finds {disease} the likelier class for {wrong:.0%} of {name}, where no image has it")
     return clauses

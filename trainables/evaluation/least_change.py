@@ -15,8 +15,8 @@ from trainables.methods.ascent import ascend
 from trainables.networks import Predictor
 
 RADII = (1, 2, 4, 8, 16, 32, 64)  # each is the root mean square of a change, in grey levels of 255
-STEPS = 4  # in each ball
-HALVINGS = 5  # in the search for how much of a change is needed
+STEPS = 3  # in each ball
+HALVINGS = 6  # in the search for how much of a change is needed
 AT_ONCE = 4  # images. The gradient keeps the activations of all a method's draws
 
 

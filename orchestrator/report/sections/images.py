@@ -10,6 +10,7 @@ from orchestrator.report.comparison import ModelComparison
 from orchestrator.report.counterfactuals import KEY, panels
 from orchestrator.report.entry import Entry
 from orchestrator.report.pictures import pictures, png_of
+from orchestrator.report.words import class_in_words
 from trainables.evaluation.counterfactuals import SURE
 
 UNUSUAL_BY = ("PCA", "robust PCA")  # the baselines whose most unusual images are shown
@@ -59,7 +60,10 @@ def _counterfactuals(comparison: ModelComparison, model: Entry) -> Iterator[tupl
     gallery = model.first.galleries.get("changed")
     for number, found in enumerate(gallery.counterfactuals if gallery else (), 1):
         name = comparison.classes[found.label]
-        yield f"{number}. Towards {name}", [(caption, png_of(pixels)) for caption, pixels in panels(found, name)]
+        yield (
+            f"{number}. Towards {class_in_words(name)}",
+            [(caption, png_of(pixels)) for caption, pixels in panels(found, name)],
+        )
 
 
 def _unusual(comparison: ModelComparison) -> Iterator[tuple[str, list[tuple[str, bytes]]]]:

@@ -7,7 +7,8 @@ import pandas as pd
 import pytest
 from PIL import Image
 
-from jemsweep import load, sample
+from jemsweep import evaluate, load, sample
+from jemsweep.models import explain
 from orchestrator.store import open_store
 from tests.samples import picture, tiny_sweep
 from tests.trainables.data.decoding.test_pixels import GREY, TWELVE, save_dicom
@@ -109,6 +110,12 @@ def test_another_set_is_matched_by_its_classes_names(jemsweep, best):
     assert [row["label"] for row in csv.DictReader(Path("p.csv").read_text().splitlines())] == list(labels[::-1][4:])
     np.savez("other.npz", images=images, labels=np.arange(30) % 2)
     assert "none of the model's classes" in jemsweep("evaluate best --data other.npz", 2)
+    for written in ("0=above --labels 1=below", "0=above,1=below", "{0:above,1:below}"):
+        assert jemsweep(f"evaluate best --data other.npz --labels {written} --json")["metrics"]["test/accuracy"] == 1
+    assert evaluate("best", data="other.npz", labels={1: "above", 0: "below"})["test/accuracy"] == 0
+    assert jemsweep("calibrate best --data other.npz --labels 0=above,1=below --to here --json")["images"] == 30
+    assert "THEIRS=OURS" in jemsweep("evaluate best --data other.npz --labels above", 2)
+    assert "Name that set with --data" in jemsweep("evaluate best --labels 0=above", 2)
     assert "NAME=PATH" in jemsweep("evaluate best --ood flat.npy", 2)
 
 
@@ -122,3 +129,24 @@ def test_a_jem_draws_images_of_the_class_asked_for(jemsweep, best):
     assert sample("best", "same.png", count=3, steps=2).read_bytes() == Path("samples.png").read_bytes()
     assert 2 * width == 3 * height
     assert "Did you mean 'above'" in jemsweep("sample best --class abov", 2)
+
+    files = jemsweep("sample best --count 3 --out drawn --json")["files"]
+    assert sorted(map(str, Path("drawn").iterdir())) == files
+    assert {Image.open(file).size for file in files} == {(8, 8)}
+    assert list(load("best").predict(files).predicted) == [Path(file).name.split("-")[0] for file in files]
+
+
+def test_explain_changes_an_image_until_predict_names_the_class(jemsweep, best):
+    np.save("two.npy", shaded(2, first_seed=3000)[0])
+    above, below = explain("best", "two.npy", name="below", probability=0.6)
+    assert (above.reached, above.before < 0.5, above.size > 0, below.size) == (True, True, True, 0)
+    assert load("best").predict(above.changed).p_below[0] == pytest.approx(above.after, abs=1e-4)
+    assert above.difference[0, :4].mean() < 0 < above.difference[0, 4:].mean()
+
+    said = jemsweep("explain best two.npy --class below --probability 0.999999999999999 --out why.png")
+    assert "two.npy:0: not reached" in said
+    assert Image.open("why.png").height > 400
+    assert "one of the inputs" in jemsweep("explain best why.png --class below --out why.png", 2)
+    assert "Cannot read gone.png" in jemsweep("explain best gone.png --class below --out why.png", 2)
+    np.save("many.npy", shaded(65)[0])
+    assert "from 1 to 64 images" in jemsweep("explain best many.npy --class below --out why.png", 2)

@@ -29,3 +29,20 @@ def test_the_drop_is_over_the_findings_that_both_sets_can_score():
     rural, twin = first_screen(document)["Elsewhere."].split(" On ")
     assert f"a drop of {inside - outside:.3f}" in rural
     assert "no clear change" in twin
+
+
+@pytest.mark.parametrize("findings", [0, 2])
+def test_a_set_of_healthy_images_that_are_called_ill_stands_against_the_model(findings):
+    here, there = truth(findings=findings), truth(40, findings, source="kids")
+    there.labels[:] = 0
+    sets = {"kids": said(there.labels + 1, 4), "adults": said(there.labels, 4)}
+
+    def screen(name):
+        run = stored(here, said(here.labels, 4), external={name: PredictionTable(there, sets[name])})
+        return first_screen(report_of(ModelComparison(["Mass", "Edema"]).add_model("cnn", [run]), "t"))
+
+    failing, holding = screen("kids"), screen("adults")
+    assert "specificity for Edema is 0." in failing["It fails elsewhere."]
+    assert "on kids, against" in " ".join(text for lead, text in failing.items() if lead != "It fails elsewhere.")
+    assert "It fails elsewhere." not in holding
+    assert "On adults, whose images all have one label, cnn has a specificity of" in holding["Elsewhere."]
