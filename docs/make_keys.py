@@ -2,11 +2,12 @@
 
 import json
 from collections import defaultdict
+from dataclasses import fields
 from pathlib import Path
 
 from search_spaces.json_schema import json_schema
 from trainables.methods.jem.recipes import RECIPES
-from trainables.settings import NETWORKS, Classifier, Guard, Jem, Network, Pbp, Sgld
+from trainables.settings import NETWORKS, Classifier, Guard, Jem, Loop, Network, Pbp, Sgld
 from trainables.settings.network import BACKBONE_KEYS
 
 PAGE = Path(__file__).with_name("keys.md")
@@ -27,7 +28,8 @@ def page():
     shared = {key: data[key] for key in data if key in ood}
     model = keys_below(sweep["models"])
     methods = methods_taking(sweep["models"])
-    everyone = methods["method"]
+    everyone = methods["network"]
+    methods |= {key: everyone for key in model if methods[key] == methods["method"]}
     sections = ("network", "augment", "guard", "sgld")
     per_method = {
         key: schema | {"description": f"{schema['description']}. For {code(methods[key])}"}
@@ -37,6 +39,7 @@ def page():
     jem = {key: schema for key, schema in model.items() if methods[key] == ["jem"]}
     own = [key for key in model if key in (*keys_below(sweep["search"]), "resources", "data")]
     common = {key: schema for key, schema in model.items() if methods[key] == everyone and key not in own}
+    of_loop = [field.name for field in fields(Loop) if field.name in common and field.name != "method"]
     return f"""\
 # Keys
 
@@ -73,13 +76,15 @@ Only an external test set takes these.
 ## Models
 
 A setting may be a range to search, `{{min, max, log}}` or `{{values: […]}}` with up to 100 values. Its bounds hold for
-the whole range. `method`, `epochs`, `init`, `try`, `start_from`, `recipe` and the keys that replace the sweep's take
-no range.
+the whole range. `method`, `model`, `loop`, `epochs`, `init`, `try`, `start_from`, `recipe` and the keys that
+replace the sweep's take no range.
 
 {table(common, without=sections)}
 
 A model may have its own {code(own)}, in place of the sweep's.
 Of `data` it may set `size`, `fraction` and `labelled`.
+
+Of those above, a [loop](own-code.md#a-whole-loop) takes only {code(of_loop)}.
 
 Only some methods take these.
 
@@ -162,8 +167,9 @@ def default(schema):
         return ""
     if not isinstance(value, list):
         return shown(value)
-    usual = {key: inner["default"] for key, inner in keys_below(schema).items()}  # a remedy is shown by what it changes
-    return shown(json.dumps([dict(sorted(entry.items() - usual.items())) for entry in value]))
+    usual = {key: inner.get("default", {}) for key, inner in keys_below(schema).items()}
+    changes = [{key: entry[key] for key in sorted(entry) if entry[key] != usual[key]} for entry in value]  # of a remedy
+    return shown(json.dumps(changes))
 
 
 def values(schema):

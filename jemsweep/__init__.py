@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from jemsweep import metrics
     from jemsweep.auditing import audit
     from jemsweep.comparing import Comparison, compare
-    from jemsweep.models import calibrate, evaluate, export, load, sample
+    from jemsweep.models import calibrate, evaluate, explain, export, load, sample
     from jemsweep.planning import check, data, doctor, estimate
     from jemsweep.stored import Sweep
     from jemsweep.sweeps import list_sweeps, open_sweep, run, submit
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 _NAMES = {
     "jemsweep.auditing": ["audit"],
     "jemsweep.comparing": ["Comparison", "compare"],
-    "jemsweep.models": ["calibrate", "evaluate", "export", "load", "sample"],
+    "jemsweep.models": ["calibrate", "evaluate", "explain", "export", "load", "sample"],
     "jemsweep.planning": ["check", "data", "doctor", "estimate"],
     "jemsweep.stored": ["Sweep"],
     "jemsweep.sweeps": ["list_sweeps", "open_sweep", "run", "submit"],

@@ -12,7 +12,7 @@ from search_spaces.durations import Duration
 from search_spaces.ranges import NEVER_SEARCHED, TRY
 from search_spaces.sections import PerModel, SweepFile
 from trainables.methods.jem.recipes import RECIPES
-from trainables.settings import METHODS, OwnMethod, Settings
+from trainables.settings import METHODS, Loop, OwnMethod, Settings
 from trainables.settings.base import PathText
 from trainables.settings.references import REFERENCE
 from trainables.settings.sources import Data, External, Ood, Unlabelled
@@ -41,15 +41,17 @@ def _model() -> Schema:
     shared = _section(PerModel)["properties"] | {TRY: tries | {"description": "Settings to run first; up to 100 sets"}}
     keys: Schema = {"recipe": {"anyOf": [{"enum": [*RECIPES, None]}], "description": "Defaults for its other keys"}}
     rules: list[Schema] = []
-    for name, kind in (*METHODS.items(), (None, OwnMethod)):
+    for name, kind in (*METHODS.items(), (None, OwnMethod), (Loop.method, Loop)):
         settings = _section(kind, searched=True)["properties"]
         keys |= {key: schema for key, schema in settings.items() if key not in keys}
         method = {"const": name} if name else {"type": "string", "pattern": f"^{REFERENCE}$"}
         allowed = [*shared, *settings, *(["recipe"] if name == "jem" else [])]
-        rules.append({"if": {"properties": {"method": method}}, "then": {"propertyNames": {"enum": allowed}}})
+        condition = {"properties": {"method": method}, "required": ["loop" if kind is Loop else "method"]}
+        rules.append({"if": condition, "then": {"propertyNames": {"enum": allowed}}})
     keys["method"]["anyOf"] = [rule["if"]["properties"]["method"] for rule in rules]
     del keys["method"]["default"]  # which is only the first method's
-    return _object(keys | shared) | {"required": ["method"], "allOf": rules}
+    either = [{"required": ["method"]}, {"required": ["model", "loop"]}]
+    return _object(keys | shared) | {"anyOf": either, "allOf": rules}
 
 
 def _section(kind: Any, searched: bool = False) -> Schema:

@@ -152,9 +152,16 @@ def _spelt_out(document: Document, folder: Path) -> Document:
         search["halving"] = {}
     document = _with_absolute_paths(document, folder)
     for model in document["models"].values() if isinstance(document.get("models"), dict) else ():
-        if isinstance(model, dict) and isinstance(model.get("init"), str) and "network" not in model:
-            model["network"] = read_manifest(Path(model["init"])).settings["network"] | {"pretrained": False}
+        if isinstance(model, dict) and isinstance(model.get("init"), str) and not model.keys() & {"network", "loop"}:
+            model["network"] = _network_of(model["init"])
     return document
+
+
+def _network_of(pulled: str) -> Document:
+    settings = read_manifest(Path(pulled)).settings
+    if "network" not in settings:
+        raise InputError(f"init: {pulled} was trained by a loop, and no built-in method can take its model over.")
+    return settings["network"] | {"pretrained": False}
 
 
 def _source(source: Any) -> Any:
@@ -170,6 +177,9 @@ def _model(model: Any) -> Any:
         model["network"] = Network.long_form(model["network"])
     if isinstance(model.get("guard"), bool):
         model["guard"] = {"enabled": model["guard"]}
+    if isinstance(model.get("samples"), str):
+        model["samples"] = {"backbone": model["samples"]}
+    model |= {key: {} for key in ("robustness", "samples") if model.get(key) is True}
     return model
 
 

@@ -22,7 +22,7 @@ Params = dict[str, Any]  # a value for each range, by dotted key
 TRY = "try"  # the key of a model under which settings are given that run first
 MAX_CHOICES = 100
 MAX_TRIES = 100
-NEVER_SEARCHED = ("method", "epochs", "init")
+NEVER_SEARCHED = ("method", "model", "loop", "epochs", "init")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -14,8 +14,9 @@ from search_spaces.problems import Problem, ignored_settings, past_limits, unuse
 from search_spaces.ranges import TRY, Params, Space, with_recipe
 from search_spaces.sections import NAME, Halving, PerModel, Resources, SweepFile, Timeouts, check_name  # noqa: F401
 from trainables.data.positive import positive_of
-from trainables.errors import InputError
+from trainables.errors import InputError, suggestion
 from trainables.evaluation.objective import Objective, natural, recorded, why_unusable, with_own_metrics
+from trainables.settings.guard import option_key
 from trainables.settings.parsing import method_settings, parse
 from trainables.settings.references import is_reference
 from trainables.settings.sources import UNLABELLED, Data, Source
@@ -156,6 +157,7 @@ def _model(file: SweepFile, where: str, raw: Mapping[str, Any]) -> ModelSearch:
     weights = natural(objective) if isinstance(objective, str) else objective
     raw = with_own_metrics(raw, [*weights, *require])
     space = Space.parse({key: value for key, value in raw.items() if key not in own_keys}, where)
+    _check_ladder(space, where)
     size = designs.size(space, file.search.sampler)
     if size and own.start_from:
         raise InputError(f"{where}.start_from needs search.sampler tpe or random: the others fix their own trials.")
@@ -173,6 +175,15 @@ def _model(file: SweepFile, where: str, raw: Mapping[str, Any]) -> ModelSearch:
         resources=_resources(file, own, space, where),
         data=replace(file.data, **_given(asdict(own.data))),
     )
+
+
+def _check_ladder(space: Space, where: str) -> None:
+    every = space.pairwise_settings()
+    for name in {name for settings in every for remedy in settings.guard.ladder for name in remedy.scale}:
+        if not any(option_key(settings, name) for settings in every):
+            options = [key for key in getattr(every[0], "options", ()) if option_key(every[0], key)]
+            hint = suggestion(name, options) if options else "For a setting, use a remedy such as lr_factor."
+            raise InputError(f"{where}.guard.ladder scales {name}, which is no number among its options. {hint}")
 
 
 def _resources(file: SweepFile, own: PerModel, space: Space, where: str) -> Resources:

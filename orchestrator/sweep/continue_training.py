@@ -37,7 +37,7 @@ Say = Callable[[str], None]
 # The checkpoint's tensors, or its place in the data, mean nothing under another value of these.
 FIXED = (
     *("method", "network.", "init", "batch_size", "epoch_steps", "optimizer", "standardize", "energy_head"),
-    *("sgld.buffer", "sgld.start", "members", "draws"),
+    *("sgld.buffer", "sgld.start", "members", "draws", "model", "loop"),
 )
 FIXED_DATA = ("size", "channels", "fraction", "labelled", "pixel_range", "fit")  # which no fingerprint covers
 ABOUT_THE_RUN = ("epochs", "patience", "guard.", "scores")  # and not about how one epoch was trained
@@ -117,7 +117,7 @@ def _refuse_other_training(record: SweepRecord, best: Trial, sweep: SweepConfig)
         raise InputError("train goes on with one trial, so it takes no range and no other model. Try `start_from`.")
     was, now = (dict(flattened(asdict(one))) for one in (record.effective_settings_of(best), new.space.settings({})))
     changed = [key for key in was | now if key.startswith(FIXED) and was.get(key) != now.get(key)]
-    changed += [key for key in ON_OR_OFF if bool(was[key]) != bool(now[key])]
+    changed += [key for key in ON_OR_OFF if bool(was.get(key)) != bool(now.get(key))]
     old_data = record.sweep.models[best.model].data
     changed += [f"data.{key}" for key in FIXED_DATA if old_data.at(key) != new.data.at(key)]
     if changed:
@@ -199,11 +199,11 @@ def _write_fresh_training_state(job: TrialJob, inputs: Inputs, folder: Path, ste
     from trainables.networks.backbones.body import with_stored_names
     from trainables.training.checkpointer import for_safetensors, split_state
 
-    job = replace(job, settings=job.settings.changed({"fast": False}))
-    method = trainer_for(job, inputs, torch.device("cpu"), None, None).method
-    _, training = split_state(method.state())
+    job = job if "fast" in job.settings.ignored() else replace(job, settings=job.settings.changed({"fast": False}))
+    trainer = trainer_for(job, inputs, torch.device("cpu"), None, None)
+    _, training = split_state(trainer.state())
     if job.settings.average:  # the weights that are trained begin at their own moving average
-        weights = with_stored_names(method.model, load_file(folder / WEIGHTS))
+        weights = with_stored_names(trainer.subject().net, load_file(folder / WEIGHTS))
         live = {f"live.{key}": tensor for key, tensor in weights.items()}
         training |= {key: live[key] for key in live.keys() & training.keys()}
         training["updates"] = torch.full_like(training["updates"], steps)

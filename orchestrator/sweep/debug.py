@@ -61,7 +61,7 @@ def debug_trial(
     trial = records.read_trial(trial_id)
     job = trial_job(records, record, trial, WorkItem.of("train", trial), lease=0)
     # A CUDA graph or a compiled step would pass over every breakpoint.
-    job = replace(job, settings=job.settings.changed({"fast": False}))
+    job = job if "fast" in job.settings.ignored() else replace(job, settings=job.settings.changed({"fast": False}))
     inputs, device = _inputs(records, record, trial, say), default_device()
 
     checkpointer = ScratchCheckpointer(Checkpoints(records, trial.id))

@@ -10,7 +10,7 @@ from typing import Self
 import torch
 
 from orchestrator.records.usage import Shortage, Usage
-from trainables.training.trainer import Trainer
+from trainables.training.base import BaseTrainer
 
 POLL = 1.0  # seconds between two readings of the utilisation, which is about the driver's own period
 CROWDED = 0.1  # of a GPU's memory in others' hands. A process's CUDA context, which torch does not count, is less
@@ -34,14 +34,14 @@ class Meter:
     def __exit__(self, *_: object) -> None:
         self._over.set()
 
-    def training_begins(self, trainer: Trainer) -> None:
+    def training_begins(self, trainer: BaseTrainer) -> None:
         """Only now is the utilisation read: compiling leaves the GPU idle, which says nothing of the training."""
         self.after_steps(trainer)
         if self.device.type == "cuda":
             self.so_far = replace(self.so_far, gpu_memory=torch.cuda.get_device_properties(self.device).total_memory)
             threading.Thread(target=self._read_utilisation, name="utilisation", daemon=True).start()
 
-    def after_steps(self, trainer: Trainer) -> None:
+    def after_steps(self, trainer: BaseTrainer) -> None:
         """torch keeps the memory that a step took. Its own peak would also count cuDNN's one-off trials."""
         path, peak = trainer.fast_path, self.so_far.peak_memory
         if self.device.type == "cuda":

@@ -6,7 +6,7 @@ import threading
 import time
 import traceback
 from collections.abc import Generator, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -26,15 +26,18 @@ from orchestrator.worker.protocol import Allocation, Job, JobUpdate, TrialJob
 from trainables.errors import InputError, JemsweepError
 from trainables.methods.base import State
 from trainables.methods.team import Team
+from trainables.settings import Loop
+from trainables.training.base import BaseTrainer
 from trainables.training.checkpointer import Checkpointer
 from trainables.training.distributed import Meeting, joined
 from trainables.training.progress import Epoch, Progress
-from trainables.training.trainer import Trainer
+from trainables.training.trainers import trainer_of
 
 OUT_OF_MEMORY = (
     "out of {} memory, and accumulate can rise no further. "
     "Lower data.size, batch_size, sgld.chains or sgld.buffer, or spread the trial with resources.gpus"
 )
+LOOP_OUT_OF_MEMORY = "out of {} memory. Lower data.size, or the size of the batches in your loop"
 RUNG_WAIT = 3.0  # seconds for a rung's checkpoint to be stored and judged. If it takes longer, training goes on
 ALONE = Allocation()
 
@@ -75,7 +78,10 @@ def updates(job: Job, inputs: Inputs, device: torch.device, allocation: Allocati
 
 def _failure(error: Exception, job: Job, allocation: Allocation) -> JobUpdate:
     if ran_out_of_memory(error):
-        advice = OUT_OF_MEMORY.format("GPU" if allocation.gpus else "the machine's")
+        is_loop = isinstance(job, TrialJob) and isinstance(job.settings, Loop)
+        advice = (LOOP_OUT_OF_MEMORY if is_loop else OUT_OF_MEMORY).format(
+            "GPU" if allocation.gpus else "the machine's"
+        )
         # Validation has fitted where a test now fails, so that may have met a passing neighbour.
         hopeless = job.task.kind == "train"
         return JobUpdate(
@@ -106,10 +112,10 @@ def trainer_for(
     checkpointer: Checkpointer | None,
     checkpoint: tuple[State, Progress] | None,
     team: Team | None = None,
-) -> Trainer:
+) -> BaseTrainer:
     """The job's trainer, at this checkpoint or else at the start. `inputs` must be on this machine."""
     first_weights = inputs.first_weights(job.task.model, job.settings)
-    return Trainer(
+    return trainer_of(job.settings)(
         job.settings,
         job.training_data(inputs.prepared[job.task.model]),
         seed=job.seed,
@@ -132,8 +138,10 @@ def _train(
     device_name = torch.cuda.get_device_name(device) if device.type == "cuda" else device.type
     yield JobUpdate(done=False, host=socket.gethostname(), device=device_name)
     with StoreCheckpointer(job) as checkpointer, _watching_orders(job) as told_to_stop:
-        with _team(job, device, allocation) as team:
-            trainer = trainer_for(job, inputs, device, checkpointer, checkpointer.resume(), team)
+        with (
+            _team(job, device, allocation) as team,
+            closing(trainer_for(job, inputs, device, checkpointer, checkpointer.resume(), team)) as trainer,
+        ):
             meter.training_begins(trainer)
             yield JobUpdate(done=False, checkpoint=checkpointer.unannounced(), usage=meter.usage())
             uploads, last_update = checkpointer.write_queue, time.monotonic()

@@ -10,6 +10,7 @@ import pytest
 
 from orchestrator.store import open_store
 from search_spaces.loading import load_sweep
+from tests.manual import examples_in, save_examples
 from tests.orchestrator.conftest import drive_sweep
 from tests.samples import save_pictures
 
@@ -51,33 +52,24 @@ def test_the_python_examples(tmp_path):
     assert all(words in printed for words in ("jem-001", "new-images/b.png", "{'cnn': 'cnn-000'}"))
 
 
-def save_own_code(folder):
-    for name, language in (("mine.py", "python"), ("mine.yaml", "yaml")):
-        (folder / name).write_text(blocks("own-code.md", language)[0])
-
-
 def winner_of(sweep):
     return next(trial for trial in sweep["trials"] if trial["id"] == sweep["best"]["smoothed"])
 
 
-def test_the_example_of_ones_own_code_trains(tmp_path, monkeypatch, request):
-    save_own_code(tmp_path)
-    monkeypatch.syspath_prepend(tmp_path)
-    monkeypatch.delitem(sys.modules, "mine", raising=False)
-    request.addfinalizer(lambda: sys.modules.pop("mine", None))
-    sweep = load_sweep(str(tmp_path / "mine.yaml"), ["ood.turned.rotate=90"])
-
-    best = winner_of(drive_sweep(sweep, open_store(str(tmp_path / "sweeps"))))
+def test_the_example_of_ones_own_code_trains(tmp_path):
+    with examples_in(tmp_path):
+        sweep = load_sweep(str(tmp_path / "mine.yaml"), ["ood.turned.rotate=90"])
+        best = winner_of(drive_sweep(sweep, open_store(str(tmp_path / "sweeps"))))
 
     assert best["metrics"]["test/auroc"] > 0.95
     assert 0.01 <= best["params"]["options.smoothing"] <= 0.2
-    assert "test/ood/turned/Brightness/auroc" in best["metrics"]
+    assert {"test/ood/turned/Brightness/auroc", "test/ood/turned/Odin/auroc", "test/f1"} <= best["metrics"].keys()
 
 
 @pytest.mark.slow
 @pytest.mark.xdist_group("ray")
 def test_the_example_of_ones_own_code_is_found_by_the_commands(shell):
-    save_own_code(shell.folder)
+    save_examples(shell.folder)
     best = winner_of(shell("run mine.yaml --json"))
     assert best["metrics"]["test/auroc"] > 0.95
     shell("pull mine --model smoothed --to best")
@@ -101,9 +93,11 @@ def test_the_tutorials_sweep_file(tmp_path):
     assert list(load_sweep(str(tmp_path / "study.yaml")).models) == ["cnn", "jem"]
 
 
-@pytest.mark.parametrize("block", blocks("data.md", "yaml"), ids=["sheet", "findings", "other sets"])
+@pytest.mark.parametrize("block", blocks("data.md", "yaml"), ids=lambda block: block.split(":")[0])
 def test_the_examples_of_data(tmp_path, block):
     for name in ("study.xlsx", "scans", "CheXpert-v1.0-small", "breastmnist.npz", "nih", "clinic.xlsx"):
+        (tmp_path / name).touch()
+    for name in ("study.csv", "archive"):
         (tmp_path / name).touch()
     data = "" if block.startswith("data:") else "data: builtin:digits\n"
     (tmp_path / "study.yaml").write_text(data + block + "models: {cnn: {method: classifier}}")

@@ -57,7 +57,7 @@ class Keeper:
             return {}
         packing = _Packing(things, self.device, known)
         first = packing.rates | self.first
-        index = {"things": packing.nodes, "objects": packing.objects, "settings": self.settings, "first": first}
+        index = {"things": packing.nodes, "objects": [*packing.objects], "settings": self.settings, "first": first}
         return packing.tensors | {INDEX: torch.frombuffer(bytearray(json.dumps(index), "utf-8"), dtype=torch.uint8)}
 
     def restore(self, things: Things, state: Mapping[str, Tensor], known: State | None = None) -> None:
@@ -74,12 +74,14 @@ class Keeper:
             if isinstance(live, Tensor) and restored is not live:  # it has grown
                 live.data = restored
 
+    def objects(self, things: Things) -> dict[str, Any]:
+        """Those among the things that only the user's code can make, each by its path and its class."""
+        return _Packing(things, self.device).objects
+
     def lacking(self, things: Things, state: Mapping[str, Tensor]) -> list[str]:
-        """The checkpoint's objects that do not exist yet. Without a pickle, only the user's code can make them."""
-        if not things or INDEX not in state:
-            return []
-        live = _Packing(things, self.device).objects
-        return [path for path in _index(state)["objects"] if path not in live]
+        """The checkpoint's objects that do not exist yet."""
+        live = self.objects(things)
+        return [name for name in _index(state)["objects"] if name not in live] if things and INDEX in state else []
 
 
 class _Packing:
@@ -89,7 +91,7 @@ class _Packing:
         self.tensors: State = {}
         self.numbers: dict[str, Any] = {}  # plain values, and tensors of one element
         self.rates: dict[str, float] = {}  # with which each optimiser was made, however late that was
-        self.objects: list[str] = []
+        self.objects: dict[str, Any] = {}
         self._device = device
         self._names = {_place(tensor): name for name, tensor in (known or {}).items()}
         self._open = {id(getattr(thing, "owner", thing)) for thing in things.values() if _is_ours(thing)}
@@ -122,7 +124,7 @@ class _Packing:
                 f"{path} is a {type(value).__name__}, which a checkpoint cannot hold. Keep tensors, numbers, arrays, "
                 "lists and dictionaries, or objects with state_dict and load_state_dict, and put all else elsewhere."
             )
-        self.objects.append(path)
+        self.objects[f"{path} ({type(value).__name__})"] = value
         if isinstance(value, Optimizer) and isinstance(value.defaults.get("lr"), float):
             groups = range(len(value.param_groups))
             self.rates |= {f"{path}.param_groups.{group}.lr": value.defaults["lr"] for group in groups}
@@ -139,7 +141,7 @@ class _Packing:
             self.numbers.pop(f"{path}.(key)", None)
         is_usual = type(value).__name__ in SEQUENCES or (type(value).__name__ in ("dict", "OrderedDict") and node)
         if not is_usual:
-            self.objects.append(path)
+            self.objects[f"{path} ({type(value).__name__})"] = value
         items = zip(labels, value.values() if isinstance(value, dict) else value, strict=True)
         return node | {"items": [self._node(item, f"{path}.{label}") for label, item in items]}
 
@@ -170,7 +172,7 @@ class _Restoring:
         self._names = {_place(tensor): name for name, tensor in known.items()}  # whose memory each live tensor is
 
     def restored(self, live: Any, node: Node, path: str) -> Any:
-        """`live` itself, wherever that can take the stored value. ABSENT for an object that does not exist yet."""
+        """`live` itself, wherever that can take the stored value, or if that is an object which does not exist yet."""
         if not isinstance(node, dict):
             value = self._as_now_set(node, path)
             return type(live)(value) if isinstance(live, np.number) and type(value) is type(live.item()) else value
@@ -184,9 +186,9 @@ class _Restoring:
             return live
         if "name" in node:
             return self._tensor(live, node, path)
-        if type(live).__name__ != node["kind"]:
-            live = ABSENT
-        return self._object(live, node, path) if "state" in node else self._container(live, node, path)
+        alike = live if type(live).__name__ == node["kind"] else ABSENT
+        restored = self._object(alike, node, path) if "state" in node else self._container(alike, node, path)
+        return live if restored is ABSENT else restored
 
     def _object(self, live: Any, node: Node, path: str) -> Any:
         access = _access(live)
@@ -275,10 +277,12 @@ def _access(thing: Any) -> tuple[Callable[[], Any], Callable[[Any], object]] | N
 
 
 def _load_optimizer(optimizer: Optimizer, state: dict[str, Any]) -> None:
-    """torch would put a copy in the place of a rate that is a tensor, and so cut it off from whoever sets it."""
+    """torch would put copies in the place of its groups, and so cut off a rate from whoever else holds it."""
+    groups = optimizer.param_groups
     optimizer.load_state_dict(state)
-    for group, stored in zip(optimizer.param_groups, state["param_groups"], strict=True):
-        group.update({key: value for key, value in stored.items() if isinstance(value, Tensor)})
+    for group, stored in zip(groups, state["param_groups"], strict=True):
+        group |= stored | {"params": group["params"]}
+    optimizer.param_groups = groups
 
 
 def _has_state_dict(thing: Any) -> bool:

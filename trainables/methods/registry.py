@@ -10,9 +10,10 @@ from trainables.methods.heteroscedastic import HeteroscedasticMethod
 from trainables.methods.jem.features import FeatureJemMethod
 from trainables.methods.jem.method import JemMethod
 from trainables.methods.laplace import LaplaceMethod
+from trainables.methods.loop import loop_method
 from trainables.methods.mc_dropout import McDropoutMethod
 from trainables.methods.pbp import PbpMethod
-from trainables.settings import Training
+from trainables.settings import Loop, Training
 from trainables.settings.references import imported
 
 _METHODS: dict[str, type[Method]] = {
@@ -27,6 +28,8 @@ _METHODS: dict[str, type[Method]] = {
 
 
 def method_of(settings: Training) -> type[Method]:
+    if isinstance(settings, Loop):
+        return loop_method(settings.own_score)
     if settings.method == "jem" and settings.network.head_only:
         return FeatureJemMethod
     kind = _METHODS.get(settings.method) or imported(settings.method)

@@ -10,6 +10,7 @@ from trainables.settings.augment import Augment
 from trainables.settings.base import Settings, mapping, number
 from trainables.settings.guard import Guard, Remedy
 from trainables.settings.jem import Jem, Sgld
+from trainables.settings.loop import Loop
 from trainables.settings.methods import (
     METHODS,
     Classifier,

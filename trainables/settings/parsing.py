@@ -9,8 +9,9 @@ from typing import Any, TypeVar
 from pydantic import TypeAdapter, ValidationError
 
 from trainables.errors import InputError, JemsweepError, gist, suggestion
-from trainables.settings import METHODS, Network, OwnMethod, Training
+from trainables.settings import METHODS, Loop, Network, OwnMethod, Training
 from trainables.settings.key_types import types_at
+from trainables.settings.loop import LEFT_TO_THE_LOOP
 from trainables.settings.references import is_reference
 
 T = TypeVar("T")
@@ -30,12 +31,23 @@ def parse(kind: type[T], raw: Any, where: str = "") -> T:
 
 def method_settings(raw: Mapping[str, Any], where: str = "") -> type[Training]:
     method = raw.get("method")
+    if "loop" in raw or method == Loop.method or (method is None and "model" in raw):
+        _check_loop(raw, where)
+        return Loop
     if is_reference(method):
         return OwnMethod
     if not isinstance(method, str) or method not in METHODS:
         problem = "is missing." if method is None else f"cannot be {method!r}."
         raise InputError(f"{dotted(where, 'method')} {problem} {suggestion(str(method), METHODS)}")
     return METHODS[method]
+
+
+def _check_loop(raw: Mapping[str, Any], where: str) -> None:
+    if raw.get("method", Loop.method) != Loop.method:
+        raise InputError(f"{dotted(where, 'loop')} stands in the place of `method`. Remove one of the two.")
+    for key in LEFT_TO_THE_LOOP:
+        if key in raw:
+            raise InputError(f"{dotted(where, key)} does not apply to a loop. If yours reads it, put it under options.")
 
 
 def parse_training(raw: Mapping[str, Any], where: str = "") -> Training:

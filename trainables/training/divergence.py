@@ -24,6 +24,11 @@ THROWN = 4.0  # and have been thrown out at this many times
 OUT_OF_RANGE = 2.0  # images lie in [-1, 1]
 STEEP = 0.5  # ∂f/∂x for one pixel; healthy runs stay under a third of this
 
+# A user's loop gives only its loss and its gap. A healthy gap stays under 1.5 times the side of the image.
+LIMIT_PER_SIDE = 10
+LIMIT_PER_FIRST = 100  # times its first value, which tells how a loss is weighted
+LARGEST_LIMIT = 1e8
+
 
 @dataclass(frozen=True)
 class Alarm:
@@ -48,6 +53,7 @@ class DivergenceMonitor:
     gaps: list[float] = field(default_factory=list)
     separations: list[float] = field(default_factory=list)
     distances: list[float] = field(default_factory=list)
+    limits: dict[str, float] = field(default_factory=dict)  # of the size of a loop's loss and gap
 
     def see(self, step: int, signals: Mapping[str, float], health: SamplerHealth | None = None) -> Alarm | None:
         """A method with a sampler is judged by that sampler's health, and any other by its loss."""
@@ -56,12 +62,33 @@ class DivergenceMonitor:
                 return self.runaway(step, f"{name} is not finite")
         return self._see_sampler(step, health) if health else self._see_loss(step, signals["cross_entropy"])
 
+    def see_logged(self, step: int, signals: Mapping[str, float], pixels: int) -> Alarm | None:
+        """Judges a user's loop by its `loss` and its `gap`, which may run away in either direction."""
+        is_calm = True
+        for name, series in ("gap", self.gaps), ("loss", self.losses):
+            if name not in signals:
+                continue
+            value = signals[name]
+            if not math.isfinite(value):
+                return self.runaway(step, f"{name} is not finite")
+            series[:] = [*series[1 - self.patience :], value]
+            least = max(LIMIT_PER_SIDE * math.sqrt(pixels), LIMIT_PER_FIRST * max(1, abs(value)))
+            limit = self.limits.setdefault(name, min(least, LARGEST_LIMIT))
+            if median(map(abs, series[-RECENT:])) > limit or abs(value) > 100 * limit:
+                return self.runaway(step, f"the {name} reached {max(series[-RECENT:], key=abs):.3g}")
+            if abs(value) > limit / 10:  # which is well only if it has long been so
+                is_calm &= abs(value) < min(limit / 2, 1.5 * median(map(abs, series)))
+        if is_calm:
+            self.calm_at = step
+        return None
+
     def runaway(self, step: int, seen: str) -> Alarm:
         return Alarm("runaway", seen, step, self.calm_at)
 
     def lost(self, steps: int) -> bool:
         """Whether the sampler has been far from the data for the last steps. Never true of a classifier."""
-        return bool(self.gaps) and fmean(self.separations[-steps:]) > LOST and fmean(self.distances[-steps:]) > FAR
+        separations, distances = self.separations[-steps:], self.distances[-steps:]
+        return bool(separations) and fmean(separations) > LOST and fmean(distances) > FAR
 
     def _see_loss(self, step: int, loss: float) -> Alarm | None:
         self.first_loss = self.first_loss or max(loss, math.log(2))

@@ -44,7 +44,7 @@ def next_restart(settings: Training, progress: Progress, alarm: Alarm, back_to: 
     """A restart with the ladder's next remedy that changes anything, or None if there is none."""
     first = progress.restarts[-1].rung + 1 if progress.restarts else 0
     for position, remedy in enumerate(settings.guard.ladder[first:], first):
-        wanted = settings.remedied(remedy)
+        wanted = settings.remedied(remedy) | remedy.scaled(settings)
         changes = {key: (settings.at(key), new) for key, new in wanted.items() if new != settings.at(key)}
         fresh_chains = remedy.fresh_chains and settings.generative
         if changes or fresh_chains:

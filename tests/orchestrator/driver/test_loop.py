@@ -28,9 +28,9 @@ def folder(tmp_path):
     return open_store(str(tmp_path / "other"))
 
 
-def story(store):
+def story(store, sweep="tiny"):
     """All of a sweep's outcome that does not depend on the clock or on how it was broken up."""
-    trials = Records(store, "tiny").read_trials().values()
+    trials = Records(store, sweep).read_trials().values()
     return [(t.id, t.state, t.params, t.weights.sha256, t.restarts, [e.metrics for e in t.epochs]) for t in trials]
 
 
