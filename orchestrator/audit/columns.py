@@ -38,7 +38,8 @@ class LabelColumns:
             marked = chosen if len(chosen) > 1 or _holds_marks(sheet[chosen[0]]) else []
             return cls(sheet, chosen[0] if len(chosen) == 1 else None, _by_class(marked, headers.LABEL, class_key))
 
-        plain, worded = {}, {}
+        plain: Family = {}
+        worded: Family = {}
         for header, cells in _sample(sheet, options).items():
             _, name = headers.named_by(header, headers.LABEL) or ("", "")
             is_worded = name and name.lower() not in headers.PROBABILITY  # as `label_Edema` is, and `pred_label` is not

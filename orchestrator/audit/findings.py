@@ -75,7 +75,7 @@ def marks_from_lists(
 ) -> pd.DataFrame:
     """For those of `findings` that the cells list."""
     listed = rules.marks_of_lists(cells, options.blank, remarks.caution).astype(int)
-    by_key = {class_key(str(name)): marks for name, marks in listed.items()}
+    by_key = dict(listed.T.groupby(class_key).max().T.items())
     for name in filter(means_no_finding, findings):
         by_key[class_key(name)] = (listed == ABSENT).all(axis=1).astype(int).mask(listed.min(axis=1) < 0, UNKNOWN)
 

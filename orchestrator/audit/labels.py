@@ -15,7 +15,7 @@ from orchestrator.audit.cells import Cells
 from orchestrator.audit.columns import Family, LabelColumns
 from orchestrator.audit.findings import marks_from_columns, marks_from_lists
 from orchestrator.audit.headers import LABEL, is_among
-from orchestrator.audit.names import class_key, unquoted, with_lists_parted
+from orchestrator.audit.names import class_key, may_mean, unquoted, with_lists_parted
 from orchestrator.audit.numbers import Outputs, as_plain_numbers
 from orchestrator.audit.options import AuditOptions, Remarks
 from trainables.data.labels import ABSENT, PRESENT
@@ -26,6 +26,7 @@ from trainables.data.sheets.words import folded, is_healthy, one_spelling, posit
 from trainables.errors import InputError, some, suggestion
 from trainables.tasks import UNKNOWN
 
+RARE = 0.25  # of the images of the label that it resembles
 NOT_KNOWN = ("unknown", "uncertain", "unlabelled", "unlabeled", "notlabelled", "notlabeled", "notread", "unread")
 
 
@@ -97,6 +98,11 @@ class LabelReader:
 
         own = own or self._disease_among(list(labels.values()), header)
         others = [label for label in labels.values() if label != own]
+        refuse(
+            cells.isin(_slips_for(own, others, cells)),
+            cells,
+            f"the label {{}} looks like {own} misspelt. Mend it or, if it is another class, give it a plainer name",
+        )
         if len(others) > 1:
             self.remarks.caution(f"These labels all count as not {own}: {some(others, 10)}.")
         marks = (cells == own).astype(int).mask(cells == "", UNKNOWN)
@@ -227,4 +233,13 @@ class LabelReader:
         keys, cells = set(map(class_key, classes)), as_plain_numbers(written)
         unknown = [cell for cell in cells.unique() if folded(cell) in NOT_KNOWN and class_key(cell) not in keys]
         cells = cells.mask(missing_labels(cells) | cells.isin(unknown), "").mask(written.isin(classes), written)
-        return one_spelling(with_lists_parted(cells, classes), folded)
+        if (cells == "").all():
+            raise InputError(f"The column {header} of {self.sheet.name} holds no label. Name another with --label.")
+        return one_spelling(with_lists_parted(cells, classes), class_key)
+
+
+def _slips_for(label: str, others: Sequence[str], cells: pd.Series) -> list[str]:
+    """The others that are rare, and look like this label misspelt."""
+    counts = cells.value_counts()
+    rare = [other for other in others if counts[other] < RARE * counts[label]]
+    return [other for other in rare if may_mean(other, label) and may_mean(label, other) and len(others) > 1]

@@ -1,6 +1,7 @@
 """The names of classes and findings: which two are the same, and which one joins several."""
 
 import re
+import unicodedata
 from collections.abc import Collection, Iterable
 from difflib import SequenceMatcher
 
@@ -12,6 +13,8 @@ from trainables.data.sheets.lists import SEPARATORS, lists_among, plain_parts, w
 from trainables.data.sheets.words import folded, words_in
 
 KNOWN_FINDINGS = frozenset(map(folded, (*CHEXPERT.findings, *chestxray14.FINDINGS)))
+# A sign inside a word, or a full stop after it. Those of `-1`, `1.5`, `-ve` and `ER-` tell classes apart.
+INNER_SIGNS = re.compile(r"(?<=[^\W\d_])(?:[-./](?=\w)|\.)|(?<=\d)[-./](?=[^\W\d])")
 # One data set's `Effusion` is another's `Pleural Effusion`. These words and endings make no other finding.
 NEEDLESS = re.compile(r"^(?:lung|pulmonary|airspace|pleural(?=effusion|thickening))|[ao](?=e)|(?<!s)s$|(?<=ss)es$")
 SAME = {"infiltrate": "infiltration", "opacitie": "opacity", "atelectase": "atelectasi"}
@@ -19,7 +22,7 @@ SAME = {"infiltrate": "infiltration", "opacitie": "opacity", "atelectase": "atel
 
 def class_key(name: str) -> str:
     """For comparing classes. `Pleural_Effusion` is R's `Pleural.Effusion`, and both `class_1` and `True` are `1`."""
-    own = re.sub(r"(?<=[^\W\d_])[-./](?=\w)|(?<=\d)[-./](?=[^\W\d])", "", name.lstrip("#'") or name)
+    own = INNER_SIGNS.sub("", unicodedata.normalize("NFKC", name.lstrip("#'") or name))
     own = re.sub(r"^[(\[](.+)[)\]]$", r"\1", folded(own))
     own = re.sub(r"^(?:class|label|\+)?(-?\d+)(?:\.0+)?$", r"\1", own)
     return {"true": "1", "false": "0"}.get(own, own)

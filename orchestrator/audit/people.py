@@ -4,6 +4,7 @@ import pandas as pd
 
 from orchestrator.audit import headers
 from orchestrator.audit.cells import Cells
+from orchestrator.audit.numbers import MOSTLY
 from orchestrator.audit.options import AuditOptions, Remarks, rows
 from trainables.data.sheets.columns import PATIENT_FOLDER, USUAL_HEADERS, missing_in, unknown_in
 from trainables.data.sheets.groups import GROUP, MOST_VALUES, group_values
@@ -32,9 +33,9 @@ def _patients(sheet: Cells, images: pd.Series | None, options: AuditOptions, rem
         return None
     for pattern in PATIENT_IN_NAME:
         found = images.str.replace("\\", "/").str.extract(pattern, expand=False)
-        if found.notna().all() and found.nunique() > 1:
+        if found.notna().mean() >= MOSTLY and found.nunique() > 1:  # a row of units or totals has none
             remarks.note("The patients are read from the images' names.")
-            return found.str.lower()
+            return found.str.lower().fillna("")
     return None
 
 

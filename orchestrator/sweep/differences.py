@@ -123,7 +123,7 @@ class Pair:
         if one.names is None or other.names is None:
             return False
         columns = [(one.names, other.names), self._labels(one, other), (one.patients, other.patients)]
-        return all(np.array_equal(*both) for both in columns)
+        return all(np.array_equal(ours, theirs) for ours, theirs in columns)
 
     @cached_property
     def _shared_rows(self) -> tuple[np.ndarray, np.ndarray] | None:

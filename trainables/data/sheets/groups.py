@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 
 import pandas as pd
 
@@ -40,7 +41,7 @@ def group_values(column: str, cells: pd.Series) -> pd.Series:
         return cells.map({cell: _band_of(cell) for cell in cells.unique()})
     if trait == "sex":
         return one_spelling(cells, lambda cell: SAME_SEX.get(cell.lower(), cell.lower()))
-    return one_spelling(cells, str.casefold)
+    return one_spelling(cells, lambda cell: unicodedata.normalize("NFKC", cell).casefold().rstrip("."))
 
 
 def trait_named(column: str) -> str | None:
