@@ -66,7 +66,7 @@ def testing(job: TrialJob, inputs: Inputs, device: torch.device) -> Iterator[Job
         stored.external[name] = PredictionTable.of(images, policy.shown(external.predictions.familiar), name)
         metrics |= external.metrics
     if not job.task.repeat:
-        metrics |= hiding.hidden_metrics(model.settings, model.net, data.train, split.images)
+        metrics |= hiding.hidden_metrics(model.settings, model.net, data, split.images)
         screened = _screened(prepared)
         stored.screening = forward.predict(model.settings, model.net, screened).scores["logpx"]
         stored.galleries = {"unusual": galleries.most_unusual(screened, stored.screening)}

@@ -1,12 +1,12 @@
 """Where a model finds its answer: its AUROC with a part of each image hidden, and how the classes differ on average."""
 
-from dataclasses import replace
+from collections.abc import Iterator
 
 import numpy as np
 
 from trainables.data.checks.border import WIDE, border_mask
 from trainables.data.checks.guessing import Sample
-from trainables.data.dataset import ImageSet
+from trainables.data.dataset import ImageSet, TrainingData
 from trainables.data.labels import ABSENT, PRESENT
 from trainables.evaluation import figures, forward
 from trainables.evaluation.predictions import Predictions
@@ -20,19 +20,23 @@ BATCH = 256
 MOST_CLASSES = 20  # that get mean images
 
 
-def hidden_metrics(settings: Training, net: Predictor, train: ImageSet, test: ImageSet) -> dict[str, float]:
-    """`hidden/PART/auroc` for the parts `nothing`, `centre` and `border`, all on one sample of the test images.
+def hidden_metrics(settings: Training, net: Predictor, data: TrainingData, test: ImageSet) -> dict[str, float]:
+    """`hidden/PART/auroc[/CLASS]` for the parts `nothing`, `centre` and `border`, on one sample of the test images.
 
     The mean training image takes the place of a hidden part, since a black patch would be foreign in itself.
     """
-    images, usual = _sample(test, net.task), _mean(train.some(BATCH)).round().astype(np.uint8)
+    images, usual = _sample(test, data.task), _mean(data.train.some(BATCH)).round().astype(np.uint8)
     border = border_mask(images.shape[-1], WIDE)
+
+    def hiding(mask: np.ndarray) -> Iterator[ImageSet]:
+        return (ImageSet.of(np.where(mask, usual, images.take(rows))) for rows in _batches(images))
+
     found = {}
-    for part, mask in {"nothing": False, "centre": ~border, "border": border}.items():
-        batches = (ImageSet.of(np.where(mask, usual, images.take(rows))) for rows in _batches(images))
+    for part, batches in {"nothing": [images], "centre": hiding(~border), "border": hiding(border)}.items():
         predictions = Predictions.joined([forward.predict(settings, net, batch) for batch in batches])
         metrics = figures.metrics_of(PredictionTable.of(images, predictions), with_clinical=False)
-        found |= {f"hidden/{part}/auroc": metrics["auroc"]} if "auroc" in metrics else {}
+        areas = {name: value for name, value in metrics.items() if name.startswith("auroc")}
+        found |= figures.named(areas, data.classes, f"hidden/{part}")
     return found
 
 
@@ -46,7 +50,7 @@ def class_means(train: ImageSet, task: Task) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _sample(images: ImageSet, task: Task) -> ImageSet:
-    return replace(images, groups={}).subset(Sample.of(task.truth(images.labels), images.patients, SAMPLE).rows)
+    return images.subset(Sample.of(task.truth(images.labels), images.patients, SAMPLE).rows)
 
 
 def _mean(images: ImageSet) -> np.ndarray:
