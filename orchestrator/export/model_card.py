@@ -33,7 +33,7 @@ def model_card(manifest: ModelManifest) -> str:
 def _introduction(manifest: ModelManifest) -> Iterator[str]:
     yield "A research model from jemsweep. It is not a medical device, and must not decide on anyone's care."
     if alarm := alarms.alarm(manifest.shortcuts, _code):
-        yield from ("", f"**Alarm: {alarms.LEAD}** {alarm}", "")
+        yield from ("", f"**{alarms.LEAD}** {alarm}", "")
     if failed := manifest.failures(_code):
         yield from ("", f"**Alarm: {external.LEAD}** In its tests, {'; '.join(failed)}. {external.ADVICE}", "")
     if manifest.provisional:
@@ -56,7 +56,7 @@ def _facts(manifest: ModelManifest) -> Iterator[str]:
         yield f"- Positive class: {_code(manifest.classes[manifest.positive])}"
     yield f"- Images: {_images(manifest)}"
     yield f"- Data: {_listed(manifest.data.paths)}, fingerprint `{fingerprint}`, split with seed {manifest.seed}"
-    yield f"- The labels’ AUROC without the disease, where 0.5 is chance: {_shortcuts(manifest)}"
+    yield f"- Shortcut checks, as AUROCs of which 0.5 is chance: {_shortcuts(manifest)}"
     data, uses_unlabelled = manifest.data, parse_training(manifest.settings).uses_unlabelled
     if data.labelled:
         others = "it learnt from the others' images without labels" if uses_unlabelled else "the others were not used"
@@ -122,9 +122,10 @@ def _shown_metrics(manifest: ModelManifest, split: str) -> dict[str, str]:
     if manifest.multilabel:
         others |= {f"{split}/auroc/{name}": "AUROC of one finding" for name in manifest.classes}
     for prefix, metric in product([f"external/{name}" for name in manifest.external_sets], external.JUDGED):
-        whole = f"{prefix}/{metric}"  # which two classes lack if neither is the positive one
-        for name in [whole] if whole in manifest.metrics else [f"{whole}/{one}" for one in manifest.classes]:
-            others[name] = f"{METRICS[metric].label} on an external set"
+        whole, label = f"{prefix}/{metric}", f"{METRICS[metric].label} on an external set"
+        by_class = metric != "auroc" and manifest.task.is_binary and manifest.positive is None
+        for name in [f"{whole}/{one}" for one in manifest.classes] if by_class else [whole]:
+            others[name] = label if metric == "auroc" else f"{label}, at the threshold for a sensitivity of 0.9"
     return headline(split, manifest.metrics) | {name: others[name] for name in others if name in manifest.metrics}
 
 

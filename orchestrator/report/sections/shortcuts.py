@@ -74,8 +74,8 @@ def _checks(checked: Shortcuts) -> Table:
         "A shortcut is something that gives the label away and holds no disease. The files’ properties are their size, "
         "shape, format, bit depth, colour mode and scanner. The border is the outer sixteenth and the corners. Each "
         "AUROC is cross-validated across training and validation patients, and 0.5 is chance. An alarm needs 0.8, or "
-        "0.7 for the files, and enough patients to rule out luck. Where the subject fills the frame, as a tile of tissue "
-        "does, the border holds disease too, and its alarm says little."
+        "0.7 for the files, and enough patients to rule out luck. Where the subject fills the frame, as a tile of "
+        "tissue does, the border holds disease too, and its alarm says little."
     )
     header = ["told from", "class told best", "AUROC", "alarm"]
     return Table("shortcuts", header, rows, "How well the labels can be told without the disease", note)

@@ -12,7 +12,7 @@ FILES, BORDER = "files", "border"
 UNCHECKED = {"auroc": None, "alarm": False, "class": None}
 ALARMING = 0.8  # the AUROC from which a check raises an alarm, if chance cannot explain it
 PREDICTS = 0.7  # the AUROC from which a column is pointed out. The files, which no disease touches, then raise an alarm
-LEAD = "The labels can be told without seeing the disease."
+LEAD = "Shortcut alarm: the labels can be told without seeing the disease."
 ADVICE = (
     "The classes may come from different hospitals, scanners or kinds of patient. A model can learn that instead, and "
     "then fails elsewhere, however well it scores here. Take every class from the same sources, or test the model on "

@@ -9,6 +9,7 @@ CELLS = 16  # along each side of an image
 NARROW, WIDE = 1, 2  # cells across the border. Anatomy reaches into the wide one, so only writing is sought there
 CORNER = 3  # cells along each side of a corner, where markers stand
 RANKS = (0, 0.05, 0.25, 0.5, 0.75, 0.95, 0.98, 1)  # among the cells
+ROWS = 96  # about as many of a large image's rows are read
 BATCH_PIXELS = 2**22
 
 
@@ -32,18 +33,19 @@ def _cells(images: ImageSet, width: int) -> list[np.ndarray]:
     """For each cell of the border, the places of its values in a flattened image."""
     size = images.shape[-1]
     along = np.arange(size) * CELLS // size
-    cell_of = np.broadcast_to(np.where(border_mask(size, width), np.add.outer(CELLS * along, along), -1), images.shape)
+    is_read = border_mask(size, width) & (np.arange(size)[:, None] % max(1, size // ROWS) == 0)
+    cell_of = np.broadcast_to(np.where(is_read, np.add.outer(CELLS * along, along), -1), images.shape)
     return [np.flatnonzero(cell_of == cell) for cell in np.unique(cell_of[0]) if cell >= 0]
 
 
 def _looks(batch: np.ndarray, narrow: list[np.ndarray], wide: list[np.ndarray]) -> list[np.ndarray]:
     """Four of (cells, images): the mean, the brightest value, the contrast, and the thin bright strokes of letters."""
-    values = np.ascontiguousarray(batch.reshape(len(batch), -1).T)
+    values = batch.reshape(len(batch), -1).T
     cells = [values[places] for places in narrow]
     looks = [[summary(cell, axis=0) for cell in cells] for summary in (np.mean, np.max, np.ptp)]
 
     def strokes(places: np.ndarray) -> np.ndarray:
-        beside = np.maximum(*(values.take(places + shift, axis=0, mode="clip") for shift in (-1, 1)))
+        beside = np.maximum(*(values[(places + shift) % len(values)] for shift in (-1, 1)))
         return (np.maximum(values[places], beside) - beside).mean(axis=0)
 
     return [np.array(one, np.float32) for one in (*looks, list(map(strokes, wide)))]

@@ -54,9 +54,9 @@ class Sample:
     def of(cls, truth: np.ndarray, patients: np.ndarray | pd.Series, size: int) -> Self:
         """About `size` images at random, and at most as many again so that every class is met."""
         chances = np.full(len(truth), size / max(len(truth), 1))
-        for marks in truth.T:
-            rarer = min(marks == PRESENT, marks == ABSENT, key=np.count_nonzero)
-            chances[rarer] = chances[rarer].clip(min=size / truth.shape[1] / max(rarer.sum(), 1))
+        for marks in np.ascontiguousarray(truth.T):
+            rarer = np.flatnonzero(min(marks == PRESENT, marks == ABSENT, key=np.count_nonzero))
+            chances[rarer] = chances[rarer].clip(min=size / truth.shape[1] / max(len(rarer), 1))
         random = np.random.default_rng(0)
         rows = np.flatnonzero(random.random(len(truth)) < chances)
         numbers, names = pd.factorize(np.asarray(patients.take(rows)), sort=True)

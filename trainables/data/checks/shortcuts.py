@@ -16,7 +16,7 @@ from trainables.data.checks.guessing import LIKELY, Guess, Sample, indicators, w
 from trainables.data.dataset import ImageSet
 from trainables.data.decoding.header import properties_of
 from trainables.data.importers.catalog import Pictures
-from trainables.data.labels import ABSENT, PRESENT, truth_of
+from trainables.data.labels import ABSENT, FINDINGS, PRESENT, truth_of
 from trainables.data.positive import positive_of
 from trainables.data.table import ImageTable, SweepTable
 from trainables.tasks import UNKNOWN
@@ -35,14 +35,14 @@ def shortcuts_of(table: SweepTable) -> Found:
     )
     if data.groups.empty:
         return found
-    seen = data.rows["split"] != "test"
-    targets = _targets(data.rows[seen], table.classes, data.multilabel)
-    return found | predicting_columns(data.groups[seen], data.rows["unit"][seen], targets)
+    rows = _seen(data)
+    targets = _targets(rows, table.classes, data.multilabel)
+    return found | predicting_columns(data.groups.loc[rows.index], rows["unit"], targets)
 
 
 def image_shortcuts(data: ImageTable, pictures: Pictures, classes: Sequence[str]) -> Found:
     """The checks `files` and `border`."""
-    rows = data.rows[data.rows["split"] != "test"]
+    rows = _seen(data)
     targets = _targets(rows, classes, data.multilabel)
     truth = np.column_stack(list(targets.values()))
     names: list[str | None] = list(targets)
@@ -80,6 +80,10 @@ def warnings_of(shortcuts: Shortcuts) -> Iterator[str]:
 def warnings_with_alarm(shortcuts: Shortcuts) -> list[str]:
     text = alarm(shortcuts)
     return [*warnings_of(shortcuts), *([f"{LEAD} {text}"] if text else [])]
+
+
+def _seen(data: ImageTable) -> pd.DataFrame:
+    return data.rows.filter(["image", "row", "unit", "label", FINDINGS])[data.rows["split"] != "test"]
 
 
 def _targets(rows: pd.DataFrame, classes: Sequence[str], multilabel: bool) -> dict[str, np.ndarray]:
