@@ -43,7 +43,7 @@ class Entry:
     goal: Goal
     leading_sets: Sequence[str]
     trials: Sequence["Trial"] = ()  # of the runs, if they come from a sweep
-    method: str = ""
+    method: str = ""  # as `kind_of` gives it
     baseline: bool = False
     seen: Sequence[str] = ()  # the OOD sets that are made as its training's outliers were
 

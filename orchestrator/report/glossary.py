@@ -10,6 +10,7 @@ TERMS = {  # by the pattern that finds one
     "OOD": "OOD (out of distribution) images are foreign ones, unlike those that it was trained on.",
     "JEM": "A JEM (joint energy-based model) is a classifier that also learns how likely each image is, its density.",
     "`combined`|by combined": "`combined` joins several scores of how familiar an image is, and `predict` flags by it.",
+    "the control": "The control is a classifier that is trained against made-up outliers, with no sampler.",
     "logpx": "`logpx` scores an image by that density, as log p(x).",
     "msp": "`msp` scores an image by the probability of its likeliest class.",
     "knn|mahalanobis|residual": "`knn`, `mahalanobis` and `residual` score how near it is to the training images.",

@@ -11,6 +11,7 @@ from orchestrator.records.sweep import SweepRecord
 from orchestrator.records.trial import Trial
 from orchestrator.report.comparison import ModelComparison
 from orchestrator.report.entry import Estimates
+from orchestrator.report.settings import kind_of
 from orchestrator.search import ranking, scheduler
 from trainables.data.positive import number_of
 from trainables.evaluation.figures import estimates_of
@@ -75,7 +76,7 @@ class Results:
                 tested = [trial for trial in trials if trial.id in runs]
                 settings = self.record.settings_of(trials[0])
                 seen = seen_sets(self.record.sweep.file.ood, settings)
-                comparison.add_model(name, list(runs.values()), tested, settings.method, seen)
+                comparison.add_model(name, list(runs.values()), tested, kind_of(settings), seen)
         return comparison
 
     @cached_property

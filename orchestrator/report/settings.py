@@ -9,6 +9,7 @@ from orchestrator.report.words import counted, listed
 from orchestrator.search.summary import comparable_settings
 from search_spaces.schema import ModelSearch
 from trainables.evaluation.objective import natural
+from trainables.settings import Training
 from trainables.settings.network import Network
 from trainables.training.progress import short
 
@@ -25,6 +26,13 @@ def settings_in_effect(record: SweepRecord, trial: Trial) -> dict[str, Any]:
         for key, value in comparable_settings(record, trial, effective=True).items()
         if not any(key == one or key.startswith(f"{one}.") for one in ignored)
     }
+
+
+def kind_of(settings: Training) -> str:
+    """Its method. Any JEM is a `jem`, and a classifier that is trained against made-up outliers is a `control`."""
+    if settings.generative:
+        return "jem"
+    return "control" if settings.method == "classifier" and settings.seen_alterations else settings.method
 
 
 def network_of(network: Network) -> str:

@@ -49,7 +49,9 @@ def _with_ends(cell: Any) -> tuple[Any, Any, Any]:
 
 def as_latex(table: Table) -> bytes:
     alignment = "".join("r" if is_numeric else "l" for is_numeric in table.numeric)
-    brackets = "Brackets hold 95% intervals." if any(table.columns_with(IntervalCell)) else ""
+    brackets = (
+        "Brackets hold 95% intervals." if any(table.columns_with(IntervalCell)) and "95%" not in table.note else ""
+    )
     caption = " ".join(filter(None, [table.title and f"{table.title}.", brackets, CODE.sub(r"\1", table.note)]))
     lines = [
         r"% Needs \usepackage{booktabs, adjustbox}",

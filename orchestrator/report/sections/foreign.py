@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
-from itertools import cycle
+from itertools import cycle, product
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -17,6 +17,7 @@ from orchestrator.report.words import decimal, listed, spelt
 
 MOST_ROWS = 12  # of the ranking that are not folded
 DRAWN = ("logpx", "combined")  # the scores that get a histogram, besides a model's own
+RIVALS = {"classifier": "the plain classifier", "control": "the control"}  # of a JEM, by their kinds
 
 
 @section("foreign", "Noticing foreign images")
@@ -72,18 +73,14 @@ def _in_words(comparison: ModelComparison) -> Iterator[str]:
 
 
 def _density_against_classifier(comparison: ModelComparison) -> Iterator[str]:
-    """The thesis's claim, against its strongest rival: a plain classifier with its best score."""
-    classifiers = [model for model in comparison.models if model.method == "classifier"]
-    for rival, score in _ranked_scores(classifiers)[:1]:
-        for jem in comparison.models:
-            if jem.method != "jem" or f"{LEADING}:logpx" not in jem.estimates:
-                continue
+    """The thesis's claim, against its strongest rivals: a plain classifier and a control, each by its best score."""
+    jems = having([model for model in comparison.models if model.method == "jem"], f"{LEADING}:logpx")
+    for jem, (kind, words) in product(jems, RIVALS.items()):
+        for rival, score in _ranked_scores([model for model in comparison.models if model.method == kind])[:1]:
             lead = jem.estimates[f"{LEADING}:logpx"] - rival.estimates[f"{LEADING}:{score}"]
-            verb = VERBS[clear_sign(lead)]
             yield (
-                f"{jem.name}’s logpx ({decimal(_area(jem, 'logpx'))}) {verb} the plain classifier’s best score, "
-                f"{rival.name}’s {score} ({decimal(_area(rival, score))}): "
-                f"the difference is {spelt(lead)}."
+                f"{jem.name}’s logpx ({decimal(_area(jem, 'logpx'))}) {VERBS[clear_sign(lead)]} {words}’s best score, "
+                f"{rival.name}’s {score} ({decimal(_area(rival, score))}): the difference is {spelt(lead)}."
             )
 
 

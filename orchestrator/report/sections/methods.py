@@ -10,7 +10,7 @@ from orchestrator.records.trial import Trial
 from orchestrator.report.blocks import Block, Methods, section
 from orchestrator.report.results import Results
 from orchestrator.report.sections.statistics import statistics_in_words
-from orchestrator.report.settings import network_of, objective_of, settings_in_effect
+from orchestrator.report.settings import kind_of, network_of, objective_of, settings_in_effect
 from orchestrator.report.words import counted, listed, times
 from orchestrator.search import ranking
 from trainables.settings.sources import DIGITS
@@ -18,6 +18,7 @@ from trainables.training.progress import short
 
 METHODS = {
     "classifier": "a classifier",
+    "control": "a classifier that also learnt to tell the data from made-up outliers,",
     "jem": "a joint energy-based model (JEM)",
     "mc_dropout": "a classifier with Monte Carlo dropout",
     "laplace": "a classifier with a Laplace approximation",
@@ -31,7 +32,7 @@ SAMPLERS = {
     "grid": "a grid search",
     "one_at_a_time": "varying one setting at a time",
 }
-OPTIMIZERS = {"adamw": "AdamW", "adam": "Adam", "sgd": "SGD"}
+OPTIMIZERS = {"adamw": "AdamW", "adam": "Adam", "sgd": "SGD", "nesterov": "SGD with Nesterov momentum"}
 # The settings that have a sentence of their own, and those that do not change what is learnt.
 UNSAID = re.compile(
     r"method|model|loop|network\.(name|frozen)|epochs|optimizer|lr|batch_size|augment\..*|data\.(size|labelled)"
@@ -111,7 +112,7 @@ def _training(results: Results, winner: Trial) -> Iterator[str]:
     settings = results.record.effective_settings_of(winner)
     _, height, width = results.record.shapes[winner.model]
     values = settings_in_effect(results.record, winner)
-    method = METHODS.get(settings.method, f"the method {settings.method}")
+    method = METHODS.get(kind_of(settings) if settings.method in METHODS else "", f"the method {settings.method}")
     method = f"trained by the loop {values['loop']}" if "loop" in values else method
     yield (
         f"The model {winner.model} was {method} on the network {network_of(settings.network)}, "
@@ -131,7 +132,7 @@ def _training(results: Results, winner: Trial) -> Iterator[str]:
     others = {key: value for key, value in values.items() if not UNSAID.fullmatch(key)}
     others = {key: value for key, value in others.items() if key not in FACTORS or value != 1}
     if used := _in_use(others):
-        yield f"Its other settings were {used}."
+        yield f"Its other settings, but for those that were off, were {used}."
     earlier = len(winner.restarts_before_best)
     if earlier:
         yield f"Before that epoch it diverged, and was rolled back {times(earlier)} with safer settings."

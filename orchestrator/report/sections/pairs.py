@@ -41,7 +41,8 @@ def pairs(results: Results) -> Iterator[Block]:
 
 def _pairs(results: Results) -> list[Pair]:
     models = results.comparison.models
-    jems, classifiers = ([model for model in models if model.method == method] for method in ("jem", "classifier"))
+    jems = [model for model in models if model.method == "jem"]
+    classifiers = [model for kind in ("classifier", "control") for model in models if model.method == kind]
     setups = {model: _setup(results.record, model.trials[0]) for model in (*jems, *classifiers)}
     return [
         Pair(jem, other, [aspect for aspect, own in setups[jem].items() if own != setups[other][aspect]])
@@ -64,7 +65,8 @@ def _in_words(results: Results) -> Iterator[str]:
     for jem in (model for model in results.comparison.models if model.method == "jem"):
         own = sorted((pair for pair in found if pair.jem is jem), key=lambda pair: len(pair.unlike))
         for _, other, _ in (pair for pair in own if not pair.unlike):
-            yield f"{other.name} and {jem.name} are a like-for-like pair, with the same {ALIKE}."
+            name = f"{other.name}, the control," if other.method == "control" else other.name
+            yield f"{name} and {jem.name} are a like-for-like pair, with the same {ALIKE}."
             if "auroc" in jem.estimates:
                 lead = jem.estimates["auroc"] - other.estimates["auroc"]
                 yield f"In AUROC, {jem.name} minus {other.name} is {spelt(lead)}."
