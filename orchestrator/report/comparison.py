@@ -34,6 +34,7 @@ class ModelComparison:
     goal: Goal = USUAL_GOAL
     models: list[Entry] = field(default_factory=list)
     on_pixels: list[Entry] = field(default_factory=list)
+    fewer_labels: dict[str, int] = field(default_factory=dict)  # the patients of each model with fewer than a baseline
 
     def add_model(
         self,
@@ -64,6 +65,10 @@ class ModelComparison:
     def baselines(self) -> list[Entry]:
         """Those that the page shows. Where models ship with a calibration, that takes the temperature's place."""
         return self.on_pixels if self.is_calibrated else [*self.scaled, *self.on_pixels]
+
+    @property
+    def baselines_rivals(self) -> list[Entry]:
+        return [model for model in self.models if model.name not in self.fewer_labels]
 
     @property
     def classifying(self) -> list[Entry]:

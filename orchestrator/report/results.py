@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal, NamedTuple
 
+from orchestrator.inputs.labels import with_fewer_labels
 from orchestrator.records.predictions import DamagedPredictions, StoredPredictions, unpack
 from orchestrator.records.storage import Records
 from orchestrator.records.sweep import SweepRecord
@@ -70,6 +71,7 @@ class Results:
         """Without its first training's predictions a model is left out, so that no repeat passes for the winner."""
         steered = {name: source.use == "search" for name, source in self.record.sweep.file.ood.items()}
         comparison = ModelComparison(self.record.classes, steered, self.goal)
+        comparison.fewer_labels = with_fewer_labels(self.record.overview)
         for name, trials in trainings.items():
             runs = {trial.id: run for trial in trials if (run := self._predictions_of(trial))}
             if trials[0].id in runs:

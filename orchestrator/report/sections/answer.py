@@ -34,6 +34,8 @@ def answer(comparison: ModelComparison) -> Iterator[Block]:
             yield Caution(f"Of {model.name}’s repeats, {sum(model.guessing)} cannot be told from a constant guess.")
     yield from map(Caution, near_losses(comparison))
     yield from _against_the_pixels(comparison)
+    if few := [f"{name} ({patients:,})" for name, patients in comparison.fewer_labels.items()]:
+        yield Caution(f"These have fewer labelled patients than the baselines: {listed(few, 12)}.")
     yield _headline(comparison)
 
 
@@ -43,14 +45,19 @@ def _guesses(comparison: ModelComparison) -> Iterator[str]:
         predicted = set(model.table.probabilities.argmax(axis=1))
         if len(predicted) == 1 and not comparison.multilabel:
             yield f"{model.first_name} gives every test image the class {comparison.classes[predicted.pop()]}."
-        yield f"{model.name} has an AUROC of {spelt(model.estimates['auroc'])}, and is not ranked."
+        area = model.estimates["auroc"]
+        if area.interval()[0] > 0.5:
+            why = "but in one training or more it is within chance, or its probabilities hardly vary"
+        else:
+            why = "where one answer for every image scores 0.5"
+        yield f"{model.name} has an AUROC of {spelt(area)}, {why}. It is not ranked."
     if guessing:
-        yield "One answer for every image scores 0.5. Check the labels, and that the training learnt anything."
+        yield "Check the labels, and that the training learnt anything."
 
 
 def _against_the_pixels(comparison: ModelComparison) -> Iterator[Block]:
     best, baseline = leader(comparison), best_baseline(comparison, "auroc")
-    if not baseline or best.guesses:
+    if not baseline or best.guesses or best.name in comparison.fewer_labels:
         return
     simple = f"{with_values([baseline], 'auroc')} on the bare pixels"
     if lead(baseline, best, "auroc") > 0:
@@ -67,7 +74,8 @@ def _losses(comparison: ModelComparison) -> Iterator[str]:
     """For each headline metric, the models that the best baseline clearly beats."""
     for metric in [FLAGGING if metric == LEADING else metric for metric in comparison.headline]:
         baseline = best_baseline(comparison, metric)
-        beaten = [one for one in having(comparison.models, metric) if baseline and lead(baseline, one, metric) > 0]
+        rivals = having(comparison.baselines_rivals, metric)
+        beaten = [one for one in rivals if baseline and lead(baseline, one, metric) > 0]
         if baseline and beaten:
             better, worse = with_values([baseline], metric), with_values(beaten, metric)
             by = " by `combined`" if metric == FLAGGING and COMBINED in comparison.headline else ""
@@ -81,7 +89,7 @@ def near_losses(comparison: ModelComparison) -> Iterator[str]:
         if not baseline:
             continue
         level = baseline.estimates[metric].value - SMALLEST_LEAD
-        lower = [model for model in having(comparison.models, metric) if model.estimates[metric].value < level]
+        lower = [one for one in having(comparison.baselines_rivals, metric) if one.estimates[metric].value < level]
         unclear = [model for model in lower if not lead(baseline, model, metric)]
         if unclear:
             better, worse = with_values([baseline], metric), with_values(unclear, metric)

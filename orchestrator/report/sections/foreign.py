@@ -12,7 +12,7 @@ from orchestrator.report.blocks import Block, Caution, Fold, Objection, Plots, T
 from orchestrator.report.comparison import ModelComparison
 from orchestrator.report.drawing import COLOURS, GREY, Plot, label
 from orchestrator.report.entry import COMBINED, FLAGGING, LEADING, SMALLEST_LEAD, WEAK, Entry, clear_sign, having
-from orchestrator.report.verdicts import VERBS, contest, leader, with_values
+from orchestrator.report.verdicts import VERBS, contest, leader, ranked, with_values
 from orchestrator.report.words import decimal, listed, spelt
 
 MOST_ROWS = 12  # of the ranking that are not folded
@@ -62,7 +62,11 @@ def _in_words(comparison: ModelComparison) -> Iterator[str]:
         sets = "a set" if len(comparison.leading_sets) == 1 else "sets"
         yield f"These figures are from {sets} that did not steer the search."
     if having(comparison.models, COMBINED):
-        yield f"By `combined`, {contest(comparison, FLAGGING)}"
+        yield (
+            f"By `combined`, {contest(comparison, FLAGGING)}"
+            if ranked(comparison.models, FLAGGING)
+            else "None is ranked."
+        )
         yield f"By their own scores: {with_values(having(comparison.models, LEADING), LEADING)}."
         return
     yield contest(comparison, LEADING)

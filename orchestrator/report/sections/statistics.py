@@ -17,7 +17,7 @@ def statistics_in_words(comparison: ModelComparison) -> Iterator[str]:
     yield f"A {comparison.kind} was called where its raw probability reached a threshold. {comparison.thresholds_note}"
     if comparison.models[0].first.results.given_threshold is None:
         target, side = comparison.goal.target, "with" if comparison.goal.target == "sensitivity" else "without"
-        yield f"For a {target} of s, it got s × (n + 1), rounded up, of the n images {side} the {comparison.kind} right."
+        yield f"For a {target} of s, it took in s × (n + 1), rounded up, of the n images {side} the label."
     yield "The expected calibration error (ECE) was taken over 15 bins of equal width."
     if comparison.is_calibrated:
         yield "A temperature or Platt scaling was fitted on validation data, if cross-validation showed a clear gain."
