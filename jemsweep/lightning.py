@@ -33,7 +33,7 @@ class TrialCallback(Callback):
         if epoch is None:
             trainer.should_stop = True
         else:
-            done = trainer.fit_loop.epoch_progress.current
+            done: Any = trainer.fit_loop.epoch_progress.current
             done.processed = done.completed = epoch
 
     def on_train_batch_end(self, trainer: Trainer, module: Any, outputs: Any, *_: Any) -> None:

@@ -63,7 +63,7 @@ def test_the_jem_is_rescued_and_survives_a_crash_and_a_stop(manual, drive, sweep
     drive(sweep, broken)
     (trial,) = drive(sweep, sweeps)["trials"]
     assert story(broken, "loops") == story(sweeps, "loops")
-    assert (trial["state"], len(trial["restarts"])) == ("finished", 1)
+    assert (trial["state"], trial["restarts"]) == ("finished", 1)
     assert trial["metrics"]["test/ood/auroc"] == trial["metrics"]["test/ood/nines/logpx/auroc"]
 
 

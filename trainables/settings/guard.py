@@ -37,13 +37,9 @@ def option_key(settings: Settings, name: str) -> str | None:
     """The dotted key of the user's option of that name, if that is a number. A sampler's own outranks the model's."""
     for key in (f"sgld.options.{name}", f"options.{name}"):
         with suppress(AttributeError, KeyError):
-            if is_number(settings.at(key)):
+            if type(settings.at(key)) in (int, float):
                 return key
     return None
-
-
-def is_number(value: object) -> bool:
-    return type(value) in (int, float)
 
 
 def _multiplied(value: float, factor: float, name: str) -> float:

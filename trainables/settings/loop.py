@@ -4,7 +4,7 @@ from dataclasses import dataclass, fields
 from typing import Any, ClassVar, Literal, TypeVar
 
 from trainables.settings.base import mapping
-from trainables.settings.guard import Remedy, is_number
+from trainables.settings.guard import Remedy, option_key
 from trainables.settings.network import Network
 from trainables.settings.references import is_reference
 from trainables.settings.training import Training
@@ -39,8 +39,8 @@ class Loop(Training):
                 raise ValueError(f"{key} names a function of yours as MODULE:NAME, not {self.at(key)!r}")
         super().__post_init__()
 
-    @property
-    def network(self) -> Network:  # type: ignore[override]
+    @property  # type: ignore[misc]
+    def network(self) -> Network:
         return Network(name=self.model, options=self.options)
 
     @property
@@ -56,8 +56,7 @@ class Loop(Training):
             raise ValueError(f"the loop {self.loop} cannot train on several workers: give it one, with one GPU at most")
 
     def remedied(self, remedy: Remedy) -> dict[str, Any]:
-        lr = self.options.get("lr")
-        return {"options.lr": lr * remedy.lr_factor} if is_number(lr) else {}
+        return {"options.lr": self.options["lr"] * remedy.lr_factor} if option_key(self, "lr") else {}
 
     def ignored(self) -> dict[str, str]:
         return super().ignored() | dict.fromkeys(LEFT_TO_THE_LOOP, "a loop decides that for itself")

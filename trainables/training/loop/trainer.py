@@ -13,8 +13,7 @@ from trainables.errors import InputError, JemsweepError, some
 from trainables.evaluation.measures import Subject
 from trainables.evaluation.validation import MEASURED_IMAGES
 from trainables.methods.base import State
-from trainables.methods.building import new_network
-from trainables.methods.loop import loop_of
+from trainables.methods.loop import LoopMethod, loop_of
 from trainables.seeds import derive
 from trainables.settings import Loop
 from trainables.training import recovery
@@ -34,7 +33,7 @@ class LoopTrainer(BaseTrainer):
         settings, data = self.settings, self.data
         assert isinstance(settings, Loop)
         seed_everything(derive(self.seed, "weights"))
-        self.net = new_network(settings, data.train.shape, data.task).place(self.device)
+        self.net = LoopMethod.network(settings, data.train.shape, data.task).place(self.device)
         self._shapes = {name: tensor.shape for name, tensor in self._weights().items()}
         stored = state if state and self.progress.step else {}
         self.call = LoopCall(settings, self.net.body, self.device, self.seed, stored, len(self._standing))
