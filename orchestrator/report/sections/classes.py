@@ -89,7 +89,8 @@ def _matrices(comparison: ModelComparison, model: Entry) -> Iterator[Plot]:
             names = [classes[number], classes[1 - number] if table.task.is_binary else "the rest"]
             detail = f"{class_in_words(names[0])} is called from {threshold_text(model.thresholds[number])}"
             draw = partial(_draw_confusion, names, counts)
-            yield Plot(f"Confusion matrix: {model.first_name}", "called", "true", draw, detail)
+            of = "" if table.task.is_binary and len(diseases) == 1 else f" of {class_in_words(names[0])}"
+            yield Plot(f"Confusion matrix{of}: {model.first_name}", "called", "true", draw, detail)
     if len(classes) > 2 and not comparison.multilabel:
         counts = np.zeros((len(classes), len(classes)), dtype=int)
         np.add.at(counts, (table.ground_truth.labels, table.probabilities.argmax(axis=1)), 1)
