@@ -110,17 +110,28 @@ def _likeliest_family(name: str, sample: pd.DataFrame, known: Collection[str], r
     numeric = pd.DataFrame({header: own for header, own in numbers.items() if own.notna().mean() >= MOSTLY})
     numeric = numeric[[header for header in numeric if not headers.RUNNER_UP.search(header)]]
     family = max(_families(numeric, known), key=likelihood, default={})
-
-    has_bare_headers = all(own == header and finding_key(own) in known for own, header in family.items())
-    if family and has_bare_headers and not _is_softmax(numeric[list(family.values())]):
-        others = numeric.drop(columns=list(family.values()))
-        fractions = [header for header, values in others.items() if (values.dropna() % 1 != 0).any()]
-        if unlabelled := [str(header) for header in fractions if not headers.is_among(header, headers.FACTS)]:
-            remarks.caution(
-                f"No label is named {some(unlabelled, 20)}, so the figures leave out that part of {name}. "
-                "If it is a finding that the labels spell in another way, rename its column."
-            )
+    if family and (passed_over := _passed_over(numeric, family, known)):
+        remarks.caution(
+            f"The figures leave out {some(passed_over, 20)} of {name}. If that is a finding's probability, give it a "
+            f"header like {next(iter(family.values()))}, with the name that the labels have for the finding."
+        )
     return family
+
+
+def _passed_over(numeric: pd.DataFrame, family: Family, known: Collection[str]) -> list[str]:
+    """The other columns that may be a finding's: they name one that the family lacks, or are as bare as its own."""
+    if _is_softmax(numeric[list(family.values())]):
+        return []
+    lacking = set(known) - set(map(finding_key, family))
+    is_bare = all(name == header and finding_key(name) in known for name, header in family.items())
+    others = numeric.drop(columns=list(family.values()))
+    fractions = [str(header) for header, values in others.items() if (values.dropna() % 1 != 0).any()]
+    names = {header: (headers.named_by(header, headers.PROBABILITY) or ("", header))[1] for header in fractions}
+    return [
+        header
+        for header, name in names.items()
+        if finding_key(name) in lacking or (is_bare and not headers.is_among(header, headers.FACTS))
+    ]
 
 
 def _families(numeric: pd.DataFrame, known: Collection[str]) -> Iterator[Family]:

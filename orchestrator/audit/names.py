@@ -67,7 +67,7 @@ def with_lists_parted(cells: pd.Series, findings: Collection[str]) -> pd.Series:
     """With `Edema|Mass` for `Edema Mass` or `Edema+Mass`. `findings` are those that have a probability."""
     scored = {*map(class_key, findings), *map(folded, findings)}
     parts = {cell: plain_parts(cell) for cell in cells.unique() if class_key(cell) not in scored}
-    for separator in SEPARATORS:
+    for separator in (*SEPARATORS, " - ", "_", "\n"):
         names = sorted({name for own in parts.values() for name in own})
         lists = lists_among(names, separator, scored | KNOWN_FINDINGS)
         parts = {cell: [part for name in own for part in lists[name]] for cell, own in parts.items()}

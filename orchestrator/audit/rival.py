@@ -70,20 +70,17 @@ def _read(
     sheet: Cells, key: str, sweep: str, tested: ModelComparison, options: AuditOptions, remarks: Remarks
 ) -> Reading:
     """With its own labels, which also show what it calls each class; or else with the sweep's."""
-    options, said = replace(options, on=key, multilabel=tested.multilabel), Remarks(remarks.cautions)
+    options, said = replace(options, on=key, multilabel=tested.multilabel), Remarks()
     columns = LabelColumns.of(sheet, options)
     has_labels = columns.of_names or counterparts(tested.classes, columns.findings)
     its_own_classes = columns.classes.values() if has_labels else tested.classes
     if tested.positive and len(tested.classes) == 2 and not positive_class(tested.classes):
         options = replace(options, positive=counterparts([tested.positive], its_own_classes).get(tested.positive))
-    truth = tested.models[0].first.ground_truth
-    labels = (
-        None
-        if has_labels
-        else read_cells(_sheet_of(truth, tested.classes, key), f"the test set of {sweep}", AuditOptions())
-    )
+    truth, test_set = tested.models[0].first.ground_truth, f"the test set of {sweep}"
+    labels = None if has_labels else read_cells(_sheet_of(truth, tested.classes, key), test_set, AuditOptions())
     reading = read(sheet, labels, options, said)
     remarks.notes += [note for note in said.notes if sheet.name in note]
+    remarks.cautions += [text for text in said.cautions if test_set not in text]  # `compare` says what the two share
     return replace(reading, positive=None)
 
 

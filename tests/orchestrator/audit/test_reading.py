@@ -194,6 +194,7 @@ def test_a_finding_is_not_left_out_in_silence(labels):
     cautions = audited({"image": IMAGES, "Edema": P, "Mass": P, "Fluid": P}, labels)[1]
     assert "Fluid" in cautions
     assert "Pleural Effusion" in cautions
+    assert "Effusion_score" in audited({"image": IMAGES, "p_Edema": P, "Effusion_score": P}, labels)[1]
 
 
 def test_a_confidence_in_the_healthy_class_alone_is_turned_round():
