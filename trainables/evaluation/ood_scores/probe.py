@@ -41,7 +41,9 @@ class Probe:
 
     @cached_property
     def _copy(self) -> nn.Module:
-        return ImagesToLogits(deepcopy(self.net))
+        # A layer may hold what it last computed, as spectral norm does. torch refuses to copy that with its graph.
+        held = (value for layer in self.net.modules() for value in vars(layer).values() if isinstance(value, Tensor))
+        return ImagesToLogits(deepcopy(self.net, {id(value): value.detach() for value in held if not value.is_leaf}))
 
     def inputs(self, images: ImageSet) -> Tensor:
         return scaled(images.take(slice(None)), self.net.device)

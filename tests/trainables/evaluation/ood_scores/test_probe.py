@@ -56,3 +56,9 @@ def test_a_score_leaves_no_trace_in_the_network_or_the_generator(monkeypatch):
     assert (first > 0).all()
     assert not net.training
     assert all(weights.grad is None and not weights.requires_grad for weights in net.parameters())
+
+
+def test_a_network_with_spectral_norm_can_be_run(monkeypatch):
+    net, _, scores = scored(Odin, CLASSIFIER, monkeypatch)
+    torch.nn.utils.spectral_norm(net.head.requires_grad_())
+    assert np.isfinite(scores()).all()
