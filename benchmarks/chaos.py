@@ -41,7 +41,7 @@ STUCK = 400.0  # seconds with no fault and no progress, after which the sweep co
 def document(pause: Path) -> dict[str, Any]:
     """The JEM's sampler takes one step that is far too long, so its trials diverge and are rescued."""
     network = {"name": "paced:body", "options": {"pause": str(pause)}}
-    shared = {"method": "jem", "recipe": "original", "network": network, "batch_size": 16}
+    shared = {"method": "jem", "recipe": "plain", "network": network, "batch_size": 16}
     sgld = {"steps": 1, "chains": 8, "buffer": 64}
     noise = {"min": 0.005, "max": 0.02}
     return {

@@ -11,7 +11,8 @@ import numpy as np
 import torch
 
 from trainables.data.dataset import ImageSet, Split, TrainingData
-from trainables.settings import Jem, Network, Sgld
+from trainables.methods.jem.recipes import PLAIN
+from trainables.settings import Jem, Network
 from trainables.training.divergence import DivergenceMonitor
 from trainables.training.trainer import Trainer
 
@@ -31,8 +32,8 @@ def share(network: str, size: int) -> tuple[float, float]:
     """A step's time, and that of measuring and judging its signals."""
     pixels = np.random.default_rng(0).integers(0, 256, (1024, 1, size, size), dtype=np.uint8)
     images = ImageSet.of(pixels, np.arange(1024) % 2)
-    sgld = Sgld(steps=10, chains=16, buffer=500)
-    settings = Jem(network=Network(name=network), batch_size=32, slope_penalty=0.0, sgld=sgld)
+    sgld = {"sgld.steps": 10, "sgld.chains": 16, "sgld.buffer": 500}
+    settings = Jem(network=Network(name=network), batch_size=32).changed(PLAIN | sgld)
     trainer = Trainer(settings, TrainingData(("a", "b"), images, Split(images)), device=torch.device("cpu"))
     method, monitor = trainer.method, DivergenceMonitor()
     batch = next(trainer.feed.loader.batches(np.arange(32)[None]))

@@ -17,6 +17,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from trainables.methods.jem.recipes import PLAIN
 from trainables.tasks import SingleLabel
 
 sys.path.insert(0, str(Path(__file__).parents[1]))  # so that it runs in a clone, with nothing installed
@@ -26,7 +27,7 @@ from trainables.data.batches import scaled
 from trainables.data.dataset import ImageSet, Split, TrainingData
 from trainables.methods.base import Executor
 from trainables.networks import Net
-from trainables.settings import Jem, Network, Sgld
+from trainables.settings import Jem, Network
 from trainables.training.trainer import STRETCH, Trainer, default_device
 
 WORKS = {  # network, images' shape, batch, SGLD steps
@@ -53,8 +54,8 @@ def long_run(work: str) -> tuple[Jem, TrainingData]:
     """As in a long run of the paper's, so that compiling repays and the rate is still tiny. The images are random."""
     network, shape, batch, moves = WORKS[work]
     schedule = {"epochs": 200, "epoch_steps": 1000, "lr": 1e-4, "warmup": 1000}
-    body, sgld = Network(**Network.long_form(network)), Sgld(steps=moves)
-    settings = Jem(network=body, batch_size=batch, slope_penalty=0.0, sgld=sgld, **schedule)  # the paper's loss
+    settings = Jem(network=Network(**Network.long_form(network)), batch_size=batch, **schedule)
+    settings = settings.changed(PLAIN | {"sgld.steps": moves})
     pixels = np.random.default_rng(0).integers(0, 256, (512, *shape), dtype=np.uint8)
     images = ImageSet.of(pixels, np.arange(512) % 10)
     return settings, TrainingData(tuple("0123456789"), images, Split(images))

@@ -28,7 +28,8 @@ from filelock import FileLock, Timeout
 from trainables.data.dataset import TrainingData
 from trainables.data.prepare import prepare
 from trainables.methods.health import SamplerHealth
-from trainables.settings import Guard, Jem, Network, Remedy, Sgld
+from trainables.methods.jem.recipes import PLAIN
+from trainables.settings import Guard, Jem, Network, Remedy
 from trainables.settings.sources import Data
 from trainables.training.divergence import Alarm, DivergenceMonitor
 from trainables.training.progress import Restart
@@ -69,9 +70,9 @@ def drawn(network: str, seed: int, most_steps: int) -> Jem:
         return math.exp(random.uniform(math.log(low), math.log(high)))
 
     steps = round(between(5, most_steps))
-    sgld = Sgld(steps=steps, step_size=between(0.5, 4), noise=between(0.003, 0.03), chains=16, buffer=500)
-    body, lr = Network(name=network), between(1e-3, 3e-3)
-    return Jem(network=body, epochs=5, batch_size=32, lr=lr, slope_penalty=0.0, sgld=sgld, fast=False)
+    sgld = {"steps": steps, "step_size": between(0.5, 4), "noise": between(0.003, 0.03), "chains": 16, "buffer": 500}
+    settings = Jem(network=Network(name=network), epochs=5, batch_size=32, lr=between(1e-3, 3e-3), fast=False)
+    return settings.changed(PLAIN | {f"sgld.{key}": value for key, value in sgld.items()})
 
 
 def passes(settings: Jem) -> int:

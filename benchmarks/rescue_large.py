@@ -20,24 +20,25 @@ from typing import Any
 
 import torch
 
+from trainables.methods.jem.recipes import PLAIN
+
 sys.path.insert(0, str(Path(__file__).parents[1]))  # so that it runs in a clone, with nothing installed
 
 from benchmarks.rescue import Recorder
 from trainables.data.dataset import TrainingData
 from trainables.data.prepare import prepare
 from trainables.methods.jem.recipes import RECIPES
-from trainables.settings import Jem, Network, Sgld
+from trainables.settings import Jem, Network
 from trainables.settings.sources import Data
 from trainables.training.trainer import Trainer
 
 EPOCH_STEPS = 100
-DIVERGING = Jem(
-    batch_size=16, lr=1e-3, epoch_steps=EPOCH_STEPS, slope_penalty=0, sgld=Sgld(steps=5, chains=8, buffer=64)
-)
+SMALL = {"sgld.steps": 5, "sgld.chains": 8, "sgld.buffer": 64}
+DIVERGING = Jem(batch_size=16, lr=1e-3, epoch_steps=EPOCH_STEPS).changed(PLAIN | SMALL)
 ARMS = {
     "unguarded": DIVERGING.changed({"guard.enabled": False}),
     "rescued": DIVERGING,
-    "healthy": DIVERGING.changed(RECIPES["informed"] | {"lr": 1e-4, "sgld.chains": 8, "sgld.buffer": 64}),
+    "healthy": DIVERGING.changed(RECIPES["informed"] | SMALL | {"lr": 1e-4}),
 }
 
 

@@ -1,4 +1,4 @@
-"""How soon does each JEM recipe reach what the original one reaches in the end?
+"""How soon does each JEM recipe reach what the plain one reaches in the end?
 
     python benchmarks/time_to_quality.py pneumoniamnist.npz breastmnist.npz retina.npy
 
@@ -54,7 +54,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data")
     parser.add_argument("ood", nargs="+")
-    parser.add_argument("--recipes", nargs="+", choices=RECIPES, default=list(RECIPES))
+    parser.add_argument("--recipes", nargs="+", choices=RECIPES, default=["plain", "informed-averaged", "hybrid"])
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
     parser.add_argument("--results", type=Path, default=Path("benchmarks/results/time_to_quality"))
     arguments = parser.parse_args()
@@ -69,7 +69,7 @@ def main() -> None:
                 path.write_text(json.dumps(train(BASE.changed(RECIPES[recipe] | {"fast": fast}), data, seed)))
         return [json.loads(path.read_text()) for path in paths.values()]
 
-    baseline = runs("original", False)
+    baseline = runs("plain", False)
     level = {metric: median(last(baseline, metric)) for metric in METRICS}
     whole = median(run[-1]["seconds"] for run in baseline)
     first = median(min(reached(run, level), run[-1]["seconds"]) for run in baseline)

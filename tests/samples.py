@@ -8,17 +8,20 @@ from PIL import Image
 from orchestrator.records.trial import Trial, WeightsFile
 from search_spaces.schema import SweepConfig
 from trainables.data.prepare import prepare
-from trainables.settings import METHODS, Classifier, Jem, Network, Sgld
+from trainables.methods.jem.recipes import PLAIN
+from trainables.settings import METHODS, Classifier, Jem, Network
 from trainables.settings.sources import DIGITS, Data, Ood
 from trainables.training.progress import Epoch
 
 CLASSIFIER = Classifier(epochs=3, batch_size=16, lr=3e-3, warmup=5)
-# With no slope penalty, as in `tiny_document`: a step is then cheaper, and a rescue has one to switch on.
-JEM = Jem(epochs=3, batch_size=16, lr=1e-3, warmup=5, slope_penalty=0.0, sgld=Sgld(steps=3, chains=8, buffer=64))
+# The plain recipe, as in `tiny_document`: a step is then cheaper, and a rescue has a slope penalty to switch on.
+JEM = Jem(epochs=3, batch_size=16, lr=1e-3, warmup=5).changed(
+    PLAIN | {"sgld.steps": 3, "sgld.chains": 8, "sgld.buffer": 64}
+)
 # On every seed tried, so on any processor too: a setting near the edge diverges on one and not on another.
 DIVERGING = JEM.changed({"lr": 0.01, "sgld.steps": 1, "sgld.step_size": 4.0, "warmup": 50, "epochs": 8})
 _OWN = {
-    "jem": {"sgld": JEM.sgld.changed({"start": "classes"}), "average": 0.5, "slope_penalty": 1.0},
+    "jem": {"sgld": JEM.sgld.changed({"start": "classes"}), "average": 0.5},
     "mc_dropout": {"network": Network(dropout=0.2, norm="batch"), "draws": 6},
     "ensemble": {"members": 2},
     "pbp": {"network": Network(name="mlp", layers=1)},
@@ -48,7 +51,7 @@ def tiny_document(**sections):
             "cnn": {"method": "classifier", "epochs": 2, "warmup": 0, "lr": {"min": 1e-3, "max": 1e-2, "log": True}},
             "jem": {
                 "method": "jem",
-                "slope_penalty": 0,
+                "recipe": "plain",
                 "epochs": 2,
                 "sgld": {"steps": {"values": [2, 3]}, "noise": {"min": 0.005, "max": 0.02}, "chains": 8, "buffer": 64},
             },

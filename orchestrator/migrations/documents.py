@@ -4,10 +4,25 @@ from typing import Any
 
 from search_spaces.documents import flattened
 from trainables.migrations.sources import migrate_source
+from trainables.migrations.training import migrate_training
 
 # The old defaults of keys that a stored sweep has written out, so that no migration needs to touch them.
 OF_SWEEP: dict[str, Any] = {"data.multilabel": False}
-OF_MODELS: dict[str, Any] = {"slope_penalty": 0.0}
+OF_JEMS: dict[str, Any] = {
+    "slope_penalty": 0.0,
+    "energy_head": False,
+    "sgld.steps": 20,
+    "sgld.step_size": 1.0,
+    "sgld.start": "uniform",
+    "sgld.clamp": False,
+}
+# The recipes that now set more, as they were.
+_FROM_CLASSES = {"sgld.start": "classes", "sgld.clip": 0.1, "network.norm": "batch"}
+RECIPES: dict[str, dict[str, Any]] = {
+    "original": {},
+    "jem++": _FROM_CLASSES | {"sgld.steps": 10},
+    "sada": _FROM_CLASSES | {"sgld.steps": 5, "sgld.clamp": True, "augment.rotate": 7.0, "augment_density": False},
+}
 
 
 def migrate_document(document: dict[str, Any]) -> dict[str, Any]:
@@ -15,6 +30,9 @@ def migrate_document(document: dict[str, Any]) -> dict[str, Any]:
     stored = dict(flattened(document))
     for source in (document["data"], *document["ood"].values(), *document.get("tests", {}).values()):
         migrate_source(source)
+    for settings in document["models"].values():
+        migrate_training(settings)
     written_in = {key: value for key, value in flattened(document) if key not in stored or value != stored[key]}
-    of_models = {f"models.{name}.{key}": value for name in document["models"] for key, value in OF_MODELS.items()}
-    return written_in | OF_SWEEP | of_models
+    jems = [name for name, settings in document["models"].items() if settings["method"] == "jem"]
+    of_jems = {f"models.{name}.{key}": value for name in jems for key, value in OF_JEMS.items()}
+    return written_in | OF_SWEEP | of_jems | {"recipes": RECIPES}

@@ -11,11 +11,11 @@ models:
     lr: {min: 1e-3, max: 1e-2, log: true}
   jem:
     method: jem
-    recipe: original
+    recipe: plain
     network: convnet
     epochs: 16
     batch_size: 32
-    # The paper's recipe, which has no slope penalty, with a bold rate and few steps: some trials diverge, and are rescued.
+    # The paper's loss, which has no slope penalty, with a bold rate and few steps: some trials diverge, and are rescued.
     lr: {min: 4e-3, max: 2e-2, log: true}
     sgld:
       steps: {values: [2, 5, 10]}

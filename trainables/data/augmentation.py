@@ -16,6 +16,8 @@ def augmented(images: Tensor, settings: Augment, noise: float) -> Tensor:
     """`noise` is added to every image alike, and last."""
     if settings.flip:
         images = torch.where(_uniform(images) < 0.5, images.flip(-1), images)
+    if settings.pad:
+        images = _padded_and_cropped(images, settings.pad)
     if settings.rotate or settings.crop or settings.shift or settings.scale:
         images = _moved(images, settings)
     if settings.brightness or settings.contrast or settings.gamma:
@@ -35,6 +37,17 @@ def _uniform(images: Tensor) -> Tensor:
 def _either_way(images: Tensor, most: float) -> Tensor:
     """A number within ±`most` for each image. Nothing is drawn for a change that is switched off."""
     return (2 * _uniform(images) - 1) * most if most else images.new_zeros(len(images), 1, 1, 1)
+
+
+def _padded_and_cropped(images: Tensor, pad: int) -> Tensor:
+    """A shift by whole pixels, so that nothing is resampled. What comes into view is the image's mirror image."""
+    for axis in (2, 3):
+        size = images.shape[axis]
+        along = torch.arange(size, device=images.device).view(-1, *[1] * (3 - axis))
+        places = along + (_uniform(images) * (2 * pad + 1)).long() - pad
+        mirrored = size - 1 - (places % (2 * size - 2) - (size - 1)).abs()
+        images = images.gather(axis, mirrored.expand_as(images))
+    return images
 
 
 def _moved(images: Tensor, settings: Augment) -> Tensor:

@@ -1,7 +1,7 @@
 """What all methods that descend a loss share: the optimiser, accumulated gradients and averaged weights."""
 
 from abc import abstractmethod
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 from copy import deepcopy
 from typing import Any
 
@@ -10,7 +10,9 @@ from torch import Tensor
 
 from trainables.data.augmentation import augmented
 from trainables.data.dataset import ImageSet
+from trainables.methods.ascent import ascend
 from trainables.methods.base import Method, State, StepPart
+from trainables.methods.sharpness import at_worst_nearby
 from trainables.methods.team import Team
 from trainables.methods.whole_batch import WholeBatch
 from trainables.networks.backbones.body import with_stored_names
@@ -101,16 +103,40 @@ class GradientMethod(Method):
     def _clear(self) -> None:
         self.optimizer.zero_grad(set_to_none=False)  # captured graphs add into these very tensors
 
-    def _accumulate(self) -> None:
-        self.net.train()
-        with self._as_whole_batch(rows_per_deal=self.orders):
-            images = augmented(self.images, self.settings.augment, self.input_noise)
-        with self._as_whole_batch(), self.loss_precision():
-            loss, signals = self.loss(images)
-        (loss / self.settings.accumulate).backward(inputs=self.weights)
-        self.signal_names, self._signals = tuple(signals), torch.stack(list(signals.values())).detach()
+    def drawn_inputs(self) -> Tensor:
+        """Makes the random draws that a pass needs, and returns the images for `loss`."""
+        images = augmented(self.images, self.settings.augment, self.input_noise)
+        return self._attacked(images) if self.settings.adversarial.radius else images
 
-    def _as_whole_batch(self, rows_per_deal: int = 1) -> AbstractContextManager[object]:
+    def _attacked(self, images: Tensor) -> Tensor:
+        attack, answers = self.settings.adversarial, self.net.task.one_hot(self.labels)
+
+        def losses(images: Tensor) -> Tensor:
+            return -(answers * self.net(images).logits.log_softmax(dim=-1)).flatten(1).sum(dim=1)
+
+        self.net.eval()
+        return ascend(losses, images, steps=attack.steps, length=2 * attack.radius / attack.steps, radius=attack.radius)
+
+    def _accumulate(self) -> None:
+        with self.as_whole_batch(rows_per_deal=self.orders):
+            images = self.drawn_inputs()
+        self.net.train()
+        loss, signals = self._pass(images)
+        with ExitStack() as uphill:
+            if self.settings.sharpness:
+                uphill.enter_context(at_worst_nearby(self.net, loss, self.settings.sharpness, self.team))
+                loss, _ = self._pass(images)
+            (loss / self.settings.accumulate).backward(inputs=self.weights)
+        self.signal_names, self._signals = tuple(signals), torch.stack([self._number(one) for one in signals.values()])
+
+    def _number(self, signal: Tensor | float) -> Tensor:
+        return signal.detach().float().mean() if isinstance(signal, Tensor) else self.lr.new_full((), signal)
+
+    def _pass(self, images: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
+        with self.as_whole_batch(), self.loss_precision():
+            return self.loss(images)
+
+    def as_whole_batch(self, rows_per_deal: int = 1) -> AbstractContextManager[object]:
         return WholeBatch(self.team, rows_per_deal) if self.team.size > 1 else nullcontext()
 
     def _update(self) -> None:
@@ -151,13 +177,15 @@ def _optimizer(settings: Any, groups: list[dict[str, Any]], lr: Tensor) -> torch
     """An optimiser with its state made. torch would make it at the first step, too late to load a checkpoint."""
     optimizer: torch.optim.Optimizer
     weights = [weight for group in groups for weight in group["params"]]
-    if settings.optimizer == "sgd":
-        optimizer = torch.optim.SGD(groups, lr, settings.momentum, weight_decay=settings.weight_decay, fused=True)
+    shared = {"weight_decay": settings.weight_decay, "fused": True}
+    if settings.optimizer in ("sgd", "nesterov"):
+        optimizer = torch.optim.SGD(groups, lr, settings.momentum, nesterov=settings.optimizer == "nesterov", **shared)
         if settings.momentum:
             for weight in weights:
                 optimizer.state[weight] = {"momentum_buffer": torch.zeros_like(weight)}
         return optimizer
-    optimizer = torch.optim.AdamW(groups, lr, weight_decay=settings.weight_decay, fused=True, capturable=lr.is_cuda)
+    kind = torch.optim.Adam if settings.optimizer == "adam" else torch.optim.AdamW
+    optimizer = kind(groups, lr, capturable=lr.is_cuda, **shared)
     for weight in weights:
         moments = {name: torch.zeros_like(weight) for name in ("exp_avg", "exp_avg_sq")}
         optimizer.state[weight] = {"step": torch.zeros_like(lr), **moments}

@@ -5,6 +5,7 @@ from typing import Any
 
 from trainables.data.positive import about_positive, positive_of
 from trainables.migrations.sources import OLD_DEFAULTS, migrate_source
+from trainables.migrations.training import migrate_training
 from trainables.settings.preprocessing import DIGITS_RANGE
 from trainables.settings.sources import DIGITS, Data
 
@@ -15,6 +16,7 @@ def migrate_model(model: dict[str, Any]) -> None:
     if model["format"] < 4:
         for source in (model["data"], *model["ood"].values()):
             migrate_source(source)
+        migrate_training(model["settings"])
         model["preprocessing"] = model.get("preprocessing") or first_preprocessing(model["data"], model["shape"])
         model["preprocessing"] |= OLD_DEFAULTS
         model["reading"] = model["preprocessing"].pop("reading")

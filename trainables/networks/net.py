@@ -11,7 +11,7 @@ from trainables.networks.backbones.body import BackboneBody
 from trainables.networks.backbones.encoder import Encoder
 from trainables.networks.backbones.scaling import FeatureScaler
 from trainables.networks.backbones.stages import freeze
-from trainables.networks.convnet import convnet
+from trainables.networks.convnet import convnet, convnet4
 from trainables.networks.mlp import mlp
 from trainables.networks.own import own_body
 from trainables.networks.taps import LAST, body_taps
@@ -20,7 +20,13 @@ from trainables.networks.wrn import wide_resnet
 from trainables.settings import TORCHVISION, Network
 from trainables.tasks import Task
 
-_BODIES = {"convnet": convnet, "wrn": wide_resnet, "mlp": mlp, **dict.fromkeys(TORCHVISION, vision_body)}
+_BODIES = {
+    "convnet": convnet,
+    "convnet4": convnet4,
+    "wrn": wide_resnet,
+    "mlp": mlp,
+    **dict.fromkeys(TORCHVISION, vision_body),
+}
 
 
 class Output(NamedTuple):
@@ -101,6 +107,10 @@ class Net(Predictor):
         if self.energy_head is None:
             return Output.of(logits)
         return Output(logits, self.energy_head(features).float().squeeze(1))
+
+
+def batch_norms(net: nn.Module) -> list[nn.Module]:
+    return [layer for layer in net.modules() if isinstance(layer, nn.modules.batchnorm._BatchNorm)]
 
 
 def _body(settings: Network, shape: Shape) -> tuple[nn.Module, int]:

@@ -36,7 +36,8 @@ class ResidualBlock(nn.Module):
         return self.shortcut(x) + self.residual(x)
 
 
-def activation(channels: int, norm: str) -> nn.Module:
+def activation(channels: int, norm: str, function: nn.Module | None = None) -> nn.Module:
+    function = function or nn.LeakyReLU(0.2)
     if norm == "none":
-        return nn.LeakyReLU(0.2)
-    return nn.Sequential(nn.BatchNorm2d(channels) if norm == "batch" else nn.GroupNorm(8, channels), nn.LeakyReLU(0.2))
+        return function
+    return nn.Sequential(nn.BatchNorm2d(channels) if norm == "batch" else nn.GroupNorm(8, channels), function)

@@ -21,6 +21,8 @@ def multiply_adds(network: Network, shape: Shape) -> float:
         return (channels * height * width + network.layers * network.units) * network.units
     if network.name == "convnet":
         return height * width * network.width * (144 * channels + 3072 * network.width)
+    if network.name == "convnet4":
+        return height * width * network.width * (144 * channels + 3008 * network.width)
     if network.name == "wrn":
         return height * width * (network.depth - 5) * 9 * (16 * network.width) ** 2
     return height * width * 1e5  # about a ResNet-50

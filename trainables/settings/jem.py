@@ -4,63 +4,109 @@ import math
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
 
-from trainables.settings.augment import Augment
-from trainables.settings.base import FLOAT32_MAX, Settings, number
+from trainables.errors import suggestion
+from trainables.settings.base import FLOAT32_MAX, Settings, mapping, number
+from trainables.settings.density import OUTLIER_ALTERATIONS, Density
 from trainables.settings.guard import Remedy
+from trainables.settings.references import is_reference
 from trainables.settings.training import Training
+
+SAMPLERS = ("langevin", "unit")
+STARTS = ("uniform", "gaussian", "classes", "outliers")
+LOSSES = ("likelihood", "bounded")
+
+
+def _check_name(key: str, name: str, built_in: tuple[str, ...]) -> None:
+    if name not in built_in and not is_reference(name):
+        raise ValueError(f"{key} cannot be {name!r}. {suggestion(name, built_in)} Your own is written MODULE:NAME.")
 
 
 @dataclass(frozen=True, kw_only=True)
 class Sgld(Settings):
-    """The sampler: stochastic gradient Langevin dynamics, with a replay buffer."""
+    """The sampler: by default stochastic gradient Langevin dynamics, with a replay buffer."""
 
-    steps: int = number(20, ge=1, le=10_000)  # Sampler steps in each training step
-    step_size: float = number(1.0, ge=1e-9, le=FLOAT32_MAX, warn_above=1000)  # Multiplies ∂f/∂x. Warns above 1,000
+    sampler: str = "langevin"  # `langevin`; `unit`, whose steps have the length `step_size`; or your MODULE:NAME
+    steps: int = number(5, ge=1, le=10_000)  # Sampler steps in each training step
+    step_size: float = number(2.0, ge=1e-9, le=FLOAT32_MAX, warn_above=1000)  # Multiplies ∂f/∂x. Warns above 1,000
     noise: float = number(0.01, ge=0, le=10)  # The standard deviation of each step's noise
     chains: int | None = number(None, ge=1, le=65_536)  # Samples in each training step; `batch_size` if left out
-    buffer: int = number(10_000, ge=1, le=10_000_000)  # Samples kept for replay. At 224 px, 10,000 take 2 GB a channel
+    # Samples kept for replay, or 0 for none. At 224 px, 10,000 take 2 GB a channel
+    buffer: int = number(10_000, ge=0, le=10_000_000)
     fresh: float = number(0.05, ge=0, le=1)  # The share of chains that start anew
-    # New chains begin as noise, or from a Gaussian (2,048 images, 128 components) of all the data or of each class
-    start: Literal["uniform", "gaussian", "classes"] = "uniform"
-    clamp: bool = False  # Keeps samples in [−1, 1]
+    # Where new chains begin: `uniform` noise, a `gaussian` of the data, one for each of the `classes`, made-up
+    # `outliers`, or your MODULE:NAME
+    start: str = "gaussian"
+    # A Gaussian has 128 components of 2,048 images, or if `full` all of both. Above 4,096 values an image it never is
+    covariance: Literal["low_rank", "full"] = "low_rank"
+    clamp: bool = True  # Keeps samples in [−1, 1]
     clip: float | None = number(None, ge=1e-9, le=1e6)  # The largest ∂f/∂x that a step follows, for each pixel
+    conditional: bool = False  # Each chain climbs log p(x, y) for a label of the batch, and not log p(x)
+    # The steps rise from 0 to `steps`, by one whenever f tells 1,000 samples from the data with this AUROC
+    rise_at: float | None = number(None, ge=0.5, le=1)
+    options: dict[str, Any] = mapping()  # For your own sampler and start, laid over the model's `options`
+
+    def __post_init__(self) -> None:
+        _check_name("sampler", self.sampler, SAMPLERS)
+        _check_name("start", self.start, STARTS)
 
 
 @dataclass(frozen=True, kw_only=True)
-class Jem(Training):
-    """A classifier whose logits are trained to be a density as well."""
+class Jem(Density):
+    """A classifier that is trained to be a density as well: by default against samples and made-up outliers."""
 
     own_score: ClassVar[str] = "logpx"
     generative = True
 
     method: str = "jem"
     input_noise: float = number(0.03, ge=0, le=10)
+    outliers: float = number(1.0, ge=0, le=1e6)
     sgld: Sgld = Sgld()  # The sampler
+    # What f loses on data and samples: their `likelihood`'s gap, a `bounded` logistic loss, or your MODULE:NAME
+    generative_loss: str = "likelihood"
+    generative_weight: float = number(0.1, ge=0, le=1e6)  # Multiplies that loss and its two penalties
     energy_penalty: float = number(0.0, ge=0, le=1e6)  # Adds this · (mean f(data)² + mean f(samples)²) to the loss
     # Adds this · step_size · mean ‖∂f/∂x‖² of data and samples to the loss. At 0, as in the papers, most runs diverge
     slope_penalty: float = number(1.0, ge=0, le=1e6)
-    energy_head: bool = False  # f comes from a linear head of its own, and is not logsumexp(logits)
-    augment_density: bool = True  # If false, only the cross-entropy sees images that were flipped, rotated or moved
+    options: dict[str, Any] = mapping()  # For your own method, sampler, start or generative loss
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.chains > self.sgld.buffer:
+        _check_name("generative_loss", self.generative_loss, LOSSES)
+        if 0 < self.sgld.buffer < self.chains:
             raise ValueError(f"{self.chains} chains do not fit a buffer of {self.sgld.buffer}: raise sgld.buffer")
         if self.chains % self.accumulate:
             raise ValueError(f"{self.chains} chains have no {self.accumulate} equal parts: change accumulate")
+        if self.network.head_only and (self.method != "jem" or self.sgld.sampler == "unit"):
+            raise ValueError(
+                "a wholly frozen backbone gives features, and this JEM needs images: "
+                "set network.frozen to false or to a number of stages"
+            )
+
+    @classmethod
+    def of(cls, settings: Training) -> "Jem":
+        """A user's subclass of the JEM may name none of a JEM's keys, and then has their defaults."""
+        return settings if isinstance(settings, Jem) else cls(**vars(settings))
 
     @property
     def chains(self) -> int:
         return self.sgld.chains or self.batch_size
 
     @property
+    def batches(self) -> dict[str, int]:
+        return super().batches | {"sgld.chains": self.chains}
+
+    @property
     def sampler_steps(self) -> int:
         return self.sgld.steps
 
     @property
-    def density_augment(self) -> Augment:
-        """What the density sees. Never a dimmed, blurred or noisy image: it would learn to find those familiar."""
-        return self.augment.geometric if self.augment_density else Augment()
+    def seen_alterations(self) -> frozenset[str]:
+        return OUTLIER_ALTERATIONS if self.sgld.start == "outliers" else super().seen_alterations
+
+    @property
+    def references(self) -> list[str]:
+        parts = (self.sgld.sampler, self.sgld.start, self.generative_loss)
+        return [*super().references, *filter(is_reference, parts)]
 
     def remedied(self, remedy: Remedy) -> dict[str, Any]:
         return super().remedied(remedy) | {
@@ -72,14 +118,22 @@ class Jem(Training):
         }
 
     def ignored(self) -> dict[str, str]:
-        reasons = super().ignored()
+        reasons, sgld = super().ignored(), self.sgld
         if self.network.head_only:
-            of_images = ("sgld.noise", "sgld.start", "sgld.clamp", "sgld.clip")
+            of_images = ("sgld.noise", "sgld.start", "sgld.covariance", "sgld.clamp", "sgld.clip")
             reasons |= dict.fromkeys(of_images, "a frozen backbone's features are sampled by exact Langevin dynamics")
-        elif self.input_noise <= self.sgld.noise:
+        elif sgld.noise and self.input_noise <= sgld.noise:
             reasons["input_noise"] = "a JEM adds at least sgld.noise to its images"
-        if self.augment.geometric == Augment() or self.network.head_only:
-            reasons["augment_density"] = "no image is flipped, rotated or moved"
-        if self.sgld.fresh == 1:
+        if sgld.sampler == "unit":
+            reasons |= dict.fromkeys(
+                ("sgld.clamp", "sgld.clip"), "the sampler unit bounds its steps and samples anyway"
+            )
+        if sgld.start == "uniform":
+            reasons["sgld.covariance"] = "the chains start from no Gaussian"
+        if not sgld.buffer:
+            reasons["sgld.fresh"] = "with no buffer, every chain starts anew"
+        elif sgld.fresh == 1:
             reasons["sgld.buffer"] = "with sgld.fresh at 1, no chain comes from the buffer"
+        if not self.references:
+            reasons |= dict.fromkeys(("options", "sgld.options"), "no part of this JEM is your own")
         return reasons

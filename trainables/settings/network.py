@@ -15,6 +15,7 @@ TORCHVISION = (
 )
 NETWORKS = {  # each name, with the settings that it takes
     "convnet": ("width", "norm"),
+    "convnet4": ("width", "norm"),
     "wrn": ("depth", "width", "norm"),
     "mlp": ("layers", "units", "layer_dropout"),
     **dict.fromkeys(TORCHVISION, ("pretrained",)),

@@ -5,7 +5,7 @@
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from trainables.settings.augment import Augment
+from trainables.settings.augment import Adversarial, Augment
 from trainables.settings.base import FLOAT32_MAX, PathText, number
 from trainables.settings.guard import Guard, Remedy
 from trainables.settings.scoring import Scoring
@@ -23,16 +23,21 @@ class Training(Scoring):
     # A batch and its chains pass in this many parts, which batch norm sees singly. It doubles when memory runs out
     accumulate: int = number(1, ge=1, le=65_536)
     loss: Literal["cross_entropy", "squared_error"] = "cross_entropy"  # The squared error is of the probabilities
-    optimizer: Literal["adamw", "sgd"] = "adamw"  # The optimiser
+    optimizer: Literal["adamw", "adam", "sgd", "nesterov"] = "adamw"  # `adam` adds the weight decay to the gradient
     lr: float = number(1e-3, ge=1e-12, le=FLOAT32_MAX, warn_above=10)  # The learning rate. Above 10 it brings a warning
     backbone_lr: float = number(1.0, ge=1e-9, le=1000)  # The rate of all but the head, as a multiple of `lr`
-    momentum: float = number(0.0, ge=0, lt=1)  # Of `sgd`
+    momentum: float = number(0.0, ge=0, lt=1)  # Of `sgd` and `nesterov`
     warmup: int = number(50, ge=0, le=10_000_000)  # Steps over which the rate rises from 0
-    schedule: Literal["constant", "cosine"] = "constant"  # A cosine's rate falls to 0 at the last step
+    schedule: Literal["constant", "cosine", "steps"] = "constant"  # A cosine's rate falls to 0 at the last step
+    decay_at: tuple[float, ...] = (0.5, 0.75)  # The shares of the training after which `steps` lowers the rate
+    decay: float = number(0.1, gt=0, le=1)  # What `steps` then multiplies it by
+    # The radius ρ of adaptive sharpness-aware steps (Kwon et al. 2021), each of which takes two passes
+    sharpness: float = number(0.0, ge=0, le=1000)
     average: float = number(0.0, ge=0, lt=1)  # Each step's decay of a moving average of the weights, which is the model
     weight_decay: float = number(0.0, ge=0, le=1000)  # The optimiser's
     input_noise: float = number(0.0, ge=0, le=10)  # Added to images in [−1, 1]. A JEM's default is 0.03
-    augment: Augment = Augment()  # Random changes to each training image. A JEM's density sees only the first five
+    augment: Augment = Augment()  # Random changes to each training image. A density sees only those that move it
+    adversarial: Adversarial = Adversarial()  # Adversarial training
     # Draws each class equally often, or weighs the loss. Both favour rare classes, so expect a worse ECE
     balance: Literal["none", "sampling", "weights"] = "none"
     standardize: bool = False  # Z-scores each channel inside the model
@@ -43,8 +48,17 @@ class Training(Scoring):
         super().__post_init__()
         if not self.accumulate or self.batch_size % self.accumulate:
             raise ValueError(f"a batch of {self.batch_size} has no {self.accumulate} equal parts: change accumulate")
+        if not all(0 < share < 1 for share in self.decay_at):
+            raise ValueError("decay_at lists shares of the training, between 0 and 1: epoch 160 of 200 is 0.8")
+        if self.optimizer == "nesterov" and not self.momentum:
+            raise ValueError("the optimizer nesterov needs a momentum: set it, to 0.9 for example")
         if self.init and self.network.pretrained:
             raise ValueError("init and network.pretrained both give the first weights: remove one")
+        if self.adversarial.radius and self.network.head_only:
+            raise ValueError(
+                "a frozen backbone's features are computed once, so no attack can change them: "
+                "remove adversarial, or freeze only some stages"
+            )
         if self.init and self.network.head_only:
             raise ValueError("a frozen backbone keeps its pretrained weights: remove init, or freeze only some stages")
 
@@ -60,13 +74,18 @@ class Training(Scoring):
     def check_workers(self, workers: int) -> None:
         """Raises ValueError unless every part of a step can be dealt evenly to this many workers."""
         parts = "" if self.accumulate == 1 else f" in {self.accumulate} parts"
-        for key, count in ("batch_size", self.batch_size), ("sgld.chains", self.chains):
+        for key, count in self.batches.items():
             if count % (workers * self.accumulate):
                 multiple = workers * self.accumulate
                 raise ValueError(
                     f"{key} is {count}, which {workers} workers cannot share evenly{parts}: "
                     f"make it a multiple of {multiple}"
                 )
+
+    @property
+    def batches(self) -> dict[str, int]:
+        """The size of each batch of a step, by its key."""
+        return {"batch_size": self.batch_size}
 
     @property
     def networks(self) -> int:
@@ -100,8 +119,12 @@ class Training(Scoring):
     def ignored(self) -> dict[str, str]:
         """The dotted keys whose values have no effect on this model, each with the reason."""
         network, reasons = self.network, {}
-        if self.optimizer != "sgd":
-            reasons["momentum"] = "only the optimizer sgd takes it"
+        if self.optimizer not in ("sgd", "nesterov"):
+            reasons["momentum"] = "only the optimizers sgd and nesterov take it"
+        if self.schedule != "steps":
+            reasons |= dict.fromkeys(("decay_at", "decay"), "only the schedule steps takes it")
+        if not self.adversarial.radius:
+            reasons["adversarial.steps"] = "adversarial.radius is 0"
         if network.head_only:
             reasons["augment"] = "a frozen backbone's features are computed once, from the images as they are"
             reasons["backbone_lr"] = "the whole backbone is frozen"

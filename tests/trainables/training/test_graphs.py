@@ -11,7 +11,7 @@ from benchmarks.plain_jem import PlainJem
 from tests.samples import CLASSIFIER, JEM, digits
 from trainables.data.batches import scaled
 from trainables.methods.base import Executor
-from trainables.methods.jem.starts import fitted_start, stored_start
+from trainables.methods.jem.starts import new_start, stored_start
 from trainables.networks import Net
 from trainables.settings import Augment, Ensemble, Jem, Network, Remedy, cost
 from trainables.tasks import SingleLabel
@@ -34,8 +34,8 @@ def assert_step_is_the_plain_one(trainer, tolerance):
     """With no noise, and from the same chains, the two need no common random numbers."""
     method, (images, labels) = trainer.method, trainer.feed.any_batch(trainer.method)
     plain = PlainJem(trainer.settings, deepcopy(method.net), (1, 8, 8))
-    method.sampler.buffer.copy_(method.sampler.buffer[0].clone())
-    start, method.sampler.start = method.sampler.buffer[:8].clone(), lambda count: start
+    method.replay.images.copy_(method.replay.images[0].clone())
+    start, method.replay.start = method.replay.images[:8].clone(), lambda count: start
     method.step(images, labels, trainer.settings.lr)
     (loss := plain.loss(images, labels, samples := plain.move(start))).backward()
     signals = dict(zip(method.signal_names, method.signals, strict=True))
@@ -170,9 +170,11 @@ def test_chains_start_from_each_classs_gaussian_as_often_as_it_occurs():
     def shares(start):
         return torch.cdist(start(4000).flatten(1), means).argmin(dim=1).bincount(minlength=3).numpy() / 4000
 
-    start = fitted_start("classes", train, digits().task, CPU)
+    settings = JEM.changed({"sgld.start": "classes"})
+    start = new_start(settings, train.shape, CPU)
+    start.learn(train, digits().task)
     assert shares(start) == pytest.approx(np.bincount(train.labels) / len(train), abs=0.04)
-    assert shares(stored_start(start.state_dict(prefix="sampler.start."), train.shape, 2, CPU))[2] > 0.9
+    assert shares(stored_start(settings, start.state_dict(prefix="sampler.start."), train.shape, 2, CPU))[2] > 0.9
 
 
 def test_a_long_epoch_is_saved_by_the_clock_unless_that_costs_too_much(monkeypatch):

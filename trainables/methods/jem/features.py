@@ -43,12 +43,12 @@ class FeatureJemMethod(JemMethod):
     def data_noise(self) -> float:
         return self.settings.input_noise
 
-    def fit_start(self, train: ImageSet) -> NormalStart:
-        return NormalStart(train.shape, self.device)
+    def new_start(self) -> NormalStart:
+        return NormalStart(self.settings, self.train.shape, self.device)
 
     @classmethod
     def network(cls, settings: Jem, shape: Shape, task: Task) -> TiltedGaussian:
-        return TiltedGaussian(settings.network, shape, task, settings.energy_head)
+        return TiltedGaussian(settings.network, shape, task, settings.has_energy_head)
 
     def samples(self) -> None:
         return None

@@ -1,93 +1,80 @@
-"""Stochastic gradient Langevin dynamics, with a replay buffer.
+"""Samplers, which move a batch of chains towards the places where f is high."""
 
-Each part works in place on tensors that stay on the device and never waits for the host, so it can run eagerly or be
-captured as a CUDA graph.
-"""
-
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from typing import Any
 
 import torch
 from torch import Tensor
 
-from trainables.methods.team import Team
-from trainables.settings import Sgld
+from trainables.methods.ascent import stepped
+from trainables.methods.jem.parts import class_named
+from trainables.settings import Jem, Sgld
 
 LogDensity = Callable[[Tensor], Tensor]  # images → f for each of them
 
 
-def input_gradient(logp: LogDensity, images: Tensor) -> Tensor:
-    """∂f/∂x, without touching the weights' gradients."""
-    with torch.enable_grad():
-        x = images.detach().requires_grad_()
-        return torch.autograd.grad(logp(x).sum(), x)[0]
-
-
 class Sampler:
-    """A batch of SGLD chains, and the buffer from which they are drawn."""
+    """A batch of chains. A subclass overrides `move`. The tensors that it keeps on `self` are saved with the trial."""
 
-    def __init__(self, settings: Sgld, chains: int, start: Callable[[int], Tensor]) -> None:
+    # Whether it may take the fast path. `move` must then read no value on the host, and update its tensors in place.
+    capturable = False
+
+    def __init__(self, chains: Tensor, settings: Sgld, options: Mapping[str, Any]) -> None:
+        self.chains = chains  # float32, whatever the network computes in
         self.settings = settings
-        self.start = start
-        self.team = Team()
-        self.buffer = start(settings.buffer)
-        self.chains = self.buffer[:chains].clone()
-        self.gradient = torch.zeros_like(self.chains)  # at the last move
-        self.slots = torch.arange(chains, device=self.buffer.device)
+        self.options = options
+        self.gradient = torch.zeros_like(chains)  # what `slope` last found, which the guard watches
+        self.has_slope = False  # whether `move` calls it
 
-    def draw(self) -> None:
-        """Takes the chains from distinct slots of the buffer, and starts a few of them anew."""
-        device = self.buffer.device
-        self.gradient.zero_()
-        lots = torch.rand(self.settings.buffer, device=device)
-        self.slots.copy_(lots.topk(len(self.slots)).indices)
-        fresh = torch.rand(len(self.slots), 1, 1, 1, device=device) < self.settings.fresh
-        self.chains.copy_(self.team.mine(torch.where(fresh, self.start(len(self.slots)), self._in_slots())))
+    def begin(self) -> None:
+        """Is called when `chains` holds new ones, before their first move."""
 
     def move(self, logp: LogDensity) -> None:
-        """x ← x + step_size · ∂f/∂x + noise · N(0, 1). The chains stay float32 whatever the network computes in."""
-        settings = self.settings
-        gradient = self.gradient.copy_(input_gradient(logp, self.chains))
+        """One step of Langevin dynamics (Welling and Teh 2011): x ← x + step_size · ∂f/∂x + noise · N(0, 1)."""
+        settings, gradient = self.settings, self.slope(logp)
         if settings.clip:
             gradient = gradient.clamp(-settings.clip, settings.clip)
         self.chains.add_(gradient, alpha=settings.step_size)
-        self.chains.add_(self.team.noise(self.chains.shape, self.chains.device), alpha=settings.noise)
+        self.chains.add_(torch.randn_like(self.chains), alpha=settings.noise)
         if settings.clamp:
             self.chains.clamp_(-1, 1)
 
-    def put_back(self) -> None:
-        self.buffer.index_copy_(0, self.slots, self.chains)
+    def slope(self, logp: LogDensity) -> Tensor:
+        """∂f/∂x at the chains. It leaves the weights' gradients alone."""
+        with torch.enable_grad():
+            x = self.chains.detach().requires_grad_()
+            (gradient,) = torch.autograd.grad(logp(x).sum(), x)
+        self.gradient.copy_(gradient)
+        self.has_slope = True
+        return gradient
 
-    def forget(self) -> None:
-        self.buffer.copy_(self.team.mine(self.start(self.settings.buffer)))
+    def take_step(self, logp: LogDensity) -> None:
+        """Calls `move`, which may put a new tensor in `chains`. The old one gets its values, as CUDA graphs need."""
+        chains, self.chains = self.chains, self.chains.detach()
+        with torch.enable_grad():
+            self.move(logp)
+        self.chains = chains.copy_(self.chains.detach())
 
-    def _in_slots(self) -> Tensor:
-        return self.buffer[self.slots]
+
+class Langevin(Sampler):
+    """The usual step."""
+
+    capturable = True
 
 
-class SplitSampler(Sampler):
-    """One worker's rows of the chains and of the buffer.
+class UnitSteps(Sampler):
+    """Steps of the length `step_size` along ∂f/∂x. However steep f grows, they cannot overshoot."""
 
-    All workers choose the same slots from the whole buffer, and pass each other the images that lie in them. So the
-    chains are those of a single process, on any number of workers.
-    """
+    capturable = True
 
-    def __init__(self, whole: Sampler, team: Team) -> None:
-        self.settings, self.start, self.slots, self.team = whole.settings, whole.start, whole.slots, team
-        self.chains = team.mine(whole.chains).clone()
-        self.gradient = torch.zeros_like(self.chains)
-        # A spare last row stands for the other workers' slots. Leaving those out would mean waiting for the device.
-        self._rows = torch.cat([team.mine(whole.buffer), torch.zeros_like(whole.buffer[:1])])
-        self.buffer = self._rows[:-1]
+    def move(self, logp: LogDensity) -> None:
+        self.chains = stepped(self.chains, self.slope(logp), self.settings.step_size, self.chains, radius=None)
+        self.chains.add_(torch.randn_like(self.chains), alpha=self.settings.noise)
 
-    def put_back(self) -> None:
-        self._rows.index_copy_(0, self._own_rows(), self.team.whole(self.chains))
-        self._rows[-1].zero_()
 
-    def _in_slots(self) -> Tensor:
-        if not self.team.connected:  # a step that is only tried out makes do with this worker's images
-            return self.buffer[self.slots % len(self.buffer)]
-        return self.team.summed(self._rows[self._own_rows()])
+BUILT_IN = {"langevin": Langevin, "unit": UnitSteps}
 
-    def _own_rows(self) -> Tensor:
-        is_mine = self.slots % self.team.size == self.team.rank
-        return torch.where(is_mine, self.slots // self.team.size, len(self.buffer))
+
+def new_sampler(settings: Jem, chains: Tensor) -> Sampler:
+    sgld = settings.sgld
+    return class_named(sgld.sampler, BUILT_IN, Sampler)(chains, sgld, settings.options | sgld.options)

@@ -4,16 +4,17 @@ import torch
 
 from tests.samples import digits
 from trainables.data.batches import scaled
+from trainables.methods.jem.replay import ReplayBuffer
 from trainables.methods.jem.sampler import Sampler
-from trainables.methods.jem.starts import GaussianStart, UniformStart
-from trainables.settings import Sgld
+from trainables.methods.jem.starts import GaussianStart
+from trainables.settings import Jem, Sgld
 
 CPU = torch.device("cpu")
 
 
 def sampler(chains=8, **settings):
     torch.manual_seed(0)
-    return Sampler(Sgld(**{"buffer": chains} | settings), chains, UniformStart((1, 8, 8), CPU))
+    return Sampler(2 * torch.rand(chains, 1, 8, 8) - 1, Sgld(**settings), {})
 
 
 @pytest.mark.parametrize(("step_size", "noise"), [(0.05, 0.1), (0.3, 0.02)])
@@ -36,18 +37,20 @@ def test_clamping_bounds_the_samples_and_clipping_the_step():
 
 
 def test_chains_come_from_distinct_slots_and_go_back_to_them():
-    chains = sampler(400, buffer=1000, fresh=0.25)
-    chains.buffer.fill_(7)
-    chains.draw()
-    assert (chains.chains[:, 0, 0, 0] != 7).float().mean() == pytest.approx(0.25, abs=0.06)
-    chains.chains.fill_(3)
-    chains.put_back()
-    assert (chains.buffer[:, 0, 0, 0] == 3).sum() == 400
+    torch.manual_seed(0)
+    replay = ReplayBuffer(Sgld(buffer=1000, fresh=0.25), 400, lambda count: torch.rand(count, 1, 8, 8))
+    replay.images.fill_(7)
+    chains = replay.draw()
+    assert (chains[:, 0, 0, 0] != 7).float().mean() == pytest.approx(0.25, abs=0.06)
+    replay.put_back(chains.fill_(3))
+    assert (replay.images[:, 0, 0, 0] == 3).sum() == 400
 
 
 def test_gaussian_starts_have_the_datas_mean_and_correlations():
     torch.manual_seed(0)
     train = digits().train
-    data, starts = scaled(train.take(slice(None)), CPU).flatten(1), GaussianStart.fit(train, CPU)(4000).flatten(1)
+    start = GaussianStart(Jem(), train.shape, CPU)
+    start.learn(train, digits().task)
+    data, starts = scaled(train.take(slice(None)), CPU).flatten(1), start(4000).flatten(1)
     assert (data.mean(0) - starts.mean(0)).abs().mean() < 0.08  # clamping to [-1, 1] moves it a little
     assert np.corrcoef(data.T.cov().flatten(), starts.T.cov().flatten())[0, 1] > 0.95

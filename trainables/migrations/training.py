@@ -1,0 +1,11 @@
+"""The settings of one model, as a sweep or a pulled model stored them."""
+
+from typing import Any
+
+# What formats up to 3 did without a key.
+OLD_JEM = {"outliers": 0.0, "generative_weight": 1.0, "batch_norm": "together"}
+
+
+def migrate_training(settings: dict[str, Any]) -> None:
+    if settings["method"] == "jem":
+        settings.update(OLD_JEM | settings)
