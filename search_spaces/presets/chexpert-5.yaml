@@ -36,14 +36,21 @@ models:
   jem:
     <<: *cnn
     method: jem
-    recipe: informed-averaged
+    recipe: hybrid
+    density_batch: 32
     lr: {min: 3e-5, max: 3e-4, log: true}
-    sgld:
+    sgld: &sgld
       steps: {values: [5, 10, 20]}
       step_size: {min: 0.25, max: 4, log: true}
       noise: {min: 0.003, max: 0.03, log: true}
       chains: 32
       buffer: 10000
+  jem-tuned:  # on the pretrained DenseNet, whose batch norm stays fixed
+    <<: *tuned
+    method: jem
+    recipe: hybrid
+    density_batch: 32
+    sgld: {<<: *sgld, steps: 5, buffer: 2000}
 search:
   trials: 6
   objective: val/auroc

@@ -22,6 +22,9 @@ models:
   scratch-64: &scratch
     <<: *pretrained
     network: wide_resnet50_2
+  cnn-64: &cnn  # on the JEM's own network, which the source did not try
+    <<: *pretrained
+    network: wrn-52-2
   jem-64: &jem
     <<: *pretrained
     method: jem
@@ -37,9 +40,11 @@ models:
       buffer: 2000
   pretrained-128: {<<: *pretrained, data: {size: 128}}
   scratch-128: {<<: *scratch, data: {size: 128}}
+  cnn-128: {<<: *cnn, data: {size: 128}}
   jem-128: {<<: *jem, data: {size: 128}}
   pretrained-224: {<<: *pretrained, data: {size: 224}}
   scratch-224: {<<: *scratch, data: {size: 224}}
+  cnn-224: {<<: *cnn, data: {size: 224}}
   jem-224: {<<: *jem, data: {size: 224}}
   pretrained-224-60pct: {<<: *pretrained, data: {size: 224, fraction: 0.6}}
   jem-224-60pct: {<<: *jem, data: {size: 224, fraction: 0.6}}

@@ -26,20 +26,24 @@ models:
     schedule: cosine
     augment: {rotate: 7, crop: 0.2, brightness: 0.1, contrast: 0.3, noise: 0.1}
     lr: {min: 5e-4, max: 1.5e-3, log: true}
-  jem:
-    method: jem
-    recipe: informed-averaged
-    network: convnet
+  cnn: &small  # the JEM's own network, augmentation and steps
+    method: classifier
+    network: convnet4
     data: {size: 28}
     trials: 3
     epochs: 10
-    epoch_steps: 150
+    epoch_steps: 200
     batch_size: 32
-    augment: {rotate: 7, crop: 0.2}
-    augment_density: false
+    schedule: cosine
+    average: 0.98
+    augment: {rotate: 7, scale: 0.12, shift: 0.04, contrast: 0.3, brightness: 0.2, noise: 0.1}
     lr: {min: 1e-3, max: 4e-3, log: true}
+  jem:
+    <<: *small
+    method: jem
+    recipe: hybrid
     sgld:
-      step_size: {min: 0.5, max: 4, log: true}
+      step_size: {min: 1, max: 4, log: true}
 search:
   # On easy data almost any model has a validation AUROC near 1. Darker, blurred, noisy and zoomed copies tell them apart.
   objective: {val/auroc: 1, val/robust/auroc: 1}

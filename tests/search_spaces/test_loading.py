@@ -263,10 +263,18 @@ def test_a_started_sweep_may_change_only_in_what_leaves_its_trials_true(load, ov
 
 
 def test_only_demo_and_the_papers_recipes_lack_the_slope_penalty(load, tmp_path):
-    sweeps = {"plain": load()} | {name: load(f"models.jem.recipe={name}") for name in RECIPES}
+    sweeps = {"default": load()} | {name: load(f"models.jem.recipe={name}") for name in RECIPES}
     sweeps |= {name: load_sweep(name, [f"data.path={tmp_path}"]) for name in PRESETS}
     models = [(name, model) for name, sweep in sweeps.items() for model in sweep.document["models"].values()]
-    assert {name for name, model in models if model.get("slope_penalty") == 0} == {"demo", "original", "jem++", "sada"}
+    assert {name for name, model in models if model.get("slope_penalty") == 0} == {
+        "demo",
+        "cifar10",
+        "plain",
+        "original",
+        "jem++",
+        "sada",
+        "dat",
+    }
 
 
 def test_a_recipe_lies_beneath_the_models_own_keys(load):
@@ -279,7 +287,7 @@ def test_a_recipe_lies_beneath_the_models_own_keys(load):
         .models["jem"]
         .space.lowest_and_highest()[0]
         .sgld.clip
-        == 0.1
+        == 1
     )
     with pytest.raises(InputError, match="Did you mean 'sada'"):
         load("models.jem.recipe=sadda")
@@ -299,6 +307,6 @@ def test_what_is_no_length_of_time_is_refused(load, written):
 def test_the_thesis_has_each_model_at_each_size_and_two_with_less_data(tmp_path):
     models = load_sweep("thesis", [f"data.path={tmp_path}"]).models
     found = {name: (model.data.size, model.data.fraction) for name, model in models.items()}
-    sizes = {f"{kind}-{size}": (size, 1) for kind in ("pretrained", "scratch", "jem") for size in (64, 128, 224)}
+    sizes = {f"{kind}-{size}": (size, 1) for kind in ("pretrained", "scratch", "cnn", "jem") for size in (64, 128, 224)}
     shares = {f"{kind}-224-{share}pct": (224, share / 100) for kind in ("pretrained", "jem") for share in (60, 30)}
     assert found == sizes | shares
