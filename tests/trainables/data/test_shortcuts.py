@@ -60,7 +60,6 @@ BORDERS = {
     "a marker anywhere": painted(SICK, *(np.s_[edge, at : at + 2] for edge in (0, -1) for at in range(30))),
     "padding on either side": painted(SICK, np.s_[:2], np.s_[:, :2], value=0),
     "black or white padding": np.where(np.arange(300)[:, None, None] % 4 == 1, *PADDED),
-    | painted(np.arange(300) % 4 == 1, np.s_[:2]) // 255 * 255,
     "writing further in": painted(SICK, np.s_[2:4, 12:20:2]),
 }
 
