@@ -16,6 +16,7 @@ BOUNDS = {"ge": "at least", "gt": "greater than", "le": "at most", "lt": "less t
 # A model with all of these was written out by `check` or by a store, and nobody chose the defaults that it holds.
 WRITTEN_OUT = {"weight_decay", "input_noise", "augment", "balance", "standardize", "fast", "guard"}
 SWITCHED_OFF = (None, False, "none")  # and 0, which equals False
+UNLABELLED_USERS = "Only a JEM, a classifier with `outliers`, or your own code uses unlabelled images."
 
 
 @dataclass(frozen=True)
@@ -71,7 +72,7 @@ def unused_images(models: Iterable[tuple[Data, Space]]) -> Iterator[Problem]:
     having = [(data, space) for data, space in models if data.unlabelled or data.labelled]
     if having and not any(uses_unlabelled(space) for _, space in having):
         which = "data.unlabelled" if having[0][0].unlabelled else "the images whose labels data.labelled drops"
-        yield Problem(f"No model learns from {which}. Only a JEM, or your own code, uses unlabelled images.", False)
+        yield Problem(f"No model learns from {which}. {UNLABELLED_USERS}", False)
 
 
 def _chosen(settings: Training, written: Mapping[str, Any]) -> list[str]:
