@@ -22,6 +22,9 @@ if TYPE_CHECKING:
     from trainables.errors import InputError, JemsweepError
     from trainables.evaluation.ood_scores.base import OodScore
     from trainables.methods.gradient import GradientMethod
+    from trainables.methods.jem.method import JemMethod
+    from trainables.methods.jem.sampler import Sampler
+    from trainables.methods.jem.starts import Start
 
 _NAMES = {
     "jemsweep.auditing": ["audit"],
@@ -33,6 +36,9 @@ _NAMES = {
     "trainables.errors": ["InputError", "JemsweepError"],
     "trainables.evaluation.ood_scores.base": ["OodScore"],
     "trainables.methods.gradient": ["GradientMethod"],
+    "trainables.methods.jem.method": ["JemMethod"],
+    "trainables.methods.jem.sampler": ["Sampler"],
+    "trainables.methods.jem.starts": ["Start"],
 }
 __all__ = sorted(["metrics", *(name for names in _NAMES.values() for name in names)])
 

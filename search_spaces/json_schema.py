@@ -45,7 +45,8 @@ def _model() -> Schema:
         settings = _section(kind, searched=True)["properties"]
         keys |= {key: schema for key, schema in settings.items() if key not in keys}
         method = {"const": name} if name else {"type": "string", "pattern": f"^{REFERENCE}$"}
-        allowed = [*shared, *settings, *(["recipe"] if name == "jem" else [])]
+        of_jem = ["recipe", *(field.name for field in fields(METHODS["jem"]))] if name in ("jem", None) else []
+        allowed = list(dict.fromkeys([*shared, *settings, *of_jem]))
         condition = {"properties": {"method": method}, "required": ["loop" if kind is Loop else "method"]}
         rules.append({"if": condition, "then": {"propertyNames": {"enum": allowed}}})
     keys["method"]["anyOf"] = [rule["if"]["properties"]["method"] for rule in rules]

@@ -14,6 +14,7 @@ from search_spaces.schema import NAME, SweepConfig
 from search_spaces.text_keys import is_plain_text, types_of
 from trainables.errors import InputError, blaming, suggestion
 from trainables.inference.manifest import read_manifest
+from trainables.methods.jem.recipes import RECIPES
 from trainables.settings import WEIGHT_FILES, Network
 from trainables.settings.base import PathText
 from trainables.settings.parsing import dotted
@@ -117,7 +118,12 @@ def _checked(
                     raise InputError(
                         f"{key}: {path} does not exist. A path is relative to the file or folder it is given in."
                     )
-    filled = _kept_defaults(document, sweep, started(sweep.name))
+    stored = started(sweep.name)
+    if stored and "recipes" in stored.defaults:  # its models keep the recipes that they began with
+        recipes, models = RECIPES | stored.defaults["recipes"], document["models"]
+        kept = {name: with_recipe(models[name], name, recipes) for name in models if name in stored.models}
+        document = document | {"models": models | kept}
+    filled = _kept_defaults(document, sweep, stored)
     if sweep.references and not sweep.file.code:
         filled["code"] = str(code.absolute())
     with blaming(label):

@@ -11,11 +11,12 @@ from typing import Any, Self
 
 from search_spaces.documents import Document, flattened, same, with_values
 from trainables.errors import InputError, suggestion
-from trainables.methods.jem.recipes import RECIPES
+from trainables.methods.jem.recipes import RECIPES, Recipe
 from trainables.settings import NETWORKS, Network, Settings, Training
 from trainables.settings.key_types import types_at
 from trainables.settings.network import DEPTH_STEP
 from trainables.settings.parsing import dotted, method_settings, parse, parse_training
+from trainables.settings.references import is_reference
 
 Params = dict[str, Any]  # a value for each range, by dotted key
 
@@ -202,7 +203,7 @@ def _tries(raw: Any, where: str) -> tuple[Params, ...]:
     return tries
 
 
-def with_recipe(raw: Mapping[str, Any], where: str) -> Document:
+def with_recipe(raw: Mapping[str, Any], where: str, recipes: Mapping[str, Recipe] = RECIPES) -> Document:
     """A model's keys laid over those of its `recipe`."""
     model = deepcopy(dict(raw))
     name = model.pop("recipe", None)
@@ -210,15 +211,15 @@ def with_recipe(raw: Mapping[str, Any], where: str) -> Document:
         return model
     if not isinstance(name, str) or name not in RECIPES:
         raise InputError(f"{where}.recipe cannot be {name!r}. {suggestion(str(name), RECIPES)}")
-    if model.get("method") != "jem":
+    if model.get("method") != "jem" and not is_reference(model.get("method")):
         raise InputError(f"{where}.recipe applies only to the method jem. Remove it.")
-    for key, value in RECIPES[name].items():
+    for key, value in recipes[name].items():
         above, _, last = key.rpartition(".")
         section = model.setdefault(above, {}) if above else model
         if not isinstance(section, dict) or "values" in section:
             continue
         if above != "network" or last in NETWORKS.get(str(section.get("name", "convnet")), ()):
-            section.setdefault(last, value)
+            section.setdefault(last, deepcopy(value))
     return model
 
 

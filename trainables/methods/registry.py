@@ -5,6 +5,7 @@ from inspect import isabstract
 from trainables.errors import InputError
 from trainables.methods.base import Method
 from trainables.methods.classifier import ClassifierMethod
+from trainables.methods.density import DensityMethod
 from trainables.methods.ensemble import EnsembleMethod
 from trainables.methods.heteroscedastic import HeteroscedasticMethod
 from trainables.methods.jem.features import FeatureJemMethod
@@ -13,7 +14,7 @@ from trainables.methods.laplace import LaplaceMethod
 from trainables.methods.loop import loop_method
 from trainables.methods.mc_dropout import McDropoutMethod
 from trainables.methods.pbp import PbpMethod
-from trainables.settings import Loop, Training
+from trainables.settings import Classifier, Jem, Loop, Training
 from trainables.settings.references import imported
 
 _METHODS: dict[str, type[Method]] = {
@@ -32,7 +33,11 @@ def method_of(settings: Training) -> type[Method]:
         return loop_method(settings.own_score)
     if settings.method == "jem" and settings.network.head_only:
         return FeatureJemMethod
+    if isinstance(settings, Classifier) and settings.has_outliers:
+        return DensityMethod
     kind = _METHODS.get(settings.method) or imported(settings.method)
     if not (isinstance(kind, type) and issubclass(kind, Method)) or isabstract(kind):
         raise InputError(f"The method {settings.method} must be a subclass of jemsweep.GradientMethod, with a `loss`.")
+    if isinstance(settings, Jem) and not issubclass(kind, JemMethod):
+        raise InputError(f"{settings.method} has a JEM's keys, but is no subclass of jemsweep.JemMethod. Remove them.")
     return kind

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from trainables.settings.base import mapping, number
+from trainables.settings.density import Density
 from trainables.settings.guard import Remedy
 from trainables.settings.jem import Jem
 from trainables.settings.network import Network
@@ -13,7 +14,7 @@ from trainables.settings.training import Training
 
 
 @dataclass(frozen=True, kw_only=True)
-class Classifier(Training):
+class Classifier(Density):
     """An ordinary classifier."""
 
     method: str = "classifier"
@@ -84,7 +85,8 @@ class Pbp(Sampled):
 
     def ignored(self) -> dict[str, str]:
         of_descent = (
-            "loss optimizer lr backbone_lr momentum warmup schedule average weight_decay accumulate guard.ladder"
+            "loss optimizer lr backbone_lr momentum warmup schedule average weight_decay accumulate guard.ladder "
+            "sharpness adversarial"
         )
         reasons = super().ignored() | dict.fromkeys(of_descent.split(), "pbp has no loss, optimiser or learning rate")
         reasons |= dict.fromkeys(("network.dropout", "network.layer_dropout"), "pbp's network has no dropout")

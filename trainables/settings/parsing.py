@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from pydantic import TypeAdapter, ValidationError
 
 from trainables.errors import InputError, JemsweepError, gist, suggestion
-from trainables.settings import METHODS, Loop, Network, OwnMethod, Training
+from trainables.settings import METHODS, Jem, Loop, Network, OwnMethod, Training
 from trainables.settings.key_types import types_at
 from trainables.settings.loop import LEFT_TO_THE_LOOP
 from trainables.settings.references import is_reference
@@ -35,7 +35,7 @@ def method_settings(raw: Mapping[str, Any], where: str = "") -> type[Training]:
         _check_loop(raw, where)
         return Loop
     if is_reference(method):
-        return OwnMethod
+        return Jem if raw.keys() & (Jem.__dataclass_fields__.keys() - OwnMethod.__dataclass_fields__) else OwnMethod
     if not isinstance(method, str) or method not in METHODS:
         problem = "is missing." if method is None else f"cannot be {method!r}."
         raise InputError(f"{dotted(where, 'method')} {problem} {suggestion(str(method), METHODS)}")
