@@ -120,6 +120,10 @@ class OwnMethod(Training):
 
     options: dict[str, Any] = mapping()  # Its settings, which it reads as `self.settings.options`
 
+    @property
+    def uses_unlabelled(self) -> bool:
+        return True  # if its class has `add_unlabelled`
+
 
 METHODS: dict[str, type[Training]] = {
     kind.method: kind for kind in (Classifier, Jem, McDropout, Laplace, Ensemble, Heteroscedastic, Pbp)
