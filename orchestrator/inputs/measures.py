@@ -23,7 +23,9 @@ def check_measures(model: ModelSearch, prepared: Prepared) -> None:
 
             if not can_draw(settings):
                 what = "a model on a frozen backbone" if settings.network.head_only else "this model"
-                raise InputError(f"samples judges the images that a JEM draws, and {what} draws none. Remove it.")
+                raise InputError(
+                    f"samples judges the images that a JEM draws, and jemsweep can draw none from {what}. Remove it."
+                )
     for name, reference in model.space.settings(model.space.first).own_metrics.items():
         if name in RESERVED:
             raise InputError(f"{reference} would be recorded as val/{name}, which is taken. Rename the function.")

@@ -30,8 +30,8 @@ def measures(results: Results) -> Iterator[Block]:
     yield from _attack(_having(measured, f"{ADVERSARIAL}/accuracy"), asked)
     yield from _shifts(_having(measured, f"{SHIFTED}/0/ece"))
     yield from _samples(_having(measured, f"{SAMPLES}/copies"), asked)
-    rows = [[model, name, cell_of(measured[model].get(name))] for model in asked for name in asked[model].own_metrics]
-    yield Table("own-metrics", ["model", "metric", "test"], rows, "Your own metrics")
+    own = [[model, name, cell_of(measured[model].get(name))] for model in asked for name in asked[model].own_metrics]
+    yield Table("own-metrics", ["model", "metric", "test"], own, "Your own metrics")
 
     rows = [row for pair in combinations(measured, 2) for row in _differences(*pair, measured, asked)]
     header = ["model", "minus", "metric", "difference", "verdict"]

@@ -76,8 +76,9 @@ def test_the_measures_steer_and_are_reported_and_a_pulled_model_gives_the_same(d
 @pytest.mark.parametrize(
     ("model", "message"),
     [
-        (CNN | {"samples": True}, "this model draws none"),
-        (JEM | {"samples": True, "network": {"name": "a/b", "frozen": True}}, "frozen backbone draws none"),
+        (CNN | {"samples": True}, "none from this model"),
+        ({"model": "my_metrics:build", "loop": "my_metrics:train", "samples": True}, "none from this model"),
+        (JEM | {"samples": True, "network": {"name": "a/b", "frozen": True}}, "none from a model on a frozen"),
         (JEM | {"samples": "resnet18"}, "OWNER/NAME"),
         (JEM | {"samples": {"path": "/no/such/folder"}}, "samples: /no/such/folder has no config.json"),
         (CNN | {"robustness": {"radius": {"min": 0.1, "max": 1}}}, "robustness.radius .* cannot vary"),

@@ -41,10 +41,7 @@ def adversarial(subject: Subject) -> Iterator[Found]:
     for start in range(0, len(images), size):
         rows = np.arange(start, min(start + size, len(images)))
         target = Target.of(subject, images.subset(rows), questions[rows])
-        withstood = target.right_after_pgd(target.right, radius, attack.steps)
-        searched = target.right_after_search(withstood, radius)
-        immovable = target.right_after_pgd(searched, math.sqrt(math.prod(images.shape)), UNBOUNDED_STEPS, bounded=False)
-        batches.append([one.cpu().numpy() for one in (target.answers, target.right, withstood, searched, immovable)])
+        batches.append([one.cpu().numpy() for one in target.outcomes(radius, attack.steps)])
         yield {}
     if not batches:
         return
@@ -83,9 +80,13 @@ class Target:
         asked, right_answers = (torch.as_tensor(one).long().to(pixels.device) for one in (questions, labels))
         return cls(subject, pixels, asked, right_answers, log_mean(_drawn(subject, pixels)).argmax(dim=-1))
 
-    @property
-    def right(self) -> Tensor:
-        return self.answers.gather(1, self.questions[:, None])[:, 0] == self.labels
+    def outcomes(self, radius: float, steps: int) -> tuple[Tensor, ...]:
+        """Its answers, and which images are right: at first, after PGD, after the search, and with no bound."""
+        right = self.answers.gather(1, self.questions[:, None])[:, 0] == self.labels
+        withstood = self.right_after_pgd(right, radius, steps)
+        searched = self.right_after_search(withstood, radius)
+        immovable = self.right_after_pgd(searched, math.sqrt(self.pixels[0].numel()), UNBOUNDED_STEPS, bounded=False)
+        return self.answers, right, withstood, searched, immovable
 
     def margins(self, which: Tensor, pixels: Tensor, by_draw: bool = False) -> Tensor:
         """How far the likeliest wrong answer leads the right one. In logs, so that no softmax saturates.
