@@ -76,7 +76,7 @@ def _shifts(measured: Measured) -> Iterator[Block]:
     note = f"The mean over {listed(SHIFTS)} copies of the test images, with its 95% interval."
     yield Plots("shifted", plots, "Shifted copies", note)
     header = ["model", "metric", "copy", "as they are", *(f"strength {strength}" for strength in STRENGTHS)]
-    yield Fold("Each kind of copy", [Table("shifted", header, rows)])
+    yield Fold("Each kind of copy", [Table("shifted", header, rows, "Each kind of shifted copy, at each strength")])
 
 
 def _by_strength(metric: str, kind: str = "") -> list[str]:

@@ -77,7 +77,6 @@ def test_the_measures_steer_and_are_reported_and_a_pulled_model_gives_the_same(d
     ("model", "message"),
     [
         (CNN | {"samples": True}, "none from this model"),
-        ({"model": "my_metrics:build", "loop": "my_metrics:train", "samples": True}, "none from this model"),
         (JEM | {"samples": True, "network": {"name": "a/b", "frozen": True}}, "none from a model on a frozen"),
         (JEM | {"samples": "resnet18"}, "OWNER/NAME"),
         (JEM | {"samples": {"path": "/no/such/folder"}}, "samples: /no/such/folder has no config.json"),

@@ -88,14 +88,16 @@ class Target:
         immovable = self.right_after_pgd(searched, math.sqrt(self.pixels[0].numel()), UNBOUNDED_STEPS, bounded=False)
         return self.answers, right, withstood, searched, immovable
 
-    def margins(self, which: Tensor, pixels: Tensor, by_draw: bool = False) -> Tensor:
+    def margins(self, which: Tensor, pixels: Tensor, smooth: bool = False) -> Tensor:
         """How far the likeliest wrong answer leads the right one. In logs, so that no softmax saturates.
 
-        The mean of draws that disagree can still saturate. `by_draw` takes the mean of their logs, which cannot.
+        `smooth` counts all wrong answers, as the cross-entropy does. It also takes the mean of the draws' logs, since
+        the mean of draws that disagree can still saturate.
         """
         drawn = _drawn(self.subject, pixels)[:, torch.arange(len(pixels)), self.questions[which]]
-        log_p, labels = drawn.mean(dim=0) if by_draw else log_mean(drawn), self.labels[which, None]
-        return log_p.scatter(1, labels, -math.inf).amax(dim=1) - log_p.gather(1, labels)[:, 0]
+        log_p, labels = drawn.mean(dim=0) if smooth else log_mean(drawn), self.labels[which, None]
+        wrong = log_p.scatter(1, labels, -math.inf)
+        return (wrong.logsumexp(dim=1) if smooth else wrong.amax(dim=1)) - log_p.gather(1, labels)[:, 0]
 
     @torch.no_grad()
     def right_after_pgd(self, right: Tensor, reach: float, steps: int, bounded: bool = True) -> Tensor:
@@ -105,7 +107,7 @@ class Target:
             if not len(which := right.nonzero()[:, 0]):
                 break
             here, length = moved[which], reach * (1 - step / steps) ** 2
-            uphill = gradient_of(partial(self.margins, which, by_draw=step < steps / 2), here)
+            uphill = gradient_of(partial(self.margins, which, smooth=step < steps / 2), here)
             uphill[(here.abs() == 1) & (uphill * here > 0)] = 0  # no length is spent on making black blacker
             moved[which] = stepped(here, uphill, length, self.pixels[which], reach if bounded else None)
             right[which] = self.margins(which, moved[which]) <= 0

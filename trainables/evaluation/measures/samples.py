@@ -22,7 +22,6 @@ from trainables.networks.backbones.encoder import Encoder
 from trainables.networks.taps import LAST
 from trainables.seeds import derive
 from trainables.settings import Training
-from trainables.settings.references import is_reference
 
 AT_ONCE = 256  # images that are drawn, or compared
 THUMBNAIL = 32  # pixels across, at most, at which images are compared
@@ -30,9 +29,8 @@ NEIGHBOUR = 5  # a copy is twice as near to one training image as to the fifth n
 
 
 def can_draw(settings: Training) -> bool:
-    """A user's own method can, if its class has a `generate` of its own."""
     has_its_own = getattr_static(method_of(settings), "generate") is not getattr_static(Method, "generate")
-    return (has_its_own if is_reference(settings.method) else settings.generative) and not settings.network.head_only
+    return has_its_own and not settings.network.head_only
 
 
 def samples(subject: Subject) -> Iterator[Found]:
