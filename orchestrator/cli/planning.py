@@ -188,8 +188,7 @@ def _print_data(seen: dict) -> None:
 def _shortcut(name: str, found: dict[str, Any]) -> str:
     if found["auroc"] is None:
         return f"Shortcut check {name}: not run."
-    verdict = "ALARM" if found["alarm"] else "no alarm"
-    return f"Shortcut check {name}: {verdict}. {alarms.finding(name, found)}"
+    return f"Shortcut check {name}: {alarms.verdict(found)}. {alarms.finding(name, found)}"
 
 
 def _print_labels(counts: dict[str, Any]) -> None:

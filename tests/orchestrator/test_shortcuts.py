@@ -24,7 +24,7 @@ def test_the_alarm_reaches_the_terminal_the_report_the_card_and_mlflow(drive, je
     Path("tiny.yaml").write_text(json.dumps(tiny_document(**sections)))
     seen = jemsweep("data tiny.yaml --json")
     assert [(one["auroc"], one["alarm"]) for one in seen["shortcuts"].values()] == [(0.5, False), (1.0, True)]
-    assert "Shortcut check border: ALARM" in jemsweep("data tiny.yaml")
+    assert "Shortcut check border: alarm" in jemsweep("data tiny.yaml")
 
     drive(tiny_sweep(**sections), sweeps)
     records = Records(sweeps, "tiny")

@@ -31,7 +31,7 @@ def hidden_metrics(settings: Training, net: Predictor, data: TrainingData, test:
     def hiding(mask: np.ndarray) -> Iterator[ImageSet]:
         return (ImageSet.of(np.where(mask, usual, images.take(rows))) for rows in _batches(images))
 
-    found = {}
+    found: dict[str, float] = {}
     for part, batches in {"nothing": [images], "centre": hiding(~border), "border": hiding(border)}.items():
         predictions = Predictions.joined([forward.predict(settings, net, batch) for batch in batches])
         metrics = figures.metrics_of(PredictionTable.of(images, predictions), with_clinical=False)

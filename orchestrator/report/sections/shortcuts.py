@@ -41,14 +41,17 @@ def shortcuts(results: Results) -> Iterator[Block]:
     if alarm := alarms.alarm(checked):
         yield AlarmText(alarm, alarms.LEAD, "shortcuts")
     yield from _objections(checked, leaning)
-    if BORDER not in checked:
-        yield Text(_why_unchecked(results))
+    yield Text(_opening(results, checked))
     yield from (_checks(checked), _hidden_table(hidden), Text(" ".join(_reading(hidden, leaning))))
     means = _means(results)
     yield Personal(folded_if(len(means.rows) > MOST_ROWS, "The mean image of each class", means))
 
 
-def _why_unchecked(results: Results) -> str:
+def _opening(results: Results, checked: Shortcuts) -> str:
+    if any(one["alarm"] for one in checked.values()):
+        return "It may have: something that holds no disease gives the labels away."
+    if BORDER in checked:
+        return "These checks cannot show that it has. They do not see every difference between hospitals."
     if results.record.sweep.file.data.path == DIGITS:
         return "The built-in digits have no files and fill their frame, so they are not checked for shortcuts."
     return f"This sweep’s files and border were not checked. `jemsweep data {results.records.name}` checks them."
@@ -67,7 +70,7 @@ def _objections(checked: Shortcuts, leaning: Hidden) -> Iterator[Objection]:
 
 def _checks(checked: Shortcuts) -> Table:
     rows = [
-        [alarms.source_of(name, one), one["class"] or "any finding", one["auroc"], "yes" if one["alarm"] else "no"]
+        [alarms.source_of(name, one), one["class"] or "any finding", one["auroc"], alarms.verdict(one)]
         for name, one in checked.items()
     ]
     note = (
@@ -77,7 +80,7 @@ def _checks(checked: Shortcuts) -> Table:
         "0.7 for the files, and enough patients to rule out luck. Where the subject fills the frame, as a tile of "
         "tissue does, the border holds disease too, and its alarm says little."
     )
-    header = ["told from", "class told best", "AUROC", "alarm"]
+    header = ["told from", "class told best", "AUROC", "check"]
     return Table("shortcuts", header, rows, "How well the labels can be told without the disease", note)
 
 

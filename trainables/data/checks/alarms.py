@@ -26,6 +26,12 @@ def alarm(shortcuts: Shortcuts, quote: Quote = repr) -> str:
     return " ".join([*findings, ADVICE]) if findings else ""
 
 
+def verdict(found: Mapping[str, Any]) -> str:
+    if found["alarm"]:
+        return "alarm"
+    return "too few patients to tell" if found["auroc"] >= ALARMING else "passed"
+
+
 def source_of(name: str, found: Mapping[str, Any], quote: Quote = repr) -> str:
     """What a check looks at."""
     return {FILES: "the files' properties", BORDER: "the images' border"}.get(name) or (
