@@ -28,7 +28,7 @@ from trainables.training.loop.trainer import LoopTrainer
 MANUAL = Path(__file__).parents[1] / "docs/own-code.md"
 OPTIONS = {"lr": 1e-4, "steps": 5, "step_size": 1.0}
 SETTINGS = Loop(model="plain:build", loop="paper:train", epochs=2, options=OPTIONS, guard=Guard(ladder=()))
-IMAGES, PAIRS = 1024, 7
+IMAGES, PAIRS = 1024, 5
 
 
 def now() -> float:

@@ -59,7 +59,7 @@ def assert_same_state(one, other):
 )
 def test_a_whole_life_on_the_gpu(name, monkeypatch, tmp_path):
     settings = SETTINGS[name]
-    monkeypatch.setattr(recovery, "MARGIN", 0)
+    monkeypatch.setattr(recovery, "PACE", recovery.PACE._replace(margin=0))
     data, kind = few_digits(), method_of(settings)
     with pretend_gpu() as device:
         trainer = Trainer(settings, data, device=device)

@@ -11,9 +11,9 @@ from torch import Tensor
 
 from trainables.data.dataset import ImageSet, Shape
 from trainables.errors import InputError
-from trainables.methods.attributes import OwnAttributes, own_attributes
 from trainables.methods.health import SamplerHealth
-from trainables.methods.keeping import Keeper
+from trainables.methods.keeping.attributes import OwnAttributes, own_attributes
+from trainables.methods.keeping.keeper import Keeper
 from trainables.methods.team import Team
 from trainables.networks import Net, Output, Predictor
 from trainables.networks.backbones.body import with_stored_names

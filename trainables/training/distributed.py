@@ -17,7 +17,7 @@ from torch import distributed as dist
 
 from trainables.errors import InputError
 from trainables.methods.base import BUFFER, State
-from trainables.methods.keeping import OWN
+from trainables.methods.keeping.kinds import OWN
 from trainables.methods.team import Team
 
 T = TypeVar("T")

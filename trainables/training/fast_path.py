@@ -13,7 +13,7 @@ from torch import Tensor
 
 from trainables.errors import gist
 from trainables.methods.base import Executor, Method, State
-from trainables.methods.keeping import INDEX, OWN
+from trainables.methods.keeping.kinds import INDEX, OWN
 from trainables.methods.randomness import seeded
 from trainables.settings.cost import WORTH_BFLOAT16, repays_compiling, sampling_cost
 from trainables.training.graphs import Graphs

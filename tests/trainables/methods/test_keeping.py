@@ -15,7 +15,7 @@ from tests.samples import digits
 from trainables.errors import InputError
 from trainables.methods import registry
 from trainables.methods.gradient import GradientMethod
-from trainables.methods.keeping import Keeper
+from trainables.methods.keeping.keeper import Keeper
 from trainables.settings import Guard, Network, OwnMethod, Remedy
 from trainables.training.checkpointer import for_safetensors
 from trainables.training.trainer import Trainer

@@ -9,6 +9,7 @@ import torch
 
 from tests.samples import CLASSIFIER, EVERY_METHOD, JEM, digits
 from trainables.errors import InputError
+from trainables.methods.classifier import ClassifierMethod
 from trainables.methods.team import Team
 from trainables.settings import Augment, Remedy
 from trainables.training.distributed import Meeting, collected, joined, use_interface_of
@@ -111,6 +112,31 @@ def test_a_checkpoint_resumes_on_another_number_of_workers(on_two):
 
 def test_a_resumed_team_goes_on_bit_for_bit(on_two):
     torch.testing.assert_close(on_two(epochs, 1, on_two(epochs, 1))[0], on_two(epochs, 2)[0], rtol=0, atol=0)
+
+
+class Centred(ClassifierMethod):
+    """Its running mean is of one worker's rows."""
+
+    mean = 0
+
+    def loss(self, images):
+        self.mean = 0.5 * (self.mean + images.mean(dim=0))
+        return super().loss(images - self.mean)
+
+
+def centred(team, checkpoint=None):
+    settings = CLASSIFIER.changed({"method": f"{__name__}:Centred", "epoch_steps": 3, "scores": ()})
+    trainer = Trainer(settings, digits(), device=CPU, team=team, checkpoint=checkpoint if team.first else None)
+    return [
+        trainer.advance() and trainer.checkpointer.load(trainer.progress.work) for _ in range(1 if checkpoint else 2)
+    ]
+
+
+def test_each_worker_gets_its_own_state_back(on_two):
+    first, second = on_two(centred)
+    torch.testing.assert_close(on_two(centred, first)[0][0], second[0], rtol=0, atol=0)
+    with pytest.raises(InputError, match="other values on each of this trial's 2 workers"):
+        centred(Team(), second)
 
 
 def rescued(team, steps, sabotaged):

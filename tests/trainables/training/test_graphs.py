@@ -180,7 +180,7 @@ def test_chains_start_from_each_classs_gaussian_as_often_as_it_occurs():
 def test_a_long_epoch_is_saved_by_the_clock_unless_that_costs_too_much(monkeypatch):
     def saved_steps(cost_of_saving):
         clock, steps = [0.0], []
-        monkeypatch.setattr(trainer_module.time, "monotonic", lambda: clock[0])
+        monkeypatch.setattr("time.monotonic", lambda: clock[0])
         settings = CLASSIFIER.changed({"epochs": 1, "epoch_steps": 100, "guard.enabled": False, "network.name": "mlp"})
         trainer = Trainer(settings, digits(), device=CPU, save_every=600)
         trainer.checkpointer.save = lambda _, progress: (

@@ -15,7 +15,8 @@ from torch.optim.lr_scheduler import LRScheduler
 from torch.utils.data import DataLoader
 
 from trainables.errors import InputError, some
-from trainables.methods.keeping import GENERATORS, PLAIN, Keeper, State
+from trainables.methods.keeping.keeper import Keeper
+from trainables.methods.keeping.kinds import GENERATORS, PLAIN, State
 from trainables.seeds import derive
 from trainables.settings import Loop
 from trainables.training.loop.turns import Turns
