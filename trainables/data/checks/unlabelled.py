@@ -29,7 +29,8 @@ def without_the_scored(catalog: Catalog, decoded: ImageTable, data: ImageTable, 
     leaks = [leak for place, other in places for leak in _leaks(rows, other, place)]
     leaks.append(("a copy of it is in the train split", rows[PICTURE].isin(trained[PICTURE])))
     leaks.append(("its patient shares pictures with several training patients", rows["unit"].map(units.nunique()) > 1))
-    catalog = catalog.assign(**{FOLLOWS: rows["unit"].map(units.first()).reindex(catalog.table.index).fillna("")})
+    followed = rows["unit"].map(units.first()).reindex(catalog.table.index)
+    catalog = catalog.assign(**{FOLLOWS: followed.astype(object).fillna("")})
     for reason, is_leak in leaks:
         catalog = catalog.without(catalog.table.index.isin(rows.index[is_leak]), reason)
 
