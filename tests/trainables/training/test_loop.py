@@ -92,12 +92,14 @@ def careless(model, trial):
     """It keeps and logs nothing, initialises the weights, swallows errors, and is left in evaluation mode."""
     nn.init.normal_(model[1].weight, std=0.1)
     optimizer, generator = torch.optim.SGD(model.parameters(), 0.1, momentum=0.9), np.random.default_rng(0)
-    scheduler = torch.optim.lr_scheduler.StepLR(optimizer, 1)
+    scheduler, mean, mixer = torch.optim.lr_scheduler.StepLR(optimizer, 1), torch.zeros(1, 8, 8), nn.BatchNorm2d(1)
+    constant = torch.ones(10_000)
     loader = DataLoader(trial.dataset, 16, shuffle=True, generator=torch.Generator().manual_seed(0))
     for epoch in trial.epochs():
         try:
             for images, labels in loader:
-                descend(model, optimizer, images * generator.random(), labels)
+                mean.lerp_(mixer(images).detach().mean(dim=0) + mixer.running_mean, constant[0] / 2)
+                descend(model, optimizer, images * generator.random() - mean, labels)
         except Exception:
             continue
         scheduler.step()
@@ -120,6 +122,8 @@ def test_a_resumed_loop_equals_an_unbroken_one(trainer_of, train):
     resumed = assert_resumes_exactly(lambda **options: trainer_of(train, **options))
     if train is careful:
         assert [resumed.progress.epochs[2].metrics[f"train/{name}"] for name in ("steps", "odd")] == [15.5, 3]
+    if train is careless:
+        assert [name in resumed.state() for name in ("own.(mean)", "own.(constant)")] == [True, False]
 
 
 @pytest.mark.slow

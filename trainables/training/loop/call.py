@@ -23,7 +23,7 @@ from trainables.training.loop.turns import Turns
 
 TURN = 0.25  # seconds, after which the loop lets the trainer look at its signals and its orders
 WEIGHTS = "model.body."  # the prefix of the user's model in a checkpoint
-NEVER_CONSTANT = (Optimizer, LRScheduler, torch.amp.GradScaler, *GENERATORS)
+STATEFUL = (nn.Module, Optimizer, LRScheduler, torch.amp.GradScaler, *GENERATORS)
 
 Row = dict[str, Tensor | float]  # the signals of one step
 
@@ -44,6 +44,7 @@ class LoopCall:
         self._keeper = Keeper(settings, device)
         self._kept: dict[str, Any] = {}
         self._restorable: set[str] = set()  # the kept objects that a new call would have made in time
+        self._watched: dict[str, tuple[Tensor, int]] = {}  # tensors that it has not kept, each with its first version
         self._turn_ends = time.monotonic() + TURN
 
     def prepare(self, loop: Callable[[], object]) -> None:
@@ -73,20 +74,25 @@ class LoopCall:
         self._kept |= things
 
     def epochs(self, variables: dict[str, Any]) -> Iterator[int]:
-        """Of the loop's `variables`, those that can be nothing but state are kept even if it forgets them."""
         if self.began is not None:
             raise InputError("trial.epochs() may be called only once. Tell phases apart by the epoch's number.")
         loaders = {name: one for name, one in variables.items() if isinstance(one, DataLoader)}
-        variables |= {f"{name}.generator": loader.generator for name, loader in loaders.items()}
-        kept = set(map(id, self._keeper.objects(self._kept).values()))
-        forgotten = {name: one for name, one in variables.items() if isinstance(one, NEVER_CONSTANT)}
-        self._kept |= {f"({name})": one for name, one in forgotten.items() if id(one) not in kept}
+        self._keep_forgotten(variables | {f"{name}.generator": one.generator for name, one in loaders.items()})
         self._kept["(modes)"] = LayerModes(self.model)
         self._restore(self._kept)
         self._load_weights()
         self.rows.clear()
         self.began = time.monotonic()
         return self._each_epoch(list(loaders.values()))
+
+    def _keep_forgotten(self, variables: dict[str, Any]) -> None:
+        """Those of the loop's variables that hold state. A tensor may be a constant, so it must first have changed."""
+        kept = set(map(id, (*self.model.modules(), *self._kept.values(), *self._keeper.objects(self._kept).values())))
+        others = {f"({name})": one for name, one in variables.items() if id(one) not in kept}
+        self._kept |= {name: one for name, one in others.items() if isinstance(one, STATEFUL)}
+        tensors = {name: one for name, one in others.items() if isinstance(one, Tensor) and not one.is_inference()}
+        self._watched = {name: (one, one._version) for name, one in tensors.items()}
+        self._keeper.restore(tensors, self.stored)
 
     def _each_epoch(self, loaders: list[DataLoader[Any]]) -> Iterator[int]:
         """An epoch's draws depend on the seed and its number alone, so a resumed loop draws what it would have."""
@@ -120,7 +126,8 @@ class LoopCall:
         late += [name for name in self._keeper.objects(self._kept) if name not in self._restorable]
         if late:
             raise _too_late(late)
-        return self._keeper.pack(self._kept, known)
+        changed = {name: one for name, (one, version) in self._watched.items() if one._version != version}
+        return self._keeper.pack(self._kept | changed, known)
 
     def _restore(self, things: dict[str, Any]) -> None:
         self._keeper.note(things)
