@@ -1,14 +1,16 @@
-"""How good are the preset `transfer`'s models? Every choice is made on validation data.
+"""How good are the presets' models? Every choice is made on validation data.
 
     python benchmarks/quality.py sweep data.path=pneumoniamnist.npz ood.nih.path=nih ood.nih.use=test
 
-sweep    runs the preset, and prints its time and its winners' test metrics
+xray     runs that preset with three seeds, and prints each one's time and its winners' test metrics
+cifar10  runs that preset scaled down for CPUs, with one small network and the same steps for all
+sweep    runs the preset `transfer`, and prints its time and its winners' test metrics
 review   pulls its best model, and prints what `predict` flags, and what `calibrate` on half of the test set gives
 speed    times 20 frozen trials, whose features the stage `sweep` has left in the cache
 choice   asks whether val/robust/auroc picks a better frozen head than val/auroc does
 density  sets a JEM on frozen features against the Gaussian that it tilts
 
-The arguments after the stage are the sweep's overrides, and must be the same for every stage.
+The arguments after the stage are the sweep's overrides, and must be the same for the last five.
 """
 
 import argparse
@@ -28,10 +30,34 @@ from search_spaces.loading import load_sweep
 from trainables.data.dataset import ImageSet
 from trainables.evaluation.evaluate import evaluate
 from trainables.evaluation.metrics import ood_detection
-from trainables.settings import Jem, Sgld, Training
+from trainables.methods.jem.recipes import PLAIN
+from trainables.settings import Jem, Training
 from trainables.training.trainer import Trainer
 
 SHOWN = r"^(val|val/robust|test)/auroc$|^test/(accuracy|ece|calibrated/ece)$|^test/ood/\w+/(combined|pca|logpx)/auroc"
+COMPARED = r"^test/(auroc|accuracy|ece|adversarial/accuracy|shifted/3/(auroc|ece)|ood/\w+/(logpx|combined)/auroc)$"
+ALL_BUT_FROZEN = [f"models.{name}=null" for name in ("tuned", "cnn", "jem")]
+SCALED_DOWN = {"epochs": 10, "epoch_steps": 250, "warmup": 100, "robustness": False}
+
+
+def xray(overrides: list[str]) -> None:
+    each = []
+    for seed in range(3):
+        attacked = [f"models.{name}.robustness=true" for name in load_sweep("xray", overrides).models]
+        started = time.perf_counter()
+        finished = jemsweep.run("xray", *attacked, *overrides, f"seed={seed}", f"name=xray-{seed}")
+        each.append(_winners(finished).set_index("model").filter(regex=COMPARED))
+        print(f"Seed {seed}, in {(time.perf_counter() - started) / 60:.1f} minutes:\n{each[-1].T.round(3)}", flush=True)
+    print(pd.concat(each).groupby("model").agg(["mean", "min", "max"]).stack().T.round(3).to_string())
+
+
+def cifar10(overrides: list[str]) -> None:
+    smaller = ["data.size=16"]
+    for name, model in load_sweep("cifar10", overrides).models.items():
+        network = f"{{name: convnet4, norm: {model.space.settings({}).network.norm}}}"
+        smaller += [f"models.{name}.{key}={value}" for key, value in (SCALED_DOWN | {"network": network}).items()]
+    finished = jemsweep.run("cifar10", *smaller, *overrides)
+    print(_winners(finished).set_index("model").filter(regex=f"{COMPARED}|restarts|state").T.to_string())
 
 
 def sweep(overrides: list[str]) -> None:
@@ -64,7 +90,7 @@ def review(overrides: list[str]) -> None:
 
 
 def speed(overrides: list[str]) -> None:
-    only_frozen = ["models.tuned=null", "models.jem=null", "models.frozen.trials=20"]
+    only_frozen = [*ALL_BUT_FROZEN, "models.frozen.trials=20"]
     with TemporaryDirectory() as store:
         started = time.perf_counter()
         jemsweep.run("transfer", *overrides, *only_frozen, store=store)
@@ -88,7 +114,7 @@ def choice(overrides: list[str]) -> None:
 def density(overrides: list[str]) -> None:
     inputs, frozen = _frozen(overrides)
     network = frozen.network.changed({"early_layers": False})
-    settings = Jem(network=network, lr=3e-3, schedule="cosine", slope_penalty=0.0, sgld=Sgld(steps=10))
+    settings = Jem(network=network, lr=3e-3, schedule="cosine").changed(PLAIN | {"sgld.steps": 10})
     trainer, metrics = _trained(settings, inputs)
     print(f"test AUROC {metrics['test/auroc']:.3f}, after {len(trainer.progress.restarts)} restarts")
 
@@ -114,7 +140,7 @@ def _pictures(images: ImageSet) -> np.ndarray:
 
 
 def _frozen(overrides: list[str]) -> tuple[Inputs, Training]:
-    study = load_sweep("transfer", [*overrides, "models.tuned=null", "models.jem=null"])
+    study = load_sweep("transfer", [*overrides, *ALL_BUT_FROZEN])
     return load_inputs(study), study.models["frozen"].space.lowest_and_highest()[0]
 
 
@@ -129,7 +155,7 @@ def _trained(settings: Training, inputs: Inputs) -> tuple[Trainer, dict[str, flo
 
 
 if __name__ == "__main__":
-    stages = {stage.__name__: stage for stage in (sweep, review, speed, choice, density)}
+    stages = {stage.__name__: stage for stage in (xray, cifar10, sweep, review, speed, choice, density)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("stage", choices=stages)
     parser.add_argument("overrides", nargs="+", metavar="KEY=VALUE")

@@ -18,6 +18,7 @@ WITH_IGNORED_SETTINGS = (
     Classifier(patience=10, network=Network(name="mlp", layers=1, layer_dropout={"1": 0.1})),
     Jem(input_noise=0, sgld=Sgld(fresh=1), guard=Guard(enabled=False)),
     Jem(network=Network(name="owner/name", frozen=True)),
+    Jem(sgld=Sgld(sampler="unit", start="uniform", buffer=0)),
     Pbp(),
 )
 
@@ -94,8 +95,8 @@ Only some methods take these.
 
 {table(keys_below(model["network"]), "network.")}
 
-`convnet` is three convolutions, for CPUs, and `wrn` a wide residual network with LeakyReLU. The ResNets and DenseNets
-are torchvision's, and DenseNets need 32 px. Each network takes `dropout`, and these.
+`convnet` is three convolutions, and `convnet4` four and a dense layer, both for CPUs. `wrn` is a wide residual network
+with LeakyReLU. The ResNets and DenseNets are torchvision's, and DenseNets need 32 px. Each network takes `dropout`, and these.
 
 {networks()}
 
@@ -165,11 +166,10 @@ def default(schema):
     value = schema.get("default")
     if value in (None, []):
         return ""
-    if not isinstance(value, list):
+    if not (isinstance(value, list) and isinstance(value[0], dict)):
         return shown(value)
     usual = {key: inner.get("default", {}) for key, inner in keys_below(schema).items()}
-    changes = [{key: entry[key] for key in sorted(entry) if entry[key] != usual[key]} for entry in value]  # of a remedy
-    return shown(json.dumps(changes))
+    return shown(json.dumps([changes(remedy, usual) for remedy in value]))
 
 
 def values(schema):
@@ -216,8 +216,19 @@ def networks():
 
 
 def recipes():
-    sets = {name: ", ".join(f"`{key}`={shown(value)}" for key, value in keys.items()) for name, keys in RECIPES.items()}
-    return markdown(("`recipe`", "Sets"), [(f"`{name}`", keys) for name, keys in sets.items()])
+    """Each as its changes to the earlier recipe that it is nearest to."""
+    earlier, body = {}, []
+    for name, keys in RECIPES.items():
+        bases = [base for base, others in earlier.items() if others.keys() <= keys.keys()]
+        base = min(bases, key=lambda base: len(changes(keys, earlier[base])), default=None)
+        listed = [f"`{key}`={shown(value)}" for key, value in changes(keys, earlier.get(base, {})).items()]
+        body.append((f"`{name}`", (f"As `{base}`, and " if base else "") + ", ".join(listed)))
+        earlier[name] = keys
+    return markdown(("`recipe`", "Sets"), body)
+
+
+def changes(keys, base):
+    return {key: value for key, value in keys.items() if base.get(key) != value}
 
 
 def ignored():

@@ -16,6 +16,7 @@ OF_JEMS: dict[str, Any] = {
     "sgld.start": "uniform",
     "sgld.clamp": False,
 }
+LADDER = [{"slope_penalty": 1.0}, *[{"lr_factor": 0.5, "steps_factor": 1.5}] * 3]
 # The recipes that now set more, as they were.
 _FROM_CLASSES = {"sgld.start": "classes", "sgld.clip": 0.1, "network.norm": "batch"}
 RECIPES: dict[str, dict[str, Any]] = {
@@ -35,4 +36,5 @@ def migrate_document(document: dict[str, Any]) -> dict[str, Any]:
     written_in = {key: value for key, value in flattened(document) if key not in stored or value != stored[key]}
     jems = [name for name, settings in document["models"].items() if settings["method"] == "jem"]
     of_jems = {f"models.{name}.{key}": value for name in jems for key, value in OF_JEMS.items()}
-    return written_in | OF_SWEEP | of_jems | {"recipes": RECIPES}
+    ladders = {f"models.{name}.guard.ladder": LADDER for name in document["models"]}
+    return written_in | OF_SWEEP | of_jems | ladders | {"recipes": RECIPES}

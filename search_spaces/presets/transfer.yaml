@@ -32,7 +32,7 @@ models:
     data: {size: 28}
     trials: 3
     epochs: 10
-    epoch_steps: 200
+    epoch_steps: 150
     batch_size: 32
     schedule: cosine
     average: 0.98

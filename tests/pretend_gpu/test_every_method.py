@@ -13,6 +13,7 @@ from trainables.data import batches
 from trainables.data.dataset import Split
 from trainables.evaluation.forward import predict
 from trainables.methods.building import restored
+from trainables.methods.jem.recipes import RECIPES
 from trainables.methods.randomness import seeded
 from trainables.methods.registry import method_of
 from trainables.settings import Augment
@@ -22,9 +23,13 @@ from trainables.training.progress import Restart
 from trainables.training.trainer import Trainer
 
 CPU = torch.device("cpu")
-EVERY_CHANGE = Augment(flip=True, rotate=7.0, crop=0.1, brightness=0.1, gamma=0.1, blur=0.5, noise=0.1)
+EVERY_CHANGE = Augment(flip=True, pad=1, rotate=7.0, crop=0.1, brightness=0.1, gamma=0.1, blur=0.5, noise=0.1)
 BRIEF = {"epochs": 2, "epoch_steps": 2, "batch_size": 4, "augment": EVERY_CHANGE}
+FEW = {"density_batch": 4, "sgld.steps": 2, "sgld.chains": 4, "sgld.buffer": 8, "lr": 1e-3}
 OTHER_SETTINGS = {
+    **{name: JEM.changed(RECIPES[name] | FEW) for name in ("original", "jem++", "sada")},
+    "dat": JEM.changed(RECIPES["dat"] | {"sgld.steps": 2, "sgld.rise_at": None, "adversarial.steps": 2}),
+    "outliers": EVERY_METHOD["classifier"].changed({"outliers": 1.0, "density_batch": 4}),
     "sgd in parts": EVERY_METHOD["classifier"].changed(
         {"optimizer": "sgd", "momentum": 0.9, "accumulate": 2, "balance": "weights", "loss": "squared_error"}
     ),

@@ -13,6 +13,8 @@ class Remedy(Settings):
     """What to change after a divergence. A change that the method has no setting for is skipped."""
 
     slope_penalty: float = number(0.0, ge=0, le=1e6)  # Raises `slope_penalty` to this
+    # Where it does, lowers `generative_weight` to this. At full weight, the penalty would flatten the probabilities too
+    generative_weight: float | None = number(None, ge=0, le=1e6)
     lr_factor: float = number(1.0, ge=1e-6, le=1000)  # Multiplies `lr`
     steps_factor: float = number(1.0, gt=0, le=4)  # Multiplies `sgld.steps`
     step_size_factor: float = number(1.0, ge=1e-6, le=1000)  # Multiplies `sgld.step_size`
@@ -49,7 +51,7 @@ def _multiplied(value: float, factor: float, name: str) -> float:
 
 
 # The first remedy is for the papers' recipes. It is passed over where the slope penalty is on, as it is by default.
-LADDER = (Remedy(slope_penalty=1.0), *[Remedy(lr_factor=0.5, steps_factor=1.5)] * 3)
+LADDER = (Remedy(slope_penalty=1.0, generative_weight=0.1), *[Remedy(lr_factor=0.5, steps_factor=1.5)] * 3)
 
 
 @dataclass(frozen=True, kw_only=True)

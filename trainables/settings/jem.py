@@ -109,8 +109,12 @@ class Jem(Density):
         return [*super().references, *filter(is_reference, parts)]
 
     def remedied(self, remedy: Remedy) -> dict[str, Any]:
+        weight = self.generative_weight
+        if remedy.slope_penalty > self.slope_penalty and remedy.generative_weight is not None:
+            weight = min(weight, remedy.generative_weight)
         return super().remedied(remedy) | {
             "slope_penalty": max(self.slope_penalty, remedy.slope_penalty),
+            "generative_weight": weight,
             "sgld.steps": math.ceil(self.sgld.steps * remedy.steps_factor),
             "sgld.step_size": self.sgld.step_size * remedy.step_size_factor,
             "sgld.noise": self.sgld.noise * remedy.noise_factor,

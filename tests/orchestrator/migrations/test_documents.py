@@ -31,3 +31,10 @@ def test_running_its_file_again_changes_only_what_is_asked_for(sweeps):
     records.write_sweep(record_for(records, again, gathered(records, again, None)))
     assert (penalty(), penalty("models.jem.slope_penalty=2"), penalty("models.jem.recipe=slope")) == (0, 2, 1)
     assert penalty("name=new") == penalty("models.more.method=jem", model="more") == 1
+
+
+def test_its_models_keep_the_recipes_that_they_began_with(sweeps):
+    shutil.copytree(Path(__file__).parents[2] / "formats/3/sweeps/tiny", "sweeps/tiny")
+    again = sweep_for(FILE, ["models.jem.recipe=original", "models.more={method: jem, recipe: original}"], sweeps)
+    assert list(differences(Records(sweeps, "tiny").read_sweep().sweep, again)) == ["models.more"]
+    assert [again.document["models"][name]["schedule"] for name in ("jem", "more")] == ["constant", "steps"]

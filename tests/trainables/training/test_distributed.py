@@ -10,6 +10,7 @@ import torch
 from tests.samples import CLASSIFIER, EVERY_METHOD, JEM, digits
 from trainables.errors import InputError
 from trainables.methods.classifier import ClassifierMethod
+from trainables.methods.jem.recipes import RECIPES
 from trainables.methods.team import Team
 from trainables.settings import Augment, Remedy
 from trainables.training.distributed import Meeting, collected, joined, use_interface_of
@@ -22,6 +23,13 @@ BUSY = {"augment": Augment(flip=True, rotate=7.0, noise=0.1), "network.dropout":
 STEPS = {name: settings.changed(BUSY) for name, settings in EVERY_METHOD.items() if name != "pbp"} | {
     "class weights in parts": CLASSIFIER.changed({"balance": "weights", "accumulate": 2}),
     "jem with batch norm": JEM.changed(BUSY | {"network.norm": "batch", "slope_penalty": 10.0, "sgld.buffer": 9}),
+    "sada": JEM.changed(
+        RECIPES["sada"] | BUSY | {"batch_size": 16, "density_batch": 8, "sgld.chains": 8, "sgld.buffer": 9}
+    ),
+    "dat": JEM.changed(RECIPES["dat"] | {"sgld.steps": 2, "sgld.rise_at": None, "adversarial.steps": 2}),
+    "outliers": CLASSIFIER.changed({"outliers": 1.0, "density_batch": 8, "network.norm": "batch"}),
+    "own sampler": JEM.changed({"sgld.sampler": "tests.own_parts:Momentum", "options": {"beta": 0.5}}),
+    "own loss": JEM.changed({"generative_loss": "tests.own_parts:hinge", "options": {"margin": 0.0}}),
     "jem in parts": JEM.changed({"accumulate": 2, "energy_penalty": 0.1, "sgld.fresh": 0.5}),
 }
 CALM = JEM.changed({"epochs": 4, "epoch_steps": 5, "slope_penalty": 1.0, "sgld.buffer": 15})
@@ -96,7 +104,7 @@ def epochs(team, count, checkpoint=None):
     trainer = Trainer(CALM, digits(), device=CPU, team=team, checkpoint=checkpoint if team.first else None)
     for _ in range(count):
         trainer.advance()
-    assert len(trainer.method.sampler.buffer) == len(range(team.rank, 15, team.size))
+    assert len(trainer.method.replay.images) == len(range(team.rank, 15, team.size))
     return trainer.checkpointer.load(trainer.progress.work)
 
 
@@ -151,7 +159,7 @@ def rescued(team, steps, sabotaged):
 
     def sabotage():
         if sabotaged and team.rank == 1 and trainer.progress.work == steps - 10:
-            trainer.method.sampler.buffer.fill_(float("nan"))
+            trainer.method.replay.images.fill_(float("nan"))
         return False
 
     restarts = [event for event in trainer.run(sabotage) if isinstance(event, Restart)]
