@@ -78,7 +78,7 @@ def explain(
 def _outcome(found: "Counterfactual", name: str, goal: float) -> str:
     moved = f"of {found.size:.1f} grey levels takes the probability of {name} from {found.before:.3f}"
     if not found.reached:
-        return f"not reached. Even a change {moved} only to {found.after:.3f}, and not to {goal:g}."
+        return f"not reached. The search gave up where a change {moved} to {found.after:.3f}, short of {goal:g}."
     if not found.size:
         return f"no change is needed, since the probability of {name} is {found.before:.3f} already."
     return f"a change {moved} to {found.after:.3f}."

@@ -16,7 +16,7 @@ class Counterfactual:
     label: int  # the number of the class or finding that it was to get, or to lose
     before: float  # the model's probability of that class
     after: float
-    reached: bool  # if not, `changed` is the largest change that was tried
+    reached: bool  # if not, `changed` is where the search gave up
 
     @property
     def difference(self) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Finds counterfactuals: climbs a class's probability within ever larger balls, and takes back what was too much."""
+"""Finds counterfactuals: climbs a class's probability within a growing ball, and takes back what was too much."""
 
 import math
 from collections.abc import Callable
@@ -14,8 +14,10 @@ from trainables.evaluation.counterfactuals import SURE, Counterfactual
 from trainables.methods.ascent import ascend
 from trainables.networks import Predictor
 
-RADII = (1, 2, 4, 8, 16, 32, 64)  # each is the root mean square of a change, in grey levels of 255
-STEPS = 3  # in each ball
+# Lengths are root mean squares of a change, in grey levels of 255.
+SHORTEST_STEP, LARGEST_CHANGE = 1.0, 64.0
+ALIGNED = 0.3  # the cosine between two steps above which the next is longer
+MOST_STEPS = 100
 HALVINGS = 6  # in the search for how much of a change is needed
 AT_ONCE = 4  # images. The gradient keeps the activations of all a method's draws
 
@@ -44,11 +46,11 @@ def least_changes(
     def height(answers: Tensor, images: Tensor) -> Tensor:
         return log_probabilities(images).masked_fill(~answers, -math.inf).flatten(1).logsumexp(dim=1)
 
-    found = []
+    found, goal = [], math.log(probability)
     for start in range(0, len(labels), AT_ONCE):
         batch = slice(start, start + AT_ONCE)
         original, answers = scaled(pixels[batch], net.device), torch.from_numpy(wanted[batch]).to(net.device)
-        changed = _searched(height, answers, original, math.log(probability))
+        changed = _taken_back(partial(height, answers), original, _climbed(height, answers, original, goal), goal)
         with torch.no_grad():
             before, after = (height(answers, images).exp().cpu().numpy() for images in (original, _rounded(changed)))
         shown = (1 - before, 1 - after) if absent else (before, after)
@@ -58,27 +60,45 @@ def least_changes(
 
 
 @torch.no_grad()
-def _searched(height: Callable[[Tensor, Tensor], Tensor], answers: Tensor, original: Tensor, goal: float) -> Tensor:
-    def is_short(images: Tensor) -> Tensor:
-        return height(answers, _rounded(images)) < goal
+def _climbed(height: Callable[[Tensor, Tensor], Tensor], answers: Tensor, original: Tensor, goal: float) -> Tensor:
+    """Steps are long while they keep their direction, and short on rough ground, as in a deep network.
 
-    moved, short = original.clone(), is_short(original)
-    for levels in RADII:
-        if not short.any():
+    The ball grows by half of each step, so that the other half goes into a better change of the same size.
+    """
+    level = math.sqrt(original[0].numel()) / 127.5  # the L2 norm of one grey level in every pixel
+    moved, last_step = original.clone(), torch.zeros_like(original).flatten(1)
+    length = original.new_full((len(original),), SHORTEST_STEP)
+    radius, going = torch.zeros_like(length), height(answers, original) < goal
+    for _ in range(MOST_STEPS):
+        if not going.any():
             break
-        radius, climbed = levels / 127.5 * math.sqrt(original[0].numel()), partial(height, answers[short])
-        moved[short] = ascend(
-            climbed, original[short], steps=STEPS, length=radius / 3, radius=radius, start=moved[short]
+        radius = (radius + length / 2).clamp(max=LARGEST_CHANGE)
+        before, its_height = moved.clone(), partial(height, answers[going])
+        moved[going] = ascend(
+            its_height,
+            original[going],
+            steps=1,
+            length=level * length[going],
+            radius=level * radius[going],
+            start=moved[going],
         )
         if torch.equal(moved, original):
             raise NoGradient("A counterfactual follows the gradient of the model's output, and this model has none.")
-        short = is_short(moved)
+        step = (moved - before).flatten(1)
+        is_aligned = torch.cosine_similarity(step, last_step) > ALIGNED
+        length, last_step = (length * torch.where(is_aligned, 1.5, 0.7)).clamp(min=SHORTEST_STEP), step
+        going[going.clone()] = (its_height(_rounded(moved[going])) < goal) & (radius[going] < LARGEST_CHANGE)
+    return moved
 
+
+@torch.no_grad()
+def _taken_back(height: Callable[[Tensor], Tensor], original: Tensor, moved: Tensor, goal: float) -> Tensor:
+    """The least share of each change that still reaches the goal, by bisection. All of one that does not."""
     too_little = original
     for _ in range(HALVINGS):
         middle = (too_little + moved) / 2
-        is_too_little = (short | is_short(middle)).view(-1, 1, 1, 1)
-        too_little, moved = middle.where(is_too_little, too_little), moved.where(is_too_little, middle)
+        is_short = (height(_rounded(middle)) < goal).view(-1, 1, 1, 1)
+        too_little, moved = middle.where(is_short, too_little), moved.where(is_short, middle)
     return moved
 
 

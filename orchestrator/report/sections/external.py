@@ -119,7 +119,10 @@ def _calibration(comparison: ModelComparison, sets: dict[str, str]) -> Table:
         for name, prefix in sets.items():
             key = prefix.removesuffix("/") or "test"
             shares = map(model.reviewed.get, (key, f"{key}/foreign"))
-            rows.append([model.name, name, *model.cells(metrics, prefix), *shares])
+            cells = dict(zip(metrics, model.cells(metrics, prefix), strict=True))
+            if f"{prefix}auroc" not in model.estimates:  # the choice of one class has fixed what is observed
+                cells = {key: None if key.startswith("oe") else cell for key, cell in cells.items()}
+            rows.append([model.name, name, *cells.values(), *shares])
     header = ["model", "set", *metrics.values(), "share sent to review", "share called foreign"]
     note = "The shares are the winner’s. `jemsweep calibrate` refits a model on a site’s own labelled images."
     return Table("external-calibration", header, rows, "Calibration and review", note)
