@@ -46,7 +46,8 @@ def least_changes(
     def height(answers: Tensor, images: Tensor) -> Tensor:
         return log_probabilities(images).masked_fill(~answers, -math.inf).flatten(1).logsumexp(dim=1)
 
-    found, goal = [], math.log(probability)
+    goal = math.log(probability)
+    found: list[Counterfactual] = []
     for start in range(0, len(labels), AT_ONCE):
         batch = slice(start, start + AT_ONCE)
         original, answers = scaled(pixels[batch], net.device), torch.from_numpy(wanted[batch]).to(net.device)

@@ -67,7 +67,7 @@ def test_a_pulled_model_scores_what_the_sweep_recorded_without_the_store(jemswee
     assert {row["label"] for row in rows} == {"'=1+1", "[red]é,"}
     truth, p = [row["label"] == CLASSES[1] for row in rows], [float(row[f"p_{CLASSES[1]}"]) for row in rows]
     assert roc_auc_score(truth, p) == pytest.approx(found["test/auroc"])
-    assert "test/auroc/[red]é," in jemsweep("evaluate best/jem")
+    assert "an image with [red]é, above" in jemsweep("evaluate best/jem")
     assert "Name one of them" in jemsweep("evaluate best", 2)
 
 

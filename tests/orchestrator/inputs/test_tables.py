@@ -128,7 +128,7 @@ def test_an_added_ood_set_loses_what_the_model_has_seen_and_a_site_its_tested_pa
     save_pictures(Path("site"), NAMES[:4], first=500)
     sheet = {"image": NAMES[:4], "label": ["ill", "well"] * 2, "patient": list("abbc")}
     pd.DataFrame(sheet).assign(split=["train", "train", "test", "test"]).to_csv("site/labels.csv", index=False)
-    assert list(other_sets.to_calibrate_on("site/labels.csv").rows["image"]) == NAMES[:1]
+    assert list(other_sets.to_calibrate_on("site/labels.csv", {}).rows["image"]) == NAMES[:1]
 
 
 def test_a_label_that_is_now_spelt_otherwise_is_no_correction(tmp_path):
