@@ -35,9 +35,9 @@ def page():
     per_method = {
         key: schema | {"description": f"{schema['description']}. For {code(methods[key])}"}
         for key, schema in model.items()
-        if methods[key] not in (everyone, ["jem"])
+        if methods[key] not in (everyone, methods["sgld"])
     }
-    jem = {key: schema for key, schema in model.items() if methods[key] == ["jem"]}
+    jem = {key: schema for key, schema in model.items() if methods[key] == methods["sgld"]}
     own = [key for key in model if key in (*keys_below(sweep["search"]), "resources", "data")]
     common = {key: schema for key, schema in model.items() if methods[key] == everyone and key not in own}
     of_loop = [field.name for field in fields(Loop) if field.name in common and field.name != "method"]
@@ -96,7 +96,8 @@ Only some methods take these.
 {table(keys_below(model["network"]), "network.")}
 
 `convnet` is three convolutions, and `convnet4` four and a dense layer, both for CPUs. `wrn` is a wide residual network
-with LeakyReLU. The ResNets and DenseNets are torchvision's, and DenseNets need 32 px. Each network takes `dropout`, and these.
+with LeakyReLU. The ResNets and DenseNets are torchvision's, and DenseNets need 32 px.
+Each network takes `dropout`, and these.
 
 {networks()}
 
@@ -105,6 +106,8 @@ with LeakyReLU. The ResNets and DenseNets are torchvision's, and DenseNets need 
 {table(keys_below(model["augment"]), "augment.")}
 
 ### JEM
+
+These are for `jem`, and for your own subclass of it.
 
 {table(jem)}
 
@@ -201,6 +204,8 @@ def span(form):
 
 
 def shown(value):
+    if isinstance(value, list):
+        return f"[{', '.join(f'{one:.3g}' for one in value)}]"
     if isinstance(value, bool):
         return code([json.dumps(value)])
     if isinstance(value, str):

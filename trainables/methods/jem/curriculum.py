@@ -1,4 +1,4 @@
-"""Lets the sampler's steps rise from 0 as the network learns to tell its samples from the data (Yin et al. 2025)."""
+"""Lets the sampler's steps rise from 0 as the network learns to tell its samples from the data, as in `dat`."""
 
 import torch
 from torch import Tensor, nn
@@ -12,7 +12,9 @@ class Curriculum(nn.Module):
     def __init__(self, most: int, threshold: float) -> None:
         super().__init__()
         self.most, self.threshold = most, threshold
-        self.steps, self.samples, self.separated = (nn.Buffer(torch.zeros(())) for _ in range(3))
+        self.steps = nn.Buffer(torch.zeros(()))
+        self.samples = nn.Buffer(torch.zeros(()))  # since the steps could last rise
+        self.separated = nn.Buffer(torch.zeros(()))
 
     def see(self, separation: Tensor, samples: int) -> None:
         """`separation` is the AUROC of the data against this many samples."""
