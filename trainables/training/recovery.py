@@ -48,7 +48,8 @@ def next_restart(settings: Training, progress: Progress, alarm: Alarm, back_to: 
         changes = {key: (settings.at(key), new) for key, new in wanted.items() if new != settings.at(key)}
         fresh_chains = remedy.fresh_chains and settings.generative
         if changes or fresh_chains:
-            gaps = [float(f"{gap:.3g}") for gap in progress.watch.gaps[-TRAIL:]]
+            since = progress.work - (progress.restarts[-1].work if progress.restarts else 0)  # the last rollback
+            gaps = [float(f"{gap:.3g}") for gap in progress.watch.gaps[-min(TRAIL, since) :]]
             return Restart(
                 alarm.kind, alarm.seen, alarm.step, back_to, position, changes, fresh_chains, progress.work, gaps
             )

@@ -118,6 +118,12 @@ def test_the_default_slope_penalty_holds_settings_that_diverge_without_it_and_le
     assert restart.changes == {"lr": (0.01, 0.005), "sgld.steps": (1, 2)}
 
 
+def test_a_restart_keeps_only_the_gaps_since_the_last_one():
+    progress = Progress(step=30, work=52, restarts=[Restart("runaway", "seen", 50, 28, 0, {}, False, work=50)])
+    progress.watch.gaps = [float(step) for step in range(1, 31)]
+    assert next_restart(JEM, progress, progress.watch.runaway(30, "seen"), 0).gaps == [29, 30]
+
+
 def test_a_diverging_jem_is_rescued():
     unguarded = trained(DIVERGING.changed({"guard.enabled": False}))
     assert not unguarded.progress.epochs[-1].metrics.get("sampler/gap", float("inf")) < 100
