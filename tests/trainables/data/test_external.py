@@ -70,6 +70,16 @@ def test_a_finding_that_the_set_lacks_is_unknown(folder, tmp_path):
     assert further.images(classes=("Fracture", "Edema")).labels.T.tolist() == [[-1] * 6, expected[1]]
 
 
+def test_a_set_may_be_the_folder_of_one_class(folder):
+    prepared = beside_two_classes(folder, "folders/NORMAL", labels={"normal": "0"})
+    assert prepared.external_sets()["far"].labels.tolist() == [0]
+    assert any("all have the same label" in warning for warning in prepared.cautions)
+
+    healthy = Source(path=str(folder / "folders/NORMAL"))
+    findings = labelled_set(healthy, prepared.preprocessing, ("Mass", "Edema"), multilabel=True)
+    assert findings.images(classes=("Mass", "Edema")).labels.tolist() == [[0, 0]]
+
+
 @pytest.mark.parametrize(
     ("source", "message"),
     [

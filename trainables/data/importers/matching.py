@@ -21,7 +21,7 @@ from trainables.data.importers.multilabel import (
 )
 from trainables.data.importers.request import Labelling, Mends, Request, spelt_as_in
 from trainables.data.labels import ABSENT, PRESENT
-from trainables.data.sheets.words import folded, means_no_finding
+from trainables.data.sheets.words import NO_FINDING_WORDS, folded, means_no_finding
 from trainables.errors import InputError, some
 from trainables.settings.sources import External, Source
 from trainables.tasks import UNKNOWN
@@ -43,7 +43,8 @@ def read_for_classes(
 def matched(catalog: Catalog, source: Source, classes: Sequence[str], multilabel: bool) -> Catalog:
     """The catalog, labelled with the model's classes. Images that have no such label are counted and left out."""
     renames = {folded(theirs): ours for theirs, ours in _renames(source).items()}
-    if multilabel and all(means_no_finding(renames.get(folded(name), name)) for name in catalog.classes):
+    names = {folded(renames.get(folded(name), name)) for name in catalog.classes}
+    if multilabel and names <= {*NO_FINDING_WORDS, "normal", "healthy"} - set(map(folded, classes)):
         return with_marks(catalog, pd.DataFrame(ABSENT, catalog.table.index, list(classes)))  # all are healthy
     matches = _matches(catalog, source, classes, multilabel)
     if multilabel:
