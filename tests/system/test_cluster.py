@@ -126,15 +126,19 @@ def test_a_stored_sweep_is_extended_by_its_name_once_its_files_are_gone(shell, n
     images = np.stack([picture(seed, 8) // (1 + seed % 2) for seed in range(300)])
     np.savez(shell.folder / "mine.npz", images=images, labels=np.arange(300) % 2)
     there = f"--address {nodes.address}"
-    shell(f"submit tiny.yaml data=mine.npz ood=null models.jem=null search.trials=1 {there}")
+    (shell.folder / "mine.py").write_text(OWN)
+    one_model = "ood=null models.jem=null models.cnn.network=mine:body"
+    shell(f"submit tiny.yaml data=mine.npz {one_model} search.trials=1 {there}")
     assert shell("logs tiny --follow").endswith("The sweep is finished.\n")
 
     for name in ("mine.npz", "tiny.yaml"):
         (shell.folder / name).unlink()
-    shell(f"submit tiny search.trials=2 {there}")
+    (shell.folder / "mine.py").write_text(OWN.replace("ReLU", "GELU"))
+    shell(f"submit tiny search.trials=2 --accept-code {there}")
     assert shell("logs tiny --follow").endswith("The sweep is finished.\n")
     sweep = shell("status tiny --json")
     assert [trial["state"] for trial in sweep["trials"]] == ["finished"] * 2
+    assert list(sweep["changes"][0]["keys"]) == ["search.trials", "code.mine"]
     shell.assert_mlflow_mirrors(sweep)
 
 
