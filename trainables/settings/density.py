@@ -20,8 +20,7 @@ class Density(Training):
     augment_density: bool = True  # If false, only the cross-entropy sees images that were flipped, rotated or moved
     # The images that f learns from in a step, in a batch of their own. If left out, those of the cross-entropy
     density_batch: int | None = number(None, ge=1, le=65_536)
-    # `together` passes data and samples as one batch. `apart` passes them singly, and samples in training mode. `fixed`
-    # never moves the statistics. If left out, it is `fixed` for a pretrained network or `init`, and else `together`
+    # Data and samples pass `together`; or `apart`, and sampling trains too. `fixed` is the default for trained weights
     batch_norm: Literal["together", "apart", "fixed"] | None = None
 
     def __post_init__(self) -> None:

@@ -33,10 +33,9 @@ class Sgld(Settings):
     # Samples kept for replay, or 0 for none. At 224 px, 10,000 take 2 GB a channel
     buffer: int = number(10_000, ge=0, le=10_000_000)
     fresh: float = number(0.05, ge=0, le=1)  # The share of chains that start anew
-    # Where new chains begin: `uniform` noise, a `gaussian` of the data, one for each of the `classes`, made-up
-    # `outliers`, or your MODULE:NAME
+    # New chains: `uniform` noise, a `gaussian` of the data or of its `classes`, made-up `outliers`, or your MODULE:NAME
     start: str = "gaussian"
-    # A Gaussian has 128 components of 2,048 images, or if `full` all of both. Above 4,096 values an image it never is
+    # A `low_rank` Gaussian has 128 components, from 2,048 images. So has a `full` one above 4,096 values an image
     covariance: Literal["low_rank", "full"] = "low_rank"
     clamp: bool = True  # Keeps samples in [−1, 1]
     clip: float | None = number(None, ge=1e-9, le=1e6)  # The largest ∂f/∂x that a step follows, for each pixel
@@ -67,7 +66,7 @@ class Jem(Density):
     energy_penalty: float = number(0.0, ge=0, le=1e6)  # Adds this · (mean f(data)² + mean f(samples)²) to the loss
     # Adds this · step_size · mean ‖∂f/∂x‖² of data and samples to the loss. At 0, as in the papers, most runs diverge
     slope_penalty: float = number(1.0, ge=0, le=1e6)
-    options: dict[str, Any] = mapping()  # For your own method, sampler, start or generative loss
+    options: dict[str, Any] = mapping()  # The settings of your own code
 
     def __post_init__(self) -> None:
         super().__post_init__()
