@@ -3,14 +3,17 @@
 python benchmarks/loop_overhead.py
 
 The same function runs on its own, with its images in a `TensorDataset`, and under the trainer, with a checkpoint after
-each epoch. They take turns, and the processor's time is counted, so that other work on the machine matters little.
+each epoch. The two take turns every few steps, and the processor's time is counted, so that other work on the machine
+slows both alike. Both have the allocator's settings that the trainer makes.
 """
 
+import math
 import re
 import sys
 import time
+from dataclasses import replace
+from itertools import count
 from pathlib import Path
-from statistics import median
 from tempfile import TemporaryDirectory
 from types import SimpleNamespace
 
@@ -22,13 +25,12 @@ from trainables.data.batches import scaled
 from trainables.data.dataset import ImageSet, Split, TrainingData
 from trainables.settings import Guard, Loop
 from trainables.settings.references import imported
-from trainables.training.base import default_device
 from trainables.training.loop.trainer import LoopTrainer
 
 MANUAL = Path(__file__).parents[1] / "docs/own-code.md"
 OPTIONS = {"lr": 1e-4, "steps": 5, "step_size": 1.0}
 SETTINGS = Loop(model="plain:build", loop="paper:train", epochs=2, options=OPTIONS, guard=Guard(ladder=()))
-IMAGES, PAIRS = 1024, 5
+IMAGES, RUNS = 2048, 3
 
 
 def now() -> float:
@@ -44,25 +46,33 @@ class Unvalidated(LoopTrainer):
         return {"val/loss": 0.0, "val/auroc": 1.0}, None
 
 
-def alone(data: TrainingData) -> float:
-    images = scaled(data.train.take(slice(None)), torch.device("cpu"))
+def seconds(data: TrainingData) -> tuple[float, float]:
+    """Of the loop on its own, and of the wrapped one, which catches up whenever the other has taken a step."""
+    images, steps = scaled(data.train.take(slice(None)), torch.device("cpu")), count(1)
+    began = now()
+    trainer = Unvalidated(SETTINGS, data)
+    wrapped = now() - began
+
+    def catch_up(until: float) -> None:
+        nonlocal wrapped
+        started = now()
+        while trainer.progress.step + len(trainer.call.rows) < until and not trainer.progress.outcome:
+            trainer.advance()
+        wrapped += now() - started
+
     trial = SimpleNamespace(
         options=OPTIONS,
-        device=default_device(),
+        device=trainer.device,
         dataset=TensorDataset(images, torch.from_numpy(data.train.labels)),
         epochs=lambda: range(SETTINGS.epochs),
         keep=lambda **things: None,
-        log=lambda **signals: None,
+        log=lambda **signals: catch_up(next(steps)),
     )
-    started = now()
     imported(SETTINGS.loop)(imported(SETTINGS.model)(data.train.shape, 2).to(trial.device), trial)
-    return now() - started
-
-
-def wrapped(data: TrainingData) -> float:
-    started = now()
-    assert len(list(Unvalidated(SETTINGS, data).run())) == SETTINGS.epochs
-    return now() - started
+    catch_up(math.inf)
+    trainer.close()
+    assert trainer.progress.outcome == "finished"
+    return now() - began - wrapped, wrapped
 
 
 if __name__ == "__main__":
@@ -74,7 +84,6 @@ if __name__ == "__main__":
         for name, text in re.findall(r"`(\w+\.py)`:\n\n```python\n(.*?)```", MANUAL.read_text(), re.DOTALL):
             Path(folder, name).write_text(text)
         sys.path.append(folder)
-        _, *pairs = [(alone(data), wrapped(data)) for _ in range(1 + PAIRS)]  # the first has the imports
-    ratios = sorted(after / before for before, after in pairs)
-    print(f"alone {median(before for before, _ in pairs):.2f} s; wrapped / alone: {median(ratios):.3f}", end=" ")
-    print(f"({ratios[0]:.3f} to {ratios[-1]:.3f} over {PAIRS} pairs)")
+        seconds(replace(data, train=train.some(128)))  # which has the imports
+        for alone, wrapped in map(seconds, [data] * RUNS):
+            print(f"alone {alone:.2f} s, wrapped {wrapped:.2f} s: {wrapped / alone:.3f}")
