@@ -1,4 +1,4 @@
-"""A user's own method, network or data set, named as `MODULE:NAME`."""
+"""A user's own class or function, named as `MODULE:NAME`."""
 
 import re
 from importlib import import_module
@@ -22,3 +22,13 @@ def imported(reference: str) -> Any:
             f"Cannot import {reference} ({type(error).__name__}: {gist(error)}). "
             "Its module must be installed, or lie beside the sweep file; for a pulled model, in the current folder."
         ) from error
+
+
+def imported_subclass(reference: str, base: type, public_name: str | None = None) -> Any:
+    """`public_name` is that of the class from which users derive theirs, if it is not `base`."""
+    kind = imported(reference)
+    if not (isinstance(kind, type) and issubclass(kind, base)):
+        raise InputError(f"{reference} must be a subclass of jemsweep.{public_name or base.__name__}.")
+    if missing := getattr(kind, "__abstractmethods__", None):
+        raise InputError(f"The class {reference} must define `{min(missing)}`.")
+    return kind

@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from inspect import isabstract
 from typing import Any, Self
 
 import numpy as np
@@ -12,7 +11,7 @@ from trainables.errors import InputError
 from trainables.evaluation.ood_scores.base import OodScore, Representations
 from trainables.evaluation.ood_scores.combined import SMALLEST_LOG_P, Combined, Scores
 from trainables.settings import FITTED_SCORES, Training
-from trainables.settings.references import imported, is_reference
+from trainables.settings.references import imported, imported_subclass, is_reference
 
 COMBINED = "combined"
 LARGEST_FEATURE = 1e12  # only a diverged network has larger ones, whose squares would overflow
@@ -113,9 +112,7 @@ def _hidden(settings: Training) -> tuple[str, ...]:
 
 
 def _own_score(reference: str) -> type[OodScore]:
-    kind = imported(reference)
-    if not (isinstance(kind, type) and issubclass(kind, OodScore)) or isabstract(kind):
-        raise InputError(f"The score {reference} must be a subclass of jemsweep.OodScore, with a method `score`.")
+    kind = imported_subclass(reference, OodScore)
     if not reference.partition(":")[2][0].isupper():
         raise InputError(f"Begin the name of the class {reference} with a capital, as no built-in column does.")
     return kind
