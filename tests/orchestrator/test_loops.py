@@ -45,6 +45,7 @@ def test_the_plain_loop_is_searched_debugged_pulled_and_trained_on(manual, drive
     assert drive(sweep, sweeps, inputs=inputs)["trials"][0]["epoch"] == 3
 
 
+@pytest.mark.slow
 def test_the_jem_is_rescued_and_survives_a_crash_and_a_stop(manual, drive, sweeps):
     changes = ("epochs=3", "options={lr: 0.2, steps: 1, step_size: 8.0}", "guard.ladder=[{scale: {lr: 0.01}}]")
     sweep = manual("models.plain=null", *(f"models.paper.{change}" for change in changes))
