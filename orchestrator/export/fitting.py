@@ -14,6 +14,7 @@ from trainables.errors import InputError, some
 from trainables.evaluation import forward
 from trainables.inference.manifest import FITTED, ModelManifest
 from trainables.inference.model import Model
+from trainables.inference.permission import code_to_predict
 from trainables.settings.parsing import parse_training
 
 log = logging.getLogger(__name__)
@@ -26,7 +27,7 @@ WITHOUT = (
 
 def fit_pulled(folder: Path, manifest: ModelManifest, sweep: SweepFile, allow_code: bool) -> None:
     """Writes them beside the weights. The weights are of use without them, so a lack of the data only warns."""
-    references = parse_training(manifest.settings).references
+    references = code_to_predict(parse_training(manifest.settings))
     if references and not allow_code:
         log.warning(WITHOUT, manifest.trial, f"runs your own code ({some(references)}), which needs --allow-code.")
         return

@@ -10,6 +10,7 @@ from trainables.evaluation import external
 from trainables.evaluation.metric_names import METRICS, headline
 from trainables.evaluation.review import SHARE
 from trainables.inference.manifest import FittedSummary, ModelManifest
+from trainables.inference.permission import code_to_predict
 from trainables.settings import Network
 from trainables.settings.parsing import parse_training
 from trainables.settings.seen import seen_note, seen_sets
@@ -40,7 +41,7 @@ def _introduction(manifest: ModelManifest) -> Iterator[str]:
         yield "It is only the best so far, of a sweep that had not finished."
     if manifest.stalled:
         yield "Its sampler had stalled: it classifies, but its `logpx` is no density."
-    references = parse_training(manifest.settings).references
+    references = code_to_predict(parse_training(manifest.settings))
     if references:
         yield f"It needs your own code, and loads only with `--allow-code`: {_listed(references)}."
 

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from trainables.data.dataset import ImageSet, Shape, Split, TrainingData
 from trainables.data.sheets.words import folded
-from trainables.errors import InputError, some, suggestion
+from trainables.errors import InputError, suggestion
 from trainables.evaluation import fitted as fitting
 from trainables.evaluation import forward
 from trainables.evaluation.counterfactuals import SURE, Counterfactual
@@ -24,6 +24,7 @@ from trainables.evaluation.operating_points import USUAL_GOAL, Goal
 from trainables.evaluation.predictions import Predictions, SplitPredictions
 from trainables.evaluation.table import PredictionTable
 from trainables.inference.manifest import FITTED, FittedSummary, ModelManifest, verified, verified_weights
+from trainables.inference.permission import check_allowed, code_to_draw, code_to_evaluate, code_to_predict
 from trainables.methods.base import State
 from trainables.methods.building import restored
 from trainables.methods.randomness import seeded
@@ -49,6 +50,7 @@ class Model:
     others: tuple[Predictor, ...] = ()  # the other members of an ensemble of folds or repeats
     positive: int | None = None  # the number of the positive class
     sensitivity: float | None = SENSITIVITY  # at which a finding is called. With none, it is called from a half
+    allow_code: bool = True  # whether it may run the user's metrics and sampler
 
     @classmethod
     def from_weights(
@@ -60,11 +62,7 @@ class Model:
     @classmethod
     def load(cls, folder: Path, manifest: ModelManifest, allow_code: bool = False) -> Self:
         settings = parse_training(manifest.settings)
-        if settings.references and not allow_code:
-            raise InputError(
-                f"{folder} needs code from outside jemsweep: {some(settings.references)}. Importing it runs it. "
-                "If you trust it, add --allow-code (in Python, allow_code=True; under MLflow, JEMSWEEP_ALLOW_CODE=1)."
-            )
+        check_allowed(code_to_predict(settings), allow_code, folder)
         warn_if_changed(settings.references, manifest.code, f"the model in {folder}")
         files = [verified_weights(folder, manifest)]
         files += [verified(folder / member.file, member.sha256) for member in manifest.members[1:]]
@@ -77,7 +75,8 @@ class Model:
             model = replace(model, fitted=Fitted.from_bytes(stored, settings), sensitivity=manifest.fitted.sensitivity)
         for other in others:
             other.net.encoder = model.net.encoder  # one frozen backbone serves all the heads
-        return replace(model, others=tuple(other.net for other in others), positive=manifest.positive)
+        nets = tuple(other.net for other in others)
+        return replace(model, others=nets, positive=manifest.positive, allow_code=allow_code)
 
     @property
     def task(self) -> Task:
@@ -150,6 +149,7 @@ class Model:
 
     def evaluate(self, split: Split, name: str, calibrated: bool = False, goal: Goal = USUAL_GOAL) -> Evaluation:
         """Raw metrics, and beside them those under `calibrated/`. With `calibrated`, both are the calibrated ones."""
+        check_allowed(code_to_evaluate(self.settings), self.allow_code, "Evaluating this model")
         fitted = self.fitted_for("--calibrated") if calibrated else self.fitted
         split = replace(split, positive=self.positive)
         evaluation = evaluate(self.settings, self.net, self.classes, split, name, fitted, self.others, calibrated)
@@ -174,6 +174,7 @@ class Model:
 
     def sample(self, count: int, name: str, steps: int | None = None, seed: int = 0) -> Tensor:
         """New images of one class or finding, in [-1, 1], if the method can draw any."""
+        check_allowed(code_to_draw(self.settings), self.allow_code, "Drawing images")
         label = self.number_of(name)
         with seeded(self.net.device, seed):
             return method_of(self.settings).generate(
