@@ -52,7 +52,7 @@ def first_weights_of(
     """Builds each network that might not build, and returns the files of their first weights by `weights_key`."""
     files: dict[str, Path] = {}
     size = prepared.data.shape[1]
-    for settings in {repr(settings.network): settings for settings in model.space.pairwise_settings()}.values():
+    for settings in {repr((one.network, one.references)): one for one in model.space.pairwise_settings()}.values():
         network, key = settings.network, weights_key(settings, size)
         if network.name.startswith("densenet") and not network.is_backbone and size < 32:
             raise InputError(f"{network.name} needs images of at least 32 px. Raise data.size.")
@@ -79,10 +79,12 @@ def _build(settings: Training, prepared: Prepared, first_weights: Path | None) -
 
     from trainables.evaluation.ood_scores.detectors import kinds_for
     from trainables.methods.building import new_network, with_architecture
+    from trainables.methods.trying import try_own_code
     from trainables.networks.backbones.architecture import Backbone
     from trainables.networks.backbones.encoder import Extractor
 
     kinds_for(settings)  # refuses a score of the user's that cannot be imported
+    try_own_code(settings, prepared.data.shape)
     settings = with_architecture(settings, load_file(first_weights) if first_weights else {})
     new_network(settings, prepared.data.shape, prepared.task)
     backbone = settings.network
