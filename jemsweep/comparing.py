@@ -79,6 +79,7 @@ def compare(
     `probability`, `on` and `scale` say how to read the predictions, as for `audit`.
     `out` is a .html, .csv or .json file.
     """
+    options = AuditOptions.among(locals())
     own = [one._records.store for one in sweeps if isinstance(one, Sweep)]
     named_in = own[0] if own and not store else store_at(store)
     places, paths, frames = [], [], []
@@ -94,9 +95,7 @@ def compare(
     if out:
         check_out(Path(out), paths)
     files = named(paths) | {"predictions" if n == 1 else f"predictions {n}": one for n, one in enumerate(frames, 1)}
-    columns = (probability,) if isinstance(probability, str) else tuple(map(str, probability))
-    options = AuditOptions(probability=columns, on=on, scale=scale)
-    found = side_by_side(places, files, options, None if positive is None else str(positive))
+    found = side_by_side(places, files, options)
     if out:
         write_comparison(found, Path(out))
     return Comparison(found)

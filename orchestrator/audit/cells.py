@@ -4,12 +4,13 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
+from itertools import zip_longest
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from orchestrator.audit.headers import FACTS, LABEL, PROBABILITY, UNNAMED, is_among, named_by
+from orchestrator.audit.headers import FACTS, LABEL, PROBABILITY, UNNAMED, is_among, named_by, word_and_class
 from orchestrator.audit.options import AuditOptions
 from trainables.data.sheets.reader import Header, Sheet
 from trainables.data.sheets.words import TRAIT_HEADERS, folded
@@ -148,9 +149,10 @@ def _check_top(name: str, headers: Sequence[str], top: Sequence[Sequence[str]], 
     if options.probability:
         check_classes(name, sum(any(_fits(header, wish) for wish in options.probability) for header in headers))
     elif len(headers) > MOST_CLASSES:
-        words = Counter(found[0] for header in headers if (found := named_by(header, PROBABILITY)))
-        fractions = sum(any(map(FRACTION.search, cells)) for cells in zip(*top, strict=False))
-        check_classes(name, max(words.values(), default=fractions))
+        columns = zip(headers, zip_longest(*top, fillvalue=""), strict=False)
+        kinds = [(word_and_class(header)[0], any(map(FRACTION.search, cells))) for header, cells in columns]
+        words = Counter(word for word, has_fractions in kinds if word or has_fractions)
+        check_classes(name, max(words.values(), default=0))
 
 
 def _fits(header: str, pattern: str) -> bool:

@@ -15,7 +15,7 @@ from orchestrator.audit.numbers import MOSTLY, as_plain_numbers, numbers_in
 from orchestrator.audit.options import AuditOptions, Remarks
 from trainables.data.sheets.columns import missing_labels, unknown_in
 from trainables.data.sheets.marks import marks_in
-from trainables.errors import InputError, some
+from trainables.errors import InputError
 
 SAMPLE = 2000  # rows, evenly spread, from which a column's kind is told
 SAMPLE_CELLS = 100_000  # so that a wide sheet gives fewer rows
@@ -75,16 +75,18 @@ class LabelColumns:
         return {class_key(name): name for name in (*self.labels, *listed, *self.findings) if name}
 
 
-def probability_columns(sheet: Cells, labels: LabelColumns, options: AuditOptions, remarks: Remarks) -> Family:
-    """A class that the labels spell in another way gets their name."""
+def probability_columns(
+    sheet: Cells, labels: LabelColumns, options: AuditOptions, remarks: Remarks
+) -> tuple[Family, list[str]]:
+    """Under the labels' names for the classes; and the other headers that may be a finding's."""
     known = set(map(finding_key, labels.classes))
     if options.probability:
         chosen = list(sheet.chosen(options.probability, "--probability").values())
         as_they_are = all(finding_key(header) in known for header in chosen)
-        family = _by_class(chosen, () if as_they_are else headers.PROBABILITY, str)
+        family, passed_over = _by_class(chosen, () if as_they_are else headers.PROBABILITY, str), []
     else:
         sample = _sample(sheet, options).drop(columns=labels.headers if labels.sheet is sheet else [], errors="ignore")
-        family = _likeliest_family(sheet.name, sample, known, remarks)
+        family, passed_over = _likeliest_family(sample, known)
     if not family:
         raise InputError(
             f"{sheet.name} has no column of probabilities that can be told for sure. Name it with --probability, once "
@@ -96,10 +98,10 @@ def probability_columns(sheet: Cells, labels: LabelColumns, options: AuditOption
     renamed = {ours: theirs for ours, theirs in pairs if class_key(ours) != class_key(theirs)}
     for ours, theirs in renamed.items():
         remarks.caution(f"{ours} in {sheet.name} is taken for the labels' {theirs}.")
-    return {renamed.get(name, name): header for name, header in family.items()}
+    return {renamed.get(name, name): header for name, header in family.items()}, passed_over
 
 
-def _likeliest_family(name: str, sample: pd.DataFrame, known: Collection[str], remarks: Remarks) -> Family:
+def _likeliest_family(sample: pd.DataFrame, known: Collection[str]) -> tuple[Family, list[str]]:
     """`known` has the `finding_key` of each of the labels' classes."""
 
     def likelihood(family: Family) -> tuple[int, bool, bool]:
@@ -110,28 +112,23 @@ def _likeliest_family(name: str, sample: pd.DataFrame, known: Collection[str], r
     numeric = pd.DataFrame({header: own for header, own in numbers.items() if own.notna().mean() >= MOSTLY})
     numeric = numeric[[header for header in numeric if not headers.RUNNER_UP.search(header)]]
     family = max(_families(numeric, known), key=likelihood, default={})
-    if family and (passed_over := _passed_over(numeric, family, known)):
-        remarks.caution(
-            f"The figures leave out {some(passed_over, 20)} of {name}. If that is a finding's probability, give it a "
-            f"header like {next(iter(family.values()))}, with the name that the labels have for the finding."
-        )
-    return family
+    return family, _passed_over(numeric, family, known) if family else []
 
 
 def _passed_over(numeric: pd.DataFrame, family: Family, known: Collection[str]) -> list[str]:
     """The other columns that may be a finding's: they name one that the family lacks, or are as bare as its own."""
-    if _is_softmax(numeric[list(family.values())]):
+    own = numeric[list(family.values())]
+    if _is_softmax(own):
         return []
     lacking = set(known) - set(map(finding_key, family))
     is_bare = all(name == header and finding_key(name) in known for name, header in family.items())
-    others = numeric.drop(columns=list(family.values()))
-    fractions = [str(header) for header, values in others.items() if (values.dropna() % 1 != 0).any()]
-    names = {header: (headers.named_by(header, headers.PROBABILITY) or ("", header))[1] for header in fractions}
-    return [
-        header
-        for header, name in names.items()
-        if finding_key(name) in lacking or (is_bare and not headers.is_among(header, headers.FACTS))
-    ]
+
+    def may_be_one(header: str) -> bool:
+        is_alike = is_bare and (_are_shares(numeric[header]) or not _are_shares(own))
+        is_named = finding_key(headers.word_and_class(header)[1]) in lacking
+        return (is_alike or is_named) and not headers.is_among(header, (*headers.FACTS, *family.values()))
+
+    return [header for header in numeric if may_be_one(header) and (numeric[header] % 1 > 0).any()]
 
 
 def _families(numeric: pd.DataFrame, known: Collection[str]) -> Iterator[Family]:
@@ -147,9 +144,14 @@ def _families(numeric: pd.DataFrame, known: Collection[str]) -> Iterator[Family]
     families = [family for family in families if not set(graded).isdisjoint(family.values())]
     yield from families
 
-    shares = [header for header in graded if numeric[header].dropna().between(0, 1).all()]
+    shares = [header for header in graded if _are_shares(numeric[header])]
     if _is_softmax(numeric[shares]) or (len(shares) == 1 and not families):
         yield {header: header for header in shares}
+
+
+def _are_shares(numbers: pd.Series | pd.DataFrame) -> bool:
+    values = numbers.to_numpy()
+    return not ((values < 0) | (values > 1)).any()
 
 
 def _is_softmax(numbers: pd.DataFrame) -> bool:
@@ -158,7 +160,7 @@ def _is_softmax(numbers: pd.DataFrame) -> bool:
 
 def _by_class(chosen: list[str], words: tuple[str, ...], key: Callable[[str], str]) -> Family:
     """Under their whole headers, unless each has a class's name of its own beside one of these words."""
-    names = [(headers.named_by(header, words) or ("", header))[1] for header in chosen]
+    names = [headers.word_and_class(header, words)[1] for header in chosen]
     if len(chosen) > 1 and (len(set(map(key, names))) < len(names) or "" in names):
         names = chosen
     return dict(zip(names, chosen, strict=True))

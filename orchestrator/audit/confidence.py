@@ -22,11 +22,9 @@ DECISION = re.compile(
     r"(?i)pred|y.?hat|top|argmax|decision|guess|call|scored|output|result|model|inferred|(?<![a-z])ai\b"
 )
 SCORING = re.compile(r"(?i)correct|right|wrong|error")  # as in `prediction_correct`
-CONFIDENCE = re.compile(r"(?i)conf|certainty|max|top|msp")
 ROUNDED = 0.99  # of 1, which is as low as rounding to two decimals may carry it
-ADVICE = (
-    "An audit needs a class's own probability. Add a column of that for each class, and name it with --probability."
-)
+FLAT = 0.05  # of the way from the least value to 1. Values that span less are a constant guess, whatever they are
+IF_NOT = "If it is one class's probability, say so with --scale probability or percent."
 
 
 def without_confidences(
@@ -38,11 +36,12 @@ def without_confidences(
     taken = {*probabilities.values(), labels.of_names if labels.sheet is sheet else None}
     free = [header for header in sheet.headers if header not in taken and not headers.is_among(header, headers.FACTS)]
     worded = [header for header in free if DECISION.search(header) and not SCORING.search(header)]
+    is_told = options.scale in ("probability", "percent")
     family, values, is_alone = {}, outputs.values.copy(), len(probabilities) == 1
     for (name, header), own in zip(probabilities.items(), values.T, strict=True):
         names_a_class = class_key(name) in labels.classes
         decisions = _decisions_among(sheet, [one for one in worded if is_alone or _is_about(one, name)], own, labels)
-        if decisions is not None and _is_confidence(sheet, header, own, decisions, options):
+        if decisions is not None and _is_confidence(sheet, header, own, decisions, is_told):
             subject, is_it = _one_class_among(decisions, name)
             own[:] = np.where(decisions == "", np.nan, np.where(is_it, own, 1 - own))
             name = name if names_a_class or not is_alone else subject
@@ -50,8 +49,11 @@ def without_confidences(
                 f"In {sheet.name}, {header} is the confidence in {decisions.name}, whichever class that is. "
                 "It is turned into the probability of one class."
             )
-        elif decisions is None and is_alone and not names_a_class and not options.scale:
-            _doubt(sheet, header, own, free, labels, remarks)
+        elif decisions is None and is_alone and not (names_a_class or is_told) and _is_never_low(own, labels.count):
+            raise InputError(
+                f"In {sheet.name}, {header} is never under {np.nanmin(own):.2g}, so it may be the confidence in the "
+                f"predicted class. If it is, give the column of that class the header `predicted`. {IF_NOT}"
+            )
         family[name] = header
     return family, replace(outputs, values=values)
 
@@ -75,28 +77,28 @@ def _decisions_among(sheet: Cells, columns: list[str], values: np.ndarray, label
     return None
 
 
-def _is_confidence(sheet: Cells, header: str, values: np.ndarray, decisions: pd.Series, options: AuditOptions) -> bool:
+def _is_confidence(sheet: Cells, header: str, values: np.ndarray, decisions: pd.Series, is_told: bool) -> bool:
     """A probability is high where its class is the predicted one, and low elsewhere. A confidence is never low."""
     by_class = pd.Series(values).groupby(decisions.map(class_key).mask(decisions == "").to_numpy())
     least, most = by_class.min().sort_values(), by_class.max()
-    about = f"In {sheet.name}, {header} seems to be the confidence in {decisions.name}, whichever class that is."
-    is_never_low = _is_never_low(values, max(2, len(least)))
+    is_never_low = _is_never_low(values, len(least))
     if len(least) == 1:
         return is_never_low
-    if len(least) > 2:
-        if is_never_low:
-            raise InputError(f"{about} {ADVICE}")
-        return False
-    if most[least.index[0]] > least.iloc[1]:  # no threshold on the values gives these decisions
+    if len(least) == 2 and most[least.index[0]] > least.iloc[1]:  # no threshold on the values gives these decisions
         return least.sum() >= ROUNDED  # which also holds where the decisions were made at another threshold than a half
-    if is_never_low and not options.scale:
-        raise InputError(f"{about} {ADVICE} If it is one after all, say so with --scale probability.")
+    if is_never_low and (len(least) > 2 or not is_told):
+        raise InputError(
+            f"In {sheet.name}, {header} seems to be the confidence in {decisions.name}, whichever class that is. "
+            "An audit needs a class's own probability. Add a column of that for each class, and name it with "
+            f"--probability. {IF_NOT if len(least) == 2 else ''}".strip()
+        )
     return False
 
 
 def _is_never_low(values: np.ndarray, classes: int) -> bool:
-    """The likeliest class has at least an even share. One value for all is a constant guess, whatever it stands for."""
-    return bool(ROUNDED / classes <= np.nanmin(values) < np.nanmax(values))
+    """The likeliest class has at least an even share."""
+    least, most = np.nanmin(values), np.nanmax(values)
+    return bool(least >= ROUNDED / max(2, classes) and most - least > FLAT * (1 - least))
 
 
 def _one_class_among(decisions: pd.Series, name: str) -> tuple[str, np.ndarray]:
@@ -110,22 +112,3 @@ def _one_class_among(decisions: pd.Series, name: str) -> tuple[str, np.ndarray]:
     else:
         subject = positive_class(classes) or next(iter(decisions[marks == PRESENT]), classes[-1])
     return subject, (keys == class_key(subject)).to_numpy()
-
-
-def _doubt(
-    sheet: Cells, header: str, values: np.ndarray, free: list[str], labels: LabelColumns, remarks: Remarks
-) -> None:
-    """Where no header tells of a predicted class, values that are never low may be confidences all the same."""
-    count = max(2, labels.count)
-    if not _is_never_low(values, count):
-        return
-    about = (
-        f"In {sheet.name}, {header} is never under {1 / count:.2g}, as a confidence in the predicted class would be."
-    )
-    alike = (own for own in free if 1 < sheet[own].nunique() <= count)
-    if CONFIDENCE.search(header) or any(set(map(class_key, sheet[own])) <= labels.classes.keys() for own in alike):
-        raise InputError(
-            f"{about} If it is one, give the column of that class the header `predicted`. "
-            "If it is one class's probability, say so with --scale probability."
-        )
-    remarks.caution(f"{about} It is read as one class's probability.")

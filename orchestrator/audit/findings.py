@@ -9,16 +9,16 @@ import pandas as pd
 
 from orchestrator.audit.cells import Cells
 from orchestrator.audit.columns import Family, LabelColumns
-from orchestrator.audit.headers import LABEL, named_by
-from orchestrator.audit.names import KNOWN_FINDINGS, class_key, may_mean
+from orchestrator.audit.headers import LABEL, word_and_class
+from orchestrator.audit.names import class_key
 from orchestrator.audit.numbers import as_plain_numbers
 from orchestrator.audit.options import AuditOptions, Remarks
 from trainables.data.importers import mimic
 from trainables.data.importers.chest_releases import CHEXPERT
-from trainables.data.labels import ABSENT, PRESENT, UNCERTAIN
+from trainables.data.labels import ABSENT, UNCERTAIN
 from trainables.data.sheets import marks as rules
 from trainables.data.sheets.reader import refuse
-from trainables.data.sheets.words import folded, is_healthy, means_no_finding
+from trainables.data.sheets.words import means_no_finding
 from trainables.errors import InputError, some
 from trainables.tasks import UNKNOWN
 
@@ -62,7 +62,7 @@ def _is_chexperts(sheet: Cells) -> bool:
     """Whether CheXpert's program wrote the labels, though they may since have been copied into another sheet."""
     if CHEXPERT.is_header(sheet.header) or sheet.header.has(mimic.LABELS):
         return True
-    named = {class_key((named_by(header, LABEL) or ("", header))[1]): header for header in sheet.headers}
+    named = {class_key(word_and_class(header, LABEL)[1]): header for header in sheet.headers}
     findings = [named[key] for key in map(class_key, CHEXPERT.findings) if key in named]
     if findings and sheet.frame.iloc[0].str.contains(r"patient\d+.study\d+").any():
         return True
@@ -72,8 +72,8 @@ def _is_chexperts(sheet: Cells) -> bool:
 
 def marks_from_lists(
     cells: pd.Series, findings: Sequence[str], options: AuditOptions, remarks: Remarks
-) -> pd.DataFrame:
-    """For those of `findings` that the cells list."""
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The marks of those of `findings` that the cells list, and the marks of all the other names in them."""
     listed = rules.marks_of_lists(cells, options.blank, remarks.caution).astype(int)
     by_key = dict(listed.T.groupby(class_key).max().T.items())
     for name in filter(means_no_finding, findings):
@@ -86,25 +86,4 @@ def marks_from_lists(
             f"probability: {some(findings, 20)}. Name each probability column after its finding."
         )
     scored = set(map(class_key, findings))
-    strange = [name for name in listed if class_key(name) not in scored and not is_healthy(name, findings)]
-    return _without_doubts(marks, listed[strange] == PRESENT, remarks)
-
-
-def _without_doubts(marks: pd.DataFrame, strange: pd.DataFrame, remarks: Remarks) -> pd.DataFrame:
-    """`strange` says which images have each label that has no probability. It may yet mean a finding that has one."""
-    others = []
-    for label, has_it in strange.items():
-        meant = [name for name in marks if folded(str(label)) not in KNOWN_FINDINGS and may_mean(str(label), name)]
-        if meant:
-            marks[meant] = marks[meant].mask((marks[meant] == ABSENT).mul(has_it, axis=0), UNKNOWN)
-            remarks.caution(
-                f"The label {label!r} may mean {some(meant)}, whose figures therefore leave its images out. "
-                "If it does, spell it so. If it is another finding, give it another name."
-            )
-        else:
-            others.append(repr(label))
-    if others:
-        remarks.caution(
-            f"These labels match no column of probabilities, and are taken for other findings: {some(others, 20)}."
-        )
-    return marks
+    return marks, listed[[name for name in listed if class_key(name) not in scored]]

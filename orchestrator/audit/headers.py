@@ -35,19 +35,8 @@ PROBABILITY = (
     *("y pred prob", "pred prob", "pred proba", "predicted probability", "predicted prob", "y score", "risk"),
     *("score", "scores", *LOGIT, *LOG, "output", *PREDICTED, "confidence", "conf"),
 )
-NO_CLASS = (
-    "max",
-    "top",
-    "top1",
-    "true",
-    "pred",
-    "predicted",
-    "mean",
-    "std",
-    "value",
-    "label",
-    "class",
-)  # as `max_prob`
+# Beside one of those words, as in `max_prob`, these name no class.
+NO_CLASS = ("max", "top", "top1", "true", "pred", "predicted", "mean", "std", "value", "label", "class")
 RUNNER_UP = re.compile(r"(?i)top[\s_-]?[2-9]")  # the probability of the second likeliest class, whichever that is
 
 PERCENT = re.compile(r"[\s_]*[(\[]?(?:(?<!\d)%|\bpercent|(?<=_)percent|(?<=_)pct)[)\]]?$", re.IGNORECASE)
@@ -69,6 +58,11 @@ def named_by(header: str, words: tuple[str, ...]) -> tuple[str, str] | None:
     if header_key(header) in _keys(words) and not re.search(r"_[-./]+$", header):
         return _keys(words)[header_key(header)], ""
     return next(((word, found[1]) for word, pattern in _patterns(words) if (found := pattern.fullmatch(header))), None)
+
+
+def word_and_class(header: str, words: tuple[str, ...] = PROBABILITY) -> tuple[str, str]:
+    """As `named_by`, but a header without one of the words is itself the class."""
+    return named_by(header, words) or ("", header)
 
 
 def is_among(header: str, names: Sequence[str]) -> bool:

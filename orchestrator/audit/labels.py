@@ -5,7 +5,7 @@ each, in one column of lists, or in one column of names.
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -26,8 +26,9 @@ from trainables.data.sheets.words import folded, is_healthy, one_spelling, posit
 from trainables.errors import InputError, some, suggestion
 from trainables.tasks import UNKNOWN
 
-RARE = 0.25  # of the images of the label that it resembles
-NOT_KNOWN = ("unknown", "uncertain", "unlabelled", "unlabeled", "notlabelled", "notlabeled", "notread", "unread")
+NOT_KNOWN = re.compile(
+    r"un(?:known|certain|sure|clear)|(?:un|not)(?:labell?ed|read|graded)|ungradable|pending|tbd|todo"
+)
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,7 @@ class Truth:
     headers: list[str]  # of the columns that it was read from
     negative: str | None = None  # for a single column of probabilities, the name of the other class
     is_of_positive: bool = False  # whether that column is the positive class's because --positive says so
+    strange: Sequence[str] = ()  # the labels that have no probability, and are taken for other classes or findings
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -89,7 +91,7 @@ class LabelReader:
         header = self._header_for(name)
         cells = self._labels_in(header, [name])
         if name and look_joined(cells):
-            return Truth(self._marks_from_lists(cells, [name]), [header], f"not {name}")
+            return replace(self._of_lists(cells, [name]), negative=f"not {name}")
 
         labels = {class_key(label): label for label in cells.unique() if label}
         own, marks = labels.get(class_key(name)), marks_in(cells)
@@ -98,15 +100,10 @@ class LabelReader:
 
         own = own or self._disease_among(list(labels.values()), header)
         others = [label for label in labels.values() if label != own]
-        refuse(
-            cells.isin(_slips_for(own, others, cells)),
-            cells,
-            f"the label {{}} looks like {own} misspelt. Mend it or, if it is another class, give it a plainer name",
-        )
-        if len(others) > 1:
-            self.remarks.caution(f"These labels all count as not {own}: {some(others, 10)}.")
-        marks = (cells == own).astype(int).mask(cells == "", UNKNOWN)
-        return Truth(marks.to_frame(own), [header], others[0] if len(others) == 1 else f"not {own}")
+        marks = (cells == own).astype(int).mask(cells == "", UNKNOWN).to_frame(own)
+        if len(others) == 1:
+            return Truth(marks, [header], others[0])
+        return self._without_doubts(Truth(marks, [header], f"not {own}"), others, cells.eq)
 
     def _header_for(self, name: str) -> str:
         """The class's own column, or else the label column, or else the only column of 1 and 0."""
@@ -143,7 +140,7 @@ class LabelReader:
         header = self._label_column()
         cells = self._labels_in(header, names)
         if self._are_lists(cells):
-            return Truth(self._marks_from_lists(cells, names), [header])
+            return self._of_lists(cells, names)
         return Truth(self._marks_from_names(cells), [header])
 
     def _column_of_each(self, names: list[str]) -> Family:
@@ -214,10 +211,25 @@ class LabelReader:
     def _marks_from_columns(self, headers: Family) -> pd.DataFrame:
         return marks_from_columns(self.columns, headers, self.options, self.remarks)
 
-    def _marks_from_lists(self, cells: pd.Series, findings: Sequence[str]) -> pd.DataFrame:
+    def _of_lists(self, cells: pd.Series, findings: Sequence[str]) -> Truth:
         """An empty cell may say that an image has no finding. A word such as `NA` or `unknown` does not."""
         says_unknown = (cells == "") & ~self.sheet[str(cells.name)].isin(["", "-"]) & (not self.options.blank)
-        return marks_from_lists(cells.mask(says_unknown, "NA"), findings, self.options, self.remarks)
+        marks, others = marks_from_lists(cells.mask(says_unknown, "NA"), findings, self.options, self.remarks)
+        return self._without_doubts(Truth(marks, [str(cells.name)]), list(others), lambda name: others[name] == PRESENT)
+
+    def _without_doubts(self, truth: Truth, others: Iterable[str], images_of: Callable[[str], pd.Series]) -> Truth:
+        """`others` are the labels with no probability. One that may yet mean a scored class is not its absence."""
+        marks, strange = truth.marks.copy(), []
+        for label in (label for label in others if not is_healthy(label, marks.columns)):
+            if meant := [name for name in marks if may_mean(label, name)]:
+                marks[meant] = marks[meant].mask((marks[meant] == ABSENT).mul(images_of(label), axis=0), UNKNOWN)
+                self.remarks.caution(
+                    f"The label {label!r} may mean {some(meant)}, whose figures therefore leave its images out. "
+                    "If it does, spell it so. If it is something else, give it another name."
+                )
+            else:
+                strange.append(label)
+        return replace(truth, marks=marks, strange=strange)
 
     def _label_column(self) -> str:
         if not self.columns.of_names:
@@ -231,15 +243,8 @@ class LabelReader:
         """In one spelling each, with "" for a missing one. One of `classes` stays as it is, whatever it looks like."""
         written = self.sheet[header].map(unquoted)
         keys, cells = set(map(class_key, classes)), as_plain_numbers(written)
-        unknown = [cell for cell in cells.unique() if folded(cell) in NOT_KNOWN and class_key(cell) not in keys]
+        unknown = [cell for cell in cells.unique() if NOT_KNOWN.fullmatch(folded(cell)) and class_key(cell) not in keys]
         cells = cells.mask(missing_labels(cells) | cells.isin(unknown), "").mask(written.isin(classes), written)
         if (cells == "").all():
             raise InputError(f"The column {header} of {self.sheet.name} holds no label. Name another with --label.")
         return one_spelling(with_lists_parted(cells, classes), class_key)
-
-
-def _slips_for(label: str, others: Sequence[str], cells: pd.Series) -> list[str]:
-    """The others that are rare, and look like this label misspelt."""
-    counts = cells.value_counts()
-    rare = [other for other in others if counts[other] < RARE * counts[label]]
-    return [other for other in rare if may_mean(other, label) and may_mean(label, other) and len(others) > 1]

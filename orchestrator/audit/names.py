@@ -51,11 +51,17 @@ def counterparts(ours: Iterable[str], theirs: Iterable[str]) -> dict[str, str]:
 
 def may_mean(label: str, finding: str) -> bool:
     """Whether a label that is not this finding's name holds it, as `Left Mass` holds `Mass`, or misspells it."""
+    if finding_key(label) == finding_key(finding):
+        return True
     words, wanted = words_in(label.lower()), words_in(finding.lower())
-    if not wanted or not set(re.findall(r"\d+", finding)) <= set(re.findall(r"\d+", label)):
+    if is_known(label) or not wanted or not set(re.findall(r"\d+", finding)) <= set(re.findall(r"\d+", label)):
         return False
-    is_held = all(any(_is_spelt_like(word, one) for word in words) for one in wanted)
-    return is_held or finding_key(label) == finding_key(finding)
+    return all(any(_is_spelt_like(word, one) for word in words) for one in wanted)
+
+
+def is_known(name: str) -> bool:
+    """Whether it is a finding of the public chest X-ray sets. Two of those with different keys are two findings."""
+    return folded(name) in KNOWN_FINDINGS
 
 
 def _is_spelt_like(word: str, other: str) -> bool:

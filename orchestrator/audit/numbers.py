@@ -1,5 +1,7 @@
 """From the cells of the probability columns to log-probabilities, be they probabilities, percentages or logits."""
 
+import math
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
@@ -14,7 +16,9 @@ from trainables.data.sheets.columns import unknown_in
 from trainables.data.sheets.reader import refuse
 from trainables.errors import InputError, some
 
-WRAPPED = r"^(?:tensor\(|np\.float\d+\()?\[?\s*([^\s\[\]()]+?)\s*\]?(?:, [^()]*)?\)?$"  # as Python prints one number
+PLAIN = re.compile(r"(?i)[-+]?(?:(?:\d+(?:\.\d*)?|\.\d+)(?:e[-+]?\d+)?|inf(?:inity)?)")
+# As Python prints one number, and not a list of them.
+WRAPPED = re.compile(r"(?!.*, [-\d])(?:tensor\(|np\.float\d+\()?\[?\s*([^\s\[\]()]+?)\s*\]?(?:, [^()]*)?\)?")
 SLACK = 1e-6  # by which rounding may carry a probability past 0 or 1
 MOSTLY = 0.9  # of the values are probabilities, if the others are slips and not a sign of another scale
 PLAINLY_PERCENT = 20  # a highest value under this may as well be a rating, or a logit
@@ -25,20 +29,21 @@ SPANS = {"probability": (0, 1), "percent": (0, 100), "logit": (-np.inf, np.inf),
 
 
 def numbers_in(cells: pd.Series) -> pd.Series:
-    """NaN where a cell is no number. A comma is a decimal one, since no probability reaches a thousand."""
-    plain = cells.str.replace(r"\s*%$", "", regex=True).str.replace(r"(?<=\d),(?=\d)|^,", ".", regex=True)
-    unread = pd.to_numeric(plain, errors="coerce").isna()
-    if unread.any():
-        unwrapped = plain[unread].str.extract(WRAPPED, expand=False)
-        plain = plain.mask(unread, unwrapped.where(~plain.str.contains(r", [-\d]")))  # a list is no number
-        unread = pd.to_numeric(plain, errors="coerce").isna()
-    return plain.mask(unread, "nan").astype(object).astype(float)  # `to_numeric` does not round correctly
+    """NaN where a cell is no number."""
+    return pd.Series(list(map(_number_in, cells.tolist())), cells.index, float)
+
+
+def _number_in(cell: str) -> float:
+    """A comma is a decimal one, since no probability reaches a thousand."""
+    if PLAIN.fullmatch(cell):
+        return float(cell)
+    inner = WRAPPED.fullmatch(re.sub(r"(?<=\d),(?=\d)|^,", ".", cell.removesuffix("%").rstrip()))
+    return float(inner[1]) if inner and PLAIN.fullmatch(inner[1]) else math.nan
 
 
 def as_plain_numbers(cells: pd.Series) -> pd.Series:
     """With `1` for `1.000e+00` or `tensor(1)`, as programs write a label. `1,2` may be a list, and stays."""
-    distinct = pd.Series(cells.unique(), cells.unique(), dtype=str)
-    numbers = numbers_in(distinct[~distinct.str.contains(",") & ~distinct.str.isdecimal()])
+    numbers = {cell: _number_in(cell) for cell in cells.unique() if "," not in cell and not cell.isdecimal()}
     return cells.replace({cell: f"{number:.0f}" for cell, number in numbers.items() if number.is_integer()})
 
 
@@ -111,7 +116,7 @@ def _log(probabilities: np.ndarray) -> np.ndarray:
 
 def _stated_scale(sheet: Cells, columns: Sequence[str]) -> Scale | None:
     """What the headers or a percent sign say."""
-    words = {found[0] if found else "" for found in (headers.named_by(name, headers.PROBABILITY) for name in columns)}
+    words = {headers.word_and_class(header)[0] for header in columns}
     if words <= set(headers.LOGIT):
         return "logit"
     if words <= set(headers.LOG):

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+from scipy.optimize import linear_sum_assignment
 
 from orchestrator.audit.matching import places_in
 from orchestrator.audit.names import counterparts
@@ -18,7 +19,7 @@ def paired(readings: Sequence[Reading], remarks: Remarks) -> list[Reading]:
     """On the images and classes that all have, with the same labels and facts for all."""
     if len(readings) == 1:
         return list(readings)
-    readings = _on_shared_rows(_on_shared_classes(readings, remarks), remarks)
+    readings = _on_shared_classes(_on_shared_rows(readings, remarks), remarks)
     first = readings[0]
     labels, facts = first.labels, first.facts
     for other in readings[1:]:
@@ -34,20 +35,25 @@ def _on_shared_classes(readings: Sequence[Reading], remarks: Remarks) -> Sequenc
     first = readings[0]
     names = [counterparts(first.classes, one.classes) for one in readings]
     shared = [name for name in first.classes if all(name in own for own in names)]
-    if all(len(one.classes) == 2 and not one.multilabel for one in readings) and len(shared) < 2:
-        return readings  # such as 0 and 1 beside normal and pneumonia. The labels will show whether they agree
-    for other in readings:
-        fits = bool(shared) if first.multilabel else len(other.classes) == len(shared)
-        if not fits or other.multilabel != first.multilabel:
-            about = [
-                f"{one.name} has the {'findings' if one.multilabel else 'classes'} {some(one.classes)}"
-                for one in readings
-            ]
-            raise InputError(f"{'; '.join(about)}. Give them the same columns, or audit each by itself.")
+    fits = bool(shared) if first.multilabel else all(len(one.classes) == len(first.classes) for one in readings)
+    if not fits or any(one.multilabel != first.multilabel for one in readings):
+        about = [
+            f"{one.name} has the {'findings' if one.multilabel else 'classes'} {some(one.classes)}" for one in readings
+        ]
+        raise InputError(f"{'; '.join(about)}. To be compared, they need the probabilities of the same ones.")
+    if not first.multilabel and len(shared) < len(first.classes):
+        return [one.of_classes(_order_by_labels(one, first)) for one in readings]
     kept = [(one, [own[name] for name in shared]) for one, own in zip(readings, names, strict=True)]
     if unshared := [name for one, own in kept for name in one.classes if name not in own]:
-        remarks.caution(f"Not every file has {some(list(dict.fromkeys(unshared)), 20)}, which is left out.")
+        remarks.caution(f"Not every model has {some(list(dict.fromkeys(unshared)), 20)}, which is not compared.")
     return [one.of_classes(list(map(one.classes.index, own))) for one, own in kept]
+
+
+def _order_by_labels(reading: Reading, first: Reading) -> list[int]:
+    """Its number for each of the first's classes, where it has other names for them, such as 0 and 1."""
+    counts = np.zeros((len(first.classes),) * 2)
+    np.add.at(counts, (first.labels, reading.labels), 1)
+    return linear_sum_assignment(counts, maximize=True)[1].tolist()
 
 
 def _on_shared_rows(readings: Sequence[Reading], remarks: Remarks) -> Sequence[Reading]:
@@ -61,22 +67,22 @@ def _on_shared_rows(readings: Sequence[Reading], remarks: Remarks) -> Sequence[R
         remarks.caution("Not every file names its images, so the rows are paired by their order.")
         return readings
 
-    names = [distinct_names(one) for one in readings]
+    names = [_distinct_names(one) for one in readings]
     places = np.array([places_in(own, names[0], remarks) for own in names])
     shared = (places >= 0).all(axis=0)
     if not shared.any():
         examples = ", ".join(f"{one.name} with {one.facts['image'][0]!r}" for one in readings)
         raise InputError(
-            f"The files have no image in common, so they cannot be compared in pairs. They begin: {examples}. "
-            "Name the right column with --on, or audit each file by itself."
+            f"The models have no image in common, so they cannot be compared in pairs. They begin: {examples}. "
+            "Name the right column with --on."
         )
     for one in readings:
         if unshared := len(one.labels) - shared.sum():
-            remarks.caution(f"{one.name} has {rows(unshared)} that another file lacks, left out.")
+            remarks.caution(f"{one.name} has {rows(unshared)} that another model lacks, which are not compared.")
     return [one.of_rows(own[shared]) for one, own in zip(readings, places, strict=True)]
 
 
-def distinct_names(reading: Reading) -> pd.Series:
+def _distinct_names(reading: Reading) -> pd.Series:
     names = reading.facts["image"]
     if names.duplicated().any() and "split" in reading.facts:  # each split may number its own images
         names = reading.facts["split"] + "/" + names
@@ -95,5 +101,6 @@ def _check_labels(one: Reading, other: Reading) -> None:
         image = repr(one.facts["image"][places[0]]) if "image" in one.facts else f"usable row {places[0] + 1}"
         raise InputError(
             f"{one.name} and {other.name} have different labels in {rows(len(places))}, the first being {image}. "
-            "Name the column that tells the images with --on, or take all labels from one sheet with --labels."
+            "Name the column that tells the images with --on. If that is right, remove the files' own labels: "
+            "`audit` then takes them from --labels, and `compare` from the sweep."
         )

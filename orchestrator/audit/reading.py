@@ -11,6 +11,7 @@ from orchestrator.audit.columns import Family, LabelColumns, probability_columns
 from orchestrator.audit.confidence import without_confidences
 from orchestrator.audit.labels import LabelReader, Truth
 from orchestrator.audit.matching import joined, key_of
+from orchestrator.audit.names import is_known
 from orchestrator.audit.numbers import Outputs
 from orchestrator.audit.options import AuditOptions, Remarks, rows
 from orchestrator.audit.people import facts_of
@@ -52,17 +53,19 @@ class Reading:
 
 def read(own: Cells, labels: Cells | None, options: AuditOptions, remarks: Remarks) -> Reading:
     key = key_of(own, options)
-    if key:  # without a name for the image, two equal rows may well be two images
-        own = predictions_once_each(own, key, options, remarks)
+    own = predictions_once_each(own, key, options, remarks)
     own, labelled = joined(own, labels, options, remarks) if labels else (own, own)
 
     columns = LabelColumns.of(labelled, options)
-    probabilities = probability_columns(own, columns, options, remarks)
+    probabilities, passed_over = probability_columns(own, columns, options, remarks)
     outputs = Outputs.read(own, list(probabilities.values()), options, remarks)
     probabilities, outputs = without_confidences(own, probabilities, outputs, columns, options, remarks)
     truth = LabelReader(columns, probabilities, outputs, options, remarks).read()
-    if not truth.negative:
-        probabilities, outputs = _with_labels(probabilities, outputs, truth, columns, remarks)
+    has_labels = [name in truth.marks or len(truth.marks.columns) == len(probabilities) for name in probabilities]
+    unlabelled = [name for name, has in zip(probabilities, has_labels, strict=True) if not has]
+    _check_left_out(own, [*unlabelled, *passed_over], truth, columns, options, remarks)
+    probabilities = {name: header for name, header in probabilities.items() if name not in unlabelled}
+    outputs = replace(outputs, values=outputs.values[:, has_labels])
     remarks.note(
         f"{own.name} has {'logits' if outputs.are_logits else 'probabilities'} in "
         f"{some(list(probabilities.values()), 3)}. The labels are in {some(truth.headers, 3)} of {labelled.name}."
@@ -83,22 +86,27 @@ def read(own: Cells, labels: Cells | None, options: AuditOptions, remarks: Remar
     return reading.of_rows(_usable(reading, outputs, remarks))
 
 
-def _with_labels(
-    probabilities: Family, outputs: Outputs, truth: Truth, columns: LabelColumns, remarks: Remarks
-) -> tuple[Family, Outputs]:
-    """Only the findings that have both a probability and labels. The reader is told of each that lacks one."""
-    name = columns.sheet.name
-    spare = [header for header in columns.headers if header not in (*truth.headers, columns.of_names)]
-    if len(truth.headers) > 1 and (unscored := [header for header in spare if not is_healthy(header)]):
-        remarks.caution(f"No column of probabilities is named after {some(unscored, 20)} of {name}, which is left out.")
-    if len(truth.marks.columns) == len(probabilities):
-        return probabilities, outputs
-    remarks.caution(
-        f"{name} has no labels for {some([own for own in probabilities if own not in truth.marks], 20)}, which is left "
-        "out. If that is a matter of spelling, rename the column."
+def _check_left_out(
+    own: Cells, unlabelled: list[str], truth: Truth, columns: LabelColumns, options: AuditOptions, remarks: Remarks
+) -> None:
+    """Probabilities without labels, beside labels without probabilities, may be one finding under two names."""
+    sheet, is_by_column = columns.sheet.name, columns.of_names not in truth.headers
+    spare = [name for name, header in columns.findings.items() if is_by_column and header not in truth.headers]
+    ours, unscored = (
+        [name for name in names if not is_healthy(name)] for names in (unlabelled, truth.strange or spare)
     )
-    values = outputs.values[:, [own in truth.marks for own in probabilities]]
-    return {own: probabilities[own] for own in truth.marks}, replace(outputs, values=values)
+    if ours and unscored and not all(map(is_known, (*ours, *unscored))) and not options.probability:
+        raise InputError(
+            f"No labels match {some(ours, 20)} of {own.name}, and no probabilities match {some(unscored, 20)} of "
+            f"{sheet}. If two of these are one finding, give them one name, in a header like the other findings'. "
+            "If not, name the columns to score with --probability."
+        )
+    if unlabelled:
+        remarks.caution(f"No labels of {sheet} match {some(unlabelled, 20)}, which the figures leave out.")
+    if unscored and (truth.strange or not truth.negative):
+        remarks.caution(
+            f"No probabilities match these labels of {sheet}, which are taken for other findings: {some(unscored, 20)}."
+        )
 
 
 def _positive(truth: Truth, options: AuditOptions) -> str | None:

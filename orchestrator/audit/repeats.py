@@ -30,28 +30,36 @@ def labels_once_each(sheet: Cells, key: str, options: AuditOptions, remarks: Rem
     if boxes:
         sheet = _with_findings_of_all_boxes(sheet, key, labels, remarks)
     facts = [header for header in sheet.headers if headers.is_among(header, (*headers.ABOUT_PEOPLE, *options.headers))]
-    for header in (*labels.headers, *facts):
-        advice = "Keep one of the rows, or join on a column that names images"
-        refuse(_differs(sheet, [key], header), sheet[key], f"{key} is {{}} again, with another {header}. {advice}")
-    return sheet.only(~sheet[key].duplicated())
+    return sheet.only(~_repeated(sheet, [key], [*labels.headers, *facts]))
 
 
-def predictions_once_each(sheet: Cells, key: str, options: AuditOptions, remarks: Remarks) -> Cells:
+def predictions_once_each(sheet: Cells, key: str | None, options: AuditOptions, remarks: Remarks) -> Cells:
     """Without boxes, rows of one name that differ stay: they may be of several images of one study."""
-    is_named, boxes = sheet[key] != "", _box_columns(sheet, options)
+    boxes = _box_columns(sheet, options)
+    if boxes and not key:  # RSNA's sheet names an image by its patient
+        key = sheet.named_or_usual(options.patient, "--patient", headers.PATIENT)
+    if not key:  # two equal rows may well be two images
+        return sheet
     sheet = sheet.without(boxes)
-    telling = sheet.headers
-    if boxes:
-        telling = [key, *filter(None, [sheet.named_or_usual(options.split, "--split", USUAL_HEADERS["split"])])]
+    if boxes and sheet[key].duplicated().any():
         sheet = _with_findings_of_all_boxes(sheet, key, LabelColumns.of(sheet, options), remarks)
-        for header in sheet.headers:
-            if not header_key(header).endswith("id"):  # such as the box's own number
-                problem = f"{key} is {{}} again, with another {header}. Give each image one row, as of its surest box"
-                refuse(_differs(sheet, telling, header) & is_named, sheet[key], problem)
-    repeated = sheet.frame.duplicated(telling) & is_named
+        split = sheet.named_or_usual(options.split, "--split", USUAL_HEADERS["split"])
+        alike = [header for header in sheet.headers if not header_key(header).endswith("id")]  # a box has its own id
+        repeated = _repeated(sheet, [key, split] if split else [key], alike)
+    else:
+        repeated = sheet.frame.duplicated() & (sheet[key] != "")
     if repeated.any():
         remarks.caution(f"{sheet.name} has {rows(repeated.sum())} twice or more. Each counts once.")
     return sheet.only(~repeated)
+
+
+def _repeated(sheet: Cells, keys: list[str], alike: list[str]) -> pd.Series:
+    """Which rows are not their image's first. They must agree with it in the columns `alike`."""
+    names, advice = sheet[keys[0]], "Give each image one row, or name the column that tells images apart with --on"
+    for header in alike:
+        differs = _differs(sheet, keys, header) & (names != "")
+        refuse(differs, names, f"{keys[0]} is {{}} again, with another {header}. {advice}")
+    return sheet.frame.duplicated(keys) & (names != "")
 
 
 def _box_columns(sheet: Cells, options: AuditOptions) -> list[str]:

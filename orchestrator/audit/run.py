@@ -53,7 +53,7 @@ def audit(sources: Mapping[str, Source], labels: Source | None, options: AuditOp
     for reading in readings:
         comparison.add_model(reading.name, [StoredPredictions(truth, _results(reading, scored, val, options))])
     _check_classes(comparison.models[0].table, first, remarks)
-    _check_directions(comparison, remarks)
+    check_directions(comparison, remarks)
     _check_shortcuts(comparison.models[0].table, first.classes, remarks)
     return Audit(comparison, remarks.cautions, remarks.notes, remarks.objections)
 
@@ -155,7 +155,7 @@ def _check_classes(table: PredictionTable, reading: Reading, remarks: Remarks) -
         remarks.caution(f"No scored image has {some(unscored, 20)}, or every one has, so that has no AUROC.")
 
 
-def _check_directions(comparison: ModelComparison, remarks: Remarks) -> None:
+def check_directions(comparison: ModelComparison, remarks: Remarks) -> None:
     for model in comparison.models:
         if model.estimates["auroc"].interval()[1] < 0.5:
             remarks.caution(

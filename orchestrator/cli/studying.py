@@ -30,6 +30,7 @@ def compare(
     as_json: AsJson = False,
 ) -> None:
     """Set sweeps, trials or files of predictions side by side, with paired differences."""
+    options = AuditOptions.among(locals())
     from orchestrator.audit.run import named
     from orchestrator.report.side_by_side import check_out, write_comparison
     from orchestrator.sweep.compare import compare as side_by_side
@@ -40,8 +41,8 @@ def compare(
     if out:
         check_writable(out)
         check_out(out, files)
-    opened, options = open_store(store), AuditOptions(probability=tuple(probability or ()), on=on, scale=scale)
-    found = side_by_side([(opened, name) for name in names if not names_a_file(name)], named(files), options, positive)
+    opened = open_store(store)
+    found = side_by_side([(opened, name) for name in names if not names_a_file(name)], named(files), options)
     if as_json:
         print_json(found)
     else:

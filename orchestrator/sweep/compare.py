@@ -29,14 +29,12 @@ def names_a_file(name: str) -> bool:
     return is_sheet(name) or (Path(name).suffix.lower() in OTHER_FORMATS and Path(name).is_file())
 
 
-def compare(
-    names: Sequence[tuple[Store, str]], files: Mapping[str, Source], options: AuditOptions, positive: str | None = None
-) -> dict[str, Any]:
-    """What `compare --json` prints, for these names, each with its store, and these files, which `options` are for.
+def compare(names: Sequence[tuple[Store, str]], files: Mapping[str, Source], options: AuditOptions) -> dict[str, Any]:
+    """What `compare --json` prints, for these names, each with its store, and these files.
 
-    `positive` overrules each sweep's own.
+    `options` say how to read the files, and their positive class overrules each sweep's own.
     """
-    trained, pairs = _sweeps_and_pairs(names, len(files), positive)
+    trained, pairs = _sweeps_and_pairs(names, len(files), options.positive)
     rivals, against_files, remarks = _files_and_pairs(files, replace(options, sheets=len(files)), trained)
     everyone, pairs = [*trained, *rivals], [*pairs, *against_files]
     if len(everyone) < 2:
@@ -99,13 +97,7 @@ def _files_and_pairs(
     @cache
     def file_on(name: str, sweep: str) -> Contender:
         comparison = next(one.comparison for one in tested if one.source == sweep)
-        rival = Contender(name, on_test_images(sheets[name], sweep, comparison, options, remarks))
-        if "auroc" not in rival.entry.estimates:
-            raise InputError(f"The test images of {sweep} that {name} has all have the same label. Give it more.")
-        if rival.entry.estimates["auroc"].interval()[1] < 0.5:
-            remarks.caution(f"{name} is clearly worse than guessing. Its probabilities may be those of another class.")
-        remarks.caution(f"If the model of {name} was trained on these patients, its figures flatter it.")
-        return rival
+        return Contender(name, on_test_images(sheets[name], sweep, comparison, options, remarks))
 
     rivals = [file_on(name, tested[0].source) for name in files]
     pairs = [Pair(one, file_on(name, one.source)) for one in tested for name in files]

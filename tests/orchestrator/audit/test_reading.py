@@ -1,5 +1,7 @@
 """Sheets as other tools write them give scikit-learn's figures, or a message that names the cause."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -180,7 +182,7 @@ def test_empty_and_uncertain_labels(more, options, blank, uncertain):
     assert ("8 images have an empty cell" in cautions) == (not options and not more)
 
 
-@pytest.mark.parametrize("label", ["Edmea", "left edema", "unknown", "NA"])
+@pytest.mark.parametrize("label", ["Edmea", "left edema", "pending", "NA"])
 def test_a_label_that_may_mean_a_finding_does_not_count_as_its_absence(label):
     lists = LISTS.replace("No Finding", "").mask(LISTS.index < 9, label)
     found, cautions = audited({"labels": lists, **columns("p_{}", FINDINGS, CHANCES)})
@@ -188,13 +190,20 @@ def test_a_label_that_may_mean_a_finding_does_not_count_as_its_absence(label):
     assert repr(label) in cautions or "no label in 9 rows" in cautions
 
 
+@pytest.mark.parametrize("label", ["efusion", "Pleural Effusion", "left effusion"])
+def test_nor_does_it_beside_a_single_column(label):
+    labels = np.where(np.arange(60) < 20, label, np.where(ILL, "Effusion", "normal"))
+    assert_binary(audited({"label": labels, "p_Effusion": P})[0], slice(20, None))
+
+
 @pytest.mark.parametrize("labels", [columns("{}", FINDINGS, MARKS), {"labels": LISTS}], ids=["columns", "lists"])
-def test_a_finding_is_not_left_out_in_silence(labels):
-    labels = {"image": IMAGES, "Mass": ILL, **labels}
-    cautions = audited({"image": IMAGES, "Edema": P, "Mass": P, "Fluid": P}, labels)[1]
-    assert "Fluid" in cautions
-    assert "Pleural Effusion" in cautions
-    assert "Effusion_score" in audited({"image": IMAGES, "p_Edema": P, "Effusion_score": P}, labels)[1]
+def test_a_finding_does_not_drop_out_for_its_name(labels):
+    labels, own = {"image": IMAGES, **labels}, {"image": IMAGES, "p_Edema": P}
+    for other in ({"image": IMAGES, "Edema": P, "Fluid": P}, own | {"p_Fluid": P}, own | {"Effusion_score": P}):
+        with pytest.raises(InputError, match=r"match (Fluid|Effusion_score) of own.* match Pleural Effusion of sheet"):
+            audited(other, labels)
+    assert "match Fluid" in audited(own | {"p_Fluid": P}, labels, probability=("p_*",))[1]
+    assert re.search("Hernia.*Pleural Effusion", audited(own | {"p_Hernia": P}, labels)[1])
 
 
 def test_a_confidence_in_the_healthy_class_alone_is_turned_round():
@@ -204,6 +213,17 @@ def test_a_confidence_in_the_healthy_class_alone_is_turned_round():
 
 def test_the_probabilities_of_a_very_sure_model_are_no_confidences():
     assert audited({"label": ILL, "pred": ILL, "confidence": 0.995 * ILL + P / 1000})[0]["auroc"] == 1
+
+
+def test_a_constant_guess_is_no_confidence():
+    assert audited({"label": ILL, "p": 0.7 + P / 1000})[0]["auroc"] == pytest.approx(roc_auc_score(ILL, P))
+
+
+def test_a_row_of_units_does_not_hide_the_patients_in_the_names():
+    names = ["(file)", *(f"patient{number // 2}/{number}.png" for number in range(1, 60))]
+    options = AuditOptions()
+    sheet = pd.DataFrame({"image": names, "label": with_cell(ILL, 0, ""), "p": with_cell(P, 0, "")})
+    assert read(read_cells(sheet, "own", options), None, options, Remarks()).facts["patient"].nunique() == 30
 
 
 def test_an_empty_cell_is_absent_in_a_copy_of_chexperts_labels():
@@ -221,7 +241,7 @@ def test_an_image_has_the_findings_of_all_its_boxes():
     once = pd.DataFrame({"image": IMAGES, "Target": ILL, **BOXES})
     twice = pd.concat([once, once[ILL == 1].assign(x=1)])
     assert_binary(audited({"image": IMAGES, "p": P}, twice)[0])
-    assert_binary(audited(twice.assign(p=P[twice.index]))[0])
+    assert_binary(audited(twice.assign(p=P[twice.index]).rename(columns={"image": "patientId"}))[0])
 
 
 @pytest.mark.parametrize(
@@ -238,8 +258,8 @@ def test_the_file_of_predict_is_read_whatever_the_classes_are_called(classes, tm
 
 @pytest.mark.parametrize(("form", "options"), [("p_{}", {}), ("{}", {}), ("c{}", {"probability": ("c*",)})])
 def test_too_many_classes_are_refused_before_the_rows_are_read(form, options, tmp_path):
-    header = ",".join(["label", *map(form.format, range(1001))])
-    (tmp_path / "a.csv").write_text(f"{header}\n7{',0.001' * 1001}\n{'1,' * 2000}\n")
+    header = ",".join(["label", "score", *map(form.format, range(1001))])
+    (tmp_path / "a.csv").write_text(f"{header}\n7,1{',0.001' * 1001}\n{'1,' * 2000}\n")
     with pytest.raises(InputError, match="1,001 classes"):
         audited(tmp_path / "a.csv", **options)
 
@@ -321,14 +341,13 @@ def with_cell(values, row, cell):
         ({"label": ILL, "pred": P > 0.5}, {}, "no column of probabilities.*--probability"),
         ({"label": ILL, "resnet": P, "densenet": P**2}, {}, "no column of probabilities.*resnet, densenet"),
         ({"label": ILL, "resnet_prob": P, "vit_prob": P**2}, {}, "If the columns are several models"),
-        ({"label": ILL, "confidence": SURE}, {}, "never under 0.5, as a confidence"),
+        ({"label": ILL, "p": SURE}, {}, "never under 0.5.*, so it may be the confidence"),
         ({"target": ILL, "Label": CALLED * 1, "Score": SURE}, {}, "the header `predicted`"),
         ({"label": ILL, "pred": CALLED, "p": 0.5 + P / 2}, {}, "confidence in pred.*--scale probability"),
         ({"label": KINDS, "top1": LOGITS.argmax(1), "score": softmax(LOGITS, 1).max(1)}, {}, "confidence in top1"),
         ({"image": IMAGES[KINDS], "label": KINDS == 0, "p": P, **BOXES}, {}, "row 4: .* again, with another p"),
         ({"image": IMAGES, "sex": ILL, "p": P}, {}, "no column of labels.*--labels SHEET"),
         ({"label": ILL + 1, "p": P}, {}, "--positive"),
-        ({"label": with_cell(WORDS, 2, "pnuemonia"), "p_pneumonia": P}, {}, "row 3: the label 'pnuemonia' looks like"),
         ({"label": WORDS, "p": P}, {"positive": "pnemonia"}, "Did you mean 'pneumonia'"),
         ({"label": ILL, "p": P}, {"patient": "who"}, "--patient names 'who'"),
         ({"label": ILL, "prob": P}, {"probability": ("porb",)}, "Did you mean 'prob'"),

@@ -44,7 +44,7 @@ def test_each_subgroup_is_scored_at_the_shared_threshold(frame):
 
 
 def test_the_order_of_the_rows_decides_nothing(frame):
-    frame = frame[["image", "Patient ID", "label", "p"]]
+    frame = frame[["image", "Patient ID", "label", "p"]][:100]
     assert audit(frame.sample(frac=1, random_state=0)).intervals["auroc"] == audit(frame).intervals["auroc"]
 
 
@@ -59,18 +59,19 @@ def test_test_rows_are_scored_at_the_threshold_of_the_validation_rows(frame):
 
 
 def test_files_are_paired_by_image_and_by_class(frame):
-    one = frame[["image", "label"]].assign(p_0=1 - frame["p"], p_1=frame["p"])
-    other = one[["image", "label"]].assign(p_1=frame["p"] ** 2, p_0=1 - frame["p"] ** 2)[5:].sample(frac=1)
+    one = frame[["image", "label"]].assign(p_0=1 - frame["p"], p_1=frame["p"])[:100]
+    other = one[["image"]].assign(label=np.where(one["label"], "a", "b"), p_a=one["p_1"] ** 2, p_b=1 - one["p_1"] ** 2)
+    other = other[5:].sample(frac=1, random_state=0)
     found = audit({"one": one, "other": other})
     differences = {row["metric"]: row for row in found.differences}
-    assert found.metrics["images"] == 595
+    assert found.metrics["images"] == 95
     assert [differences["auroc"][end] for end in ("difference", "low", "high")] == pytest.approx([0, 0, 0])
     assert differences["oe"]["high"] < 0
 
     with pytest.raises(InputError, match=r"different labels in 1 row, the first being '7\.png'"):
         audit([one, one.assign(label=one["label"] ^ (one.index == 7))])
     with pytest.raises(InputError, match="no image in common"):
-        audit([one[:100], one[100:]])
+        audit([one[:50], one[50:]])
 
 
 def test_a_scale_is_for_the_files_that_do_not_show_their_own(frame):

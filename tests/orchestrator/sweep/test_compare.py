@@ -140,5 +140,5 @@ def test_a_winner_meets_its_classes_in_another_order_and_a_file(classes, drive, 
     guess = python.compare("one", frame.assign(y_score=labels.mean())).to_dict()
     assert "predictions is no better than a constant guess" in " ".join(guess["notes"])
     assert "predictions" not in [row["better"] for row in guess["differences"]]
-    with pytest.raises(python.InputError, match="other labels than one in 1 row"):
+    with pytest.raises(python.InputError, match="one and predictions have different labels in 1 row"):
         python.compare("one", frame.assign(y_true=labels ^ (frame.index == 4)))

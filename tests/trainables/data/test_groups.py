@@ -32,7 +32,7 @@ from trainables.settings.sources import Data
         ("age", ["<18", "18-64", "65+"], ["<18", "18-64", "65+"]),
         ("age", ["40-49", "adult", "NA"], ["40-49", "adult", ""]),
         ("Gender", ["Male", "M", "M", "female", "Unknown"], ["M", "M", "M", "female", ""]),
-        ("site", ["North", "north.", "North", "#N/A"], ["North", "North", "North", ""]),
+        ("site", ["North", "north.", "North", "\uff2eorth", "#N/A"], [*["North"] * 4, ""]),
     ],
 )
 def test_cells_become_groups(column, cells, expected):

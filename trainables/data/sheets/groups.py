@@ -62,7 +62,7 @@ def _band_of(cell: str) -> str:
 
 def _ages_in(cell: str) -> tuple[float, float] | None:
     """The least and the greatest age, in years, that a cell may stand for."""
-    text = cell.upper()
+    text = unicodedata.normalize("NFKC", cell).upper()
     if ends := re.fullmatch(r"(\d{1,3})\s*(?:-|–|TO)\s*(\d{1,3})\s*(?:Y[A-Z]*)?", text):
         return float(ends[1]), float(ends[2])
     age = re.search(AGE, text)
