@@ -4,18 +4,11 @@ from typing import Any
 
 from search_spaces.documents import flattened
 from trainables.migrations.sources import migrate_source
-from trainables.migrations.training import migrate_training
+from trainables.migrations.training import OLD_SGLD, migrate_training
 
 # The old defaults of keys that a stored sweep has written out, so that no migration needs to touch them.
 OF_SWEEP: dict[str, Any] = {"data.multilabel": False}
-OF_JEMS: dict[str, Any] = {
-    "slope_penalty": 0.0,
-    "energy_head": False,
-    "sgld.steps": 20,
-    "sgld.step_size": 1.0,
-    "sgld.start": "uniform",
-    "sgld.clamp": False,
-}
+OF_JEMS = dict(flattened({"slope_penalty": 0.0, "energy_head": False, "sgld": OLD_SGLD}))
 LADDER = [{"slope_penalty": 1.0}, *[{"lr_factor": 0.5, "steps_factor": 1.5}] * 3]
 # The recipes that now set more, as they were.
 _FROM_CLASSES = {"sgld.start": "classes", "sgld.clip": 0.1, "network.norm": "batch"}

@@ -10,6 +10,7 @@ from orchestrator.migrations.overviews import migrate_overview
 from trainables.data.positive import positive_of
 from trainables.migrations.models import first_preprocessing
 from trainables.migrations.sources import OLD_DEFAULTS
+from trainables.migrations.training import migrate_training
 
 
 def migrate_sweep(sweep: dict[str, Any], read_summary: Callable[[], dict[str, Any]]) -> None:
@@ -19,6 +20,9 @@ def migrate_sweep(sweep: dict[str, Any], read_summary: Callable[[], dict[str, An
         sweep["winners"] = read_summary().get("best", {})  # then only the summary named them
     if stored_format < 4:
         sweep["defaults"] = migrate_document(sweep["document"])
+        for change in sweep.get("changes", ()):  # the trials from before a change keep the settings of their time
+            for settings in change.get("before", {}).get("models", {}).values():
+                migrate_training(settings)
         sweep["baselines"], sweep["baseline_runs"] = sweep.pop("survey", None), sweep.pop("surveys", 0)
         data, stored = sweep["document"]["data"], sweep.get("preprocessing", {})
         sweep["preprocessing"] = {

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from trainables.migrations.models import migrated_metrics
+from trainables.migrations.training import OLD_SGLD
 
 
 def migrate_trial(trial: dict[str, Any], find_sweep: Callable[[], Any]) -> None:
@@ -12,6 +13,8 @@ def migrate_trial(trial: dict[str, Any], find_sweep: Callable[[], Any]) -> None:
     if sweep:
         for scored in filter(None, [*trial.get("epochs", ()), trial.get("tested")]):
             scored["metrics"] = migrated_metrics(scored["metrics"], sweep.classes, sweep.multilabel, sweep.positive)
+        if "sgld" in trial["params"]:  # searched as a whole
+            trial["params"]["sgld"] = OLD_SGLD | trial["params"]["sgld"]
     if "room" in trial:
         trial["memory_grant"] = trial.pop("room")
     trial["crashed"] = max(trial.get("crashed", 0), trial.get("crashes", 0))  # once only the latest were counted

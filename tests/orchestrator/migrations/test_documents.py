@@ -1,6 +1,8 @@
 """A sweep that an earlier release began keeps the defaults that it began with."""
 
+import json
 import shutil
+from copy import deepcopy
 from pathlib import Path
 
 from orchestrator.records.lookup import sweep_for
@@ -38,3 +40,26 @@ def test_its_models_keep_the_recipes_that_they_began_with(sweeps):
     again = sweep_for(FILE, ["models.jem.recipe=original", "models.more={method: jem, recipe: original}"], sweeps)
     assert list(differences(Records(sweeps, "tiny").read_sweep().sweep, again)) == ["models.more"]
     assert [again.document["models"][name]["schedule"] for name in ("jem", "more")] == ["constant", "steps"]
+
+
+def edited(name, edit):
+    path = Path("sweeps/tiny", name)
+    stored = json.loads(path.read_text())
+    edit(stored)
+    path.write_text(json.dumps(stored))
+
+
+def test_a_trial_from_before_a_change_keeps_its_loss_and_a_sampler_that_was_searched_whole(sweeps):
+    def steer(sweep):
+        before = deepcopy({key: sweep["document"][key] for key in ("models", "search")})
+        before["models"]["jem"]["sgld"] = {"values": [{"steps": 2}, {"steps": 3}]}
+        sweep["changes"].append({"time": 1.0, "keys": {}, "before": before})
+
+    shutil.copytree(Path(__file__).parents[2] / "formats/3/sweeps/tiny", "sweeps/tiny")
+    edited("sweep.json", steer)
+    edited("trials/jem-000/trial.json", lambda trial: trial.update(params={"sgld": {"steps": 3}}))
+    records = Records(sweeps, "tiny")
+    record, trial = records.read_sweep(), records.read_trial("jem-000")
+    settings = record.settings_of(trial)
+    assert (settings.outliers, settings.generative_weight, settings.sgld.start) == (0, 1, "uniform")
+    assert record.trained_under(trial).space.point_of(settings) == trial.params
