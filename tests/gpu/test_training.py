@@ -3,14 +3,15 @@
 import pytest
 import torch
 
-from tests.samples import CLASSIFIER, DIVERGING, EVERY_METHOD, digits
+from tests.samples import CLASSIFIER, DIVERGING, EVERY_METHOD, EVERY_RECIPE, digits
 from trainables.methods.classifier import ClassifierMethod
 from trainables.training import fast_path, graphs
 from trainables.training.trainer import Trainer
 
 pytestmark = pytest.mark.slow
 
-SETTINGS = {name: settings.changed({"epochs": 2, "epoch_steps": 10}) for name, settings in EVERY_METHOD.items()}
+BRIEF = {"epochs": 2, "epoch_steps": 10}
+SETTINGS = {name: settings.changed(BRIEF) for name, settings in (EVERY_METHOD | EVERY_RECIPE).items()}
 every_method = pytest.mark.parametrize("settings", SETTINGS.values(), ids=SETTINGS)
 
 
@@ -55,9 +56,10 @@ def test_a_diverging_jem_is_rescued(device, record_property):
     assert trainer.best.metrics["val/auroc"] > 0.95
 
 
-def test_a_compiled_sampler_is_captured_too(card, monkeypatch):
+@pytest.mark.parametrize("name", ["jem", "sada", "own sampler"])
+def test_a_compiled_sampler_is_captured_too(name, card, monkeypatch):
     monkeypatch.setattr(fast_path, "repays_compiling", lambda *_: True)
-    assert "compiling" in trained(SETTINGS["jem"], card).fast_path.used
+    assert "compiling" in trained(SETTINGS[name], card).fast_path.used
 
 
 @pytest.mark.parametrize("rehearsed", [True, False], ids=["found in rehearsal", "met in the capture"])

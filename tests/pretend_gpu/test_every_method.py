@@ -8,12 +8,11 @@ import torch
 from safetensors.torch import save_file
 
 from tests.pretend_gpu import pretend_gpu
-from tests.samples import EVERY_METHOD, JEM, digits
+from tests.samples import EVERY_METHOD, EVERY_RECIPE, JEM, digits
 from trainables.data import batches
 from trainables.data.dataset import Split
 from trainables.evaluation.forward import predict
 from trainables.methods.building import restored
-from trainables.methods.jem.recipes import RECIPES
 from trainables.methods.randomness import seeded
 from trainables.methods.registry import method_of
 from trainables.settings import Augment
@@ -25,11 +24,7 @@ from trainables.training.trainer import Trainer
 CPU = torch.device("cpu")
 EVERY_CHANGE = Augment(flip=True, pad=1, rotate=7.0, crop=0.1, brightness=0.1, gamma=0.1, blur=0.5, noise=0.1)
 BRIEF = {"epochs": 2, "epoch_steps": 2, "batch_size": 4, "augment": EVERY_CHANGE}
-FEW = {"density_batch": 4, "sgld.steps": 2, "sgld.chains": 4, "sgld.buffer": 8, "lr": 1e-3}
-OTHER_SETTINGS = {
-    **{name: JEM.changed(RECIPES[name] | FEW) for name in ("original", "jem++", "sada")},
-    "dat": JEM.changed(RECIPES["dat"] | {"sgld.steps": 2, "sgld.rise_at": None, "adversarial.steps": 2}),
-    "outliers": EVERY_METHOD["classifier"].changed({"outliers": 1.0, "density_batch": 4}),
+OTHER_SETTINGS = EVERY_RECIPE | {
     "sgd in parts": EVERY_METHOD["classifier"].changed(
         {"optimizer": "sgd", "momentum": 0.9, "accumulate": 2, "balance": "weights", "loss": "squared_error"}
     ),
