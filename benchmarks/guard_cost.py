@@ -41,7 +41,7 @@ def share(network: str, size: int) -> tuple[float, float]:
     logp = torch.randn(48)
 
     def guard() -> None:
-        signals = method.diagnostics(logp[:32], logp[32:], method.sampler.chains, method.sampler.gradient)
+        signals = method.diagnostics(logp[:32], logp[32:], method.sampler.chains, method.sampler.slope_for_guard)
         row = dict(zip(signals, torch.stack(list(signals.values())).tolist(), strict=True))
         monitor.see(1000, row, method.sampler_health(row))
 

@@ -31,6 +31,7 @@ class DensityMethod(GradientMethod):
 
     own_score = "logpx"
     capturable = True
+    allows_half = False
     multilabel = True
     first_draw_is_plain = True
     settings: Density
@@ -39,21 +40,22 @@ class DensityMethod(GradientMethod):
         if settings.batch_norm_mode == "fixed":
             net.fixed_layers += batch_norms(net)
         super().__init__(settings, net, train)
-        self.train = self.pool = train  # the pool is what f learns from
+        self.labelled_set = self.density_set = train
         self.own_batch = self._room_for(settings.density_batch) if settings.density_batch else None
-        self.data: Tensor | None = None  # what f is raised on in this pass, unless that is the cross-entropy's batch
-        self.outliers: Tensor | None = None
+        # What f is raised on in this pass, unless that is the cross-entropy's batch, and what it is lowered on.
+        self.density_images: Tensor | None = None
+        self.outlier_images: Tensor | None = None
 
     @classmethod
     def network(cls, settings: Density, shape: Shape, task: Task) -> Net:
         return Net(settings.network, shape, task, settings.has_energy_head)
 
     def add_unlabelled(self, images: ImageSet) -> None:
-        self.pool = ImageSet.pooled([self.train, images])
+        self.density_set = ImageSet.pooled([self.labelled_set, images])
         self.own_batch = self._room_for(self.settings.density_batch or self.settings.batch_size)
 
     def _room_for(self, images: int) -> Tensor:
-        return torch.zeros(images // self.settings.accumulate, *self.train.shape, device=self.device)
+        return torch.zeros(images // self.settings.accumulate, *self.labelled_set.shape, device=self.device)
 
     def join(self, team: Team) -> None:
         super().join(team)
@@ -62,22 +64,25 @@ class DensityMethod(GradientMethod):
 
     def before_loss(self) -> None:
         if self.own_batch is not None:
-            rows = torch.randint(len(self.pool), (len(self.own_batch) * self.team.size,))
-            self.own_batch.copy_(scaled(self.pool.take(self.team.mine(rows).numpy()), self.device))
+            rows = torch.randint(len(self.density_set), (len(self.own_batch) * self.team.size,))
+            self.own_batch.copy_(scaled(self.density_set.take(self.team.mine(rows).numpy()), self.device))
 
     def drawn_inputs(self) -> Tensor:
         images, settings = super().drawn_inputs(), self.settings
         plain = self.images if self.own_batch is None else self.own_batch
         if plain is not self.images or settings.density_augment != settings.augment or settings.adversarial.radius:
-            self.data = augmented(plain, settings.density_augment, self.input_noise)
+            self.density_images = augmented(plain, settings.density_augment, self.input_noise)
         if settings.has_outliers:  # as noisy as the data, or that alone would give them away
-            self.outliers = made_up(plain) + self.input_noise * torch.randn_like(plain)
+            self.outlier_images = made_up(plain) + self.input_noise * torch.randn_like(plain)
         return images
 
     def loss(self, images: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
-        data, outliers = self.passed(images if self.data is None else self.data, self.outliers)
+        data, outliers = self.passed(self.for_density(images), self.outlier_images)
         assert data
         return self.shared_loss(images, data, outliers)
+
+    def for_density(self, images: Tensor) -> Tensor:
+        return images if self.density_images is None else self.density_images
 
     def passed(self, *batches: Tensor | None) -> list[Output | None]:
         """The network's output for each batch that there is."""
@@ -92,7 +97,7 @@ class DensityMethod(GradientMethod):
 
     def shared_loss(self, images: Tensor, data: Output, outliers: Output | None) -> tuple[Tensor, dict[str, Tensor]]:
         """The cross-entropy, and the loss against the outliers."""
-        logits = data.logits if self.data is None else self.net(images).logits
+        logits = data.logits if self.density_images is None else self.net(images).logits
         loss, signals = self.classification(logits, self.labels)
         if outliers:
             signals["outliers"] = bounded(data.logp, outliers.logp)

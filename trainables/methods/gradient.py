@@ -10,6 +10,7 @@ from torch import Tensor
 
 from trainables.data.augmentation import augmented
 from trainables.data.dataset import ImageSet
+from trainables.errors import InputError
 from trainables.methods.ascent import ascend
 from trainables.methods.base import Method, State, StepPart
 from trainables.methods.sharpness import at_worst_nearby
@@ -134,7 +135,10 @@ class GradientMethod(Method):
 
     def _pass(self, images: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
         with self.as_whole_batch(), self.loss_precision():
-            return self.loss(images)
+            given = self.loss(images)
+        if isinstance(given, Tensor) or "cross_entropy" not in given[1]:
+            raise InputError(f'{self.settings.method}: `loss` must return the loss and {{"cross_entropy": a tensor}}.')
+        return given
 
     def as_whole_batch(self, rows_per_deal: int = 1) -> AbstractContextManager[object]:
         return WholeBatch(self.team, rows_per_deal) if self.team.size > 1 else nullcontext()

@@ -23,11 +23,6 @@ class Density(Training):
     # Data and samples pass `together`; or `apart`, and sampling trains too. `fixed` is the default for trained weights
     batch_norm: Literal["together", "apart", "fixed"] | None = None
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if (self.density_batch or 0) % self.accumulate:
-            raise ValueError(f"density_batch has no {self.accumulate} equal parts: change it, or accumulate")
-
     @property
     def has_outliers(self) -> bool:
         return self.outliers > 0 and not self.network.head_only

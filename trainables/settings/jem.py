@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
 
-from trainables.errors import suggestion
+from trainables.errors import InputError, suggestion
 from trainables.settings.base import FLOAT32_MAX, Settings, mapping, number
 from trainables.settings.density import OUTLIER_ALTERATIONS, Density
 from trainables.settings.guard import Remedy
@@ -69,22 +69,25 @@ class Jem(Density):
     options: dict[str, Any] = mapping()  # The settings of your own code
 
     def __post_init__(self) -> None:
-        super().__post_init__()
-        _check_name("generative_loss", self.generative_loss, LOSSES)
-        if 0 < self.sgld.buffer < self.chains:
-            raise ValueError(f"{self.chains} chains do not fit a buffer of {self.sgld.buffer}: raise sgld.buffer")
-        if self.chains % self.accumulate:
-            raise ValueError(f"{self.chains} chains have no {self.accumulate} equal parts: change accumulate")
         if self.network.head_only and (self.method != "jem" or self.sgld.sampler == "unit"):
             raise ValueError(
                 "a wholly frozen backbone gives features, and this JEM needs images: "
                 "set network.frozen to false or to a number of stages"
             )
+        super().__post_init__()
+        _check_name("generative_loss", self.generative_loss, LOSSES)
+        if 0 < (buffer := self.sgld.buffer) < self.chains:
+            raise ValueError(f"{self.chains} chains do not fit a buffer of {buffer}: change sgld.buffer or sgld.chains")
 
     @classmethod
     def of(cls, settings: Training) -> "Jem":
         """A user's subclass of the JEM may name none of a JEM's keys, and then has their defaults."""
-        return settings if isinstance(settings, Jem) else cls(**vars(settings))
+        if isinstance(settings, Jem):
+            return settings
+        try:
+            return cls(**vars(settings) | {"input_noise": settings.input_noise or cls.input_noise})
+        except ValueError as error:
+            raise InputError(f"{settings.method}: {error}.") from None
 
     @property
     def chains(self) -> int:
@@ -137,6 +140,8 @@ class Jem(Density):
             reasons["sgld.fresh"] = "with no buffer, every chain starts anew"
         elif sgld.fresh == 1:
             reasons["sgld.buffer"] = "with sgld.fresh at 1, no chain comes from the buffer"
+        if self.generative_loss == "bounded":
+            reasons["guard.patience"] = "under a bounded loss the samples are meant to stay apart from the data"
         if not self.references:
             reasons |= dict.fromkeys(("options", "sgld.options"), "no part of this JEM is your own")
         return reasons

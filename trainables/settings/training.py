@@ -46,8 +46,11 @@ class Training(Scoring):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if not self.accumulate or self.batch_size % self.accumulate:
-            raise ValueError(f"a batch of {self.batch_size} has no {self.accumulate} equal parts: change accumulate")
+        for key, count in self.batches.items():
+            if not self.accumulate or count % self.accumulate:
+                raise ValueError(
+                    f"{key} is {count}, which has no {self.accumulate} equal parts: change it or accumulate"
+                )
         if not all(0 < share < 1 for share in self.decay_at):
             raise ValueError("decay_at lists shares of the training, between 0 and 1: epoch 160 of 200 is 0.8")
         if self.optimizer == "nesterov" and not self.momentum:

@@ -79,7 +79,7 @@ def test_a_head_that_starts_at_zero_does_not_blind_the_check():
     method = trainer.method
     torch.nn.init.zeros_(method.net.head.weight)
     SelfCheck(method, *trainer.feed.any_batch(trainer.method))
-    assert method.sampler.gradient.any()
+    assert method.sampler.slope_for_guard.any()
     assert not method.net.head.weight.any()
 
 

@@ -16,7 +16,7 @@ from trainables.methods.jem.method import JemMethod
 from trainables.methods.jem.starts import NormalStart
 from trainables.networks import Net, Output, Predictor
 from trainables.networks.backbones.scaling import FeatureScaler
-from trainables.settings import Jem
+from trainables.settings import Jem, Training
 from trainables.tasks import Task
 
 STEP = 0.1  # of Langevin dynamics on whitened features, for an `sgld.step_size` of 1
@@ -44,11 +44,11 @@ class FeatureJemMethod(JemMethod):
         return self.settings.input_noise
 
     def new_start(self) -> NormalStart:
-        return NormalStart(self.settings, self.train.shape, self.device)
+        return NormalStart(self.settings, self.labelled_set.shape, self.device)
 
     @classmethod
-    def network(cls, settings: Jem, shape: Shape, task: Task) -> TiltedGaussian:
-        return TiltedGaussian(settings.network, shape, task, settings.has_energy_head)
+    def network(cls, settings: Training, shape: Shape, task: Task) -> TiltedGaussian:
+        return TiltedGaussian(settings.network, shape, task, Jem.of(settings).has_energy_head)
 
     def samples(self) -> None:
         return None

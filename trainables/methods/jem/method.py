@@ -10,8 +10,10 @@ from copy import deepcopy
 import torch
 from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.overrides import wrap_torch_function
 
 from trainables.data.dataset import ImageSet, Shape
+from trainables.methods.ascent import gradient_of
 from trainables.methods.base import BUFFER, START, Executor, State
 from trainables.methods.density import DensityMethod
 from trainables.methods.health import SamplerHealth
@@ -19,12 +21,13 @@ from trainables.methods.jem.curriculum import Curriculum
 from trainables.methods.jem.diagnostics import SamplerDiagnostics, sampler_health
 from trainables.methods.jem.losses import generative_loss
 from trainables.methods.jem.replay import ReplayBuffer
-from trainables.methods.jem.sampler import new_sampler
+from trainables.methods.jem.sampler import new_sampler, take_step
 from trainables.methods.jem.starts import Start, new_start, stored_start
 from trainables.methods.team import Team
 from trainables.networks import Net, Predictor
 from trainables.networks.net import batch_norms
 from trainables.settings import Jem, Training
+from trainables.settings.references import is_reference
 from trainables.tasks import Task
 
 MAX_GENERATING_STEPS = 2000  # of the sampler, unless more are asked for
@@ -58,15 +61,15 @@ class JemMethod(DensityMethod):
         return max(self.settings.input_noise, self.settings.sgld.noise)
 
     def new_start(self) -> Start:
-        return new_start(self.settings, self.train.shape, self.device)
+        return new_start(self.settings, self.labelled_set.shape, self.device)
 
     def _start_chains(self) -> None:
         settings, chains = self.settings, self.settings.chains // self.settings.accumulate
         self.start = self.new_start()
-        self.start.learn(self.train if settings.sgld.start == "classes" else self.pool, self.net.task)
+        self.start.learn(self.labelled_set if settings.sgld.start == "classes" else self.density_set, self.net.task)
         self.replay = ReplayBuffer(settings.sgld, chains, self.start)
         self.sampler = new_sampler(settings, self.replay.images[:chains].clone())
-        self.diagnostics = SamplerDiagnostics(self.pool, self.input_noise, self.device)
+        self.diagnostics = SamplerDiagnostics(self.density_set, self.input_noise, self.device)
 
     def add_unlabelled(self, images: ImageSet) -> None:
         super().add_unlabelled(images)
@@ -87,9 +90,8 @@ class JemMethod(DensityMethod):
         execute = self.execute_with_team if self.settings.batch_norm_mode == "apart" else self.execute
         for _ in range(int(self.curriculum.steps) if self.curriculum else self.settings.sgld.steps):
             execute(self._move)
-        if not self.sampler.has_slope:  # the guard needs it, whatever the sampler does
-            self.sampler.slope(self._height)
-            self.sampler.has_slope = False
+        if not self.sampler.has_slope_for_guard:
+            self.sampler.slope_for_guard.copy_(gradient_of(self._height, self.sampler.chains))
         self.replay.put_back(self.sampler.chains)
 
     def _copy_weights(self) -> None:
@@ -102,7 +104,7 @@ class JemMethod(DensityMethod):
 
     def _move(self) -> None:
         with self.as_whole_batch():
-            self.sampler.take_step(self._height)
+            take_step(self.sampler, self._height)
 
     def _height(self, images: Tensor) -> Tensor:
         """What the chains climb."""
@@ -114,11 +116,11 @@ class JemMethod(DensityMethod):
 
     def loss(self, images: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
         settings = self.settings
-        inputs = [images if self.data is None else self.data, self.sampler.chains]
+        inputs = [self.for_density(images), self.sampler.chains]
         inputs = [batch.detach().requires_grad_(settings.slope_penalty > 0) for batch in inputs]
         # The slope penalty differentiates twice, which only the plain kind of attention allows.
         with sdpa_kernel(SDPBackend.MATH) if settings.slope_penalty else nullcontext():
-            data, samples, outliers = self.passed(*inputs, self.outliers)
+            data, samples, outliers = self.passed(*inputs, self.outlier_images)
         assert data and samples  # noqa: PT018
         loss, signals = self.shared_loss(images, data, outliers)
         # A loss need not be a mean over images, so each worker finds it for the whole batch.
@@ -132,7 +134,7 @@ class JemMethod(DensityMethod):
             slopes = torch.cat(torch.autograd.grad(data.logp.sum() + samples.logp.sum(), inputs, create_graph=True))
             penalty = settings.slope_penalty * settings.sgld.step_size * slopes.square().sum() / len(slopes)
             generative = generative + penalty
-        sampled = map(self.team.whole, (self.sampler.chains, self.sampler.gradient))
+        sampled = map(self.team.whole, (self.sampler.chains, self.sampler.slope_for_guard))
         signals |= own_signals | self.diagnostics(logp_data.detach(), logp_samples.detach(), *sampled)
         if self.curriculum:
             signals["sampler_steps"] = self.curriculum.steps.clone()
@@ -157,24 +159,32 @@ class JemMethod(DensityMethod):
             # torch compiles one function at most eight times in a process, which may train many trials.
             torch.compiler.reset()
         net, apart = self.net, self.settings.batch_norm_mode == "apart"
-        if executor.half or executor.compiled or apart:
-            # Frozen, or the compiled pass would find the weights' gradients too.
-            net = deepcopy(net).to(torch.bfloat16 if executor.half else torch.float32).requires_grad_(False).eval()
-            for layer in batch_norms(net):
-                layer.train(apart)
+        if executor.half or executor.compiled or apart or is_reference(self.settings.sgld.sampler):
+            # Frozen, or a compiled pass and a user's `backward()` would find the weights' gradients too.
+            net = deepcopy(net).to(torch.bfloat16 if executor.half else torch.float32).requires_grad_(False)
+            training = [layer for layer in batch_norms(net.train(apart)) if layer.training]  # none of a frozen stage
+            net.eval()
+            for layer in training:
+                layer.train()
         forward = lambda images: net(images)  # noqa: E731
         self.sampling_net = net
-        self.sampling_pass = torch.compile(forward, dynamic=False) if executor.compiled else forward
+        # Workers who share batch norm's statistics exchange tensors within the pass, which then cannot be compiled.
+        shares_statistics = apart and self.team.size > 1
+        if executor.compiled and not shares_statistics:
+            # As one function of torch's, so that `WholeBatch` does not reach into it and break it into pieces.
+            forward = wrap_torch_function(lambda images: (images,))(torch.compile(forward, dynamic=False))
+        self.sampling_pass = forward
 
     def step_results(self) -> State:
-        sampled = {"samples": self.sampler.chains.clone(), "SGLD steps": self.sampler.gradient.clone()}
+        sampled = {"samples": self.sampler.chains.clone(), "SGLD steps": self.sampler.slope_for_guard.clone()}
         return super().step_results() | sampled
 
     def rounded_results(self) -> State:
         return self.step_results()
 
     def state(self) -> State:
-        state = super().state() | self.start.state_dict(prefix=START) | {BUFFER: self.replay.images}
+        state = super().state() | self.start.state_dict(prefix=START)
+        state |= {BUFFER: self.replay.images} if self.settings.sgld.buffer else {}
         return state | (self.curriculum.state_dict(prefix=CURRICULUM) if self.curriculum else {})
 
     def parts(self) -> dict[str, object]:
@@ -206,6 +216,6 @@ class JemMethod(DensityMethod):
             sampler = new_sampler(settings, first_images(min(settings.chains, count - done)))
             sampler.begin()
             for _ in range(steps):
-                sampler.take_step(joint_logp)
+                take_step(sampler, joint_logp)
             drawn.append(sampler.chains)
         return torch.cat(drawn)

@@ -6,9 +6,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from trainables.methods.ascent import stepped
-from trainables.methods.jem.parts import class_named
+from trainables.methods.ascent import gradient_of, stepped
 from trainables.settings import Jem, Sgld
+from trainables.settings.references import imported_subclass
 
 LogDensity = Callable[[Tensor], Tensor]  # images → f for each of them
 
@@ -23,13 +23,13 @@ class Sampler:
         self.chains = chains  # float32, whatever the network computes in
         self.settings = settings
         self.options = options
-        self.gradient = torch.zeros_like(chains)  # what `slope` last found, which the guard watches
-        self.has_slope = False  # whether `move` calls it
+        self.slope_for_guard = torch.zeros_like(chains)
+        self.has_slope_for_guard = False  # whether `move` calls `slope`, which notes what it finds
 
     def begin(self) -> None:
         """Is called when `chains` holds new ones, before their first move."""
 
-    def move(self, logp: LogDensity) -> None:
+    def move(self, logp: LogDensity) -> Tensor | None:
         """One step of Langevin dynamics (Welling and Teh 2011): x ← x + step_size · ∂f/∂x + noise · N(0, 1)."""
         settings, gradient = self.settings, self.slope(logp)
         if settings.clip:
@@ -38,22 +38,14 @@ class Sampler:
         self.chains.add_(torch.randn_like(self.chains), alpha=settings.noise)
         if settings.clamp:
             self.chains.clamp_(-1, 1)
+        return self.chains
 
     def slope(self, logp: LogDensity) -> Tensor:
         """∂f/∂x at the chains. It leaves the weights' gradients alone."""
-        with torch.enable_grad():
-            x = self.chains.detach().requires_grad_()
-            (gradient,) = torch.autograd.grad(logp(x).sum(), x)
-        self.gradient.copy_(gradient)
-        self.has_slope = True
+        gradient = gradient_of(logp, self.chains)
+        self.slope_for_guard.copy_(gradient)
+        self.has_slope_for_guard = True
         return gradient
-
-    def take_step(self, logp: LogDensity) -> None:
-        """Calls `move`, which may put a new tensor in `chains`. The old one gets its values, as CUDA graphs need."""
-        chains, self.chains = self.chains, self.chains.detach()
-        with torch.enable_grad():
-            self.move(logp)
-        self.chains = chains.copy_(self.chains.detach())
 
 
 class Langevin(Sampler):
@@ -67,9 +59,9 @@ class UnitSteps(Sampler):
 
     capturable = True
 
-    def move(self, logp: LogDensity) -> None:
-        self.chains = stepped(self.chains, self.slope(logp), self.settings.step_size, self.chains, radius=None)
-        self.chains.add_(torch.randn_like(self.chains), alpha=self.settings.noise)
+    def move(self, logp: LogDensity) -> Tensor:
+        moved = stepped(self.chains, self.slope(logp), self.settings.step_size, self.chains, radius=None)
+        return moved.add_(torch.randn_like(moved), alpha=self.settings.noise)
 
 
 BUILT_IN = {"langevin": Langevin, "unit": UnitSteps}
@@ -77,4 +69,14 @@ BUILT_IN = {"langevin": Langevin, "unit": UnitSteps}
 
 def new_sampler(settings: Jem, chains: Tensor) -> Sampler:
     sgld = settings.sgld
-    return class_named(sgld.sampler, BUILT_IN, Sampler)(chains, sgld, settings.options | sgld.options)
+    kind = BUILT_IN.get(sgld.sampler) or imported_subclass(sgld.sampler, Sampler)
+    return kind(chains, sgld, settings.options | sgld.options)
+
+
+def take_step(sampler: Sampler, logp: LogDensity) -> None:
+    """`move` may change the chains, replace them or return new ones. They end up in place, as CUDA graphs need."""
+    chains, sampler.chains = sampler.chains, sampler.chains.detach()
+    with torch.enable_grad():
+        returned = sampler.move(logp)
+    moved = returned if isinstance(returned, Tensor) and returned.shape == chains.shape else sampler.chains
+    sampler.chains = chains.copy_(moved.detach())

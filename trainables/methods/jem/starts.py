@@ -10,9 +10,8 @@ from trainables.data.dataset import ImageSet, Shape
 from trainables.data.outliers import made_up
 from trainables.errors import InputError
 from trainables.methods.base import START
-from trainables.methods.jem.parts import class_named
 from trainables.settings import Jem
-from trainables.settings.references import is_reference
+from trainables.settings.references import imported_subclass, is_reference
 from trainables.tasks import Task
 
 FIT_IMAGES = 2048
@@ -75,7 +74,8 @@ class GaussianStart(Start):
 
     def forward(self, count: int) -> Tensor:
         along = torch.randn(count, len(self.components), device=self.device) @ self.components
-        return (self.mean + along + self.rest * torch.randn_like(along)).clamp(-1, 1).view(count, *self.shape)
+        rest = torch.randn_like(along).mul_(self.rest)  # in place, since a whole buffer may take gigabytes
+        return along.add_(self.mean).add_(rest).clamp_(-1, 1).view(count, *self.shape)
 
 
 class OutlierStart(GaussianStart):
@@ -117,7 +117,8 @@ BUILT_IN = {"uniform": Start, "gaussian": GaussianStart, "classes": ClassStart, 
 
 
 def new_start(settings: Jem, shape: Shape, device: torch.device) -> Start:
-    return class_named(settings.sgld.start, BUILT_IN, Start)(settings, shape, device)
+    kind = BUILT_IN.get(settings.sgld.start) or imported_subclass(settings.sgld.start, Start)
+    return kind(settings, shape, device)
 
 
 def stored_start(settings: Jem, state: Mapping[str, Tensor], shape: Shape, label: int, device: torch.device) -> Start:
@@ -129,7 +130,8 @@ def stored_start(settings: Jem, state: Mapping[str, Tensor], shape: Shape, label
         prefix = f"{START}gaussians.{label}."
         settings = settings.changed({"sgld.start": "gaussian" if f"{prefix}mean" in state else "uniform"})
     start = new_start(settings, shape, device)
-    for key, tensor in state.items():
-        if key.startswith(prefix) and "." not in key.removeprefix(prefix):
-            setattr(start, key.removeprefix(prefix), tensor.to(device))
+    own = {key.removeprefix(prefix): one.to(device) for key, one in state.items() if key.startswith(prefix)}
+    for key in start.load_state_dict(own, strict=False, assign=True).unexpected_keys:  # what `fit` had set
+        if "." not in key:
+            setattr(start, key, own[key])
     return start

@@ -2,14 +2,16 @@
 
 import pytest
 import torch
+from torch.overrides import has_torch_function
 
 from tests.own_parts import Counting
 from tests.pretend_gpu import pretend_gpu
 from tests.samples import JEM, digits, tiny_sweep
 from trainables.errors import InputError
-from trainables.methods.base import START
+from trainables.methods.base import START, Executor
 from trainables.methods.jem.method import JemMethod
-from trainables.settings import Remedy
+from trainables.methods.team import Team
+from trainables.settings import Jem, Network, OwnMethod, Remedy
 from trainables.training.progress import Restart
 from trainables.training.trainer import Trainer
 
@@ -23,8 +25,9 @@ def trained(settings, device=CPU, **given):
     return trainer
 
 
-def test_with_no_momentum_it_is_the_built_in_sampler_with_the_same_signals():
-    own = trained(BRIEF.changed({"sgld.sampler": "tests.own_parts:Momentum", "sgld.options": {"beta": 0.0}}))
+@pytest.mark.parametrize("name", ["Momentum", "Careless"])
+def test_with_no_momentum_it_is_the_built_in_sampler_with_the_same_signals(name):
+    own = trained(BRIEF.changed({"sgld.sampler": f"tests.own_parts:{name}", "sgld.options": {"beta": 0.0}}))
     built_in = trained(BRIEF)
     torch.testing.assert_close(own.method.state(), built_in.method.state(), rtol=1e-3, atol=1e-4)
     assert own.best.metrics == pytest.approx(built_in.best.metrics, rel=0.05)
@@ -70,7 +73,7 @@ def test_a_generative_loss_gets_its_options_and_its_signals_become_curves():
 def test_a_subclass_is_a_jem_whether_or_not_it_names_a_jems_keys(keys):
     model = {"method": "tests.own_parts:Counting", "epochs": 1, "epoch_steps": 3, "batch_size": 4} | keys
     trainer = trained(tiny_sweep(models={"mine": model}).models["mine"].space.settings({}))
-    assert isinstance(trainer.method, Counting)
+    assert (type(trainer.method), trainer.method.input_noise) == (Counting, 0.03)
     assert (trainer.best.metrics["train/calls"], "sampler/gap" in trainer.best.metrics) == (2, True)
 
 
@@ -85,3 +88,25 @@ def test_a_subclass_is_a_jem_whether_or_not_it_names_a_jems_keys(keys):
 def test_a_part_of_the_wrong_kind_is_refused(changes, message):
     with pytest.raises(InputError, match=message):
         Trainer(BRIEF.changed(changes), digits(), device=CPU)
+
+
+def test_a_subclass_with_none_of_a_jems_keys_is_refused_a_frozen_backbone_too():
+    with pytest.raises(InputError, match="this JEM needs images"):
+        Jem.of(OwnMethod(method="mine:Jem", network=Network(name="some/backbone", frozen=True)))
+
+
+@pytest.mark.parametrize("given", [torch.zeros(()), (torch.zeros(()), {})])
+def test_a_loss_without_its_signals_is_refused(given, monkeypatch):
+    monkeypatch.setattr(JemMethod, "loss", lambda *_: given)
+    with pytest.raises(InputError, match="must return the loss and"):
+        trained(BRIEF)
+
+
+def test_what_is_compiled_for_several_workers_runs_as_it_does_for_one(monkeypatch):
+    seen = []
+    monkeypatch.setattr(torch.compiler, "reset", lambda: None)
+    monkeypatch.setattr(torch, "compile", lambda f, **_: lambda x: seen.append(has_torch_function([x])) or f(x))
+    trainer = Trainer(BRIEF, digits(), device=CPU, team=Team(size=2))
+    trainer.method.use(Executor(compiled=True))
+    trainer.stretch(trainer.batches())
+    assert set(seen) == {False}

@@ -11,6 +11,7 @@ from torch.nn import functional as F
 from tests.samples import digits
 from trainables.data.augmentation import augmented
 from trainables.methods.jem.recipes import RECIPES
+from trainables.networks.net import batch_norms
 from trainables.settings import Augment, Jem
 from trainables.training.schedule import learning_rate
 from trainables.training.trainer import Trainer
@@ -37,7 +38,7 @@ def trained(recipe, monkeypatch, changes=None):
         return steps[-1]["noise"][-1]
 
     def drawn_inputs():
-        steps[-1] |= {"plain": method.images.clone(), "images": inputs(), "data": method.data.clone()}
+        steps[-1] |= {"plain": method.images.clone(), "images": inputs(), "data": method.density_images.clone()}
         return steps[-1]["images"]
 
     method.replay.draw, method.drawn_inputs = drawn_chains, drawn_inputs
@@ -191,11 +192,27 @@ def test_dats_steps_rise_only_while_the_samples_are_told_from_the_data():
     assert steps == [0, 1, 1, 1, 1, 2, 2, 2]
 
 
+def test_dat_goes_on_in_more_parts_and_is_timed_at_its_mean_steps():
+    settings = Jem().changed(RECIPES["dat"] | SMALL | {"sgld.steps": 4})
+    method = Trainer(settings.changed({"accumulate": 2}), digits(), device=CPU).method
+    method.load(Trainer(settings, digits(), device=CPU).state())
+    method.curriculum.skip_to_mean(9000)
+    assert method.curriculum.steps == np.mean([0, 1, 2, 3, 4, 4, 4, 4, 4, 4])
+
+
+def test_frozen_stages_keep_their_statistics_while_the_sampler_has_batch_norm_train():
+    method = Trainer(Jem().changed(RECIPES["jem++"] | SMALL | GENTLE), digits(), device=CPU).method
+    method.net.fixed_layers += batch_norms(method.net)[:1]
+    method._sample_with(method.execute)
+    first, *others = (layer.training for layer in batch_norms(method.sampling_net))
+    assert (first, set(others)) == (False, {True})
+
+
 def test_the_density_learns_from_unlabelled_images_and_the_cross_entropy_does_not():
     data = digits()
     white = replace(data.train, pixels=np.full(data.train.pixels.shape, 255, np.uint8))
     trainer = Trainer(Jem().changed(SMALL | {"density_batch": 64}), replace(data, unlabelled=white), device=CPU)
     trainer.stretch(trainer.batches())
     is_white = lambda images: (images.mean(dim=(1, 2, 3)) > 0.9).float().mean()  # noqa: E731
-    assert 0.3 < is_white(trainer.method.data) < 0.7
+    assert 0.3 < is_white(trainer.method.density_images) < 0.7
     assert is_white(trainer.method.images) == 0

@@ -12,9 +12,9 @@ from trainables.settings import Jem, Sgld
 CPU = torch.device("cpu")
 
 
-def sampler(chains=8, **settings):
+def sampler(chains=8, clamp=False, **settings):
     torch.manual_seed(0)
-    return Sampler(2 * torch.rand(chains, 1, 8, 8) - 1, Sgld(**settings), {})
+    return Sampler(2 * torch.rand(chains, 1, 8, 8) - 1, Sgld(clamp=clamp, **settings), {})
 
 
 @pytest.mark.parametrize(("step_size", "noise"), [(0.05, 0.1), (0.3, 0.02)])
