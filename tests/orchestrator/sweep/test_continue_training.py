@@ -30,6 +30,10 @@ def test_a_winner_trained_on_is_one_that_was_never_stopped(drive, sweeps):
     for overrides, message in (
         ([], "Ask for more"),
         (["epochs=9", "sgld.buffer=99"], "cannot change"),
+        (["epochs=9", "sgld.sampler=unit"], "sgld.sampler cannot change"),
+        (["epochs=9", "sgld.covariance=full"], "sgld.covariance cannot change"),
+        (["epochs=9", "sgld.rise_at=0.9"], "sgld.rise_at cannot change"),
+        (["epochs=9", "outliers=1"], "outliers cannot change"),
         (["epochs=9", "data.pixel_range=[0, 32]"], "data.pixel_range cannot change"),
         (["epochs=1000000000000"], "epochs"),
         (["lr={values: [1]}"], "no range"),
