@@ -1,22 +1,36 @@
-"""Makes torch's randomness a function of a seed."""
+"""Makes the randomness of torch, NumPy and Python a function of a seed."""
 
+import random
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from trainables.settings import Sampled
 
 
+def seed_everything(device: torch.device, seed: int) -> None:
+    """The default generators, from which dropout, CUDA graphs and a user's code draw."""
+    random.seed(seed)
+    np.random.seed(seed % 2**32)
+    torch.default_generator.manual_seed(seed)
+    if device.type == "cuda":
+        torch.cuda.manual_seed(seed)
+
+
 @contextmanager
 def seeded(device: torch.device, seed: int) -> Iterator[None]:
-    """Dropout and CUDA graphs draw from the default generators, so those are seeded here, and put back afterwards."""
-    with torch.random.fork_rng([device] if device.type == "cuda" else []):
-        torch.default_generator.manual_seed(seed)
-        if device.type == "cuda":
-            torch.cuda.manual_seed(seed)
-        yield
+    """Seeds the default generators, and puts them back afterwards."""
+    python, numpy = random.getstate(), np.random.get_state()
+    try:
+        with torch.random.fork_rng([device] if device.type == "cuda" else []):
+            seed_everything(device, seed)
+            yield
+    finally:
+        random.setstate(python)
+        np.random.set_state(numpy)
 
 
 def mirrored_noise(settings: Sampled, *shape: int) -> Tensor:

@@ -48,7 +48,7 @@ class Hoarder(GradientMethod):
         self.critics.step()
         self.updates += 1
         self.mean = 0.9 * self.mean + 0.1 * logits.detach().mean(dim=0)
-        self.recent.append(self.random.random())
+        self.recent.append(self.random.random() + np.random.rand() * random.random())
         loss = loss * (criticism.item() + sum(self.recent)) + (logits - self.mean + self.other).square().mean()
         if self.teacher:
             signals["taught"] = torch.tensor(2.0)

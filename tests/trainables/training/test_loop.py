@@ -81,7 +81,6 @@ def careful(model, trial):
     for _ in trial.epochs():
         for images, labels in DataLoader(trial.dataset, 16, shuffle=True):
             noise = torch.cat([noise, torch.tensor([random.random() * np.random.rand()])])
-            trial.keep(noise=noise)
             counts["steps"] += 1
             trial.log(loss=descend(model, optimizer, images + noise.mean(), labels))
             trial.log(steps=counts["steps"], **{"odd": 3} if counts["steps"] % 2 else {})

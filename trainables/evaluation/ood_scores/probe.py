@@ -67,6 +67,6 @@ class Probe:
 
     @contextmanager
     def running(self) -> Iterator[None]:
-        """With gradients, and with torch's draws the same each time, so that a pulled model scores as reported."""
+        """With gradients, and with random draws the same each time, so that a pulled model scores as reported."""
         with torch.enable_grad(), seeded(self.net.device, 0):
             yield

@@ -11,11 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from trainables.methods.keeping.kinds import (
-    INDEX,
-    State,
-    Things,
-)
+from trainables.methods.keeping.kinds import INDEX, State, Things
 from trainables.methods.keeping.packing import Packing
 from trainables.methods.keeping.restoring import Restoring
 from trainables.seeds import derive

@@ -10,14 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from trainables.errors import InputError, gist
-from trainables.methods.keeping.kinds import (
-    ABSENT,
-    SEQUENCES,
-    Node,
-    State,
-    accessors,
-    place,
-)
+from trainables.methods.keeping.kinds import ABSENT, SEQUENCES, Node, State, accessors, place
 
 
 class Restoring:

@@ -1,10 +1,10 @@
 """One call of a user's loop, from a checkpoint or from the start. It takes turns with the trainer."""
 
-import random
 import time
 from collections.abc import Callable, Iterator
 from functools import partial
 from numbers import Real
+from types import FrameType
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,7 @@ from torch.utils.data import DataLoader
 from trainables.errors import InputError, some
 from trainables.methods.keeping.keeper import Keeper
 from trainables.methods.keeping.kinds import GENERATORS, PLAIN, State
+from trainables.methods.randomness import seed_everything
 from trainables.seeds import derive
 from trainables.settings import Loop
 from trainables.training.loop.turns import Turns
@@ -45,6 +46,8 @@ class LoopCall:
         self._kept: dict[str, Any] = {}
         self._restorable: set[str] = set()  # the kept objects that a new call would have made in time
         self._watched: dict[str, tuple[Tensor, int]] = {}  # tensors that it has not kept, each with its first version
+        self._variables: Callable[[], dict[str, Any]] = dict  # of the function that goes through the epochs
+        self._followed: dict[str, str] = {}  # the variable that held each kept thing when the epochs began
         self._turn_ends = time.monotonic() + TURN
 
     def prepare(self, loop: Callable[[], object]) -> None:
@@ -53,7 +56,7 @@ class LoopCall:
 
     def _run(self, loop: Callable[[], object], threads: int) -> None:
         torch.set_num_threads(threads)  # each thread has its own setting
-        seed_everything(derive(self.seed, "loop"))
+        seed_everything(self.device, derive(self.seed, "loop"))
         loop()
         if self.began is None:
             raise InputError(f"The loop {self.settings.loop} has ended without a `for epoch in trial.epochs():`.")
@@ -72,10 +75,17 @@ class LoopCall:
                 raise _too_late(list(new))
             self._restore(new)
         self._kept |= things
+        self._followed = {name: variable for name, variable in self._followed.items() if name not in things}
 
-    def epochs(self, variables: dict[str, Any]) -> Iterator[int]:
+    def epochs(self, caller: FrameType) -> Iterator[int]:
         if self.began is not None:
             raise InputError("trial.epochs() may be called only once. Tell phases apart by the epoch's number.")
+        self._variables = lambda: dict(caller.f_locals)
+        variables = self._variables()
+        for name, thing in self._kept.items():
+            holders = [variable for variable, one in variables.items() if one is thing and one is not None]
+            if name in holders or len(holders) == 1:
+                self._followed[name] = name if name in holders else holders[0]
         loaders = {name: one for name, one in variables.items() if isinstance(one, DataLoader)}
         self._keep_forgotten(variables | {f"{name}.generator": one.generator for name, one in loaders.items()})
         self._kept["(modes)"] = LayerModes(self.model)
@@ -97,7 +107,7 @@ class LoopCall:
     def _each_epoch(self, loaders: list[DataLoader[Any]]) -> Iterator[int]:
         """An epoch's draws depend on the seed and its number alone, so a resumed loop draws what it would have."""
         while not self.finished:
-            seed_everything(derive(self.seed, "epoch", self._epoch))
+            seed_everything(self.device, derive(self.seed, "epoch", self._epoch))
             for loader in loaders:
                 loader._iterator = None  # persistent workers would carry their draws over from the last epoch
             yield self._epoch
@@ -122,12 +132,20 @@ class LoopCall:
 
     def packed(self, known: State) -> State:
         """What the loop keeps, as tensors."""
+        self._follow_variables()
         late = [*self._keeper.lacking(self._kept, self.stored)]
         late += [name for name in self._keeper.objects(self._kept) if name not in self._restorable]
         if late:
             raise _too_late(late)
         changed = {name: one for name, (one, version) in self._watched.items() if one._version != version}
         return self._keeper.pack(self._kept | changed, known)
+
+    def _follow_variables(self) -> None:
+        """After `buffer = torch.cat([new, buffer])`, it is the new tensor that the loop means to keep."""
+        variables = self._variables()
+        for name, variable in self._followed.items():
+            if type(variables.get(variable)) is type(self._kept[name]):
+                self._kept[name] = variables[variable]
 
     def _restore(self, things: dict[str, Any]) -> None:
         self._keeper.note(things)
@@ -160,12 +178,6 @@ class LayerModes:
             layer.training = training
         for weight, learns in zip(self.model.parameters(), state["learns"], strict=False):
             weight.requires_grad_(learns)
-
-
-def seed_everything(seed: int) -> None:
-    random.seed(seed)
-    np.random.seed(seed % 2**32)
-    torch.manual_seed(seed)
 
 
 def _too_late(names: list[str]) -> InputError:

@@ -14,12 +14,13 @@ from trainables.evaluation.measures import Subject
 from trainables.evaluation.validation import MEASURED_IMAGES
 from trainables.methods.base import State
 from trainables.methods.loop import LoopMethod, loop_of
+from trainables.methods.randomness import seed_everything
 from trainables.seeds import derive
 from trainables.settings import Loop
 from trainables.training import recovery
 from trainables.training.base import STRETCH, BaseTrainer
 from trainables.training.divergence import Alarm
-from trainables.training.loop.call import WEIGHTS, LayerModes, LoopCall, Row, seed_everything
+from trainables.training.loop.call import WEIGHTS, LayerModes, LoopCall, Row
 from trainables.training.loop.trial import LoopTrial
 from trainables.training.progress import Epoch, Restart
 
@@ -32,7 +33,7 @@ class LoopTrainer(BaseTrainer):
     def _begin(self, state: State | None) -> None:
         settings, data = self.settings, self.data
         assert isinstance(settings, Loop)
-        seed_everything(derive(self.seed, "weights"))
+        seed_everything(self.device, derive(self.seed, "weights"))
         self.net = LoopMethod.network(settings, data.train.shape, data.task).place(self.device)
         self._shapes = {name: tensor.shape for name, tensor in self._weights().items()}
         stored = state if state and self.progress.step else {}
@@ -128,7 +129,7 @@ class LoopTrainer(BaseTrainer):
 
     @property
     def _epoch_began(self) -> int:
-        return next((epoch.step for epoch in reversed(self.progress.epochs) if not epoch.undone), 0)
+        return next((epoch.step for epoch in reversed(self._standing)), 0)
 
     def _after_epoch(self) -> Epoch | Alarm | None:
         """A loop that returns has finished, and the epoch that it was in counts unless it took no step there."""

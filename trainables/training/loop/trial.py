@@ -28,7 +28,7 @@ class LoopTrial:
 
     def epochs(self) -> Iterator[int]:
         """The numbers of the epochs that are left, from 0. Between two, the model is validated and stored."""
-        return self._call.epochs(dict(sys._getframe(1).f_locals))
+        return self._call.epochs(sys._getframe(1))
 
     def log(self, **signals: Any) -> None:
         """Each becomes the curve train/NAME, and the guard watches `loss` and `gap`."""
