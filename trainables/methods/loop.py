@@ -22,7 +22,6 @@ class LoopMethod(Method):
 
     @classmethod
     def network(cls, settings: Loop, shape: Shape, task: Task) -> OwnModel:
-        loop_of(settings)  # so that a sweep refuses it before any training
         return OwnModel(settings.network, shape, task)
 
     @classmethod

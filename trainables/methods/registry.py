@@ -1,7 +1,5 @@
 """Finds the class that implements a `method:` setting."""
 
-from inspect import isabstract
-
 from trainables.errors import InputError
 from trainables.methods.base import Method
 from trainables.methods.classifier import ClassifierMethod
@@ -15,7 +13,7 @@ from trainables.methods.loop import loop_method
 from trainables.methods.mc_dropout import McDropoutMethod
 from trainables.methods.pbp import PbpMethod
 from trainables.settings import Classifier, Jem, Loop, Training
-from trainables.settings.references import imported
+from trainables.settings.references import imported_subclass
 
 _METHODS: dict[str, type[Method]] = {
     "classifier": ClassifierMethod,
@@ -35,9 +33,12 @@ def method_of(settings: Training) -> type[Method]:
         return FeatureJemMethod
     if isinstance(settings, Classifier) and settings.has_outliers:
         return DensityMethod
-    kind = _METHODS.get(settings.method) or imported(settings.method)
-    if not (isinstance(kind, type) and issubclass(kind, Method)) or isabstract(kind):
-        raise InputError(f"The method {settings.method} must be a subclass of jemsweep.GradientMethod, with a `loss`.")
+    kind = _METHODS.get(settings.method) or imported_subclass(settings.method, Method, "GradientMethod")
     if isinstance(settings, Jem) and not issubclass(kind, JemMethod):
         raise InputError(f"{settings.method} has a JEM's keys, but is no subclass of jemsweep.JemMethod. Remove them.")
     return kind
+
+
+def with_jem_keys(settings: Training) -> Training:
+    """A user's subclass of the JEM is rescued as one, even if its model names none of a JEM's keys."""
+    return Jem.of(settings) if issubclass(method_of(settings), JemMethod) else settings

@@ -1,5 +1,6 @@
 """The settings of each method but the JEM, and the table of all methods by name."""
 
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -123,6 +124,16 @@ class OwnMethod(Training):
     @property
     def uses_unlabelled(self) -> bool:
         return True  # if its class has `add_unlabelled`
+
+    @classmethod
+    def has_jem_keys(cls, keys: Iterable[str]) -> bool:
+        """Whether one of these dotted keys is one that only a JEM has."""
+        only_jems = Jem.__dataclass_fields__.keys() - cls.__dataclass_fields__.keys()
+        return any(str(key).partition(".")[0] in only_jems for key in keys)
+
+    def changed(self, changes: Mapping[str, Any]) -> Any:
+        """A remedy may change a JEM's key, if the class has turned out to be one."""
+        return Jem.of(self).changed(changes) if self.has_jem_keys(changes) else super().changed(changes)
 
 
 METHODS: dict[str, type[Training]] = {

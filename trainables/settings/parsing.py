@@ -35,7 +35,7 @@ def method_settings(raw: Mapping[str, Any], where: str = "") -> type[Training]:
         _check_loop(raw, where)
         return Loop
     if is_reference(method):
-        return Jem if raw.keys() & (Jem.__dataclass_fields__.keys() - OwnMethod.__dataclass_fields__) else OwnMethod
+        return Jem if OwnMethod.has_jem_keys(raw) else OwnMethod
     if not isinstance(method, str) or method not in METHODS:
         problem = "is missing." if method is None else f"cannot be {method!r}."
         raise InputError(f"{dotted(where, 'method')} {problem} {suggestion(str(method), METHODS)}")

@@ -21,7 +21,7 @@ from trainables.evaluation.review import Review
 from trainables.evaluation.validation import validated
 from trainables.methods.base import State
 from trainables.methods.building import with_architecture
-from trainables.methods.registry import method_of
+from trainables.methods.registry import method_of, with_jem_keys
 from trainables.methods.team import Team
 from trainables.settings import Training
 from trainables.training import recovery
@@ -68,7 +68,7 @@ class BaseTrainer(ABC):
             raise ValueError("These settings need first_weights, from `pretrained_weights` or `init_weights`.")
         self.team = team or Team()
         self.first_weights = first_weights or {}
-        self.proposed = with_architecture(settings, self.first_weights)
+        self.proposed = with_architecture(with_jem_keys(settings), self.first_weights)
         self.data = data
         self.seed = seed
         self.objective = objective or {"val/auroc": 1.0}
