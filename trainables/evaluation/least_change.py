@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 
 from trainables.data.batches import scaled
-from trainables.errors import InputError
 from trainables.evaluation.counterfactuals import SURE, Counterfactual
+from trainables.evaluation.gradients import NoGradient, following_gradients
 from trainables.methods.ascent import ascend
 from trainables.networks import Predictor
 
@@ -20,10 +20,6 @@ ALIGNED = 0.3  # the cosine between two steps above which the next is longer
 MOST_STEPS = 100
 HALVINGS = 6  # in the search for how much of a change is needed
 AT_ONCE = 4  # images. The gradient keeps the activations of all a method's draws
-
-
-class NoGradient(InputError):
-    """The model's output cannot be followed back to the pixels."""
 
 
 def least_changes(
@@ -61,6 +57,7 @@ def least_changes(
 
 
 @torch.no_grad()
+@following_gradients()
 def _climbed(height: Callable[[Tensor, Tensor], Tensor], answers: Tensor, original: Tensor, goal: float) -> Tensor:
     """Steps are long while they keep their direction, and short on rough ground, as in a deep network.
 

@@ -7,8 +7,12 @@ from torch import nn
 
 from tests.samples import EVERY_METHOD, digits
 from trainables.evaluation import forward
-from trainables.evaluation.least_change import NoGradient, least_changes
+from trainables.evaluation.gradcam import grad_cam
+from trainables.evaluation.gradients import NoGradient
+from trainables.evaluation.least_change import least_changes
 from trainables.networks import Predictor
+from trainables.networks.whole import OwnModel
+from trainables.settings import Network
 from trainables.tasks import task_for
 from trainables.training.trainer import Trainer
 
@@ -44,6 +48,28 @@ def test_a_class_out_of_reach_is_not_reached_and_a_model_with_no_gradient_is_ref
     assert (found.reached, round(found.size)) == (False, 64)
     with pytest.raises(NoGradient):
         least_changes(lambda images: net(images.detach()), net, GREY, np.array([0]))
+
+
+class Opaque(nn.Module):
+    """Its head learns, and no gradient reaches the pixels."""
+
+    def __init__(self, shape, classes, by_numpy):
+        super().__init__()
+        self.maps, self.head, self.by_numpy = nn.Conv2d(1, 4, 3), nn.Linear(4, classes), by_numpy
+
+    def forward(self, images):
+        images = torch.from_numpy(images.numpy()) if self.by_numpy else images
+        with torch.no_grad():
+            features = self.maps(images).mean(dim=(2, 3))
+        return self.head(features)
+
+
+@pytest.mark.parametrize("by_numpy", [False, True])
+def test_a_users_model_with_no_gradient_only_goes_without_pictures(by_numpy):
+    net = OwnModel(Network(name=f"{__name__}:Opaque", options={"by_numpy": by_numpy}), (1, 8, 8), task_for(2, False))
+    assert grad_cam(net, torch.zeros(1, 1, 8, 8), torch.tensor([0])) is None
+    with pytest.raises(NoGradient):
+        least_changes(lambda images: net(images).logits.log_softmax(dim=1), net, GREY, np.array([0]), 0.999)
 
 
 @pytest.mark.parametrize("name", EVERY_METHOD)
