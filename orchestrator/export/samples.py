@@ -16,9 +16,10 @@ from trainables.seeds import derive
 def write_samples(model: Model, out: str, name: str | None, count: int, steps: int | None, seed: int) -> list[Path]:
     """Of one class or of each. `out` is a folder if it is one, ends in a slash, or has no ending like `.png`."""
     path = Path(out)
-    is_folder = path.is_dir() or out.endswith(os.sep) or not path.suffix
-    if not path.parent.is_dir() or (is_folder and path.is_file()):
-        raise InputError(f"Cannot write {out}: name a PNG file or a folder, in a folder that exists.")
+    is_folder = path.is_dir() or out.endswith(os.sep) or not path.suffix[1:].isalpha()
+    is_free = not any(map(Path.is_file, (path, *path.parents))) if is_folder else path.parent.is_dir()
+    if not is_free:
+        raise InputError(f"Cannot write {out}: name a folder, or a PNG file in a folder that exists.")
     classes = model.classes if name is None else [name]
     drawn = torch.cat([model.sample(count, one, steps, derive(seed, one)) for one in classes])
     if not is_folder:

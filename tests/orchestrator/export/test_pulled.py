@@ -130,8 +130,9 @@ def test_a_jem_draws_images_of_the_class_asked_for(jemsweep, best):
     assert 2 * width == 3 * height
     assert "Did you mean 'above'" in jemsweep("sample best --class abov", 2)
 
-    files = jemsweep("sample best --count 3 --out drawn --json")["files"]
-    assert sorted(map(str, Path("drawn").iterdir())) == files
+    files = jemsweep("sample best --count 3 --out drawn/at-0.5 --json")["files"]
+    assert sorted(map(str, Path("drawn/at-0.5").iterdir())) == files
+    assert "Cannot write" in jemsweep("sample best --out samples.png/more", 2)
     assert {Image.open(file).size for file in files} == {(8, 8)}
     assert list(load("best").predict(files).predicted) == [Path(file).name.split("-")[0] for file in files]
 
