@@ -69,7 +69,7 @@ def _facts(manifest: ModelManifest) -> Iterator[str]:
 
 
 def _shortcuts(manifest: ModelManifest) -> str:
-    checked = {name: found for name, found in manifest.shortcuts.items() if found["auroc"] is not None}
+    checked = alarms.checked(manifest.shortcuts)
     figures = [f"{found['auroc']:.2f} from {alarms.source_of(name, found, _code)}" for name, found in checked.items()]
     return ", ".join(figures) or "not checked"
 
@@ -89,7 +89,8 @@ def _settings(manifest: ModelManifest) -> list[str]:
     network = manifest.settings.get("network", {})  # a loop has none
     applying = {key: value for key, value in network.items() if key in Network.keys_of(network["name"])}
     settings = flattened(manifest.settings | {"network": applying, "guard": None})
-    return [f"{key}={value}" for key, value in settings if value]
+    ignored = tuple(f"{key}." for key in parse_training(manifest.settings).ignored())
+    return [f"{key}={value}" for key, value in settings if value and not f"{key}.".startswith(ignored)]
 
 
 def _metrics(manifest: ModelManifest, is_tested: bool) -> Iterator[str]:

@@ -16,7 +16,7 @@ from trainables.evaluation.figures import named
 from trainables.evaluation.metric_names import CALIBRATED, EXTERNAL, METRICS, OOD_AUROC, UNSTEERED_AUROC, metric_of
 from trainables.evaluation.operating_points import USUAL_GOAL, Goal, counts_for, fewest_for, threshold_text
 from trainables.seeds import derive
-from trainables.settings.seen import seen_note
+from trainables.settings.seen import seen_notes
 
 if TYPE_CHECKING:
     from orchestrator.records.trial import Trial
@@ -150,7 +150,7 @@ class ModelComparison:
 
     @property
     def seen_notes(self) -> list[str]:
-        return [seen_note(model.name, model.seen) for model in self.models if model.seen]
+        return seen_notes({model.name: model.seen for model in self.models})
 
     @property
     def all_steered(self) -> bool:

@@ -9,6 +9,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from orchestrator.report.drawing import STYLE, shortened
+from orchestrator.report.pictures import in_red_and_blue
 from orchestrator.report.words import class_in_words
 from trainables.errors import InputError
 from trainables.evaluation.counterfactuals import Counterfactual
@@ -26,12 +27,10 @@ def panels(found: Counterfactual, name: str) -> list[tuple[str, np.ndarray]]:
     # Colours may change with no change in brightness, so each pixel shows the channel that changed most.
     difference = found.difference
     difference = np.take_along_axis(difference, np.abs(difference).argmax(axis=0)[None], axis=0)[0]
-    largest = np.abs(difference).max()
-    coloured = mpl.colormaps["RdBu_r"](0.5 + difference / (2 * max(1, largest)), bytes=True)[..., :3]
     return [
         (f"original\n{name}: {found.before:.2f}", found.original),
         (f"{outcome}\n{name}: {found.after:.2f}", found.changed),
-        (f"difference\nchange {found.size:.1f}, at most {largest}", np.moveaxis(coloured, 2, 0)),
+        (f"difference\nchange {found.size:.1f}, at most {np.abs(difference).max()}", in_red_and_blue(difference)),
     ]
 
 

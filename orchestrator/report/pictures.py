@@ -24,6 +24,12 @@ def pictures(gallery: Gallery, captions: Iterable[str]) -> list[tuple[str, bytes
     return made
 
 
+def in_red_and_blue(difference: np.ndarray) -> np.ndarray:
+    """Bytes of shape (3, height, width): red above zero and blue below, deepest where the difference is largest."""
+    shades = 0.5 + difference / (2 * max(1, np.abs(difference).max()))
+    return np.moveaxis(mpl.colormaps["RdBu_r"](shades, bytes=True)[..., :3], 2, 0)
+
+
 def png_of(pixels: np.ndarray) -> bytes:
     """From bytes of shape (channels, height, width)."""
     image, file = Image.fromarray(np.moveaxis(pixels, 0, 2) * np.ones(3, np.uint8)), BytesIO()

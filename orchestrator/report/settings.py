@@ -20,12 +20,9 @@ def settings_of(trial: Trial) -> str:
 
 def settings_in_effect(record: SweepRecord, trial: Trial) -> dict[str, Any]:
     """At its best epoch, by dotted keys, without those that its method ignores."""
-    ignored = record.effective_settings_of(trial).ignored()
-    return {
-        key: value
-        for key, value in comparable_settings(record, trial, effective=True).items()
-        if not any(key == one or key.startswith(f"{one}.") for one in ignored)
-    }
+    ignored = tuple(f"{key}." for key in record.effective_settings_of(trial).ignored())
+    values = comparable_settings(record, trial, effective=True)
+    return {key: value for key, value in values.items() if not f"{key}.".startswith(ignored)}
 
 
 def kind_of(settings: Training) -> str:

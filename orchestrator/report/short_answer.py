@@ -13,10 +13,12 @@ import numpy as np
 from orchestrator.report.blocks import Objection
 from orchestrator.report.entry import SMALLEST_LEAD, WEAK, clear_sign, is_a_constant_guess
 from orchestrator.report.words import class_in_words, counted, decimal, ends, listed, spelt
+from trainables.data.sheets.words import is_healthy
 from trainables.evaluation.bootstrap import Estimate
 from trainables.evaluation.operating_points import threshold_text
 from trainables.evaluation.table import PredictionTable
 
+AT_THRESHOLD = ("sensitivity", "specificity")
 MOST_CLASSES = 3  # that each get a sentence
 MOST_OBJECTIONS = 4  # that are spelt out
 
@@ -54,8 +56,8 @@ def short_answer(
     objections = sorted([*_of_the_auroc(area, guesses), *objections], key=lambda objection: not objection.grave)
     is_doubted = any(objection.grave for objection in objections)
     if not area:
-        verdict = f"Do not rely on {scored.name} here" if is_doubted else f"{scored.name} is only half tested here"
-        which = f"{verdict}: these images all have the same label, so they can show only one kind of error."
+        verdict = f"Do not rely on {scored.name} yet, and it" if is_doubted else scored.name
+        which = f"{verdict} is only half tested here: images that all have one label show only one kind of error."
         return ShortAnswer(which, "The brackets below hold 95% intervals.", _against(objections))
     leads = {name: area - other for name, other in rivals.items()}
     return ShortAnswer(_which(scored, guesses, is_doubted, leads), _how_sure(area, leads), _against(objections))
@@ -63,13 +65,16 @@ def short_answer(
 
 def numbers(scored: Scored) -> Iterator[str]:
     """How many images and patients, and the sensitivity and specificity for the disease."""
-    table = scored.table
-    yield f"It was tested on {images_and_patients(table)}."
-    diseases = table.headline or table.reported
-    if len(diseases) > MOST_CLASSES:
-        yield from _on_average(scored)
-    else:
-        yield from filter(None, (_at_its_threshold(scored, number) for number in diseases))
+    yield f"It was tested on {images_and_patients(scored.table)}."
+    diseases = diseases_in(scored.table, scored.classes)
+    judged = [n for n in diseases if any(f"{metric}/{n}" in scored.estimates for metric in AT_THRESHOLD)]
+    yield from _on_average(scored) if len(judged) > MOST_CLASSES else (_at_its_threshold(scored, n) for n in judged)
+
+
+def diseases_in(table: PredictionTable, classes: Sequence[str]) -> Sequence[int]:
+    """The classes or findings that are to be found: the positive one, or else all but the healthy."""
+    numbers = table.headline or table.reported
+    return [number for number in numbers if not is_healthy(classes[number])] or numbers
 
 
 def images_and_patients(table: PredictionTable) -> str:
@@ -103,7 +108,8 @@ def _which(scored: Scored, guesses: bool, is_doubted: bool, leads: Mapping[str, 
         return f"Use no model here: {name} has {figure}."
     alike = [rival for rival, lead in leads.items() if clear_sign(lead) <= 0]
     if is_doubted and leads:
-        return f"Take {listed([name, *alike], 4, 'or')}, but do not rely on it yet, although {name} has {figure}."
+        others = f" (or {listed(alike, 4, 'or')}, which the data cannot tell from it)" if alike else ""
+        return f"Take {name}{others}, but do not rely on it yet, although it has {figure}."
     if is_doubted:
         return f"Do not rely on {name} yet, although it has {figure}."
     if alike:
@@ -136,8 +142,7 @@ def _against(objections: Sequence[Objection]) -> str:
 
 def _at_its_threshold(scored: Scored, number: int) -> str:
     called, positive = scored.table.called(number, scored.thresholds), scored.table.against_rest(number).positive
-    if called is None:
-        return ""
+    assert called is not None
     disease, said = class_in_words(scored.classes[number]), []
     for metric, verb, side, right, words in (
         ("sensitivity", "finds", positive, called, "with"),
@@ -147,7 +152,7 @@ def _at_its_threshold(scored: Scored, number: int) -> str:
             count = f"{right[side].sum():,} of the {counted(int(side.sum()), 'image')} {words} {disease}"
             said.append(f"{verb} {count} ({metric} {decimal(share.value)}, {ends(*share.interval())})")
     threshold = threshold_text(scored.thresholds[number])
-    return f"At a threshold of {threshold}, {scored.name} {', and '.join(said)}." if said else ""
+    return f"At a threshold of {threshold}, {scored.name} {', and '.join(said)}."
 
 
 def _on_average(scored: Scored) -> Iterator[str]:

@@ -7,7 +7,7 @@ from rich.table import Table
 from orchestrator.export.pulled import PulledModel
 from orchestrator.export.scoring import Scoring, ScoringOptions
 from orchestrator.report.blocks import Objection
-from orchestrator.report.short_answer import MOST_CLASSES, Scored, short_form
+from orchestrator.report.short_answer import MOST_CLASSES, Scored, diseases_in, short_form
 from orchestrator.report.words import class_in_words, listed, spelt
 from orchestrator.terminal.console import errors, results, tell
 from orchestrator.terminal.tables import table
@@ -45,7 +45,7 @@ def _objections(found: Scoring, pulled: PulledModel, options: ScoringOptions) ->
         here = external.under("test", manifest.metrics, manifest.intervals)
         if options.sensitivity or options.specificity:  # the sweep's shares are at other thresholds
             here = {name: figure for name, figure in here.items() if name.startswith("auroc")}
-        failed = external.failures("these images", there, here, manifest.classes, manifest.positive)[:1] + failed
+        failed = external.failures("these images", there, here, manifest.classes, manifest.positive) or failed
     yield from (Objection(clause, grave=True) for clause in failed[:2])
     if sources := [alarms.source_of(name, one) for name, one in manifest.shortcuts.items() if one["alarm"]]:
         yield Objection(f"the labels of its own data can be told from {listed(sources)}", grave=True)
@@ -58,7 +58,7 @@ def _objections(found: Scoring, pulled: PulledModel, options: ScoringOptions) ->
 def _details(scored: Scored, pulled: PulledModel, options: ScoringOptions) -> Iterator[str]:
     estimates, fitted = scored.estimates, pulled.manifest.fitted
     if len(scored.table.reported) <= MOST_CLASSES and "auroc" in estimates:
-        for number in scored.table.reported:
+        for number in diseases_in(scored.table, scored.classes):
             npv, ppv = estimates.get(f"npv/{number}"), estimates.get(f"ppv/{number}")
             if npv and ppv:
                 yield (
@@ -73,7 +73,7 @@ def _details(scored: Scored, pulled: PulledModel, options: ScoringOptions) -> It
         yield "It has no thresholds, and so no sensitivity. `jemsweep calibrate` sets them."
     if "auroc" in estimates:
         after = estimates.get(f"{CALIBRATED}/ece", estimates["ece"])
-        mended = f", and {spelt(after)} with --calibrated" if after.value != estimates["ece"].value else ""
+        mended = f", and {spelt(after)} with --calibrated" if spelt(after) != spelt(estimates["ece"]) else ""
         yield f"Its ECE, the gap between confidence and accuracy, is {spelt(estimates['ece'])}{mended}."
     score = "combined" if pulled.model.detectors else pulled.model.own_score
     for name in {**pulled.manifest.ood, **options.ood}:

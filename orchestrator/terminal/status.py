@@ -11,7 +11,7 @@ from orchestrator.terminal.tables import headline_table, trials_table, winners_t
 from search_spaces.changes import spelt
 from trainables.errors import some
 from trainables.evaluation.metric_names import OOD_AUROC, UNSTEERED_AUROC
-from trainables.settings.seen import seen_note
+from trainables.settings.seen import seen_notes
 
 
 def print_status(summary: Mapping[str, Any], store: str) -> None:
@@ -114,9 +114,8 @@ def _print_figures(summary: Mapping[str, Any]) -> None:
         results.print(f"test/{UNSTEERED_AUROC} is over the OOD sets that did not steer the search: {sets}.")
         if "test" in splits:
             results.print(f"test/{OOD_AUROC} is over all OOD sets.")
-    for trial in winners:
-        if trial.get("seen_ood"):
-            tell(seen_note(trial["model"], trial["seen_ood"]))
+    for note in seen_notes({trial["model"]: trial.get("seen_ood", ()) for trial in winners}):
+        tell(note)
 
 
 def _next_steps(summary: Mapping[str, Any], store: str) -> Iterator[str]:

@@ -96,8 +96,7 @@ def tags(records: Records, record: SweepRecord, trial: Trial, winners: Collectio
 
 def shortcut_tags(record: SweepRecord) -> dict[str, str]:
     """Each check's AUROC, and the alarm if there is one."""
-    shortcuts = record.overview.get("shortcuts", {})
-    checked = {name: found for name, found in shortcuts.items() if found["auroc"] is not None}
+    checked = alarms.checked(record.overview.get("shortcuts", {}))
     values = {safe_name(f"shortcuts.{name}"): str(found["auroc"]) for name, found in checked.items()}
     is_alarming = any(found["alarm"] for found in checked.values())
     return values | {"shortcut_alarm": str(is_alarming).lower()} if checked else {}

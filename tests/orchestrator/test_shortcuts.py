@@ -37,7 +37,8 @@ def test_the_alarm_reaches_the_terminal_the_report_the_card_and_mlflow(drive, je
 
     section = shortcuts(Results(records, record, [trial]))
     assert [alarm.lead for alarm in section.all(AlarmText)] == [LEAD]
-    assert [objection.grave for objection in section.all(Objection)] == [True, False]  # the second is that it leans
+    assert [objection.grave for objection in section.all(Objection)] == [True, False]
+    assert section.all(Objection)[1].text.startswith("its AUROC is still")
     for images in (False, True):
         assert any(isinstance(block, ImageRows) for block in kept(section.blocks, images)) == images
 
@@ -45,6 +46,7 @@ def test_the_alarm_reaches_the_terminal_the_report_the_card_and_mlflow(drive, je
     card = Path("best/MODEL_CARD.md").read_text()
     assert LEAD in card
     assert "AUROC with the centre hidden" in card
+    assert ("`lr=" in card, "`decay=" in card) == (True, False)  # only the schedule `steps` has a decay
 
 
 def test_the_columns_that_an_earlier_release_listed_are_named():

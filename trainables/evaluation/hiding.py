@@ -1,6 +1,6 @@
 """Where a model finds its answer: its AUROC with a part of each image hidden, and how the classes differ on average."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
@@ -31,8 +31,9 @@ def hidden_metrics(settings: Training, net: Predictor, data: TrainingData, test:
     def hiding(mask: np.ndarray) -> Iterator[ImageSet]:
         return (ImageSet.of(np.where(mask, usual, images.take(rows))) for rows in _batches(images))
 
+    parts: dict[str, Iterable[ImageSet]] = {"nothing": [images], "centre": hiding(~border), "border": hiding(border)}
     found: dict[str, float] = {}
-    for part, batches in {"nothing": [images], "centre": hiding(~border), "border": hiding(border)}.items():
+    for part, batches in parts.items():
         predictions = Predictions.joined([forward.predict(settings, net, batch) for batch in batches])
         metrics = figures.metrics_of(PredictionTable.of(images, predictions), with_clinical=False)
         areas = {name: value for name, value in metrics.items() if name.startswith("auroc")}

@@ -13,6 +13,12 @@ def seen_sets(ood: Mapping[str, Ood], settings: Training) -> list[str]:
 
 def seen_note(model: str, sets: Sequence[str]) -> str:
     return (
-        f"Seen by {model}: {', '.join(sets)}. Its training's outliers were made in the same way, "
-        "which flatters its OOD figures there, and their mean."
+        f"Seen by {model}: {', '.join(sets)}. The training's outliers were made in the same way, "
+        "which flatters the OOD figures there, and their mean."
     )
+
+
+def seen_notes(seen: Mapping[str, Sequence[str]]) -> list[str]:
+    """From each model's seen sets. Models that have seen the same ones share a note."""
+    distinct = dict.fromkeys(tuple(sets) for sets in seen.values() if sets)
+    return [seen_note(", ".join(model for model in seen if tuple(seen[model]) == sets), sets) for sets in distinct]

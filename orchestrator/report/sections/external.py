@@ -8,13 +8,12 @@ from orchestrator.report.comparison import ModelComparison
 from orchestrator.report.drawing import Plot
 from orchestrator.report.entry import Entry, clear_sign
 from orchestrator.report.forest import forest
+from orchestrator.report.short_answer import AT_THRESHOLD, MOST_CLASSES, diseases_in
 from orchestrator.report.verdicts import leader
-from orchestrator.report.words import decimal, listed, spelt
+from orchestrator.report.words import class_in_words, decimal, listed, spelt
 from trainables.evaluation import external as elsewhere
 from trainables.evaluation.figures import named
 from trainables.evaluation.metric_names import CALIBRATED, EXTERNAL
-
-AT_THRESHOLD = ("sensitivity", "specificity")
 
 
 @section("external", "External test sets")
@@ -23,11 +22,13 @@ def external(comparison: ModelComparison) -> Iterator[Block]:
     names = list(best.first.external)
     if not names:
         return
-    for model in comparison.models:
-        if failed := _failures(comparison, model):
-            yield AlarmText(f"For {model.name}, {'; '.join(failed[:3])}. {elsewhere.ADVICE}", elsewhere.LEAD)
-    if failed := _failures(comparison, best):
-        yield Objection(failed[0], grave=True)
+    failures = {model.name: _failures(comparison, model) for model in (best, *comparison.models)}
+    if failing := [name for name, clauses in failures.items() if clauses]:
+        first, *others = failing
+        too = f" Such a fall shows for {listed(others, 20)} too." if others else ""
+        yield AlarmText(f"For {first}, {'; '.join(failures[first][:3])}.{too} {elsewhere.ADVICE}", elsewhere.LEAD)
+    if failures[best.name]:
+        yield Objection(failures[best.name][0], grave=True)
     else:
         drops = {name: best.estimates.get(f"{EXTERNAL}/{name}/drop") for name in names}
         clear = {name: drop for name, drop in drops.items() if drop and clear_sign(drop) > 0}
@@ -69,11 +70,20 @@ def _in_words(comparison: ModelComparison, model: Entry, name: str) -> str:
         return f"On {name}, {model.name} has an AUROC of {decimal(area.value)}, {change}{review}."
     shares = [
         f"a {label} of {spelt(model.estimates[prefix + metric])}"
-        for metric, label in comparison.labels(AT_THRESHOLD).items()
+        for metric, label in _shares(comparison).items()
         if prefix + metric in model.estimates
     ]
     kind = "" if area else ", whose images all have one label"
     return f"On {name}{kind}, {model.name} has {listed(shares) or 'no threshold to be judged at'}{review}."
+
+
+def _shares(comparison: ModelComparison) -> dict[str, str]:
+    """With their labels. A mean over several classes would give a set of healthy images a sensitivity."""
+    classes = comparison.classes
+    diseases = diseases_in(comparison.models[0].table, classes)
+    if comparison.multilabel or comparison.positive or len(diseases) > MOST_CLASSES:
+        return comparison.labels(AT_THRESHOLD)
+    return {f"{share}/{n}": f"{share} for {class_in_words(classes[n])}" for n in diseases for share in AT_THRESHOLD}
 
 
 def _forests(comparison: ModelComparison, sets: dict[str, str]) -> Iterator[Plot]:
@@ -106,6 +116,8 @@ def _discrimination(comparison: ModelComparison, sets: dict[str, str]) -> Table:
         "The drop is the internal AUROC minus the external one. Nothing was refitted: "
         f"sensitivity and specificity are at the model’s own thresholds. {comparison.thresholds_note}"
     )
+    if len(comparison.models[0].table.headline) > 1:
+        note += f" Each figure is the mean over every {comparison.kind} for which the set has it."
     return Table("external", ["model", "set", "images", *metrics.values()], rows, "Discrimination", note)
 
 

@@ -42,7 +42,7 @@ def measures(results: Results) -> Iterator[Block]:
 
 
 def _attack(measured: Measured, asked: Asked) -> Iterator[Block]:
-    rows = []
+    rows: list[list[object]] = []
     for model, found in measured.items():
         attack = asked[model].attack
         assert attack
@@ -95,7 +95,7 @@ def _draw_strengths(measured: Measured, metric: str, axes: Axes) -> None:
 
 
 def _samples(measured: Measured, asked: Asked) -> Iterator[Block]:
-    rows = []
+    rows: list[list[object]] = []
     for model, found in measured.items():
         sampling = asked[model].sampling
         assert sampling

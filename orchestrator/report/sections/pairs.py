@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from orchestrator.records.sweep import SweepRecord
 from orchestrator.records.trial import Trial
 from orchestrator.report.blocks import Block, Table, Verdict, section
+from orchestrator.report.comparison import ModelComparison
 from orchestrator.report.entry import LEADING, Entry, cell_of
 from orchestrator.report.results import Results
 from orchestrator.report.settings import settings_in_effect
@@ -28,11 +29,12 @@ class Pair(NamedTuple):
 def pairs(results: Results) -> Iterator[Block]:
     if not results.comparison.models:
         return
-    yield Verdict(" ".join(_in_words(results)), "Like for like.")
+    found = _pairs(results)
+    yield Verdict(" ".join(_in_words(results.comparison, found)), "Like for like.")
     metrics = {key: name for key, name in results.comparison.headline.items() if key in ("auroc", "ece", LEADING)}
     rows = [
         [jem.name, other.name, listed(unlike) or "nothing", *(_difference(jem, other, key) for key in metrics)]
-        for jem, other, unlike in _pairs(results)
+        for jem, other, unlike in found
     ]
     note = f"Each figure is the JEM’s minus the classifier’s. A pair is like for like if it has the same {ALIKE}."
     header = ["JEM", "classifier", "they differ in", *metrics.values()]
@@ -60,12 +62,12 @@ def _setup(record: SweepRecord, winner: Trial) -> dict[str, Any]:
     } | {"number of steps": settings.epochs * settings.steps(round(images))}
 
 
-def _in_words(results: Results) -> Iterator[str]:
-    found = _pairs(results)
-    for jem in (model for model in results.comparison.models if model.method == "jem"):
+def _in_words(comparison: ModelComparison, found: list[Pair]) -> Iterator[str]:
+    for jem in (model for model in comparison.models if model.method == "jem"):
         own = sorted((pair for pair in found if pair.jem is jem), key=lambda pair: len(pair.unlike))
         for _, other, _ in (pair for pair in own if not pair.unlike):
-            name = f"{other.name}, the control," if other.method == "control" else other.name
+            is_unsaid = other.method == "control" and other.name != "control"
+            name = f"{other.name}, the control," if is_unsaid else other.name
             yield f"{name} and {jem.name} are a like-for-like pair, with the same {ALIKE}."
             if "auroc" in jem.estimates:
                 lead = jem.estimates["auroc"] - other.estimates["auroc"]

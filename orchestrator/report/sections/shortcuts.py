@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 import numpy as np
-from matplotlib import colormaps
 
 from orchestrator.report.blocks import (
     AlarmText,
@@ -16,9 +15,10 @@ from orchestrator.report.blocks import (
     folded_if,
     section,
 )
-from orchestrator.report.pictures import png_of
+from orchestrator.report.pictures import in_red_and_blue, png_of
 from orchestrator.report.results import BASELINES, Results
-from orchestrator.report.words import decimal, listed
+from orchestrator.report.verdicts import leader
+from orchestrator.report.words import class_in_words, decimal, listed
 from trainables.data.checks import alarms
 from trainables.data.checks.alarms import ALARMING, BORDER, PREDICTS, UNCHECKED, Shortcuts
 from trainables.settings.sources import DIGITS
@@ -32,17 +32,23 @@ Hidden = dict[str, dict[str, float]]  # each winner's AUROC, by the part that is
 
 @section("shortcuts", "Did it learn the hospital instead of the disease?")
 def shortcuts(results: Results) -> Iterator[Block]:
-    found = results.record.overview.get("shortcuts", {})
-    checked = {name: one for name, one in found.items() if one["auroc"] is not None}
+    checked = alarms.checked(results.record.overview.get("shortcuts", {}))
     border = checked.get(BORDER, UNCHECKED)
-    hidden = _hidden(results, border["class"] if border["alarm"] else None)
+    # A mean over many classes would drown the one that the border tells.
+    told = border["class"] if border["alarm"] and not results.record.task.is_binary else None
+    if told and (hidden := _hidden(results, f"auroc/{told}")):
+        auroc = f"AUROC for {class_in_words(told)}"
+    else:
+        hidden, auroc = _hidden(results, "auroc"), "AUROC"
     # A small test split alone could make any model seem to.
     leaning = {name: areas for name, areas in hidden.items() if _leans(areas) and (border["auroc"] or 0) >= PREDICTS}
     if alarm := alarms.alarm(checked):
         yield AlarmText(alarm, alarms.LEAD, "shortcuts")
-    yield from _objections(checked, leaning)
+    yield from _objections(checked)
+    if leaning and (areas := leaning.get(leader(results.comparison).name)):
+        yield Objection(f"its {auroc} is still {decimal(areas['centre'])} with the centre hidden")
     yield Text(_opening(results, checked))
-    yield from (_checks(checked), _hidden_table(hidden), Text(" ".join(_reading(hidden, leaning))))
+    yield from (_checks(checked), _hidden_table(hidden, auroc), Text(" ".join(_reading(hidden, leaning))))
     means = _means(results)
     yield Personal(folded_if(len(means.rows) > MOST_ROWS, "The mean image of each class", means))
 
@@ -57,15 +63,12 @@ def _opening(results: Results, checked: Shortcuts) -> str:
     return f"This sweep’s files and border were not checked. `jemsweep data {results.records.name}` checks them."
 
 
-def _objections(checked: Shortcuts, leaning: Hidden) -> Iterator[Objection]:
+def _objections(checked: Shortcuts) -> Iterator[Objection]:
     named = {name: one for name, one in checked.items() if one["alarm"] or "column" in one}
     for grave in (True, False):
         sources = [alarms.source_of(name, one) for name, one in named.items() if one["alarm"] == grave]
         if sources:
             yield Objection(f"the labels can {'' if grave else 'partly '}be told from {listed(sources)}", grave=grave)
-    if leaning:
-        name, areas = max(leaning.items(), key=lambda item: item[1]["centre"])
-        yield Objection(f"{name} still has an AUROC of {decimal(areas['centre'])} with the centre hidden")
 
 
 def _checks(checked: Shortcuts) -> Table:
@@ -84,17 +87,13 @@ def _checks(checked: Shortcuts) -> Table:
     return Table("shortcuts", header, rows, "How well the labels can be told without the disease", note)
 
 
-def _hidden(results: Results, told: str | None) -> Hidden:
-    """Also for the class that the border has `told`, which a mean over many would drown."""
-    found, rows = {}, {"": "auroc"}
-    if told and not results.record.task.is_binary:
-        rows[f" for {told}"] = f"auroc/{told}"
-    for model in results.comparison.models:
-        metrics = model.trials[0].tested.metrics if model.trials[0].tested else {}
-        for suffix, metric in rows.items():
-            if all(f"hidden/{part}/{metric}" in metrics for part in PARTS):
-                found[model.name + suffix] = {part: metrics[f"hidden/{part}/{metric}"] for part in PARTS}
-    return found
+def _hidden(results: Results, metric: str) -> Hidden:
+    tests = {model.name: model.trials[0].tested for model in results.comparison.models}
+    return {
+        name: {part: tested.metrics[f"hidden/{part}/{metric}"] for part in PARTS}
+        for name, tested in tests.items()
+        if tested and all(f"hidden/{part}/{metric}" in tested.metrics for part in PARTS)
+    }
 
 
 def _leans(areas: dict[str, float]) -> bool:
@@ -111,13 +110,13 @@ def _reading(hidden: Hidden, leaning: Hidden) -> Iterator[str]:
         )
 
 
-def _hidden_table(hidden: Hidden) -> Table:
+def _hidden_table(hidden: Hidden, auroc: str) -> Table:
     note = (
         "The mean training image takes the place of the hidden part. The border is here the outer eighth and the "
         "corners. Of more than 1,000 test images, a sample is scored."
     )
     rows = [[name, *areas.values()] for name, areas in hidden.items()]
-    return Table("hidden", ["model", *PARTS.values()], rows, "Each winner’s test AUROC with a part hidden", note)
+    return Table("hidden", ["model", *PARTS.values()], rows, f"Each winner’s test {auroc} with a part hidden", note)
 
 
 def _means(results: Results) -> ImageRows:
@@ -141,7 +140,6 @@ def _means(results: Results) -> ImageRows:
 
 def _mean_row(having: np.ndarray, lacking: np.ndarray, *captions: str) -> list[tuple[str, bytes]]:
     difference = (having - lacking).mean(axis=0)
-    largest = max(np.abs(difference).max(), 1)
-    coloured = 255 * np.moveaxis(colormaps["RdBu_r"](0.5 + difference / largest / 2)[..., :3], 2, 0)
-    shown = zip((*captions, f"difference, up to {largest / 255:.0%}"), (having, lacking, coloured), strict=True)
+    captions += (f"difference, up to {np.abs(difference).max() / 255:.0%}",)
+    shown = zip(captions, (having, lacking, in_red_and_blue(difference)), strict=True)
     return [(caption, png_of(pixels.round().astype(np.uint8))) for caption, pixels in shown]

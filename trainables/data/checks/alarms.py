@@ -20,6 +20,10 @@ ADVICE = (
 )
 
 
+def checked(shortcuts: Shortcuts) -> Shortcuts:
+    return {name: found for name, found in shortcuts.items() if found["auroc"] is not None}
+
+
 def alarm(shortcuts: Shortcuts, quote: Quote = repr) -> str:
     """What was found and what to do next, in sentences that follow `LEAD`. It is empty if there is no alarm."""
     findings = [finding(name, found, quote) for name, found in shortcuts.items() if found["alarm"]]

@@ -29,10 +29,7 @@ Found = dict[str, dict[str, Any]]  # as `Shortcuts` describes it
 
 def shortcuts_of(table: SweepTable) -> Found:
     """The `image_shortcuts` that the table holds, and those of its columns, which a sweep may change as it goes."""
-    data, found = (
-        table.data,
-        {name: dict(UNCHECKED) for name in (FILES, BORDER)} | table.image_shortcuts,
-    )
+    data, found = table.data, {name: dict(UNCHECKED) for name in (FILES, BORDER)} | table.image_shortcuts
     if data.groups.empty:
         return found
     rows = _seen(data)

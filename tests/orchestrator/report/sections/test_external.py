@@ -1,11 +1,13 @@
 from dataclasses import replace
 
+import numpy as np
 import pytest
 from sklearn.metrics import roc_auc_score
 
 from orchestrator.report.comparison import ModelComparison
 from orchestrator.report.predictions import report_of
 from tests.reports import first_screen, said, sheet, stored, truth
+from trainables.evaluation.predictions import Predictions
 from trainables.evaluation.table import PredictionTable
 
 
@@ -46,3 +48,20 @@ def test_a_set_of_healthy_images_that_are_called_ill_stands_against_the_model(fi
     assert "on kids, against" in " ".join(text for lead, text in failing.items() if lead != "It fails elsewhere.")
     assert "It fails elsewhere." not in holding
     assert "On adults, whose images all have one label, cnn has a specificity of" in holding["Elsewhere."]
+
+
+def test_of_three_classes_a_healthy_set_has_each_diseases_specificity_and_all_models_share_one_alarm():
+    def sure_of(labels):
+        return Predictions(np.log(0.05 + 0.85 * np.eye(3)[labels]), {})
+
+    here = replace(truth(), labels=np.arange(400) % 3, positive=None)
+    there = replace(truth(40, source="kids"), labels=np.zeros(40, int), positive=None)
+    run = stored(here, sure_of(here.labels), external={"kids": PredictionTable(there, sure_of(there.labels + 2))})
+    comparison = ModelComparison(["normal", "covid", "viral"]).add_model("cnn", [run]).add_model("jem", [run])
+    document = report_of(comparison, "t")
+    screen, (alarm,) = first_screen(document), document.alarms
+    assert all(words in alarm for words in ("For cnn, ", "specificity for viral is 0.000", "for jem too"))
+    assert "specificity for covid of 1.000" in screen["Elsewhere."]
+    assert "sensitivity" not in screen["Elsewhere."]
+    assert "images with covid" in screen["In numbers."]
+    assert "normal" not in screen["In numbers."]
