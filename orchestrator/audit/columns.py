@@ -80,10 +80,11 @@ def probability_columns(
 ) -> tuple[Family, list[str]]:
     """Under the labels' names for the classes; and the other headers that may be a finding's."""
     known = set(map(finding_key, labels.classes))
+    passed_over: list[str] = []
     if options.probability:
         chosen = list(sheet.chosen(options.probability, "--probability").values())
         as_they_are = all(finding_key(header) in known for header in chosen)
-        family, passed_over = _by_class(chosen, () if as_they_are else headers.PROBABILITY, str), []
+        family = _by_class(chosen, () if as_they_are else headers.PROBABILITY, str)
     else:
         sample = _sample(sheet, options).drop(columns=labels.headers if labels.sheet is sheet else [], errors="ignore")
         family, passed_over = _likeliest_family(sample, known)
@@ -132,8 +133,9 @@ def _passed_over(numeric: pd.DataFrame, family: Family, known: Collection[str]) 
 
 
 def _families(numeric: pd.DataFrame, known: Collection[str]) -> Iterator[Family]:
-    """Each set of columns that may hold the probabilities, the likelier first. A column of 0 and 1 is a decision."""
-    graded = [str(header) for header, values in numeric.items() if not values.dropna().isin([0, 1]).all()]
+    """Each set of columns that may hold the probabilities, the likelier first. A column of classes is a decision."""
+    classes = [0, 1, *numbers_in(pd.Series(list(known), dtype=str)).dropna()]
+    graded = [str(header) for header, values in numeric.items() if not values.dropna().isin(classes).all()]
     worded: dict[tuple[bool, str], Family] = {}
     for header in numeric:
         word, name = headers.named_by(header, headers.PROBABILITY) or ("", "")

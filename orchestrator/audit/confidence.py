@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+from scipy.special import expit
 
 from orchestrator.audit import headers
 from orchestrator.audit.cells import MOST_CLASSES, Cells
@@ -24,6 +25,10 @@ DECISION = re.compile(
 SCORING = re.compile(r"(?i)correct|right|wrong|error")  # as in `prediction_correct`
 ROUNDED = 0.99  # of 1, which is as low as rounding to two decimals may carry it
 FLAT = 0.05  # of the way from the least value to 1. Values that span less are a constant guess, whatever they are
+SEEMS = (
+    "{} seems to be the confidence in {}, whichever class that is. An audit needs a class's own probability. "
+    "Add a column of that for each class, and name it with --probability."
+)
 IF_NOT = "If it is one class's probability, say so with --scale probability or percent."
 
 
@@ -31,27 +36,29 @@ def without_confidences(
     sheet: Cells, probabilities: Family, outputs: Outputs, labels: LabelColumns, options: AuditOptions, remarks: Remarks
 ) -> tuple[Family, Outputs]:
     """With one class's probability in place of each confidence. Of more than two classes, that cannot be known."""
-    if outputs.are_logits:
-        return probabilities, outputs
     taken = {*probabilities.values(), labels.of_names if labels.sheet is sheet else None}
     free = [header for header in sheet.headers if header not in taken and not headers.is_among(header, headers.FACTS)]
     worded = [header for header in free if DECISION.search(header) and not SCORING.search(header)]
-    is_told = options.scale in ("probability", "percent")
+    is_told = outputs.are_logits or options.scale in ("probability", "percent")
     family, values, is_alone = {}, outputs.values.copy(), len(probabilities) == 1
     for (name, header), own in zip(probabilities.items(), values.T, strict=True):
-        names_a_class = class_key(name) in labels.classes
+        is_unnamed = is_alone and class_key(name) not in labels.classes
+        classes = labels.count if is_unnamed else 2
         decisions = _decisions_among(sheet, [one for one in worded if is_alone or _is_about(one, name)], own, labels)
-        if decisions is not None and _is_confidence(sheet, header, own, decisions, is_told):
+        column, shares = f"In {sheet.name}, {header}", expit(own) if outputs.are_logits else own
+        if decisions is not None and _is_confidence(column, shares, decisions, classes, is_told):
+            if outputs.are_logits:  # the other class's logit is not known
+                raise InputError(SEEMS.format(column, decisions.name))
             subject, is_it = _one_class_among(decisions, name)
             own[:] = np.where(decisions == "", np.nan, np.where(is_it, own, 1 - own))
-            name = name if names_a_class or not is_alone else subject
+            name = subject if is_unnamed else name
             remarks.caution(
-                f"In {sheet.name}, {header} is the confidence in {decisions.name}, whichever class that is. "
+                f"{column} is the confidence in {decisions.name}, whichever class that is. "
                 "It is turned into the probability of one class."
             )
-        elif decisions is None and is_alone and not (names_a_class or is_told) and _is_never_low(own, labels.count):
+        elif decisions is None and is_unnamed and not is_told and _is_never_low(own, classes):
             raise InputError(
-                f"In {sheet.name}, {header} is never under {np.nanmin(own):.2g}, so it may be the confidence in the "
+                f"{column} is never under {np.nanmin(own):.2g}, so it may be the confidence in the "
                 f"predicted class. If it is, give the column of that class the header `predicted`. {IF_NOT}"
             )
         family[name] = header
@@ -77,21 +84,16 @@ def _decisions_among(sheet: Cells, columns: list[str], values: np.ndarray, label
     return None
 
 
-def _is_confidence(sheet: Cells, header: str, values: np.ndarray, decisions: pd.Series, is_told: bool) -> bool:
+def _is_confidence(column: str, values: np.ndarray, decisions: pd.Series, classes: int, is_told: bool) -> bool:
     """A probability is high where its class is the predicted one, and low elsewhere. A confidence is never low."""
     by_class = pd.Series(values).groupby(decisions.map(class_key).mask(decisions == "").to_numpy())
     least, most = by_class.min().sort_values(), by_class.max()
-    is_never_low = _is_never_low(values, len(least))
-    if len(least) == 1:
-        return is_never_low
-    if len(least) == 2 and most[least.index[0]] > least.iloc[1]:  # no threshold on the values gives these decisions
-        return least.sum() >= ROUNDED  # which also holds where the decisions were made at another threshold than a half
-    if is_never_low and (len(least) > 2 or not is_told):
-        raise InputError(
-            f"In {sheet.name}, {header} seems to be the confidence in {decisions.name}, whichever class that is. "
-            "An audit needs a class's own probability. Add a column of that for each class, and name it with "
-            f"--probability. {IF_NOT if len(least) == 2 else ''}".strip()
-        )
+    by_threshold = len(least) == 2 and most[least.index[0]] <= least.iloc[1]  # as a probability would give them
+    classes = 2 if by_threshold else max(classes, len(least))
+    if classes <= 2 and not by_threshold:  # the sum also holds where the decisions were made at another value than 0.5
+        return least.sum() >= ROUNDED if len(least) == 2 else _is_never_low(values, 2)
+    if _is_never_low(values, classes) and (len(least) > 2 or not is_told):
+        raise InputError(SEEMS.format(column, decisions.name) + (f" {IF_NOT}" if len(least) <= 2 else ""))
     return False
 
 

@@ -15,7 +15,7 @@ from orchestrator.audit.cells import Cells
 from orchestrator.audit.columns import Family, LabelColumns
 from orchestrator.audit.findings import marks_from_columns, marks_from_lists
 from orchestrator.audit.headers import LABEL, is_among
-from orchestrator.audit.names import class_key, may_mean, unquoted, with_lists_parted
+from orchestrator.audit.names import class_key, is_known, may_mean, unquoted, with_lists_parted
 from orchestrator.audit.numbers import Outputs, as_plain_numbers
 from orchestrator.audit.options import AuditOptions, Remarks
 from trainables.data.labels import ABSENT, PRESENT
@@ -98,7 +98,7 @@ class LabelReader:
         if marks.notna().all() and (marks[cells == own] == PRESENT).all():  # as it is not for `p_0`
             return self._of_yes_or_no(cells, header)
 
-        own = own or self._disease_among(list(labels.values()), header)
+        own = own or self._meant_by(name, list(labels.values()), header)
         others = [label for label in labels.values() if label != own]
         marks = (cells == own).astype(int).mask(cells == "", UNKNOWN).to_frame(own)
         if len(others) == 1:
@@ -121,9 +121,11 @@ class LabelReader:
         yes, no = (cells[(marks == mark) & (cells != "")].mode().get(0, str(mark)) for mark in (PRESENT, ABSENT))
         return Truth(marks.to_frame(yes), [header], no)
 
-    def _disease_among(self, classes: list[str], header: str) -> str:
-        if disease := positive_class(classes):
-            return disease
+    def _meant_by(self, name: str, classes: list[str], header: str) -> str:
+        """A name that is no label, such as `risk` or `densenet`, stands for the disease unless it tells otherwise."""
+        disease = positive_class(classes)
+        if disease and not (is_known(name) and is_known(disease)):
+            return next(one for one in classes if one != disease) if is_healthy(name) else disease
         (column,) = self.probabilities.values()
         more = "" if len(classes) == 2 else ", or give a column of probabilities for each class"
         raise InputError(

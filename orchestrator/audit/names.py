@@ -53,7 +53,7 @@ def may_mean(label: str, finding: str) -> bool:
     """Whether a label that is not this finding's name holds it, as `Left Mass` holds `Mass`, or misspells it."""
     if finding_key(label) == finding_key(finding):
         return True
-    words, wanted = words_in(label.lower()), words_in(finding.lower())
+    words, wanted = words_in(label), words_in(finding)
     if is_known(label) or not wanted or not set(re.findall(r"\d+", finding)) <= set(re.findall(r"\d+", label)):
         return False
     return all(any(_is_spelt_like(word, one) for word in words) for one in wanted)
@@ -73,7 +73,7 @@ def with_lists_parted(cells: pd.Series, findings: Collection[str]) -> pd.Series:
     """With `Edema|Mass` for `Edema Mass` or `Edema+Mass`. `findings` are those that have a probability."""
     scored = {*map(class_key, findings), *map(folded, findings)}
     parts = {cell: plain_parts(cell) for cell in cells.unique() if class_key(cell) not in scored}
-    for separator in (*SEPARATORS, " - ", "_", "\n"):
+    for separator in (*SEPARATORS, "-", "_", "\n"):
         names = sorted({name for own in parts.values() for name in own})
         lists = lists_among(names, separator, scored | KNOWN_FINDINGS)
         parts = {cell: [part for name in own for part in lists[name]] for cell, own in parts.items()}

@@ -61,11 +61,12 @@ def read(own: Cells, labels: Cells | None, options: AuditOptions, remarks: Remar
     outputs = Outputs.read(own, list(probabilities.values()), options, remarks)
     probabilities, outputs = without_confidences(own, probabilities, outputs, columns, options, remarks)
     truth = LabelReader(columns, probabilities, outputs, options, remarks).read()
-    has_labels = [name in truth.marks or len(truth.marks.columns) == len(probabilities) for name in probabilities]
-    unlabelled = [name for name, has in zip(probabilities, has_labels, strict=True) if not has]
+
+    has_all = truth.marks.shape[1] == len(probabilities)  # though perhaps under other names
+    unlabelled = [] if has_all else [name for name in probabilities if name not in truth.marks]
     _check_left_out(own, [*unlabelled, *passed_over], truth, columns, options, remarks)
+    outputs = replace(outputs, values=outputs.values[:, [name not in unlabelled for name in probabilities]])
     probabilities = {name: header for name, header in probabilities.items() if name not in unlabelled}
-    outputs = replace(outputs, values=outputs.values[:, has_labels])
     remarks.note(
         f"{own.name} has {'logits' if outputs.are_logits else 'probabilities'} in "
         f"{some(list(probabilities.values()), 3)}. The labels are in {some(truth.headers, 3)} of {labelled.name}."
@@ -92,9 +93,8 @@ def _check_left_out(
     """Probabilities without labels, beside labels without probabilities, may be one finding under two names."""
     sheet, is_by_column = columns.sheet.name, columns.of_names not in truth.headers
     spare = [name for name, header in columns.findings.items() if is_by_column and header not in truth.headers]
-    ours, unscored = (
-        [name for name in names if not is_healthy(name)] for names in (unlabelled, truth.strange or spare)
-    )
+    unscored = [name for name in truth.strange or spare if not is_healthy(name)]
+    ours = [name for name in unlabelled if not is_healthy(name)]
     if ours and unscored and not all(map(is_known, (*ours, *unscored))) and not options.probability:
         raise InputError(
             f"No labels match {some(ours, 20)} of {own.name}, and no probabilities match {some(unscored, 20)} of "
@@ -104,8 +104,9 @@ def _check_left_out(
     if unlabelled:
         remarks.caution(f"No labels of {sheet} match {some(unlabelled, 20)}, which the figures leave out.")
     if unscored and (truth.strange or not truth.negative):
+        kinds = "classes" if truth.negative else "findings"
         remarks.caution(
-            f"No probabilities match these labels of {sheet}, which are taken for other findings: {some(unscored, 20)}."
+            f"These labels of {sheet} match no probabilities, and are taken for other {kinds}: {some(unscored, 20)}."
         )
 
 

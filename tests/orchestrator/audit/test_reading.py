@@ -96,6 +96,8 @@ def columns(pattern, names, values):
         ),
         ({"Edema": ILL, "logit_Mass": -logit(P), "logit_Edema": logit(P)}, {"label": ("Edema",)}),
         ({"label": np.where(ILL, "Mass|Pneumonia", "Mass"), "p_Pneumonia": P}, {}),
+        ({"label": WORDS, "p_healthy": 1 - P}, {}),
+        ({"label": 2 * ILL - 1, "predicted": 2 * CALLED - 1, "confidence": SURE}, {}),
         ({"target": ILL, "prediction_label": CALLED * 1, "prediction_score": SURE}, {}),
         (
             {"label": WORDS, "top1": np.where(CALLED, "Pneumonia", "Normal"), "top1_conf": SURE, "top2_conf": 1 - SURE},
@@ -142,7 +144,7 @@ def test_three_classes(sheet):
         (columns("label_{}", FINDINGS, MARKS) | columns("p_{}", FINDINGS, CHANCES) | {"label": LISTS}, {}),
         *(
             ({"labels": LISTS.str.replace("|", by), **columns("p_{}", FINDINGS, CHANCES)}, {})
-            for by in (" ", "+", " and ")
+            for by in (" ", "-", " and ")
         ),
         ({"labels": LISTS, **columns("{}", ["Edema", "Effusion"], CHANCES)}, {}),
         (columns("{}", ["Edema", "Pleural Effusions"], MARKS) | columns("p_{}", ["Oedema", "Effusion"], CHANCES), {}),
@@ -342,7 +344,9 @@ def with_cell(values, row, cell):
         ({"label": ILL, "resnet": P, "densenet": P**2}, {}, "no column of probabilities.*resnet, densenet"),
         ({"label": ILL, "resnet_prob": P, "vit_prob": P**2}, {}, "If the columns are several models"),
         ({"label": ILL, "p": SURE}, {}, "never under 0.5.*, so it may be the confidence"),
-        ({"target": ILL, "Label": CALLED * 1, "Score": SURE}, {}, "the header `predicted`"),
+        ({"label": KINDS, "pred": CALLED * 1, "p": SURE}, {}, "confidence in pred"),
+        ({"label": ILL, "pred": CALLED, "logit": logit(SURE)}, {}, "confidence in pred"),
+        ({"label": WORDS, "p_Mass": P}, {}, "nothing says whose probability p_Mass is"),
         ({"label": ILL, "pred": CALLED, "p": 0.5 + P / 2}, {}, "confidence in pred.*--scale probability"),
         ({"label": KINDS, "top1": LOGITS.argmax(1), "score": softmax(LOGITS, 1).max(1)}, {}, "confidence in top1"),
         ({"image": IMAGES[KINDS], "label": KINDS == 0, "p": P, **BOXES}, {}, "row 4: .* again, with another p"),

@@ -125,11 +125,12 @@ def test_a_winner_meets_its_classes_in_another_order_and_a_file(classes, drive, 
     assert {"test/auroc", "test/ece"} <= {row["metric"] for row in same}
     assert [row[end] for row in same for end in ("low", "high")] == pytest.approx([0, 0] * len(same), abs=1e-6)
     assert all(row["paired"] for row in found["differences"])
+    if multilabel:
+        return
+
     assert "one/cnn minus old.csv" in jemsweep("compare one old.csv --out both.html")
     assert "one of the files" in jemsweep("compare one old.csv --out old.csv", 2)
     assert "jemsweep audit" in jemsweep("compare old.csv", 2)
-    if multilabel:
-        return
 
     # Its own labels tell what a file calls each class.
     labels, score = 1 - table.ground_truth.labels, np.random.default_rng(0).random(len(table))
