@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -54,7 +55,7 @@ def load_sweep(
     before = started(sweep.name)
     with blaming(label):
         sweep.check_new(before)
-    return sweep
+    return replace(sweep, defaults=before.defaults) if before else sweep
 
 
 def _from_preset(preset: str, overrides: Sequence[str], stored: SweepConfig | None, started: Started) -> SweepConfig:

@@ -1,13 +1,14 @@
 """Finds settings that cannot be what was meant: numbers past their bounds, and settings that have no effect."""
 
 import operator
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from dataclasses import asdict, dataclass, fields
 from typing import Any
 
 from search_spaces.documents import flattened
 from search_spaces.durations import Duration
 from search_spaces.ranges import TRY, Space, overlaid
+from trainables.methods.jem.recipes import RECIPES
 from trainables.settings import Settings, Training
 from trainables.settings.parsing import dotted
 from trainables.settings.sources import Data
@@ -44,10 +45,10 @@ def past_limits(value: Any, key: str = "", field: Any = None) -> Iterator[Proble
             yield Problem(f"{key} is {found}. Above {usual:,}, training is likely to diverge.", refused=False)
 
 
-def ignored_settings(space: Space, written: Mapping[str, Any], where: str) -> Iterator[Problem]:
+def ignored_settings(space: Space, written: Mapping[str, Any], where: str, kept: Container[str]) -> Iterator[Problem]:
     """Those that have no effect anywhere in the space, or in their own entry of `try`.
 
-    `written` is the model as it stands in the file.
+    `written` is the model as it stands in the file. `kept` has the keys whose earlier defaults a stored sweep keeps.
     """
     first, *others = space.pairwise_settings()
     chosen = _chosen(first, written)
@@ -55,7 +56,7 @@ def ignored_settings(space: Space, written: Mapping[str, Any], where: str) -> It
         if all(key in settings.ignored() for settings in others):
             if _reaches(space.ranges, key):
                 yield Problem(f"{where}.{key} is searched but has no effect: {why}. Remove it.")
-            elif _reaches(chosen, key):
+            elif _reaches(chosen, key) and f"{where}.{key}" not in kept:
                 yield Problem(f"{where}.{key} is set but has no effect: {why}.", refused=False)
     for number, given in enumerate(space.tries):
         for key, why in space.settings(overlaid(space.first, given)).ignored().items():
@@ -82,7 +83,8 @@ def _chosen(settings: Training, written: Mapping[str, Any]) -> list[str]:
     default_at, value_at = dict(flattened(defaults)), dict(flattened(asdict(settings)))
     changed = [key for key, _ in flattened(written) if value_at.get(key) != default_at.get(key)]
     if written.keys() >= WRITTEN_OUT:
-        return changed
+        of_recipes = [pair for recipe in RECIPES.values() for pair in recipe.items() if settings.generative]
+        return [key for key, value in flattened(written) if key in changed and (key, value) not in of_recipes]
     return changed + [key for key, value in flattened(written) if value not in SWITCHED_OFF]
 
 

@@ -114,7 +114,7 @@ class SweepConfig:
             where = f"models.{name}"
             for settings in (model.own, *model.space.pairwise_settings()):
                 problems += past_limits(settings, where)
-            problems += ignored_settings(model.space, self.file.models[name], where)
+            problems += ignored_settings(model.space, self.file.models[name], where, self.defaults)
         problems += unused_images((model.data, model.space) for model in self.models.values())
         return list(dict.fromkeys(problems))
 

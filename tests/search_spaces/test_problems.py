@@ -80,6 +80,10 @@ def test_defaults_that_check_writes_out_bring_no_warning(method, tmp_path):
     assert load_sweep(str(tmp_path / "out.yaml")).warnings == []
 
 
+def test_nor_do_those_of_a_recipe():
+    assert SweepConfig.parse(load("method: jem, recipe: hybrid").document).warnings == []
+
+
 @pytest.mark.parametrize("release", ["1", "2", "2f87b67"])
 def test_defaults_that_an_earlier_release_stored_bring_no_warning(release):
     stored = Path(__file__).parents[1] / "formats" / release / "sweeps/tiny/sweep.json"
