@@ -19,6 +19,7 @@ from trainables.data.dataset import PixelFile, Split, TrainingData
 from trainables.evaluation.evaluate import evaluate
 from trainables.evaluation.validation import measuring_seconds
 from trainables.methods.base import BUFFER, State
+from trainables.methods.jem.method import JemMethod
 from trainables.methods.team import Team
 from trainables.networks.backbones.encoder import Encoder
 from trainables.settings import Loop, Training
@@ -115,6 +116,8 @@ class _Trained(NamedTuple):
 
 def _timed_method(trainer: Trainer, steps_per_epoch: int, few: Split, began: float) -> _Trained:
     method, seconds = trainer.method, partial(_seconds, device=trainer.device)
+    if isinstance(method, JemMethod) and method.curriculum:
+        method.curriculum.skip_to_mean(method.settings.epochs * steps_per_epoch * method.settings.chains)
     step = partial(method.step, *trainer.feed.any_batch(method), 0.0)
     seconds(step)
     if trainer.device.type == "cuda":
