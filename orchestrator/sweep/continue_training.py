@@ -40,7 +40,7 @@ FIXED = (
     *("method", "network.", "init", "batch_size", "epoch_steps", "optimizer", "standardize", "energy_head"),
     *("sgld.buffer", "sgld.start", "sgld.covariance", "sgld.sampler", "members", "draws", "model", "loop"),
 )
-OF_CHAINS = ("sgld.chains", "accumulate")  # likewise, where they are stored: with no buffer, or in a user's sampler
+OF_CHAINS = ("sgld.chains", "accumulate")  # likewise under a user's sampler, which may keep a tensor of their shape
 FIXED_DATA = ("size", "channels", "fraction", "labelled", "pixel_range", "fit")  # which no fingerprint covers
 ABOUT_THE_RUN = ("epochs", "patience", "guard.", "scores")  # and not about how one epoch was trained
 ON_OR_OFF = ("average", "momentum", "outliers", "sgld.rise_at")  # which have state only when they are on
@@ -118,8 +118,7 @@ def _refuse_other_training(record: SweepRecord, best: Trial, sweep: SweepConfig)
     if not new or len(sweep.models) > 1 or new.space.ranges or new.trials > 1:
         raise InputError("train goes on with one trial, so it takes no range and no other model. Try `start_from`.")
     was, now = (dict(flattened(asdict(one))) for one in (record.effective_settings_of(best), new.space.settings({})))
-    stores_chains = was.get("sgld.buffer") == 0 or is_reference(was.get("sgld.sampler"))
-    fixed = FIXED + OF_CHAINS if stores_chains else FIXED
+    fixed = FIXED + OF_CHAINS if is_reference(was.get("sgld.sampler")) else FIXED
     changed = [key for key in was | now if key.startswith(fixed) and was.get(key) != now.get(key)]
     changed += [key for key in ON_OR_OFF if bool(was.get(key)) != bool(now.get(key))]
     old_data = record.sweep.models[best.model].data

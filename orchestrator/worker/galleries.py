@@ -9,7 +9,7 @@ from orchestrator.records.predictions import Gallery
 from trainables.data.batches import scaled
 from trainables.data.dataset import ImageSet
 from trainables.evaluation.gradcam import grad_cam
-from trainables.evaluation.least_change import NoGradient
+from trainables.evaluation.gradients import NoGradient
 from trainables.evaluation.predictions import Predictions
 from trainables.inference.model import Model
 from trainables.networks import Predictor

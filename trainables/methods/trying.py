@@ -44,7 +44,7 @@ def _moved(settings: Jem, images: Tensor) -> object:
     sampler = new_sampler(settings, images)
     sampler.begin()
     moved: object = sampler.move(_logp)
-    return moved if isinstance(moved, Tensor) else sampler.chains
+    return moved if isinstance(moved, Tensor) and moved.ndim > 1 else sampler.chains  # it may return a rate
 
 
 def _started(settings: Jem, images: Tensor) -> object:
