@@ -45,7 +45,7 @@ def _objections(found: Scoring, pulled: PulledModel, options: ScoringOptions) ->
         here = external.under("test", manifest.metrics, manifest.intervals)
         if options.sensitivity or options.specificity:  # the sweep's shares are at other thresholds
             here = {name: figure for name, figure in here.items() if name.startswith("auroc")}
-        failed = external.failures("these images", there, here, manifest.classes, manifest.positive) or failed
+        failed = external.failures("these images", there, here, manifest.classes, manifest.positive)[:1] or failed
     yield from (Objection(clause, grave=True) for clause in failed[:2])
     if sources := [alarms.source_of(name, one) for name, one in manifest.shortcuts.items() if one["alarm"]]:
         yield Objection(f"the labels of its own data can be told from {listed(sources)}", grave=True)
