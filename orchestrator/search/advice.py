@@ -246,6 +246,7 @@ def _at_an_end(search: _Search) -> Iterator[str]:
     mostly_ties = len({trial.standing for trial in best_first}) <= len(best_first) / 2  # which show no trend
     if not winner or len(best_first) < 2 * len(ranges) or mostly_ties:
         return
+    has_diverged = any(trial.restarts or trial.state == "diverged" for trial in search.fitting)
     for key, span in ranges.items():
         places = {one.id: place for one in best_first if (place := _place(span, one.effective.get(key))) is not None}
         if len(places) < FEWEST or winner.id not in places:
@@ -253,6 +254,8 @@ def _at_an_end(search: _Search) -> Iterator[str]:
         in_order, half = list(places.values()), len(places) // 2
         lean = fmean(in_order[:half]) - fmean(in_order[-half:])
         end, from_end = ("upper", 1 - places[winner.id]) if lean > 0 else ("lower", places[winner.id])
+        if has_diverged and key in ("lr", "options.lr") and end == "upper":  # the advice is then to lower it
+            continue
         if abs(lean) >= END and from_end <= END and (wider := _wider(search, key, upper=lean > 0)):
             yield f"the best values of {key} lie at its range's {end} end ({short(winner.effective[key])}). {wider}"
 

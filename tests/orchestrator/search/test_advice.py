@@ -69,6 +69,13 @@ def test_best_values_at_the_end_of_a_range(key, span, best_first, ending):
     assert [found[-len(ending) :] for found in said(trials, **{key: span})] == ([ending] if ending else [])
 
 
+def test_a_rate_that_diverged_is_not_also_to_be_raised():
+    rates = [9e-3, 3e-3, 5e-4, 2e-4]
+    trials = [trial(n, [0.9 - n / 10], params={"lr": lr}, restarts=[RESTART] * (n < 2)) for n, lr in enumerate(rates)]
+    (found,) = said(trials, lr=LR)
+    assert found.endswith("lr.max=0.0015.")
+
+
 def test_a_warm_up_longer_than_the_training_needs_no_trial():
     assert said([], warmup=30) == []
     (found,) = said([], warmup=31)
