@@ -35,6 +35,8 @@ def pull(
 ) -> None:
     """Copy the best checkpoint, verified, into a folder that stands on its own."""
     from orchestrator.export.pull import pull_models
+    from trainables.inference.permission import runs_own_code
+    from trainables.settings.parsing import parse_training
 
     pulled = pull_models(records_of(name, store), to, model, trial, by, ensemble, allow_code, fit)
     models = {}
@@ -47,7 +49,9 @@ def pull(
             "members": [member.trial for member in manifest.members],
             "replaced": replaced.trial if replaced else None,
         }
-    tell(f"Next: {command('evaluate', str(list(pulled)[-1]))}", as_json)
+    folder, (manifest, _) = list(pulled.items())[-1]
+    flags = ["--allow-code"] if runs_own_code(parse_training(manifest.settings)) else []
+    tell(f"Next: {command('evaluate', str(folder), *flags)}", as_json)
     if as_json:
         print_json({"models": models})
 

@@ -19,6 +19,7 @@ from orchestrator.search.ranking import meets_requirements, met_test_set, winner
 from orchestrator.search.scheduler import is_tested
 from search_spaces.documents import flattened
 from trainables.evaluation.metric_names import HEADLINE
+from trainables.inference.permission import runs_own_code
 from trainables.settings.seen import seen_sets
 
 Summary = dict[str, Any]
@@ -167,6 +168,7 @@ def _line(record: SweepRecord, trial: Trial, winner: bool) -> dict[str, Any]:
         "objective": best.score if best else None,
         "metrics": shown_metrics(record, trial, winner),
         "seen_ood": seen_sets(record.sweep.file.ood, record.settings_of(trial)),
+        "own_code": runs_own_code(record.settings_of(trial)),
         **trial.usage.shown(),
         "mlflow_run_id": trial.mlflow_run_id,
     }

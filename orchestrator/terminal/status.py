@@ -123,11 +123,13 @@ def _next_steps(summary: Mapping[str, Any], store: str) -> Iterator[str]:
     if summary["state"] in ("stopped", "lost"):
         yield f"`{command('resume', name, store=store)}` goes on from here."
     if summary["best"]:
-        pull = command("pull", name, "--model", _leading_model(summary), "--to", "best", store=store)
+        model = _leading_model(summary)
+        pull = command("pull", name, "--model", model, "--to", "best", store=store)
+        own_code = any(trial.get("own_code") for trial in summary["trials"] if trial["model"] == model)
         yield "Next:"
         yield f"  {command('report', name, store=store)}"
         yield f"  {command('ui', store=store)}"
-        yield f"  {pull} && jemsweep evaluate best"
+        yield f"  {pull} && jemsweep evaluate best{' --allow-code' if own_code else ''}"
 
 
 def _leading_model(summary: Mapping[str, Any]) -> str:

@@ -31,7 +31,8 @@ def test_the_plain_loop_is_searched_debugged_pulled_and_trained_on(manual, drive
     assert winner["params"].keys() == {"options.lr", "options.width"}
     assert winner["metrics"]["test/ood/nines/knn/auroc"] > 0.8
 
-    jemsweep("pull loops --model plain --to best")
+    assert "evaluate best --allow-code" in jemsweep("status loops")
+    assert "evaluate best --allow-code" in jemsweep("pull loops --model plain --to best")
     assert "jemsweep: plain:build. " in jemsweep("evaluate best", status=2)
     recorded = {key: value for key, value in winner["metrics"].items() if key.startswith("test/")}
     assert jemsweep("evaluate best --allow-code --json")["metrics"] == pytest.approx(recorded, abs=1e-6)

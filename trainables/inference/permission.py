@@ -20,6 +20,11 @@ def code_to_evaluate(settings: Training) -> list[str]:
     return [*settings.metrics, *(code_to_draw(settings) if settings.samples else ())]
 
 
+def runs_own_code(settings: Training) -> bool:
+    """Whether `evaluate` needs --allow-code."""
+    return bool(code_to_predict(settings) or code_to_evaluate(settings))
+
+
 def check_allowed(references: Sequence[str], allow_code: bool, job: object) -> None:
     if references and not allow_code:
         raise InputError(
