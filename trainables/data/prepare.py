@@ -81,7 +81,7 @@ class Preparation:
             catalog = read()
         catalog = without_uncertain_truths(replace(catalog, table=catalog.table.assign(split="test")))
         table = decoded(catalog, source, prepared.preprocessing, key)
-        return checked_external(name, table, source, prepared.data, prepared.classes)
+        return checked_external(name, table, prepared.data, prepared.classes)
 
     def unlabelled_set(self, source: Unlabelled, prepared: Prepared) -> ImageTable:
         """It comes last, since it yields to every other set."""

@@ -7,12 +7,9 @@ from trainables.data.checks.copies import originals_of
 from trainables.data.labels import scorable
 from trainables.data.table import ImageTable
 from trainables.errors import InputError, some
-from trainables.settings.sources import External
 
 
-def checked_external(
-    name: str, external: ImageTable, source: External, data: ImageTable, classes: Sequence[str]
-) -> ImageTable:
+def checked_external(name: str, external: ImageTable, data: ImageTable, classes: Sequence[str]) -> ImageTable:
     """The set, with what there is to warn of."""
     own_warnings = [f"In the external set {name}, {text[0].lower()}{text[1:]}" for text in external.warnings]
     return replace(external, warnings=(*own_warnings, *_overlap(name, external, data), *_gaps(name, external, classes)))
