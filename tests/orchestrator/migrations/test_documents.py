@@ -63,3 +63,9 @@ def test_a_trial_from_before_a_change_keeps_its_loss_and_a_sampler_that_was_sear
     settings = record.settings_of(trial)
     assert (settings.outliers, settings.generative_weight, settings.sgld.start) == (0, 1, "uniform")
     assert record.trained_under(trial).space.point_of(settings) == trial.params
+
+
+def test_a_default_that_it_keeps_brings_no_warning(sweeps):
+    shutil.copytree(Path(__file__).parents[2] / "formats/3/sweeps/tiny", "sweeps/tiny")
+    overrides = ["models.cnn.guard.enabled=false", "models.jem.network={name: some/backbone, frozen: true}"]
+    assert [sweep_for(source, overrides, sweeps).warnings for source in (FILE, "tiny")] == [[], []]
