@@ -155,7 +155,7 @@ class Method(ABC):
             x = images.detach().requires_grad_(with_mass)
             for logits, logp in cls.draws(settings, net, x):
                 if with_mass:
-                    (gradient,) = torch.autograd.grad(logp.sum(), x, retain_graph=True)
+                    (gradient,) = torch.autograd.grad(logp.sum(), x, retain_graph=True, materialize_grads=True)
                     masses.append(-gradient.flatten(1).double().norm(dim=1))
                 drawn.append((logits.detach().double().log_softmax(dim=-1), logp.detach().double()))
                 del logits, logp  # frees this draw's graph before the next is made
