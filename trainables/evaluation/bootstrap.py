@@ -17,6 +17,7 @@ RESAMPLES = 1000
 MOST_UNITS = 2000  # that are drawn. More patients are dealt at random into this many blocks, which vary just as much
 MOST_TOTALS = 2**18  # numbers in one step of a metric
 Z = 1.959964  # standard errors on each side of a 95% interval
+FEWEST_CASES = 4  # an AUROC has fewer if one patient stands for a class. No resample can then show how patients vary
 SHARE = (0.0, 1.0)
 UNBOUNDED = (-math.inf, math.inf)
 
@@ -143,7 +144,7 @@ def _wilson(share: float, margin: float, cases: float) -> tuple[float, float]:
     No score is surer than a perfect one on these `cases` would be.
     """
     variance = share * (1 - share)
-    pull = margin**2 / variance if variance > 1e-12 else Z**2 / cases
+    pull = margin**2 / variance if variance > 1e-12 and cases >= FEWEST_CASES else Z**2 / cases
     middle, reach = share + pull / 2, math.sqrt(max(0, pull * variance) + pull**2 / 4)
     low, high = (middle - reach) / (1 + pull), (middle + reach) / (1 + pull)
     low_if_perfect = 1 / (1 + Z**2 / cases)

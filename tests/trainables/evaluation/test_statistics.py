@@ -7,9 +7,10 @@ from scipy.special import log_softmax
 from scipy.stats import norm
 from sklearn import metrics as oracle
 
+from tests.predictions import table_of
 from trainables.data.batches import scaled
 from trainables.data.dataset import ImageSet, Split, TrainingData
-from trainables.evaluation import baselines, metrics
+from trainables.evaluation import baselines, figures, metrics
 from trainables.evaluation.bootstrap import Estimate, Resamples
 from trainables.evaluation.gradcam import grad_cam
 from trainables.evaluation.model_results import ModelResults
@@ -151,3 +152,9 @@ def test_grad_cam_finds_a_planted_patch(network):
     hottest = np.stack(np.unravel_index(heat.flatten(1).argmax(dim=1).numpy(), (24, 24)), axis=1)
     outside = np.abs(hottest - corners[1:80:2] - 2.5).max(axis=1) - 2.5
     assert (outside < 4).mean() >= 0.9  # the map's cells are 4 px wide. By chance, a quarter would be
+
+
+def test_an_auroc_that_rests_on_one_sick_patient_says_next_to_nothing():
+    table = table_of((np.arange(301) == 200).astype(int), np.linspace(-3, 3, 301))
+    low, high = figures.estimates_of(table)["auroc/1"].interval()
+    assert (low < 0.3, high > 0.9) == (True, True)
