@@ -24,7 +24,7 @@ from trainables.settings.sources import UNLABELLED
 from trainables.training.progress import Epoch, changes_of
 
 # What the default ladder changes. Every run shows these, so that a rescued run can be set beside the others.
-RESCUED_SETTINGS = ("lr", "slope_penalty", "sgld.steps")
+RESCUED_SETTINGS = ("lr", "slope_penalty", "generative_weight", "sgld.steps")
 
 
 def safe_name(name: str) -> str:

@@ -35,7 +35,7 @@ def test_the_tutorials_commands(shell):
     printed = {line.split()[0]: shell(line) for line in lines}
 
     assert re.search(r"patients +50 ", printed["data"])
-    assert "test/ood/turned/auroc" in printed["run"]
+    assert "test/ood/inverted/auroc" in printed["run"]
     assert "Noticing foreign images" in (shell.folder / "report.html").read_text()
     predictions = pd.read_csv(shell.folder / "predictions.csv")
     assert predictions["image"].tolist() == ["new-xrays/a.png", "new-xrays/b.png"]

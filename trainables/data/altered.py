@@ -7,8 +7,8 @@ from functools import partial
 import numpy as np
 
 from trainables.data.cache import cached
-from trainables.data.dataset import ImageSet
 from trainables.data.labels import without_labels
+from trainables.data.shifts import SHIFTS, blurred, noisy, rotated, zoomed
 from trainables.data.table import ImageTable, digest_of
 from trainables.seeds import derive
 from trainables.settings.sources import Ood
@@ -17,14 +17,6 @@ MOST_SHIFTED = 500  # images of each kind, since every epoch scores them all
 
 # From a picture, (height, width, channels) in [0, 1], to another of that shape.
 Alteration = Callable[[np.ndarray, np.random.Generator], np.ndarray]
-
-# What another scanner or radiographer would change. At a strength of 1, none of them changes what the image shows.
-SHIFTS: dict[str, Callable[..., np.ndarray]] = {
-    "darker": lambda picture, _, strength=1: 0.05 + 0.6**strength * picture,
-    "blurred": lambda picture, _, strength=1: _blurred(picture, 0.025 * strength * len(picture)),
-    "noisy": lambda picture, random, strength=1: _noisy(picture, 0.1 * strength, random),
-    "zoomed": lambda picture, _, strength=1: _zoomed(picture, 0.85**strength),
-}
 
 
 def foreign_copy(data: ImageTable, source: Ood, seed: int) -> ImageTable:
@@ -53,14 +45,6 @@ def shifted_copies(data: ImageTable) -> dict[str, ImageTable]:
     return {kind: _copy(sample, kind, shift) for kind, shift in SHIFTS.items()}
 
 
-def shifted_images(images: ImageSet, kind: str, strength: int) -> ImageSet:
-    """A shifted copy that is used once, and so stays out of the cache."""
-    pixels, random = images.take(slice(None)), np.random.default_rng(derive("noise", kind))
-    for picture in np.moveaxis(pixels, 1, 3):
-        picture[:] = np.rint(255 * np.clip(SHIFTS[kind](picture / 255, random, strength), 0, 1))
-    return replace(images, pixels=pixels, rows=np.arange(len(pixels)))
-
-
 def _copy(table: ImageTable, description: str, alter: Alteration) -> ImageTable:
     """Puts the altered images into the cache, where `description` stands for `alter`."""
     assert table.pixels
@@ -83,35 +67,9 @@ def _copy(table: ImageTable, description: str, alter: Alteration) -> ImageTable:
 
 def _as_asked(picture: np.ndarray, random: np.random.Generator, source: Ood) -> np.ndarray:
     if source.rotate:
-        picture = _rotated(picture, source.rotate)
+        picture = rotated(picture, source.rotate)
     if source.crop < 1:
-        picture = _zoomed(picture, source.crop)
+        picture = zoomed(picture, source.crop)
     if source.invert:
         picture = 1 - picture
-    return _noisy(_blurred(picture, source.blur), source.noise, random)
-
-
-def _rotated(picture: np.ndarray, degrees: float) -> np.ndarray:
-    """Anticlockwise, with black in the corners."""
-    from scipy.ndimage import rotate
-
-    return rotate(picture, degrees, reshape=False, order=1, mode="grid-constant")
-
-
-def _zoomed(picture: np.ndarray, share: float) -> np.ndarray:
-    """This share of each side, about the centre, enlarged to the whole."""
-    from scipy.ndimage import affine_transform
-
-    margin = (len(picture) - 1) / 2 * (1 - share)
-    return affine_transform(picture, np.diag([share, share, 1]), (margin, margin, 0), order=1, mode="nearest")
-
-
-def _blurred(picture: np.ndarray, pixels: float) -> np.ndarray:
-    from scipy.ndimage import gaussian_filter
-
-    return gaussian_filter(picture, pixels, axes=(0, 1))
-
-
-def _noisy(picture: np.ndarray, deviation: float, random: np.random.Generator) -> np.ndarray:
-    """`deviation` is on the scale of [-1, 1], which is twice as wide as the picture's."""
-    return picture + deviation / 2 * random.standard_normal(picture.shape)
+    return noisy(blurred(picture, source.blur), source.noise, random)

@@ -84,8 +84,9 @@ class Jem(Density):
         """A user's subclass of the JEM may name none of a JEM's keys, and then has their defaults."""
         if isinstance(settings, Jem):
             return settings
+        given: dict[str, Any] = vars(settings) | {"input_noise": settings.input_noise or cls.input_noise}
         try:
-            return cls(**vars(settings) | {"input_noise": settings.input_noise or cls.input_noise})
+            return cls(**given)
         except ValueError as error:
             raise InputError(f"{settings.method}: {error}.") from None
 

@@ -9,8 +9,8 @@ from sklearn.calibration import calibration_curve
 
 from tests.predictions import findings_table, log_probabilities, table_of
 from tests.reports import said, stored, truth
-from trainables.data.altered import SHIFTS
 from trainables.data.dataset import ImageSet, Split
+from trainables.data.shifts import SHIFTS
 from trainables.evaluation import bootstrap, figures, metric_names
 from trainables.evaluation.evaluate import split_metrics, table_metrics
 from trainables.evaluation.objective import validation_metrics

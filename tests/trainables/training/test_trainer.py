@@ -129,7 +129,8 @@ def test_a_diverging_jem_is_rescued():
     assert not unguarded.progress.epochs[-1].metrics.get("sampler/gap", float("inf")) < 100
     trainer = unbroken("rescued jem")
     progress = trainer.progress
-    assert (progress.outcome, progress.restarts[0].changes) == ("finished", {"slope_penalty": (0, 1)})
+    assert progress.outcome == "finished"
+    assert progress.restarts[0].changes == {"slope_penalty": (0, 1), "generative_weight": (1, 0.1)}
     assert [epoch.number for epoch in progress.epochs if not epoch.undone] == list(range(1, 9))
     assert any(epoch.undone for epoch in progress.epochs)
     assert abs(progress.epochs[-1].metrics["sampler/gap"]) < 5

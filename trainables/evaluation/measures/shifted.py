@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from trainables.data.altered import shifted_images
 from trainables.data.dataset import ImageSet
+from trainables.data.shifts import shifted_images
 from trainables.evaluation import figures
 from trainables.evaluation.bootstrap import Estimate
 from trainables.evaluation.measures.subject import Found, Subject
