@@ -1,7 +1,7 @@
 """The settings of a joint energy-based model and of its sampler."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Literal
 
 from trainables.errors import InputError, suggestion
@@ -27,7 +27,8 @@ class Sgld(Settings):
 
     sampler: str = "langevin"  # `langevin`; `unit`, whose steps have the length `step_size`; or your MODULE:NAME
     steps: int = number(5, ge=1, le=10_000)  # Sampler steps in each training step
-    step_size: float = number(2.0, ge=1e-9, le=FLOAT32_MAX, warn_above=1000)  # Multiplies ∂f/∂x. Warns above 1,000
+    # Multiplies ∂f/∂x. If left out, 2, or 0.25 on a pretrained network that trains. Warns above 1,000
+    step_size: float = number(None, ge=1e-9, le=FLOAT32_MAX, warn_above=1000)
     noise: float = number(0.01, ge=0, le=10)  # The standard deviation of each step's noise
     chains: int | None = number(None, ge=1, le=65_536)  # Samples in each training step; `batch_size` if left out
     # Samples kept for replay, or 0 for none. At 224 px, 10,000 take 2 GB a channel
@@ -75,6 +76,9 @@ class Jem(Density):
                 "set network.frozen to false or to a number of stages"
             )
         super().__post_init__()
+        if self.sgld.step_size is None:  # a pretrained network's slope is rough, so that long steps only add noise
+            is_tuned = self.network.pretrained or (self.network.is_backbone and not self.network.head_only)
+            object.__setattr__(self, "sgld", replace(self.sgld, step_size=0.25 if is_tuned else 2.0))
         _check_name("generative_loss", self.generative_loss, LOSSES)
         if 0 < (buffer := self.sgld.buffer) < self.chains:
             raise ValueError(f"{self.chains} chains do not fit a buffer of {buffer}: change sgld.buffer or sgld.chains")
