@@ -1,4 +1,4 @@
-# Other hybrids than the preset xray's, each beside the classifier that it is built on, for two CPU cores.
+# Several kinds of JEM, and the classifiers that two of them are built on, for two CPU cores.
 #   jemsweep run benchmarks/hybrids.yaml data.path=pneumoniamnist.npz ood.nih.path=nih ood.nih.use=test
 data: {size: 28}
 models:
@@ -26,6 +26,12 @@ models:
     method: jem
     recipe: informed-averaged
     augment_density: false
+    adversarial: {radius: 0}
+    samples: *judge
+  hybrid:
+    <<: *small
+    method: jem
+    recipe: hybrid
     adversarial: {radius: 0}
     samples: *judge
   tuned: &tuned

@@ -50,7 +50,7 @@ models:
     method: jem
     recipe: hybrid
     density_batch: 32
-    sgld: {<<: *sgld, steps: 5, buffer: 2000}
+    sgld: {<<: *sgld, steps: 5, step_size: {min: 0.05, max: 1, log: true}, buffer: 2000}
 search:
   trials: 6
   objective: val/auroc

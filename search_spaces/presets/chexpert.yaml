@@ -31,7 +31,7 @@ models:
     density_batch: 32
     network: wrn-52-2
     lr: {min: 3e-5, max: 3e-4, log: true}
-    sgld:
+    sgld: &sgld
       steps: {values: [5, 10, 20, 40]}
       step_size: {min: 0.25, max: 4, log: true}
       noise: {min: 0.003, max: 0.03, log: true}
@@ -40,6 +40,7 @@ models:
   jem-pretrained:  # whose batch norm stays fixed
     <<: *jem
     network: {name: wide_resnet50_2, pretrained: true}
+    sgld: {<<: *sgld, step_size: {min: 0.05, max: 1, log: true}}
 search:
   trials: 12
   objective: {val/auroc: 1, val/ood/auroc: 0.02, val/ece: -0.1}

@@ -12,7 +12,7 @@ from tests.samples import digits
 from trainables.data.augmentation import augmented
 from trainables.methods.jem.recipes import RECIPES
 from trainables.networks.net import batch_norms
-from trainables.settings import Augment, Jem
+from trainables.settings import Augment, Jem, Network
 from trainables.training.schedule import learning_rate
 from trainables.training.trainer import Trainer
 
@@ -216,3 +216,19 @@ def test_the_density_learns_from_unlabelled_images_and_the_cross_entropy_does_no
     is_white = lambda images: (images.mean(dim=(1, 2, 3)) > 0.9).float().mean()  # noqa: E731
     assert 0.3 < is_white(trainer.method.density_images) < 0.7
     assert is_white(trainer.method.images) == 0
+
+
+def test_a_pretrained_network_that_trains_takes_short_steps_and_keeps_its_batch_norm():
+    networks = (
+        Network(),
+        Network(name="a/b", frozen=True),
+        Network(name="a/b"),
+        Network(name="resnet18", pretrained=True),
+    )
+    assert [Jem(network=network).sgld.step_size for network in networks] == [2, 2, 0.25, 0.25]
+    assert [Jem(network=network).batch_norm_mode for network in networks] == ["together", *["fixed"] * 3]
+
+    trainer = Trainer(Jem().changed(SMALL | {"network.norm": "batch", "batch_norm": "fixed"}), digits(), device=CPU)
+    before = deepcopy(dict(trainer.method.net.named_buffers()))
+    trainer.advance()
+    torch.testing.assert_close(dict(trainer.method.net.named_buffers()), before, rtol=0, atol=0)

@@ -14,7 +14,7 @@ CPU = torch.device("cpu")
 
 def sampler(chains=8, clamp=False, **settings):
     torch.manual_seed(0)
-    return Sampler(2 * torch.rand(chains, 1, 8, 8) - 1, Sgld(clamp=clamp, **settings), {})
+    return Sampler(2 * torch.rand(chains, 1, 8, 8) - 1, Sgld(clamp=clamp, **{"step_size": 1.0} | settings), {})
 
 
 @pytest.mark.parametrize(("step_size", "noise"), [(0.05, 0.1), (0.3, 0.02)])
