@@ -92,7 +92,8 @@ def test_a_whole_life_on_the_gpu(name, monkeypatch, tmp_path):
             assert trainer.progress.outcome == "diverged"
         else:
             assert (type(restart), restart.back_to, trainer.fast_path.fallbacks) == (Restart, 2, [])
-            torch.testing.assert_close(on_host(trainer.method.state()), checkpoint[0], rtol=0, atol=0)
+            built_in = {name: tensor for name, tensor in checkpoint[0].items() if not name.startswith("own.")}
+            torch.testing.assert_close(on_host(trainer.method.state()), built_in, rtol=0, atol=0)
             assert trainer.advance().number == 2
 
     on_cpu = predict(settings, restored(file, settings, data.train.shape, data.task, CPU)[1], data.val.images)
