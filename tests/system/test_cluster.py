@@ -14,7 +14,8 @@ import pytest
 
 from orchestrator.store import open_store
 from orchestrator.tune import jobs_api
-from tests.samples import LONG, picture
+from tests.manual import save_examples
+from tests.samples import LONG, picture, save_pictures
 from tests.servers import Mlflow
 from tests.waiting import free_port, wait_for
 from trainables.errors import JemsweepError
@@ -140,6 +141,21 @@ def test_a_stored_sweep_is_extended_by_its_name_once_its_files_are_gone(shell, n
     assert [trial["state"] for trial in sweep["trials"]] == ["finished"] * 2
     assert list(sweep["changes"][0]["keys"]) == ["search.trials", "code.mine"]
     shell.assert_mlflow_mirrors(sweep)
+
+
+def test_a_users_loop_is_estimated_and_trained_there_and_predicts_here(shell, nodes):
+    nodes.add("only")
+    save_examples(shell.folder)
+    sweep = f"loops.yaml name=tiny models.paper=null models.lit=null --address {nodes.address}"
+    assert shell(f"estimate {sweep} --json")["models"]["plain"]["fits"]
+    shell(f"submit {sweep}")
+    assert shell("logs tiny --follow").endswith("The sweep is finished.\n")
+    shell.assert_mlflow_mirrors(shell("status tiny --json"))
+
+    save_pictures(shell.folder / "new", ["a.png"])
+    shell("pull tiny --to best")
+    shell("predict best new --allow-code --out predictions.csv")
+    assert "new/a.png" in (shell.folder / "predictions.csv").read_text()
 
 
 def test_doctor_and_estimate_see_what_the_workers_see(shell, nodes, monkeypatch):

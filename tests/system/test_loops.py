@@ -9,6 +9,23 @@ from tests.orchestrator.conftest import drive_sweep
 from tests.orchestrator.driver.test_loop import story
 
 ONLY = ["models.plain=null", "models.lit=null"]
+# The trial is too short to be killed from outside at a known step. This dies once, in mid-epoch, after a rescue.
+DYING = """
+import itertools, os, pathlib, signal
+import paper
+
+def train(model, trial):
+    log, steps, died = trial.log, itertools.count(), pathlib.Path({mark!r})
+
+    def log_and_die(**signals):
+        log(**signals)
+        if trial.options["lr"] < 0.01 and next(steps) == 25 and not died.exists():
+            died.touch()
+            os.kill(os.getpid(), signal.SIGKILL)
+
+    trial.log = log_and_die
+    paper.train(model, trial)
+"""
 
 
 @pytest.mark.slow
@@ -18,11 +35,8 @@ def test_a_diverging_loop_survives_kill_9_and_is_scored_as_reported(shell):
         drive_sweep(
             load_sweep(str(shell.folder / "loops.yaml"), ONLY), whole := open_store(str(shell.folder / "whole"))
         )
-    driver = shell.start(f"run loops.yaml {' '.join(ONLY)} --json")
-    shell.wait_for_line(driver, "runaway")
-    for worker in shell.workers(driver):
-        worker.kill()
-    (trial,) = shell.finish(driver)["trials"]
+    (shell.folder / "dying.py").write_text(DYING.format(mark=str(shell.folder / "died")))
+    (trial,) = shell(f"run loops.yaml {' '.join(ONLY)} models.paper.loop=dying:train --json")["trials"]
 
     assert "crashed" in shell.err
     assert story(open_store(str(shell.folder / "sweeps")), "loops") == story(whole, "loops")
