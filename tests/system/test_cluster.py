@@ -153,7 +153,7 @@ def test_a_users_loop_is_estimated_and_trained_there_and_predicts_here(shell, no
     shell.assert_mlflow_mirrors(shell("status tiny --json"))
 
     save_pictures(shell.folder / "new", ["a.png"])
-    shell("pull tiny --to best")
+    shell("pull tiny --model plain --to best")
     shell("predict best new --allow-code --out predictions.csv")
     assert "new/a.png" in (shell.folder / "predictions.csv").read_text()
 
