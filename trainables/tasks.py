@@ -105,6 +105,10 @@ class Task(ABC):
     def squared_error(self, logits: Tensor, labels: Tensor, weights: Tensor | None = None) -> Tensor:
         """Of the probabilities against the right answers, as a mean over the images."""
 
+    def log_likelihoods(self, logits: Tensor, labels: Tensor) -> Tensor:
+        """(images,): log p(labels | image), over the labels that are known."""
+        return (self.one_hot(labels) * logits.log_softmax(dim=-1)).flatten(1).sum(dim=1)
+
     def one_hot(self, labels: Tensor) -> Tensor:
         """Floats in the shape of the logits: 1 at each right answer. An unknown label has zeros alone."""
         answers = labels.new_ones(self.logit_shape[-1]).cumsum(dim=0) - 1

@@ -15,7 +15,7 @@ from trainables.settings import Augment
 def augmented(images: Tensor, settings: Augment, noise: float) -> Tensor:
     """`noise` is added to every image alike, and last."""
     if settings.flip:
-        images = torch.where(_uniform(images) < 0.5, images.flip(-1), images)
+        images = torch.where(uniform(images) < 0.5, images.flip(-1), images)
     if settings.pad:
         images = _padded_and_cropped(images, settings.pad)
     if settings.rotate or settings.crop or settings.shift or settings.scale:
@@ -25,18 +25,18 @@ def augmented(images: Tensor, settings: Augment, noise: float) -> Tensor:
     if settings.blur:
         images = _blurred(images, settings.blur)
     if settings.noise:
-        images = images + settings.noise * _uniform(images) * torch.randn_like(images)
+        images = images + settings.noise * uniform(images) * torch.randn_like(images)
     return images + noise * torch.randn_like(images) if noise else images
 
 
-def _uniform(images: Tensor) -> Tensor:
+def uniform(images: Tensor) -> Tensor:
     """A number in [0, 1) for each image, (images, 1, 1, 1)."""
     return torch.rand(len(images), 1, 1, 1, device=images.device)
 
 
 def _either_way(images: Tensor, most: float) -> Tensor:
     """A number within ±`most` for each image. Nothing is drawn for a change that is switched off."""
-    return (2 * _uniform(images) - 1) * most if most else images.new_zeros(len(images), 1, 1, 1)
+    return (2 * uniform(images) - 1) * most if most else images.new_zeros(len(images), 1, 1, 1)
 
 
 def _padded_and_cropped(images: Tensor, pad: int) -> Tensor:
@@ -44,7 +44,7 @@ def _padded_and_cropped(images: Tensor, pad: int) -> Tensor:
     for axis in (2, 3):
         size = images.shape[axis]
         along = torch.arange(size, device=images.device).view(-1, *[1] * (3 - axis))
-        places = along + (_uniform(images) * (2 * pad + 1)).long() - pad
+        places = along + (uniform(images) * (2 * pad + 1)).long() - pad
         mirrored = size - 1 - (places % (2 * size - 2) - (size - 1)).abs()
         images = images.gather(axis, mirrored.expand_as(images))
     return images
@@ -56,7 +56,7 @@ def _moved(images: Tensor, settings: Augment) -> Tensor:
     side = 1 / (1 + _either_way(images, settings.scale))  # of the window that is read, as a share of the image's
     x, y = (_either_way(images, 2 * settings.shift) for _ in range(2))  # the grid runs from -1 to 1
     if settings.crop:
-        cut = settings.crop * _uniform(images)
+        cut = settings.crop * uniform(images)
         side = side * (1 - cut)
         x, y = (centre + _either_way(images, 1.0) * cut for centre in (x, y))
     cos, sin = side * angle.cos(), side * angle.sin()
@@ -75,7 +75,7 @@ def _exposed(images: Tensor, settings: Augment) -> Tensor:
 
 def _blurred(images: Tensor, most: float) -> Tensor:
     """A Gaussian of its own for each image, applied as one matrix to the rows and one to the columns."""
-    spread = (most * _uniform(images)).clamp(min=1e-3)
+    spread = (most * uniform(images)).clamp(min=1e-3)
 
     def smoothing(size: int) -> Tensor:
         places = torch.arange(size, device=images.device)

@@ -1,6 +1,6 @@
 """Decoded, split images, as the trainer takes them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -90,6 +90,9 @@ class ImageSet:
 
     def take(self, which: np.ndarray | slice) -> np.ndarray:
         return self.pixels[self.rows[which]]
+
+    def in_batches(self, size: int) -> Iterator[np.ndarray]:
+        return (self.take(slice(start, start + size)) for start in range(0, len(self), size))
 
     def sample(self, most: int) -> np.ndarray:
         return self.some(most).take(slice(None))

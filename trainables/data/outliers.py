@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from trainables.data.augmentation import augmented
+from trainables.data.augmentation import augmented, uniform
 from trainables.settings import Augment
 
 WAVES = 12  # across a field, at most, in half periods
@@ -62,4 +62,4 @@ def _field(images: Tensor, channels: int, waves: int = WAVES) -> Tensor:
 
 def _between(images: Tensor, low: float, high: float) -> Tensor:
     """A number for each image, (images, 1, 1, 1)."""
-    return low + (high - low) * torch.rand(len(images), 1, 1, 1, device=images.device)
+    return low + (high - low) * uniform(images)

@@ -29,7 +29,7 @@ def hidden_metrics(settings: Training, net: Predictor, data: TrainingData, test:
     border = border_mask(images.shape[-1], WIDE)
 
     def hiding(mask: np.ndarray) -> Iterator[ImageSet]:
-        return (ImageSet.of(np.where(mask, usual, images.take(rows))) for rows in _batches(images))
+        return (ImageSet.of(np.where(mask, usual, batch)) for batch in images.in_batches(BATCH))
 
     parts: dict[str, Iterable[ImageSet]] = {"nothing": [images], "centre": hiding(~border), "border": hiding(border)}
     found: dict[str, float] = {}
@@ -55,8 +55,4 @@ def _sample(images: ImageSet, task: Task) -> ImageSet:
 
 
 def _mean(images: ImageSet) -> np.ndarray:
-    return np.sum([images.take(rows).sum(axis=0) for rows in _batches(images)], axis=0) / len(images)
-
-
-def _batches(images: ImageSet) -> list[slice]:
-    return [slice(start, start + BATCH) for start in range(0, len(images), BATCH)]
+    return np.sum([batch.sum(axis=0) for batch in images.in_batches(BATCH)], axis=0) / len(images)

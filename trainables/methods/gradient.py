@@ -110,10 +110,10 @@ class GradientMethod(Method):
         return self._attacked(images) if self.settings.adversarial.radius else images
 
     def _attacked(self, images: Tensor) -> Tensor:
-        attack, answers = self.settings.adversarial, self.net.task.one_hot(self.labels)
+        attack = self.settings.adversarial
 
         def losses(images: Tensor) -> Tensor:
-            return -(answers * self.net(images).logits.log_softmax(dim=-1)).flatten(1).sum(dim=1)
+            return -self.net.task.log_likelihoods(self.net(images).logits, self.labels)
 
         self.net.eval()
         return ascend(losses, images, steps=attack.steps, length=2 * attack.radius / attack.steps, radius=attack.radius)

@@ -117,9 +117,7 @@ class Trainer(BaseTrainer):
         return curves | (health.metrics if health else {})
 
     def training_images(self) -> Iterator[torch.Tensor]:
-        chosen = self.train.some(SETTLE_IMAGES)
-        for start in range(0, len(chosen), self.batch_size):
-            yield scaled(chosen.take(slice(start, start + self.batch_size)), self.device)
+        return (scaled(batch, self.device) for batch in self.train.some(SETTLE_IMAGES).in_batches(self.batch_size))
 
     def _show_samples(self) -> None:
         samples = self.method.samples()

@@ -120,8 +120,7 @@ def _drawn(subject: Subject, of_each_class: np.ndarray, count: int, steps: int |
 
 
 def _batches(images: ImageSet) -> Iterator[Tensor]:
-    for start in range(0, len(images), AT_ONCE):
-        yield scaled(images.take(slice(start, start + AT_ONCE)), torch.device("cpu"))
+    return (scaled(batch, torch.device("cpu")) for batch in images.in_batches(AT_ONCE))
 
 
 def _thumbnails(images: Tensor) -> Tensor:

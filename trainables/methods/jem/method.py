@@ -112,7 +112,7 @@ class JemMethod(DensityMethod):
         if not self.settings.sgld.conditional:
             return output.logp
         labels = self.labels[torch.arange(len(images), device=self.device) % len(self.labels)]
-        return output.logp + (self.net.task.one_hot(labels) * output.logits.log_softmax(dim=-1)).flatten(1).sum(dim=1)
+        return output.logp + self.net.task.log_likelihoods(output.logits, labels)
 
     def loss(self, images: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
         settings = self.settings
