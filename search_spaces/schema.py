@@ -32,7 +32,8 @@ class ModelSearch:
     own: PerModel
     trials: int
     repeats: int
-    objective: Objective
+    objective: Objective  # its weighted sum picks each trial's best epoch
+    pareto: bool  # the objective's metrics are goals apart, and each weight is only a direction: 1 or -1
     require: dict[str, tuple[float, float]]  # the least and the most of each metric, which may be infinite
     resources: Resources
     data: Data
@@ -154,7 +155,7 @@ def _model(file: SweepFile, where: str, raw: Mapping[str, Any]) -> ModelSearch:
     own = parse(PerModel, {key: raw[key] for key in own_keys if key in raw}, where)
     objective = file.search.objective if own.objective is None else own.objective
     require = file.search.require if own.require is None else own.require
-    weights = natural(objective) if isinstance(objective, str) else objective
+    weights = objective if isinstance(objective, dict) else natural(*_as_list(objective))
     raw = with_own_metrics(raw, [*weights, *require])
     space = Space.parse({key: value for key, value in raw.items() if key not in own_keys}, where)
     _check_ladder(space, where)
@@ -171,10 +172,15 @@ def _model(file: SweepFile, where: str, raw: Mapping[str, Any]) -> ModelSearch:
         trials=max(trials, len(space.tries)),
         repeats=repeats or (FINALISTS_REPEATS if file.search.finalists > 1 else 0),
         objective={recorded(metric): weight for metric, weight in weights.items()},
+        pareto=isinstance(objective, tuple) and len(weights) > 1,
         require={recorded(metric): bounds.span for metric, bounds in require.items()},
         resources=_resources(file, own, space, where),
         data=replace(file.data, **_given(asdict(own.data))),
     )
+
+
+def _as_list(names: str | tuple[str, ...]) -> tuple[str, ...]:
+    return (names,) if isinstance(names, str) else names
 
 
 def _check_ladder(space: Space, where: str) -> None:

@@ -18,6 +18,8 @@ MAX_TAGS = 100
 MAX_DESCRIPTION = 5000  # characters, which every MLflow server takes
 WEIGHTS = {"bounds": {"ge": -1_000_000, "le": 1_000_000}}  # of the metrics in an objective
 
+ObjectiveKey = dict[str, float] | str | tuple[str, ...]
+
 
 @dataclass(frozen=True, kw_only=True)
 class Halving(Settings):
@@ -50,8 +52,8 @@ class Search(Settings):
     """The budget, the objective and the sampler of each model's search."""
 
     trials: int = number(12, ge=1, le=100_000)  # For each model
-    # Weights of validation metrics, whose sum is maximised; or one name, in its natural direction
-    objective: dict[str, float] | str = field(default="val/auroc", metadata=WEIGHTS)
+    # One validation metric; a list, whose Pareto front is searched for; or weights, whose sum is maximised
+    objective: ObjectiveKey = field(default="val/auroc", metadata=WEIGHTS)
     require: dict[str, Bounds] = mapping()  # Bounds that a winner must keep, as `{val/auroc: {min: 0.9}}`
     halving: Halving | Literal[False] = Halving()  # Stops the weaker trials; `false` switches it off
     sampler: Literal["tpe", "random", "grid", "one_at_a_time"] = "tpe"  # What proposes the settings
@@ -138,7 +140,7 @@ class PerModel(Settings):
     trials: int | None = number(None, ge=1, le=100_000)  # In place of `search.trials`
     repeats: int | None = number(None, ge=0, le=100)  # In place of `search.repeats`
     start_from: str | None = None  # SWEEP/MODEL or SWEEP/TRIAL of the same store, whose settings are tried first
-    objective: dict[str, float] | str | None = field(default=None, metadata=WEIGHTS)  # In place of `search.objective`
+    objective: ObjectiveKey | None = field(default=None, metadata=WEIGHTS)  # In place of `search.objective`
     require: dict[str, Bounds] | None = None  # In place of `search.require`
     resources: Resources = Resources()  # In place of the sweep's
     data: PerModelData = PerModelData()  # Its own `size`, `fraction` and `labelled`, in place of the data's

@@ -40,9 +40,9 @@ def with_own_metrics(model: Mapping[str, Any], steering: Iterable[str]) -> Mappi
     return {**model, "metrics": metrics} if metrics else model
 
 
-def natural(metric: str) -> dict[str, float]:
-    """The objective that makes one metric as good as it can be."""
-    return {metric: float(direction(recorded(metric)))}
+def natural(*metrics: str) -> dict[str, float]:
+    """The objective that makes each of these metrics as good as it can be."""
+    return {metric: float(direction(recorded(metric))) for metric in metrics}
 
 
 def score(objective: Objective, metrics: Mapping[str, float]) -> float | None:
