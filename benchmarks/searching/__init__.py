@@ -1,0 +1,1 @@
+"""The parts of `benchmarks/search.py`: recorded trainings, their replay, and the stock tools."""

@@ -1,0 +1,37 @@
+"""The small tasks on which JEM trainings were recorded. Each is a sweep, so that it can also be run live."""
+
+from typing import Any
+
+METRICS = ("auroc", "ood/auroc", "ece")
+OBJECTIVE = {"val/auroc": 1, "val/ood/auroc": 0.25, "val/ece": -0.5}  # that of the preset `demo`
+RANGES = {
+    "lr": {"min": 3e-4, "max": 1e-1, "log": True},
+    "steps": {"min": 2, "max": 20, "log": True},
+    "step_size": {"min": 0.25, "max": 4, "log": True},
+    "noise": {"min": 0.003, "max": 0.03, "log": True},
+}
+
+
+def _sweep(data: dict[str, Any], ood: dict[str, Any], recipe: str, epoch_steps: int = 20) -> dict[str, Any]:
+    sgld = {key: RANGES[key] for key in ("steps", "step_size", "noise")} | {"chains": 8, "buffer": 200}
+    jem = {"method": "jem", "recipe": recipe, "network": "convnet", "epochs": 10, "epoch_steps": epoch_steps}
+    jem |= {"batch_size": 32, "schedule": "cosine", "warmup": 20, "scores": [], "lr": RANGES["lr"], "sgld": sgld}
+    return {"data": data, "ood": {"foreign": ood}, "models": {"jem": jem}, "search": {"objective": OBJECTIVE}}
+
+
+def _pneumonia(size: int, **more: Any) -> dict[str, Any]:
+    return _sweep({"path": "pneumoniamnist.npz", "size": size}, {"path": "nih14", "limit": 600}, "hybrid", **more)
+
+
+def _cifar(size: int, **more: Any) -> dict[str, Any]:
+    data = {"path": "cifar10.npz", "size": size, "classes": ["0", "1", "2", "3"], "split": {"val": 0.03}}
+    return _sweep(data, {"classes": ["8", "9"], "limit": 1200}, "hybrid", **more)
+
+
+TASKS = {
+    "digits": _sweep({"path": "builtin:digits", "split": {"val": 0.2, "test": 0.4}}, {"classes": ["8", "9"]}, "plain"),
+    "pneumonia": _pneumonia(12),
+    "pneumonia-pilot": _pneumonia(8, epoch_steps=8),
+    "cifar10": _cifar(12),
+    "cifar10-pilot": _cifar(8, epoch_steps=8),
+}
