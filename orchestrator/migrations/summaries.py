@@ -5,7 +5,7 @@ from typing import Any
 
 def is_outdated(summary: dict[str, Any]) -> bool:
     """Whether it lacks fields that only the trials' records can give, so that it must be made again."""
-    return "positive" not in summary
+    return "front" not in summary
 
 
 def migrate_line(line: dict[str, Any]) -> None:

@@ -1,11 +1,13 @@
 """Who won. `winners` is the one answer that every command, the report and MLflow give."""
 
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import fmean
 
 from orchestrator.records.sweep import SweepRecord
 from orchestrator.records.trial import Trial
+from orchestrator.search.front import Front, Point, point_of, shortfalls
+from search_spaces.schema import ModelSearch
 from trainables.training.progress import Epoch
 
 
@@ -15,6 +17,7 @@ class Finalist:
 
     trial: Trial
     epochs: list[Epoch | None]  # None for a repeat that diverged before it had one
+    shortfalls: Point = ()  # of its mean metrics from the front's best, if the objective is a list
 
     @property
     def scores(self) -> list[float]:
@@ -29,6 +32,11 @@ class Finalist:
         """How many of its trainings diverged, stalled or missed `require`."""
         return sum(epoch is None or epoch.stalled or epoch.unmet > 0 for epoch in self.epochs)
 
+    @property
+    def order(self) -> tuple[float, ...]:
+        """Sorts from best to worst."""
+        return self.flawed, max(self.shortfalls, default=0.0), sum(self.shortfalls), -self.mean
+
 
 def winners(record: SweepRecord, trials: Collection[Trial], provisional: bool = False) -> dict[str, Trial]:
     """For each model that has one: the trial that was chosen by hand, or else the best finalist.
@@ -41,19 +49,19 @@ def winners(record: SweepRecord, trials: Collection[Trial], provisional: bool = 
         if model in record.winners and record.winners[model] not in present:
             continue
         chosen = [trial for trial in trials if trial.id == record.chosen.get(model) and trial.best]
-        candidates = chosen or [finalist.trial for finalist in finalists(record, model, trials, provisional)]
-        if candidates:
-            found[model] = candidates[0]
+        if best_first := chosen or [finalist.trial for finalist in finalists(record, model, trials, provisional)]:
+            found[model] = best_first[0]
     return found
 
 
 def finalists(record: SweepRecord, model: str, trials: Collection[Trial], provisional: bool = False) -> list[Finalist]:
-    """The best `search.finalists` trials that meet `require`, in the order of their means.
+    """The best `search.finalists` trials that meet `require`, in the order that their mean metrics give.
 
     They are compared on the repeats that all of them have ended, since each repeat has its own validation patients.
     """
     own = [trial for trial in trials if trial.model == model]
-    eligible = ranked(trial for trial in own if meets_requirements(trial) and (trial.ended or provisional))
+    search = record.sweep.models[model]
+    eligible = candidates(search, (trial for trial in own if trial.ended or provisional))
     best = eligible[: record.sweep.file.search.finalists]
     repeats = [{one.repeat: one for one in repeats_of(trial, own) if _counts(one)} for trial in best]
     shared = sorted(set.intersection(*map(set, repeats))) if best else []
@@ -61,7 +69,45 @@ def finalists(record: SweepRecord, model: str, trials: Collection[Trial], provis
         Finalist(trial, [trial.best, *(its_repeats[number].best for number in shared)])
         for trial, its_repeats in zip(best, repeats, strict=True)
     ]
-    return sorted(found, key=lambda finalist: (finalist.flawed, -finalist.mean))
+    return _in_order(search, found, eligible)
+
+
+def candidates(search: ModelSearch, trials: Iterable[Trial]) -> list[Trial]:
+    """Those of one model's trials that may win, best first by their own training alone.
+
+    Under a list of metrics they are those of the front, the most balanced first. Stalled ones count only if all are.
+    """
+    eligible = ranked(filter(meets_requirements, trials))
+    if not search.pareto:
+        return eligible
+    front = front_of(search, [trial for trial in eligible if trial.standing[0] == eligible[0].standing[0]])
+    return [one.trial for one in _in_order(search, [Finalist(trial, [trial.best]) for trial in front], front)]
+
+
+def _in_order(search: ModelSearch, finalists: list[Finalist], front: list[Trial]) -> list[Finalist]:
+    def mean_point(epochs: list[Epoch | None]) -> Point:
+        points = [point_of(search.objective, epoch) for epoch in epochs if epoch]
+        return tuple(map(fmean, zip(*points, strict=True)))
+
+    if search.pareto:
+        behind = shortfalls((mean_point(one.epochs) for one in finalists), (mean_point([one.best]) for one in front))
+        finalists = [replace(one, shortfalls=its) for one, its in zip(finalists, behind, strict=True)]
+    return sorted(finalists, key=lambda finalist: finalist.order)
+
+
+def fronts(record: SweepRecord, trials: Collection[Trial], provisional: bool = False) -> dict[str, list[Trial]]:
+    """For each model whose objective is a list: its Pareto front. As for `winners`, only ended trials count."""
+    return {
+        name: front_of(search, (trial for trial in trials if trial.model == name and (trial.ended or provisional)))
+        for name, search in record.sweep.models.items()
+        if search.pareto
+    }
+
+
+def front_of(search: ModelSearch, trials: Iterable[Trial]) -> list[Trial]:
+    """Those of one model's searched trials that no other dominates, by their numbers."""
+    best_first = {trial.number: trial for trial in ranked(trials)}  # the order in which a front is found soonest
+    return [best_first[number] for number in sorted(Front(search.objective, best_first.values()).members)]
 
 
 def ranked(trials: Iterable[Trial]) -> list[Trial]:

@@ -9,6 +9,7 @@ from itertools import groupby
 
 from orchestrator.records.sweep import SweepRecord
 from orchestrator.records.trial import Trial, parse_id
+from orchestrator.search.front import Front
 from orchestrator.search.halving import Rungs
 from orchestrator.search.history import History
 from orchestrator.search.ranking import ranked
@@ -38,6 +39,7 @@ class SearchState:
         self.history = History(self.model.space)
         self.rungs = Rungs(self.settings.halving)
         self._ended = Standings()
+        self.front = Front(self.model.objective)  # of the ended trials, and empty unless the objective is a list
         self._began = search_began(record, name)  # so that a change gives a model that was given up another chance
         self._untried_grid = {self.history.position(point): point for point in self._grid()}
 
@@ -53,6 +55,7 @@ class SearchState:
         (self.unfinished.discard if trial.ended else self.unfinished.add)(trial.number)
         self.rungs.put(trial)
         self._ended.put(trial.number, trial.standing if trial.best and trial.ended else None)
+        self.front.put(trial, counts=self.model.pareto and trial.ended)
         if fitting := in_space(self.record, trial):
             self.history.put(fitting)
             self._untried_grid.pop(self.history.position(fitting.params), None)
@@ -62,9 +65,10 @@ class SearchState:
         return [*self.trials.values(), *self.repeats_and_folds.values()]
 
     def contenders(self, record: SweepRecord) -> list[Trial]:
-        """The few trials that decide who wins: the best, those that the record names, and the repeats and folds."""
+        """The few trials that decide who wins: the best, the front, those that the record names, repeats and folds."""
         named = self._numbers([*record.chosen.values(), *record.winners.values()]) & self.trials.keys()
         numbers = named | {self._ended[place] for place in range(min(self.settings.finalists, len(self._ended)))}
+        numbers |= self.front.members.keys()
         return [*(self.trials[number] for number in sorted(numbers)), *self.repeats_and_folds.values()]
 
     @property

@@ -15,7 +15,7 @@ from orchestrator.records.trial import Trial, in_order
 from orchestrator.search.advice import advice, verdicts
 from orchestrator.search.headline import stored_headline
 from orchestrator.search.progress import planned_epochs, progress
-from orchestrator.search.ranking import meets_requirements, met_test_set, winners
+from orchestrator.search.ranking import fronts, meets_requirements, met_test_set, winners
 from orchestrator.search.scheduler import is_tested
 from search_spaces.documents import flattened
 from trainables.evaluation.metric_names import HEADLINE
@@ -32,6 +32,7 @@ _NOTHING_YET: Summary = {
     "positive": None,
     "best": {},
     "best_so_far": {},
+    "front": {},
     "chosen": {},
     "changes": [],
     "met_test_set": 0,
@@ -82,6 +83,7 @@ def summary_of(record: SweepRecord, trials: Collection[Trial]) -> Summary:
         "positive": record.positive,
         "best": best,
         "best_so_far": {model: trial.id for model, trial in winners(record, trials, provisional=True).items()},
+        "front": {model: [trial.id for trial in front] for model, front in fronts(record, trials).items()},
         **progress(record, trials),
         "met_test_set": len(met_test_set(trials)),
         "unsteered_ood": unsteered_sets(record),
