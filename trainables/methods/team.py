@@ -2,11 +2,14 @@
 
 Rows are dealt like cards: worker r of n has rows r, r + n, r + 2n and so on. So two batches that are joined on each
 worker are that worker's share of the two whole batches joined.
+
+Their ports have no password, so they send only tensors and JSON. torch's calls for objects would unpickle what came.
 """
 
+import json
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any, TypeVar
 
 import torch
@@ -67,12 +70,30 @@ class Team:
         drawn = torch.normal(0.0, 1.0, whole, device=device)
         return self.mine(drawn.movedim(dim, 0)).movedim(0, dim) if self.size > 1 else drawn
 
-    def agreed(self, value: T) -> T:
-        """The first worker's value."""
-        box = [value]
-        if self.connected:
-            dist.broadcast_object_list(box, src=0)
-        return box[0]
+    def agreed(self, value: T, kind: Any = None, sender: int = 0) -> T:
+        """The sender's value. The others read its JSON as a `kind`, which is the type of their own value by default."""
+        if not self.connected:
+            return value
+        if self.rank != sender:
+            from trainables.settings.parsing import parse  # here, so that a lone worker needs nothing but torch
+
+            return parse(kind or type(value), json.loads(self.receive(sender)))
+        content = json.dumps(value, default=asdict).encode()
+        for rank in range(self.size):
+            if rank != sender:
+                self.send(content, rank)
+        return value
+
+    def send(self, content: bytes, receiver: int) -> None:
+        dist.send(torch.tensor([len(content)]), receiver)
+        dist.send(torch.frombuffer(bytearray(content), dtype=torch.uint8), receiver)
+
+    def receive(self, sender: int) -> bytes:
+        length = torch.tensor([0])
+        dist.recv(length, sender)
+        content = torch.empty(int(length), dtype=torch.uint8)
+        dist.recv(content, sender)
+        return content.numpy().tobytes()
 
 
 class _Sum(torch.autograd.Function):

@@ -35,6 +35,8 @@ from trainables.training.requirements import Requirements, unmet
 STRETCH = 10  # steps between two looks at the signals, each of which waits for the device
 SAVING_SHARE = 0.05  # of the time, at most, for checkpoints by the clock
 
+Validation = tuple[dict[str, float], Review | None]  # an epoch's metrics, and its rule of review
+
 
 def default_device() -> torch.device:
     return torch.device("cuda" if torch.cuda.is_available() else "cpu")
@@ -165,7 +167,7 @@ class BaseTrainer(ABC):
     def _end_epoch(self, number: int, curves: dict[str, float]) -> Epoch | Alarm:
         """Validates. `curves` are the epoch's mean signals, under the names that users see."""
         progress, settings = self.progress, self.proposed
-        metrics, review = self.team.agreed(self._validate() if self.team.first else ({}, None))
+        metrics, review = self.team.agreed(self._validate() if self.team.first else ({}, None), Validation)
         if "val/loss" not in metrics and settings.guard.enabled:
             return progress.watch.runaway(progress.step, "the predictions are not finite")
         metrics |= {name: value for name, value in curves.items() if math.isfinite(value)}
@@ -186,7 +188,7 @@ class BaseTrainer(ABC):
             progress.outcome = "finished"
         return epoch
 
-    def _validate(self) -> tuple[dict[str, float], Review | None]:
+    def _validate(self) -> Validation:
         evaluation = validated(self.subject(), [*self.objective, *self.require], self.keep_features)
         if "val/loss" not in evaluation.metrics:
             return evaluation.metrics, None

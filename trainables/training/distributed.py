@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import torch
 from torch import distributed as dist
@@ -19,6 +19,7 @@ from trainables.errors import InputError
 from trainables.methods.base import BUFFER, State
 from trainables.methods.keeping.kinds import OWN
 from trainables.methods.team import Team
+from trainables.training.checkpointer import for_safetensors
 
 T = TypeVar("T")
 
@@ -65,10 +66,7 @@ def joined(meeting: Meeting, rank: int, device: torch.device, listener: socket.s
 
 def of_all(team: Team, value: T) -> list[T]:
     """Every worker's value."""
-    values = [value] * team.size
-    if team.connected:
-        dist.all_gather_object(values, value)
-    return values
+    return [team.agreed(value, sender=rank) for rank in range(team.size)]
 
 
 def dealt(team: Team, state: State | None) -> State | None:
@@ -81,10 +79,11 @@ def dealt(team: Team, state: State | None) -> State | None:
         )
     if not team.connected:
         return state
-    mine: list[Any] = [None]
-    shares = [state and _share(state, rank, team.size) for rank in range(team.size)]
-    dist.scatter_object_list(mine, shares if team.first else None, src=0)
-    return mine[0]
+    if not team.first:
+        return _received(team, 0) or None
+    for rank in range(1, team.size):
+        _send(team, _share(state or {}, rank, team.size), rank)
+    return state and _share(state, 0, team.size)
 
 
 def _share(state: State, rank: int, workers: int) -> State:
@@ -99,10 +98,10 @@ def collected(team: Team, state: State) -> State:
     if not team.connected:
         return state
     mine = {name: tensor.cpu() for name, tensor in state.items() if name.startswith(OWN) or name == BUFFER}
-    shares: list[Any] = [None] * team.size
-    dist.gather_object(mine, shares if team.first else None, dst=0)
     if not team.first:
+        _send(team, mine, 0)
         return state
+    shares = [mine, *(_received(team, rank) for rank in range(1, team.size))]
     if BUFFER in state:
         rows = [share.pop(BUFFER) for share in shares]
         state = state | {BUFFER: rows[0].new_empty(sum(map(len, rows)), *rows[0].shape[1:])}
@@ -112,3 +111,15 @@ def collected(team: Team, state: State) -> State:
     if all(other.keys() == first.keys() and all(other[name].equal(first[name]) for name in first) for other in others):
         return state
     return state | {f"{WORKER}{rank}.{name}": one[name] for rank, one in enumerate(others, 1) for name in one}
+
+
+def _send(team: Team, state: State, receiver: int) -> None:
+    from safetensors.torch import save  # here, so that a lone worker needs nothing but torch
+
+    team.send(save(for_safetensors(state)), receiver)
+
+
+def _received(team: Team, sender: int) -> State:
+    from safetensors.torch import load
+
+    return load(team.receive(sender))

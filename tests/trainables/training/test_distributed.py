@@ -1,8 +1,11 @@
 """Several workers, on gloo, do what one process does."""
 
+import math
 import multiprocessing
 import socket
+import sys
 from contextlib import contextmanager
+from functools import cache
 
 import pytest
 import torch
@@ -13,8 +16,10 @@ from trainables.methods.classifier import ClassifierMethod
 from trainables.methods.jem.recipes import RECIPES
 from trainables.methods.team import Team
 from trainables.settings import Augment, Remedy
-from trainables.training.distributed import Meeting, collected, joined, use_interface_of
-from trainables.training.progress import Restart
+from trainables.training.base import Validation
+from trainables.training.distributed import Meeting, collected, dealt, joined, of_all, use_interface_of
+from trainables.training.fast_path import FastPath
+from trainables.training.progress import Progress, Restart
 from trainables.training.trainer import Trainer
 
 CPU = torch.device("cpu")
@@ -33,6 +38,23 @@ STEPS = {name: settings.changed(BUSY) for name, settings in EVERY_METHOD.items()
     "jem in parts": JEM.changed({"accumulate": 2, "energy_penalty": 0.1, "sgld.fresh": 0.5}),
 }
 CALM = JEM.changed({"epochs": 4, "epoch_steps": 5, "slope_penalty": 1.0, "sgld.buffer": 15})
+LOOKED_UP = []
+
+
+def unpickling_nothing(function, team, *arguments):
+    """Every test of a team runs under this. Python reports each class or function that any unpickler looks up."""
+    note_unpickling()
+    LOOKED_UP.clear()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("torch.distributed.distributed_c10d._unpickler", lambda _: pytest.fail("torch unpickled"))
+        result = function(team, *arguments)
+    assert not LOOKED_UP
+    return result
+
+
+@cache
+def note_unpickling():
+    sys.addaudithook(lambda event, names: event == "pickle.find_class" and LOOKED_UP.append(names))
 
 
 def serve(meeting, rank, orders):
@@ -40,7 +62,7 @@ def serve(meeting, rank, orders):
     torch.set_num_threads(1)
     with joined(meeting, rank, CPU) as team:
         for function, arguments in iter(orders.get, None):
-            function(team, *arguments)
+            unpickling_nothing(function, team, *arguments)
 
 
 @contextmanager
@@ -58,7 +80,7 @@ def workers(size):
         def on_all(function, *arguments):
             for queue in queues:
                 queue.put((function, arguments))
-            return function(team, *arguments)
+            return unpickling_nothing(function, team, *arguments)
 
         yield on_all
         for queue in queues:
@@ -173,6 +195,35 @@ def test_trouble_on_one_worker_rolls_all_back_together(on_two, steps, to_an_anch
     assert (restart.step, restart.back_to > 0) == (steps - 9, to_an_anchor)
     assert torch.equal(weights[0], weights[1])
     torch.testing.assert_close(state, on_two(rescued, steps, False)[2], rtol=0, atol=0)
+
+
+def exchanged(team, progress):
+    """Whether each worker has got just what was sent. A `repr` tells a tuple from a list, and -0.0 from 0.0."""
+    numbers = [math.nan, math.inf, -math.inf, -0.0, 5e-324, 0.1 + 0.2]
+    validation = dict(zip("abcdeé", numbers, strict=True)), progress.review
+    state = {
+        "half": torch.tensor(numbers, dtype=torch.bfloat16),
+        "turned": torch.arange(6).view(2, 3).T,
+        "flag": torch.tensor(True),
+        "empty": torch.zeros(0, 3),
+    }
+    pairs = [
+        (team.agreed(numbers if team.first else []), numbers),
+        (team.agreed(progress if team.first else Progress()), progress),
+        (team.agreed(validation if team.first else ({}, None), Validation), validation),
+        (of_all(team, FastPath([f"of {team.rank}"])), [FastPath(["of 0"]), FastPath(["of 1"])]),
+        (sorted(dealt(team, state if team.first else None).items()), sorted(state.items())),
+        (dealt(team, None), None),
+    ]
+    return team.whole(torch.tensor([[int(repr(got) == repr(sent)) for got, sent in pairs]]))
+
+
+def test_what_workers_send_arrives_as_it_was(on_two):
+    progress = epochs(Team(), 1)[1]
+    progress.restarts.append(Restart("runaway", "", 3, 0, 0, {"sgld.clip": (None, 1.0), "sgld.steps": (3, 6)}, True))
+    progress.watch.gaps += [math.nan, -math.inf]
+    assert progress.review
+    assert on_two(exchanged, progress).tolist() == [[1] * 6] * 2
 
 
 def stopped_by_the_first(team):
