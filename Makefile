@@ -9,6 +9,7 @@ ADD_TOOLS = $(CONDA) $$(test -d .tools/conda-meta && echo install || echo create
 	--yes --quiet --prefix $(CURDIR)/.tools --override-channels --channel conda-forge
 NO_CONDA = There is no micromamba, mamba or conda to fetch the S3 server and the validators, so their tests may be skipped.
 NO_GPU = make test-gpu needs a GPU that PyTorch can use, and there is none. make test runs the GPU code on a pretend one.
+OLDEST_RAY := $(shell sed -n 's/.*"ray\[.*>=\([0-9.]*\),.*/\1/p' pyproject.toml)
 export PATH := $(CURDIR)/.tools/bin:$(PATH)
 # The tests start Python many times, and each start would compile the source again.
 unexport PYTHONDONTWRITEBYTECODE
@@ -23,7 +24,7 @@ install: .venv/has-backbones .venv/has-onnx  ## jemsweep, with pretrained backbo
 test: .venv/has-test tools  ## everything but the slow tests, in two processes. Those that start Ray take turns in one
 	OMP_NUM_THREADS=1 $(BIN)/pytest -m "not slow" --numprocesses 2 --dist loadgroup
 
-test-slow: .venv/has-test tools postgres  ## faults, installs, downloads and the costly variants of quick tests
+test-slow: .venv/has-test tools postgres .venv/ray-$(OLDEST_RAY)  ## faults, installs, the oldest Ray, and the costly variants of quick tests
 	$(BIN)/pytest -m slow
 
 test-gpu: .venv/has-test  ## on a machine with cards: every method, sweeps and the benchmarks, into gpu-results.json
@@ -48,6 +49,10 @@ lint: .venv/has-lint
 .venv/has-%: .venv/has-jemsweep  # one of the extras in pyproject.toml
 	$(PIP_INSTALL) --editable ".[$*]"
 	touch $@
+
+# Its tests put it first on the path. All that it depends on comes from .venv.
+.venv/ray-%: | .venv/has-jemsweep
+	$(PIP_INSTALL) --no-deps --target $@ "ray==$*.0"
 
 ifeq ($(CONDA),)
 tools postgres:

@@ -1,11 +1,15 @@
 """What does the sweep around the trials cost?
 
-    python benchmarks/sweep_overhead.py          # the same trials as a bare loop, under stock Tune, and under jemsweep
+    python benchmarks/sweep_overhead.py          # processor time under jemsweep, over that of a bare loop
+    python benchmarks/sweep_overhead.py stock    # the same under stock Ray Tune
     python benchmarks/sweep_overhead.py scale    # the driver's time and memory at 100 and at 1,000 tiny trials
 
-A trial is sized to take ten seconds here. Each arm runs one on every core, and is timed from the moment that all cores
-have ended an epoch until the first has nothing left to do. So start-up and the tail are left out, but not what happens
-between trials. The arms take turns for several rounds, since a machine's speed drifts, and the ratio is the median.
+A trial is sized to take ten seconds here, and one runs on every core. The bare loop trains and validates, and stores
+nothing. A machine's speed drifts, so the two take turns of two seconds, and the other's processes are suspended.
+
+All processes count, with all their threads and their time in the kernel: the workers, the driver and Ray's own. The
+ratio is taken from the end of each core's first trial until a core has nothing left to do, so it includes what happens
+between trials. What the sweep takes before and after that, beyond its epochs, is given apart as starting and ending.
 """
 
 import argparse
@@ -15,14 +19,14 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
-from contextlib import chdir
+from contextlib import suppress
 from functools import cache
+from multiprocessing import get_context
 from pathlib import Path
-from statistics import median
 from tempfile import TemporaryDirectory
 from typing import Any
 
+import numpy as np
 import psutil
 
 from orchestrator.privacy import at_home, scratch_home, stay_private
@@ -31,12 +35,15 @@ from orchestrator.store import open_store
 
 CORES = os.cpu_count() or 1
 NOISE = {"min": 0.005, "max": 0.02}  # a range that leaves the work as it is
-JEM = {"method": "jem", "epochs": 10, "sgld": {"steps": 20, "buffer": 500, "noise": NOISE}}
+EPOCHS = 10
+JEM = {"method": "jem", "epochs": EPOCHS, "sgld": {"steps": 20, "buffer": 500, "noise": NOISE}}
 TRIAL_SECONDS = 10
+TURN = 2.0  # seconds
+TARGET = 1.05
+PARTS = ("workers", "driver", "ray")
 TINY = {"method": "classifier", "network": "mlp", "epochs": 1, "epoch_steps": 1, "lr": {"min": 1e-4, "max": 1e-2}}
 
 Model = dict[str, Any]
-Times = list[list[float]]  # for each trial, when each of its epochs ended
 
 
 class NoCheckpointer:
@@ -67,104 +74,193 @@ def trainer(model: Model, noise: float) -> Any:
     return Trainer(settings, digits(), device=torch.device("cpu"), checkpointer=NoCheckpointer())
 
 
-def bare_trial(model: Model) -> list[float]:
-    return [epoch.time for epoch in trainer(model, 0.01).run()]
+def note_epoch(folder: Path, moment: float) -> None:
+    with (folder / "epochs.txt").open("a") as file:
+        print(moment, file=file)
 
 
-def bare(model: Model, trials: int, folder: Path) -> Times:
-    with ProcessPoolExecutor(CORES) as pool:
-        return list(pool.map(bare_trial, [model] * trials))
+def noted_epochs(folder: Path) -> list[float]:
+    return [float(line) for line in (folder / "epochs.txt").read_text().split()]
 
 
-def stock(model: Model, trials: int, folder: Path) -> Times:
+def stored_epochs(folder: Path) -> list[float]:
+    trials = Records(open_store(str(folder / "sweeps")), "bench").read_trials()
+    return [epoch.time for trial in trials.values() for epoch in trial.epochs]
+
+
+def bare(model: Model, folder: Path) -> None:
+    while True:
+        for epoch in trainer(model, 0.01).run():
+            note_epoch(folder, epoch.time)
+
+
+def stock(model: Model, trials: int, folder: Path) -> None:
+    os.chdir(folder)  # where MLflow leaves its artifacts
     stay_private(open_store(str(folder)))
     import ray
     from ray import tune
     from ray.air.integrations.mlflow import MLflowLoggerCallback
     from ray.tune.search.optuna import OptunaSearch
 
+    benchmarks = str(Path(__file__).parent)
+
     def trial(config: dict[str, float]) -> None:
         import torch
 
-        sys.path.append(str(Path(__file__).parent))
-        from sweep_overhead import trainer
+        sys.path.append(benchmarks)
+        from sweep_overhead import note_epoch, trainer
 
         training = trainer(model, config["noise"])
         for epoch in training.run():
+            note_epoch(folder, epoch.time)
             with TemporaryDirectory() as saved:
                 torch.save(training.method.state(), Path(saved, "state.pt"))
-                tune.report(epoch.metrics | {"ended": epoch.time}, checkpoint=tune.Checkpoint.from_directory(saved))
+                tune.report(epoch.metrics, checkpoint=tune.Checkpoint.from_directory(saved))
 
     with scratch_home() as home, at_home(home):
         ray.init("local", include_dashboard=False, log_to_driver=False)
         tracking = MLflowLoggerCallback(f"sqlite:///{folder}/mlflow.db", experiment_name="stock")
-        results = tune.Tuner(
+        tune.Tuner(
             trial,
             param_space={"noise": tune.uniform(NOISE["min"], NOISE["max"])},
             tune_config=tune.TuneConfig("max", "val/auroc", OptunaSearch(), num_samples=trials, reuse_actors=True),
             run_config=tune.RunConfig(storage_path=str(folder), callbacks=[tracking], verbose=0),
         ).fit()
         ray.shutdown()
-    return [list(result.metrics_dataframe["ended"]) for result in results]
 
 
-def start_jemsweep(model: Model, trials: int, folder: Path) -> "subprocess.Popen[bytes]":
+def start_jemsweep(model: Model, trials: int, folder: Path, stderr: int) -> psutil.Popen:
     sweep = {"data": "builtin:digits", "models": {"m": model}, "search": {"trials": trials, "halving": False}}
     (folder / "bench.yaml").write_text(json.dumps(sweep | {"resources": {"gpus": 0}}))
     command = [sys.executable, "-m", "orchestrator", "run", "bench.yaml"]
-    return subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE)
+    return psutil.Popen(command, cwd=folder, stdout=subprocess.DEVNULL, stderr=stderr)
 
 
-def jemsweep(model: Model, trials: int, folder: Path) -> Times:
-    start_jemsweep(model, trials, folder).communicate()
-    stored = Records(open_store(str(folder / "sweeps")), "bench").read_trials()
-    return [[epoch.time for epoch in trial.epochs] for trial in stored.values()]
+def started(function: Callable[..., None], *arguments: object) -> psutil.Process:
+    process = get_context("spawn").Process(target=function, args=arguments)
+    process.start()
+    return psutil.Process(process.pid)
 
 
-ARMS = {"bare": bare, "jemsweep": jemsweep, "stock": stock}
+class Arm:
+    """Some processes with all that they start, and the processor time that those have taken."""
+
+    def __init__(self, roots: list[psutil.Process], epochs: Callable[[], list[float]]) -> None:
+        self.roots, self.epochs = roots, epochs  # `epochs` gives the moments at which they ended
+        self.taken: dict[psutil.Process, tuple[str, float]] = {}  # each one's part and seconds, as last seen
+        self.readings: list[list[float]] = []  # a moment, and each part's seconds until then
+
+    @property
+    def runs(self) -> bool:
+        return all(root.status() != psutil.STATUS_ZOMBIE for root in self.roots)
+
+    def each(self, action: Callable[[psutil.Process], object]) -> None:
+        for root in self.roots:
+            for process in (root, *root.children(recursive=True)):
+                with suppress(psutil.NoSuchProcess):
+                    action(process)
+
+    def read(self) -> None:
+        self.each(self._read_one)
+        parts = [sum(seconds for own, seconds in self.taken.values() if own == part) for part in PARTS]
+        self.readings.append([time.time(), *parts])
+
+    def take_turn(self) -> None:
+        self.read()
+        self.each(psutil.Process.resume)
+        time.sleep(TURN)
+        self.each(psutil.Process.suspend)
+        self.read()
+
+    def seconds_until(self, moments: list[float]) -> np.ndarray:
+        """A row for each moment, and a column for each part."""
+        read_at, *parts = np.transpose(self.readings)
+        return np.transpose([np.interp(moments, read_at, part) for part in parts])
+
+    def seconds_an_epoch(self, begin: float, end: float) -> np.ndarray:
+        """Of each part. The slope of a line is not thrown by the epochs that are half done at either end."""
+        moments = sorted(moment for moment in self.epochs() if begin <= moment <= end)
+        return np.polyfit(range(len(moments)), self.seconds_until(moments), 1)[0]
+
+    def _read_one(self, process: psutil.Process) -> None:
+        part = "driver" if process in self.roots else "workers" if process.name().startswith("ray::") else "ray"
+        self.taken[process] = part, sum(process.cpu_times()[:2])
 
 
-def seconds_a_trial(times: Times) -> float:
-    begin, end = sorted(epochs[0] for epochs in times)[CORES - 1], sorted(epochs[-1] for epochs in times)[-CORES]
-    ended = sum(begin < moment <= end for epochs in times for moment in epochs)
-    return (end - begin) * CORES * len(times[0]) / ended
-
-
-def timed(arm: Callable[[Model, int, Path], Times], model: Model, trials: int) -> dict[str, float]:
-    with TemporaryDirectory() as folder, chdir(folder):  # where stock MLflow leaves its artifacts
-        began, times = time.time(), arm(model, trials, Path(folder))
-    return {"seconds_a_trial": seconds_a_trial(times), "whole_seconds": time.time() - began}
-
-
-def sized() -> Model:
-    """A model whose trial takes ten seconds here."""
-    steps = 10
+def sized(seconds: float) -> Model:
+    """A model whose trial takes that much processor time here."""
+    steps = 5
     for _ in range(3):  # one try falls short, since validation does not grow with the steps
-        steps = round(steps * TRIAL_SECONDS / seconds_a_trial(bare(JEM | {"epoch_steps": steps}, CORES, Path())))
+        ends = [time.process_time() for _ in trainer(JEM | {"epochs": 3, "epoch_steps": steps}, 0.01).run()]
+        steps = max(1, round(steps * seconds / EPOCHS / np.diff(ends).mean()))
     return JEM | {"epoch_steps": steps}
 
 
-def overhead(trials: int, rounds: int, arms: list[str]) -> dict[str, Any]:
-    model = sized()
-    measured = [{name: timed(ARMS[name], model, trials) for name in ("bare", *arms)} for _ in range(rounds)]
-    found: dict[str, Any] = {}
-    for name, figures in measured[0].items():
-        ratios = [one[name]["seconds_a_trial"] / one["bare"]["seconds_a_trial"] for one in measured]
-        medians = {figure: median(one[name][figure] for one in measured) for figure in figures}
-        found[name] = medians | {"ratio": median(ratios), "ratios": ratios}
-    return found
+def run_in_turns(sweep: Arm, loop: Arm, trials: int) -> tuple[float, float]:
+    """Runs the sweep to its end. Returns the moments between which every core was at its later trials."""
+    first, last = CORES * EPOCHS, (trials - CORES // 2) * EPOCHS - CORES  # counts of ended epochs
+    try:
+        while len(loop.epochs()) < 2 * CORES:
+            sweep.take_turn()
+            loop.take_turn()
+        while sweep.runs:
+            sweep.take_turn()
+            if first - 2 * CORES <= len(sweep.epochs()) < last:
+                loop.take_turn()
+    finally:
+        for arm in (sweep, loop):
+            arm.each(psutil.Process.kill)
+    moments = sorted(sweep.epochs())
+    if len(moments) < trials * EPOCHS:
+        sys.exit(f"The sweep ended after {len(moments)} of its {trials * EPOCHS} epochs.")
+    return moments[first], moments[last]
+
+
+def overhead(use_stock: bool, trials: int, seconds: float) -> dict[str, Any]:
+    model = sized(seconds)
+    with TemporaryDirectory() as one, TemporaryDirectory() as other:
+        here, there = Path(one), Path(other)
+        for folder in (here, there):
+            (folder / "epochs.txt").touch()
+        loop = Arm([started(bare, model, there) for _ in range(CORES)], lambda: noted_epochs(there))
+        if use_stock:
+            sweep = Arm([started(stock, model, trials, here)], lambda: noted_epochs(here))
+        else:
+            sweep = Arm([start_jemsweep(model, trials, here, subprocess.DEVNULL)], lambda: stored_epochs(here))
+        begin, end = run_in_turns(sweep, loop, trials)
+        parts, alone = sweep.seconds_an_epoch(begin, end), loop.seconds_an_epoch(begin, end).sum()
+        moments = sorted(sweep.epochs())
+    before, until_end, whole = sweep.seconds_until([begin, end, time.time()]).sum(axis=1)
+    return {
+        "ratio": parts.sum() / alone,
+        "target": TARGET,
+        "parts": dict(zip(PARTS, parts / alone, strict=True)),
+        "bare_seconds_a_trial": alone * EPOCHS,
+        "starting_seconds": before - parts.sum() * (moments.index(begin) + 1),
+        "ending_seconds": whole - until_end - parts.sum() * (len(moments) - moments.index(end) - 1),
+        "trials": trials,
+        "cores": CORES,
+    }
+
+
+def in_words(found: dict[str, Any]) -> str:
+    parts = ", ".join(f"{part} {share:.3f}" for part, share in found["parts"].items())
+    return (
+        f"A trial of {found['bare_seconds_a_trial']:.1f} s takes {found['ratio']:.3f} times the bare loop's processor "
+        f"time ({parts}). The target is {TARGET}.\n"
+        f"Starting takes {found['starting_seconds']:.0f} s more, and ending {found['ending_seconds']:.0f} s."
+    )
 
 
 def scale(trials: int) -> dict[str, float]:
     """The driver's processor time, MLflow's thread included, from the end of the 20th trial to that of the last."""
     with TemporaryDirectory() as folder:
-        process = start_jemsweep(TINY, trials, Path(folder))
-        driver, used, memory = psutil.Process(process.pid), [], 0
-        for line in process.stderr or ():
+        driver, used, memory = start_jemsweep(TINY, trials, Path(folder), subprocess.PIPE), [], 0
+        for line in driver.stderr:
             if b": finished" in line:
                 used.append(sum(driver.cpu_times()[:2]))
                 memory = max(memory, driver.memory_info().rss)
-        process.wait()
+        driver.wait()
         return {
             "driver_ms_a_trial": 1000 * (used[-1] - used[19]) / (len(used) - 20),
             "driver_mb": memory / 1e6,
@@ -182,13 +278,16 @@ def command_seconds(folder: str, *words: str) -> float:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("stage", nargs="?", choices=["overhead", "scale"], default="overhead")
+    parser.add_argument("stage", nargs="?", choices=["overhead", "stock", "scale"], default="overhead")
     parser.add_argument("--trials", type=int, nargs="+")
-    parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--arms", nargs="+", choices=["jemsweep", "stock"], default=["jemsweep", "stock"])
+    parser.add_argument("--seconds", type=float, default=TRIAL_SECONDS, help="that a trial takes")
+    parser.add_argument("--json", action="store_true", help="print the figures as JSON")
     arguments = parser.parse_args()
-    if arguments.stage == "overhead":
-        count = arguments.trials[0] if arguments.trials else 6 * CORES
-        print(json.dumps(overhead(count, arguments.rounds, arguments.arms), indent=2))
-    else:
+    if arguments.stage == "scale":
         print(json.dumps({trials: scale(trials) for trials in arguments.trials or (100, 1000)}, indent=2))
+    else:
+        count = arguments.trials[0] if arguments.trials else 6 * CORES
+        if count < 3 * CORES:
+            parser.error(f"--trials must be at least {3 * CORES}, three for each core")
+        found = overhead(arguments.stage == "stock", count, arguments.seconds)
+        print(json.dumps(found, indent=2) if arguments.json else in_words(found))

@@ -4,7 +4,7 @@ kind: RayCluster
 metadata:
   name: jemsweep
 spec:
-  rayVersion: "2.61.0"
+  rayVersion: "2.61.0"  # the image's RAY_VERSION
   # KubeRay 1.6 or newer gives RAY_AUTH_MODE and RAY_AUTH_TOKEN to every Ray container.
   authOptions: {mode: token, secretName: jemsweep-token}
   enableInTreeAutoscaling: true

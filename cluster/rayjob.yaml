@@ -37,7 +37,7 @@ spec:
             requests: {cpu: 200m, memory: 512Mi}
             limits: {cpu: "1", memory: 1Gi}
   rayClusterSpec:
-    rayVersion: "2.61.0"
+    rayVersion: "2.61.0"  # the image's RAY_VERSION
     # KubeRay 1.6 or newer gives RAY_AUTH_MODE and RAY_AUTH_TOKEN to every Ray container, and to the submitter.
     authOptions: {mode: token, secretName: jemsweep-token}
     enableInTreeAutoscaling: true

@@ -15,6 +15,7 @@ ARG TORCH_INDEX=
 RUN pip install --no-cache-dir ${TORCH_INDEX:+--index-url "${TORCH_INDEX}"} torch torchvision
 
 # No virtual environment: KubeRay may start Ray in a login shell, which resets PATH.
+# Give your cluster's Ray, from 2.55 on, as --build-arg RAY_VERSION=VERSION.
 ARG RAY_VERSION=2.61.0
 RUN --mount=type=bind,target=/source \
     pip install --no-cache-dir "/source[backbones]" "ray[default]==${RAY_VERSION}" "psycopg2-binary>=2.9,<3"

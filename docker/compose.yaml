@@ -27,7 +27,7 @@ x-worker: &worker
   <<: *image
   environment: *ray-environment
   shm_size: 2gb
-  stop_grace_period: 40s  # Ray drains the node for up to 30, in which its trials store a checkpoint
+  stop_grace_period: 40s  # Ray 2.57 and newer drain the node for up to 30, in which its trials store a checkpoint
   restart: unless-stopped
   depends_on:
     ray-head: {condition: service_healthy}
@@ -42,7 +42,8 @@ services:
   ray-head:
     <<: *image
     pull_policy: build
-    build: {context: .., dockerfile: docker/Dockerfile}
+    # Set RAY_VERSION or TORCH_INDEX where you run compose, to choose another Ray or build of torch.
+    build: {context: .., dockerfile: docker/Dockerfile, args: [RAY_VERSION, TORCH_INDEX]}
     # No CPUs, so that no trial can take the driver down with it.
     command: >-
       ray start --block --head --port=6379 --dashboard-host=0.0.0.0 --num-cpus=0 --num-gpus=0

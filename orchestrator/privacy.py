@@ -26,6 +26,7 @@ def stay_private(store: Store) -> None:
         os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # on Linux too, this keeps Ray on loopback
         # This keeps the machine's other users out. A process cannot change its token once Ray has read it.
         os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex())
+        os.environ.setdefault("RAY_AUTH_MODE", "token")  # without which an older Ray ignores the token
     if isinstance(store, FolderStore) and not os.environ.get("MLFLOW_TRACKING_URI"):
         os.environ.setdefault("AWS_EC2_METADATA_DISABLED", "true")  # otherwise a machine's role may be needed
 

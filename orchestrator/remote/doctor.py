@@ -12,11 +12,12 @@ from orchestrator.store import open_store
 from orchestrator.store.folder import FolderStore
 from orchestrator.tracking.location import Location
 from orchestrator.tracking.sync import experiments
+from orchestrator.tune import versions
 from trainables.errors import JemsweepError
 
 Check = dict[str, Any]  # check, where, ok, detail
 
-COMPARED = ("ray", "torch", "torchvision", "numpy", "pandas", "pydantic", "safetensors")
+COMPARED = ("ray", "torch", "torchvision", "numpy", "pandas", "pydantic", "safetensors", *versions.EXTRAS)
 
 
 def checked(what: str, where: str, test: Callable[[], str]) -> Check:
@@ -50,7 +51,8 @@ def examine(uri: str, probe: str | None = None) -> list[Check]:
         except JemsweepError as error:
             return [*checks, {"check": "Ray", "where": "driver", "ok": False, "detail": str(error)}]
         checks.append(checked("Ray", "driver", lambda: f"{version('ray')}, with {cluster}"))
-        for node, found in cluster.on_each_node(partial(_examine_node, uri, probe, _versions())).items():
+        examine_node = partial(_examine_node, uri, probe, versions.installed(COMPARED))
+        for node, found in cluster.on_each_node(examine_node).items():
             if isinstance(found, JemsweepError):
                 found = [{"check": "Ray", "ok": False, "detail": f"{found} Give every node the same image."}]
             checks += [check | {"where": node} for check in found]
@@ -83,16 +85,12 @@ def _examine_node(uri: str, probe: str | None, drivers: dict[str, str]) -> list[
     return [checked(what, "", test) for what, test in tests.items()]
 
 
-def _versions() -> dict[str, str]:
-    return {name: version(name).partition("+")[0] for name in COMPARED}
-
-
 def _compare(drivers: dict[str, str]) -> str:
-    own = _versions()
-    differing = [f"{name} {own[name]}, not {drivers[name]}" for name in own if own[name] != drivers[name]]
-    if differing:
+    own = versions.installed(COMPARED)
+    if differing := versions.differing(own, drivers):
         raise JemsweepError(f"It has {'; '.join(differing)}. Give every node the driver's image.")
-    return f"as the driver's: torch {own['torch']}"
+    named = [f"{name} {own[name]}" for name in ("torch", *versions.EXTRAS) if name in drivers]
+    return f"as the driver's: {', '.join(named)}"
 
 
 def _try_store(uri: str, probe: str | None) -> str:

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 import sys
 import warnings
 from collections.abc import Callable, Iterator, Mapping
@@ -20,7 +21,7 @@ from orchestrator.inputs.loading import Inputs
 from orchestrator.privacy import at_home, cluster_address, scratch_home
 from orchestrator.store.base import Store
 from orchestrator.tracking.notify import webhook
-from orchestrator.tune import internals, resources
+from orchestrator.tune import internals, resources, versions
 from orchestrator.tune.actor import PreemptibleWorker
 from orchestrator.tune.adapters import DriverCallback, DriverScheduler, DriverSearcher
 from orchestrator.tune.process import LocalSetup
@@ -30,6 +31,7 @@ from orchestrator.tune.slots import Slots
 from orchestrator.tune.sockets import ray_folder
 from search_spaces.schema import SweepConfig, SweepFile
 from trainables.data.dataset import Shape
+from trainables.data.decoding.resources import usable_cpus
 from trainables.errors import InputError, JemsweepError, gist
 from trainables.settings.own_code import OwnCode
 
@@ -169,7 +171,7 @@ def gpus_here() -> int:
 
 def _start(options: Mapping[str, Any]) -> None:
     try:
-        started: Any = ray.init("local", num_cpus=internals.usable_cpus(), object_store_memory=2**29, **options)
+        started: Any = ray.init("local", num_cpus=usable_cpus(), object_store_memory=2**29, **options)
     except Exception as error:  # Ray raises a bare one if its processes take over 30 seconds to come up
         raise JemsweepError(
             f"Ray did not start: {gist(error)}\n"
@@ -184,7 +186,22 @@ def _join(address: str, options: Mapping[str, Any]) -> None:
     try:
         ray.init(address, **options)
     except (ConnectionError, ValueError, RuntimeError, ray.exceptions.RayError) as error:
-        raise JemsweepError(f"Cannot join the Ray cluster at RAY_ADDRESS: {gist(error)}") from None
+        raise _not_joined(error) from None
+
+
+def _not_joined(error: Exception) -> JemsweepError:
+    """Ray joins only a cluster of its own version and Python, and says the cluster's only in its error."""
+    mismatch = re.search(r"Version mismatch.*?Ray: (\S+)\s+Python: (\d+\.\d+)", str(error), re.DOTALL)
+    if not mismatch:
+        return JemsweepError(f"Cannot join the Ray cluster at RAY_ADDRESS: {gist(error)}")
+    its_ray, its_python = mismatch.groups()
+    versions.check_ray(its_ray)
+    python = "{}.{}".format(*sys.version_info)
+    install = f"Install jemsweep under Python {its_python}, and then run" if python != its_python else "Run"
+    return InputError(
+        f"The cluster at RAY_ADDRESS runs Ray {its_ray} on Python {its_python}, and this machine Ray {ray.__version__} "
+        f"on Python {python}. {install} `pip install ray=={its_ray}`. Or use `jemsweep submit`, which needs no match."
+    )
 
 
 def _called(function: Callable[[], T], local: LocalSetup | None) -> T:

@@ -1,21 +1,25 @@
-"""Everything that jemsweep uses of Ray beyond its public interface. Check each before allowing another version of Ray.
+"""Everything that jemsweep uses of Ray beyond its public interface, because nothing public serves.
+
+A `convenience` is left out where Ray lacks what it needs. The others keep secrets here and sweeps from hanging, so
+check each before allowing another version of Ray.
 
 Ray is imported inside the functions, since it reads its switches from the environment on import.
 """
 
 import logging
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
 UPLOAD_LOGGERS = ("dashboard.modules.dashboard_sdk", "_private.runtime_env.packaging", "_common.runtime_env_package")
 
 
-def usable_cpus() -> int:
-    """Ray counts a container's limit, but not the affinity by which Slurm and `taskset` set theirs."""
-    from ray._private.utils import get_num_cpus
-
-    counted = int(get_num_cpus(override_docker_cpu_warning=True))
-    return min(counted, len(os.sched_getaffinity(0))) if hasattr(os, "sched_getaffinity") else counted
+@contextmanager
+def convenience() -> Iterator[None]:
+    """Around what a sweep can do without."""
+    with suppress(ImportError, AttributeError, TypeError):
+        yield
 
 
 def private_options(folder: str | None) -> dict[str, Any]:
@@ -24,6 +28,7 @@ def private_options(folder: str | None) -> dict[str, Any]:
     return {"include_dashboard": False, "_system_config": off, "_temp_dir": folder}
 
 
+@convenience()
 def stop_onlookers() -> None:
     """Ends a private Ray's processes that only watch it: to print its logs, to scale it, and to report its usage."""
     from ray._private.worker import global_worker
@@ -37,7 +42,9 @@ def without_current_folder() -> dict[str, Any]:
     """The options of `ray.init` that keep the current folder off the workers' path, as for a client's job."""
     from ray.job_config import JobConfig
 
-    return {"job_config": JobConfig(_client_job=True)}
+    with convenience():
+        return {"job_config": JobConfig(_client_job=True)}
+    return {}
 
 
 def keep_credentials_here() -> None:
@@ -59,15 +66,18 @@ def actor_of(trial: Any) -> Any:
     return trial.temporary_state.ray_actor
 
 
+@convenience()
 def forget_ended(trials: list[Any]) -> None:
     """Shortens the list that Tune hands to a callback. It is Tune's own, which it walks twice for every event."""
     trials[:-1] = [trial for trial in trials[:-1] if not trial.is_finished()]
 
 
+@convenience()
 def wait_for_events(controller: Any, seconds: float) -> None:
     """Tune goes round its loop ten times a second while nothing happens. An event ends the longer wait at once."""
     manager = controller._actor_manager
-    manager.next = lambda timeout: type(manager).next(manager, seconds)
+    wait = type(manager).next
+    manager.next = lambda timeout: wait(manager, seconds)
 
 
 def unstage(controller: Any, trial: Any) -> None:
@@ -81,16 +91,20 @@ def unstage(controller: Any, trial: Any) -> None:
 
 def draining_nodes() -> set[str]:
     """The ids of the nodes that have been told of their end."""
-    from ray._private.state import state
+    with convenience():
+        from ray._private.state import state
 
-    return set(state.get_draining_nodes())
+        return set(state.get_draining_nodes())
+    return set()
 
 
 def token_headers() -> dict[str, str]:
-    """What the dashboard wants with a request, from wherever Ray finds the token."""
-    from ray._private.authentication.http_token_authentication import get_auth_headers_if_auth_enabled
+    """What the dashboard wants with a request, from wherever Ray finds the token, or else from RAY_AUTH_TOKEN."""
+    with convenience():
+        from ray._private.authentication.http_token_authentication import get_auth_headers_if_auth_enabled
 
-    return get_auth_headers_if_auth_enabled({})
+        return get_auth_headers_if_auth_enabled({})
+    return {"Authorization": f"Bearer {os.environ.get('RAY_AUTH_TOKEN', '')}".strip()}
 
 
 def quiet_uploads() -> None:

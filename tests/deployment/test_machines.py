@@ -14,9 +14,9 @@ def config(root):
     return prepare_config(YAML(typ="safe").load(root / "cluster/machines.yaml"))
 
 
-def test_it_fits_the_schema_and_wants_a_token(config):
+def test_it_fits_the_schema(config):
     validate_config(config)
-    assert config["auth_mode"] == "token"
+    assert "auth_mode" not in config  # which Ray refuses before 2.61
     assert "ray stop" not in str(config)
 
 
@@ -32,15 +32,15 @@ def test_a_node_starts_with_its_machines_own_environment(config, ray_options, tm
     programs.mkdir(parents=True)
     (tmp_path / ".jemsweep/env").write_text("AWS_ACCESS_KEY_ID=own\n")
     (programs / "activate").write_text(f"PATH='{programs}'\n")  # so that no real Ray can be found
-    (programs / "ray").write_text('#!/bin/sh\necho "$AWS_ACCESS_KEY_ID" "${RAY_JOB_STOP_WAIT_TIME_S:-unset}" "$@"\n')
+    (programs / "ray").write_text('#!/bin/sh\necho "$AWS_ACCESS_KEY_ID" "$RAY_AUTH_MODE" "${RAY_JOB_STOP_WAIT_TIME_S:-unset}" "$@"\n')
     (programs / "ray").chmod(0o755)
     [command] = config[f"{role}_start_ray_commands"]
     environment = {"HOME": str(tmp_path), "PATH": os.defpath, "RAY_HEAD_IP": "127.0.0.1"}
 
-    key, wait, verb, *words = subprocess.check_output(["bash", "-c", command], env=environment, text=True).split()
+    key, mode, wait, verb, *words = subprocess.check_output(["bash", "-c", command], env=environment, text=True).split()
 
     options = ray_options(words)
-    assert (key, verb) == ("own", "start")
+    assert (key, mode, verb) == ("own", "token", "start")
     if role == "head":
         assert (wait, options["head"], options["dashboard_host"]) == ("300", True, "127.0.0.1")
     else:

@@ -81,6 +81,11 @@ class OwnCode:
     def hashes(self) -> dict[str, str]:
         return {name: module.hash for name, module in self.modules.items()}
 
+    @property
+    def imports(self) -> set[str]:
+        """What they import by its full name."""
+        return {name for module in self.modules.values() for name in _imports(module.source, "")}
+
     def changed_since(self, hashes: Mapping[str, str]) -> list[str]:
         """A module that only one side has is no change in itself: whatever imports it has changed, or is new."""
         return [name for name, now in self.hashes.items() if hashes.get(name, now) != now]
