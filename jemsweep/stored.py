@@ -19,7 +19,8 @@ from orchestrator.store.base import Store
 from orchestrator.sweep import control
 from orchestrator.terminal.console import errors, say, warn
 from orchestrator.terminal.live import UNDER_WAY, Display
-from orchestrator.terminal.status import leaders, progress_line
+from orchestrator.terminal.status import progress_line
+from orchestrator.terminal.tables import leaders
 from trainables.errors import InputError, JemsweepError
 
 NESTED = ("params", "effective", "metrics", "restart_log", "given")  # the fields of a trial that get no column
@@ -44,6 +45,11 @@ class Sweep:
     def best(self) -> dict[str, str]:
         """Each model's winner."""
         return self.status()["best"]
+
+    @property
+    def front(self) -> dict[str, list[str]]:
+        """The trials of the Pareto front, for each model whose objective is a list."""
+        return self.status()["front"]
 
     @property
     def trials(self) -> pd.DataFrame:

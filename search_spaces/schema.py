@@ -15,7 +15,7 @@ from search_spaces.ranges import TRY, Params, Space, with_recipe
 from search_spaces.sections import NAME, Halving, PerModel, Resources, SweepFile, Timeouts, check_name  # noqa: F401
 from trainables.data.positive import positive_of
 from trainables.errors import InputError, suggestion
-from trainables.evaluation.objective import Objective, natural, recorded, why_unusable, with_own_metrics
+from trainables.evaluation.objective import Objective, recorded, weights_of, why_unusable, with_own_metrics
 from trainables.settings.guard import option_key
 from trainables.settings.parsing import method_settings, parse
 from trainables.settings.references import is_reference
@@ -155,7 +155,7 @@ def _model(file: SweepFile, where: str, raw: Mapping[str, Any]) -> ModelSearch:
     own = parse(PerModel, {key: raw[key] for key in own_keys if key in raw}, where)
     objective = file.search.objective if own.objective is None else own.objective
     require = file.search.require if own.require is None else own.require
-    weights = objective if isinstance(objective, dict) else natural(*_as_list(objective))
+    weights = weights_of(objective, f"{'search' if own.objective is None else where}.objective")
     raw = with_own_metrics(raw, [*weights, *require])
     space = Space.parse({key: value for key, value in raw.items() if key not in own_keys}, where)
     _check_ladder(space, where)
@@ -177,10 +177,6 @@ def _model(file: SweepFile, where: str, raw: Mapping[str, Any]) -> ModelSearch:
         resources=_resources(file, own, space, where),
         data=replace(file.data, **_given(asdict(own.data))),
     )
-
-
-def _as_list(names: str | tuple[str, ...]) -> tuple[str, ...]:
-    return (names,) if isinstance(names, str) else names
 
 
 def _check_ladder(space: Space, where: str) -> None:

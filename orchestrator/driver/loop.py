@@ -169,7 +169,8 @@ class Driver:
 
     def _record(self, before: Trial, trial: Trial) -> None:
         self.state.write_trial(trial)
-        self.announcer.changed(before, trial, self.scheduler.contenders(self.state.record))
+        contenders = self.scheduler.contenders(self.state.record)
+        self.announcer.changed(before, trial, contenders, self.sweep.models[trial.model])
 
     def _after_training(self, trial: Trial, update: JobUpdate) -> Trial:
         if update.host:

@@ -29,10 +29,10 @@ def check_measures(model: ModelSearch, prepared: Prepared) -> None:
     for name, reference in model.space.settings(model.space.first).own_metrics.items():
         if name in RESERVED:
             raise InputError(f"{reference} would be recorded as val/{name}, which is taken. Rename the function.")
-        _try_out(reference, prepared, model.objective.get(f"val/{name}", 0))
+        _try_out(reference, prepared, model.objective.get(f"val/{name}", 0), model.pareto)
 
 
-def _try_out(reference: str, prepared: Prepared, weight: float) -> None:
+def _try_out(reference: str, prepared: Prepared, weight: float, is_listed: bool) -> None:
     """On the validation labels, with guesses and with answers that lean the right way."""
     from trainables.evaluation.measures.own import value_of
 
@@ -41,6 +41,11 @@ def _try_out(reference: str, prepared: Prepared, weight: float) -> None:
     guesses = task.of_classes(chances)
     informed = 0.2 * guesses + 0.8 * (task.truth(labels) == 1)
     if weight * (value_of(reference, labels, informed) - value_of(reference, labels, guesses)) < 0:
+        if is_listed:
+            raise InputError(
+                f"{reference} rates guesses above right answers, but in an objective's list a higher value of your own "
+                "metric counts as better. Let it return its negative."
+            )
         log.warning(
             "The objective rates guesses above right answers by %s. If that is not meant, give it the weight %g.",
             *(reference, -weight),

@@ -16,6 +16,7 @@ from orchestrator.report.sections.answer import near_losses
 from orchestrator.report.sections.choice import choice
 from orchestrator.report.sections.data import data
 from orchestrator.report.sections.folds import folds
+from orchestrator.report.sections.front import front
 from orchestrator.report.sections.measures import measures
 from orchestrator.report.sections.methods import methods
 from orchestrator.report.sections.pairs import pairs
@@ -30,7 +31,7 @@ from trainables.evaluation.operating_points import goal_of
 
 # Before and after those that need only predictions.
 FIRST = (shortcuts,)
-LAST = (pairs, measures, state, folds, data, choice, training, search, methods, repeating)
+LAST = (pairs, measures, state, folds, data, choice, front, training, search, methods, repeating)
 
 
 class Report(Document):

@@ -41,9 +41,14 @@ def network_of(network: Network) -> str:
     return f"{name}, pretrained" if network.is_backbone or network.pretrained else name
 
 
-def objective_of(model: ModelSearch) -> str:
-    """As in `val/auroc`, or `val/auroc − 2 × val/ece, where val/accuracy ≥ 0.8`."""
-    if model.objective == natural(next(iter(model.objective))):
+def objective_of(model: ModelSearch, of_epochs: bool = False) -> str:
+    """As in `val/auroc`, or `val/auroc − 2 × val/ece, where val/accuracy ≥ 0.8`.
+
+    A list of metrics picks trials by their balance, and epochs by its plain sum.
+    """
+    if model.pareto and not of_epochs:
+        objective = f"the best balance on the Pareto front of {listed(list(model.objective))}"
+    elif model.objective == natural(next(iter(model.objective))):
         (objective,) = model.objective
     else:
         terms = [f"{'−' if weight < 0 else '+'} {abs(weight):g} × {name}" for name, weight in model.objective.items()]

@@ -11,10 +11,10 @@ from typing import Any
 from orchestrator.records.sweep import SweepRecord
 from orchestrator.records.trial import Trial
 from orchestrator.search import ranking, revisions
+from orchestrator.search.noise import standard_error
 from search_spaces.problems import past_limits
 from search_spaces.ranges import Choice, Interval
 from search_spaces.schema import SweepConfig
-from trainables.data.sample_size import auroc_standard_error
 from trainables.errors import InputError, some
 from trainables.training.progress import short
 
@@ -41,7 +41,7 @@ class _Search:
 
 def verdicts(record: SweepRecord, trials: Collection[Trial]) -> list[str]:
     """How each winner came to win."""
-    return _said(record, trials, _earlier_objective, _requirements, _choice)
+    return _said(record, trials, _earlier_objective, _requirements, _front, _choice)
 
 
 def advice(record: SweepRecord, trials: Collection[Trial]) -> list[str]:
@@ -112,6 +112,22 @@ def _requirements(search: _Search) -> Iterator[str]:
         )
 
 
+def _front(search: _Search) -> Iterator[str]:
+    """Names the Pareto front, and the metrics in which those of its trials that may win differ by mere chance."""
+    front = ranking.front_of(search.model, search.ended) if search.model.pareto else []
+    if not front:
+        return
+    yield f"the Pareto front of {', '.join(search.model.objective)} has {some([one.id for one in front], LISTED)}."
+    epochs = [trial.best.metrics for trial in ranking.candidates(search.model, front) if trial.best]
+    for name in search.model.objective if len(epochs) > 1 else ():
+        values, noise = [metrics[name] for metrics in epochs], standard_error(search.record, epochs[0], name)
+        if noise and 0 < (width := max(values) - min(values)) <= noise:
+            yield (
+                f"the front's range in {name} is within the noise: {width:.4f}, where the validation set's size "
+                f"alone gives ± {noise:.4f}. Try moving it from the objective to `require`."
+            )
+
+
 def _choice(search: _Search) -> Iterator[str]:
     """Who chose the winner, and whether it was a close call. It speaks once the search and its repeats have ended."""
     record, winner = search.record, search.winner
@@ -123,9 +139,12 @@ def _choice(search: _Search) -> Iterator[str]:
         agrees = "the same" if own == winner.id else own
         yield f"{winner.id} was made the winner by hand. The search would choose {agrees}."
         return
-    best, *others = ranking.ranked(filter(ranking.meets_requirements, search.ended))
+    best, *others = ranking.candidates(search.model, search.ended)
     if len(finalists) > 1 and len(finalists[0].epochs) > 1:
         yield from _among_finalists(finalists, best)
+    elif others and search.model.pareto:
+        finish = f"jemsweep finish {record.sweep.name} --winner {others[0].id}"
+        yield f"{best.id} is the most balanced trial of the front. `{finish}` would take the next."
     elif others and others[0].standing[0] == best.standing[0]:  # or else the second has stalled
         lead, noise = best.standing[1] - others[0].standing[1], _standard_error(search, best)
         if lead <= noise:
@@ -138,13 +157,14 @@ def _choice(search: _Search) -> Iterator[str]:
 
 def _among_finalists(finalists: list[ranking.Finalist], first_seen: Trial) -> Iterator[str]:
     best, second = finalists[:2]
-    means = ", ".join(f"{one.trial.id} {one.mean:.4f}" for one in finalists)
-    yield f"the finalists' mean objectives over {len(best.epochs)} trainings each are {means}."
+    what = "mean metrics' worst shortfalls" if best.shortfalls else "mean objectives"
+    figures = ", ".join(f"{one.trial.id} {max(one.shortfalls, default=one.mean):.4f}" for one in finalists)
+    yield f"the finalists' {what} over {len(best.epochs)} trainings each are {figures}."
     if first_seen.id != best.trial.id:
         yield f"the winner changed from {first_seen.id} to {best.trial.id} when the finalists were repeated."
     if second.flawed > best.flawed:
         yield f"{second.flawed} of the trainings of {second.trial.id} diverged, stalled or missed `require`."
-    elif len(best.scores) == len(second.scores) == len(best.epochs):
+    elif not best.shortfalls and len(best.scores) == len(second.scores) == len(best.epochs):
         lead, margin = paired_lead(best.scores, second.scores)
         if lead <= margin:
             yield (
@@ -163,17 +183,10 @@ def paired_lead(scores: list[float], others: list[float]) -> tuple[float, float]
 
 
 def _standard_error(search: _Search, trial: Trial) -> float:
-    """Of the trial's objective, as far as its AUROC and accuracy go. For other metrics no record tells it."""
-    val = search.record.overview.get("splits", {}).get("val")
-    if not val or not trial.best:
-        return 0.0
-    accuracy, auroc = (trial.best.metrics.get(name, 0.0) for name in ("val/accuracy", "val/auroc"))
-    counts = [(count, val["images"] - count) for count in val["per_class"].values()]
-    errors = {
-        "val/accuracy": math.sqrt(accuracy * (1 - accuracy) / val["images"]),
-        "val/auroc": auroc_standard_error(auroc, counts, search.record.multilabel) or 0.0,
-    }
-    return math.hypot(*(weight * errors[name] for name, weight in search.model.objective.items() if name in errors))
+    """Of the trial's objective, as far as the validation set's size tells it."""
+    metrics, terms = trial.best.metrics if trial.best else {}, search.model.objective.items()
+    errors = [weight * (standard_error(search.record, metrics, name) or 0) for name, weight in terms if name in metrics]
+    return math.hypot(*errors)
 
 
 def _divergence(search: _Search) -> Iterator[str]:

@@ -126,7 +126,8 @@ def _metrics(
         own, record = one.trial.best.metrics if one.trial.best else {}, one.results.record
         if not record.multilabel:
             own = about_positive(own, record.classes, record.positive)
-        for name in key_metrics(own, ["val"]):
+        model = record.sweep.models[one.trial.model]
+        for name in [*key_metrics(own, ["val"]), *(name for name in model.objective if model.pareto and name in own)]:
             metrics.setdefault(name, {})[one.name] = {"value": own[name], "low": None, "high": None}
     return metrics
 

@@ -73,7 +73,7 @@ class Trained(Contender):
         record = self.results.record
         document, model = record.document, record.sweep.models[self.trial.model]
         own = comparable_settings(record, self.trial, effective=True)
-        own["objective"] = dict(model.objective)
+        own["objective"] = list(model.objective) if model.pareto else dict(model.objective)
         sets = {key: list(document.get(key) or {}) for key in ("ood", "tests")}
         shared = dict(flattened({key: document.get(key) or {} for key in ("data", "ood", "tests", "search")}))
         shared = {key: value for key, value in shared.items() if not key.startswith("search.objective")}

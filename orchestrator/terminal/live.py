@@ -7,8 +7,8 @@ from typing import Any, Self
 from rich.console import Console, Group
 from rich.live import Live
 
-from orchestrator.terminal.status import leaders, progress_line
-from orchestrator.terminal.tables import trials_table
+from orchestrator.terminal.status import progress_line
+from orchestrator.terminal.tables import leaders, trials_table
 
 WATCH_EVERY = 2.0  # seconds
 UNDER_WAY = ("starting", "running")
@@ -43,7 +43,7 @@ class Display:
         # What does not fit the screen is left out: running trials and winners stay, and then the newest.
         by_interest = sorted(trials, key=lambda trial: trial["state"] == "running" or trial["id"] in best.values())
         shown = {trial["id"] for trial in by_interest[-max(4, self.console.height - 7) :]}
-        rows = trials_table([trial for trial in trials if trial["id"] in shown], best, with_settings=False)
+        rows = trials_table(summary, [trial for trial in trials if trial["id"] in shown], with_settings=False)
         self.live.update(
             Group("", rows, "Validation metrics of the best epoch; * best so far.", progress_line(summary))
         )

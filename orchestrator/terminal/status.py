@@ -7,7 +7,7 @@ from operator import itemgetter
 from typing import Any
 
 from orchestrator.terminal.console import command, results, tell
-from orchestrator.terminal.tables import headline_table, trials_table, winners_table
+from orchestrator.terminal.tables import headline_table, leaders, trials_table, winners_table
 from search_spaces.changes import spelt
 from trainables.errors import some
 from trainables.evaluation.metric_names import OOD_AUROC, UNSTEERED_AUROC
@@ -16,7 +16,7 @@ from trainables.settings.seen import seen_notes
 
 def print_status(summary: Mapping[str, Any], store: str) -> None:
     if summary["trials"]:
-        results.print(trials_table(summary["trials"], leaders(summary), with_settings=True))
+        results.print(trials_table(summary, summary["trials"], with_settings=True))
     for trial in summary["trials"]:
         for line in filter(None, (*trial["restart_log"], trial["reason"])):
             tell(f"{trial['id']}: {line}")
@@ -43,11 +43,6 @@ def print_outcome(summary: Mapping[str, Any], store: str) -> None:
     tell(f"The sweep {summary['name']} is {summary['state']}. {progress_line(summary)}")
     for line in _next_steps(summary, store):
         tell(line)
-
-
-def leaders(summary: Mapping[str, Any]) -> dict[str, str]:
-    """The trials to point out: the winners, or until there are winners, the best so far."""
-    return summary["best"] if summary.get("state") == "finished" else summary["best_so_far"]
 
 
 def progress_line(summary: Mapping[str, Any]) -> str:

@@ -23,9 +23,15 @@ def table(*columns: str, text: int = 1) -> Table:
     return made
 
 
-def trials_table(trials: Sequence[Mapping[str, Any]], best: Mapping[str, str], with_settings: bool) -> Table:
+def leaders(summary: Mapping[str, Any]) -> dict[str, str]:
+    """The trials to point out: the winners, or until there are winners, the best so far."""
+    return summary["best"] if summary.get("state") == "finished" else summary["best_so_far"]
+
+
+def trials_table(summary: Mapping[str, Any], trials: Sequence[Mapping[str, Any]], with_settings: bool) -> Table:
     """The metrics are those of each trial's best epoch, on validation data. A column with no value is left out."""
-    rows = [_cells(trial, trial["id"] in best.values()) for trial in trials]
+    best = leaders(summary)
+    rows = [_cells(summary, trial, trial["id"] in best.values()) for trial in trials]
     columns = [name for name in rows[0] if any(row[name] for row in rows)] if rows else ["trial", "state"]
     # Each line is one cell, since Rich takes seconds over a thousand trials' cells.
     head, *lines = _aligned([columns, *([row[name] for name in columns] for row in rows)], text=2)
@@ -75,7 +81,10 @@ def _number(value: float | None, spec: str = ".3f") -> str:
     return "" if value is None else format(value, spec)
 
 
-def _cells(trial: Mapping[str, Any], winner: bool) -> dict[str, str]:
+def _cells(summary: Mapping[str, Any], trial: Mapping[str, Any], winner: bool) -> dict[str, str]:
+    """Where the objective is a list, its metrics stand in place of their sum."""
+    titles = {f"val/{name}": METRICS[name].label.split()[0] for name in PROGRESS}
+    titles |= {name: name for names in summary["front_metrics"].values() for name in names if name not in titles}
     return {
         "trial": trial["id"] + (" *" if winner else ""),
         "state": _state(trial),
@@ -83,8 +92,9 @@ def _cells(trial: Mapping[str, Any], winner: bool) -> dict[str, str]:
         "best": str(trial["best_epoch"] or ""),
         "restarts": str(trial["restarts"] or ""),
         "crashes": str(trial["crashes"] or ""),
-        "objective": _number(trial["objective"]),
-        **{METRICS[name].label.split()[0]: _number(trial["metrics"].get(f"val/{name}")) for name in PROGRESS},
+        "objective": "" if trial["model"] in summary["front"] else _number(trial["objective"]),
+        "front": "yes" if trial["id"] in summary["front"].get(trial["model"], ()) else "",
+        **{title: _number(trial["metrics"].get(name)) for name, title in titles.items()},
         "GPU busy": _number(trial["gpu_utilisation"], ".0%"),
         "peak GiB": _number((trial["peak_memory_bytes"] or 0) / GIB or None, ".1f"),
         "GPU hours": _number(trial["gpu_hours"] or None, ".2f"),

@@ -37,7 +37,7 @@ def test_a_preset_and_what_check_makes_of_it_are_valid(validator, preset, tmp_pa
         "tests: {a: ['s3://bucket/a.csv', 's3://bucket/b.csv'], b: {path: 's3://bucket/b', labels: {Mass: 1}}}",
         "{search: null, tracking: null, seed: null}",
         "search: {halving: false, max_time: 1h30m, require: {val/auroc: {min: 0.9}}, objective: {val/auroc: 1}}",
-        "search: {halving: true, max_time: 90}",
+        "search: {halving: true, max_time: 90, objective: [val/auroc, val/ece]}",
         "models: {a: null, m: {method: classifier, network: resnet18, guard: false, trials: 3, data: {size: 8}}}",
         "models: {m: {method: jem, recipe: sada, lr: {min: 1e-4, max: 1e-2, log: true}, try: [{sgld.steps: 3}]}}",
         "models: {m: {method: jem, sgld: {start: {values: [uniform, classes]}}, guard: {ladder: [{clip: 1}]}}}",

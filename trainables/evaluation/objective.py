@@ -1,10 +1,12 @@
-"""What a search maximises: a weighted sum of validation metrics. Imports neither torch nor NumPy."""
+"""What a search maximises: a weighted sum of validation metrics, or a list of them. Imports neither torch nor NumPy."""
 
+import re
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from trainables.data.positive import needs_positive
-from trainables.errors import suggestion
+from trainables.errors import InputError, suggestion
 from trainables.evaluation.metric_names import (
     CALIBRATED,
     GROUP,
@@ -21,6 +23,7 @@ from trainables.settings.scoring import FITTED_SCORES
 
 Objective = Mapping[str, float]
 
+MOST_LISTED = 8  # metrics in a list. With more, nearly every trial would be on the front
 OF_EACH_CLASS = ("auroc", "ap")
 OF_EACH_FINDING = (*OF_EACH_CLASS, "accuracy", "brier", "ece", "mce")
 
@@ -43,6 +46,19 @@ def with_own_metrics(model: Mapping[str, Any], steering: Iterable[str]) -> Mappi
 def natural(*metrics: str) -> dict[str, float]:
     """The objective that makes each of these metrics as good as it can be."""
     return {metric: float(direction(recorded(metric))) for metric in metrics}
+
+
+def weights_of(written: Mapping[str, float] | str | Sequence[str], key: str) -> dict[str, float]:
+    """An objective as it is written at this key. One name, or each of a list, takes its natural direction."""
+    if isinstance(written, Mapping):
+        return dict(written)
+    names = [written] if isinstance(written, str) else written
+    if not 1 <= len(names) <= MOST_LISTED:
+        raise InputError(f"{key} lists {len(names)} metrics. Give from 1 to {MOST_LISTED}, as in [val/auroc, val/ece].")
+    for name, count in Counter(map(recorded, names)).items():
+        if count > 1:
+            raise InputError(f"{key} names {name} more than once. List each metric once.")
+    return natural(*names)
 
 
 def score(objective: Objective, metrics: Mapping[str, float]) -> float | None:
@@ -117,4 +133,6 @@ def why_unusable(
         return f"which only data with several findings to an image has. Use val/{kind}."
     if kind == GROUP or (kind in METRICS and not METRICS[kind].every_epoch):
         return "which is computed only for a winner, and so cannot steer the search. Use one such as val/auroc."
+    if re.search(r",\s*val/", metric):
+        return "which is no metric. Write several as a list, as in [val/auroc, val/ece]."
     return f"which is no metric. {suggestion(metric, known)}"

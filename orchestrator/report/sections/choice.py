@@ -58,6 +58,8 @@ def _finalists(results: Results) -> Table:
             scores = finalist.scores
             spread = stdev(scores) if len(scores) > 1 else None
             remarks = ["winner"] if finalist.trial is winner else []
+            if finalist.shortfalls:
+                remarks.append(f"its mean metrics’ worst shortfall, which decides, is {max(finalist.shortfalls):.3f}")
             if finalist.flawed:
                 remarks.append(f"{finalist.flawed} diverged, stalled or missed a requirement")
             rows.append([finalist.trial.id, scores[0], len(scores), finalist.mean, spread, "; ".join(remarks)])

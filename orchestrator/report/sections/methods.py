@@ -163,7 +163,7 @@ def _search(results: Results, winner: Trial) -> Iterator[str]:
             f"{SAMPLERS[record.sweep.file.search.sampler]} in {len(searched)} trials{halving}."
         )
         yield f"The chosen values were {listed([_with_value(*one) for one in winner.effective.items()], 40)}."
-    epoch_by, trial_by = objective_of(record.trained_under(winner)), objective_of(model)
+    epoch_by, trial_by = objective_of(record.trained_under(winner), of_epochs=True), objective_of(model)
     finalists = len(ranking.finalists(record, winner.model, results.trials))
     if winner.model in record.chosen:
         yield f"The trial was chosen by hand, and its epoch on validation data by {epoch_by}."

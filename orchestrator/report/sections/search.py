@@ -27,7 +27,7 @@ def search(results: Results) -> Iterator[Block]:
     yield Items(advice(results.record, results.trials))
     searches = {name: _searched(results, name) for name in results.winners}
     progress = [
-        Plot(name, "minutes since the sweep began", "objective", partial(_draw_progress, results, trials))
+        Plot(name, "minutes since the sweep began", _score(results, name), partial(_draw_progress, results, trials))
         for name, trials in searches.items()
         if sum(bool(trial.best) for trial in trials) > 1
     ]
@@ -50,6 +50,10 @@ def _searched(results: Results, model: str) -> list[Trial]:
     return [trial for trial in results.trials if trial.model == model and trial.searched and trial.state != "failed"]
 
 
+def _score(results: Results, model: str) -> str:
+    return "signed sum of the metrics" if results.record.sweep.models[model].pareto else "objective"
+
+
 def _trials(results: Results) -> Table:
     record = results.record
     rows: list[list[object]] = [
@@ -63,6 +67,8 @@ def _trials(results: Results) -> Table:
         for row, trial, is_earlier in zip(rows, results.trials, earlier, strict=True):
             row.append(objective_of(record.trained_under(trial)) if is_earlier else None)
     note = "The objective and the settings are those of the best epoch, on validation data."
+    if any(model.pareto for model in record.sweep.models.values()):
+        note += " Of a list of metrics it gives the signed sum, which picks the epoch but not the winner."
     return Table("trials", header, rows, "The state, objective and settings of every trial", note)
 
 
@@ -83,7 +89,8 @@ def _settings(results: Results, model: str, trials: list[Trial]) -> Iterator[Plo
     shares = importances(space, trials)
     for key in sorted(space.ranges, key=lambda key: -shares.get(key, 0)):
         share = f"explains {shares[key]:.0%}" if key in shares else ""
-        yield Plot(f"{model}: {key}", label(key), "objective", partial(_scatter, trials, key, space.ranges[key]), share)
+        draw = partial(_scatter, trials, key, space.ranges[key])
+        yield Plot(f"{model}: {key}", label(key), _score(results, model), draw, share)
 
 
 def _scatter(trials: list[Trial], key: str, span: Choice | Interval, axes: Axes) -> None:

@@ -33,7 +33,7 @@ def test_each_trial_gets_one_line_with_its_result(announce, lines):
         trial(2, [0.99], repeat=1),
     ):
         trials.append(ended)
-        announce.changed(replace(ended, state="running", epochs=[]), ended, trials)
+        announce.changed(replace(ended, state="running", epochs=[]), ended, trials, tiny_sweep().models["jem"])
     assert lines == [
         "jem-000: epoch 1  val/auroc 0.600",
         "jem-000: finished after 3 epochs; best epoch 2  val/auroc 0.800  (the best jem so far)",

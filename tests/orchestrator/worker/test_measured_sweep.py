@@ -99,3 +99,5 @@ def test_a_measure_that_cannot_be_taken_is_refused_before_training(model, messag
 def test_an_own_objective_that_favours_guesses_brings_a_warning(caplog):
     load_inputs(tiny_sweep(models={"one": CNN | {"objective": "my_metrics:mistakes"}}))
     assert "give it the weight -1" in caplog.text
+    with pytest.raises(InputError, match="Let it return its negative"):  # since a list has no weights
+        load_inputs(tiny_sweep(models={"one": CNN | {"objective": ["val/auroc", "my_metrics:mistakes"]}}))
