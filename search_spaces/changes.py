@@ -37,7 +37,12 @@ def _values(sweep: SweepConfig, other: SweepConfig) -> dict[str, Any]:
         document[section] |= dict.fromkeys(document[section].keys() - getattr(other.file, section).keys(), PRESENT)
     if sweep.file.data.unlabelled and not other.file.data.unlabelled:
         document["data"]["unlabelled"] = PRESENT
-    return dict(flattened(document))
+    unsaid: list[str] = []  # a recipe that comes or goes shows in the list of them, and `usual` changes no trial
+    for name in sweep.models.keys() & other.models.keys():
+        space, others = sweep.models[name].space, other.models[name].space
+        unsaid += [f"models.{name}.recipes.{recipe}." for recipe in space.recipes.keys() - others.recipes.keys()]
+        unsaid += [f"models.{name}.{key}.usual." for key in space.ranges]
+    return {key: value for key, value in flattened(document) if not f"{key}.".startswith(tuple(unsaid))}
 
 
 def conflicts(started: SweepConfig, wanted: SweepConfig) -> list[str]:

@@ -1,51 +1,41 @@
 """The searches whose trials are laid out beforehand: a grid, and one setting at a time."""
 
 import math
+from collections.abc import Iterator
+from itertools import islice
 from random import Random
-from typing import Any
 
-from search_spaces.ranges import Choice, Params, Space
-
-LEVELS = 5  # into which a range from min to max is cut
+from search_spaces.ranges import Params, Space
 
 
-def levels(space: Space, key: str) -> list[Any]:
-    span = space.ranges[key]
-    if isinstance(span, Choice):
-        return list(span.values)
-    low, high = span.min, span.max
-    shares = [level / (LEVELS - 1) for level in range(LEVELS - 1)]
-    values = [low * (high / low) ** share if span.log else low + (high - low) * share for share in shares]
-    values.append(high)  # exactly, with no rounding
-    step = space.step(key)
-    if step:
-        return sorted({int(low) + round((value - low) / step) * step for value in values})
-    return [float(value) for value in values]
-
-
-def size(space: Space, sampler: str) -> int | None:
-    """How many trials the sampler has to offer, if they are limited."""
+def size(space: Space, sampler: str, most: int) -> int | None:
+    """How many trials the sampler has to offer, if they are limited. A grid's are counted only up to `most`."""
     if sampler == "grid":
-        return math.prod(len(levels(space, key)) for key in space.ranges)
+        return len(grid(space, most, seed=0))
     return len(changes_in_turn(space)) if sampler == "one_at_a_time" else None
 
 
-def grid_point(space: Space, number: int, seed: int) -> Params:
-    """In a scattered order, so that a budget smaller than the grid is not spent in one corner of it."""
-    points = size(space, "grid") or 1
+def grid(space: Space, most: int, seed: int) -> list[Params]:
+    """Its first points, in a scattered order, so that a budget smaller than the grid is not spent in one corner."""
+    return list(islice(_distinct_points(space, seed), most))
+
+
+def _distinct_points(space: Space, seed: int) -> Iterator[Params]:
+    levels = {key: space.levels(key) for key in space.ranges}
+    points = math.prod(map(len, levels.values()))
     # A stride that shares no factor with the grid's size visits every point once. The golden ratio spreads them evenly.
     stride = next(stride for stride in range(int(0.618 * points), points + 1) if math.gcd(stride, points) == 1)
-    place = (Random(seed).randrange(points) + number * stride) % points
-    params = {}
-    for key in space.ranges:
-        values = levels(space, key)
-        place, level = divmod(place, len(values))
-        params[key] = values[level]
-    return params
+    start = Random(seed).randrange(points)
+    for number in range(points):
+        place, params = (start + number * stride) % points, {}
+        for key, values in levels.items():
+            place, level = divmod(place, len(values))
+            params[key] = values[level]
+        if params == space.canonical(params):  # the others differ from one of these only in keys with no effect
+            yield params
 
 
 def changes_in_turn(space: Space) -> list[Params]:
     """For each trial, what it changes in the best settings so far. The first sets all to their middle."""
-    listed = {key: levels(space, key) for key in space.ranges}
-    middle = {key: values[len(values) // 2] for key, values in listed.items()}
-    return [middle, *({key: value} for key, values in listed.items() for value in values if value != middle[key])]
+    middle = space.middle
+    return [middle, *({key: value} for key in middle for value in space.levels(key) if value != middle[key])]

@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from copy import deepcopy
 from io import StringIO
 from pathlib import Path
@@ -109,6 +109,15 @@ def flattened(document: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[s
             yield from flattened(value, f"{prefix}{key}.")
         else:
             yield f"{prefix}{key}", value
+
+
+def is_range(value: Any) -> bool:
+    return isinstance(value, Mapping) and bool(value.keys() & {"values", "min", "max", "log"})
+
+
+def reaches(keys: Iterable[str], section: str) -> bool:
+    """Whether one of these dotted keys is that key, or lies inside it."""
+    return any(f"{key}.".startswith(f"{section}.") for key in keys)
 
 
 def same(one: Any, other: Any) -> bool:

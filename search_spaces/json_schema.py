@@ -39,13 +39,16 @@ def _model() -> Schema:
     """It has the keys of all methods, and a rule for each method that allows only its own."""
     tries = _value(tuple[dict[str, Any], ...] | dict[str, Any] | None, {})
     shared = _section(PerModel)["properties"] | {TRY: tries | {"description": "Settings to run first; up to 100 sets"}}
-    keys: Schema = {"recipe": {"anyOf": [{"enum": [*RECIPES, None]}], "description": "Defaults for its other keys"}}
+    recipe = _value(Literal[(*RECIPES, None)], {}, searched=True) | {"description": "Defaults for its other keys"}
+    meanings = _value(dict[str, dict[str, Any]], {}) | {"description": "What each searched recipe sets, by its name"}
+    of_recipes = {"recipe": recipe, "recipes": meanings}
+    keys: Schema = dict(of_recipes)
     rules: list[Schema] = []
     for name, kind in (*METHODS.items(), (None, OwnMethod), (Loop.method, Loop)):
         settings = _section(kind, searched=True)["properties"]
         keys |= {key: schema for key, schema in settings.items() if key not in keys}
         method = {"const": name} if name else {"type": "string", "pattern": f"^{REFERENCE}$"}
-        of_jem = ["recipe", *(field.name for field in fields(METHODS["jem"]))] if name in ("jem", None) else []
+        of_jem = [*of_recipes, *METHODS["jem"].__dataclass_fields__] if name in ("jem", None) else []
         allowed = list(dict.fromkeys([*shared, *settings, *of_jem]))
         condition = {"properties": {"method": method}, "required": ["loop" if kind is Loop else "method"]}
         rules.append({"if": condition, "then": {"propertyNames": {"enum": allowed}}})
@@ -75,9 +78,9 @@ def _value(kind: Any, bounds: Mapping[str, float], searched: bool = False) -> Sc
     forms = _forms(kind, bounds, searched)
     if searched:
         plain = _value(kind, bounds)
-        forms.append(_object({"values": {"type": "array", "items": plain}}) | {"required": ["values"]})
+        forms.append(_object({"values": {"type": "array", "items": plain}, "usual": plain}) | {"required": ["values"]})
         if any(form.get("type") in ("integer", "number") for form in forms):
-            interval = _object({"min": plain, "max": plain, "log": {"type": "boolean"}})
+            interval = _object({"min": plain, "max": plain, "log": {"type": "boolean"}, "usual": plain})
             forms.append(interval | {"required": ["min", "max"]})
     return {"anyOf": forms}
 

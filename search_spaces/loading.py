@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from search_spaces.changes import only_extends
-from search_spaces.documents import Document, as_document, flattened, parse_yaml, read_document, with_values
-from search_spaces.ranges import Params, with_recipe
+from search_spaces.documents import Document, as_document, flattened, parse_yaml, reaches, read_document, with_values
+from search_spaces.ranges import Params
+from search_spaces.recipes import MEANINGS, RECIPE, with_recipe
 from search_spaces.schema import NAME, SweepConfig
 from search_spaces.text_keys import is_plain_text, types_of
 from trainables.errors import InputError, blaming, suggestion
@@ -23,6 +24,7 @@ from trainables.settings.sources import is_local
 
 Started = Callable[[str], SweepConfig | None]  # finds a stored sweep by its name
 
+OOD_TERM = "val/ood/auroc"
 PRESETS = {path.stem: path for path in sorted(Path(__file__).with_name("presets").glob("*.yaml"))}
 
 
@@ -67,8 +69,7 @@ def _from_preset(preset: str, overrides: Sequence[str], stored: SweepConfig | No
                 return sweep
         return _from_stored(stored, overrides)
     document = overridden(_read(PRESETS[preset], preset), overrides)
-    if not any(override.startswith("search.objective") for override in overrides):
-        _fit_objective_to_ood(document)
+    _fit_objective_to_ood(document, [override.partition("=")[0] for override in overrides])
     return _checked(preset, document, started=started)
 
 
@@ -79,11 +80,13 @@ def _from_stored(stored: SweepConfig, overrides: Sequence[str]) -> SweepConfig:
 
 
 def _refuse_recipes(stored: SweepConfig, overrides: Sequence[str]) -> None:
-    for key in {one.partition("=")[0] for one in overrides} & {f"models.{name}.recipe" for name in stored.models}:
-        raise InputError(
-            f"{key} would have no effect: a recipe gives defaults, and a stored sweep has every setting written out. "
-            "Set its keys one by one, or add another model that has the recipe."
-        )
+    keys = [override.partition("=")[0] for override in overrides]
+    for name, model in stored.models.items():
+        if not model.space.recipes and reaches(keys, key := f"models.{name}.{RECIPE}"):
+            raise InputError(
+                f"{key} would have no effect: a recipe gives defaults, and a stored sweep has every setting written "
+                "out. Set its keys one by one, or add another model that has the recipe."
+            )
 
 
 def overridden(document: Document, overrides: Sequence[str]) -> Document:
@@ -124,11 +127,21 @@ def _checked(
         recipes, models = RECIPES | stored.defaults["recipes"], document["models"]
         kept = {name: with_recipe(models[name], name, recipes) for name in models if name in stored.models}
         document = document | {"models": models | kept}
-    filled = _kept_defaults(document, sweep, stored)
+    filled = _kept_defaults(document, sweep, stored) | _kept_recipes(document, stored)
     if sweep.references and not sweep.file.code:
         filled["code"] = str(code.absolute())
     with blaming(label):
         return SweepConfig.parse(with_values(document, filled)) if filled else sweep
+
+
+def _kept_recipes(document: Document, stored: SweepConfig | None) -> Params:
+    """For each model that has searched recipes, what they meant then, unless the document spells them out itself."""
+    kept = {}
+    for name, model in document["models"].items():
+        if stored and name in stored.models and (recipes := stored.models[name].space.recipes):
+            meanings = {one: with_values({}, keys) for one, keys in recipes.items()}
+            kept[f"models.{name}.{MEANINGS}"] = meanings | (model.get(MEANINGS) or {})
+    return kept
 
 
 def _kept_defaults(document: Document, sweep: SweepConfig, stored: SweepConfig | None) -> Params:
@@ -209,9 +222,17 @@ def _absolute(path: Any, folder: Path) -> Any:
     return os.path.abspath(folder / os.path.expanduser(str(path).replace("\\", "/")))  # noqa: PTH100, PTH111 (links stay)
 
 
-def _fit_objective_to_ood(document: Document) -> None:
-    """A preset's objective drops its OOD term when the search is given no OOD set."""
-    sets, search = document.get("ood", {}), document.get("search")
-    searched = not isinstance(sets, dict) or any(source.get("use") != "test" for source in sets.values())
-    if not searched and isinstance(search, dict) and isinstance(search.get("objective"), dict):
-        search["objective"].pop("val/ood/auroc", None)
+def _fit_objective_to_ood(document: Document, overridden_keys: Sequence[str]) -> None:
+    """A preset's objectives drop their OOD term when the search is given no OOD set. The user's own stay whole."""
+    sets = document.get("ood", {})
+    if not isinstance(sets, dict) or any(source.get("use") != "test" for source in sets.values()):
+        return
+    models = document["models"] if isinstance(document.get("models"), dict) else {}
+    sections = {"search": document.get("search")} | {f"models.{name}": model for name, model in models.items()}
+    for key, section in sections.items():
+        is_users = key in overridden_keys or reaches(overridden_keys, f"{key}.objective")
+        objective = section.get("objective") if isinstance(section, dict) and not is_users else None
+        if isinstance(objective, dict):
+            objective.pop(OOD_TERM, None)
+        elif isinstance(objective, list) and OOD_TERM in objective:
+            objective.remove(OOD_TERM)

@@ -5,7 +5,7 @@ from collections.abc import Container, Iterable, Iterator, Mapping
 from dataclasses import asdict, dataclass, fields
 from typing import Any
 
-from search_spaces.documents import flattened
+from search_spaces.documents import flattened, reaches
 from search_spaces.durations import Duration
 from search_spaces.ranges import TRY, Space, overlaid
 from trainables.methods.jem.recipes import RECIPES
@@ -15,7 +15,7 @@ from trainables.settings.sources import Data
 
 BOUNDS = {"ge": "at least", "gt": "greater than", "le": "at most", "lt": "less than"}
 # A model with all of these was written out by `check` or by a store, and nobody chose the defaults that it holds.
-WRITTEN_OUT = {"weight_decay", "input_noise", "augment", "balance", "standardize", "fast", "guard"}
+WRITTEN_OUT = {"augment", "balance", "standardize", "fast", "guard"}
 SWITCHED_OFF = (None, False, "none")  # and 0, which equals False
 UNLABELLED_USERS = "Only a JEM, a classifier with `outliers`, or your own code uses unlabelled images."
 
@@ -54,13 +54,13 @@ def ignored_settings(space: Space, written: Mapping[str, Any], where: str, kept:
     chosen = _chosen(first, written)
     for key, why in first.ignored().items():
         if all(key in settings.ignored() for settings in others):
-            if _reaches(space.ranges, key):
+            if reaches(space.ranges, key):
                 yield Problem(f"{where}.{key} is searched but has no effect: {why}. Remove it.")
-            elif _reaches(chosen, key) and f"{where}.{key}" not in kept:
+            elif reaches(chosen, key) and f"{where}.{key}" not in kept:
                 yield Problem(f"{where}.{key} is set but has no effect: {why}.", refused=False)
     for number, given in enumerate(space.tries):
         for key, why in space.settings(overlaid(space.first, given)).ignored().items():
-            if _reaches(given, key):
+            if reaches(given, key):
                 yield Problem(f"{where}.{TRY}.{number}.{key} is set but has no effect: {why}.", refused=False)
 
 
@@ -86,8 +86,3 @@ def _chosen(settings: Training, written: Mapping[str, Any]) -> list[str]:
         of_recipes = [pair for recipe in RECIPES.values() for pair in recipe.items() if settings.generative]
         return [key for key, value in flattened(written) if key in changed and (key, value) not in of_recipes]
     return changed + [key for key, value in flattened(written) if value not in SWITCHED_OFF]
-
-
-def _reaches(keys: Iterable[str], section: str) -> bool:
-    """Whether one of these dotted keys is that key, or lies inside it."""
-    return any(f"{key}.".startswith(f"{section}.") for key in keys)

@@ -11,7 +11,8 @@ from typing import Any, Self
 from search_spaces import designs
 from search_spaces.documents import Document
 from search_spaces.problems import Problem, ignored_settings, past_limits, unused_images
-from search_spaces.ranges import TRY, Params, Space, with_recipe
+from search_spaces.ranges import TRY, Params, Space
+from search_spaces.recipes import MEANINGS, RECIPE, with_recipe
 from search_spaces.sections import NAME, Halving, PerModel, Resources, SweepFile, Timeouts, check_name  # noqa: F401
 from trainables.data.positive import positive_of
 from trainables.errors import InputError, suggestion
@@ -148,8 +149,9 @@ def _check_notify(url: object) -> None:
 def _model(file: SweepFile, where: str, raw: Mapping[str, Any]) -> ModelSearch:
     own_keys = [one.name for one in fields(PerModel)]
     raw = with_recipe(raw, where)
-    for key in raw.keys() - method_settings(raw, where).__dataclass_fields__.keys() - {*own_keys, TRY}:
-        close = get_close_matches(key, [*own_keys, "recipe", TRY], n=1, cutoff=0.75)
+    other_keys = [*own_keys, RECIPE, MEANINGS, TRY]
+    for key in raw.keys() - method_settings(raw, where).__dataclass_fields__.keys() - set(other_keys):
+        close = get_close_matches(key, other_keys, n=1, cutoff=0.75)
         if close:
             raise InputError(f"{where}.{key} is not a known key. Did you mean {close[0]!r}?")
     own = parse(PerModel, {key: raw[key] for key in own_keys if key in raw}, where)
@@ -159,10 +161,10 @@ def _model(file: SweepFile, where: str, raw: Mapping[str, Any]) -> ModelSearch:
     raw = with_own_metrics(raw, [*weights, *require])
     space = Space.parse({key: value for key, value in raw.items() if key not in own_keys}, where)
     _check_ladder(space, where)
-    size = designs.size(space, file.search.sampler)
+    trials = own.trials or file.search.trials
+    size = designs.size(space, file.search.sampler, trials)
     if size and own.start_from:
         raise InputError(f"{where}.start_from needs search.sampler tpe or random: the others fix their own trials.")
-    trials = own.trials or file.search.trials
     if size:
         trials = min(trials, size + len(space.tries))
     repeats = file.search.repeats if own.repeats is None else own.repeats

@@ -22,7 +22,8 @@ def new_trial(record: SweepRecord, search: SearchState, task: WorkItem) -> Trial
         params, revision = search.trials[task.number].effective, search.trials[task.number].settings_revision
         return trial(repeat=task.repeat, fold=task.fold, params=params, settings_revision=revision)
     given = search.waiting[0] if search.waiting else None
-    return trial(params=next_params(search), given=given, settings_revision=record.revision)
+    params = search.model.space.active(next_params(search))
+    return trial(params=params, given=given, settings_revision=record.revision)
 
 
 def trial_job(records: Records, record: SweepRecord, trial: Trial, task: WorkItem, lease: int) -> TrialJob:

@@ -14,7 +14,7 @@ log = logging.getLogger(__name__)
 
 
 def check_measures(model: ModelSearch, prepared: Prepared) -> None:
-    for key in chain(model.space.ranges, *model.space.tries):
+    for key in chain(model.space.ranges, *model.space.tries, *model.space.recipes.values()):
         if key.partition(".")[0] in ("robustness", "samples", "metrics"):
             raise InputError(f"{key} says how all its trials are measured, so it cannot vary. Give one value.")
     for settings in model.space.pairwise_settings():

@@ -31,7 +31,7 @@ class History:
         self._usable.put(trial.number, None if says_nothing else trial.standing)
 
     def position(self, params: Params) -> Position:
-        spans = self.space.ranges.items()
+        spans, params = self.space.ranges.items(), self.space.canonical(params)
         return tuple(span.place(params[key]) if isinstance(span, Choice) else params[key] for key, span in spans)
 
     def trial_at(self, params: Params) -> Trial | None:

@@ -7,6 +7,7 @@ from dataclasses import replace
 from orchestrator.records.sweep import SweepRecord
 from orchestrator.records.trial import Trial
 from orchestrator.search.positive import with_present_positive
+from search_spaces.recipes import RECIPE
 from trainables.evaluation.objective import score
 from trainables.training.requirements import unmet
 
@@ -52,7 +53,9 @@ def in_space(record: SweepRecord, trial: Trial) -> Trial | None:
     """The trial as a point of its model's present space, or None if it does not fit there."""
     space = record.sweep.models[trial.model].space
     then = record.sweep_at(trial.settings_revision).models[trial.model].space
-    if then.fixed == space.fixed and trial.params.keys() == space.ranges.keys():  # which saves parsing its settings
-        return trial if all(span.holds(trial.params[key]) for key, span in space.ranges.items()) else None
+    point, recipe = space.canonical(trial.params), trial.params.get(RECIPE, "")
+    is_unchanged = (then.fixed, then.recipes.get(recipe)) == (space.fixed, space.recipes.get(recipe))
+    if is_unchanged and point.keys() == space.ranges.keys():  # which saves parsing its settings
+        return (trial if point == trial.params else replace(trial, params=point)) if space.holds(point) else None
     point = space.point_of(record.settings_of(trial))
     return None if point is None else replace(trial, params=point)

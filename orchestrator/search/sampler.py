@@ -3,7 +3,7 @@
 import math
 import warnings
 from collections import deque
-from collections.abc import Collection, Container, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
 from random import Random
 from typing import Any
@@ -63,9 +63,13 @@ def propose(
         study = _study(history, history.guiding() if sampler == "tpe" else [], tpe)  # with no history, TPE is random
         asked = study.ask(distributions).params
     drawn = tuple(asked[key] for key in space.ranges)
-    position = _nearest_untried(drawn, history.tried, distributions, Random(derive(seed, model, number, "untried")))
-    values = zip(space.ranges.items(), position, strict=True)
-    return {key: span.values[value] if isinstance(span, Choice) else value for (key, span), value in values}
+
+    def params_at(position: Position) -> Params:
+        values = zip(space.ranges.items(), position, strict=True)
+        return {key: span.values[value] if isinstance(span, Choice) else value for (key, span), value in values}
+
+    random = Random(derive(seed, model, number, "untried"))
+    return params_at(_nearest_untried(drawn, lambda at: history.trial_at(params_at(at)), distributions, random))
 
 
 def importances(space: Space, trials: Collection[Trial]) -> dict[str, float]:
@@ -84,7 +88,9 @@ def importances(space: Space, trials: Collection[Trial]) -> dict[str, float]:
             return {}
 
 
-def _nearest_untried(drawn: Position, tried: Container[Position], ranges: Distributions, random: Random) -> Position:
+def _nearest_untried(
+    drawn: Position, tried: Callable[[Position], Any], ranges: Distributions, random: Random
+) -> Position:
     """The drawn point if it is new, and otherwise the untried one that the fewest steps lead to.
 
     Once every point has been tried, the drawn one is tried again, with another seed.
@@ -92,7 +98,7 @@ def _nearest_untried(drawn: Position, tried: Container[Position], ranges: Distri
     queue, seen = deque([drawn]), {drawn}
     while queue:  # it goes on only from tried points, so the size of the space does not matter
         point = queue.popleft()
-        if point not in tried:
+        if not tried(point):
             return point
         neighbours = [one for one in _neighbours(point, ranges) if one not in seen]
         random.shuffle(neighbours)

@@ -103,7 +103,7 @@ class SearchState:
         """As many of its points as the budget can reach."""
         space, seed = self.model.space, derive(self.record.sweep.file.seed, self.name)
         count = self.model.trials if self.settings.sampler == "grid" else 0
-        return [designs.grid_point(space, number, seed) for number in range(count)]
+        return designs.grid(space, count, seed)
 
     def _one_at_a_time(self) -> list[Params | None]:
         """Each setting in turn is varied in the best point so far. None stands for a point that awaits results."""
