@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -197,9 +198,10 @@ def _not_joined(error: Exception) -> JemsweepError:
     its_ray, its_python = mismatch.groups()
     versions.check_ray(its_ray)
     python = "{}.{}".format(*sys.version_info)
+    own_ray = version("ray")
     install = f"Install jemsweep under Python {its_python}, and then run" if python != its_python else "Run"
     return InputError(
-        f"The cluster at RAY_ADDRESS runs Ray {its_ray} on Python {its_python}, and this machine Ray {ray.__version__} "
+        f"The cluster at RAY_ADDRESS runs Ray {its_ray} on Python {its_python}, and this machine Ray {own_ray} "
         f"on Python {python}. {install} `pip install ray=={its_ray}`. Or use `jemsweep submit`, which needs no match."
     )
 

@@ -32,7 +32,8 @@ def test_a_node_starts_with_its_machines_own_environment(config, ray_options, tm
     programs.mkdir(parents=True)
     (tmp_path / ".jemsweep/env").write_text("AWS_ACCESS_KEY_ID=own\n")
     (programs / "activate").write_text(f"PATH='{programs}'\n")  # so that no real Ray can be found
-    (programs / "ray").write_text('#!/bin/sh\necho "$AWS_ACCESS_KEY_ID" "$RAY_AUTH_MODE" "${RAY_JOB_STOP_WAIT_TIME_S:-unset}" "$@"\n')
+    shown = '"$AWS_ACCESS_KEY_ID" "$RAY_AUTH_MODE" "${RAY_JOB_STOP_WAIT_TIME_S:-unset}" "$@"'
+    (programs / "ray").write_text(f"#!/bin/sh\necho {shown}\n")
     (programs / "ray").chmod(0o755)
     [command] = config[f"{role}_start_ray_commands"]
     environment = {"HOME": str(tmp_path), "PATH": os.defpath, "RAY_HEAD_IP": "127.0.0.1"}

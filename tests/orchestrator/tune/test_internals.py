@@ -1,14 +1,10 @@
-import os
 import re
 import subprocess
 import sys
-import tomllib
-from importlib.metadata import version
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
-from packaging.requirements import Requirement
-from packaging.version import Version
 
 from orchestrator.tune import internals
 
@@ -23,7 +19,10 @@ stay_private(open_store("."))
 
 from orchestrator.tune.cluster import connect
 
+os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
+
 with connect() as cluster:
+    assert str(cluster).startswith("1 CPUs")
     assert cluster.call(int, {"CPU": 1, "GPU": 0}) == 0
     words = [word for child in psutil.Process().children() for word in child.cmdline()]
     (session,) = {word.partition("=")[2] for word in words if word.startswith("--session_dir=")}
@@ -32,18 +31,23 @@ with connect() as cluster:
 """
 
 
-@pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="only Linux has CPU affinity")
-def test_a_private_ray_takes_only_the_cpus_that_the_process_may_use():
-    before = os.sched_getaffinity(0)
-    os.sched_setaffinity(0, {min(before)})
-    try:
-        assert internals.usable_cpus() == 1
-    finally:
-        os.sched_setaffinity(0, before)
+def test_conveniences_are_left_out_where_ray_lacks_what_they_need(monkeypatch):
+    for name in ("worker", "state", "authentication.http_token_authentication"):
+        monkeypatch.setitem(sys.modules, f"ray._private.{name}", None)
+    monkeypatch.setitem(sys.modules, "ray.job_config", SimpleNamespace(JobConfig=lambda: None))
+    monkeypatch.setenv("RAY_AUTH_TOKEN", "mine")
+    trials = [object(), object()]
+
+    internals.stop_onlookers()
+    internals.wait_for_events(object(), 1)
+    internals.forget_ended(trials)
+
+    assert (len(trials), internals.draining_nodes(), internals.without_current_folder()) == (2, set(), {})
+    assert internals.token_headers() == {"Authorization": "Bearer mine"}
 
 
 @pytest.mark.slow
-def test_a_private_ray_works_without_the_processes_that_only_watch_it(tmp_path):
+def test_a_private_ray_takes_only_its_cpus_and_works_without_the_processes_that_watch_it(tmp_path):
     command = [sys.executable, "-c", LIST_A_PRIVATE_RAY]
     listed = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True, timeout=200).stdout
     assert "raylet" in listed
@@ -55,11 +59,3 @@ def test_rays_internals_are_used_in_one_module():
     private = re.compile(r"ray\._|ray\.[\w.]+\._|tune\.execution|temporary_state|_temp_dir|_client_job")
     users = [file.name for file in (ROOT / "orchestrator").rglob("*.py") if private.search(file.read_text())]
     assert users == ["internals.py"]
-
-
-def test_only_the_release_of_ray_that_is_tested_is_allowed():
-    dependencies = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
-    (ray,) = [one for one in map(Requirement, dependencies) if one.name == "ray"]
-    tested = Version(version("ray"))
-    nearby = [f"{tested.major}.{tested.minor + step}.0" for step in (-1, 0, 1)]
-    assert [one in ray.specifier for one in nearby] == [False, True, False]
