@@ -13,6 +13,7 @@ from jemsweep.arguments import Where
 from orchestrator.driver.log import read_log
 from orchestrator.records import lease
 from orchestrator.records.storage import Records
+from orchestrator.records.watching import Watcher
 from orchestrator.search.headline import key_metrics, spelt
 from orchestrator.search.summary import Summary, status
 from orchestrator.store.base import Store
@@ -82,7 +83,8 @@ class Sweep:
     def wait(self, timeout: float | None = None) -> "Sweep":
         """Returns once it no longer runs. Raises if it failed, if its driver died, or after `timeout` seconds."""
         deadline = float("inf") if timeout is None else time.monotonic() + timeout
-        while (summary := self.status())["state"] in UNDER_WAY:
+        watcher = Watcher(self._records, deadline=deadline)
+        while (summary := watcher.look(self.status))["state"] in UNDER_WAY:
             left = deadline - time.monotonic()
             if left <= 0:
                 raise TimeoutError(f"The sweep {self.name} is still {summary['state']}. {progress_line(summary)}")

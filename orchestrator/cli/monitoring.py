@@ -38,12 +38,14 @@ def status(
     as_json: AsJson = False,
 ) -> None:
     """Show how far a sweep is, with its trials, restarts and winners."""
+    from orchestrator.records.watching import Watcher
     from orchestrator.search import summary
     from orchestrator.terminal import live
     from orchestrator.terminal.status import print_status
 
-    read = partial(summary.status, records_of(name, store))
-    seen = live.watch(read, errors if as_json else results) if watch else read()
+    records = records_of(name, store)
+    read = partial(summary.status, records)
+    seen = live.watch(partial(Watcher(records, warn).look, read), errors if as_json else results) if watch else read()
     if as_json:
         print_json(seen)
     else:
@@ -60,7 +62,7 @@ def logs(
     """Show what a sweep's drivers have said."""
     from orchestrator.driver.log import read_log
 
-    lines = read_log(records_of(name, store), follow, trial)
+    lines = read_log(records_of(name, store), follow, trial, warn)
     if as_json:
         print_json({"lines": list(lines)})
     for line in lines:

@@ -59,7 +59,7 @@ class Driver:
         now = time.monotonic()
         hung = [task for task, heard in self.heard.items() if now - heard > self.sweep.file.timeouts.worker]
         for task in hung:
-            self.state.stalled(f"{_name(task)}: its worker has been silent for longer than timeouts.worker")
+            self.state.stalls.hung(f"{_name(task)}: its worker has been silent for longer than timeouts.worker")
             del self.heard[task]
         return hung
 

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from orchestrator.driver.log import SweepLog
+from orchestrator.driver.stalls import Stalls
 from orchestrator.records.lease import Lease
 from orchestrator.records.storage import Records
 from orchestrator.records.sweep import SweepRecord
@@ -43,12 +44,11 @@ class DriverState:
         self.lease = lease
         self.tracker = tracker
         self.log = log
-        self._notifier = notifier
+        self.stalls = Stalls(log, notifier)
         self._write_queue = WriteQueue(record.sweep.file.timeouts.store)
         self._stale = True  # a record has changed since the last summary
         self._due = 0.0  # when the next refresh is, in monotonic seconds
         self._summary_due = 0.0  # likewise
-        self._down = False  # what the user was last told about the store
 
     @property
     def store_is_down(self) -> bool:
@@ -72,15 +72,10 @@ class DriverState:
         if winners != self.record.winners:
             self.write_sweep(replace(self.record, winners=winners))
 
-    def stalled(self, why: str) -> None:
-        """Says why the sweep makes no progress, to the person who watches and to `notify`."""
-        self.log.say(why)
-        if self._notifier:
-            self._notifier.stalled(why)
-
     def stored(self, seconds: float = SLOW_WRITE) -> bool:
         """Whether all has reached the store within that time. Raises once an outage has lasted too long."""
         done = self._write_queue.wait(seconds)
+        self.stalls.store(self.store_is_down, self._write_queue.problem)
         if self._write_queue.stuck_for > self._write_queue.patience:  # a server that hangs raises nothing for minutes
             raise StoreError(f"{self.records.store.address()} has not answered for longer than timeouts.store.")
         return done
@@ -89,20 +84,13 @@ class DriverState:
         """Brings the views of the records up to date: the summary, the log, the screen and MLflow."""
         if not now and time.monotonic() < self._due:
             return
-        down = self.store_is_down
-        if down and not self._down:
-            problem = f" {self._write_queue.problem}" if self._write_queue.problem else ""
-            self.stalled(f"The store does not answer. Running trials go on.{problem}")
-        elif self._down and not down:
-            self.log.say("The store is back.")
-        self._down = down
         self.note_winners()
         if now or time.monotonic() >= self._summary_due:
             self._summarise()
         for key, piece in self.log.unwritten(self.records, self.lease.number):
             self._put(key, piece)
         self._due = time.monotonic() + REFRESH
-        self.stored(0)  # raises if an outage has lasted too long
+        self.stored(0)  # tells of an outage, and raises if it has lasted too long
 
     def close(self) -> None:
         self._write_queue.close()

@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import asdict, replace
+from functools import partial
 from typing import Any
 
 from orchestrator.inputs.features import with_features
@@ -13,6 +14,7 @@ from orchestrator.records import lease
 from orchestrator.records.origin import Origin
 from orchestrator.records.starting import starting
 from orchestrator.records.storage import Records
+from orchestrator.records.watching import Watcher
 from orchestrator.remote.sealing import sealed
 from orchestrator.store.base import Store
 from orchestrator.store.folder import FolderStore
@@ -54,7 +56,7 @@ def submit(
         _started("run", sweep.name, jobs, store, request | {"notify": seal}, sweep.file) as job,
     ):
         say(f"Submitted as the Ray job {job}. Waiting for its driver to begin; Ctrl-C leaves it to that.")
-        jobs.result(job, unless=has_begun)
+        jobs.result(job, unless=partial(Watcher(records, say).look, has_begun))
     return job
 
 

@@ -9,6 +9,7 @@ from orchestrator.records import lease
 from orchestrator.records.lease import HALT, Lease
 from orchestrator.records.storage import DamagedRecord, Records
 from orchestrator.records.trial import check_known
+from orchestrator.records.watching import Watcher
 from orchestrator.search.summary import SUMMARY
 
 
@@ -19,7 +20,8 @@ def order_and_wait(records: Records, what: str) -> bool:
     if not driver:
         return False
     lease.order(records, driver.number, what)
-    while (now := lease.live_holder(records)) and now.number == driver.number:
+    watcher = Watcher(records)
+    while (now := watcher.look(lambda: lease.live_holder(records))) and now.number == driver.number:
         time.sleep(lease.POLL / 2)
     return True
 

@@ -3,10 +3,11 @@
 Whoever has the URL can post to the channel. So it is never shown, nor is any error text that might hold it.
 """
 
-import math
 import os
+import re
 import threading
 import time
+from collections import defaultdict
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -16,8 +17,11 @@ from orchestrator.tracking.location import without_secrets
 VARIABLE = "JEMSWEEP_NOTIFY"
 TIMEOUT = 10.0  # seconds for one try
 TRIES = 3
-QUIET = 1800.0  # seconds after a message about a stall in which no other is sent
+# Seconds for which a cause of stalls is not posted again, after its first, second, third and later posts in an hour.
+QUIET = (15.0, 60.0, 300.0, 1800.0)
 MAX_TEXT = 3000  # characters, which Slack and Teams both show
+TEAMS_WORKFLOW = re.compile(r"/triggers/[^/]+/paths/invoke")  # in its URL, whichever of Microsoft's hosts that names
+CARD_SCHEMA = "http://adaptivecards.io/schemas/adaptive-card.json"
 
 
 def webhook(url: str | None) -> str | None:
@@ -33,7 +37,7 @@ class Notifier:
         self._url = webhook(url)
         self.name = name
         self.warn = warn
-        self._last_stall = -math.inf  # in monotonic seconds
+        self._stalls: dict[str, list[float]] = defaultdict(list)  # when each cause was posted, in monotonic seconds
 
     def ended(self, summary: Mapping[str, Any]) -> None:
         """`summary` is what `status --json` prints."""
@@ -51,10 +55,15 @@ class Notifier:
         """An error's own words stay in the terminal, since they may name a patient's file."""
         self._post("failed", [f"The sweep {self.name} has failed with {type(error).__name__}."])
 
-    def stalled(self, why: str) -> None:
+    def is_quiet(self, cause: str) -> bool:
+        """Workers that hang together, or a store that comes and goes, must not flood the channel."""
+        ages = [age for posted in self._stalls[cause] if (age := time.monotonic() - posted) < 3600]
+        return bool(ages) and ages[-1] < QUIET[min(len(ages), len(QUIET)) - 1]
+
+    def stalled(self, why: str, cause: str = "") -> None:
         """Returns at once, so that the driver may call it."""
-        if self._url and time.monotonic() - self._last_stall > QUIET:
-            self._last_stall = time.monotonic()
+        if self._url and not self.is_quiet(cause):
+            self._stalls[cause].append(time.monotonic())
             lines = [f"The sweep {self.name} has stalled.", without_secrets(why)]
             threading.Thread(target=self._post, args=["stalled", lines], name="notify").start()
 
@@ -63,8 +72,9 @@ class Notifier:
             return
         if event in ("failed", "stalled"):
             lines = [*lines, f"`jemsweep status {self.name}` and `jemsweep logs {self.name}` say more."]
-        text = _as_plain_text("\n".join(lines)[:MAX_TEXT])
-        problem = _send(self._url, {"text": text, "sweep": self.name, "event": event, **fields})
+        text = "\n".join(lines)[:MAX_TEXT]
+        card = _adaptive_card(text) if TEAMS_WORKFLOW.search(self._url) else {}
+        problem = _send(self._url, {"text": _as_plain_text(text), "sweep": self.name, "event": event, **fields, **card})
         if problem:
             self.warn(f"Warning: the message to `notify` was not sent: {problem}.")
 
@@ -81,6 +91,14 @@ def _auroc(summary: Mapping[str, Any], winner: Mapping[str, Any]) -> str:
 def _as_plain_text(text: str) -> str:
     """Slack would read a class named `<!channel>` as a call to everyone."""
     return text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+
+
+def _adaptive_card(text: str) -> dict[str, Any]:
+    """A workflow of Teams posts only a message's cards. A `TextRun`, unlike a `TextBlock`, is not read as Markdown."""
+    body = [{"type": "RichTextBlock", "inlines": [{"type": "TextRun", "text": line}]} for line in text.splitlines()]
+    card = {"$schema": CARD_SCHEMA, "type": "AdaptiveCard", "version": "1.2", "body": body}
+    attachment = {"contentType": "application/vnd.microsoft.card.adaptive", "contentUrl": None, "content": card}
+    return {"type": "message", "attachments": [attachment]}
 
 
 def _send(url: str, message: dict[str, Any]) -> str | None:

@@ -17,7 +17,6 @@ from orchestrator.tune.actor import FAREWELL
 from orchestrator.tune.resources import Placement
 from orchestrator.worker.protocol import JobUpdate
 
-PATIENCE = 15.0  # seconds for which no job can start, after which the user is told why
 IDLE_ROUND = 0.5  # seconds for which Tune waits for a worker, before the driver looks at its orders and clocks again
 
 
@@ -75,7 +74,6 @@ class DriverCallback(Unpickled, Callback, Stopper):
         """`waiting_for` says why no job can start. A private Ray has none, since its jobs always fit."""
         self.driver, self.waiting_for = driver, waiting_for
         self.running: dict[WorkItem, Trial] = {}
-        self._waiting_since: float | None = time.monotonic()
         self._farewells: dict[Trial, JobUpdate] = {}  # from workers that are leaving
         self._resetting_since: dict[Trial, float] = {}  # for jobs that have been given a used worker
 
@@ -102,12 +100,11 @@ class DriverCallback(Unpickled, Callback, Stopper):
             actor = internals.actor_of(trial)
             if actor:
                 ray.kill(actor)  # which Tune then reports as an error
-        if self.running or not driver.busy:
-            self._waiting_since = time.monotonic()
-        elif self.waiting_for and self._waiting_since and time.monotonic() - self._waiting_since > PATIENCE:
+        if self.running:
+            driver.state.stalls.running()
+        elif driver.busy and (waiting_for := self.waiting_for):
             waiting = next((trial for trial in trials if trial.status == Trial.PENDING), trials[-1])
-            driver.state.stalled(self.waiting_for(waiting.config["needs"]))
-            self._waiting_since = None
+            driver.state.stalls.waiting(lambda: waiting_for(waiting.config["needs"]))
 
     def __call__(self, trial_id: str, result: dict[str, Any]) -> bool:
         return False  # `DriverScheduler` stops single jobs

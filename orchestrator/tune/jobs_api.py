@@ -27,6 +27,7 @@ from trainables.errors import InputError, JemsweepError, gist, some
 REQUEST = "request.json"
 ANSWER = "jemsweep answers: "  # begins the line of a job's output that holds its result
 CONTACT = 8.0  # seconds for the dashboard's first answer
+OUTAGE = 120.0  # seconds for which it may then be out of reach, while a job is awaited
 INSTALLING = 3600  # seconds for a node to install packages. Ray's own 600 are too few for torch
 SHOWN = 12  # lines of a failure's reason, and of the job's output
 REFUSED = "The cluster at {} refused the token. Set RAY_AUTH_TOKEN to its own."
@@ -37,6 +38,10 @@ INVENTORY = (
     "packages = [[str(d.metadata['Name']), d.version] for d in m.distributions()];"
     f"print({ANSWER!r} + json.dumps({{'result': [platform.python_version(), packages]}}))"
 )
+
+
+class DashboardError(JemsweepError):
+    """The dashboard did not answer, or failed in a way that may pass."""
 
 
 class Jobs:
@@ -87,11 +92,19 @@ class Jobs:
             )
 
     def result(self, job: str, unless: Callable[[], object] = lambda: False) -> Any:
-        """Waits for the job's answer, or until `unless`. Its errors are raised here."""
+        """Waits for the job's answer, or until `unless`, through outages of the dashboard. Its errors are raised."""
+        failing_since = None
         while not unless():
-            with self._errors():
-                info = self.client.get_job_info(job)
-                output = self.client.get_job_logs(job) if info.status.is_terminal() else None
+            try:
+                with self._errors():
+                    info = self.client.get_job_info(job)
+                    output = self.client.get_job_logs(job) if info.status.is_terminal() else None
+                failing_since = None
+            except DashboardError as error:
+                failing_since = failing_since or time.monotonic()
+                if time.monotonic() - failing_since > OUTAGE:
+                    raise JemsweepError(f"{error}\nIf its head still lives, the job {job} goes on there.") from None
+                output = None
             if output is not None:
                 return _answer(info, output)
             time.sleep(0.5)
@@ -120,7 +133,7 @@ class Jobs:
         except AuthenticationError:
             raise InputError(REFUSED.format(self.address)) from None
         except (OSError, RuntimeError) as error:
-            raise JemsweepError(f"The cluster at {self.address} failed: {gist(error)}") from None
+            raise DashboardError(f"The cluster at {self.address} failed: {gist(error)}") from None
 
 
 def unmet(python: str, packages: Mapping[str, str], ray_version: str) -> list[str]:

@@ -42,6 +42,19 @@ def test_the_end_is_posted_with_its_figures_and_users_text_as_text(webhook):
     assert (post["sweep"], post["event"], post["best"]) == ("tiny", "finished", {"jem": "jem-001"})
     assert "jem-001 won; test/auroc 0.900 (0.800 to 0.950)" in post["text"]
     assert "&lt;!channel&gt;" in post["text"]
+    assert set(post) == {"text", "sweep", "event", "best"}  # Slack and its like have `attachments` of another form
+
+
+def test_a_workflow_of_teams_gets_an_adaptive_card_that_is_not_read_as_markdown(webhook):
+    url = f"{webhook.url}/workflows/0a1b/triggers/manual/paths/invoke?api-version=1&sig=hush"
+    Notifier(url, "tiny", pytest.fail).ended(FINISHED | {"warnings": ["The class [a](b) & <at>c</at>."]})
+    (post,) = webhook.posts
+    (attachment,) = post["attachments"]
+    assert (post["type"], post["event"]) == ("message", "finished")
+    assert attachment["contentType"] == "application/vnd.microsoft.card.adaptive"
+    card, run = attachment["content"], {"type": "TextRun", "text": "The class [a](b) & <at>c</at>."}
+    assert (card["type"], len(card["body"])) == ("AdaptiveCard", 3)
+    assert card["body"][-1] == {"type": "RichTextBlock", "inlines": [run]}
 
 
 def test_a_stall_is_posted_once_and_a_failure_without_its_words(webhook, monkeypatch):
