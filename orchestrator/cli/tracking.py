@@ -11,7 +11,7 @@ from orchestrator.terminal.console import say, tell
 
 
 def sync(name: SweepName, store: StoreUri = DEFAULT_STORE, as_json: AsJson = False) -> None:
-    """Fill MLflow from the store."""
+    """Fill MLflow from the store, and bring back runs and models that were deleted there."""
     from orchestrator.tracking.sync import sync_sweep
 
     runs = sync_sweep(records_of(name, store))
@@ -26,8 +26,5 @@ def ui(
 ) -> None:
     """Fill MLflow from the store, and serve its pages."""
     from orchestrator.tracking.server import serve
-    from orchestrator.tracking.sync import sync_store
 
-    opened = open_store(store)
-    sync_store(opened, say)
-    serve(opened, port, tell)
+    serve(open_store(store), port, tell, say)

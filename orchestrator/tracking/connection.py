@@ -5,6 +5,7 @@ import sqlite3
 import subprocess
 import sys
 from contextlib import closing
+from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -32,16 +33,26 @@ ADDRESSES = (
 
 
 def connect(location: Location) -> MlflowClient:
+    database = location.database
+    if not (location.is_private and database.is_absolute()):
+        return MlflowClient(location.uri)
+    if location.is_ours or not database.exists():  # one that the user has made keeps its mode
+        private_folder(database.parent)
+        private_file(database)  # whose mode SQLite gives to its journals
+    if _revision(database) != _known_revisions()[0]:
+        with FileLock(private_file(database.with_name(f".{database.name}.lock"))):  # another may be making it
+            if location.is_ours:
+                _upgrade(database)
+            MlflowClient(location.uri)  # which makes the tables of a new one
     if location.is_ours:
-        private_folder(location.folder)
-        private_file(location.database)  # whose mode SQLite gives to its journals
-        if _revision(location.database):  # or else it is new, or is only being made
-            _upgrade(location.database)
-            _follow_move(location)
-    elif location.is_private and location.database.is_absolute() and not location.database.exists():
-        private_folder(location.database.parent)  # one that the user has made keeps its mode
-        private_file(location.database)
+        _follow_move(location)
     return MlflowClient(location.uri)
+
+
+@cache
+def _known_revisions() -> list[str]:
+    """Of MLflow's schema, the newest first."""
+    return [script.revision for script in ScriptDirectory(mlflow.store.db_migrations.__path__[0]).walk_revisions()]
 
 
 def _revision(database: Path) -> str | None:
@@ -52,9 +63,8 @@ def _revision(database: Path) -> str | None:
 
 def _upgrade(database: Path) -> None:
     """MLflow's migrations can stop halfway, so they are run on a copy."""
-    known = [script.revision for script in ScriptDirectory(mlflow.store.db_migrations.__path__[0]).walk_revisions()]
-    revision = _revision(database)
-    if revision == known[0]:
+    known, revision = _known_revisions(), _revision(database)
+    if revision in (None, known[0]):
         return
     if revision not in known:
         raise JemsweepError(
@@ -62,10 +72,7 @@ def _upgrade(database: Path) -> None:
             "Upgrade it with `pip install -U mlflow`."
         )
     backup = database.with_name(f"mlflow.db.before-{mlflow.__version__}")
-    lock = FileLock(private_file(database.with_name(".mlflow.db.lock")))
-    with lock, TemporaryDirectory(prefix=".mlflow-", dir=database.parent) as folder:
-        if _revision(database) != revision:  # another process was quicker
-            return
+    with TemporaryDirectory(prefix=".mlflow-", dir=database.parent) as folder:
         _copy(database, private_file(backup))
         _copy(database, Path(folder, "copy.db"))
         command = [sys.executable, "-m", "mlflow", "db", "upgrade", "sqlite:///copy.db"]

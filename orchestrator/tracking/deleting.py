@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -100,6 +101,7 @@ def _holding(client: Any, location: Location, records: Records, record: SweepRec
     from mlflow.exceptions import MlflowException
 
     from orchestrator.tracking.runs import runs_of
+    from orchestrator.tracking.turns import PAUSE, Turn
 
     experiments = list(filter(None, map(client.get_experiment_by_name, names)))
     if location.is_private:
@@ -112,6 +114,9 @@ def _holding(client: Any, location: Location, records: Records, record: SweepRec
                 sweep_id = run.data.tags["jemsweep.sweep_id"]
                 experiments.append(client.get_experiment(run.info.experiment_id))
     ids = {one.experiment_id for one in experiments}
+    for experiment in ids:
+        while record and Turn(client, experiment, record).others():  # a sync is still adding runs
+            time.sleep(PAUSE)
     runs = [run for experiment in ids if sweep_id for run in runs_of(client, experiment, sweep_id)]
     return Holding(location, runs, {(one.name, one.creation_time) for one in experiments})
 

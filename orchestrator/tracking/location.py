@@ -128,5 +128,5 @@ def uploading(folder: Path) -> Iterator[None]:
 
 def without_secrets(text: str) -> str:
     """Removes the credentials from every URL in a text."""
-    without_login = re.sub(r"://[^/\s]*@", "://", text)
+    without_login = re.sub(r"://([^/\s:@]*:(?!\d+/)\S*|[^/\s]*)@", "://", text)  # a password may hold a slash
     return re.sub(r"(?i)((?:password|token|secret)=)[^&\s]*", r"\1…", without_login)

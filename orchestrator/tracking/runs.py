@@ -15,8 +15,9 @@ from orchestrator.records.storage import Records
 from orchestrator.records.sweep import SweepRecord
 from orchestrator.records.trial import Trial
 from orchestrator.search.headline import stored_headline
-from orchestrator.tracking import artifacts, contents, replacing, view
+from orchestrator.tracking import artifacts, contents, notes, replacing
 from orchestrator.tracking.destinations import note_destination
+from orchestrator.tracking.experiments import describe, experiment_of
 from orchestrator.tracking.location import Location
 from search_spaces.documents import to_yaml
 
@@ -29,31 +30,33 @@ STATUS = {
     "diverged": "FAILED",
     "failed": "FAILED",
 }
-NOTE = "mlflow.note.content"  # which MLflow shows as the description
+FRONT = "jemsweep.front"  # the tag of a trial that is on its model's Pareto front
 # A run is replaced when one of these changes.
 FIXED_CLAIMS = ("jemsweep.ended", "jemsweep.tested", "jemsweep.objective", "jemsweep.positive")
 
 
 class Runs:
-    """A sweep's runs in MLflow."""
+    """A sweep's runs in MLflow. It remembers what they hold, so it serves for one `Turn`."""
 
-    def __init__(self, client: MlflowClient, location: Location, records: Records, record: SweepRecord) -> None:
+    def __init__(
+        self, client: MlflowClient, location: Location, records: Records, record: SweepRecord, restore: bool = False
+    ) -> None:
+        """With `restore`, the runs and models that a user has deleted come back."""
+        self.restore = restore
         self.client = client
         self.location = location
         self.records = records
         self.update(record)
-        artifacts.prepare_folder(location)
-        self.experiment = self._experiment()
-        experiment = client.get_experiment(self.experiment)
+        experiment = experiment_of(client, location, record)
+        self.experiment = experiment.experiment_id
         note_destination(records, location, experiment.name, experiment.creation_time)
-        existing = {run.info.run_id: run for run in runs_of(self.client, self.experiment, record.id)}
-        for run in list(existing.values()):
+        describe(client, experiment, record)
+        self.held: dict[str, Run] = {}  # each trial's run, as last written
+        self._found: dict[str, list[Run]] = {}  # all the runs of each trial that has not been written yet
+        for run in runs_of(client, self.experiment, record.id):
             if run.data.metrics:
                 migrate_run(run.data.tags, record.classes, record.multilabel)
-            replaced = existing.pop(run.data.tags.get("jemsweep.replaces"), None)
-            if replaced and not is_deleted(replaced):  # the move was broken off
-                replacing.retire(self.client, location, replaced, run)
-        self.held = {run.data.tags["trial"]: run for run in existing.values()}  # each trial's run, as last written
+            self._found.setdefault(run.data.tags.get("trial", ""), []).append(run)
 
     def update(self, record: SweepRecord) -> None:
         """Takes the sweep's newest record, and what its report warns of."""
@@ -61,13 +64,13 @@ class Runs:
         self._sweep_file = to_yaml(record.document)  # every run gets a copy
         self.warnings: list[str] = stored_headline(self.records, record)["warnings"]
 
-    def write(self, trial: Trial, winners: Collection[str]) -> str:
-        """Brings a trial's run up to date, and returns its id. A run that a user has deleted stays so."""
+    def write(self, trial: Trial, winners: Collection[str], on_front: bool = False) -> str:
+        """Brings a trial's run up to date, and returns its id."""
         winner = trial.id in winners
         params = contents.params(self.record, trial)
         results = contents.results(self.record, trial, winner)
         tags = contents.tags(self.records, self.record, trial, winners)
-        run = self.held.get(trial.id) or self._create(trial, {k: v for k, v in tags.items() if k.startswith("mlflow.")})
+        run = self.held.get(trial.id) or self._only_run(trial, tags)
         if is_deleted(run):
             return run.info.run_id
         if _is_outdated(run, self.record, trial, params, results):
@@ -97,7 +100,9 @@ class Runs:
             artifacts.keep_private(self.location, run.info.artifact_uri)
             if tags["state"] != old.get("state"):
                 self._set_status(run_id, trial)
-        self.tag(run, tags | self._description(run, trial, winner))
+        self.tag(run, tags | self._description(run, trial, winner) | ({FRONT: "true"} if on_front else {}))
+        if not on_front and run.data.tags.pop(FRONT, None):
+            self.client.delete_tag(run_id, FRONT)
         return run_id
 
     def tag(self, run: Run, tags: dict[str, str]) -> None:
@@ -106,22 +111,22 @@ class Runs:
             self.client.log_batch(run.info.run_id, tags=changed)
         run.data.tags.update(tags)
 
-    def _experiment(self) -> str:
-        name, file = experiment_name(self.record), self.record.sweep.file
-        tags = {contents.safe_name(key): contents.as_text(value) for key, value in file.tags.items()}
-        tags |= view.saved_views(self.record)
-        if file.description:
-            tags[NOTE] = file.description
-        experiment = self.client.get_experiment_by_name(name)
-        if experiment is None:
-            tags["mlflow.experimentKind"] = "custom_model_development"  # opens on the runs, not on LLM traces
-            folder = None if self.location.is_server else self.location.artifact_folder.as_uri()
-            return self.client.create_experiment(name, folder, tags)
-        if experiment.lifecycle_stage == "deleted":
-            raise ValueError(f"the experiment {name!r} was deleted. Restore it, or set tracking.experiment.")
-        for key, value in tags.items() - experiment.tags.items():
-            self.client.set_experiment_tag(experiment.experiment_id, key, value)
-        return experiment.experiment_id
+    def _only_run(self, trial: Trial, tags: dict[str, str]) -> Run:
+        """Makes the trial's run, or finds it. Several are merged into one."""
+        found = self._found.pop(trial.id, [])
+        if not found:
+            return self._create(trial, {key: value for key, value in tags.items() if key.startswith("mlflow.")})
+        run, *others = replacing.best_first(found, trial.mlflow_run_id)
+        if is_deleted(run) and self.restore:
+            self.client.restore_run(run.info.run_id)
+            self._found[trial.id] = [self.client.get_run(run.info.run_id)]
+            return self._only_run(trial, tags)
+        for other in others:
+            if not is_deleted(other):
+                replacing.merge_tags(self.client, other, run, ours=tags)
+                replacing.retire(self.client, self.location, other, run)
+        self.held[trial.id] = run
+        return run
 
     def _create(self, trial: Trial, tags: dict[str, str]) -> Run:
         tags = {"mlflow.runName": trial.id} | tags | {"jemsweep.sweep_id": self.record.id, "trial": trial.id}
@@ -143,14 +148,10 @@ class Runs:
             self.client.set_terminated(run_id, STATUS[trial.state], ended)
 
     def _description(self, run: Run, trial: Trial, winner: bool) -> dict[str, str]:
-        """The tags that change jemsweep's part of the description, and keep what a user has written in it."""
-        before = run.data.tags.get("jemsweep.note", "")
         now = contents.description(self.records, self.record, trial, winner, self.warnings)
-        if before == now:
+        if now == run.data.tags.get(notes.OUR_PART, ""):
             return {}
-        note = self.client.get_run(run.info.run_id).data.tags.get(NOTE, "")
-        users_part = note.replace(before, "").strip()
-        return {NOTE: f"{now}\n\n{users_part}".strip(), "jemsweep.note": now}
+        return notes.rewritten(self.client.get_run(run.info.run_id).data.tags, now)
 
     def _log_samples(self, run_id: str, trial: Trial, logged: int) -> None:
         """The store counts the grids as they were made. Here they are named for their epochs, and 0 is the start."""
@@ -163,10 +164,6 @@ class Runs:
                 self.records.store.download(self.records.samples_key(trial.id, count), Path(folder, name))
             if any(Path(folder).iterdir()):
                 self.client.log_artifacts(run_id, folder, "samples")
-
-
-def experiment_name(record: SweepRecord) -> str:
-    return record.sweep.file.tracking.experiment or record.sweep.name
 
 
 def runs_of(client: MlflowClient, experiment: str, sweep_id: str) -> Iterator[Run]:
@@ -198,12 +195,13 @@ def _claims(record: SweepRecord, trial: Trial, results: list[Metric], old: dict[
 
 
 def _is_outdated(run: Run, record: SweepRecord, trial: Trial, params: dict[str, str], results: list[Metric]) -> bool:
-    """Whether the run holds epochs that were undone since, or results or settings that have changed."""
+    """Whether the run has lost its files, or holds epochs that were undone, or results or settings that changed."""
     old, held = run.data.tags, run.data.params
     claims = _claims(record, trial, results, old)
     undone = sum(epoch.undone for epoch in trial.epochs[: int(old.get("jemsweep.sent", 0))])
     return (
-        undone > int(old.get("jemsweep.undone", 0))
+        replacing.RETIRED in old
+        or undone > int(old.get("jemsweep.undone", 0))
         or any(old.get(key) and old[key] != claims[key] for key in FIXED_CLAIMS)
         or any(key.startswith("effective.") and held.get(key, value) != value for key, value in params.items())
     )

@@ -3,27 +3,34 @@
 import os
 import signal
 import socket
+import sqlite3
 import subprocess
 import sys
 import time
 from collections.abc import Callable
+from contextlib import closing
 
 from orchestrator.store.base import Store
+from orchestrator.tracking.failures import damaged, explained
 from orchestrator.tracking.location import Location
-from orchestrator.tracking.sync import experiments
+from orchestrator.tracking.sync import experiments, sync_store
 from trainables.errors import InputError, JemsweepError
 
 
-def serve(store: Store, port: int, say: Callable[[str], None]) -> None:
-    """Runs the server until it is interrupted."""
+def serve(store: Store, port: int, say: Callable[[str], None], warn: Callable[[str], None]) -> None:
+    """Fills MLflow from the store, and runs the server until it is interrupted."""
     location = Location.of(store)
     if location.is_server:
+        experiments(store)  # which raises if it does not answer
+        sync_store(store, warn)
         say(f"MLFLOW_TRACKING_URI names a server, which has the pages: {location.name}")
         return
+    _check_port(port)
+    _check_database(location)
+    sync_store(store, warn)
     if not location.exists:
         raise InputError(f"There is no MLflow database in {location.folder}. Run a sweep first, or give its --store.")
-    if _answers(port):
-        raise InputError(f"Port {port} is in use. Choose another with --port.")
+    _check_port(port)  # again, since a sync takes time
     address, shown = f"http://127.0.0.1:{port}", experiments(store)
     from orchestrator.tracking.view import links  # only now, when MLflow's calls home are switched off
 
@@ -51,6 +58,23 @@ def serve(store: Store, port: int, say: Callable[[str], None]) -> None:
         finally:
             if server.returncode is None:
                 os.killpg(server.pid, signal.SIGTERM)  # the group made above: MLflow leaves its own child running
+
+
+def _check_port(port: int) -> None:
+    if _answers(port):
+        raise InputError(f"Port {port} is in use. Choose another with --port.")
+
+
+def _check_database(location: Location) -> None:
+    """Reads all of it, since MLflow would start on one that is damaged in part, and then fail page by page."""
+    if location.is_private and location.database.is_file():
+        try:
+            with closing(sqlite3.connect(location.database)) as database:
+                is_whole = database.execute("PRAGMA quick_check").fetchone() == ("ok",)
+        except sqlite3.Error as error:
+            raise JemsweepError(explained(location, error)) from None
+        if not is_whole:
+            raise JemsweepError(damaged(location))
 
 
 def _answers(port: int) -> bool:

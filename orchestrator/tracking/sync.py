@@ -6,52 +6,75 @@ from dataclasses import replace
 from typing import Any
 
 from orchestrator.privacy import stay_private
-from orchestrator.records.lease import Lease, live_holder
+from orchestrator.records.lease import Holder, Lease, live_holder
 from orchestrator.records.storage import Records, sweep_names
-from orchestrator.search.ranking import winners
+from orchestrator.records.trial import Trial
+from orchestrator.search.ranking import fronts, winners
 from orchestrator.search.summary import SUMMARY, packed, summary_of
 from orchestrator.store.base import Store
-from orchestrator.tracking.location import Location, quiet_client, without_secrets
-from trainables.errors import JemsweepError, gist
+from orchestrator.tracking.failures import explained
+from orchestrator.tracking.location import Location, quiet_client
+from trainables.errors import JemsweepError
 
 
-def sync_sweep(records: Records) -> int | None:
-    """How many runs MLflow now has of the sweep; None if its driver is filling that very MLflow itself."""
+def sync_sweep(records: Records, restore: bool = True) -> int | None:
+    """How many runs MLflow now has of the sweep; None if its driver is filling that very MLflow itself.
+
+    It waits for any other sync of the sweep. With `restore`, the runs and models that a user has deleted come back.
+    """
     record, location = records.read_sweep(), Location.of(records.store)
-    driver = live_holder(records)
-    if driver and driver.tracks_to == location.name:
+    if (driver := live_holder(records)) and driver.tracks_to == location.name:
         return None
-    trials = records.read_trials()
-    best = winners(record, trials.values()).values()
     location.check(record.sweep)
     with connected(records.store, location) as client:
-        from orchestrator.tracking.runs import Runs
+        from orchestrator.tracking.experiments import experiment_of
+        from orchestrator.tracking.runs import Runs, is_deleted
+        from orchestrator.tracking.turns import Turn
         from orchestrator.tracking.winners import attach
 
-        runs = Runs(client, location, records, record)
-        won = {trial.id for trial in best}
-        ids = {trial.id: runs.write(trial, won) for trial in trials.values()}
-        for trial in best:
-            attach(runs, trial)
+        with Turn(client, experiment_of(client, location, record).experiment_id, record) as turn:
+            if not turn.take(wait_for=lambda writer: not _is_driver(records, writer)):
+                return None
+            if records.read_sweep().id != record.id:
+                raise JemsweepError(f"The sweep {records.name!r} was deleted and begun anew meanwhile. Try again.")
+            record, trials = records.read_sweep(), records.read_trials()
+            runs = Runs(client, location, records, record, restore)
+            won = {trial.id for trial in winners(record, trials.values()).values()}
+            front = {trial.id for front in fronts(record, trials.values()).values() for trial in front}
+            for trial in trials.values():
+                turn.confirm()
+                runs.write(trial, won, trial.id in front)
+                if trial.id in won:
+                    attach(runs, trial)
+            _note_ids(records, trials, {name: run.info.run_id for name, run in runs.held.items()})
+    return sum(not is_deleted(run) for run in runs.held.values())
+
+
+def _is_driver(records: Records, writer: Holder) -> bool:
+    driver = live_holder(records)
+    return bool(driver and driver.tracks_to and (driver.host, driver.pid) == (writer.host, writer.pid))
+
+
+def _note_ids(records: Records, trials: dict[str, Trial], ids: dict[str, str]) -> None:
+    """Writes each run's id into its trial's record."""
     # A database of one's own must not displace the team's in the record.
     changed = {i: run for i, run in ids.items() if trials[i].mlflow_run_id != run}
     changed = {i: run for i, run in changed.items() if Location.is_shared(records.store) or not trials[i].mlflow_run_id}
-    if changed and not driver:
-        with suppress(JemsweepError), Lease(records):  # the store may be read-only from here, or a driver have come
-            trials, damaged = records.scan_trials()
+    if changed:
+        with suppress(JemsweepError), Lease(records):  # the store may be read-only from here, or have a driver
+            record, (trials, damaged) = records.read_sweep(), records.scan_trials()
             for trial_id, run in changed.items():
                 trials[trial_id] = replace(trials[trial_id], mlflow_run_id=run)
                 records.write_trial(trials[trial_id])
             if not damaged:  # or else `resume` needs the summary's line to rebuild that record
                 records.store.write(records.key(SUMMARY), packed(summary_of(record, trials.values())))
-    return len(ids)
 
 
 def sync_store(store: Store, say: Callable[[str], None]) -> None:
     """Fills MLflow with every sweep of a store. One that fails does not keep the others out."""
     for name in sweep_names(store):
         try:
-            sync_sweep(Records(store, name))
+            sync_sweep(Records(store, name), restore=False)
         except JemsweepError as error:
             say(f"Warning: {name} is left as it is in MLflow. {error}")
 
@@ -66,7 +89,7 @@ def experiments(store: Store) -> list[Any]:
 
 @contextmanager
 def connected(store: Store, location: Location) -> Iterator[Any]:
-    """Gives MLflow's client, and adds a remedy to its errors. MLflow may be imported only in this block."""
+    """Gives MLflow's client, and puts its errors in plain words. MLflow may be imported only in this block."""
     stay_private(store)
     quiet_client()
     try:
@@ -76,16 +99,4 @@ def connected(store: Store, location: Location) -> Iterator[Any]:
     except JemsweepError:
         raise
     except Exception as error:  # MLflow's, its database's or its HTTP client's
-        why = without_secrets(gist(error))[:300]
-        raise JemsweepError(f"MLflow at {location.name} failed: {why}\n{_remedy(location, why)}") from None
-
-
-def _remedy(location: Location, why: str) -> str:
-    if location.is_ours:
-        return (
-            f"Check that {location.database} can be written. If it is damaged, move it away: `jemsweep ui` then makes "
-            "a new one from the store, though without the tags and notes that you added."
-        )
-    if "database schema" in why:
-        return "That database is yours, so jemsweep leaves it as it is. Back it up, and run `mlflow db upgrade` on it."
-    return "Check MLFLOW_TRACKING_URI and MLFLOW_TRACKING_TOKEN."
+        raise JemsweepError(explained(location, error)) from None

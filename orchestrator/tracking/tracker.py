@@ -3,18 +3,28 @@
 import threading
 import time
 from collections.abc import Callable, Collection
-from typing import Any
+from typing import Any, NamedTuple
 
-from orchestrator.records.lease import Lease
+from orchestrator.records.lease import Holder, Lease
 from orchestrator.records.storage import Records
 from orchestrator.records.sweep import SweepRecord
 from orchestrator.records.trial import Trial, trial_id
+from orchestrator.search.ranking import fronts
 from orchestrator.store.base import Outage
-from orchestrator.tracking.location import UPLOADING, Location, quiet_client, without_secrets
+from orchestrator.tracking.failures import explained
+from orchestrator.tracking.location import UPLOADING, Location, quiet_client
 
 ROUND = 5.0  # seconds between two looks at what is new
 RUNNING_ROUND = 30.0  # seconds between two writes of the trials that still train, so that quick epochs share a request
 PATIENCE = 60.0  # seconds without progress, at the end of a sweep
+
+
+class Entry(NamedTuple):
+    """All that decides what a trial's run holds."""
+
+    trial: Trial
+    winners: frozenset[str]  # those that concern it
+    on_front: bool
 
 
 class Tracker:
@@ -33,10 +43,10 @@ class Tracker:
         self.record = record
         self.warn = warn
         self.lease = lease
-        self._wanted: dict[str, tuple[Trial, frozenset[str]]] = {}  # with the winners that concern it
-        self._written: dict[str, tuple[Trial, frozenset[str]]] = {}
+        self._wanted: list[Entry] = []
+        self._written: dict[str, Entry] = {}
         self._run_ids: dict[str, str] = {}
-        self._writes, self._complete = 0, location is None
+        self._writes, self._failing, self._complete = 0, False, location is None
         self._running_due = 0.0  # when the trials that still train are next written, in monotonic seconds
         self._closing = threading.Event()
         self._thread = threading.Thread(target=self._keep_up, args=[location], name="mlflow", daemon=True)
@@ -46,8 +56,9 @@ class Tracker:
 
     def publish(self, trials: Collection[Trial], winners: Collection[str]) -> None:
         best = frozenset(winners)
+        front = {trial.id for front in fronts(self.record, trials).values() for trial in front}
         # A repeat's run changes when the trial that it repeats stops being a winner.
-        self._wanted = {trial.id: (trial, best & {trial_id(trial.model, trial.number)}) for trial in trials}
+        self._wanted = [Entry(one, best & {trial_id(one.model, one.number)}, one.id in front) for one in trials]
 
     def run_ids(self) -> dict[str, str]:
         return self._run_ids.copy()
@@ -65,44 +76,62 @@ class Tracker:
 
     def _keep_up(self, location: Location) -> None:
         quiet_client()
-        from orchestrator.tracking.connection import connect  # importing MLflow takes seconds
-        from orchestrator.tracking.runs import Runs
-
-        runs, failing, last_round = None, False, False
-        while not last_round:
-            last_round = self._closing.is_set()
+        last_try = False
+        while not last_try:
+            last_try = self._closing.is_set()
             try:
-                if not self.lease.still_held():
-                    return
-                runs = runs or Runs(connect(location), location, self.records, self.record)
-                self.lease.tracks_to = location.name
-                self._write(runs, last_round)
-                failing, self._complete = False, last_round
+                self._write_in_turn(location)
+                return
             except Outage:
-                runs = None  # the store is down, which the driver reports
+                pass  # the store is down, which the driver reports
             except Exception as error:  # whatever is wrong with MLflow, the sweep goes on
-                if not failing:
-                    self.warn(f"Cannot write to MLflow, but training goes on: {without_secrets(str(error))[:300]}")
-                runs, failing = None, True  # a write may have got through, so look afresh at what is there
-                self.lease.tracks_to = None
+                if not self._failing:
+                    self.warn(f"Cannot write to MLflow, but training goes on. {explained(location, error)}")
+                self._failing, self.lease.tracks_to = True, None
             self._closing.wait(ROUND)
 
-    def _write(self, runs: Any, last_round: bool) -> None:
+    def _write_in_turn(self, location: Location) -> None:
+        """Until the sweep ends. It begins with a look at what is there, since a failed write may have got through."""
+        from orchestrator.tracking.connection import connect  # importing MLflow takes seconds
+        from orchestrator.tracking.experiments import experiment_of
+        from orchestrator.tracking.runs import Runs
+        from orchestrator.tracking.turns import Turn
+
+        client = connect(location)
+        with Turn(client, experiment_of(client, location, self.record).experiment_id, self.record) as turn:
+            if not (turn.take(wait_for=self._can_wait) and self.lease.still_held()):
+                return
+            runs = Runs(client, location, self.records, self.record)
+            self.lease.tracks_to, self._written = location.name, {}
+            while not self._complete and self.lease.still_held():
+                last_round = self._closing.is_set()
+                self._write(runs, turn, last_round)
+                self._failing, self._complete = False, last_round
+                self._closing.wait(ROUND)
+
+    def _can_wait(self, writer: Holder) -> bool:
+        self._writes += 1  # another's work counts as progress
+        return self.lease.still_held()
+
+    def _write(self, runs: Any, turn: Any, last_round: bool) -> None:
         from orchestrator.tracking.winners import attach
 
-        wanted = list(self._wanted.values())
+        wanted = self._wanted
         if last_round:
             runs.update(self.record)
         elif time.monotonic() < self._running_due:
-            wanted = [(trial, winners) for trial, winners in wanted if trial.state != "running"]
+            wanted = [entry for entry in wanted if entry.trial.state != "running"]
         elif wanted:
             self._running_due = time.monotonic() + RUNNING_ROUND
-        for trial, winners in wanted:
-            if self._written.get(trial.id) != (trial, winners) or (last_round and trial.id in winners):
-                self._run_ids[trial.id] = runs.write(trial, winners)
-                self._written[trial.id] = trial, winners
+        for entry in wanted:
+            is_final_winner = last_round and entry.trial.id in entry.winners
+            if is_final_winner or self._written.get(entry.trial.id) != entry:
+                turn.confirm()
+                self._run_ids[entry.trial.id] = runs.write(*entry)
+                self._written[entry.trial.id] = entry
                 self._writes += 1
-        for trial, winners in wanted:
+        for trial, winners, _ in wanted:
             if last_round and trial.id in winners:
+                turn.confirm()
                 attach(runs, trial)
                 self._writes += 1

@@ -5,7 +5,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import mlflow.pyfunc
-from mlflow.entities import LoggedModelOutput
+from mlflow.entities import LoggedModel, LoggedModelOutput
+from mlflow.entities.model_registry import ModelVersion
 from mlflow.exceptions import MlflowException
 from mlflow.models import ModelSignature
 from mlflow.types import ColSpec, ParamSchema, ParamSpec, Schema
@@ -17,9 +18,9 @@ from orchestrator.records.sweep import SweepRecord
 from orchestrator.records.trial import Trial
 from orchestrator.report.document import for_a_sandbox
 from orchestrator.report.page import write_report
-from orchestrator.tracking import artifacts, contents, replacing
+from orchestrator.tracking import artifacts, contents, notes, replacing
 from orchestrator.tracking.location import uploading
-from orchestrator.tracking.runs import NOTE, Runs, is_deleted
+from orchestrator.tracking.runs import Runs, is_deleted
 from trainables.inference.manifest import ModelManifest
 from trainables.inference.serving import PARAMS, output_columns
 
@@ -29,6 +30,7 @@ REQUIREMENTS = (
     *("filelock", "platformdirs", "rich", "mlflow", "imagecodecs", "tifffile", "psutil"),
 )
 FOR_BACKBONES = ("timm", "transformers")
+LACKS = "jemsweep.lacks"  # the tag that says what a model was logged without
 
 
 def attach(runs: Runs, trial: Trial) -> None:
@@ -45,16 +47,22 @@ def attach(runs: Runs, trial: Trial) -> None:
         runs.tag(run, {"jemsweep.report": report})
     features = runs.location.is_private if tracking.features is None else tracking.features
     is_outdated = tracking.features is not None and tags.get("jemsweep.features", "True") != str(features)
-    if "model_uri" not in tags or is_outdated:
-        logged = _log_model(runs, run.info.run_id, trial, features)
-        replacing.delete_model(runs.client, runs.location, run)
+    models = {model.model_uri: model for model in replacing.models_of(runs.client, run)}
+    model = models.get(tags.get("model_uri", ""))
+    if "model_uri" not in tags or is_outdated or (runs.restore and not model):
+        model = _log_model(runs, run.info.run_id, trial, features)
         unregistered = {"registered": ""} if "registered" in tags else {}  # the registry has only the earlier model
-        runs.tag(run, {"model_uri": logged, "jemsweep.features": str(features)} | unregistered)
+        runs.tag(run, {"model_uri": model.model_uri, "jemsweep.features": str(features)} | unregistered)
+    if not model:  # a user has deleted it
+        return
+    replacing.delete_models(runs.client, runs.location, run, but=model.model_uri)
+    _describe(runs, trial, model)
     if tracking.register:
         name = f"{record.sweep.name if tracking.register is True else tracking.register}-{trial.model}"
         registered = f"models:/{name}@{tracking.alias}"
-        if tags.get("registered") != registered:
-            _register(runs, run.info.run_id, tags["model_uri"], name, tracking.alias)
+        is_missing = runs.restore and not _versions(runs, name, model)
+        if is_missing or tags.get("registered") != registered:
+            _register(runs, model, name, tracking.alias)
             runs.tag(run, {"registered": registered})
 
 
@@ -75,7 +83,7 @@ def _log_report(runs: Runs, run: str, images: bool) -> None:
             runs.client.log_artifacts(run, folder)
 
 
-def _log_model(runs: Runs, run: str, trial: Trial, features: bool) -> str:
+def _log_model(runs: Runs, run: str, trial: Trial, features: bool) -> LoggedModel:
     client, record = runs.client, runs.record
     with TemporaryDirectory() as folder:
         pulled, saved = Path(folder, "pulled"), Path(folder, "model")
@@ -91,8 +99,7 @@ def _log_model(runs: Runs, run: str, trial: Trial, features: bool) -> str:
             metadata={"lacks": lacks} if lacks else None,
         )
         tags = {"sweep": record.sweep.name, "trial": trial.id} | contents.shortcut_tags(record)
-        if note := f"{contents.shortcut_alarm(record)} {lacks}".strip():
-            tags[NOTE] = note
+        tags |= {LACKS: lacks} if lacks else {}
         model = client.create_logged_model(runs.experiment, trial.model, run, tags, contents.params(record, trial))
         with uploading(saved):
             client.log_model_artifacts(model.model_id, str(saved))
@@ -100,7 +107,15 @@ def _log_model(runs: Runs, run: str, trial: Trial, features: bool) -> str:
     client.finalize_logged_model(model.model_id, "READY")
     client.log_outputs(run, [LoggedModelOutput(model.model_id, manifest.epoch)])
     client.log_batch(run, contents.results(record, trial, winner=True, model_id=model.model_id))
-    return f"models:/{model.model_id}"
+    return model
+
+
+def _describe(runs: Runs, trial: Trial, model: LoggedModel) -> None:
+    """The model's page says what its run's does, and what the model lacks."""
+    of_run = contents.description(runs.records, runs.record, trial, True, runs.warnings)
+    now = f"{of_run}\n\n{model.tags.get(LACKS, '')}".strip()
+    if now != model.tags.get(notes.OUR_PART):
+        runs.client.set_logged_model_tags(model.model_id, notes.rewritten(model.tags, now))
 
 
 def _requirements(record: SweepRecord, trial: Trial) -> list[str]:
@@ -120,19 +135,21 @@ def _signature(manifest: ModelManifest) -> ModelSignature:
     return ModelSignature(Schema([ColSpec("binary", "image")]), Schema(list(outputs)), ParamSchema(params))
 
 
-def _register(runs: Runs, run: str, source: str, name: str, alias: str) -> None:
+def _register(runs: Runs, model: LoggedModel, name: str, alias: str) -> None:
     client = runs.client
     try:
         client.create_registered_model(name)
     except MlflowException as error:
         if not error.error_code.endswith("ALREADY_EXISTS"):
             raise
-    # Unity Catalog can search by name alone.
-    versions = [one for one in client.search_model_versions(f"name = '{name}'") if one.run_id == run]
-    model = client.get_logged_model(source.removeprefix("models:/"))
-    versions = [one for one in versions if model.model_id in f"{one.model_id} {one.source}"]
-    if not versions:
+    if not (versions := _versions(runs, name, model)):
         # A database would look a `models:/` address up in the process's default MLflow, and not in itself.
-        source = source if runs.location.is_server else model.artifact_location
-        versions = [client.create_model_version(name, source, run, model_id=model.model_id)]
+        source = model.model_uri if runs.location.is_server else model.artifact_location
+        versions = [client.create_model_version(name, source, model.source_run_id, model_id=model.model_id)]
     client.set_registered_model_alias(name, alias, versions[0].version)
+
+
+def _versions(runs: Runs, name: str, model: LoggedModel) -> list[ModelVersion]:
+    """Those of a registered model that are this logged one. Unity Catalog can search by name alone."""
+    versions = runs.client.search_model_versions(f"name = '{name}'")
+    return [one for one in versions if model.model_id in f"{one.model_id} {one.source}"]

@@ -13,7 +13,8 @@ from orchestrator.store import open_store
 from orchestrator.tracking.connection import connect
 from orchestrator.tracking.contents import as_text, safe_name
 from orchestrator.tracking.location import Location
-from orchestrator.tracking.runs import NOTE, Runs
+from orchestrator.tracking.notes import NOTE
+from orchestrator.tracking.runs import Runs
 from orchestrator.tracking.tracker import Tracker
 from tests.orchestrator.driver.test_loop import RESCUED
 from tests.waiting import free_port, wait_for
@@ -99,6 +100,7 @@ def test_a_dead_server_is_said_once_without_its_password(records, monkeypatch):
         tracker.publish(records.read_trials().values(), [])
         tracker.close(records.read_sweep())
     assert [line.split()[0] for line in said] == ["Cannot", "MLflow"]
+    assert "does not answer. Check that it is running" in said[0]
     assert "hunter2" not in "".join(said)
     assert tracker.run_ids() == {}
 

@@ -63,6 +63,13 @@ assert "mlflow.artifacts" in sys.modules["trainables"].__file__
     assert "Some training images" in report_of(client)
     assert not Path("mlflow.db").exists()
 
+    client.delete_registered_model("tiny-cnn")
+    client.delete_logged_model(only_run(client).data.tags["model_uri"].removeprefix("models:/"))
+    jemsweep("sync tiny")
+    (model,) = client.search_logged_models([only_run(client).info.experiment_id])
+    assert model.model_id in client.get_model_version_by_alias("tiny-cnn", "champion").source
+    assert "jemsweep pull tiny --trial cnn-000" in model.tags["mlflow.note.content"]
+
 
 def test_a_winner_that_is_tested_again_has_only_its_new_metrics_and_one_model(drive, finished, new_mlflow, jemsweep):
     store = open_store("sweeps")
