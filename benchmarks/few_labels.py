@@ -28,7 +28,7 @@ def study(overrides: list[str], seed: int, budgets: list[str]) -> dict[str, Any]
     """A sweep that has each model once for each number of labels, as MODEL-at-NUMBER."""
     transfer = read_document(PRESETS["transfer"])
     frozen = transfer["models"]["frozen"] | {"data": transfer["data"]}
-    preset = load_sweep("xray", [f"models.frozen={json.dumps(frozen)}", *overrides, f"seed={seed}"])
+    preset = load_sweep("xray", [f"models.frozen={json.dumps(frozen)}", "search.repeats=0", *overrides, f"seed={seed}"])
     document, models = preset.document, {}
     prepared = load_inputs(preset).first
     for budget in budgets:

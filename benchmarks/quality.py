@@ -37,6 +37,7 @@ from trainables.training.trainer import Trainer
 SHOWN = r"^(val|val/robust|test)/auroc$|^test/(accuracy|ece|calibrated/ece)$|^test/ood/\w+/(combined|pca|logpx)/auroc"
 COMPARED = r"^test/(auroc|accuracy|ece|adversarial/accuracy|shifted/3/(auroc|ece)|ood/\w+/(logpx|combined)/auroc)$"
 ALL_BUT_FROZEN = [f"models.{name}=null" for name in ("tuned", "cnn", "jem")]
+NO_REPEATS = "search.repeats=0"  # where only the winners are read
 SCALED_DOWN = {"epochs": 10, "epoch_steps": 250, "warmup": 100, "robustness": False}
 
 
@@ -45,14 +46,14 @@ def xray(overrides: list[str]) -> None:
     for seed in range(3):
         attacked = [f"models.{name}.robustness=true" for name in load_sweep("xray", overrides).models]
         started = time.perf_counter()
-        finished = jemsweep.run("xray", *attacked, *overrides, f"seed={seed}", f"name=xray-{seed}")
+        finished = jemsweep.run("xray", NO_REPEATS, *attacked, *overrides, f"seed={seed}", f"name=xray-{seed}")
         each.append(_winners(finished).set_index("model").filter(regex=COMPARED))
         print(f"Seed {seed}, in {(time.perf_counter() - started) / 60:.1f} minutes:\n{each[-1].T.round(3)}", flush=True)
     print(pd.concat(each).groupby("model").agg(["mean", "min", "max"]).stack().T.round(3).to_string())
 
 
 def cifar10(overrides: list[str]) -> None:
-    smaller = ["data.size=16"]
+    smaller = ["data.size=16", NO_REPEATS]
     for name, model in load_sweep("cifar10", overrides).models.items():
         network = f"{{name: convnet4, norm: {model.space.settings({}).network.norm}}}"
         smaller += [f"models.{name}.{key}={value}" for key, value in (SCALED_DOWN | {"network": network}).items()]
@@ -90,7 +91,7 @@ def review(overrides: list[str]) -> None:
 
 
 def speed(overrides: list[str]) -> None:
-    only_frozen = [*ALL_BUT_FROZEN, "models.frozen.trials=20"]
+    only_frozen = [*ALL_BUT_FROZEN, "models.frozen.trials=20", NO_REPEATS]
     with TemporaryDirectory() as store:
         started = time.perf_counter()
         jemsweep.run("transfer", *overrides, *only_frozen, store=store)

@@ -68,6 +68,13 @@ def _from_preset(preset: str, overrides: Sequence[str], stored: SweepConfig | No
             if only_extends(stored, sweep):
                 return sweep
         return _from_stored(stored, overrides)
+    sweep = _preset_with(preset, overrides, started)
+    if before := started(sweep.name):  # it keeps its repeats, so that a finished sweep does not train again unasked
+        return _preset_with(preset, [f"search.repeats={before.file.search.repeats}", *overrides], started)
+    return sweep
+
+
+def _preset_with(preset: str, overrides: Sequence[str], started: Started) -> SweepConfig:
     document = overridden(_read(PRESETS[preset], preset), overrides)
     _fit_objective_to_ood(document, [override.partition("=")[0] for override in overrides])
     return _checked(preset, document, started=started)

@@ -49,6 +49,7 @@ models:
     density_batch: 32
     sgld: {<<: *sgld, steps: 5, step_size: {min: 0.05, max: 1, log: true}, buffer: 2000}
 search:
+  repeats: 3
   trials: 6
   objective: val/auroc
   halving: {after: 3}

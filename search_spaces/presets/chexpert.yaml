@@ -42,6 +42,7 @@ models:
     network: {name: wide_resnet50_2, pretrained: true}
     sgld: {<<: *sgld, step_size: {min: 0.05, max: 1, log: true}}
 search:
+  repeats: 3
   trials: 12
   objective: {val/auroc: 1, val/ood/auroc: 0.02, val/ece: -0.1}
   halving: {after: 3}

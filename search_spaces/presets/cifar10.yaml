@@ -27,6 +27,7 @@ models:
   jempp: {<<: *jem, recipe: jem++}
   sada: {<<: *jem, recipe: sada}
 search:
+  repeats: 3
   trials: 1
   objective: val/accuracy
   halving: false

@@ -51,6 +51,7 @@ models:
   pretrained-224-30pct: {<<: *pretrained, data: {size: 224, fraction: 0.3}}
   jem-224-30pct: {<<: *jem, data: {size: 224, fraction: 0.3}}
 search:
+  repeats: 3
   trials: 6
   objective: {val/auroc: 1, val/ood/auroc: 0.02, val/ece: -0.1}
   halving: {after: 3}

@@ -26,6 +26,7 @@ models:
       step_size: {min: 1, max: 4, log: true}
       noise: {min: 0.003, max: 0.03, log: true}
 search:
+  repeats: 3
   trials: 4
   # On easy data almost any model has a validation AUROC near 1. Darker, blurred, noisy and zoomed copies tell them apart.
   objective: {val/auroc: 1, val/robust/auroc: 1, val/ood/auroc: 0.02, val/ece: -0.1}

@@ -101,6 +101,7 @@ def test_what_check_prints_is_the_same_sweep(preset, load, tmp_path):
     printed = load(text=to_yaml(sweep.document))
     assert printed.document == sweep.document
     assert sweep.warnings == printed.warnings == []
+    assert preset == "demo" or all(model.repeats >= 3 for model in sweep.models.values())
     assert sweep.file.tracking.tags == {"day": "2024-01-05", "run": "7", "pilot": True}
 
 
@@ -121,6 +122,15 @@ def test_a_stored_sweep_goes_on_by_a_presets_name_after_the_preset_has_changed(t
     found = load_sweep("xray", typed, {"xray": stored}.get)
     assert found.document["models"] == stored.document["models"]
     assert found.file.search.trials == (20 if "search.trials=20" in typed else stored.file.search.trials)
+
+
+@pytest.mark.parametrize("name", ["xray", "mine"])
+def test_a_preset_repeats_its_winners_unless_its_stored_sweep_did_not(name, tmp_path):
+    typed = [f"data.path={tmp_path}", f"name={name}", "models.jem=null", "models.control=null"]
+    stored = {name: load_sweep("xray", [*typed, "search.repeats=0"])}
+    assert load_sweep("xray", typed).file.search.repeats == 3
+    assert load_sweep("xray", typed, stored.get).file.search.repeats == 0
+    assert load_sweep("xray", [*typed, "search.repeats=2"], stored.get).file.search.repeats == 2
 
 
 def test_an_unknown_name_is_answered_with_the_nearest_preset_or_stored_sweep():
