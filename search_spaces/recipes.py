@@ -16,7 +16,7 @@ MEANINGS = "recipes"  # the key under which a model spells out its recipes, so t
 
 def with_recipe(raw: Mapping[str, Any], where: str, recipes: Mapping[str, Recipe] = RECIPES) -> Document:
     """A model's keys laid over those of its `recipe`. One that is searched is left to each trial."""
-    if isinstance(raw.get(RECIPE), Mapping):
+    if is_range(raw.get(RECIPE)):
         return dict(raw)
     own = {key: value for key, value in raw.items() if key not in (RECIPE, MEANINGS)}
     return own if raw.get(RECIPE) is None else laid_over(own, recipe_named(raw[RECIPE], raw, where, recipes))

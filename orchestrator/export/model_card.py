@@ -50,7 +50,8 @@ def _facts(manifest: ModelManifest) -> Iterator[str]:
     fingerprint = manifest.fingerprints["data"]
     settings = manifest.settings
     method, network = settings.get("loop") or settings["method"], settings.get("model") or settings["network"]["name"]
-    yield f"- Method: {_code(method)}, on {_code(network)}"
+    recipe = f" by the recipe {_code(manifest.recipe)}" if manifest.recipe else ""
+    yield f"- Method: {_code(method)}{recipe}, on {_code(network)}"
     kind = "Findings, of which an image may have any number" if manifest.multilabel else "Classes"
     yield f"- {kind}: {_listed(manifest.classes)}"
     if manifest.positive is not None:

@@ -145,6 +145,7 @@ def _manifest(records: Records, record: SweepRecord, members: list[Trial]) -> Mo
         provisional=record.state != "finished",
         stalled=any(member.best.stalled for member in members if member.best),
         settings=asdict(record.effective_settings_of(trial)),
+        recipe=trial.params.get("recipe"),
         classes=record.classes,
         multilabel=record.multilabel,
         shape=record.shapes[trial.model],

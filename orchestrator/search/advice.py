@@ -222,14 +222,13 @@ def _where(trials: list[Trial], troubled: list[Trial]) -> str:
 
 def _remedy(search: _Search, troubled: list[Trial]) -> str:
     """The guard's own order: first a slope penalty, and then a lower learning rate."""
-    fixed = getattr(search.settings, "slope_penalty", None)
-    if all(trial.params.get("slope_penalty", fixed) == 0 for trial in search.fitting):
+    if all(getattr(search.record.settings_of(trial), "slope_penalty", None) == 0 for trial in search.fitting):
         return f"slope_penalty is 0. {_try(search.name, 'slope_penalty', 1)}"
     key = "options.lr" if "lr" in search.settings.ignored() else "lr"  # a loop's rate is one of its options
     span, rate = search.model.space.ranges.get(key), getattr(search.settings, "options", {}).get("lr")
     if key != "lr" and not isinstance(rate, int | float):
         return ""
-    safer = _rounded(min(trial.params.get(key, search.settings.at(key)) for trial in troubled) / 2)
+    safer = _rounded(min(search.record.settings_of(trial).at(key) for trial in troubled) / 2)
     return _try(search.name, f"{key}.max" if isinstance(span, Interval) and span.min < safer < span.max else key, safer)
 
 

@@ -75,6 +75,7 @@ def comparable_settings(record: SweepRecord, trial: Trial, effective: bool = Fal
     document["network"] = {key: value for key, value in of_network.items() if key in network.keys}
     document["data"] = {"size": record.shapes[trial.model][1], "fraction": data.fraction}
     document["data"]["labelled"] = data.labelled or "all"
+    document |= {"recipe": trial.params["recipe"]} if "recipe" in trial.params else {}
     return dict(flattened(document | {"seed": record.sweep.file.seed}))
 
 

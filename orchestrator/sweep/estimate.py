@@ -18,6 +18,7 @@ from orchestrator.store.base import Store
 from orchestrator.tune.resources import Needs, allocation_of, measured_share
 from orchestrator.worker.device import claim_device
 from orchestrator.worker.protocol import Allocation
+from search_spaces.recipes import RECIPE
 from search_spaces.schema import ModelSearch, SweepConfig
 from trainables.data.prepared import Prepared
 from trainables.settings import Training
@@ -139,7 +140,7 @@ def model_cost(
     settings = model.space.lowest_and_highest()[0]
     on_gpu, epochs = bool(measured[0]["gpu_memory"]), settings.epochs
     all_epochs = _searched_epochs(sweep, model.trials, epochs) + after_search * epochs
-    epoch_seconds = geometric_mean(timing["epoch"] for timing in measured)
+    epoch_seconds = _epoch_seconds(model, timings)
     setup_seconds = fmean(timing["setup"] for timing in measured) if on_gpu else CPU_SETUP
     test_seconds = fmean(timing["prediction"] for timing in measured) * _tested_images(prepared, model.repeats, folds)
     test_seconds += (1 + model.repeats) * fmean(timing["measures"] for timing in measured)
@@ -162,6 +163,14 @@ def model_cost(
         "storage_bytes": kept * checkpoint_bytes + (runs - 1) * weights_bytes + all_epochs * epoch_bytes,
         "peak_storage_bytes": runs * kept * checkpoint_bytes + all_epochs * epoch_bytes,
     }
+
+
+def _epoch_seconds(model: ModelSearch, timings: list[Timing | None]) -> float:
+    """Between the ends of the ranges. Each searched recipe is taken to be drawn equally often."""
+    recipes = model.space.ranges.get(RECIPE)
+    ends = len(timings) // (len(recipes.limits) if recipes else 1)
+    each = [[one["epoch"] for one in timings[start : start + ends] if one] for start in range(0, len(timings), ends)]
+    return fmean(geometric_mean(seconds) for seconds in each if seconds)
 
 
 def _tested_images(prepared: Prepared, repeats: int, folds: int) -> int:

@@ -8,6 +8,7 @@ from orchestrator.records.sweep import SweepRecord
 from orchestrator.records.trial import Trial
 from orchestrator.search import ranking
 from search_spaces.ranges import Params, Space, overlaid
+from search_spaces.recipes import RECIPE
 from search_spaces.schema import SweepConfig
 from trainables.errors import InputError, suggestion
 from trainables.settings import Training
@@ -53,6 +54,10 @@ def trial_named(records: Records, record: SweepRecord, name: str) -> Trial:
 def _start(space: Space, settings: Training, trial: Trial) -> tuple[Params, list[str]]:
     """The nearest point of the ranges, with what the trial's rescues changed outside them; and what is worth saying."""
     start, theirs = space.nearest(settings), space.values_of(settings)
+    if space.recipes and (recipe := trial.params.get(RECIPE)):
+        theirs[RECIPE] = recipe
+        start |= {RECIPE: recipe} if space.ranges[RECIPE].holds(recipe) else {}
+    start = space.active(start)
     clipped = [f"{key} {short(theirs[key])} → {short(start[key])}" for key in start if start[key] != theirs[key]]
     rescued = {}
     for key, value in changes_of(trial.restarts_before_best).items():

@@ -40,6 +40,7 @@ def test_a_preset_and_what_check_makes_of_it_are_valid(validator, preset, tmp_pa
         "search: {halving: true, max_time: 90, objective: [val/auroc, val/ece]}",
         "models: {a: null, m: {method: classifier, network: resnet18, guard: false, trials: 3, data: {size: 8}}}",
         "models: {m: {method: jem, recipe: sada, lr: {min: 1e-4, max: 1e-2, log: true}, try: [{sgld.steps: 3}]}}",
+        "models: {m: {method: jem, recipe: {values: [hybrid, plain]}, recipes: {plain: {sgld: {steps: 3}}}}}",
         "models: {m: {method: jem, sgld: {start: {values: [uniform, classes]}}, guard: {ladder: [{clip: 1}]}}}",
         "models: {m: {method: classifier, network: {values: [wrn-10-2, {name: mlp, layers: 2}]}}}",
         "models: {m: {method: mc_dropout, network: {name: mlp, layer_dropout: {1: {min: 0.1, max: 0.2}}}}}",

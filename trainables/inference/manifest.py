@@ -75,6 +75,7 @@ class ModelManifest:
     provisional: bool  # the best so far, of a sweep that had not finished
     stalled: bool
     settings: dict[str, Any]  # as they stood at its epoch, after the restarts before it
+    recipe: str | None = None  # which its trial drew, where several were searched
     classes: tuple[str, ...]
     multilabel: bool = False
     shape: tuple[int, int, int]

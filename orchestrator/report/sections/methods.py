@@ -36,7 +36,7 @@ OPTIMIZERS = {"adamw": "AdamW", "adam": "Adam", "sgd": "SGD", "nesterov": "SGD w
 # The settings that have a sentence of their own, and those that do not change what is learnt.
 UNSAID = re.compile(
     r"method|model|loop|network\.(name|frozen)|epochs|optimizer|lr|batch_size|augment\..*|data\.(size|labelled)"
-    r"|guard\..*|fast|scores"
+    r"|guard\..*|fast|scores|recipe"
 )
 FACTORS = ("accumulate", "backbone_lr", "data.fraction")  # which do nothing at 1
 SPLITS = {"train": "training", "val": "validation", "test": "testing"}

@@ -89,8 +89,10 @@ def _settings(results: Results, model: str, trials: list[Trial]) -> Iterator[Plo
     shares = importances(space, trials)
     for key in sorted(space.ranges, key=lambda key: -shares.get(key, 0)):
         share = f"explains {shares[key]:.0%}" if key in shares else ""
-        draw = partial(_scatter, trials, key, space.ranges[key])
-        yield Plot(f"{model}: {key}", label(key), _score(results, model), draw, share)
+        affected = [trial for trial in trials if key not in space.idle(trial.params)]
+        draw = partial(_scatter, affected, key, space.ranges[key])
+        if any(trial.best for trial in affected):
+            yield Plot(f"{model}: {key}", label(key), _score(results, model), draw, share)
 
 
 def _scatter(trials: list[Trial], key: str, span: Choice | Interval, axes: Axes) -> None:

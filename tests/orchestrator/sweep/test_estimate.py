@@ -27,6 +27,15 @@ def cost_of(measured=EPOCH, at_once=1, change=lambda prepared: prepared, **searc
     return sweep_cost(sweep, {name: cost | {"at_once": at_once} for name, cost in models.items()})
 
 
+def test_each_searched_recipe_is_timed_and_counts_alike():
+    model = TWO["one"] | {"method": "jem", "recipe": {"values": ["hybrid", "dat"]}}
+    sweep = tiny_sweep(models={"m": model}, search={"trials": 4, "halving": False})
+    ends = sweep.models["m"].space.lowest_and_highest()
+    assert [(one.sgld.steps, one.lr) for one in ends] == [(5, 1e-4), (5, 1e-2), (50, 1e-4), (50, 1e-2)]
+    timings = [asdict(EPOCH) | {"epoch": seconds} for seconds in (1, 4, 10, 40)]
+    assert model_cost(sweep, sweep.models["m"], prepared_data(), timings, 1)["seconds"] == pytest.approx(4 * 11)
+
+
 @pytest.mark.parametrize(
     ("search", "runs", "in_turn"),
     [
