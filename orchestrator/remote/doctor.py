@@ -68,6 +68,7 @@ def examine_cluster(address: str, uri: str, say: Callable[[str], None]) -> list[
     try:
         jobs = Jobs(address, say)
         checks.append(checked("Jobs API", "this machine", lambda: f"Ray {jobs.ray_version} at {jobs.address}"))
+        checks.append(checked("versions", "head", partial(jobs.inventory.compared, COMPARED)))
         return checks + (ask("doctor", jobs, open_store(uri)) if checks[0]["ok"] else [])
     except JemsweepError as error:
         return [*checks, {"check": "Ray", "where": "this machine", "ok": False, "detail": str(error)}]

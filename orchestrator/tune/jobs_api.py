@@ -4,22 +4,18 @@ import json
 import os
 import shlex
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from importlib.metadata import metadata, requires, version
+from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 from urllib.parse import urlsplit
 from uuid import uuid4
 
-from packaging.requirements import Requirement
-from packaging.specifiers import SpecifierSet
-from packaging.utils import canonicalize_name
-
 from orchestrator.privacy import NO_TELEMETRY
 from orchestrator.tracking.location import without_secrets
-from orchestrator.tune import internals
+from orchestrator.tune import internals, versions
 from orchestrator.tune.shipping import JOB_MARK, copy_jemsweep, copy_own_code
 from search_spaces.schema import SweepFile
 from trainables.errors import InputError, JemsweepError, gist, some
@@ -64,19 +60,19 @@ class Jobs:
             self.client = JobSubmissionClient(self.address)
             self.client.list_jobs()
 
-    def lacking(self) -> list[str]:
-        """The requirements that the head's Python does not meet."""
+    @cached_property
+    def inventory(self) -> versions.Inventory:
+        """What the head has installed."""
         with self._errors():
             job = self.client.submit_job(
                 entrypoint=shlex.join(["python", "-c", INVENTORY]), submission_id=_job_id("look")
             )
-        python, packages = self.result(job)
-        return unmet(python, dict(reversed(packages)), self.ray_version)  # of two, the first on the path counts
+        return versions.Inventory.of(self.ray_version, *self.result(job))
 
     def start(self, name: str, request: dict[str, Any], file: SweepFile | None) -> str:
         """Submits a request and returns the job's id. Nothing of this machine's environment goes along."""
         environment: dict[str, Any] = {"env_vars": {JOB_MARK: "1", "RAY_JOB_STOP_WAIT_TIME_S": "300"}}
-        lacking = self.lacking()
+        lacking = self.inventory.to_install(request.get("extras", ()), self.say)
         if lacking:
             self.say(f"The cluster lacks {some(lacking, 30)}, which Ray will install.")
             environment |= {"pip": lacking, "config": {"setup_timeout_seconds": INSTALLING}}
@@ -134,27 +130,6 @@ class Jobs:
             raise InputError(REFUSED.format(self.address)) from None
         except (OSError, RuntimeError) as error:
             raise DashboardError(f"The cluster at {self.address} failed: {gist(error)}") from None
-
-
-def unmet(python: str, packages: Mapping[str, str], ray_version: str) -> list[str]:
-    """What to install beside these packages. Python and Ray cannot be swapped, so a wrong one of those is refused."""
-    wanted = SpecifierSet(metadata("jemsweep")["Requires-Python"])
-    if not wanted.contains(python.rstrip("+"), prereleases=True):
-        raise InputError(f"The cluster runs Python {python}, and jemsweep needs {wanted}. Use another image.")
-    has = {canonicalize_name(name): found for name, found in packages.items()}
-    if has.get(canonicalize_name("ray")) != ray_version:
-        raise InputError(
-            "The `python` on the head's PATH is not the one that runs Ray. Start Ray from a shell where it is."
-        )
-    lacking = []
-    for one in map(Requirement, requires("jemsweep") or ()):
-        found = has.get(canonicalize_name(one.name))
-        if one.marker or (found and one.specifier.contains(found, prereleases=True)):  # a marker names an extra
-            continue
-        if one.name == "ray":
-            raise InputError(f"The cluster runs Ray {found}, and jemsweep needs {one.specifier}. Use another image.")
-        lacking.append(f"{one.name}=={version(one.name).partition('+')[0]}")
-    return lacking
 
 
 def why_it_failed(info: Any, output: str) -> str:

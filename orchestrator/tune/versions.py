@@ -1,8 +1,10 @@
 """Which packages a cluster must have, and how its versions compare with this machine's. Imports no Ray."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import suppress
+from dataclasses import dataclass
 from importlib.metadata import PackageNotFoundError, metadata, requires, version
+from typing import Self
 
 from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
@@ -21,6 +23,52 @@ BACKBONES = ("timm", "transformers")
 EXTRAS = (*BACKBONES, "lightning")  # the optional packages that workers may use
 
 
+@dataclass(frozen=True)
+class Inventory:
+    """What a cluster's head has installed."""
+
+    python: str
+    packages: Versions
+
+    @classmethod
+    def of(cls, ray: str, python: str, packages: Iterable[tuple[str, str]]) -> Self:
+        """Python and Ray cannot be swapped, so a wrong one is refused. Of two packages of a name, the first counts."""
+        has = {canonicalize_name(name): _release(found) for name, found in reversed(list(packages))}
+        wanted = SpecifierSet(metadata("jemsweep")["Requires-Python"])
+        if not wanted.contains(python.rstrip("+"), prereleases=True):
+            raise InputError(f"The cluster runs Python {python}, and jemsweep needs {wanted}. Use another image.")
+        if has.get(canonicalize_name("ray")) != _release(ray):
+            raise InputError(
+                "The `python` on the head's PATH is not the one that runs Ray. Start Ray from a shell where it is."
+            )
+        check_ray(ray)
+        return cls(python, has)
+
+    def to_install(self, extras: Collection[str], say: Callable[[str], None]) -> list[str]:
+        """What it lacks, at this machine's versions. An extra that it has in another allowed version is only named."""
+        always = [one for one in map(Requirement, requires("jemsweep") or ()) if not one.marker]  # which names an extra
+        lacking = {one.name: one.specifier for one in (*always, *map(_requirement, extras)) if not self._meets(one)}
+        if others := differing(self.packages, installed(name for name in extras if name not in lacking)):
+            say(f"Unlike this machine, the cluster has {'; '.join(others)}. A pulled model may predict differently.")
+        own = installed(lacking)
+        return [f"{name}=={own[name]}" if name in own else f"{name}{allowed}" for name, allowed in lacking.items()]
+
+    def compared(self, names: Iterable[str]) -> str:
+        """With this machine, in words. An extra in a version that jemsweep does not allow is refused."""
+        for one in (_requirement(name) for name in EXTRAS if name in self.packages):
+            if not self._meets(one):
+                raise InputError(
+                    f"It has {one.name} {self.packages[one.name]}, and jemsweep needs {one.specifier}. Upgrade its "
+                    "image, or Ray has to install another for each sweep that needs it."
+                )
+        others = differing(self.packages, installed(names))
+        return f"unlike this machine, it has {'; '.join(others)}" if others else "as this machine's"
+
+    def _meets(self, requirement: Requirement) -> bool:
+        found = self.packages.get(canonicalize_name(requirement.name))
+        return found is not None and requirement.specifier.contains(found, prereleases=True)
+
+
 def installed(names: Iterable[str]) -> dict[str, str]:
     """The versions of those that this machine has, whatever the build."""
     found = {}
@@ -28,11 +76,6 @@ def installed(names: Iterable[str]) -> dict[str, str]:
         with suppress(PackageNotFoundError):
             found[name] = _release(version(name))
     return found
-
-
-def of_inventory(packages: Iterable[tuple[str, str]]) -> dict[str, str]:
-    """Of two that have one name, the first on the path counts."""
-    return {canonicalize_name(name): _release(found) for name, found in reversed(list(packages))}
 
 
 def extras_of(sweep: SweepConfig, inputs: Inputs) -> list[str]:
@@ -48,35 +91,10 @@ def extras_of(sweep: SweepConfig, inputs: Inputs) -> list[str]:
     return [name for name in EXTRAS if name in used]
 
 
-def unmet(python: str, has: Versions, ray_version: str, extras: Collection[str] = ()) -> list[str]:
-    """What to install beside these packages. Python and Ray cannot be swapped, so a wrong one of those is refused."""
-    wanted = SpecifierSet(metadata("jemsweep")["Requires-Python"])
-    if not wanted.contains(python.rstrip("+"), prereleases=True):
-        raise InputError(f"The cluster runs Python {python}, and jemsweep needs {wanted}. Use another image.")
-    if has.get("ray") != _release(ray_version):
-        raise InputError(
-            "The `python` on the head's PATH is not the one that runs Ray. Start Ray from a shell where it is."
-        )
-    check_ray(ray_version)
-    always = [one for one in map(Requirement, requires("jemsweep") or ()) if not one.marker]  # a marker names an extra
-    needed = [*always, *map(_requirement, extras)]
-    lacking = [one for one in needed if not _allows(one, has.get(canonicalize_name(one.name)))]
-    own = installed(one.name for one in lacking)
-    return [f"{one.name}=={own[one.name]}" if one.name in own else f"{one.name}{one.specifier}" for one in lacking]
-
-
 def check_ray(of_cluster: str) -> None:
-    allowed = _requirement("ray")
-    if not _allows(allowed, of_cluster):
-        raise InputError(
-            f"The cluster runs Ray {of_cluster}, and jemsweep needs {allowed.specifier}. Use another image."
-        )
-
-
-def too_old_or_new(has: Versions) -> list[str]:
-    """The extras that are there in a version which jemsweep does not allow, in words."""
-    present = [_requirement(name) for name in EXTRAS if name in has]
-    return [f"{one.name} {has[one.name]}, not {one.specifier}" for one in present if not _allows(one, has[one.name])]
+    allowed = _requirement("ray").specifier
+    if not allowed.contains(of_cluster, prereleases=True):
+        raise InputError(f"The cluster runs Ray {of_cluster}, and jemsweep needs {allowed}. Use another image.")
 
 
 def differing(has: Versions, wanted: Versions) -> list[str]:
@@ -91,10 +109,6 @@ def differing(has: Versions, wanted: Versions) -> list[str]:
 def _requirement(name: str) -> Requirement:
     declared = map(Requirement, requires("jemsweep") or ())
     return next((one for one in declared if one.name == name), Requirement(name))
-
-
-def _allows(requirement: Requirement, found: str | None) -> bool:
-    return found is not None and requirement.specifier.contains(found, prereleases=True)
 
 
 def _release(full: str) -> str:

@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 from orchestrator.store import open_store
-from orchestrator.tune import jobs_api
+from orchestrator.tune import jobs_api, versions
 from tests.manual import save_examples
 from tests.samples import LONG, picture, save_pictures
 from tests.servers import Mlflow
@@ -197,8 +197,8 @@ def test_the_users_own_trainables_hides_nothing_from_a_clusters_workers(shell, n
 
 
 def test_a_package_that_offline_nodes_cannot_install_is_named(nodes, monkeypatch):
-    monkeypatch.setattr(jobs_api, "requires", lambda _: ["numpy", "not-on-the-cluster>=1"])
-    monkeypatch.setattr(jobs_api, "version", lambda _: "1.2")
+    monkeypatch.setattr(versions, "requires", lambda _: ["numpy", "not-on-the-cluster>=1"])
+    monkeypatch.setattr(versions, "version", lambda _: "1.2")
     with patch.dict(os.environ):
         jobs = jobs_api.Jobs(nodes.address, print)
         with pytest.raises(JemsweepError, match=r"could not install not-on-the-cluster==1\.2\. "):

@@ -1,36 +1,10 @@
-from importlib.metadata import distributions, version
 from types import SimpleNamespace
 
 import pytest
 
 from orchestrator.tune import jobs_api
-from orchestrator.tune.jobs_api import ANSWER, Jobs, unmet, why_it_failed
-from trainables.errors import InputError, JemsweepError
-
-RAY = version("ray")
-
-
-@pytest.fixture(scope="module")
-def packages():
-    return {one.name: one.version for one in distributions()}
-
-
-def test_what_the_head_lacks_is_named_at_this_machines_version(packages):
-    assert unmet("3.12.1", packages, RAY) == []
-    assert unmet("3.13.0rc1", packages | {"optuna": "3.0"}, RAY) == [f"optuna=={version('optuna')}"]
-
-
-@pytest.mark.parametrize(
-    ("python", "has", "runs", "said"),
-    [
-        ("3.10.14", RAY, RAY, "runs Python 3.10.14, and jemsweep needs >=3.11"),
-        ("3.11.9", "2.40.0", "2.40.0", "runs Ray 2.40.0"),
-        ("3.11.9", "2.40.0", RAY, "not the one that runs Ray"),
-    ],
-)
-def test_a_wrong_python_or_ray_is_refused(packages, python, has, runs, said):
-    with pytest.raises(InputError, match=said):
-        unmet(python, packages | {"ray": has}, runs)
+from orchestrator.tune.jobs_api import ANSWER, Jobs, why_it_failed
+from trainables.errors import JemsweepError
 
 
 def failed(message, runtime_env=None):
