@@ -81,6 +81,7 @@ def slots(count: int, seconds: float, rounds: int, folder: Path) -> dict[str, An
     from ray.cluster_utils import Cluster
 
     from orchestrator.sweep.run import Start, run_sweep
+    from orchestrator.sweep.starting import starting
     from orchestrator.tune import cluster
 
     def length(number: int) -> float:
@@ -104,7 +105,7 @@ def slots(count: int, seconds: float, rounds: int, folder: Path) -> dict[str, An
         for _ in range(NODES):
             nodes.add_node(num_cpus=count // NODES)
         os.environ["RAY_ADDRESS"] = nodes.address
-        run_sweep(sweep_of(rounds * count), records.store, Silent(), Start())
+        run_sweep(sweep_of(rounds * count), held.enter_context(starting(records)), Silent(), Start())
 
     trials = records.read_trials().values()
     spans = [(trial.epochs[-1].time - length(trial.number), trial.epochs[-1].time) for trial in trials]

@@ -98,8 +98,7 @@ class Sweep:
         if trial:
             control.halt(self._records, trial)
         else:
-            control.order_and_wait(self._records, lease.STOP)
-            control.mark_stopped(self._records)
+            control.stop(self._records, say)
         return self
 
     def resume(self, *, retry_failed: bool = False, address: str | None = None, accept_code: bool = False) -> "Sweep":

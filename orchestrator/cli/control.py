@@ -7,7 +7,7 @@ from typer import Abort, Option, confirm
 from orchestrator.cli.options import AsJson, StoreUri, SweepName
 from orchestrator.cli.output import print_json, records_of
 from orchestrator.store import DEFAULT_STORE
-from orchestrator.terminal.console import command, tell
+from orchestrator.terminal.console import command, say, tell
 from trainables.errors import InputError
 
 
@@ -18,7 +18,6 @@ def stop(
     as_json: AsJson = False,
 ) -> None:
     """Stop a sweep once its running trials have saved their work."""
-    from orchestrator.records import lease
     from orchestrator.search import summary
     from orchestrator.sweep import control
 
@@ -27,9 +26,7 @@ def stop(
         halted = control.halt(records, trial)
         tell(f"{trial} {'is ending, and keeps its best epoch' if halted else 'had ended already'}.", as_json)
     else:
-        control.order_and_wait(records, lease.STOP)
-        control.mark_stopped(records)
-        state = records.read_sweep().state
+        state = control.stop(records, say)
         goes_on = f" `{command('resume', name, store=store)}` goes on." if state == "stopped" else ""
         tell(f"The sweep {name} is {state}.{goes_on}", as_json)
     if as_json:

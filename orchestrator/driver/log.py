@@ -104,7 +104,7 @@ def _pieces_from(records: Records, first: str) -> tuple[bool, dict[str, list[str
             pieces[key] = (records.store.read(key) or b"").decode(errors="replace").splitlines()
     for driver in drivers[:-1] if driven else drivers:
         key = records.key("logs", f"{driver.number:06}-lost")
-        if key >= first and not driver.released:
+        if key >= first and not driver.released and driver.task in (lease.START, lease.DRIVE):
             pieces[key] = [_loss(records, driver, is_last=driver is drivers[-1])]
     return driven, pieces
 

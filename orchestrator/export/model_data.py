@@ -84,7 +84,7 @@ class ModelData:
         if any(source.missing() for source in (manifest.data, *manifest.ood.values())):
             with suppress(JemsweepError):
                 records = Records(open_store(self.store or DEFAULT_STORE), manifest.sweep)
-                inputs = staged_inputs(records)
+                inputs = staged_inputs(records, records.read_sweep().staged)
                 if inputs and manifest.model in inputs.prepared:
                     return self._verified(on_this_machine(records, inputs, manifest.model).first)
         if gone := manifest.data.missing():

@@ -53,6 +53,7 @@ def pull_models(
 
     add_table, failed_weights = partial(with_table, records, record, reads_data=fit), None
     while True:
+        record = records.read_again(record)
         chosen = {to if model or trial else to / members[0].model: members for members in choice.among(records, record)}
         try:
             return _write(records, record, chosen, add_table, partial(_fit, record, allow_code) if fit else None)
@@ -88,7 +89,9 @@ def _write(
                 manifests[folder] = manifest.with_fitted(staged / FITTED)
             if bool(manifests[folder].fitted) != ("test/foreign" in manifest.reviewed):  # the shares of another rule
                 manifests[folder] = replace(manifests[folder], reviewed={})
+        records.read_again(record)
         for folder, members in chosen.items():
+            earlier[folder] = replaced_by(manifests[folder], folder)  # another pull may have filled it meanwhile
             move_in(staging / members[0].id, folder, manifests[folder], earlier[folder])
     return {folder: Pulled(manifests[folder], earlier[folder]) for folder in chosen}
 

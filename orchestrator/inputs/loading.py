@@ -30,7 +30,7 @@ class Inputs:
 
     prepared: dict[str, Prepared]  # for each model. Those of one size share theirs, and all are split alike
     weights: dict[str, Path] = field(default_factory=dict)  # to start from, by `weights_key`; and cached features
-    staged: bool = False  # the files are to be fetched from the store, by their names
+    staged: str | None = None  # the name of their index, if the files are to be fetched from the store
 
     @property
     def first(self) -> Prepared:

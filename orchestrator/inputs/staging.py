@@ -1,5 +1,6 @@
 """A sweep's decoded images in the store, for machines that share no file system. Each fetches a file once."""
 
+import hashlib
 import json
 import logging
 from collections.abc import Callable, Iterator
@@ -11,10 +12,12 @@ from uuid import uuid4
 
 from filelock import FileLock
 
+from orchestrator.inputs.backbones import store_key
 from orchestrator.inputs.loading import Inputs, load_inputs
 from orchestrator.inputs.tables import stored_table
 from orchestrator.migrations.staged import migrate_staged
-from orchestrator.records.storage import Records
+from orchestrator.records.storage import DamagedRecord, Records
+from orchestrator.records.uploads import is_upload
 from orchestrator.store.base import Store, StoreError
 from search_spaces.schema import SweepConfig
 from trainables.data.cache import cache_folder
@@ -30,17 +33,13 @@ from trainables.settings.sources import Ood
 
 log = logging.getLogger(__name__)
 
-INDEX = "index.json"
-
 
 def stage(records: Records, inputs: Inputs, say: Callable[[str], None]) -> Inputs:
-    """Puts the inputs in the store. Files are named for their content, so those that it has are not sent again."""
+    """Puts the inputs in the store. Every file is named for its content, so none is replaced or sent again."""
     if inputs.staged:
         return inputs
-    tables = (table for prepared in inputs.prepared.values() for table in prepared.sets.values())
-    files = {*(table.pixels.path for table in tables if table.pixels), *inputs.weights.values()}
     stored = set(records.store.keys(records.key("data")))
-    missing = [path for path in sorted(files) if records.key("data", path.name) not in stored]
+    missing = [path for path in sorted(_files(inputs)) if records.key("data", path.name) not in stored]
     if missing:
         megabytes = sum(path.stat().st_size for path in missing) / 1e6
         say(f"Putting {megabytes:,.1f} MB of decoded data in the store.")
@@ -54,8 +53,31 @@ def stage(records: Records, inputs: Inputs, say: Callable[[str], None]) -> Input
         "prepared": {size: _prepared_to_json(prepared) for size, prepared in by_size.items()},
         "weights": {key: path.name for key, path in inputs.weights.items()},
     }
-    records.store.write(records.key("data", INDEX), json.dumps(index).encode())
-    return replace(inputs, staged=True)
+    content = json.dumps(index).encode()
+    name = f"index-{hashlib.sha256(content).hexdigest()[:32]}.json"
+    records.store.write(records.key("data", name), content)
+    return replace(inputs, staged=name)
+
+
+def unused_uploads(records: Records) -> list[str]:
+    """The keys of the inputs that the sweep's record does not name, such as those of a start that never began."""
+    store, record = records.store, records.find_sweep()
+    has_trials = bool(store.folders(records.key("trials")))
+    if has_trials and not record:  # which a backup may bring back
+        return []
+    keys = store.keys(records.key("data") if has_trials else records.name)  # a trained sweep keeps its earlier tables
+    uploads = {key for key in keys if is_upload(records, key)}
+    if record and uploads:
+        inputs = staged_inputs(records, record.staged)
+        uploads -= {records.key("data", path.name) for path in (_files(inputs) if inputs else ())}
+        uploads -= {store_key(records, digest) for digest in record.backbones.values()}
+        uploads -= {records.key("data", record.staged or ""), records.table_key(record.table or "")}
+    return sorted(uploads)
+
+
+def _files(inputs: Inputs) -> set[Path]:
+    tables = (table for prepared in inputs.prepared.values() for table in prepared.sets.values())
+    return {*(table.pixels.path for table in tables if table.pixels), *inputs.weights.values()}
 
 
 @contextmanager
@@ -69,15 +91,19 @@ def scratch_records(store: Store, name: str) -> Iterator[Records]:
             log.warning("%s", remains)
 
 
-def staged_inputs(records: Records) -> Inputs | None:
-    stored = records.store.read(records.key("data", INDEX))
-    if not stored:
+def staged_inputs(records: Records, name: str | None) -> Inputs | None:
+    """`name` is that of their index, as a job's request or the sweep's record has it."""
+    key = records.key("data", name or "")
+    if not name or not (stored := records.store.read(key)):
         return None
-    index = json.loads(stored)
+    try:
+        index = json.loads(stored)
+    except ValueError:
+        raise DamagedRecord(f"{records.store.address(key)} is damaged. Submit the sweep where its data is.") from None
     migrate_staged(index, lambda: asdict(records.read_sweep()))
     by_size = {size: _prepared_from_json(raw) for size, raw in index["prepared"].items()}
-    weights = {key: Path(name) for key, name in index["weights"].items()}
-    return Inputs({name: by_size[size] for name, size in index["sizes"].items()}, weights, staged=True)
+    weights = {key: Path(file) for key, file in index["weights"].items()}
+    return Inputs({model: by_size[size] for model, size in index["sizes"].items()}, weights, staged=name)
 
 
 def reachable_inputs(records: Records, sweep: SweepConfig) -> Inputs:
@@ -88,7 +114,7 @@ def reachable_inputs(records: Records, sweep: SweepConfig) -> Inputs:
     if not gone:
         return load_inputs(sweep, started, records)
 
-    inputs = staged_inputs(records)
+    inputs = staged_inputs(records, started.staged if started else None)
     if inputs and sweep.models.keys() <= inputs.prepared.keys() and inputs.first.sets.keys() == sweep.sources.keys():
         prepared = {name: replace(inputs.prepared[name], robust=sweep.robust) for name in sweep.models}
         inputs, stored = replace(inputs, prepared=prepared), started and stored_table(records, started)
@@ -130,7 +156,7 @@ def on_this_machine(records: Records, inputs: Inputs, model: str) -> Inputs:
 
     prepared = replace(prepared, sets={key: fetched(table) for key, table in prepared.sets.items()})
     weights = {key: _fetch(records, path.name) for key, path in inputs.weights.items()}
-    return replace(inputs, prepared={model: prepared}, weights=weights, staged=False)
+    return replace(inputs, prepared={model: prepared}, weights=weights, staged=None)
 
 
 def _fetch(records: Records, name: str) -> Path:

@@ -24,6 +24,7 @@ def migrate_sweep(sweep: dict[str, Any], read_summary: Callable[[], dict[str, An
             for settings in change.get("before", {}).get("models", {}).values():
                 migrate_training(settings)
         sweep["baselines"], sweep["baseline_runs"] = sweep.pop("survey", None), sweep.pop("surveys", 0)
+        sweep["staged"] = "index.json"  # if it has been on a cluster
         data, stored = sweep["document"]["data"], sweep.get("preprocessing", {})
         sweep["preprocessing"] = {
             model: (stored.get(model) or first_preprocessing(data, shape)) | OLD_DEFAULTS

@@ -1,10 +1,11 @@
-"""One driver at a time. The highest number in `leases/` owns the sweep.
+"""One writer at a time. The highest number in `leases/` owns the sweep.
 
-Beside its `NUMBER.json` anyone may leave an order for that driver and its workers: `NUMBER.stop`, `NUMBER.finish` or
-`NUMBER.halt-TRIAL`. One listing shows them all, and whether there is a later driver.
+Beside its `NUMBER.json` anyone may leave an order for that holder and its workers: `NUMBER.stop`, `NUMBER.finish` or
+`NUMBER.halt-TRIAL`. One listing shows them all, and whether there is a later holder.
 """
 
 import os
+import random
 import re
 import socket
 import threading
@@ -13,10 +14,12 @@ from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from typing import Self
+from uuid import uuid4
 
 import psutil
 
 from orchestrator.migrations.leases import migrate_lease
+from orchestrator.records.origin import user_name
 from orchestrator.records.storage import Records
 from orchestrator.store.base import Outage, StoreError
 from trainables.errors import JemsweepError
@@ -28,10 +31,17 @@ STOP, FINISH, HALT = "stop", "finish", "halt-"
 REPLACED = "replaced"  # which no one writes: it stands for a later lease
 LEASE = "json"  # what the lease's own file has in the place of an order
 
+# What a lease is held for, worded as in "The sweep is being …".
+START = "started"  # its data is read, and it has no driver yet
+SUBMIT = "submitted"  # likewise, until a job on a cluster takes the lease over
+DRIVE = "run"
+AMEND = "amended"  # a few writes, for which others wait
+DELETE = "deleted"
+
 
 @dataclass(frozen=True)
 class Holder:
-    """What a lease's file says about the driver that took it."""
+    """What a lease's file says about the process that took it."""
 
     number: int
     host: str
@@ -42,11 +52,22 @@ class Holder:
     expiry: float = 90.0  # seconds without a beat, after which it counts as dead
     tracks_to: str | None = None  # the MLflow that it is filling
     released: bool = False
+    task: str = DRIVE
+    user: str | None = None
+    ticket: str = ""  # tells it from another lease of its number. A job has that of its `submit`
 
     @classmethod
     def this_process(cls, number: int, expiry: float) -> Self:
         now = time.time()
         return cls(number, socket.gethostname(), os.getpid(), psutil.Process().create_time(), now, now, expiry)
+
+    @property
+    def is_starting(self) -> bool:
+        return self.task in (START, SUBMIT)
+
+    @property
+    def who(self) -> str:
+        return f"process {self.pid} on {self.host}" + (f", for {self.user}" if self.user else "")
 
     @property
     def is_here(self) -> bool:
@@ -67,8 +88,8 @@ class Holder:
 
 def holder(records: Records) -> Holder | None:
     """The last to have taken the sweep, alive or not."""
-    numbers = _numbers(_listing(records))
-    return _read(records, numbers[-1]) if numbers else None
+    found = (_read(records, number) for number in reversed(_numbers(_listing(records))))
+    return next(filter(None, found), None)
 
 
 def live_holder(records: Records) -> Holder | None:
@@ -76,18 +97,31 @@ def live_holder(records: Records) -> Holder | None:
     return last if last and last.alive else None
 
 
+def driver_or_starter(records: Records) -> Holder | None:
+    """The living holder, if it is one that follows orders."""
+    last = live_holder(records)
+    return last if last and (last.task == DRIVE or last.is_starting) else None
+
+
 def seconds_run(records: Records) -> float:
     """How long the sweep has run under all its drivers, killed ones too."""
-    return sum(one.heartbeat - one.began for one in holders(records))
+    return sum(one.heartbeat - one.began for one in holders(records) if one.task == DRIVE)
 
 
 def holders(records: Records) -> list[Holder]:
     """All who have ever taken the sweep."""
-    return [_read(records, number) for number in _numbers(_listing(records))]
+    return [one for number in _numbers(_listing(records)) if (one := _read(records, number))]
 
 
 def order(records: Records, number: int, what: str) -> None:
     records.store.write(_key(records, number, what), b"")
+
+
+def drop_orders(records: Records, number: int) -> None:
+    """Orders go with their lease, since its number will be used again."""
+    for lease, what in _listing(records):
+        if lease == number and what != LEASE:
+            records.store.delete(_key(records, number, what))
 
 
 def orders(records: Records, number: int) -> frozenset[str]:
@@ -104,54 +138,74 @@ def orders(records: Records, number: int) -> frozenset[str]:
 
 
 def refuse_if_held(records: Records, say: Callable[[str], None] | None = None) -> Holder | None:
-    """Raises if a driver lives, and otherwise returns the last one.
+    """Raises if a holder lives, and otherwise returns the last one. An amendment is waited for.
 
-    With `say`, a driver on another machine is watched until it beats again or its lease runs out.
+    With `say`, a holder on another machine is watched until it beats again or its lease runs out.
     """
     first = last = holder(records)
     if say and first and first.alive and not first.is_here:
-        say(f"A driver on {first.host} holds the sweep. Waiting up to {first.expiry:.0f} s to see whether it lives.")
+        say(f"The sweep is held by {first.who}. Waiting up to {first.expiry:.0f} s to see whether it lives.")
         while last == first and first.alive:
             time.sleep(POLL)
             last = holder(records)
+    while last and last.alive and last.task == AMEND:
+        time.sleep(POLL / 10)
+        last = holder(records)
     if last and last.alive:
-        raise JemsweepError(
-            f"The sweep {records.name!r} is being run by process {last.pid} on {last.host}. "
-            f"Follow it with `jemsweep status {records.name}`, or end it with `jemsweep stop {records.name}`."
-        )
+        name = records.name
+        advice = f" Follow it with `jemsweep status {name}`, or end it with `jemsweep stop {name}`."
+        raise JemsweepError(f"The sweep {name!r} is being {last.task} by {last.who}.{advice * (last.task != DELETE)}")
     return last
 
 
 class Lease:
-    """The right to write a sweep's records. It is held for a `with` block, and renewed in the background."""
+    """The right to write a sweep's records. It is held for a `with` block, and renewed in the background.
 
-    def __init__(self, records: Records, expiry: float = Holder.expiry) -> None:
+    Only a driver's lease stays in the store afterwards, and one that has replaced a holder who may yet wake.
+    """
+
+    def __init__(
+        self, records: Records, expiry: float = Holder.expiry, task: str = DRIVE, submitted: Holder | None = None
+    ) -> None:
+        """A job names the lease under which it was `submitted`, and may take over from that one alone."""
         self.records = records
         self.expiry = expiry
+        self.task = task
+        self.submitted = submitted
         self.tracks_to: str | None = None
         self._given: frozenset[str] = frozenset()  # by this driver itself
         self._seen: frozenset[str] = frozenset()  # in the store
-        self._released = False
+        self._released = self._left = False
         self._anchor = ExitStack()
         self._wake = threading.Event()
         self._thread = threading.Thread(target=self._renew, name="lease", daemon=True)
 
     def __enter__(self) -> Self:
-        while True:
-            last = refuse_if_held(self.records)
-            self.number = 1 + (last.number if last else _last_number_used(self.records))
-            self._key = _key(self.records, self.number, LEASE)
-            self._me = Holder.this_process(self.number, self.expiry)
-            if self.records.store.create(self._key, to_json(self._me)):
-                self._anchor.enter_context(self.records.store.anchored(self.records.key("leases")))
-                self._thread.start()
-                return self
+        while not self._take(self._last_holder()):
+            time.sleep(random.uniform(0, POLL / 10))
+        self._anchor.enter_context(self.records.store.anchored(self.records.key("leases")))
+        self._thread.start()
+        return self
 
     def __exit__(self, *_: object) -> None:
-        self._released = True
+        self.release()
+
+    def release(self) -> None:
+        if not self._released:
+            self._released = True
+            self._wake.set()
+            self._thread.join(15)  # seconds. In an outage the release cannot be stored, and the lease runs out instead
+            self._anchor.close()
+
+    def leave(self) -> None:
+        """Lets it run out, so that it keeps others away for a while longer."""
+        self._left = True
+        self.release()
+
+    def drive(self) -> None:
+        """Shows that the start is over."""
+        self.task = DRIVE
         self._wake.set()
-        self._thread.join(15)  # seconds. In an outage the release cannot be stored, and the lease runs out instead
-        self._anchor.close()
 
     @property
     def orders(self) -> frozenset[str]:
@@ -176,7 +230,53 @@ class Lease:
         While the lease's file is missing there is no telling, and this raises `Outage`.
         """
         self._seen |= orders(self.records, self.number)
+        if self._is_anothers():  # the sweep has been deleted, and begun anew
+            self._seen |= {REPLACED}
         return not self.replaced
+
+    def check(self) -> None:
+        if not self.still_held():
+            last = holder(self.records)
+            successor = last.who if last else "another process"
+            raise JemsweepError(f"The sweep {self.records.name!r} was taken over by {successor}, so this has stopped.")
+
+    def write(self, key: str, content: bytes) -> None:
+        """Raises if another has taken the sweep over."""
+        self.records.store.write_if(key, content, self.still_held)
+        self.check()
+
+    def _last_holder(self) -> Holder | None:
+        last = holder(self.records)
+        if self.submitted and last and last.ticket == self.submitted.ticket:
+            self._given |= orders(self.records, last.number) - {REPLACED}
+            return last
+        last = refuse_if_held(self.records)
+        if self.submitted:
+            raise JemsweepError(
+                f"The sweep {self.records.name!r} has been stopped, changed or deleted since this job was submitted, "
+                f"or else {self.records.store.address()} is another store here. Then check AWS_ENDPOINT_URL."
+            )
+        return last
+
+    def _take(self, last: Holder | None) -> bool:
+        """False if another has come since `last`."""
+        store, ticket = self.records.store, self.submitted.ticket if self.submitted else uuid4().hex
+        self.number = 1 + (last.number if last else _last_number_used(self.records))
+        self._key = _key(self.records, self.number, LEASE)
+        self._fences = bool(last and not last.released and not self.submitted)
+        user = self.submitted.user if self.submitted else user_name()
+        self.holder = replace(Holder.this_process(self.number, self.expiry), task=self.task, user=user, ticket=ticket)
+        if not store.create(self._key, to_json(self.holder)):
+            return False
+        # Leases are also removed, so a free number does not prove that it is the next one.
+        if _numbers(_listing(self.records))[-2:] == ([last.number, self.number] if last else [self.number]):
+            return True
+        store.delete(self._key)
+        return False
+
+    def _is_anothers(self) -> bool:
+        stored = _read(self.records, self.number)
+        return bool(stored and stored.ticket not in ("", self.holder.ticket))
 
     def _renew(self) -> None:
         released = False
@@ -184,19 +284,28 @@ class Lease:
             self._wake.wait(min(POLL, self.expiry / BEATS))
             self._wake.clear()
             released = self._released
+            if self._left:
+                return
             with suppress(StoreError):  # the next round tries again
-                if not self.still_held():
+                if not self.still_held() and (self.task == DRIVE or self._is_anothers()):
                     return
                 for what in self._given - self._seen:
                     order(self.records, self.number, what)
-                if released:  # which is the last moment at which no other driver can be writing
-                    with suppress(StoreError):
-                        self.records.store.drop_unfinished(self.records.name)
-                me = replace(self._me, tracks_to=self.tracks_to, released=released)
-                if me != self._me or time.time() - me.heartbeat >= self.expiry / BEATS:
-                    me = replace(me, heartbeat=time.time())
-                    self.records.store.write(self._key, to_json(me))
-                    self._me = me
+                if released and self.task != DRIVE and not self._fences:
+                    drop_orders(self.records, self.number)
+                    self.records.store.delete(self._key)
+                else:
+                    self._beat(released)
+
+    def _beat(self, released: bool) -> None:
+        if released and self.task == DRIVE:  # which is the last moment at which no other driver can be writing
+            with suppress(StoreError):
+                self.records.store.drop_unfinished(self.records.name)
+        now, me = time.time(), replace(self.holder, task=self.task, tracks_to=self.tracks_to, released=released)
+        if me != self.holder or now - me.heartbeat >= self.expiry / BEATS:
+            me = replace(me, heartbeat=now, began=me.began if me.task == self.holder.task else now)
+            self.records.store.write(self._key, to_json(me))
+            self.holder = me
 
 
 def _key(records: Records, number: int, what: str) -> str:
@@ -221,11 +330,13 @@ def _last_number_used(records: Records) -> int:
     return max((int(match[1]) for match in matches if match), default=0)
 
 
-def _read(records: Records, number: int) -> Holder:
+def _read(records: Records, number: int) -> Holder | None:
     """A damaged lease counts as a dead driver's. Should that one live after all, the next lease replaces it."""
     key = _key(records, number, LEASE)
     stored = records.store.read(key)
+    if stored is None:
+        return None
     try:
-        return replace(from_json(Holder, stored or b"", key, migrate_lease), number=number)
+        return replace(from_json(Holder, stored, key, migrate_lease), number=number)
     except JemsweepError:
         return Holder(number, host="", pid=0, born=0, heartbeat=0, released=True)

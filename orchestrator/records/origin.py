@@ -17,11 +17,15 @@ class Origin:
     @classmethod
     def here(cls, code: str | None) -> Self:
         """The commit is that of the sweep's `code` folder, or else of the current one."""
-        user = commit = None
-        with suppress(KeyError, OSError):  # a container's user may have no name
-            user = getpass.getuser()
+        commit = None
         describe = ["git", "describe", "--always", "--dirty", "--abbrev=40", "--exclude=*"]
         with suppress(OSError, subprocess.SubprocessError):  # there is no git, or no repository
             described = subprocess.run(describe, cwd=code, capture_output=True, text=True, timeout=10, check=True)
             commit = described.stdout.strip()
-        return cls(user, commit)
+        return cls(user_name(), commit)
+
+
+def user_name() -> str | None:
+    with suppress(KeyError, OSError):  # a container's user may have no name
+        return getpass.getuser()
+    return None

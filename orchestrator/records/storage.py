@@ -19,6 +19,8 @@ from search_spaces.schema import NAME, check_name
 from trainables.errors import InputError, JemsweepError, suggestion
 from trainables.settings.parsing import from_json, to_json
 
+TOMBSTONE = b'{"deleted": true}'  # what `sweep.json` holds while the rest of the sweep is being deleted
+
 
 class DamagedRecord(JemsweepError):
     """A sweep's or a trial's record is missing, or cannot be read."""
@@ -64,6 +66,11 @@ class Records:
         stored = self.store.read(key)
         if stored is None:
             return None
+        if stored == TOMBSTONE:
+            raise DamagedRecord(
+                f"The sweep {self.name!r} is being deleted, or its deletion was broken off. "
+                f"`jemsweep delete {self.name}` completes it."
+            )
         try:
             return from_json(
                 SweepRecord, stored, self.store.address(key), partial(migrate_sweep, read_summary=self.last_summary)
@@ -89,6 +96,13 @@ class Records:
             return record
         known = sweep_names(self.store)
         raise InputError(f"There is no sweep {self.name!r} in {self.store.address()}. {suggestion(self.name, known)}")
+
+    def read_again(self, earlier: SweepRecord) -> SweepRecord:
+        """Raises if the sweep's deletion has begun. If not, nothing that was read since `earlier` was half deleted."""
+        record = self.read_sweep()
+        if record.id != earlier.id:
+            raise JemsweepError(f"The sweep {self.name!r} has just been deleted, and another begun under its name.")
+        return record
 
     def write_sweep(self, record: SweepRecord) -> None:
         self.store.write(self.key("sweep.json"), to_json(record))

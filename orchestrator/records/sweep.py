@@ -47,6 +47,7 @@ class SweepRecord:
     preprocessing: dict[str, Preprocessing] = field(default_factory=dict)  # of each model
     fingerprints: dict[str, str]
     table: str | None = None  # the SHA-256 of the file with what it has read
+    staged: str | None = None  # the file in `data/` that lists the store's copy of its inputs
     reading: int | None = None  # for `migrations` alone: by which earlier rules a sweep with no table read its data
     backbones: dict[str, str] = field(default_factory=dict)  # the SHA-256 of each pretrained backbone, by its name
     code: dict[str, str] = field(default_factory=dict)  # the hash of each of the user's own modules, by its name

@@ -8,7 +8,9 @@ from typing import Any
 
 from rich.console import Console
 
+from orchestrator.inputs.loading import Inputs
 from orchestrator.inputs.staging import staged_inputs
+from orchestrator.records.lease import Holder
 from orchestrator.records.origin import Origin
 from orchestrator.records.storage import Records
 from orchestrator.remote.doctor import examine
@@ -18,6 +20,7 @@ from orchestrator.sweep.begin import Start
 from orchestrator.sweep.estimate import estimate_sweep
 from orchestrator.sweep.gather import gathered
 from orchestrator.sweep.run import run_sweep
+from orchestrator.sweep.starting import starting
 from orchestrator.terminal.live import Display
 from orchestrator.tune.jobs_api import ANSWER, REQUEST
 from search_spaces.schema import SweepConfig
@@ -35,17 +38,24 @@ def answer(request: dict[str, Any]) -> Any:
         store.check_seen(request["probe"])
     sweep = SweepConfig.parse(request["sweep"] | {"notify": unsealed(store, request.get("notify"))})
     records = Records(store, sweep.name)
-    inputs = staged_inputs(records) if request["staged"] else gathered(records, sweep)
-    if not inputs:
-        raise InputError(f"{store.address()} is not the store that the data was put in. Check AWS_ENDPOINT_URL there.")
     display = Display(Console(markup=False, emoji=False, highlight=False))
     if request["action"] == "estimate":
-        return estimate_sweep(sweep, store, inputs, display.say)
+        return estimate_sweep(sweep, store, _staged(records, request) or gathered(records, sweep), display.say)
     start = Start(**request["start"] | {"origin": Origin(**request["start"]["origin"])})
-    summary = run_sweep(sweep, store, display, start, inputs)
+    with starting(records, sweep.file.timeouts.lease, submitted=Holder(**request["lease"])) as lease:
+        summary = run_sweep(sweep, lease, display, start, _staged(records, request))
     if summary["state"] == "failed":
         raise JemsweepError(summary["reason"])
     return summary["state"]
+
+
+def _staged(records: Records, request: dict[str, Any]) -> Inputs | None:
+    """The very inputs that were sent with the request. None if the cluster is to read them itself."""
+    inputs = staged_inputs(records, request["staged"])
+    if request["staged"] and not inputs:
+        store = records.store.address()
+        raise InputError(f"{store} is not the store that the data was put in. Check AWS_ENDPOINT_URL there.")
+    return inputs
 
 
 if __name__ == "__main__":

@@ -10,9 +10,8 @@ from typing import Any
 from orchestrator.inputs.features import with_features
 from orchestrator.inputs.loading import Inputs
 from orchestrator.inputs.staging import local_paths, scratch_records, stage
-from orchestrator.records import lease
+from orchestrator.records.lease import DRIVE, Lease, live_holder
 from orchestrator.records.origin import Origin
-from orchestrator.records.starting import starting
 from orchestrator.records.storage import Records
 from orchestrator.records.watching import Watcher
 from orchestrator.remote.sealing import sealed
@@ -23,40 +22,50 @@ from orchestrator.sweep.code_changes import checked_code
 from orchestrator.sweep.create import check_same_sweep, record_for
 from orchestrator.sweep.gather import gathered
 from orchestrator.sweep.pilots import starts
+from orchestrator.sweep.recovery import refuse_orphans
 from orchestrator.tracking.location import without_secrets
 from orchestrator.tracking.notify import webhook
 from orchestrator.tune.jobs_api import Jobs
+from orchestrator.tune.versions import extras_of
 from search_spaces.schema import SweepConfig, SweepFile
 
 
 def submit(
-    sweep: SweepConfig, store: Store, start: Start, say: Callable[[str], None], inputs: Inputs | None = None
+    sweep: SweepConfig, lease: Lease, start: Start, say: Callable[[str], None], inputs: Inputs | None = None
 ) -> str:
-    """Returns the job's id once its driver has the sweep, so that whatever is refused there is refused here."""
+    """Returns the job's id once its driver has the sweep, so that whatever is refused there is refused here.
+
+    The job takes `lease` over, so no one can come between the two.
+    """
     assert start.address
-    records = Records(store, sweep.name)
+    records = lease.records
     started = records.find_sweep()
     check_same_sweep(started, sweep)
+    if not started:
+        refuse_orphans(records)
     checked_code(sweep, started, start.accept_code)
     starts(records, sweep, started)
     jobs = Jobs(start.address, say)
-    last_driver = lease.refuse_if_held(records, say)
-    last_number = last_driver.number if last_driver else 0
     start = replace(start, address=jobs.address, origin=Origin.here(sweep.file.code))
-    with starting(records):
-        request = _sweep_request(records, sweep, inputs, say) | {"start": asdict(start)}
+    request = _sweep_request(records, sweep, inputs, say, lease.check)
+    request |= {"start": asdict(start), "lease": asdict(lease.holder)}
 
     def has_begun() -> bool:
-        driver = lease.live_holder(records)
-        record = records.find_sweep() if driver and driver.number > last_number else None
+        driver = live_holder(records)
+        is_ours = driver and (driver.ticket, driver.task) == (lease.holder.ticket, DRIVE)
+        record = records.find_sweep() if is_ours else None
         return bool(record and record.state == "running")
 
     with (
         sealed(records, webhook(sweep.file.notify)) as seal,
-        _started("run", sweep.name, jobs, store, request | {"notify": seal}, sweep.file) as job,
+        _started("run", sweep.name, jobs, records.store, request | {"notify": seal}, sweep.file) as job,
     ):
-        say(f"Submitted as the Ray job {job}. Waiting for its driver to begin; Ctrl-C leaves it to that.")
-        jobs.result(job, unless=partial(Watcher(records, say).look, has_begun))
+        try:
+            say(f"Submitted as the Ray job {job}. Waiting for its driver to begin; Ctrl-C leaves it to that.")
+            jobs.result(job, unless=partial(Watcher(records, say).look, has_begun))
+        except KeyboardInterrupt:
+            lease.leave()
+            raise
     return job
 
 
@@ -82,16 +91,21 @@ def _started(action: str, name: str, jobs: Jobs, store: Store, request: dict, fi
 
 
 def _sweep_request(
-    records: Records, sweep: SweepConfig, inputs: Inputs | None, say: Callable[[str], None]
+    records: Records,
+    sweep: SweepConfig,
+    inputs: Inputs | None,
+    say: Callable[[str], None],
+    check_lease: Callable[[], None] = lambda: None,
 ) -> dict[str, Any]:
     """What only this machine may have is decoded here. Data that is all on S3 is left to the cluster."""
     settings = [one for model in sweep.models.values() for one in model.space.pairwise_settings()]
     pretrained = any(one.starts_trained or one.samples for one in settings)
-    staged = bool(inputs or local_paths(sweep) or sweep.references or pretrained)
-    if staged:
-        inputs = gathered(records, sweep, inputs)
-        record_for(records, sweep, inputs)  # which refuses changed data before it replaces the stored copy
-        if sweep.file.keep_features:  # otherwise each node computes its own
-            inputs = with_features(sweep, inputs, say)
-        stage(records, inputs, say)  # with its backbones, which are among the weights
-    return {"sweep": sweep.document, "staged": staged}
+    if not (inputs or local_paths(sweep) or sweep.references or pretrained):
+        return {"sweep": sweep.document, "staged": None}
+    inputs = gathered(records, sweep, inputs)
+    record_for(records, sweep, inputs)  # which refuses changed data before any is sent
+    if sweep.file.keep_features:  # otherwise each node computes its own
+        inputs = with_features(sweep, inputs, say)
+    check_lease()
+    staged = stage(records, inputs, say).staged  # with its backbones, which are among the weights
+    return {"sweep": sweep.document, "staged": staged, "extras": extras_of(sweep, inputs)}

@@ -8,7 +8,6 @@ from typing import Any
 
 from orchestrator.migrations.summaries import is_outdated
 from orchestrator.records import lease
-from orchestrator.records.starting import starter
 from orchestrator.records.storage import Records
 from orchestrator.records.sweep import SweepRecord
 from orchestrator.records.trial import Trial, in_order
@@ -101,12 +100,11 @@ def packed(summary: Summary) -> bytes:
 
 def status(records: Records) -> Summary:
     """What `status --json` and `run --json` print."""
-    driver, process = lease.holder(records), starter(records)
+    process = lease.driver_or_starter(records)
+    is_starting = process and process.is_starting
     if process and not records.find_sweep():
         return {"name": records.name, "state": "starting", **deepcopy(_NOTHING_YET)}
-    record, driven = records.read_sweep(), driver and driver.alive
-    # A process that reads the sweep's data has not yet begun to drive it.
-    is_starting = process and not driven and (not driver or driver.began < process.began)
+    record, driven = records.read_sweep(), process and not is_starting
     lost = record.state == "running" and not driven
 
     summary = records.last_summary()

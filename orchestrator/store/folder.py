@@ -89,9 +89,16 @@ class FolderStore(Store):
                 (self.root / folder).rmdir()
 
     def erase(self, folder: str, last: str = "") -> str | None:
-        for path in sorted(self._files(folder), key=lambda path: path == self.root / last):
+        for path in set(self._files(folder)) - {self.root / last}:
             self.delete(path.relative_to(self.root).as_posix())
-        shutil.rmtree(self.root / folder, ignore_errors=True)  # empty folders, and links to folders
+        for path in (self.root / folder / name for name in self.folders(folder)):  # empty ones, and links to folders
+            if path.is_symlink():
+                path.unlink()
+            shutil.rmtree(path, ignore_errors=True)
+        if last:  # from here on, the folder may be another's
+            self.delete(last)
+        with suppress(OSError):
+            (self.root / folder).rmdir()
         return None
 
     def drop_unfinished(self, folder: str) -> None:

@@ -60,6 +60,7 @@ def record_for(
         preprocessing={name: one.preprocessing for name, one in inputs.prepared.items()},
         fingerprints=data.fingerprints,
         table=table_hash(data),
+        staged=inputs.staged or (started.staged if started else None),
         backbones=inputs.backbones,
         code=code.hashes,
         folds=data.fold_names,

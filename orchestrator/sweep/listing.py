@@ -3,11 +3,11 @@
 import re
 from typing import Any
 
-from orchestrator.records.starting import starter
+from orchestrator.records.lease import driver_or_starter
 from orchestrator.records.storage import Records
+from orchestrator.records.uploads import holds_only_uploads
 from orchestrator.search.summary import status
 from orchestrator.store.base import Forbidden, Store
-from orchestrator.sweep.control import holds_only_staged_data
 from search_spaces.schema import NAME
 from trainables.errors import JemsweepError
 
@@ -25,8 +25,8 @@ def _line(records: Records) -> dict[str, Any] | None:
         stored = records.store.read(records.key("sweep.json"))
     except Forbidden:
         return None
-    if stored is None and not starter(records):
-        return blank | {"state": "data only"} if holds_only_staged_data(records) else None
+    if stored is None and not driver_or_starter(records):
+        return blank | {"state": "data only"} if holds_only_uploads(records) else None
     try:
         seen = status(records)
     except JemsweepError:  # `status` says why; the others are still worth listing

@@ -13,14 +13,12 @@ from orchestrator.inputs.loading import Inputs
 from orchestrator.inputs.staging import stage
 from orchestrator.inputs.tables import store_table
 from orchestrator.privacy import cluster_address, stay_private
-from orchestrator.records.lease import STOP, Lease, refuse_if_held, seconds_run
+from orchestrator.records.lease import STOP, Lease, seconds_run
 from orchestrator.records.origin import Origin
-from orchestrator.records.starting import starting
-from orchestrator.records.storage import Records
 from orchestrator.records.sweep import SweepRecord
 from orchestrator.search.advice import before_start
 from orchestrator.search.summary import Summary, status
-from orchestrator.store.base import Store, with_retries
+from orchestrator.store.base import with_retries
 from orchestrator.store.folder import FolderStore
 from orchestrator.sweep.begin import Start, begin, take_up
 from orchestrator.sweep.code_changes import checked_code, code_of, refuse_changed_code
@@ -28,6 +26,7 @@ from orchestrator.sweep.create import check_same_sweep, record_for
 from orchestrator.sweep.finalize import finalize
 from orchestrator.sweep.gather import gathered
 from orchestrator.sweep.recovery import refuse_orphans
+from orchestrator.sweep.starting import drop_unused_uploads
 from orchestrator.tracking.location import Location
 from orchestrator.tracking.notify import VARIABLE, Notifier, webhook
 from search_spaces.schema import SweepConfig
@@ -37,22 +36,22 @@ from trainables.settings.own_code import OwnCode
 
 
 def run_sweep(
-    sweep: SweepConfig, store: Store, listener: Listener, start: Start, inputs: Inputs | None = None
+    sweep: SweepConfig, lease: Lease, listener: Listener, start: Start, inputs: Inputs | None = None
 ) -> Summary:
-    """Returns the sweep's status once it has ended or stopped. Bad input is refused with the store as it was."""
-    records = Records(store, sweep.name)
+    """Returns the sweep's status once it has ended or stopped. `lease` is that of its start, and is released."""
+    records = lease.records
     started = records.find_sweep()
     check_same_sweep(started, sweep)
     if not started:
         refuse_orphans(records)
-    Location.of(store).check(sweep)
-    refuse_if_held(records, listener.say)
+    Location.of(records.store).check(sweep)
     code = checked_code(sweep, started, start.accept_code)
     notifier = Notifier(sweep.file.notify, sweep.name, listener.say)
     try:
-        summary = _drive(records, sweep, SweepLog(listener), start, inputs, notifier, code)
+        summary = _drive(lease, sweep, SweepLog(listener), start, inputs, notifier, code)
     except Exception as error:
-        if not isinstance(error, InputError):  # which whoever started it sees at once
+        # Whoever started it sees bad input at once, and a sweep that another has taken over has not failed.
+        if not isinstance(error, InputError) and not lease.replaced:
             notifier.failed(error)
         raise
     notifier.ended(summary)
@@ -60,7 +59,7 @@ def run_sweep(
 
 
 def _drive(
-    records: Records,
+    lease: Lease,
     sweep: SweepConfig,
     log: SweepLog,
     start: Start,
@@ -68,46 +67,46 @@ def _drive(
     notifier: Notifier,
     code: OwnCode,
 ) -> Summary:
-    store, origin = records.store, start.origin or Origin.here(sweep.file.code)
+    records, origin = lease.records, start.origin or Origin.here(sweep.file.code)
+    store, patience = records.store, sweep.file.timeouts.store
+    inputs = gathered(records, sweep, inputs)
+    started = records.find_sweep()
+    code = OwnCode(code_of(sweep, started).modules | code.modules)  # a module may have added to `sys.path`
+    refuse_changed_code(started, code, start.accept_code)
+    record = replace(record_for(records, sweep, inputs, origin, log.say, code), address=start.address)
+    has_work = take_up(records, record, start).has_work
+    for warning in _warnings(sweep, record, inputs):
+        log.say(f"Warning: {warning}")
+
+    stay_private(store)
     with ExitStack() as held:
-        if records.find_sweep():  # a store that vanishes during the start must not be begun anew
-            held.enter_context(store.anchored(records.name))
-        with starting(records):
-            inputs = gathered(records, sweep, inputs)
-            started = records.find_sweep()
-            code = OwnCode(code_of(sweep, started).modules | code.modules)  # a module may have added to `sys.path`
-            refuse_changed_code(started, code, start.accept_code)
-            record = record_for(records, sweep, inputs, origin, log.say, code)
-            has_work = take_up(records, record, start).has_work
-            for warning in _warnings(sweep, record, inputs):
-                log.say(f"Warning: {warning}")
+        cluster = None
+        if has_work and not lease.stopping:
+            from orchestrator.tune.cluster import connect  # Ray reads the privacy switches on import
 
-            stay_private(store)
-            cluster = None
-            if has_work:
-                from orchestrator.tune.cluster import connect  # Ray reads the privacy switches on import
-
-                inputs = with_features(sweep, inputs, log.say)
-                cluster = held.enter_context(connect(sweep.file, start.verbose))
-                cluster.check_store(store, records.name)
-                needs = cluster.needs(sweep, record.shapes)
-                inputs = stage(records, inputs, log.say) if cluster_address() else inputs
-                by_hand = "" if start.address else " Ctrl-C stops it, and the same command goes on."
-                log.say(f"Running {sweep.name} on {cluster}.{by_hand}")
-            lease = held.enter_context(Lease(records, sweep.file.timeouts.lease))
-            held.enter_context(_stopping_on_signals(lease, log))
-            # The record is made again, since another driver could have changed it before the lease was taken.
-            refuse_changed_code(records.find_sweep(), code, start.accept_code)
-            record = replace(record_for(records, sweep, inputs, origin, code=code), address=start.address)
-            if isinstance(store, FolderStore):  # the sweep may have been copied here, or its folder shared since
-                make_private(store.root / records.name)
-            with_retries(lambda: store_table(records, inputs.first), sweep.file.timeouts.store)
-            if not inputs.staged:
-                with_retries(lambda: store_backbones(records, inputs.weights), sweep.file.timeouts.store)
-            # A database in a submitted job's folder would go with the job. `sync` and `ui` fill the user's own.
-            location = Location.of(store) if Location.is_shared(store) or not start.address else None
-            driver = begin(records, record, lease, log, start, location, notifier)
-            driver.guarded(driver.state.stored)  # the record takes the place of the sign
+            inputs = with_features(sweep, inputs, log.say)
+            cluster = held.enter_context(connect(sweep.file, start.verbose))
+            cluster.check_store(store, records.name)
+            needs = cluster.needs(sweep, record.shapes)
+            if cluster_address():
+                with_retries(lease.check, patience)
+                inputs = stage(records, inputs, log.say)
+                record = replace(record, staged=inputs.staged)
+            by_hand = "" if start.address else " Ctrl-C stops it, and the same command goes on."
+            log.say(f"Running {sweep.name} on {cluster}.{by_hand}")
+        with_retries(lease.check, patience)
+        held.enter_context(_stopping_on_signals(lease, log))
+        if isinstance(store, FolderStore):  # the sweep may have been copied here, or its folder shared since
+            make_private(store.root / records.name)
+        with_retries(lambda: store_table(records, inputs.first), patience)
+        if not inputs.staged:
+            with_retries(lambda: store_backbones(records, inputs.weights), patience)
+        # A database in a submitted job's folder would go with the job. `sync` and `ui` fill the user's own.
+        location = Location.of(store) if Location.is_shared(store) or not start.address else None
+        driver = begin(records, record, lease, log, start, location, notifier)
+        driver.guarded(driver.state.stored)
+        lease.drive()
+        held.callback(lease.release)  # before Ray shuts down, which takes seconds
         try:
             if cluster:
                 driver.guarded(cluster.run, driver, inputs, needs, code)
@@ -115,6 +114,7 @@ def _drive(
                 log.say(f"Warning: no trial used the edits that were made while the sweep ran: {code.listed(edited)}.")
         finally:
             finalize(driver)
+        drop_unused_uploads(lease)
         if driver.failure and not isinstance(driver.failure, JemsweepError):
             raise driver.failure
         summary = status(records)  # under the lease, since a waiting `finish` changes the state once it is free

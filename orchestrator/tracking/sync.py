@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from orchestrator.privacy import stay_private
-from orchestrator.records.lease import Holder, Lease, live_holder
+from orchestrator.records.lease import AMEND, Holder, Lease, live_holder
 from orchestrator.records.storage import Records, sweep_names
 from orchestrator.records.trial import Trial
 from orchestrator.search.ranking import fronts, winners
@@ -61,7 +61,7 @@ def _note_ids(records: Records, trials: dict[str, Trial], ids: dict[str, str]) -
     changed = {i: run for i, run in ids.items() if trials[i].mlflow_run_id != run}
     changed = {i: run for i, run in changed.items() if Location.is_shared(records.store) or not trials[i].mlflow_run_id}
     if changed:
-        with suppress(JemsweepError), Lease(records):  # the store may be read-only from here, or have a driver
+        with suppress(JemsweepError), Lease(records, task=AMEND):  # the store may be read-only, or have a driver
             record, (trials, damaged) = records.read_sweep(), records.scan_trials()
             for trial_id, run in changed.items():
                 trials[trial_id] = replace(trials[trial_id], mlflow_run_id=run)

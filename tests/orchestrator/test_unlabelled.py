@@ -10,7 +10,7 @@ from safetensors.torch import load_file
 
 from orchestrator.inputs.labels import label_counts
 from orchestrator.inputs.loading import load_inputs
-from orchestrator.inputs.staging import reachable_inputs, stage
+from orchestrator.inputs.staging import stage, staged_inputs
 from orchestrator.records.storage import Records
 from orchestrator.report.page import Report
 from orchestrator.report.results import Results
@@ -51,10 +51,10 @@ def test_a_cluster_trains_on_them_and_everything_shows_it(document, drive, sweep
 
     monkeypatch.setattr(train, "trainer_for", watched)
     sweep, records = load_sweep(document), Records(sweeps, "tiny")
-    stage(records, load_inputs(sweep), lambda line: None)
+    staged = stage(records, load_inputs(sweep), lambda line: None)
     Path("more.npy").rename("moved.npy")
     monkeypatch.setenv("JEMSWEEP_CACHE", "elsewhere")
-    seen = drive(sweep, sweeps, inputs=reachable_inputs(records, sweep))
+    seen = drive(sweep, sweeps, inputs=staged_inputs(records, staged.staged))
     assert trained == {"cnn": (20, 36 + 30, 7), "jem": (10, 46 + 30, 7)}
     assert {trial["model"]: trial["seen_ood"] for trial in seen["trials"]} == {"cnn": [], "jem": ["turned"]}
 

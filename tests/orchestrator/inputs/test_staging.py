@@ -9,6 +9,7 @@ from orchestrator.inputs.loading import load_inputs
 from orchestrator.inputs.staging import on_this_machine, reachable_inputs, scratch_records, stage, staged_inputs
 from orchestrator.records.storage import Records
 from orchestrator.store import open_store
+from orchestrator.sweep.create import record_for
 from tests.samples import findings_sheet, picture, tiny_document, tiny_sweep
 from trainables.data.overview import overview
 from trainables.errors import InputError
@@ -23,7 +24,7 @@ def test_a_machine_without_the_data_goes_on_from_the_stores_copy(drive, store, j
     Path("a.npz").unlink()
     with pytest.raises(InputError, match="not on this machine"):
         reachable_inputs(records, sweep)
-    stage(records, local, print)
+    records.write_sweep(record_for(records, sweep, stage(records, local, print)))
     monkeypatch.setenv("JEMSWEEP_CACHE", "elsewhere")
     seen = drive(sweep, store, inputs=reachable_inputs(records, sweep))
     assert records.read_sweep().fingerprints == local.first.fingerprints
@@ -48,9 +49,9 @@ def test_a_node_gets_findings_groups_folds_external_sets_and_shifted_copies(tmp_
         return contents, prepared.preprocessing, prepared.fingerprints, overview(prepared)
 
     expected = seen(local.first)
-    stage(records, local, print)
+    index = stage(records, local, print).staged
     monkeypatch.setenv("JEMSWEEP_CACHE", str(tmp_path / "node"))
-    fetched = on_this_machine(records, staged_inputs(records), "cnn").first
+    fetched = on_this_machine(records, staged_inputs(records, index), "cnn").first
     assert all(part.pixels.path.is_relative_to(tmp_path / "node") for part in fetched.sets.values())
     assert len(expected[0]) == 7
     assert seen(fetched) == expected
@@ -59,8 +60,8 @@ def test_a_node_gets_findings_groups_folds_external_sets_and_shifted_copies(tmp_
 def test_images_that_are_staged_for_an_estimate_go_with_it_even_when_it_fails(store):
     def estimate():
         with scratch_records(store, "tiny") as records:
-            stage(records, load_inputs(tiny_sweep()), print)
-            assert staged_inputs(records).first.preprocessing.detected_range == (0, 16)
+            index = stage(records, load_inputs(tiny_sweep()), print).staged
+            assert staged_inputs(records, index).first.preprocessing.detected_range == (0, 16)
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):

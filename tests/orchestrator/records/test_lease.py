@@ -1,5 +1,7 @@
 """Leases that are damaged or missing, and files that do not belong among leases or checkpoints."""
 
+from dataclasses import replace
+
 import pytest
 
 from orchestrator.records import lease
@@ -10,6 +12,8 @@ from orchestrator.records.trial import WeightsFile
 from orchestrator.store.base import Outage
 from orchestrator.store.folder import FolderStore
 from tests.waiting import wait_for
+from trainables.errors import JemsweepError
+from trainables.settings.parsing import to_json
 
 STRAYS = (".DS_Store", "notes", "000009.txt", "000001 (copy).json", "old/000009.json", "1-1-9 copy/checkpoint.json")
 
@@ -75,3 +79,23 @@ def test_the_probe_of_a_killed_process_goes_with_the_next_driver(store):
         with Lease(Records(store, "a")):
             assert store.read(key)
         assert store.read(key) is None
+
+
+def test_a_number_that_has_become_free_below_a_holder_is_not_taken(store, monkeypatch):
+    records = Records(store, "a")
+    with Lease(records, task=lease.SUBMIT) as submit:
+        job = Lease(records, submitted=submit.holder).__enter__()
+    views, holder = [None], lease.holder  # its first look was before either of them
+    monkeypatch.setattr(lease, "holder", lambda records: views.pop() if views else holder(records))
+    with pytest.raises(JemsweepError, match="is being run by"), Lease(records):
+        pass
+    assert (job.still_held(), store.keys("a")) == (True, ["a/leases/000002.json"])
+    job.release()
+
+
+def test_a_driver_that_wakes_in_a_new_sweep_of_its_name_does_not_hold_it(store):
+    with Lease(Records(store, "a")) as frozen:
+        store.write("a/leases/000001.json", to_json(replace(frozen.holder, ticket="another")))
+        with pytest.raises(JemsweepError, match="taken over"):
+            frozen.write("a/sweep.json", b"{}")
+    assert (store.read("a/sweep.json"), lease.holder(frozen.records).released) == (None, False)

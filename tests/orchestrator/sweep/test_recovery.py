@@ -1,13 +1,13 @@
 """Records that are damaged or gone."""
 
 import shutil
+from unittest.mock import Mock
 
 import pytest
 
 from orchestrator.records.storage import DamagedRecord, Records
+from orchestrator.remote import launch
 from orchestrator.search import ranking
-from orchestrator.sweep.begin import Start
-from orchestrator.sweep.run import run_sweep
 from tests.samples import tiny_sweep
 
 CNN = {"method": "classifier", "epochs": 1, "epoch_steps": 4, "warmup": 0, "lr": {"min": 1e-4, "max": 1e-2}}
@@ -70,4 +70,5 @@ def test_damaged_predictions_are_made_again_and_a_damaged_sweep_names_its_remedy
         records.read_sweep()
     records.store.delete(records.key("sweep.json"))
     with pytest.raises(DamagedRecord, match=r"sweep\.json is missing, but there are trials"):
-        run_sweep(SWEEP, records.store, None, Start())
+        launch.run(SWEEP.document, (), records.store, Mock())
+    assert [key for key in records.store.keys("tiny") if "/table-" in key]

@@ -9,12 +9,12 @@ from pathlib import Path
 import pytest
 
 import jemsweep as python
-from orchestrator.records.starting import starting
 from orchestrator.records.storage import Records
 from orchestrator.records.usage import Usage
 from orchestrator.search.headline import spelt
 from orchestrator.search.summary import status
 from orchestrator.store import open_store
+from orchestrator.sweep.starting import starting
 from orchestrator.terminal import live
 from orchestrator.terminal.console import results
 from orchestrator.terminal.status import print_status
