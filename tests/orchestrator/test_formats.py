@@ -22,7 +22,7 @@ from PIL import Image
 from jemsweep import load
 from orchestrator.export.pull import pull_models
 from orchestrator.export.pulled import PulledModel
-from orchestrator.inputs.staging import reachable_inputs
+from orchestrator.inputs.staging import reachable_inputs, unused_uploads
 from orchestrator.inputs.tables import stored_table
 from orchestrator.records.storage import Records
 from orchestrator.report.page import Report
@@ -132,6 +132,12 @@ def test_a_released_model_scores_and_predicts_alike_also_when_it_is_pulled_anew(
     assert jemsweep("evaluate anew --data moved --json")["metrics"]["test/loss"] == pytest.approx(
         expected["test/loss"], abs=1e-3
     )
+
+
+@pytest.mark.parametrize("name", ["halfway", "findings"])
+def test_a_released_sweep_keeps_its_copies_of_images_and_backbones(released, name):
+    released.write(stray := f"{name}/data/{'0' * 32}.pixels", b"another's")
+    assert unused_uploads(Records(released, name)) == [stray]
 
 
 def test_a_released_sweep_on_a_backbone_reports(released, jemsweep):
