@@ -77,8 +77,9 @@ Only an external test set takes these.
 ## Models
 
 A setting may be a range to search, `{{min, max, log}}` or `{{values: […]}}` with up to 100 values. Its bounds hold for
-the whole range. `method`, `model`, `loop`, `epochs`, `init`, `try`, `start_from`, `recipe` and the keys that
-replace the sweep's take no range.
+the whole range. `method`, `model`, `loop`, `epochs`, `init`, `try`, `start_from` and the keys that replace the
+sweep's take no range. A range's `usual` is the value that the search expects to be good: if left out, the recipe's or
+the default.
 
 {table(common, without=sections)}
 
