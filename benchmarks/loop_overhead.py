@@ -14,8 +14,10 @@ import time
 from dataclasses import replace
 from itertools import count
 from pathlib import Path
+from statistics import median
 from tempfile import TemporaryDirectory
 from types import SimpleNamespace
+from typing import Any
 
 import numpy as np
 import torch
@@ -31,6 +33,7 @@ MANUAL = Path(__file__).parents[1] / "docs/own-code.md"
 OPTIONS = {"lr": 1e-4, "steps": 5, "step_size": 1.0}
 SETTINGS = Loop(model="plain:build", loop="paper:train", epochs=2, options=OPTIONS, guard=Guard(ladder=()))
 IMAGES, RUNS = 2048, 3
+TARGET = 1 / 1.03  # of the loop's own speed
 
 
 def now() -> float:
@@ -75,15 +78,20 @@ def seconds(data: TrainingData) -> tuple[float, float]:
     return now() - began - wrapped, wrapped
 
 
-if __name__ == "__main__":
-    torch.set_num_threads(1)
-    pixels = np.random.default_rng(0).integers(0, 256, (IMAGES, 1, 28, 28), dtype=np.uint8)
-    train = ImageSet.of(pixels, np.arange(IMAGES) % 2)
+def measure(images: int = IMAGES) -> dict[str, Any]:
+    pixels = np.random.default_rng(0).integers(0, 256, (images, 1, 28, 28), dtype=np.uint8)
+    train = ImageSet.of(pixels, np.arange(images) % 2)
     data = TrainingData(("a", "b"), train, Split(train))
     with TemporaryDirectory() as folder:
         for name, text in re.findall(r"`(\w+\.py)`:\n\n```python\n(.*?)```", MANUAL.read_text(), re.DOTALL):
             Path(folder, name).write_text(text)
         sys.path.append(folder)
         seconds(replace(data, train=train.some(128)))  # which has the imports
-        for alone, wrapped in map(seconds, [data] * RUNS):
-            print(f"alone {alone:.2f} s, wrapped {wrapped:.2f} s: {wrapped / alone:.3f}")
+        runs = [seconds(data) for _ in range(RUNS)]
+    return {"runs": runs, "ratio": median(alone / wrapped for alone, wrapped in runs)}
+
+
+if __name__ == "__main__":
+    torch.set_num_threads(1)
+    for alone, wrapped in measure()["runs"]:
+        print(f"alone {alone:.2f} s, wrapped {wrapped:.2f} s: {wrapped / alone:.3f}")

@@ -8,7 +8,7 @@ from PIL import Image
 from orchestrator.records.trial import Trial, WeightsFile
 from search_spaces.schema import SweepConfig
 from trainables.data.prepare import prepare
-from trainables.methods.jem.recipes import PLAIN, RECIPES
+from trainables.methods.jem.recipes import PLAIN
 from trainables.settings import METHODS, Classifier, Jem, Network
 from trainables.settings.sources import DIGITS, Data, Ood
 from trainables.training.progress import Epoch
@@ -28,14 +28,6 @@ _OWN = {
 }
 EVERY_METHOD = {
     name: kind(epochs=3, batch_size=16, lr=3e-3, warmup=5, **_OWN.get(name, {})) for name, kind in METHODS.items()
-}
-_FEW = {"batch_size": 8, "density_batch": 4, "sgld.steps": 2, "sgld.chains": 4, "sgld.buffer": 8, "lr": 1e-3}
-# Each as it can take the fast path.
-EVERY_RECIPE = {
-    **{name: Jem().changed(RECIPES[name] | _FEW) for name in ("hybrid", "original", "jem++", "sada")},
-    "dat": JEM.changed(RECIPES["dat"] | {"sgld.steps": 2, "sgld.rise_at": None, "adversarial.steps": 2}),
-    "outliers": CLASSIFIER.changed({"outliers": 1.0, "density_batch": 4}),
-    "own sampler": JEM.changed({"sgld.sampler": "tests.own_parts:FastMomentum", "options": {"beta": 0.5}}),
 }
 # A command whose two trials last long enough to be disturbed.
 LONG = (

@@ -14,12 +14,20 @@ import torch
 
 from tests.pretend_gpu.placement import DEVICE, Card, Placement
 from tests.pretend_gpu.runtime import stand_ins
+from trainables.training.loop.turns import Turns
 
 
 @contextmanager
 def pretend_gpu():
-    card = Card()
+    card, run = Card(), Turns._run
+
+    def run_there(turns, function):
+        """torch's modes hold for one thread, and a user's loop has its own."""
+        with Placement(card):
+            run(turns, function)
+
     with pytest.MonkeyPatch.context() as patch, Placement(card):
         for name, stand_in in stand_ins(card).items():
             patch.setattr(name, stand_in)
+        patch.setattr(Turns, "_run", run_there)
         yield torch.device(DEVICE.type)

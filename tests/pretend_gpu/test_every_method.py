@@ -8,14 +8,15 @@ import torch
 from safetensors.torch import save_file
 
 from tests.pretend_gpu import pretend_gpu
-from tests.samples import EVERY_METHOD, EVERY_RECIPE, JEM, digits
+from tests.pretend_gpu.cases import CASES
+from tests.samples import EVERY_METHOD, digits
 from trainables.data import batches
 from trainables.data.dataset import Split
 from trainables.evaluation.forward import predict
 from trainables.methods.building import restored
 from trainables.methods.randomness import seeded
 from trainables.methods.registry import method_of
-from trainables.settings import Augment
+from trainables.settings import Augment, Jem, jem
 from trainables.training import recovery
 from trainables.training.checkpointer import for_safetensors, split_state
 from trainables.training.progress import Restart
@@ -24,15 +25,7 @@ from trainables.training.trainer import Trainer
 CPU = torch.device("cpu")
 EVERY_CHANGE = Augment(flip=True, pad=1, rotate=7.0, crop=0.1, brightness=0.1, gamma=0.1, blur=0.5, noise=0.1)
 BRIEF = {"epochs": 2, "epoch_steps": 2, "batch_size": 4, "augment": EVERY_CHANGE}
-OTHER_SETTINGS = EVERY_RECIPE | {
-    "sgd in parts": EVERY_METHOD["classifier"].changed(
-        {"optimizer": "sgd", "momentum": 0.9, "accumulate": 2, "balance": "weights", "loss": "squared_error"}
-    ),
-    "jem with batch norm": JEM.changed(
-        {"network.norm": "batch", "sgld.start": "gaussian", "energy_head": True, "sgld.clip": 0.1, "standardize": True}
-    ),
-}
-SETTINGS = {name: settings.changed(BRIEF) for name, settings in (EVERY_METHOD | OTHER_SETTINGS).items()}
+SETTINGS = {name: case.settings.changed(BRIEF) for name, case in CASES.items()}
 
 
 def few_digits(multilabel=False):
@@ -54,16 +47,22 @@ def assert_same_state(one, other):
     torch.testing.assert_close(on_host(one.method.state()), on_host(other.method.state()), rtol=0, atol=0)
 
 
+def test_every_built_in_part_of_a_jem_is_captured_in_some_case():
+    jems = [case.settings for case in CASES.values() if case.graphs and isinstance(case.settings, Jem)]
+    for key, parts in {"sgld.sampler": jem.SAMPLERS, "sgld.start": jem.STARTS, "generative_loss": jem.LOSSES}.items():
+        assert {settings.at(key) for settings in jems} >= set(parts)
+
+
 @pytest.mark.parametrize(
     "name", [pytest.param(name, marks=() if name in ("jem", "sgd in parts") else pytest.mark.slow) for name in SETTINGS]
 )
 def test_a_whole_life_on_the_gpu(name, monkeypatch, tmp_path):
     settings = SETTINGS[name]
     monkeypatch.setattr(recovery, "PACE", recovery.PACE._replace(margin=0))
-    data, kind = few_digits(), method_of(settings)
+    data, kind = CASES[name].given(few_digits()), method_of(settings)
     with pretend_gpu() as device:
         trainer = Trainer(settings, data, device=device)
-        assert (trainer.fast_path.used[-1], trainer.fast_path.fallbacks) == ("CUDA graphs", [])
+        assert ("CUDA graphs" in trainer.fast_path.used, trainer.fast_path.fallbacks) == (CASES[name].graphs, [])
         assert trainer.advance().number == 1
         recovery.add_anchor(trainer.progress)
         trainer.progress.watch.calm_at = trainer.progress.step
