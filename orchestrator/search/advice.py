@@ -157,7 +157,7 @@ def _choice(search: _Search) -> Iterator[str]:
 
 def _among_finalists(finalists: list[ranking.Finalist], first_seen: Trial) -> Iterator[str]:
     best, second = finalists[:2]
-    what = "mean metrics' worst shortfalls" if best.shortfalls else "mean objectives"
+    what = "worst shortfalls in the mean" if best.shortfalls else "mean objectives"
     figures = ", ".join(f"{one.trial.id} {max(one.shortfalls, default=one.mean):.4f}" for one in finalists)
     yield f"the finalists' {what} over {len(best.epochs)} trainings each are {figures}."
     if first_seen.id != best.trial.id:

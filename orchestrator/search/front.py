@@ -1,6 +1,6 @@
 """The Pareto front of an objective that is a list of metrics, and how balanced a point is. Imports no NumPy."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence, Set
 from operator import ge
 
 from orchestrator.records.trial import Trial
@@ -8,6 +8,8 @@ from trainables.evaluation.objective import Objective
 from trainables.training.progress import Epoch
 
 Point = tuple[float, ...]  # higher is better in each place
+
+AT_ONCE = 2000  # points that are added to a front, since the memory for that grows with their square
 
 
 def point_of(objective: Objective, epoch: Epoch) -> Point:
@@ -20,9 +22,22 @@ def dominates(one: Point, other: Point) -> bool:
     return one > other and all(map(ge, one, other))
 
 
-def shortfalls(points: Iterable[Point], front: Iterable[Point]) -> list[Point]:
-    """How far each point lies behind the front's best in each place, as a share of the front's range there."""
-    spans = [(max(values), max(values) - min(values)) for values in zip(*front, strict=True)]
+def undominated(points: Set[Point]) -> set[Point]:
+    """Each point has a bit, so that one `&` compares it with all the others. Pair by pair would take seconds."""
+    bits = {point: 1 << number for number, point in enumerate(points)}
+    as_good = dict.fromkeys(points, -1)  # the bits of those that are as good in each place so far
+    for values in zip(*bits, strict=True):
+        reaching, seen = {}, 0
+        for value, bit in sorted(zip(values, bits.values(), strict=True), reverse=True):
+            reaching[value] = seen = seen | bit
+        for point, value in zip(bits, values, strict=True):
+            as_good[point] &= reaching[value]
+    return {point for point in points if as_good[point] == bits[point]}
+
+
+def shortfalls(points: Sequence[Point], others: Iterable[Point] = ()) -> list[Point]:
+    """How far each point lies behind the best in each place, as a share of the range there. `others` widen that."""
+    spans = [(max(values), max(values) - min(values)) for values in zip(*points, *others, strict=True)]
     return [
         tuple((best - value) / width if width else 0.0 for value, (best, width) in zip(point, spans, strict=True))
         for point in points
@@ -37,28 +52,32 @@ class Front:
 
     def __init__(self, objective: Objective, trials: Iterable[Trial] = ()) -> None:
         self.objective = objective
-        self.members: dict[int, Point] = {}  # by the trial's number
-        self._points: dict[int, Point] = {}  # of the dominated ones too, which come back if a member is taken out
-        for trial in trials:
-            self.put(trial)
+        # By the trials' numbers. The dominated ones are kept too, since they come back if a member is taken out.
+        self._points = {trial.number: point for trial in trials if (point := self._point_of(trial))}
+        self.members = self._undominated()
 
     def put(self, trial: Trial, counts: bool = True) -> None:
         """Takes in a searched trial's newest record. One that does not count is taken out."""
-        best, point = trial.best, None
-        if counts and best and best.metrics.keys() >= self.objective.keys():
-            point = (best.standing[0], *point_of(self.objective, best))
+        point = self._point_of(trial) if counts else None
         if point == self._points.get(trial.number):
             return
         self._points.pop(trial.number, None)
-        if former := self.members.pop(trial.number, None):
-            for number, other in self._points.items():
-                if dominates(former, other):
-                    self._offer(number, other)
         if point:
             self._points[trial.number] = point
-            self._offer(trial.number, point)
+        if trial.number in self.members:
+            self.members = self._undominated()
+        elif point and not any(dominates(member, point) for member in self.members.values()):
+            self.members = {number: member for number, member in self.members.items() if not dominates(point, member)}
+            self.members[trial.number] = point
 
-    def _offer(self, number: int, point: Point) -> None:
-        if not any(dominates(member, point) for member in self.members.values()):
-            self.members = {key: member for key, member in self.members.items() if not dominates(point, member)}
-            self.members[number] = point
+    def _point_of(self, trial: Trial) -> Point | None:
+        if trial.best and trial.best.metrics.keys() >= self.objective.keys():
+            return (trial.standing[0], *point_of(self.objective, trial.best))
+        return None
+
+    def _undominated(self) -> dict[int, Point]:
+        front: set[Point] = set()
+        points = list(self._points.values())
+        for start in range(0, len(points), AT_ONCE):
+            front = undominated(front.union(points[start : start + AT_ONCE]))
+        return {number: point for number, point in self._points.items() if point in front}

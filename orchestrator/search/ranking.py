@@ -90,7 +90,7 @@ def _in_order(search: ModelSearch, finalists: list[Finalist], front: list[Trial]
         return tuple(map(fmean, zip(*points, strict=True)))
 
     if search.pareto:
-        behind = shortfalls((mean_point(one.epochs) for one in finalists), (mean_point([one.best]) for one in front))
+        behind = shortfalls([mean_point(one.epochs) for one in finalists], (mean_point([one.best]) for one in front))
         finalists = [replace(one, shortfalls=its) for one, its in zip(finalists, behind, strict=True)]
     return sorted(finalists, key=lambda finalist: finalist.order)
 
@@ -106,8 +106,8 @@ def fronts(record: SweepRecord, trials: Collection[Trial], provisional: bool = F
 
 def front_of(search: ModelSearch, trials: Iterable[Trial]) -> list[Trial]:
     """Those of one model's searched trials that no other dominates, by their numbers."""
-    best_first = {trial.number: trial for trial in ranked(trials)}  # the order in which a front is found soonest
-    return [best_first[number] for number in sorted(Front(search.objective, best_first.values()).members)]
+    searched = {trial.number: trial for trial in trials if trial.searched}
+    return [searched[number] for number in sorted(Front(search.objective, searched.values()).members)]
 
 
 def ranked(trials: Iterable[Trial]) -> list[Trial]:

@@ -59,12 +59,15 @@ def _finalists(results: Results) -> Table:
             spread = stdev(scores) if len(scores) > 1 else None
             remarks = ["winner"] if finalist.trial is winner else []
             if finalist.shortfalls:
-                remarks.append(f"its mean metrics’ worst shortfall, which decides, is {max(finalist.shortfalls):.3f}")
+                remarks.append(f"ranked by its mean metrics’ worst shortfall, {max(finalist.shortfalls):.3f}")
             if finalist.flawed:
                 remarks.append(f"{finalist.flawed} diverged, stalled or missed a requirement")
             rows.append([finalist.trial.id, scores[0], len(scores), finalist.mean, spread, "; ".join(remarks)])
     header = ["trial", "in the search", "trainings", "mean", "standard deviation", "remark"]
-    return Table("finalists", header, rows, "The finalists", "The objective, on validation data.")
+    note = "The objective, on validation data."
+    if any(model.pareto for model in results.record.sweep.models.values()):
+        note += " Of a list of metrics it is the signed sum."
+    return Table("finalists", header, rows, "The finalists", note)
 
 
 def _changes(results: Results) -> Table:

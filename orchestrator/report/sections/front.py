@@ -57,10 +57,12 @@ class _ModelFront:
         return f"{count}, and {self.winner.id} {verb}" if self.winner else count
 
     def note(self) -> str:
-        source = "standard deviation over the repeats" if self.spread else "standard error, from the number of images"
-        note = f"A bar reaches about one {source}, to each side."
+        source = "standard deviation over the repeats" if self.spread else "standard error at this number of images"
+        note = f"To each side, a bar shows about one {source}."
         if unknown := [name for name in self.objective if np.isnan(self._noise(self.members[0], name))]:
             note += f" Only repeats would show the noise in {listed(unknown)}."
+        if any(map(_is_flawed, self.members)):
+            note += " A trial that stalled or left `require` unmet displaces no sound one."
         if len(self.objective) > 2:
             note += " A trial that is beaten in one panel may earn its place by a metric of another."
         return note
@@ -76,7 +78,7 @@ class _ModelFront:
     def rows(self, names: list[str]) -> Iterator[list[object]]:
         candidates = ranking.candidates(self.search, self.members)
         points = [point_of(self.objective, trial.best) for trial in candidates if trial.best]
-        worst = {trial.id: max(its) for trial, its in zip(candidates, shortfalls(points, points), strict=True)}
+        worst = {trial.id: max(its) for trial, its in zip(candidates, shortfalls(points), strict=True)}
         for trial in [*candidates, *(trial for trial in self.members if trial.id not in worst)]:
             assert trial.best
             flags = {"winner": trial is self.winner, "stalled": trial.best.stalled, "misses require": trial.best.unmet}
@@ -92,17 +94,22 @@ class _ModelFront:
         bars = [[self._noise(trial, name) for trial in self.members] for name in (y, x)]
         axes.errorbar(_values(self.members, x), _values(self.members, y), *bars, fmt="none", ecolor=COLOURS[5], lw=0.8)
         on_front = {trial.id for trial in self.members}
-        flawed = [trial for trial in self.members if trial.best and (trial.best.stalled or trial.best.unmet)]
+        flawed = [trial for trial in self.members if _is_flawed(trial)]
         mark([trial for trial in self.trials if trial.id not in on_front], ".", "others", color=GREY)
-        mark([trial for trial in self.members if trial not in flawed], "o", "front", color=COLOURS[0], markersize=5)
-        mark(flawed, "o", "stalled or misses require", color=COLOURS[0], markersize=5, markerfacecolor="white")
+        mark([trial for trial in self.members if not _is_flawed(trial)], "o", "front", color=COLOURS[0], markersize=5)
+        mark(flawed, "o", "stalled or unmet", color=COLOURS[0], markersize=5, markerfacecolor="white")
         if self.winner:
             mark([self.winner], "*", self.winner.id, color=COLOURS[1], markersize=12)
+        axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=3, frameon=False, columnspacing=1, handletextpad=0)
 
     def _noise(self, trial: Trial, name: str) -> float:
         assert trial.best
         noise = self.spread[name] if self.spread else standard_error(self.record, trial.best.metrics, name)
         return np.nan if noise is None else noise
+
+
+def _is_flawed(trial: Trial) -> bool:
+    return bool(trial.best and (trial.best.stalled or trial.best.unmet))
 
 
 def _values(trials: list[Trial], name: str) -> list[float]:

@@ -67,11 +67,14 @@ def test_finalists_come_from_the_front_and_their_mean_metrics_decide():
     trials = [*FOUR, at(2, 0.89, 0.8, 0.03, repeat=1), at(1, 0.94, 0.85, 0.01, repeat=1)]
     record = record_of(finalists=2, repeats=1)
     assert outcome(trials, finalists=2, repeats=1) == ([0, 1, 2], 1)
-    assert "worst shortfalls over 2 trainings each are jem-001 0.6250, jem-002 0.8125" in str(verdicts(record, trials))
+    assert "over 2 trainings each are jem-001 0.6250, jem-002 0.8125" in str(verdicts(record, trials))
+    far_outside = [*trials[:-2], at(2, 0.1, 0.8, 0.03, repeat=1), trials[-1]]
+    assert max(ranking.finalists(record, "jem", far_outside)[-1].shortfalls) == 1
     assert len(ranking.finalists(record_of(finalists=4), "jem", FOUR)) == 3
 
 
-def test_a_front_that_is_kept_up_to_date_is_that_of_the_newest_records():
+def test_a_front_that_is_kept_up_to_date_is_that_of_the_newest_records(monkeypatch):
+    monkeypatch.setattr("orchestrator.search.front.AT_ONCE", 4)
     random, front, points = Random(0), Front(record_of().sweep.models["jem"].objective), {}
     for _ in range(300):
         number, (auroc, ood, ece) = random.randrange(15), (random.randrange(5) for _ in range(3))
@@ -122,6 +125,7 @@ def test_a_bad_list_is_refused(objective, message):
         tiny_sweep(search={"objective": objective})
 
 
+@pytest.mark.slow
 def test_a_started_sweep_takes_a_list_and_leaves_it_again(finished, drive, jemsweep, sweeps):
     first = finished(tiny_sweep(), sweeps)
     assert first["front"] == {}
