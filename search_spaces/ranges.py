@@ -127,8 +127,9 @@ class Space:
     @property
     def usual(self) -> Params:
         """`usual_under` the first recipe, where several are searched."""
-        span = self.ranges.get(RECIPE)
-        return self.usual_under(span and (span.usual if span.holds(span.usual) else span.limits[0]))
+        if span := self.ranges.get(RECIPE):
+            return self.usual_under(str(span.usual if span.holds(span.usual) else span.limits[0]))
+        return self.usual_under(None)
 
     def usual_under(self, recipe: str | None) -> Params:
         """The point nearest to what the model would have without its ranges. A key with no such value is left open."""

@@ -55,9 +55,11 @@ def _fill(section: Document, beneath: Document) -> None:
     """A range takes the value beneath it as its `usual` one."""
     for name, value in beneath.items():
         own = section.setdefault(name, value)
+        if not isinstance(own, dict):
+            continue
         if is_range(own) and not isinstance(value, dict):
             own.setdefault("usual", value)
-        elif isinstance(own, dict) and isinstance(value, dict) and not is_range(own):
+        elif not is_range(own) and isinstance(value, dict):
             _fill(own, value)
 
 

@@ -57,5 +57,5 @@ def in_space(record: SweepRecord, trial: Trial) -> Trial | None:
     is_unchanged = (then.fixed, then.recipes.get(recipe)) == (space.fixed, space.recipes.get(recipe))
     if is_unchanged and point.keys() == space.ranges.keys():  # which saves parsing its settings
         return (trial if point == trial.params else replace(trial, params=point)) if space.holds(point) else None
-    point = space.point_of(record.settings_of(trial))
-    return None if point is None else replace(trial, params=point)
+    found = space.point_of(record.settings_of(trial))
+    return None if found is None else replace(trial, params=found)

@@ -51,7 +51,7 @@ def test_a_trial_is_known_by_its_recipe_wherever_it_goes(drive, sweeps, jemsweep
     assert record.settings_of(trials[f"{winner.id}-r1"]) == record.settings_of(winner)
     assert contents.params(record, winner)["recipe"] == recipe
     jemsweep("pull tiny --to best")
-    assert f"by the recipe `{recipe}`" in Path("best/MODEL_CARD.md").read_text()
+    assert f"by the recipe `{recipe}`" in Path("best/jem/MODEL_CARD.md").read_text()
 
     for trial in (trial for trial in searched if trial.params in EVERY):
         later = sweep_with(JEM | {"start_from": f"tiny/{trial.id}"}, name="later")
