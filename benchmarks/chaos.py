@@ -1,4 +1,4 @@
-"""Does a sweep survive faults at random moments?
+"""Does a sweep survive faults at random moments, and two people at once?
 
     python benchmarks/chaos.py --faults 100 --seed 0 --json
     python benchmarks/chaos.py --faults 10 --plant forget_the_optimizer    # a bug that it must catch
@@ -7,6 +7,9 @@ One sweep runs on a Ray cluster of two nodes, with SeaweedFS and an MLflow serve
 need rescues, halving, repeats and a trial on two workers. Faults come in bursts, so they overlap and strike during
 recovery. Whenever no driver is left, the sweep is resumed as a user would resume it. If it finishes before the faults
 have run out, it is given more trials. The seed fixes the faults and their pauses, but not what each happens to meet.
+
+One fault in five is a race: any two of submit, run, resume, stop, finish, sync, ui, pull and delete at once, with
+different settings and data, while the other faults go on. Three seeds in a row of 100 faults have every pair.
 
 It needs `weed` on the PATH, and root for the full disk. It exits with 1 if anything was violated.
 Run it on a quiet machine, since its timeouts are only seconds long.
@@ -27,13 +30,16 @@ from typing import Any
 
 from benchmarks.faults import checks
 from benchmarks.faults.bugs import BUGS
-from benchmarks.faults.kinds import FAULTS, LEASE, STORE, WORKER, Fault
-from benchmarks.faults.lab import NAME, Lab
+from benchmarks.faults.kinds import FAULTS, TIMEOUTS, Fault
+from benchmarks.faults.lab import NAME, SHARE, Lab
+from benchmarks.faults.people import People
+from benchmarks.faults.races import pairs
 from orchestrator.records import lease
 from trainables.errors import JemsweepError
 
 TRIALS = 4  # of the JEM, at first
 PAUSE_PER_FAULT = 0.0007  # seconds in each forward pass, with which the sweep lasts about as long as its faults
+RACES = 5  # the second fault is a race, and so is one in this many from there on
 BURST = 8  # faults, at most
 STUCK = 400.0  # seconds with no fault and no progress, after which the sweep counts as hung
 
@@ -43,18 +49,20 @@ def document(pause: Path) -> dict[str, Any]:
     network = {"name": "paced:body", "options": {"pause": str(pause)}}
     shared = {"method": "jem", "recipe": "plain", "network": network, "batch_size": 16}
     sgld = {"steps": 1, "chains": 8, "buffer": 64}
+    duo = {"workers": 2, "cpus": 2 * SHARE}
     noise = {"min": 0.005, "max": 0.02}
     return {
         "name": NAME,
         "data": {"path": "builtin:digits", "classes": [0, 1, 2]},
         "ood": {"nines": {"classes": [9]}},
         "models": {
-            "duo": shared | {"epochs": 12, "trials": 1, "repeats": 0, "sgld": sgld, "resources": {"workers": 2}},
+            "duo": shared | {"epochs": 12, "trials": 1, "repeats": 0, "sgld": sgld, "resources": duo},
             "jem": shared
             | {"epochs": 8, "lr": 0.01, "trials": TRIALS, "sgld": sgld | {"step_size": 4, "noise": noise}},
         },
         "search": {"objective": "val/loss", "halving": {"after": 2, "factor": 3}, "repeats": 2},
-        "timeouts": {"checkpoint": 1, "lease": LEASE, "worker": WORKER, "store": STORE},
+        "resources": {"cpus": SHARE},
+        "timeouts": TIMEOUTS,
     }
 
 
@@ -64,21 +72,36 @@ class Storm(threading.Thread):
     def __init__(self, lab: Lab, history: checks.History, count: int, seed: int) -> None:
         super().__init__(daemon=True)
         self.lab, self.history, self.count, self.random = lab, history, count, Random(seed)
+        self.people = People(lab, pairs(len(range(1, count, RACES)), seed), self.random, say)
+        self.has_blown_over = False
         self.struck: Counter[str] = Counter()
         self.last = time.monotonic()
         self._deck: list[Fault] = []
         self._lasting: list[threading.Timer] = []
 
     def run(self) -> None:
+        self.people.prepare()
         while self.struck.total() < self.count:
             work = self.history.work
             while self.history.work <= work:
                 time.sleep(0.2)
             for _ in range(min(self.random.randint(1, BURST), self.count - self.struck.total())):
                 time.sleep(self.random.expovariate(1))
-                self._strike(self._draw())
+                if self.struck.total() % RACES == 1:
+                    self._race()
+                else:
+                    self._strike(self._draw())
         for timer in self._lasting:
             timer.join()
+        self.people.wait()
+        self.has_blown_over = True
+        self.people.settle()
+
+    def _race(self) -> None:
+        race = self.people.start_next()
+        self.struck["_".join(["race", *race.pair])] += 1
+        self.last = max(self.last, time.monotonic())
+        say(f"{self.struck.total():3}. race of {race}")
 
     def _draw(self) -> Fault:
         """From a shuffled deck, so that a long run has every kind."""
@@ -93,6 +116,7 @@ class Storm(threading.Thread):
         if seconds is not None:
             self.struck[fault.__name__] += 1
             self.last = time.monotonic() + seconds
+            self.lab.troubled_until = max(self.lab.troubled_until, time.time() + seconds)
             say(f"{self.struck.total():3}. {fault.__name__} for {seconds:.0f} s")
             self._lasting.append(threading.Timer(seconds, next, [stages, None]))
             self._lasting[-1].daemon = True
@@ -113,11 +137,14 @@ def see_through(lab: Lab, history: checks.History, storm: Storm, pause: Path) ->
         if time.monotonic() - max(progressed, storm.last) > STUCK:
             yield f"hung: nothing was stored for {STUCK:.0f} s"
             return
-        if not storm.is_alive():
-            assert storm.struck.total() == storm.count, "a fault could not be made"
+        assert storm.is_alive() or storm.has_blown_over, "a fault could not be made"
+        if storm.struck.total() == storm.count:
             pause.unlink(missing_ok=True)
-        if closing and closing.poll() is not None:
-            return
+        if closing:
+            if closing.status is not None and not storm.is_alive():
+                return
+            storm.last = time.monotonic() if closing.status is not None else storm.last
+            continue
         with suppress(JemsweepError):  # the store is away, and the user waits for it
             if _needs_a_driver(lab):
                 record = lab.records.read_sweep()
@@ -125,7 +152,7 @@ def see_through(lab: Lab, history: checks.History, storm: Storm, pause: Path) ->
                     lab.start_driver("resume", NAME, "--retry-failed")
                 elif storm.struck.total() < storm.count:
                     lab.start_driver("run", NAME, f"models.jem.trials={record.sweep.models['jem'].trials + 2}")
-                elif not storm.is_alive() and not lab.live_drivers():
+                elif storm.has_blown_over and not lab.live_drivers():
                     # As the last driver advises if MLflow was down, or if it was killed with the lease in hand.
                     closing = lab.start_driver("resume", NAME, "--retry-failed")
                 say(f"     driver {len(lab.drivers) - 1} takes up a sweep that is {record.state}")
@@ -144,13 +171,6 @@ def processes_left(lab: Lab) -> Iterator[str]:
     yield from (f"process left: {process}" for process in left)
 
 
-def tracebacks(lab: Lab) -> Iterator[str]:
-    for log in sorted(lab.folder.glob("driver-*.log")):
-        text = log.read_text(errors="replace")
-        if "Traceback" in text:
-            yield f"traceback: {log.name} has one, and ends with {text.splitlines()[-1][:200]!r}"
-
-
 def chaos(faults: int, seed: int, store: str, bugs: list[str], folder: Path) -> dict[str, Any]:
     began, pause = time.monotonic(), folder / "pause"
     pause.write_text(str(PAUSE_PER_FAULT * faults))
@@ -160,13 +180,16 @@ def chaos(faults: int, seed: int, store: str, bugs: list[str], folder: Path) -> 
         history = checks.History(lab.records)
         storm = Storm(lab, history, faults, seed)
         violations = [*see_through(lab, history, storm, pause), *history.violations]
-        violations += [*processes_left(lab), *tracebacks(lab)]
+        violations += [*processes_left(lab), *lab.desk.violations(), *storm.people.violations]
         pause.unlink(missing_ok=True)
 
         from benchmarks.faults.undisturbed import same_weights  # only now, since torch takes seconds to import
 
         violations += [*checks.endings(lab.records), *checks.mlflow_runs(lab.records, lab.mlflow.url)]
         violations += [*checks.checkpoints(lab.records), *checks.leftovers(lab.records), *same_weights(lab.records)]
+        for race in storm.people.races:
+            if race.state != "long" and race.records.find_sweep():
+                violations += [f"{violation} ({race})" for violation in same_weights(race.records)]
     trials = history.seen.values()
     met = Counter(trial.state for trial in trials) | Counter(
         rescues=sum(len(trial.restarts) for trial in trials),
@@ -175,7 +198,8 @@ def chaos(faults: int, seed: int, store: str, bugs: list[str], folder: Path) -> 
         drivers=len(lab.drivers),
         seconds=round(time.monotonic() - began),
     )
-    return {"faults": dict(sorted(storm.struck.items())), "violations": violations, "sweep": met}
+    races = {"statuses": storm.people.statuses(), "undisturbed": sum(not race.disturbed for race in storm.people.races)}
+    return {"faults": dict(sorted(storm.struck.items())), "violations": violations, "sweep": met, "races": races}
 
 
 def say(line: str) -> None:
@@ -188,7 +212,7 @@ if __name__ == "__main__":
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--store", choices=["s3", "folder"], default="s3")
     parser.add_argument("--plant", nargs="+", choices=BUGS, default=[], metavar="BUG", help=", ".join(BUGS))
-    parser.add_argument("--keep", type=Path, metavar="FOLDER", help="a new folder in which the drivers' logs stay")
+    parser.add_argument("--keep", type=Path, metavar="FOLDER", help="a new folder in which the commands' logs stay")
     parser.add_argument("--json", action="store_true")
     arguments = parser.parse_args()
     with TemporaryDirectory(prefix="chaos-") as scratch:

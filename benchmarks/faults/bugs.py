@@ -1,7 +1,6 @@
-"""Bugs to plant, which the checks must catch. As a program, it is `jemsweep` with the bugs of its first argument."""
+"""Bugs to plant, which the checks must catch."""
 
-import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -63,16 +62,87 @@ def never_shrink(patch: Patch) -> None:
     patch(Checkpoints, "shrink", lambda self, best: None)
 
 
+def succeed_when_refused(patch: Patch) -> None:
+    from orchestrator.remote import launch
+    from orchestrator.search.summary import status
+
+    patch(launch, "resume", lambda records, *_: status(records))
+
+
+def cry_when_refused(patch: Patch) -> None:
+    from orchestrator.remote import launch
+    from orchestrator.tracking.notify import Notifier
+
+    resume = launch.resume
+
+    def posting(records: Any, *rest: Any) -> Any:
+        try:
+            return resume(records, *rest)
+        except Exception as error:
+            Notifier(None, records.name, print).failed(error)
+            raise
+
+    patch(launch, "resume", posting)
+
+
+def crash_when_refused(patch: Patch) -> None:
+    from orchestrator.records import lease
+
+    patch(lease, "JemsweepError", RuntimeError)
+
+
+def stop_no_one(patch: Patch) -> None:
+    from orchestrator.sweep import control
+
+    patch(control, "stop", lambda *_: "stopped")
+
+
+def take_any_data(patch: Patch) -> None:
+    from orchestrator.inputs import loading
+    from orchestrator.sweep import run
+
+    patch(loading, "stored_table", lambda *_: None)
+    patch(run, "record_for", lambda records, sweep, *_: replace(records.read_sweep(), document=sweep.document))
+
+
+def sync_nothing(patch: Patch) -> None:
+    from orchestrator.tracking import sync
+
+    patch(sync, "sync_sweep", lambda records, **_: len(records.read_trials()))
+
+
+def pull_half_the_weights(patch: Patch) -> None:
+    from orchestrator.export import pull
+
+    move_in = pull.move_in
+
+    def cut_off(staged: Path, *rest: Any) -> None:
+        (staged / pull.WEIGHTS).write_bytes(b"cut off")
+        move_in(staged, *rest)
+
+    patch(pull, "move_in", cut_off)
+
+
+def delete_no_runs(patch: Patch) -> None:
+    from orchestrator.tracking import deleting
+
+    patch(deleting, "delete_runs", lambda *_: 0)
+
+
 IN_WORKERS = (resume_from_the_start, forget_the_optimizer, cut_a_checkpoint_off)
 IN_DRIVERS = (train_ended_trials_again, forget_the_runs, keep_the_lease, never_shrink)
-BUGS = {bug.__name__: bug for bug in (*IN_WORKERS, *IN_DRIVERS)}
+IN_RACES = (
+    *(succeed_when_refused, cry_when_refused, crash_when_refused, stop_no_one),
+    *(take_any_data, sync_nothing, pull_half_the_weights, delete_no_runs),
+)
+BUGS = {bug.__name__: bug for bug in (*IN_WORKERS, *IN_DRIVERS, *IN_RACES)}
 
 
-def main() -> None:
-    from orchestrator import cli
+def plant(names: Sequence[str]) -> None:
+    """In this process, and in the workers that it starts."""
     from orchestrator.tune import cluster
 
-    planted = [BUGS[name] for name in sys.argv.pop(1).split(",")]
+    planted = [BUGS[name] for name in names]
     in_workers = [bug for bug in planted if bug in IN_WORKERS]
 
     class BuggyWorker(cluster.PreemptibleWorker):
@@ -81,11 +151,7 @@ def main() -> None:
                 bug(setattr)
             super().setup(config, **parameters)
 
-    cluster.PreemptibleWorker = BuggyWorker
+    if in_workers:
+        cluster.PreemptibleWorker = BuggyWorker
     for bug in set(planted) - set(in_workers):
         bug(setattr)
-    cli.main()
-
-
-if __name__ == "__main__":
-    main()

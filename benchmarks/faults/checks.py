@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import boto3
 
@@ -16,12 +17,12 @@ from orchestrator.records.trial import Trial
 from orchestrator.search import scheduler
 from orchestrator.store.folder import FolderStore
 from orchestrator.store.s3 import S3Store
-from trainables.errors import JemsweepError
+from trainables.errors import JemsweepError, some
 from trainables.inference.manifest import WEIGHTS
 
 # What a finished sweep may hold, apart from its checkpoints.
 BELONGS = re.compile(
-    r"(sweep|summary)\.json|baselines-\w+\.npz|leases/\d+\.(json|stop)|logs/\d+-\d+\.log|(report|data)/\w[\w.-]*"
+    r"(sweep|summary)\.json|baselines-\w+\.npz|leases/\d+\.(json|stop|finish)|logs/\d+-\d+\.log|(report|data)/\w[\w.-]*"
     r"|table-\w+\.json\.gz|mlflow/\w+\.json"
     r"|trials/[\w-]+/(trial\.json|samples/\d+\.png|predictions-\w+\.npz|fitted-\w+\.safetensors)"
 )
@@ -43,11 +44,11 @@ class History:
         with suppress(JemsweepError):  # the store is away
             for trial in self.records.read_trials().values():
                 if trial.id in self.seen:
-                    self.violations += _gone_back(self.seen[trial.id], trial)
+                    self.violations += gone_back(self.seen[trial.id], trial)
                 self.seen[trial.id] = trial
 
 
-def _gone_back(before: Trial, now: Trial) -> Iterator[str]:
+def gone_back(before: Trial, now: Trial) -> Iterator[str]:
     if before.ended and before.state != "failed" and (now.state, now.work) != (before.state, before.work):
         yield f"ended twice: {now.id} was {before.state} at step {before.work}, and is {now.state} at step {now.work}"
     times = [epoch.time for epoch in now.epochs]
@@ -66,26 +67,32 @@ def endings(records: Records) -> Iterator[str]:
     for trial in trials.values():
         numbers = [epoch.number for epoch in trial.epochs if not epoch.undone]
         expected = record.settings_of(trial).epochs if trial.state == "finished" else len(numbers)
-        if trial.state not in ("finished", "pruned", "diverged"):
+        if trial.state not in ("finished", "pruned", "diverged") and not (record.cut_short and trial.given_up):
             yield f"unfinished: {trial.id} is {trial.state}. {trial.reason or ''}"
         if numbers != list(range(1, expected + 1)):
             yield f"lost epochs: {trial.id} has the epochs {numbers}"
+
+
+def runs_in(records: Records, uri: str) -> list[Any]:
+    """Those of the sweep's experiment that are not deleted."""
+    from mlflow import MlflowClient
+
+    experiment = MlflowClient(uri).get_experiment_by_name(records.name)
+    return MlflowClient(uri).search_runs([experiment.experiment_id]) if experiment else []
 
 
 def mlflow_runs(records: Records, uri: str) -> Iterator[str]:
     """One run for each trial, which has ended, with each epoch once."""
     from mlflow import MlflowClient
 
-    client, trials = MlflowClient(uri), records.read_trials()
-    experiment = client.get_experiment_by_name(records.name)
-    runs = client.search_runs([experiment.experiment_id]) if experiment else []
+    client, trials, runs = MlflowClient(uri), records.read_trials(), runs_in(records, uri)
     for name in sorted({*trials, *(run.data.tags["trial"] for run in runs)}):
         own = [run for run in runs if run.data.tags["trial"] == name]
         if name not in trials or [run.info.run_id for run in own] != [trials[name].mlflow_run_id]:
             yield f"MLflow runs: {name} has {len(own)}, and not just the one in its record"
             continue
         (run,) = own
-        if run.info.status in ("RUNNING", "SCHEDULED"):
+        if run.info.status in ("RUNNING", "SCHEDULED") and trials[name].state != "pending":
             yield f"MLflow runs: that of {name} has not ended"
         for metric in run.data.metrics:
             steps = Counter(point.step for point in client.get_metric_history(run.info.run_id, metric))
@@ -130,6 +137,14 @@ def leftovers(records: Records) -> Iterator[str]:
         in_checkpoint = key.startswith(tuple(wanted)) and "/." not in key
         if not in_checkpoint and not BELONGS.fullmatch(key.removeprefix(records.key(""))):
             yield f"stray object: {key}"
+
+
+def remains(records: Records, uri: str) -> Iterator[str]:
+    """What is left of a sweep that was deleted."""
+    if keys := _all_keys(records):
+        yield f"the store has {some(keys)}"
+    if runs := runs_in(records, uri):
+        yield f"MLflow has {len(runs)} runs"
 
 
 def _all_keys(records: Records) -> list[str]:

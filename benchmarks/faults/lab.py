@@ -1,27 +1,29 @@
-"""What the faults happen to: a Ray cluster, S3, MLflow and drivers, all as processes on loopback."""
+"""What the faults happen to: a Ray cluster, S3, MLflow and commands, all as processes on loopback."""
 
 import os
 import re
 import secrets
-import shutil
 import subprocess
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
-from unittest.mock import patch
 
 import psutil
 
+from benchmarks.faults.commands import Command
+from benchmarks.faults.desk import Desk
 from orchestrator.privacy import NO_TELEMETRY, at_home, scratch_home
 from orchestrator.records.storage import Records
 from orchestrator.store import open_store
 from tests.gateway import Gateway
 from tests.servers import Mlflow, Seaweed
+from tests.waiting import free_port
 
 NAME = "chaos"
-NODES = 2  # with one CPU each, so that a trial on two workers spans both
+NODES = 2  # with one CPU each
+SHARE = 0.7  # of a CPU for each worker of the long sweep: two must span both nodes, and the races get the rest
 # Ray declares a node dead after about fifteen seconds of silence, and not after its usual minute.
 HEALTH = {"health_check_period_ms": 1000, "health_check_timeout_ms": 3000, "health_check_failure_threshold": 4}
 WORKER_TITLE = re.compile(r"ray::(?!IDLE|\w+Agent)")
@@ -31,44 +33,56 @@ Rule = Callable[[Any], Any]  # for a `Gateway`
 
 
 class Lab:
-    """One sweep's surroundings. The harness itself reaches the store and MLflow directly, so no fault blinds it."""
+    """The sweeps' surroundings. The harness itself reaches the store and MLflow directly, so no fault blinds it."""
 
     def __init__(self, folder: Path, store: str, held: ExitStack, bugs: Sequence[str] = ()) -> None:
-        self.folder, self.bugs = folder, bugs
-        self.drivers: list[subprocess.Popen[bytes]] = []
+        self.folder = folder
+        self.drivers: list[Command] = []  # of the long sweep
+        self.troubled_until = 0.0  # when the faults so far have all ended, in seconds since 1970
         self.s3_rules: list[Rule] = []
         self.mlflow_rules: list[Rule] = []
         for name in [name for name in os.environ if name.startswith(("AWS_", "RAY_", "MLFLOW_", "JEMSWEEP_"))]:
             del os.environ[name]
         os.environ.update(PRIVATE, RAY_AUTH_TOKEN=secrets.token_hex(), JEMSWEEP_CACHE=str(folder / "cache"))
         os.environ.update(RAY_worker_niceness="0")  # or Ray's workers would yield to every other process
+        os.environ.update(RAY_AUTH_MODE="token", PATH=f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
+        os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or each worker would compile the source again
         held.enter_context(at_home(held.enter_context(scratch_home())))
 
         self.disk = self._made("disk")  # holds a folder store, and the checkpoints that wait to be uploaded
         self.disk_is_small = held.enter_context(_small_disk(self.disk))
         self.mlflow = held.enter_context(Mlflow(self._made("mlflow")))
         self.environment = {"MLFLOW_TRACKING_URI": _gateway(held, self.mlflow.port, self.mlflow_rules)}
-        self.store = "s3://sweeps/lab" if store == "s3" else str(self.disk / "sweeps")
+        self._stores = "s3://sweeps" if store == "s3" else str(self.disk)
         if store == "s3":
             s3 = held.enter_context(Seaweed(self._made("s3")))
             os.environ.update(s3.environment)
             self.environment["AWS_ENDPOINT_URL"] = _gateway(held, s3.port, self.s3_rules)
-        self.records = Records(open_store(self.store), NAME)
-        self.records.store.folders()  # which makes its client now, with the direct address
+        self.records = self.records_of(NAME)
         self._start_cluster(held)
-        shutil.copy(Path(__file__).with_name("paced.py"), folder)
+        self.desk = Desk(folder, self.environment | {"RAY_ADDRESS": self.cluster.address}, held, bugs)
 
-    def start_driver(self, *words: str) -> "subprocess.Popen[bytes]":
-        program = ["benchmarks.faults.bugs", ",".join(self.bugs)] if self.bugs else ["orchestrator"]
-        command = [sys.executable, "-P", "-m", *program, *words, "--store", self.store]
-        environment = os.environ | self.environment | {"RAY_ADDRESS": self.cluster.address}
-        with (self.folder / f"driver-{len(self.drivers):03}.log").open("w") as log:
-            driver = subprocess.Popen(command, cwd=self.folder, env=environment, stdout=log, stderr=log)
-        self.drivers.append(driver)
-        return driver
+    def records_of(self, name: str) -> Records:
+        """In a store of its own."""
+        return Records(open_store(f"{self._stores}/{name}"), name)
+
+    def start_driver(self, *words: str) -> Command:
+        self.drivers.append(self.desk.start(self.records, *words))
+        return self.drivers[-1]
 
     def live_drivers(self) -> list[psutil.Process]:
-        return _processes([driver.pid for driver in self.drivers if driver.poll() is None])
+        return _processes([driver.pid for driver in self.drivers if driver.status is None])
+
+    def jobs_of(self, records: Records) -> list[Any]:
+        """Those that were submitted to the cluster."""
+        return [job for job in self._jobs.list_jobs() if f"-{records.name}-" in (job.submission_id or "")]
+
+    def keep_log_of(self, job: Any) -> Iterator[str]:
+        """Yields a violation if it has a traceback."""
+        said = self._jobs.get_job_logs(job.submission_id)
+        (self.folder / f"{job.submission_id}.log").write_text(said)
+        if "Traceback" in said:
+            yield f"traceback: the job {job.submission_id} has one, and ends with {said.splitlines()[-1][:200]!r}"
 
     def nodes(self) -> list[Any]:
         """The worker nodes that live, oldest first."""
@@ -89,22 +103,26 @@ class Lab:
         """As an autoscaler does. Call it from the main thread: a node ends with the thread that started it."""
         self._nodes = self.nodes()
         while len(self._nodes) < NODES:
-            with patch.dict(os.environ, self.environment | {"TMPDIR": str(self.disk)}):
-                self._nodes.append(self.cluster.add_node(num_cpus=1, object_store_memory=2**27, wait=False))
+            variables = self.environment | {"TMPDIR": str(self.disk)}
+            node = self.cluster.add_node(num_cpus=1, object_store_memory=2**27, wait=False, env_vars=variables)
+            self._nodes.append(node)
 
     def _start_cluster(self, held: ExitStack) -> None:
         from ray.cluster_utils import Cluster
+        from ray.job_submission import JobSubmissionClient
 
-        head = {"num_cpus": 0, "include_dashboard": False, "_system_config": HEALTH}
-        with patch.dict(os.environ, self.environment):
-            self.cluster = Cluster(initialize_head=True, head_node_args=head)
+        port = free_port()
+        head = {"num_cpus": 0, "include_dashboard": True, "dashboard_port": port, "_system_config": HEALTH}
+        self.cluster = Cluster(initialize_head=True, head_node_args=head | {"env_vars": self.environment})
+        self.dashboard = f"http://127.0.0.1:{port}"
         self._nodes: list[Any] = []
         held.callback(self.cluster.shutdown)
         held.callback(self._kill_all)
         self.replace_lost_nodes()
+        self._jobs = JobSubmissionClient(self.dashboard)
 
     def _kill_all(self) -> None:
-        for process in (*self.live_drivers(), *(one for node in self.nodes() for one in self.processes_of(node))):
+        for process in [one for node in (self.cluster.head_node, *self.nodes()) for one in self.processes_of(node)]:
             with suppress(psutil.Error):
                 process.kill()
 

@@ -3,7 +3,7 @@
 import pytest
 
 from benchmarks.faults import checks
-from benchmarks.faults.bugs import BUGS
+from benchmarks.faults.bugs import BUGS, IN_DRIVERS, IN_WORKERS
 from benchmarks.faults.undisturbed import same_weights
 from orchestrator.records.lease import STOP
 from orchestrator.records.storage import Records
@@ -26,7 +26,7 @@ CAUGHT_AS = {
 }
 
 
-@pytest.mark.parametrize("bug", [None, *BUGS])
+@pytest.mark.parametrize("bug", [None, *(bug.__name__ for bug in (*IN_WORKERS, *IN_DRIVERS))])
 def test_each_planted_bug_is_caught_as_what_it_is(drive, sweeps, monkeypatch, bug):
     sweep = tiny_sweep(models={"cnn": tiny_document()["models"]["cnn"] | {"epochs": 4}}, search={"trials": 3})
     records = Records(sweeps, sweep.name)
