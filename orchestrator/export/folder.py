@@ -5,6 +5,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from filelock import SoftFileLock
+
 from orchestrator.export.model_card import MODEL_CARD, model_card
 from trainables.errors import InputError
 from trainables.inference.manifest import FITTED, MODEL_MANIFEST, TABLE, WEIGHTS, ModelManifest, read_manifest
@@ -19,6 +21,11 @@ def staging_for(folder: Path) -> Iterator[Path]:
     nearest = next(path for path in (folder.absolute(), *folder.absolute().parents) if path.is_dir())
     with TemporaryDirectory(prefix=".jemsweep-", dir=nearest) as staging:
         yield Path(staging)
+
+
+def one_at_a_time(folder: Path) -> SoftFileLock:
+    """Held while files are moved in, so that two models cannot mix. It leaves no file behind."""
+    return SoftFileLock(private_folder(folder) / ".lock", timeout=60)
 
 
 def replaced_by(manifest: ModelManifest, folder: Path, calibrated: bool = False) -> ModelManifest | None:

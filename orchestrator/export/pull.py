@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from orchestrator.export.folder import move_in, replaced_by, staging_for
+from orchestrator.export.folder import move_in, one_at_a_time, replaced_by, staging_for
 from orchestrator.export.selection import Selection
 from orchestrator.inputs.backbones import add_backbone
 from orchestrator.records.checkpoints import Checkpoints, DamagedCheckpoint
@@ -91,8 +91,9 @@ def _write(
                 manifests[folder] = replace(manifests[folder], reviewed={})
         records.read_again(record)
         for folder, members in chosen.items():
-            earlier[folder] = replaced_by(manifests[folder], folder)  # another pull may have filled it meanwhile
-            move_in(staging / members[0].id, folder, manifests[folder], earlier[folder])
+            with one_at_a_time(folder):
+                earlier[folder] = replaced_by(manifests[folder], folder)  # another pull may have filled it meanwhile
+                move_in(staging / members[0].id, folder, manifests[folder], earlier[folder])
     return {folder: Pulled(manifests[folder], earlier[folder]) for folder in chosen}
 
 

@@ -196,6 +196,20 @@ def test_a_half_deleted_sweep_is_neither_pulled_nor_resumed(stored, jemsweep, mo
     assert stored.store.folders() == []
 
 
+def test_two_pulls_into_one_folder_do_not_mix_their_files(stored, monkeypatch):
+    def second_pull():
+        pulls.append(pool.submit(pull.pull_models, stored, Path("best"), trial="cnn-000", fit=False))
+        with pytest.raises(TimeoutError):
+            pulls[0].result(0.3)
+
+    pulls = []
+    before(monkeypatch, pull, "move_in", second_pull)
+    with ThreadPoolExecutor(1) as pool:
+        first = pull.pull_models(stored, Path("best"), trial="cnn-000", fit=False)[Path("best")]
+    assert pulls[0].result()[Path("best")].replaced.sha256 == first.manifest.sha256
+    assert not list(Path("best").glob(".*"))
+
+
 def test_an_amendment_is_waited_for_and_a_deletion_takes_no_orders(stored, jemsweep):
     with Lease(stored, task=DELETE):
         for line in ("stop tiny", "resume tiny", "delete tiny -y"):
