@@ -78,7 +78,7 @@ class Driver:
             if self.busy or self.stopping:
                 return None
         self.busy.add(task)
-        return job
+        return replace(job, ticket=self.lease.holder.ticket)
 
     def started(self, job: Job) -> None:
         self.heard[job.task] = time.monotonic()

@@ -137,6 +137,12 @@ def orders(records: Records, number: int) -> frozenset[str]:
     return given
 
 
+def is_anothers(records: Records, number: int, ticket: str) -> bool:
+    """Whether a later lease has this one's number, as after the sweep was deleted and begun anew."""
+    stored = _read(records, number)
+    return bool(stored and stored.ticket not in ("", ticket))
+
+
 def refuse_if_held(records: Records, say: Callable[[str], None] | None = None) -> Holder | None:
     """Raises if a holder lives, and otherwise returns the last one. An amendment is waited for.
 
@@ -230,7 +236,7 @@ class Lease:
         While the lease's file is missing there is no telling, and this raises `Outage`.
         """
         self._seen |= orders(self.records, self.number)
-        if self._is_anothers():  # the sweep has been deleted, and begun anew
+        if is_anothers(self.records, self.number, self.holder.ticket):
             self._seen |= {REPLACED}
         return not self.replaced
 
@@ -274,10 +280,6 @@ class Lease:
         store.delete(self._key)
         return False
 
-    def _is_anothers(self) -> bool:
-        stored = _read(self.records, self.number)
-        return bool(stored and stored.ticket not in ("", self.holder.ticket))
-
     def _renew(self) -> None:
         released = False
         while not released:
@@ -287,8 +289,10 @@ class Lease:
             if self._left:
                 return
             with suppress(StoreError):  # the next round tries again
-                if not self.still_held() and (self.task == DRIVE or self._is_anothers()):
-                    return
+                if not self.still_held() and (
+                    self.task == DRIVE or is_anothers(self.records, self.number, self.holder.ticket)
+                ):
+                    return  # any other lease is ended as usual, as that of a `submit` is once its job has come
                 for what in self._given - self._seen:
                     order(self.records, self.number, what)
                 if released and self.task != DRIVE and not self._fences:

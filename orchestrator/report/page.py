@@ -60,7 +60,8 @@ def write_report(
 ) -> list[Path]:
     """Writes the page to `out`, and its CSV files or all the files for a paper into `tables`. Returns those files."""
     goal = goal_of(sensitivity, specificity)
-    results = Results(records, records.read_sweep(), records.read_trials().values(), goal)
+    results = Results(records, record := records.read_sweep(), records.read_trials().values(), goal)
+    records.read_again(record)
     if results.damage:
         warn(" ".join(results.damage))
     return Report(results).write(out, tables, images, for_paper)

@@ -18,7 +18,6 @@ from orchestrator.records.trial import WeightsFile
 from orchestrator.store.base import StoreError, with_retries
 from orchestrator.store.write_queue import WriteQueue
 from orchestrator.worker.protocol import TrialJob
-from trainables.errors import JemsweepError
 from trainables.inference.manifest import WEIGHTS
 from trainables.inference.sample_grid import grid_png
 from trainables.methods.base import State
@@ -86,7 +85,7 @@ class StoreCheckpointer:
 
     def show(self, epochs: int, samples: Tensor) -> None:
         key = self.job.records.samples_key(self.job.task.trial, epochs)
-        self.write_queue.put(key, partial(self.job.records.store.write, key, grid_png(samples)))
+        self.write_queue.put(key, partial(self.job.write, key, grid_png(samples)))
 
     @property
     def _kept(self) -> dict[int, WeightsFile]:
@@ -96,8 +95,7 @@ class StoreCheckpointer:
         return Path(self._spool.name, f"{self.job.lease}-{self.job.attempt}-{number}")
 
     def _upload(self, folder: Path, progress: Progress) -> None:
-        if lease.REPLACED in lease.orders(self.job.records, self.job.lease):
-            raise JemsweepError("another driver has taken the sweep over")
+        self.job.check_lease()
         earlier = self._kept
         manifest = self.checkpoints.write(folder.name, folder, progress, earlier)
         # What the one before needed stays too, in case this one is damaged.

@@ -172,4 +172,4 @@ def _screened(prepared: Prepared) -> ImageSet:
 
 
 def _store(job: Job, key: str, content: bytes) -> None:
-    with_retries(partial(job.records.store.write, key, content), job.timeouts.store)
+    with_retries(partial(job.write, key, content), job.timeouts.store)

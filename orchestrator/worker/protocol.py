@@ -4,6 +4,7 @@ import socket
 from dataclasses import dataclass, field, replace
 
 from orchestrator.records.checkpoints import CheckpointManifest
+from orchestrator.records.lease import REPLACED, is_anothers, orders
 from orchestrator.records.storage import Records
 from orchestrator.records.trial import Tested, WeightsFile
 from orchestrator.records.usage import Shortage, Usage
@@ -11,6 +12,7 @@ from orchestrator.search.scheduler import WorkItem
 from search_spaces.schema import Timeouts
 from trainables.data.dataset import TrainingData
 from trainables.data.prepared import Prepared
+from trainables.errors import JemsweepError
 from trainables.evaluation.objective import Objective
 from trainables.settings import Training
 
@@ -22,6 +24,7 @@ class Job:
     task: WorkItem
     records: Records
     lease: int  # the number of the driver's lease
+    ticket: str = ""  # and its ticket
     timeouts: Timeouts
     code: str | None  # the folder of the user's own modules
     key: str = ""  # under which a test or the baselines store their predictions
@@ -30,6 +33,15 @@ class Job:
     def pulse(self) -> float:
         """The seconds between two updates, at most."""
         return min(10.0, self.timeouts.worker / 4)
+
+    def check_lease(self) -> None:
+        """Call it before a write, since the sweep may have been taken over or deleted while this worker was held up."""
+        if REPLACED in orders(self.records, self.lease) or is_anothers(self.records, self.lease, self.ticket):
+            raise JemsweepError("another driver has taken the sweep over")
+
+    def write(self, key: str, content: bytes) -> None:
+        self.check_lease()
+        self.records.store.write(key, content)
 
 
 @dataclass(frozen=True, kw_only=True)

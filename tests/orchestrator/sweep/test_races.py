@@ -21,8 +21,10 @@ from orchestrator.records.lease import AMEND, DELETE, Lease
 from orchestrator.records.storage import Records
 from orchestrator.remote import __main__ as job
 from orchestrator.remote import launch, submit
+from orchestrator.store.base import Outage
 from orchestrator.store.folder import FolderStore
 from orchestrator.sweep import control, run
+from orchestrator.worker.protocol import Job
 from search_spaces.documents import to_yaml
 from tests.orchestrator.sweep.test_recovery import CNN, SWEEP
 from tests.samples import picture, tiny_sweep
@@ -219,3 +221,15 @@ def test_an_amendment_is_waited_for_and_a_deletion_takes_no_orders(stored, jemsw
         with pytest.raises(TimeoutError):
             stopping.result(0.05)
     assert (stopping.result(), stored.store.keys("tiny/leases")) == ("finished", ["tiny/leases/000001.json"])
+
+
+def test_a_worker_of_a_deleted_sweep_writes_nothing_into_a_new_one_of_its_name(stored):
+    driver = lease.holder(stored)
+    late = Job(task=None, records=stored, lease=driver.number, ticket=driver.ticket, timeouts=None, code=None)
+    late.write("tiny/late.npz", b"")
+    control.delete(stored)
+    with pytest.raises(Outage, match="is gone"):
+        late.write("tiny/late.npz", b"")
+    with Lease(stored), pytest.raises(JemsweepError, match="taken the sweep over"):
+        late.write("tiny/late.npz", b"")
+    assert contents(stored) == {}
