@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from functools import partial
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -87,12 +88,13 @@ class _ModelFront:
             yield [trial.id, trial.state, *values, worst.get(trial.id), remark, settings_of(trial)]
 
     def _draw(self, x: str, y: str, axes: Axes) -> None:
-        def mark(trials: list[Trial], marker: str, name: str, **style: object) -> None:
+        def mark(trials: list[Trial], marker: str, name: str, **style: Any) -> None:
             if trials:
-                axes.plot(_values(trials, x), _values(trials, y), marker, label=label(name), **style)  # type: ignore[arg-type]
+                axes.plot(_values(trials, x), _values(trials, y), marker, label=label(name), **style)
 
-        bars = [[self._noise(trial, name) for trial in self.members] for name in (y, x)]
-        axes.errorbar(_values(self.members, x), _values(self.members, y), *bars, fmt="none", ecolor=COLOURS[5], lw=0.8)
+        across, up = ([self._noise(trial, name) for trial in self.members] for name in (x, y))
+        bars: dict[str, Any] = {"xerr": across, "yerr": up, "fmt": "none", "ecolor": COLOURS[5], "linewidth": 0.8}
+        axes.errorbar(_values(self.members, x), _values(self.members, y), **bars)
         on_front = {trial.id for trial in self.members}
         flawed = [trial for trial in self.members if _is_flawed(trial)]
         mark([trial for trial in self.trials if trial.id not in on_front], ".", "others", color=GREY)
