@@ -19,12 +19,17 @@ from orchestrator.search.ranking import meets_requirements
 from orchestrator.search.revisions import has_earlier_objective
 from orchestrator.search.summary import comparable_settings, shown_metrics, unsteered_sets
 from trainables.data.checks import alarms
+from trainables.evaluation.metric_names import PROGRESS
 from trainables.settings.seen import seen_sets
 from trainables.settings.sources import UNLABELLED
 from trainables.training.progress import Epoch, changes_of
 
+FRONT = "jemsweep.front"  # the tag of a trial that is on its model's Pareto front
 # What the default ladder changes. Every run shows these, so that a rescued run can be set beside the others.
 RESCUED_SETTINGS = ("lr", "slope_penalty", "generative_weight", "sgld.steps")
+# A run's page sorts its charts by the metrics' names, so the main curves are logged again under one that comes first.
+CURVES = "_curves/"
+MAIN_CURVES = (*(f"val/{name}" for name in PROGRESS), "val/loss", "train/loss", "sampler/gap")
 
 
 def safe_name(name: str) -> str:
@@ -118,11 +123,8 @@ def description(records: Records, record: SweepRecord, trial: Trial, winner: boo
     sentences = []
     if winner:
         sentences.append("Winner, chosen by hand." if trial.id in record.chosen.values() else "Winner.")
-    if winner and (alarm := shortcut_alarm(record)):
-        sentences.append(alarm)
-    about_it = re.compile(rf"(?<![\w-])({trial.model}|{trial.id})(?![\w-])")
-    warnings = [warning for warning in warnings if not warning.startswith(alarms.LEAD)]
-    sentences += [f"⚠ {_as_plain_text(warning)}" for warning in warnings[:5] if winner and about_it.search(warning)]
+        sentences += filter(None, [shortcut_alarm(record)])
+        sentences += [f"⚠ {_as_plain_text(warning)}" for warning in _concerning(record, trial, warnings)[:5]]
     if trial.best and trial.best.stalled:
         sentences.append("⚠ Stalled: its sampler did not reach the data, so it is a classifier but no density.")
     if trial.state == "diverged":
@@ -136,10 +138,18 @@ def description(records: Records, record: SweepRecord, trial: Trial, winner: boo
     if trial.restarts and trial.state != "diverged":
         later = not trial.restarts_before_best
         sentences.append("Rescued after its best epoch." if later else "Rescued: copy its effective.* parameters.")
+    sentences += [f"Rescue {n}: {_as_plain_text(str(restart))}." for n, restart in enumerate(trial.restarts[:5], 1)]
     if winner:
         words = ["jemsweep", "pull", records.name, "--trial", trial.id, "--to", trial.model]
         sentences.append(f"To pull it:\n\n    {shlex.join([*words, '--store', records.store.address()])}")
     return " ".join(sentences)
+
+
+def _concerning(record: SweepRecord, trial: Trial, warnings: Sequence[str]) -> list[str]:
+    """The report's warnings, but for the shortcuts' alarm and those that name only other models or their trials."""
+    a_model = re.compile(rf"(?<![\w-])({'|'.join(map(re.escape, record.sweep.models))})(?:-\d{{3,}}\S*)?(?![\w-])")
+    warnings = [warning for warning in warnings if not warning.startswith(alarms.LEAD)]
+    return [warning for warning in warnings if trial.model in (a_model.findall(warning) or [trial.model])]
 
 
 def _as_plain_text(text: str) -> str:
@@ -188,6 +198,16 @@ def epoch_metrics(record: SweepRecord, trial: Trial, logged: int) -> Iterator[Me
             yield Metric(safe_name(prefix + name), value, milliseconds(epoch.time), epoch.number)
 
 
+def main_curves(trial: Trial, logged: int) -> Iterator[Metric]:
+    """Likewise, of the epochs that stand."""
+    for epoch in trial.epochs[logged:]:
+        for name in MAIN_CURVES:
+            if name in epoch.metrics and not epoch.undone:
+                yield Metric(
+                    CURVES + name.replace("/", "_"), epoch.metrics[name], milliseconds(epoch.time), epoch.number
+                )
+
+
 def rescue_metrics(record: SweepRecord, trial: Trial, logged: int) -> Iterator[Metric]:
     """The gap at each training step before an alarm, for the restarts after the first `logged`."""
     time = milliseconds(start_time(record, trial))  # a step has no time of its own
@@ -203,7 +223,11 @@ def results(record: SweepRecord, trial: Trial, winner: bool, model_id: str | Non
         return []
     values = {"seconds": trial.seconds, **trial.usage.metrics()}
     if best and best.score is not None:
-        values |= {"best/objective": best.score, "best/epoch": best.number}
+        values |= {
+            "best/objective": best.score,
+            "best/epoch": best.number,
+            own_objective(record, trial.model): best.score,
+        }
         for name, value in shown_metrics(record, trial, winner).items():
             if name.startswith("val/"):
                 values[f"best/{name}"] = value
@@ -213,6 +237,11 @@ def results(record: SweepRecord, trial: Trial, winner: bool, model_id: str | Non
                     values |= zip((f"{name}_low", f"{name}_high"), trial.tested.intervals.get(name, ()), strict=False)
     step, time = (best.number, best.time) if best else (0, end_time(record, trial))
     return [Metric(safe_name(name), value, milliseconds(time), step, model_id) for name, value in values.items()]
+
+
+def own_objective(record: SweepRecord, model: str) -> str:
+    """A name for `best/objective` that no other model's runs have, since a chart draws every run that it can."""
+    return f"best/{model}_objective" if len(record.sweep.models) > 1 else "best/objective"
 
 
 def milliseconds(seconds: float) -> int:

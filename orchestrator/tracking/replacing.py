@@ -8,6 +8,7 @@ from mlflow.entities import LoggedModel, Param, Run, RunTag
 from mlflow.exceptions import MlflowException
 
 from orchestrator.tracking import artifacts, notes
+from orchestrator.tracking.contents import CURVES
 from orchestrator.tracking.location import Location
 
 # What jemsweep writes. Anything else in a run is a user's own.
@@ -19,7 +20,7 @@ OUR_TAG_GROUPS = ("jemsweep.", "restart.")
 OUR_METRICS = {"epoch", "objective", "restarts", "lr", "seconds"}
 OUR_METRIC_GROUPS = (
     *("train/", "sampler/", "val/", "best/", "undone/", "rescue/", "gpu/"),
-    *("test/", "external/", "hidden/"),
+    *("test/", "external/", "hidden/", CURVES),
 )
 OUR_ARTIFACTS = {"samples", "tables", "report.html", "sweep.yaml"}
 NAME = "mlflow.runName"

@@ -16,6 +16,7 @@ from orchestrator.records.sweep import SweepRecord
 from orchestrator.records.trial import Trial
 from orchestrator.search.headline import stored_headline
 from orchestrator.tracking import artifacts, contents, notes, replacing
+from orchestrator.tracking.contents import FRONT
 from orchestrator.tracking.destinations import note_destination
 from orchestrator.tracking.experiments import describe, experiment_of
 from orchestrator.tracking.location import Location
@@ -30,7 +31,6 @@ STATUS = {
     "diverged": "FAILED",
     "failed": "FAILED",
 }
-FRONT = "jemsweep.front"  # the tag of a trial that is on its model's Pareto front
 # A run is replaced when one of these changes.
 FIXED_CLAIMS = ("jemsweep.ended", "jemsweep.tested", "jemsweep.objective", "jemsweep.positive")
 
@@ -81,12 +81,13 @@ class Runs:
         self.tag(run, _claims(self.record, trial, results, old))
         # These go last. A damaged checkpoint cuts a record back, and the epochs done again have their points already.
         logged = int(old.get("jemsweep.epochs", 0))
-        tags["jemsweep.epochs"] = str(max(logged, len(trial.epochs)))
+        tags["jemsweep.epochs"] = tags["jemsweep.curves"] = str(max(logged, len(trial.epochs)))
         tags["jemsweep.results"] = str(len(results))
         tags["jemsweep.data"] = " ".join(self.record.fingerprints)[:5000]
         if not tags.items() <= old.items():
             metrics = [
                 *contents.epoch_metrics(self.record, trial, logged),
+                *contents.main_curves(trial, int(old.get("jemsweep.curves", 0))),
                 *contents.rescue_metrics(self.record, trial, int(old.get("restarts", 0))),
                 *results,
             ]

@@ -42,7 +42,7 @@ def serve(store: Store, port: int, say: Callable[[str], None], warn: Callable[[s
         "MLFLOW_MODEL_CATALOG_URI": "",  # a price list of language models, which it would download
     }
     options = ["--host", "127.0.0.1", "--port", str(port), "--workers", "1", "--uvicorn-opts", "--log-level warning"]
-    say(f"MLflow is starting at {address}. Ctrl-C ends it.")
+    say(f"MLflow is starting on port {port}. Ctrl-C ends it.")
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):  # a shell starts background jobs deaf to SIGINT
         signal.signal(number, signal.default_int_handler)
     command = [sys.executable, "-m", "mlflow", "server", *options]
@@ -51,7 +51,7 @@ def serve(store: Store, port: int, say: Callable[[str], None], warn: Callable[[s
             while server.poll() is None and not _answers(port):
                 time.sleep(0.3)
             if server.poll() is None:
-                for line in (line for experiment in shown for line in links(address, experiment)):
+                for line in links(address, shown):
                     say(line)
             if server.wait():
                 raise JemsweepError("MLflow's server failed; its messages are above.")

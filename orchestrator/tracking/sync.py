@@ -6,8 +6,9 @@ from dataclasses import replace
 from typing import Any
 
 from orchestrator.privacy import stay_private
-from orchestrator.records.lease import AMEND, Holder, Lease, live_holder
+from orchestrator.records.lease import AMEND, DELETE, Holder, Lease, live_holder
 from orchestrator.records.storage import Records, sweep_names
+from orchestrator.records.sweep import SweepRecord
 from orchestrator.records.trial import Trial
 from orchestrator.search.ranking import fronts, winners
 from orchestrator.search.summary import SUMMARY, packed, summary_of
@@ -15,6 +16,7 @@ from orchestrator.store.base import Store
 from orchestrator.tracking.failures import explained
 from orchestrator.tracking.location import Location, quiet_client
 from trainables.errors import JemsweepError
+from trainables.settings.parsing import to_json
 
 
 def sync_sweep(records: Records, restore: bool = True) -> int | None:
@@ -35,10 +37,8 @@ def sync_sweep(records: Records, restore: bool = True) -> int | None:
         with Turn(client, experiment_of(client, location, record).experiment_id, record) as turn:
             if not turn.take(wait_for=lambda writer: not _is_driver(records, writer)):
                 return None
-            if records.read_sweep().id != record.id:
-                raise JemsweepError(f"The sweep {records.name!r} was deleted and begun anew meanwhile. Try again.")
-            record, trials = records.read_sweep(), records.read_trials()
-            runs = Runs(client, location, records, record, restore)
+            runs = Runs(client, location, records, _unless_deleted(records, record), restore)
+            trials, record = records.read_trials(), _unless_deleted(records, record)  # `delete` now waits for this
             won = {trial.id for trial in winners(record, trials.values()).values()}
             front = {trial.id for front in fronts(record, trials.values()).values() for trial in front}
             for trial in trials.values():
@@ -48,6 +48,13 @@ def sync_sweep(records: Records, restore: bool = True) -> int | None:
                     attach(runs, trial)
             _note_ids(records, trials, {name: run.info.run_id for name, run in runs.held.items()})
     return sum(not is_deleted(run) for run in runs.held.values())
+
+
+def _unless_deleted(records: Records, record: SweepRecord) -> SweepRecord:
+    """The sweep's newest record."""
+    if (holder := live_holder(records)) and holder.task == DELETE:
+        raise JemsweepError(f"The sweep {records.name!r} is being deleted by {holder.who}.")
+    return records.read_again(record)
 
 
 def _is_driver(records: Records, writer: Holder) -> bool:
@@ -61,13 +68,13 @@ def _note_ids(records: Records, trials: dict[str, Trial], ids: dict[str, str]) -
     changed = {i: run for i, run in ids.items() if trials[i].mlflow_run_id != run}
     changed = {i: run for i, run in changed.items() if Location.is_shared(records.store) or not trials[i].mlflow_run_id}
     if changed:
-        with suppress(JemsweepError), Lease(records, task=AMEND):  # the store may be read-only, or have a driver
+        with suppress(JemsweepError), Lease(records, task=AMEND) as held:  # it may be read-only, or have a driver
             record, (trials, damaged) = records.read_sweep(), records.scan_trials()
-            for trial_id, run in changed.items():
-                trials[trial_id] = replace(trials[trial_id], mlflow_run_id=run)
-                records.write_trial(trials[trial_id])
+            for trial_id in changed.keys() & trials.keys():
+                trials[trial_id] = replace(trials[trial_id], mlflow_run_id=changed[trial_id])
+                held.write(records.trial_key(trial_id), to_json(trials[trial_id]))
             if not damaged:  # or else `resume` needs the summary's line to rebuild that record
-                records.store.write(records.key(SUMMARY), packed(summary_of(record, trials.values())))
+                held.write(records.key(SUMMARY), packed(summary_of(record, trials.values())))
 
 
 def sync_store(store: Store, say: Callable[[str], None]) -> None:

@@ -1,5 +1,6 @@
 """Against a real MLflow database."""
 
+import json
 from dataclasses import replace
 
 import pytest
@@ -11,12 +12,14 @@ from orchestrator.records.lease import Lease
 from orchestrator.records.storage import Records
 from orchestrator.store import open_store
 from orchestrator.tracking.connection import connect
-from orchestrator.tracking.contents import as_text, safe_name
+from orchestrator.tracking.contents import as_text, description, results, safe_name
 from orchestrator.tracking.location import Location
 from orchestrator.tracking.notes import NOTE
 from orchestrator.tracking.runs import Runs
 from orchestrator.tracking.tracker import Tracker
+from orchestrator.tracking.view import saved_views
 from tests.orchestrator.driver.test_loop import RESCUED
+from tests.samples import tiny_sweep
 from tests.waiting import free_port, wait_for
 
 
@@ -41,6 +44,8 @@ def test_a_rescued_run_holds_each_epoch_once_with_undone_work_apart(records):
         return sorted((point.step, point.value) for point in client.get_metric_history(run.info.run_id, name))
 
     assert curve("val/auroc") == [(e.number, e.metrics["val/auroc"]) for e in trial.epochs if not e.undone]
+    assert curve("_curves/val_auroc") == curve("val/auroc")
+    assert min(run.data.metrics).startswith("_curves/")
     undone = [point for n in range(1, 6) for point in curve(f"undone/{n}/val/auroc")]
     assert undone == [(e.number, e.metrics["val/auroc"]) for e in trial.epochs if e.undone] != []
     assert curve("rescue/1/gap")[-1] == (trial.restarts[0].step, trial.restarts[0].gaps[-1])
@@ -67,13 +72,14 @@ def test_a_rescued_run_holds_each_epoch_once_with_undone_work_apart(records):
     assert client.get_run(run.info.run_id).data.tags["winner"] == "true"
 
     # A former winner loses its test metrics, and keeps what a user gave it.
-    client.set_tag(run.info.run_id, NOTE, f"{tags[NOTE]}\n\nMy note.")
+    client.set_tag(run.info.run_id, NOTE, tags[NOTE].replace("To pull it", "My note. To pull it"))
     client.set_tag(run.info.run_id, "mine", "yes")
     client.log_metric(run.info.run_id, "kappa", 0.5)
     client.log_text(run.info.run_id, "text", "mine/notes.txt")
     former = client.get_run(Runs(client, location, records, record).write(trial, []))
     assert not [name for name in former.data.metrics if name.startswith("test/")]
-    assert former.data.tags[NOTE] == "Rescued: copy its effective.* parameters.\n\nMy note."
+    rescues = [f"Rescue {n}: {restart}.".replace("_", r"\_") for n, restart in enumerate(trial.restarts, 1)]
+    assert former.data.tags[NOTE] == f"Rescued: copy its effective.* parameters. {' '.join(rescues)}\n\nMy note."
     assert (former.data.tags["mine"], former.data.metrics["kappa"]) == ("yes", 0.5)
     assert [file.path for file in client.list_artifacts(former.info.run_id, "mine")] == ["mine/notes.txt"]
     assert Runs(client, location, records, record).write(trial, []) == former.info.run_id
@@ -85,6 +91,23 @@ def test_a_run_that_a_user_has_deleted_stays_deleted(records):
     client.delete_run(run := Runs(client, location, records, record).write(trial, []))
     assert Runs(client, location, records, record).write(trial, [trial.id]) == run
     assert client.search_runs([client.get_run(run).info.experiment_id]) == []
+
+
+def test_a_models_chart_has_an_axis_that_only_its_runs_have_and_metrics_lead_the_table(records):
+    record = replace(records.read_sweep(), document=tiny_sweep().document)
+    trials, winners = (json.loads(json.loads(view)["state"]) for view in saved_views(record).values())
+    logged = {metric.key for metric in results(record, records.read_trials()["jem-000"], winner=False)}
+    assert [set(chart["selectedMetrics"]) <= logged for chart in trials["compareRunCharts"]] == [False, True]
+    assert trials["columnOrder"][2:4] == ["metrics.`best/objective`", "metrics.`best/val/auroc`"]
+    (chart,) = winners["compareRunCharts"]
+    assert set(chart["selectedMetrics"]) == {"test/auroc", "test/ood/auroc", "test/ece"}
+
+
+def test_a_winner_is_warned_of_all_but_what_concerns_other_models_alone(records):
+    record = replace(records.read_sweep(), document=tiny_sweep().document)
+    warnings = ["Few images.", *["cnn guesses.", "cnn-001 is odd."] * 3, "cnn beats jem.", "jem-000 is odd."]
+    said = description(records, record, records.read_trials()["jem-000"], True, warnings)
+    assert said.startswith("Winner. ⚠ Few images. ⚠ cnn beats jem. ⚠ jem-000 is odd. Rescued")
 
 
 def test_a_small_number_is_exact_and_still_right_when_its_end_is_cut_off():

@@ -11,7 +11,7 @@ from threading import Barrier, Thread
 
 import pytest
 
-from orchestrator.records.lease import Lease
+from orchestrator.records.lease import DELETE, Lease
 from orchestrator.records.storage import Records
 from orchestrator.tracking import runs, turns
 from orchestrator.tracking.connection import connect
@@ -64,6 +64,12 @@ def test_a_sync_leaves_it_to_a_driver_that_knows_mlflow_by_another_name(records,
         monkeypatch.setenv("MLFLOW_TRACKING_URI", f"{own.uri}?timeout=20")
         assert sync_sweep(records) is None
         tracker.close(records.read_sweep())
+
+
+def test_a_sync_adds_nothing_to_a_sweep_that_is_being_deleted(records, client):
+    with Lease(records, task=DELETE), pytest.raises(JemsweepError, match="is being deleted"):
+        sync_sweep(records)
+    assert not client.search_runs([client.get_experiment_by_name("tiny").experiment_id])
 
 
 def test_a_writer_that_was_frozen_has_lost_its_turn(records, client):
