@@ -102,8 +102,9 @@ class Runs:
             if tags["state"] != old.get("state"):
                 self._set_status(run_id, trial)
         self.tag(run, tags | self._description(run, trial, winner) | ({FRONT: "true"} if on_front else {}))
-        if not on_front and run.data.tags.pop(FRONT, None):
+        if FRONT in run.data.tags and not on_front:
             self.client.delete_tag(run_id, FRONT)
+            del run.data.tags[FRONT]
         return run_id
 
     def tag(self, run: Run, tags: dict[str, str]) -> None:
