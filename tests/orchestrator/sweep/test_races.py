@@ -233,3 +233,11 @@ def test_a_worker_of_a_deleted_sweep_writes_nothing_into_a_new_one_of_its_name(s
     with Lease(stored), pytest.raises(JemsweepError, match="taken the sweep over"):
         late.write("tiny/late.npz", b"")
     assert contents(stored) == {}
+
+
+def test_train_copies_nothing_into_a_sweep_that_another_is_starting(stored, jemsweep):
+    with Lease(Records(FolderStore(stored.store.root), "more"), task=lease.START):
+        assert f"is being started {HOLDER}" in jemsweep("train tiny --as more epochs=3", 1)
+    assert stored.store.folders() == ["tiny"]
+    jemsweep("train tiny --as more epochs=3", 130)
+    assert Records(stored.store, "more").read_trial("cnn-000").epoch == 1
