@@ -109,7 +109,7 @@ def copy_sweep(source: Records, target: Records) -> None:
 def wait_until(condition: Callable[[], object], seconds: float = PATIENCE) -> bool:
     deadline = time.monotonic() + seconds
     while not (met := condition()) and time.monotonic() < deadline:
-        time.sleep(min(0.2, seconds))
+        time.sleep(min(0.4, seconds))
     return bool(met)
 
 
