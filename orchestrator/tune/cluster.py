@@ -171,6 +171,8 @@ def gpus_here() -> int:
 
 
 def _start(options: Mapping[str, Any]) -> None:
+    os.environ.setdefault("REPORTER_UPDATE_INTERVAL_MS", "3600000")  # it measures the machine for a dashboard
+    internals.reread_switches()
     try:
         started: Any = ray.init("local", num_cpus=usable_cpus(), object_store_memory=2**29, **options)
     except Exception as error:  # Ray raises a bare one if its processes take over 30 seconds to come up

@@ -29,6 +29,14 @@ def private_options(folder: str | None) -> dict[str, Any]:
 
 
 @convenience()
+def reread_switches() -> None:
+    """If the user's program imported Ray first, this process would not know that its private Ray wants a token."""
+    from ray._raylet import Config  # type: ignore[attr-defined]
+
+    Config.initialize("")
+
+
+@convenience()
 def stop_onlookers() -> None:
     """Ends a private Ray's processes that only watch it: to print its logs, to scale it, and to report its usage."""
     from ray._private.worker import global_worker

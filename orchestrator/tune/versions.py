@@ -33,11 +33,11 @@ class Inventory:
     @classmethod
     def of(cls, ray: str, python: str, packages: Iterable[tuple[str, str]]) -> Self:
         """Python and Ray cannot be swapped, so a wrong one is refused. Of two packages of a name, the first counts."""
-        has = {canonicalize_name(name): _release(found) for name, found in reversed(list(packages))}
+        has: Versions = {canonicalize_name(name): _release(found) for name, found in reversed(list(packages))}
         wanted = SpecifierSet(metadata("jemsweep")["Requires-Python"])
         if not wanted.contains(python.rstrip("+"), prereleases=True):
             raise InputError(f"The cluster runs Python {python}, and jemsweep needs {wanted}. Use another image.")
-        if has.get(canonicalize_name("ray")) != _release(ray):
+        if has.get("ray") != _release(ray):
             raise InputError(
                 "The `python` on the head's PATH is not the one that runs Ray. Start Ray from a shell where it is."
             )
