@@ -33,7 +33,7 @@ from benchmarks.faults.bugs import BUGS
 from benchmarks.faults.kinds import FAULTS, TIMEOUTS, Fault
 from benchmarks.faults.lab import NAME, SHARE, Lab
 from benchmarks.faults.people import People
-from benchmarks.faults.races import pairs
+from benchmarks.faults.races import pairs, wait_until
 from orchestrator.records import lease
 from trainables.errors import JemsweepError
 
@@ -80,7 +80,6 @@ class Storm(threading.Thread):
         self._lasting: list[threading.Timer] = []
 
     def run(self) -> None:
-        self.people.prepare()
         while self.struck.total() < self.count:
             work = self.history.work
             while self.history.work <= work:
@@ -102,6 +101,7 @@ class Storm(threading.Thread):
         self.struck["_".join(["race", *race.pair])] += 1
         self.last = max(self.last, time.monotonic())
         say(f"{self.struck.total():3}. race of {race}")
+        wait_until(lambda: len(race.met) == 2, 5)  # so that the two can meet before the next fault
 
     def _draw(self) -> Fault:
         """From a shuffled deck, so that a long run has every kind."""
@@ -125,6 +125,7 @@ class Storm(threading.Thread):
 
 def see_through(lab: Lab, history: checks.History, storm: Storm, pause: Path) -> Iterator[str]:
     """Does what the user would do, until the sweep has finished and the faults have run out."""
+    storm.people.prepare()
     lab.start_driver("run", "chaos.yaml")
     storm.start()
     progressed, work, closing = time.monotonic(), 0, None

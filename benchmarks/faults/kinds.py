@@ -19,7 +19,7 @@ from tests.gateway import HANG_UP, LOSE_REPLY
 T = TypeVar("T")
 Fault = Callable[[Lab, Random], Iterator[float]]
 
-LEASE, WORKER, STORE = 8, 30, 25  # the sweeps' timeouts, in seconds. Some faults outlast them, and most do not
+LEASE, WORKER, STORE = 8, 60, 25  # the sweeps' timeouts, in seconds. Some faults outlast them, and most do not
 TIMEOUTS = {"checkpoint": 1, "lease": LEASE, "worker": WORKER, "store": STORE}
 PREEMPTION = 2  # Ray's code for that reason to drain a node
 

@@ -26,7 +26,9 @@ NODES = 2  # with one CPU each
 SHARE = 0.7  # of a CPU for each worker of the long sweep: two must span both nodes, and the races get the rest
 # Ray declares a node dead after about fifteen seconds of silence, and not after its usual minute.
 HEALTH = {"health_check_period_ms": 1000, "health_check_timeout_ms": 3000, "health_check_failure_threshold": 4}
-WORKER_TITLE = re.compile(r"ray::(?!IDLE|\w+Agent)")
+UNWATCHED = {"enable_metrics_collection": False, "event_stats": False, "task_events_report_interval_ms": 0}
+NODE = {"object_store_memory": 2**27, "include_log_monitor": False}
+WORKER_TITLE = re.compile(r"ray::(?!IDLE|\w+Agent|JobSupervisor)")
 PRIVATE = NO_TELEMETRY | {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "AWS_EC2_METADATA_DISABLED": "true"}
 
 Rule = Callable[[Any], Any]  # for a `Gateway`
@@ -104,16 +106,16 @@ class Lab:
         self._nodes = self.nodes()
         while len(self._nodes) < NODES:
             variables = self.environment | {"TMPDIR": str(self.disk)}
-            node = self.cluster.add_node(num_cpus=1, object_store_memory=2**27, wait=False, env_vars=variables)
-            self._nodes.append(node)
+            self._nodes.append(self.cluster.add_node(num_cpus=1, wait=False, env_vars=variables, **NODE))
 
     def _start_cluster(self, held: ExitStack) -> None:
         from ray.cluster_utils import Cluster
         from ray.job_submission import JobSubmissionClient
 
         port = free_port()
-        head = {"num_cpus": 0, "include_dashboard": True, "dashboard_port": port, "_system_config": HEALTH}
-        self.cluster = Cluster(initialize_head=True, head_node_args=head | {"env_vars": self.environment})
+        head = {"num_cpus": 0, "include_dashboard": True, "dashboard_port": port, "no_monitor": True}
+        head |= NODE | {"_system_config": HEALTH | UNWATCHED, "env_vars": self.environment}
+        self.cluster = Cluster(initialize_head=True, head_node_args=head)
         self.dashboard = f"http://127.0.0.1:{port}"
         self._nodes: list[Any] = []
         held.callback(self.cluster.shutdown)
