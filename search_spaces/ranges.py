@@ -77,6 +77,11 @@ class Choice(Settings):
     def holds(self, value: Any) -> bool:
         return any(same(listed, value) for listed in self.values)
 
+    @property
+    def is_ordered(self) -> bool:
+        """Whether it lists rising numbers, so that neighbours are alike."""
+        return all(type(value) in (int, float) for value in self.values) and list(self.values) == sorted(self.values)
+
     def place(self, value: Any) -> int:
         """Where a value that it holds stands in the list."""
         return [same(listed, value) for listed in self.values].index(True)
@@ -115,6 +120,11 @@ class Space:
         return space
 
     @property
+    def epochs(self) -> int:
+        """Those of each trial, which are never searched."""
+        return self.fixed.get("epochs") or self.kind.epochs
+
+    @property
     def first(self) -> Params:
         """Every range at its low end or its first value."""
         return {key: span.limits[0] for key, span in self.ranges.items()}
@@ -132,13 +142,15 @@ class Space:
         return self.usual_under(None)
 
     def usual_under(self, recipe: str | None) -> Params:
-        """The point nearest to what the model would have without its ranges. A key with no such value is left open."""
+        """What the model would have without its ranges. A key is left open if its range lies wholly to one side."""
         drawn = {RECIPE: recipe} if recipe else {}
         point = dict(drawn)
         for key in (key for key in self.ranges if key != RECIPE):
             span, others = self.ranges[key], {k: v for k, v in (self.first | drawn).items() if k != key}
             with suppress(InputError, KeyError, TypeError):
-                point[key] = span.nearest(self.settings(others).at(key) if span.usual is None else span.usual)
+                value = self.settings(others).at(key) if span.usual is None else span.usual
+                if min(span.limits) <= value <= max(span.limits) if type(value) in (int, float) else span.holds(value):
+                    point[key] = span.nearest(value)
         return point
 
     def settings(self, params: Params, where: str = "") -> Training:

@@ -82,7 +82,8 @@ class SweepConfig:
     @property
     def references(self) -> list[str]:
         """Every MODULE:NAME in it."""
-        named = {path for source in self.sources.values() for path in source.paths if is_reference(path)}
+        paths = [path for source in self.sources.values() for path in source.paths]
+        named = set(filter(is_reference, [*paths, self.file.search.sampler]))
         for model in self.models.values():
             named.update(name for settings in model.space.pairwise_settings() for name in settings.references)
         return sorted(named)
@@ -164,7 +165,7 @@ def _model(file: SweepFile, where: str, raw: Mapping[str, Any]) -> ModelSearch:
     trials = own.trials or file.search.trials
     size = designs.size(space, file.search.sampler, trials)
     if size and own.start_from:
-        raise InputError(f"{where}.start_from needs search.sampler tpe or random: the others fix their own trials.")
+        raise InputError(f"{where}.start_from does not go with {file.search.sampler}, which fixes its own trials.")
     if size:
         trials = min(trials, size + len(space.tries))
     repeats = file.search.repeats if own.repeats is None else own.repeats

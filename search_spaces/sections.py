@@ -8,12 +8,14 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from search_spaces.durations import YEAR, Duration
-from trainables.errors import InputError
+from trainables.errors import InputError, suggestion
 from trainables.settings import Settings, mapping, number
 from trainables.settings.base import PathText
+from trainables.settings.references import is_reference
 from trainables.settings.sources import FRACTION, LABELLED, SIZE, Data, External, Ood
 
 NAME = r"[A-Za-z0-9_-]{1,100}"
+SAMPLERS = ("gp", "tpe", "random", "grid", "one_at_a_time")
 MAX_TAGS = 100
 MAX_DESCRIPTION = 5000  # characters, which every MLflow server takes
 WEIGHTS = {"bounds": {"ge": -1_000_000, "le": 1_000_000}}  # of the metrics in an objective
@@ -25,7 +27,8 @@ ObjectiveKey = dict[str, float] | str | tuple[str, ...]
 class Halving(Settings):
     """When the scheduler stops the weaker trials."""
 
-    after: int = number(2, ge=1, le=1_000_000)  # Epochs before a trial may be stopped
+    # Epochs before a trial may be stopped. If left out, a fifth of its epochs, and at least 2
+    after: int | None = number(None, ge=1, le=1_000_000)
     factor: int = number(2, ge=2, le=1000)  # One in this many goes on at each rung; rungs lie this many times apart
 
 
@@ -56,7 +59,8 @@ class Search(Settings):
     objective: ObjectiveKey = field(default="val/auroc", metadata=WEIGHTS)
     require: dict[str, Bounds] = mapping()  # Bounds that a winner must keep, as `{val/auroc: {min: 0.9}}`
     halving: Halving | Literal[False] = Halving()  # Stops the weaker trials; `false` switches it off
-    sampler: Literal["tpe", "random", "grid", "one_at_a_time"] = "tpe"  # What proposes the settings
+    # What proposes the settings: `gp`, `tpe`, `random`, `grid`, `one_at_a_time`, or an Optuna sampler's MODULE:NAME
+    sampler: str = "gp"
     repeats: int = number(0, ge=0, le=100)  # Trainings of each winner with other seeds. Use 3 or more to compare fairly
     finalists: int = number(1, ge=1, le=100)  # The best trials that are repeated, and then chosen among on their mean
     folds: int = number(0, ge=0, le=100)  # Folds on which each winner's settings are cross-validated
@@ -66,6 +70,9 @@ class Search(Settings):
     max_time: Duration | None = number(None, ge=1, le=YEAR)  # Of running, over all starts. Then it ends as by `finish`
 
     def __post_init__(self) -> None:
+        if self.sampler not in SAMPLERS and not is_reference(self.sampler):
+            hint = suggestion(self.sampler, SAMPLERS)
+            raise ValueError(f"sampler cannot be {self.sampler!r}. {hint} One of Optuna's is written MODULE:NAME.")
         if self.folds == 1:
             raise ValueError("one fold leaves nothing to train on: set folds to 2 or more, or to 0 for none")
 
@@ -139,7 +146,7 @@ class PerModel(Settings):
 
     trials: int | None = number(None, ge=1, le=100_000)  # In place of `search.trials`
     repeats: int | None = number(None, ge=0, le=100)  # In place of `search.repeats`
-    start_from: str | None = None  # SWEEP/MODEL or SWEEP/TRIAL of the same store, whose settings are tried first
+    start_from: str | None = None  # SWEEP/MODEL or SWEEP/TRIAL of this store: tried first, and its search guides
     objective: ObjectiveKey | None = field(default=None, metadata=WEIGHTS)  # In place of `search.objective`
     require: dict[str, Bounds] | None = None  # In place of `search.require`
     resources: Resources = Resources()  # In place of the sweep's

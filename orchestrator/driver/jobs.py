@@ -28,6 +28,7 @@ def new_trial(record: SweepRecord, search: SearchState, task: WorkItem) -> Trial
 
 def trial_job(records: Records, record: SweepRecord, trial: Trial, task: WorkItem, lease: int) -> TrialJob:
     file, model = record.sweep.file, record.trained_under(trial)
+    rungs = halving.rungs(file.search.halving, record.sweep.models[trial.model].space.epochs)
     return TrialJob(
         **_job_fields(records, record, task, lease),
         key=scheduler.testing_key(trial, record.fingerprints) if task.kind == "test" else "",
@@ -38,7 +39,7 @@ def trial_job(records: Records, record: SweepRecord, trial: Trial, task: WorkIte
         fraction=model.data.fraction,
         labelled=model.data.labelled,
         attempt=trial.attempts,
-        rungs=halving.rungs(halving.may_be_pruned(trial) and file.search.halving),
+        rungs=frozenset(rungs if halving.may_be_pruned(trial) else ()),
         weights=trial.weights,
         positive=number_of(record.positive, record.classes),
         keep_features=file.keep_features,

@@ -7,7 +7,7 @@ from trainables.migrations.sources import migrate_source
 from trainables.migrations.training import OLD_SGLD, migrate_training
 
 # The old defaults of keys that a stored sweep has written out, so that no migration needs to touch them.
-OF_SWEEP: dict[str, Any] = {"data.multilabel": False}
+OF_SWEEP: dict[str, Any] = {"data.multilabel": False, "search.sampler": "tpe", "search.halving.after": 2}
 OF_JEMS = dict(flattened({"slope_penalty": 0.0, "energy_head": False, "sgld": OLD_SGLD}))
 LADDER = [{"slope_penalty": 1.0}, *[{"lr_factor": 0.5, "steps_factor": 1.5}] * 3]
 # The recipes that now set more, as they were.

@@ -29,6 +29,14 @@ class Change:
     winners: dict[str, str] = field(default_factory=dict)  # by model, the trial that had won until then
 
 
+@dataclass(frozen=True)
+class PilotTrial:
+    """A trial of the earlier sweep that a model's `start_from` names."""
+
+    params: Params  # its values of the settings that this model searches, as far as it had them
+    merit: float  # its rank there, from 0 for the worst to 1 for the best
+
+
 @dataclass(frozen=True, kw_only=True)
 class SweepRecord:
     """`sweep.json`: a sweep's settings and state, and what identifies its data."""
@@ -55,6 +63,7 @@ class SweepRecord:
     versions: dict[str, str]
     overview: dict[str, Any] = field(default_factory=dict)  # of the data, as `jemsweep data` prints it
     starts: dict[str, Params] = field(default_factory=dict)  # what `start_from` gave each model to try first
+    pilots: dict[str, tuple[PilotTrial, ...]] = field(default_factory=dict)  # and the trials that guide it from there
     changes: tuple[Change, ...] = ()  # oldest first
     chosen: dict[str, str] = field(default_factory=dict)  # by model, the trial that `finish --winner` made its winner
     winners: dict[str, str] = field(default_factory=dict)  # as its driver last saw them, so that a loss is noticed

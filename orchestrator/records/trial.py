@@ -110,10 +110,9 @@ class Trial:
     def standing(self) -> Standing:
         return self.best.standing if self.best else NO_EPOCH
 
-    def standing_after(self, number: int) -> Standing:
-        """That of its best epoch up to this one."""
-        best = best_epoch(epoch for epoch in self.epochs if epoch.number <= number)
-        return best.standing if best else NO_EPOCH
+    def best_after(self, number: int) -> Epoch | None:
+        """Its best epoch up to this one."""
+        return best_epoch(epoch for epoch in self.epochs if epoch.number <= number)
 
     def restarts_before(self, epoch: Epoch) -> list[Restart]:
         return [restart for restart in self.restarts if restart.work < epoch.checkpoint]

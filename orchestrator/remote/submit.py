@@ -21,7 +21,7 @@ from orchestrator.sweep.begin import Start
 from orchestrator.sweep.code_changes import checked_code
 from orchestrator.sweep.create import check_same_sweep, record_for
 from orchestrator.sweep.gather import gathered
-from orchestrator.sweep.pilots import starts
+from orchestrator.sweep.pilots import from_pilots
 from orchestrator.sweep.recovery import refuse_orphans
 from orchestrator.tracking.location import without_secrets
 from orchestrator.tracking.notify import webhook
@@ -44,7 +44,7 @@ def submit(
     if not started:
         refuse_orphans(records)
     checked_code(sweep, started, start.accept_code)
-    starts(records, sweep, started)
+    from_pilots(records, sweep, started)
     jobs = Jobs(start.address, say)
     start = replace(start, address=jobs.address, origin=Origin.here(sweep.file.code))
     request = _sweep_request(records, sweep, inputs, say, lease.check)

@@ -1,17 +1,26 @@
 """Successive halving: which of a model's trials are stopped early."""
 
 import math
-from collections import defaultdict
+from bisect import bisect_left
+from itertools import count, takewhile
 from typing import Literal
 
-from orchestrator.records.trial import Trial
-from orchestrator.search.standings import Standings
-from search_spaces.schema import Halving
+from orchestrator.records.trial import NO_EPOCH, Trial
+from orchestrator.search.front import Point, dominates, point_of
+from search_spaces.schema import Halving, ModelSearch
+
+PEERS = 64  # the latest trials at a rung, with which one is compared. So a long search is as quick as a short one
+FIRST_RUNG = 1 / 5  # of a trial's epochs. A schedule takes a share of the training to show its worth
+
+Showing = tuple[int, Point]  # an epoch's health, as in its `standing`, and its score or its metrics
 
 
-def rungs(halving: Halving | Literal[False]) -> frozenset[int]:
-    """The epochs after which a trial may be stopped."""
-    return frozenset(halving.after * halving.factor**rung for rung in range(24)) if halving else frozenset()
+def rungs(halving: Halving | Literal[False], epochs: int) -> list[int]:
+    """The epochs after which a trial of this length may be stopped."""
+    if not halving:
+        return []
+    first = halving.after or max(2, round(FIRST_RUNG * epochs))
+    return list(takewhile(lambda rung: rung < epochs, (first * halving.factor**rung for rung in count())))
 
 
 def may_be_pruned(trial: Trial) -> bool:
@@ -25,21 +34,39 @@ class Rungs:
     Rungs count the epochs that stand, so a trial that was rolled back is compared after as much training as the others.
     """
 
-    def __init__(self, halving: Halving | Literal[False]) -> None:
-        self.halving = halving
-        self._epochs = rungs(halving)
-        self._at: dict[int, Standings] = defaultdict(Standings)
+    def __init__(self, halving: Halving | Literal[False], model: ModelSearch) -> None:
+        self.halving, self.model = halving, model
+        self._at: dict[int, list[tuple[int, Showing]]] = {rung: [] for rung in rungs(halving, model.space.epochs)}
 
     def put(self, trial: Trial) -> None:
-        for rung in self._epochs:
-            if rung <= trial.epoch or rung in self._at:  # a rollback may take it from a rung again
-                self._at[rung].put(trial.number, trial.standing_after(rung) if rung <= trial.epoch else None)
+        for rung, reached in self._at.items():  # in the order of their numbers
+            place = bisect_left(reached, (trial.number,))
+            was_there = place < len(reached) and reached[place][0] == trial.number
+            is_there = rung <= trial.epoch  # a rollback may take it from a rung again
+            reached[place : place + was_there] = [(trial.number, self._showing(trial, rung))] if is_there else []
 
     def should_prune(self, trial: Trial, epoch: int) -> bool:
-        """Whether the trial, as it stood after this epoch, is to be stopped. It is taken in as it is given."""
-        if not self.halving or not may_be_pruned(trial) or epoch not in self._epochs:
+        """Whether the trial, as it stood after this epoch, is to be stopped. It is taken in as it is given.
+
+        Those go on that the fewest others beat. Under a list of metrics that includes the rung's whole Pareto front.
+        """
+        if not self.halving or not may_be_pruned(trial) or epoch not in self._at:
             return False
         self.put(trial)
-        reached = self._at[epoch]
-        places = math.ceil(len(reached) / self.halving.factor)  # how many trials may go on past this rung
-        return len(reached) > 2 and reached.better_than(trial.standing_after(epoch)) >= places
+        own = self._showing(trial, epoch)
+        peers = [own, *(showing for number, showing in self._at[epoch][-PEERS:] if number != trial.number)]
+        own_losses, *losses = [sum(_beats(other, one) for other in peers) for one in peers]
+        places = math.ceil(len(peers) / self.halving.factor)  # how many trials may go on past this rung
+        return len(peers) > 2 and sum(theirs < own_losses for theirs in losses) >= places
+
+    def _showing(self, trial: Trial, rung: int) -> Showing:
+        best = trial.best_after(rung)
+        health, score = best.standing if best else NO_EPOCH
+        if not self.model.pareto:
+            return health, (score,)
+        is_scored = best and best.metrics.keys() >= self.model.objective.keys()
+        return (health, point_of(self.model.objective, best)) if best and is_scored else (NO_EPOCH[0], ())
+
+
+def _beats(one: Showing, other: Showing) -> bool:
+    return one[0] > other[0] or (one[0] == other[0] and dominates(one[1], other[1]))

@@ -9,7 +9,7 @@ from search_spaces.ranges import Choice, Params, Space
 
 Position = tuple[Any, ...]  # a value for each range, as Optuna searches it: a listed one by its place in the list
 
-GUIDING = 100  # trials that TPE learns from. With more, a proposal would cost ever more in a long search
+GUIDING = 100  # trials that a sampler learns from. With more, a proposal would cost ever more in a long search
 
 
 class History:
@@ -25,8 +25,12 @@ class History:
 
     def put(self, trial: Trial) -> None:
         """Takes in a new trial, or a trial's newest record."""
-        self.trials[trial.number] = trial
         self.tried.setdefault(self.position(trial.params), trial.number)
+        self.rank(trial)
+
+    def rank(self, trial: Trial) -> None:
+        """The part of `put` that `guiding` needs. It takes a trial from outside the space too."""
+        self.trials[trial.number] = trial
         says_nothing = trial.state == "failed" or (trial.given_up and not trial.best)
         self._usable.put(trial.number, None if says_nothing else trial.standing)
 

@@ -23,9 +23,7 @@ def progress(record: SweepRecord, trials: Collection[Trial]) -> dict[str, Any]:
 
 
 def planned_epochs(record: SweepRecord, trial: Trial) -> int:
-    """Quicker than `record.settings_of(trial).epochs`, which matters with thousands of trials."""
-    space = record.sweep_at(trial.settings_revision).models[trial.model].space
-    return space.fixed.get("epochs") or space.kind.epochs
+    return record.sweep_at(trial.settings_revision).models[trial.model].space.epochs
 
 
 def _work_left(record: SweepRecord, search: SearchState, planned: int) -> float | None:
@@ -38,7 +36,7 @@ def _work_left(record: SweepRecord, search: SearchState, planned: int) -> float 
     if not epochs_run:
         return None
 
-    epochs = search.model.space.settings(search.model.space.first).epochs  # which is never searched
+    epochs = search.model.space.epochs
     searches = min(to_come, search.left)
     shares = [trial.epoch / planned_epochs(record, trial) for trial in own if trial.ended and trial.searched]
     epochs_left = epochs * (searches * fmean(shares or [1]) + to_come - searches)  # repeats and folds run in full

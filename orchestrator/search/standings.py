@@ -1,6 +1,6 @@
 """Trials in the order of a score, kept sorted as they change, so that a long search is as quick as a short one."""
 
-from bisect import bisect_left, bisect_right, insort
+from bisect import bisect_left, insort
 
 from orchestrator.records.trial import Standing
 
@@ -19,9 +19,6 @@ class Standings:
         if standing is not None:
             self._standing[number] = standing
             insort(self._ascending, (standing, -number))
-
-    def better_than(self, standing: Standing) -> int:
-        return len(self) - bisect_right(self._ascending, standing, key=lambda entry: entry[0])
 
     def __getitem__(self, place: int) -> int:
         """The best is at 0."""

@@ -37,7 +37,7 @@ class SearchState:
         self.waiting = [record.starts[name]] if name in record.starts else []  # given settings that have no trial yet
         self.waiting += self.model.space.tries
         self.history = History(self.model.space)
-        self.rungs = Rungs(self.settings.halving)
+        self.rungs = Rungs(self.settings.halving, self.model)
         self._ended = Standings()
         self.front = Front(self.model.objective)  # of the ended trials, and empty unless the objective is a list
         self._began = search_began(record, name)  # so that a change gives a model that was given up another chance
@@ -88,8 +88,8 @@ class SearchState:
             return True
         if points := self.untried_points:
             return next(iter(points)) is not None
-        # With all its trials in flight at once, TPE would be random. `max_concurrent` overrules this.
-        guided = self.settings.sampler == "tpe" and self.model.space.ranges and not self.settings.max_concurrent
+        # With all its trials in flight at once, a sampler would be random. `max_concurrent` overrules this.
+        guided = self.settings.sampler != "random" and self.model.space.ranges and not self.settings.max_concurrent
         return not guided or len(self.unfinished) < max(4, math.ceil(self.model.trials / 3))
 
     @property

@@ -12,8 +12,9 @@ from orchestrator.inputs.tables import table_hash
 from orchestrator.records.origin import Origin
 from orchestrator.records.storage import Records
 from orchestrator.records.sweep import Change, SweepRecord
+from orchestrator.search.sampler import try_out_sampler
 from orchestrator.sweep.code_changes import code_differences, code_of
-from orchestrator.sweep.pilots import starts
+from orchestrator.sweep.pilots import from_pilots
 from search_spaces.changes import Differences, conflicts, differences
 from search_spaces.schema import SweepConfig
 from trainables.data.overview import overview
@@ -48,6 +49,7 @@ def record_for(
     check_same_sweep(started, sweep)
     code = code or code_of(sweep, started)
     sweep.check_objectives(data.classes, data.task.multilabel)
+    starts, pilots = from_pilots(records, sweep, started, say)
     record = SweepRecord(
         id=uuid4().hex,
         created=time.time(),
@@ -66,10 +68,12 @@ def record_for(
         folds=data.fold_names,
         versions={library: version(library) for library in LIBRARIES},
         overview=overview(data, sweep.file.data.positive) | label_counts(sweep, data),
-        starts=starts(records, sweep, started, say),
+        starts=starts,
+        pilots=pilots,
         notifies=bool(sweep.file.notify),
         origin=origin,
     )
+    try_out_sampler(record)
     if not started:
         return record
 

@@ -198,7 +198,7 @@ def _searched_epochs(sweep: SweepConfig, trials: int, epochs: int) -> float:
     if not halving:
         return trials * epochs
     running, total, done = float(trials), 0.0, 0
-    for rung in sorted(rung for rung in rungs(halving) if rung < epochs):
+    for rung in rungs(halving, epochs):
         total += running * (rung - done)
         done = rung
         # The first two trials at a rung always pass, and the nth passes if it is in the best share of n.

@@ -1,12 +1,14 @@
-"""`start_from`: the settings of an earlier sweep's trial, as a model tries them first."""
+"""`start_from`: the earlier sweep's trial whose settings a model tries first, and the search that guides its own."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 
 from orchestrator.records.storage import Records
-from orchestrator.records.sweep import SweepRecord
+from orchestrator.records.sweep import PilotTrial, SweepRecord
 from orchestrator.records.trial import Trial
 from orchestrator.search import ranking
+from orchestrator.search.history import History
+from orchestrator.search.merit import final_merits
 from search_spaces.ranges import Params, Space, overlaid
 from search_spaces.recipes import RECIPE
 from search_spaces.schema import SweepConfig
@@ -15,15 +17,15 @@ from trainables.settings import Training
 from trainables.training.progress import changes_of, short
 
 
-def starts(
+def from_pilots(
     records: Records, sweep: SweepConfig, started: SweepRecord | None, say: Callable[[str], None] = lambda line: None
-) -> dict[str, Params]:
-    """The settings that `start_from` gives each model. They are looked up once, so the pilot may then be deleted."""
-    found = {}
+) -> tuple[dict[str, Params], dict[str, tuple[PilotTrial, ...]]]:
+    """The `starts` and the `pilots` of a sweep's record. They are looked up once, so a pilot may then be deleted."""
+    starts, pilots = {}, {}
     for name, model in sweep.models.items():
         source = model.own.start_from
         if started and name in started.starts and started.sweep.models[name].own.start_from == source:
-            found[name] = started.starts[name]
+            starts[name], pilots[name] = started.starts[name], started.pilots.get(name, ())
         elif source:
             pilot_name, wanted = source.split("/")
             pilot = Records(records.store, pilot_name)
@@ -32,9 +34,24 @@ def starts(
                 trial = trial_named(pilot, record, wanted)
             except InputError as error:
                 raise InputError(f"models.{name}.start_from: {error}") from None
-            found[name], remarks = _start(model.space, record.effective_settings_of(trial), trial)
+            starts[name], remarks = _start(model.space, record.effective_settings_of(trial), trial)
+            pilots[name] = guiding(model.space, record, trial.model, pilot.read_trials().values())
+            if pilots[name] and sweep.file.search.sampler == "gp":
+                remarks.append(f"{len(pilots[name])} trials of that search guide the rest.")
             say(" ".join([f"{name} first tries the settings of {pilot_name}/{trial.id}.", *remarks]))
-    return found
+    return starts, pilots
+
+
+def guiding(space: Space, pilot: SweepRecord, model: str, trials: Iterable[Trial]) -> tuple[PilotTrial, ...]:
+    """The ended trials of a pilot's model, as they are to guide a search of this space. None if they are all alike."""
+    history = History(pilot.sweep.models[model].space)
+    for trial in trials:
+        if trial.model == model and trial.searched and trial.ended:
+            history.rank(trial)
+    ranked = history.guiding()
+    points = [space.values_of(pilot.settings_of(trial)) for trial in ranked]
+    merits = final_merits(ranked, pilot.sweep.models[model])
+    return tuple(map(PilotTrial, points, merits)) if len(set(map(repr, points))) > 1 else ()
 
 
 def trial_named(records: Records, record: SweepRecord, name: str) -> Trial:

@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 PACKAGES = ("jemsweep", "orchestrator", "search_spaces", "trainables")
 NOT_OWN = {
     *PACKAGES,
-    *("torch", "torchvision", "timm", "transformers", "numpy", "scipy", "sklearn", "__main__"),
+    *("torch", "torchvision", "timm", "transformers", "numpy", "scipy", "sklearn", "optuna", "__main__"),
     *sys.stdlib_module_names,
 }
 INSTALLED = {"site-packages", "dist-packages"}

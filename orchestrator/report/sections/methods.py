@@ -27,6 +27,7 @@ METHODS = {
     "pbp": "a network trained by probabilistic backpropagation",
 }
 SAMPLERS = {
+    "gp": "Bayesian optimisation with a Gaussian process",
     "tpe": "a tree-structured Parzen estimator",
     "random": "random search",
     "grid": "a grid search",
@@ -158,9 +159,10 @@ def _search(results: Results, winner: Trial) -> Iterator[str]:
     if len(searched) > 1 and model.space.ranges:
         pruned = sum(trial.state == "pruned" for trial in searched)
         halving = f", of which successive halving stopped {pruned} early" if pruned else ""
+        sampler = record.sweep.file.search.sampler
         yield (
             f"Its settings ({listed(list(model.space.ranges), 20)}) were searched by "
-            f"{SAMPLERS[record.sweep.file.search.sampler]} in {len(searched)} trials{halving}."
+            f"{SAMPLERS.get(sampler, f'the Optuna sampler {sampler}')} in {len(searched)} trials{halving}."
         )
         yield f"The chosen values were {listed([_with_value(*one) for one in winner.effective.items()], 40)}."
     epoch_by, trial_by = objective_of(record.trained_under(winner), of_epochs=True), objective_of(model)

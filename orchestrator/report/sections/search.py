@@ -14,7 +14,7 @@ from orchestrator.report.results import Results
 from orchestrator.report.settings import objective_of, settings_of
 from orchestrator.search.advice import advice
 from orchestrator.search.revisions import fitting, has_earlier_objective
-from orchestrator.search.sampler import importances
+from orchestrator.search.studies import importances
 from search_spaces.ranges import Choice, Interval
 from trainables.training.progress import short
 

@@ -7,11 +7,12 @@ from orchestrator.driver.jobs import new_trial
 from orchestrator.records import trial as trial_records
 from orchestrator.records.sweep import SweepRecord
 from orchestrator.search import ranking, scheduler
-from orchestrator.search.halving import Rungs
+from orchestrator.search.halving import Rungs, rungs
 from search_spaces.schema import Halving
 from tests.samples import tiny_sweep, trial
 
 PRINTS = {"data": "abc"}
+TEN_EPOCHS = tiny_sweep(models={"jem": {"method": "jem"}}).models["jem"]
 
 
 def record_of(sweep, prints=PRINTS, **fields):
@@ -26,11 +27,11 @@ def record_of(sweep, prints=PRINTS, **fields):
     return SweepRecord(document=sweep.document, shapes={"cnn": (1, 8, 8)}, fingerprints=prints, **blank | fields)
 
 
-def should_prune(one, peers, halving, epoch):
-    rungs = Rungs(halving)
+def should_prune(one, peers, halving, epoch, model=None):
+    reached = Rungs(halving, model or TEN_EPOCHS)
     for peer in peers:
-        rungs.put(peer)
-    return rungs.should_prune(one, epoch)
+        reached.put(peer)
+    return reached.should_prune(one, epoch)
 
 
 def tasks(sweep, trials, prints=PRINTS, **fields):
@@ -126,6 +127,24 @@ def test_halving(scores, peers, pruned):
     assert not should_prune(trial(0, scores, state="running"), peers, False, len(scores))
 
 
+def test_the_rungs_keep_their_place_in_the_schedule():
+    assert [rungs(Halving(), epochs) for epochs in (2, 3, 10, 200)] == [[], [2], [2, 4, 8], [40, 80, 160]]
+    assert rungs(Halving(after=1, factor=3), 27) == [1, 3, 9]
+
+
+def test_halving_under_a_list_of_metrics_stops_only_what_others_dominate():
+    model = tiny_sweep(search={"objective": ["val/auroc", "val/ece"]}, models={"jem": {"method": "jem"}}).models["jem"]
+
+    def at(number, auroc, ece):
+        one = trial(number, [-9, auroc - ece], state="running")
+        one.epochs[1].metrics = {"val/auroc": auroc, "val/ece": ece}
+        return one
+
+    peers = [at(1, 0.9, 0.1), at(2, 0.95, 0.2), at(3, 0.88, 0.11)]
+    assert not should_prune(at(0, 0.5, 0.05), peers, Halving(), 2, model)  # the worst sum, but the best ECE
+    assert should_prune(at(0, 0.87, 0.12), peers, Halving(), 2, model)
+
+
 def test_halving_does_not_count_epochs_that_were_done_again():
     peers = [trial(number, [0.1, 0.5, 0.9, 0.95]) for number in (1, 2, 3)]
     undone = [replace(epoch, undone=True) for epoch in trial(0, [0.1, 0.1]).epochs]
@@ -150,7 +169,7 @@ def test_a_lost_trials_number_is_not_used_again_and_a_lost_repeat_is_trained_ane
     assert tasks(sweep, trials, lost=("jem-002-r1",))[0] == "train jem 2 r1"
 
 
-@pytest.mark.parametrize("sampler", ["tpe", "grid", "one_at_a_time"])
+@pytest.mark.parametrize("sampler", ["gp", "tpe", "grid", "one_at_a_time"])
 def test_a_scheduler_that_is_kept_up_decides_as_one_that_reads_all_the_records(sampler):
     model = {"method": "jem", "lr": {"min": 1e-4, "max": 1e-2}, "warmup": {"values": [0, 5]}, "try": [{"lr": 0.5}]}
     search = {"trials": 9, "sampler": sampler, "finalists": 2, "halving": {"after": 1}}

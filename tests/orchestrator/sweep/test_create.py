@@ -6,7 +6,7 @@ import pytest
 
 from orchestrator.records.storage import Records
 from orchestrator.sweep.check import remarks
-from orchestrator.sweep.pilots import starts
+from orchestrator.sweep.pilots import from_pilots
 from search_spaces.loading import load_sweep
 from tests.samples import tiny_document, tiny_sweep
 from trainables.errors import InputError
@@ -33,7 +33,7 @@ def test_a_trial_brings_what_its_rescue_changed_and_what_was_clipped_is_said(dri
     pilot.write_trial(replace(pilot.read_trial("jem-000"), restarts=[rescue]))
     models = {"jem": jem | {"start_from": "pilot/jem-000"}, "cnn": {"method": "classifier", "start_from": "pilot/jem"}}
     said = []
-    found = starts(Records(sweeps, "tiny"), tiny_sweep(models=models), None, said.append)
+    found, _ = from_pilots(Records(sweeps, "tiny"), tiny_sweep(models=models), None, said.append)
     assert (found["jem"]["slope_penalty"], found["jem"]["sgld.steps"], found["cnn"]) == (1, 3, {})
     assert "Clipped to the ranges: sgld.steps 30 → 3." in said[0]
 

@@ -7,7 +7,7 @@ import pytest
 from orchestrator.records.lookup import sweep_for
 from orchestrator.records.storage import Records
 from orchestrator.search.revisions import fitting
-from orchestrator.sweep.pilots import starts
+from orchestrator.sweep.pilots import from_pilots
 from orchestrator.tracking import contents
 from tests.samples import tiny_sweep
 
@@ -55,4 +55,4 @@ def test_a_trial_is_known_by_its_recipe_wherever_it_goes(drive, sweeps, jemsweep
 
     for trial in (trial for trial in searched if trial.params in EVERY):
         later = sweep_with(JEM | {"start_from": f"tiny/{trial.id}"}, name="later")
-        assert starts(Records(sweeps, "later"), later, None) == {"jem": trial.params}
+        assert from_pilots(Records(sweeps, "later"), later, None)[0] == {"jem": trial.params}

@@ -11,7 +11,7 @@ from orchestrator.records.storage import Records
 from orchestrator.report.settings import settings_of
 from orchestrator.search.scheduler import Scheduler, WorkItem
 from orchestrator.sweep.continue_training import continue_training
-from orchestrator.sweep.pilots import starts
+from orchestrator.sweep.pilots import from_pilots
 from orchestrator.tracking import contents
 from tests.samples import tiny_document, tiny_sweep, trial
 from trainables.training.progress import Restart
@@ -58,7 +58,7 @@ def test_a_later_remedy_is_neither_shown_nor_copied(finished, sweeps, jemsweep):
     for task in (WorkItem("train", "jem", repeat=1), WorkItem("train", "jem", fold=1)):
         assert new_trial(record, search, task).params == earned
     following = tiny_sweep(name="next", models={"jem": JEM | {"start_from": "tiny/jem"}})
-    assert starts(Records(sweeps, "next"), following, None) == {"jem": earned}
+    assert from_pilots(Records(sweeps, "next"), following, None)[0] == {"jem": earned}
 
     jemsweep("pull tiny --model jem --to best")
     pulled = json.loads(Path("best/model.json").read_text())["settings"]
