@@ -37,7 +37,7 @@ from orchestrator.records.trial import Trial
 KEPT_BACK = "cifar10"
 BUDGETS = (4, 6, 9, 13, 19, 28, 42, 64, 96, 140)
 IN_FLIGHT = (1, 4, 16)
-USUAL_IN_FLIGHT = 4  # the only number with which the former default and the pilots are replayed
+USUAL_IN_FLIGHT = 4  # the only number with which jemsweep's variants and pilots are replayed
 PILOT_TRIALS = 24
 OTHER_DATA = {"cifar10": "pneumonia", "pneumonia": "digits", "digits": "pneumonia"}
 SLOW = {"optuna_gp": 4}  # these get only one seed in so many
@@ -63,6 +63,7 @@ def searchers(task: str, in_flight: int) -> dict[str, Callable[[Setup], Searcher
     if in_flight == USUAL_IN_FLIGHT:
         smaller = f"{task}-pilot" if task == KEPT_BACK else task
         found["former_default"] = partial(Jemsweep, sampler="tpe", halving={"after": 2})
+        found["no_halving"] = partial(Jemsweep, halving=False)
         found["other_pilot"] = partial(with_pilot, task=OTHER_DATA[task])
         found["bad_pilot"] = partial(with_pilot, task=smaller, misleads=True)
         if task == KEPT_BACK:

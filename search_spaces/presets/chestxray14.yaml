@@ -52,4 +52,3 @@ search:
   repeats: 3
   trials: 6
   objective: val/auroc
-  halving: {after: 3}

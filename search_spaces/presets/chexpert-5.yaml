@@ -55,4 +55,3 @@ search:
   repeats: 3
   trials: 6
   objective: val/auroc
-  halving: {after: 3}

@@ -45,4 +45,3 @@ search:
   repeats: 3
   trials: 12
   objective: {val/auroc: 1, val/ood/auroc: 0.02, val/ece: -0.1}
-  halving: {after: 3}

@@ -48,4 +48,4 @@ search:
   repeats: 3
   # On easy data almost any model has a validation AUROC near 1. Darker, blurred, noisy and zoomed copies tell them apart.
   objective: {val/auroc: 1, val/robust/auroc: 1}
-  halving: false  # the trials are short, and a cosine schedule shows its worth only at the end
+  halving: false  # the trials are few or short, which leaves little to save

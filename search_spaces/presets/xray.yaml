@@ -30,4 +30,4 @@ search:
   trials: 4
   # On easy data almost any model has a validation AUROC near 1. Darker, blurred, noisy and zoomed copies tell them apart.
   objective: {val/auroc: 1, val/robust/auroc: 1, val/ood/auroc: 0.02, val/ece: -0.1}
-  halving: false  # a cosine schedule shows its worth only at the end
+  halving: false  # four short trials leave little to save

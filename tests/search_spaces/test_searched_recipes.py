@@ -63,7 +63,7 @@ def test_a_key_is_idle_only_where_no_value_of_it_acts_nor_its_default(sweep):
 def test_the_usual_point_is_the_recipes_own_also_in_a_stored_sweep(sweep):
     ranges = "lr: {min: 0.01, max: 1}, sgld: {steps: {values: [5, 18, 40]}, clip: {min: 1, max: 2}}"
     stored = SweepConfig.parse(load_sweep(document(f"recipe: plain, {ranges}")).document)
-    assert stored.models["m"].space.usual == {"lr": 0.01, "sgld.steps": 18}
+    assert stored.models["m"].space.usual == {"sgld.steps": 18}  # the default rate lies outside its range
     space = sweep.models["m"].space
     assert (space.usual["recipe"], space.usual_under("sada")["momentum"]) == ("hybrid", 0.9)
 
