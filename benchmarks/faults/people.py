@@ -70,10 +70,10 @@ class People:
         return Race(self.lab.desk, records, pair, state, random, self.lab.dashboard)
 
     def _hold(self, race: Race) -> claims.Outcome:
-        """It begins while the store answers, since otherwise both would be refused before they met."""
+        """It begins while the store and MLflow answer, since otherwise both would be refused before they met."""
         lab = self.lab
         race.set_up(self._originals.get(race.state))
-        wait_until(lambda: not lab.s3_rules)
+        wait_until(lambda: not lab.s3_rules and not lab.mlflow_rules)
         began = time.time()
         if race.state == "running":
             race.start_a_driver()

@@ -139,6 +139,11 @@ class Race:
         return f"{' and '.join(self.pair)} on {self.records.name}"
 
     @property
+    def is_spared(self) -> bool:
+        """A short race would often end at the first outage, so the next fault waits for some of them."""
+        return not DRIVING & set(self.pair) and self.state == "finished"
+
+    @property
     def pulled(self) -> Path:
         """Two who pull at once name the same folder."""
         return self.desk.folder / "pulled" / f"{self.records.name}-{id(self)}" / "model"
