@@ -78,8 +78,8 @@ Only an external test set takes these.
 
 A setting may be a range to search, `{{min, max, log}}` or `{{values: […]}}` with up to 100 values. Its bounds hold for
 the whole range. `method`, `model`, `loop`, `epochs`, `init`, `try`, `start_from` and the keys that replace the
-sweep's take no range. A range's `usual` is the value that the search expects to be good: if left out, the recipe's or
-the default.
+sweep's take no range. A range's `usual` is the value of its first trial: if left out, the recipe's, or else the
+range's middle.
 
 {table(common, without=sections)}
 

@@ -33,7 +33,7 @@ class Interval(Settings):
     min: int | float
     max: int | float
     log: bool = False
-    usual: int | float | None = field(default=None, compare=False)  # what the search expects to be good
+    usual: int | float | None = field(default=None, compare=False)  # the value of the first trial
 
     def __post_init__(self) -> None:
         if self.min > self.max:
@@ -52,6 +52,8 @@ class Interval(Settings):
 
     def holds(self, value: Any) -> bool:
         return type(value) in (int, float) and self.min <= value <= self.max
+
+    spans = holds
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -81,6 +83,11 @@ class Choice(Settings):
     def is_ordered(self) -> bool:
         """Whether it lists rising numbers, so that neighbours are alike."""
         return all(type(value) in (int, float) for value in self.values) and list(self.values) == sorted(self.values)
+
+    def spans(self, value: Any) -> bool:
+        """Whether the value is listed, or is a number between listed ones."""
+        is_number = self.is_ordered and type(value) in (int, float)
+        return self.holds(value) or (is_number and self.values[0] <= value <= self.values[-1])
 
     def place(self, value: Any) -> int:
         """Where a value that it holds stands in the list."""
@@ -136,22 +143,13 @@ class Space:
 
     @property
     def usual(self) -> Params:
-        """`usual_under` the first recipe, where several are searched."""
-        if span := self.ranges.get(RECIPE):
-            return self.usual_under(str(span.usual if span.holds(span.usual) else span.limits[0]))
-        return self.usual_under(None)
-
-    def usual_under(self, recipe: str | None) -> Params:
-        """What the model would have without its ranges. A key is left open if its range lies wholly to one side."""
-        drawn = {RECIPE: recipe} if recipe else {}
-        point = dict(drawn)
-        for key in (key for key in self.ranges if key != RECIPE):
-            span, others = self.ranges[key], {k: v for k, v in (self.first | drawn).items() if k != key}
-            with suppress(InputError, KeyError, TypeError):
-                value = self.settings(others).at(key) if span.usual is None else span.usual
-                if min(span.limits) <= value <= max(span.limits) if type(value) in (int, float) else span.holds(value):
-                    point[key] = span.nearest(value)
-        return point
+        """What the ranges' `usual` or the recipe asks for, unless a range lies wholly to one side of that."""
+        point = {key: span.usual for key, span in self.ranges.items() if span.usual is not None}
+        if self.recipes:
+            recipe = point.setdefault(RECIPE, self.first[RECIPE])
+            point = self.recipes.get(recipe, {}) | point
+        spans = ((key, self.ranges[key], value) for key, value in point.items() if key in self.ranges)
+        return {key: span.nearest(value) for key, span, value in spans if span.spans(value)}
 
     def settings(self, params: Params, where: str = "") -> Training:
         model = with_values(self.fixed, params)

@@ -27,9 +27,16 @@ def _cifar(size: int, **more: Any) -> dict[str, Any]:
     return _sweep(data, {"classes": ["8", "9"], "limit": 1200}, "hybrid", **more)
 
 
+def _mnist(size: int, **more: Any) -> dict[str, Any]:
+    data = {"path": "mnist5k.npz", "size": size, "split": {"val": 0.15, "test": 0.35}}
+    return _sweep(data, {"classes": ["8", "9"]}, "informed-averaged", **more)
+
+
 TASKS = {
     "digits": _sweep({"path": "builtin:digits", "split": {"val": 0.2, "test": 0.4}}, {"classes": ["8", "9"]}, "plain"),
     "pneumonia": _sweep(PNEUMONIA, {"path": "nih14", "limit": 1500}, "hybrid"),
     "cifar10": _cifar(12),
     "cifar10-pilot": _cifar(8, epoch_steps=8),
+    "mnist": _mnist(10),
+    "mnist-pilot": _mnist(8, epoch_steps=8),
 }

@@ -3,10 +3,10 @@
 Optuna's own Gaussian process does not serve. It ignores pruned and running trials, and knows of no cost and no pilot.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
-from scipy.special import ndtr, ndtri, softmax
+from scipy.special import expit, logit, ndtr, ndtri
 
 from orchestrator.records.sweep import PilotTrial
 from orchestrator.search.cube import Cube
@@ -16,12 +16,12 @@ from orchestrator.search.merit import Merits, merits
 from orchestrator.search.state import SearchState
 from search_spaces.ranges import Params, Space
 
+Pilot = Sequence[PilotTrial]
+
 CANDIDATES = 128  # random points, of which the most promising is proposed
-AMBITION = 0.8  # the merit by which a point is to beat the best so far. It falls as trials end, so exploring fades
+AMBITION = 0.9  # the merit by which a point is to beat the best so far. It falls as trials end, so exploring fades
 THRIFT = 0.4  # a point's promise is divided by this power of its cost
 UPDATE_COST = 5  # sampler steps that take as long as the rest of a training step
-# Over how many widths of a range the merit changes, with the chance of each. A few dozen trials cannot fit more.
-LENGTHS = {1.5: 0.9, 0.4: 0.1}
 UNFINISHED_NOISE = NOISE + 0.5  # of a merit that is judged from a trial's first epochs
 PILOT_CORRELATION = 0.9  # of a pilot's merits with this search's, if it is any guide at all
 PILOT_TRUST = 0.9  # the chance that it is, before this search has a result of its own
@@ -29,7 +29,7 @@ PILOT_FADING = 0.75  # multiplies that chance for each ended trial, so a pilot k
 
 
 def most_promising(search: SearchState, random: np.random.Generator) -> Params:
-    """The first trial has the recipe's own values, and every later one is the best of some random points."""
+    """The first trial lies in the middle of the ranges, or at the recipe's values. A later one is the best of many."""
     space, cube = search.model.space, Cube(search.model.space)
     pilot = search.record.pilots.get(search.name, ())
     if not search.history.trials and not pilot:
@@ -39,9 +39,7 @@ def most_promising(search: SearchState, random: np.random.Generator) -> Params:
     leader = known.trials[np.argmax(known.ended)].params if known.ended else {}
     points = _candidates(cube, leader, random)
     points = [point for point in points if not search.history.trial_at(point)] or points
-    tried = [trial.params for trial in known.trials]
-    places = cube.places([*tried, *points, leader or points[0]])
-    belief = _informed(list(_priors(cube, places, pilot, len(known.ended))), known, random)
+    belief = _belief(cube, [*points, leader or points[0]], known, pilot, random)
     # The leader's own merit is partly luck, so it is what the belief expects there that has to be beaten.
     aim = (belief.mean[-1] if leader else 0) + AMBITION * (1 - len(known.ended) / GUIDING)
     promise = _expected_improvement(belief, aim)[:-1] / _costs(space, points) ** THRIFT
@@ -57,23 +55,24 @@ def _candidates(cube: Cube, best: Params, random: np.random.Generator) -> list[P
     return [cube.point(row) for row in shares.tolist()]
 
 
-def _priors(cube: Cube, places: np.ndarray, pilot: Sequence[PilotTrial], ended: int) -> Iterator[tuple[float, Belief]]:
-    """What may be believed before this search's own trials, each with its chance."""
-    trust = PILOT_TRUST * PILOT_FADING**ended
-    for length, chance in LENGTHS.items():
-        alone = Belief.prior(places, length)
-        yield chance * (1 - trust), alone
-        if pilot:
-            with_tried = np.vstack([cube.places([trial.params for trial in pilot]), places])
-            of_pilot = Belief.prior(with_tried, length).given(ndtri([trial.merit for trial in pilot]))
-            yield chance * trust, alone.led_by(of_pilot, PILOT_CORRELATION)
+def _belief(cube: Cube, points: list[Params], known: Merits, pilot: Pilot, random: np.random.Generator) -> Belief:
+    """About the merits at these points.
 
+    It follows the pilot or not, by a chance that rises with how well that foresaw this search's own trials.
+    """
 
-def _informed(priors: list[tuple[float, Belief]], known: Merits, random: np.random.Generator) -> Belief:
-    """One of the beliefs, drawn by how well it foresaw the trials. So a pilot that misleads is soon left aside."""
-    beliefs = [prior.given(ndtri(known.ended)).given(ndtri(known.running), UNFINISHED_NOISE) for _, prior in priors]
-    chances = softmax([np.log(chance) + belief.evidence for (chance, _), belief in zip(priors, beliefs, strict=True)])
-    return beliefs[random.choice(len(beliefs), p=chances)].awaiting(known.awaited)
+    def informed(prior: Belief) -> Belief:
+        return prior.given(ndtri(known.ended)).given(ndtri(known.running), UNFINISHED_NOISE).awaiting(known.awaited)
+
+    points = [*(trial.params for trial in known.trials), *points]
+    prior = Belief.prior(cube.places(points))
+    alone = informed(prior)
+    if not pilot:
+        return alone
+    with_pilot = Belief.prior(cube.places([*(trial.params for trial in pilot), *points]))
+    led = informed(prior.led_by(with_pilot.given(ndtri([trial.merit for trial in pilot])), PILOT_CORRELATION))
+    trust = logit(PILOT_TRUST * PILOT_FADING ** len(known.ended)) + led.evidence - alone.evidence
+    return led if random.random() < expit(trust) else alone
 
 
 def _expected_improvement(belief: Belief, over: float) -> np.ndarray:

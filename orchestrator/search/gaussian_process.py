@@ -5,15 +5,24 @@ from typing import Self
 
 import numpy as np
 from scipy.linalg import solve_triangular
-from scipy.spatial.distance import cdist
 
+# These are fixed, since a few dozen trials are too few to fit them.
 NOISE = 0.15  # the variance of one training's merit, where that of all trials' is 1
+OWN_LENGTH = 0.35  # the share of a range over which a setting's own effect changes
+JOINT_LENGTH = 0.8  # likewise for the effect of all settings together
 
 
-def kernel(places: np.ndarray, length: float) -> np.ndarray:
-    """Matérn 5/2, and a constant for the function's unknown level. `length` is how far it takes to change."""
-    distance = np.sqrt(5) * cdist(places, places) / length
-    return (1 + distance + distance**2 / 3) * np.exp(-distance) + 1
+def kernel(places: np.ndarray) -> np.ndarray:
+    """The sum of each setting's own effect, of their joint one, and of an unknown level.
+
+    Often one setting matters far more than the rest. Its own effect is then learnt from every trial, however the others
+    lie, and the search is not drawn to the cube's corners.
+    """
+    squares = np.square(places.T[:, :, None] - places.T[:, None, :])
+    own = np.exp(-squares / (2 * OWN_LENGTH**2)).mean(axis=0)
+    distance = np.sqrt(5 * squares.sum(axis=0)) / JOINT_LENGTH
+    joint = (1 + distance + distance**2 / 3) * np.exp(-distance)  # Matérn 5/2
+    return 0.9 * own + 0.4 * joint + 1
 
 
 @dataclass(frozen=True)
@@ -25,8 +34,8 @@ class Belief:
     evidence: float = 0.0  # the log likelihood of what it has been given, up to a constant
 
     @classmethod
-    def prior(cls, places: np.ndarray, length: float) -> Self:
-        return cls(np.zeros(len(places)), kernel(places, length))
+    def prior(cls, places: np.ndarray) -> Self:
+        return cls(np.zeros(len(places)), kernel(places))
 
     @property
     def deviation(self) -> np.ndarray:

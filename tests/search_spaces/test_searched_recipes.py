@@ -63,9 +63,10 @@ def test_a_key_is_idle_only_where_no_value_of_it_acts_nor_its_default(sweep):
 def test_the_usual_point_is_the_recipes_own_also_in_a_stored_sweep(sweep):
     ranges = "lr: {min: 0.01, max: 1}, sgld: {steps: {values: [5, 18, 40]}, clip: {min: 1, max: 2}}"
     stored = SweepConfig.parse(load_sweep(document(f"recipe: plain, {ranges}")).document)
-    assert stored.models["m"].space.usual == {"sgld.steps": 18}  # the default rate lies outside its range
-    space = sweep.models["m"].space
-    assert (space.usual["recipe"], space.usual_under("sada")["momentum"]) == ("hybrid", 0.9)
+    assert stored.models["m"].space.usual == {"sgld.steps": 18}  # the recipe has 20, and sets no rate
+    assert sweep.models["m"].space.usual["recipe"] == "hybrid"
+    ranges = "recipe: {values: [plain, sada], usual: sada}, epochs: 2, momentum: {min: 0, max: 0.95}"
+    assert load_sweep(document(ranges)).models["m"].space.usual == {"recipe": "sada", "momentum": 0.9}
 
 
 def test_a_stored_sweep_keeps_what_its_recipes_meant_and_takes_another(monkeypatch):

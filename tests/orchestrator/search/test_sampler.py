@@ -175,16 +175,22 @@ def test_the_search_keeps_to_where_the_requirements_are_met(sampler):
     assert np.median(bound) < 0.55 < 0.75 < np.median(free)
 
 
-def test_the_first_trial_has_the_recipes_values_where_the_ranges_hold_them():
+def test_the_first_trial_has_the_recipes_values_or_else_the_middle():
     sgld = {"steps": {"min": 1, "max": 40}, "step_size": {"min": 4, "max": 8}}
     first = propose(record_for({"method": "jem", "recipe": "jem++", "lr": MODEL["lr"], "sgld": sgld}), [])
     assert first == {"lr": 0.1, "sgld.steps": 10, "sgld.step_size": 6}
 
 
-def test_of_settings_that_do_alike_the_cheaper_are_tried():
-    model = MODEL | {"sgld": MODEL["sgld"] | {"steps": {"values": [2, 40]}}}
-    steps = [one.params["sgld.steps"] for seed in range(3) for one in searched(near(0.5, 0.5), 12, seed, model=model)]
-    assert steps.count(40) < len(steps) / 3
+def test_the_search_leans_toward_fewer_sampler_steps(monkeypatch):
+    model = MODEL | {"sgld": MODEL["sgld"] | {"steps": {"min": 1, "max": 100}}}
+
+    def steps():
+        searches = (searched(near(0.5, 0.5), 8, seed, model=model) for seed in range(4))
+        return sum(one.params["sgld.steps"] for trials in searches for one in trials[1:])
+
+    thrifty = steps()
+    monkeypatch.setattr("orchestrator.search.bayesian.THRIFT", 0)
+    assert thrifty < 0.75 * steps()
 
 
 def test_a_running_trial_guides_once_it_has_reached_a_rung():
