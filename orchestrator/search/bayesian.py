@@ -1,6 +1,6 @@
-"""The default sampler, `gp`: it proposes the settings from which a Gaussian process expects the most for their cost.
+"""The default sampler, `gp`: it proposes the settings from which a Gaussian process expects the most.
 
-Optuna's own Gaussian process does not serve. It ignores pruned and running trials, and knows of no cost and no pilot.
+Optuna's own Gaussian process does not serve. It ignores pruned and running trials, and knows of no pilot.
 """
 
 from collections.abc import Sequence
@@ -14,14 +14,12 @@ from orchestrator.search.gaussian_process import NOISE, Belief
 from orchestrator.search.history import GUIDING
 from orchestrator.search.merit import Merits, merits
 from orchestrator.search.state import SearchState
-from search_spaces.ranges import Params, Space
+from search_spaces.ranges import Params
 
 Pilot = Sequence[PilotTrial]
 
 CANDIDATES = 128  # random points, of which the most promising is proposed
 AMBITION = 0.9  # the merit by which a point is to beat the best so far. It falls as trials end, so exploring fades
-THRIFT = 0.4  # a point's promise is divided by this power of its cost
-UPDATE_COST = 5  # sampler steps that take as long as the rest of a training step
 UNFINISHED_NOISE = NOISE + 0.5  # of a merit that is judged from a trial's first epochs
 PILOT_CORRELATION = 0.9  # of a pilot's merits with this search's, if it is any guide at all
 PILOT_TRUST = 0.9  # the chance that it is, before this search has a result of its own
@@ -42,8 +40,7 @@ def most_promising(search: SearchState, random: np.random.Generator) -> Params:
     belief = _belief(cube, [*points, leader or points[0]], known, pilot, random)
     # The leader's own merit is partly luck, so it is what the belief expects there that has to be beaten.
     aim = (belief.mean[-1] if leader else 0) + AMBITION * (1 - len(known.ended) / GUIDING)
-    promise = _expected_improvement(belief, aim)[:-1] / _costs(space, points) ** THRIFT
-    return points[promise.argmax()]
+    return points[_expected_improvement(belief, aim)[:-1].argmax()]
 
 
 def _candidates(cube: Cube, best: Params, random: np.random.Generator) -> list[Params]:
@@ -78,10 +75,3 @@ def _belief(cube: Cube, points: list[Params], known: Merits, pilot: Pilot, rando
 def _expected_improvement(belief: Belief, over: float) -> np.ndarray:
     lead = (belief.mean - over) / belief.deviation
     return belief.deviation * (lead * ndtr(lead) + np.exp(-(lead**2) / 2) / np.sqrt(2 * np.pi))
-
-
-def _costs(space: Space, points: list[Params]) -> np.ndarray:
-    """Of a training step. They are counted and not timed, so that the same results bring the same proposal."""
-    costly = [tuple((key, point[key]) for key in ("recipe", "sgld.steps") if key in point) for point in points]
-    steps = {values: space.settings(space.first | dict(values)).sampler_steps for values in set(costly)}
-    return np.array([UPDATE_COST + steps[values] for values in costly])

@@ -31,7 +31,7 @@ class History:
     def rank(self, trial: Trial) -> None:
         """The part of `put` that `guiding` needs. It takes a trial from outside the space too."""
         self.trials[trial.number] = trial
-        says_nothing = trial.state == "failed" or (trial.given_up and not trial.best)
+        says_nothing = trial.given_up and not trial.best
         self._usable.put(trial.number, None if says_nothing else trial.standing)
 
     def position(self, params: Params) -> Position:
@@ -42,7 +42,7 @@ class History:
         return self.trials.get(self.tried.get(self.position(params), -1))
 
     def guiding(self) -> list[Trial]:
-        """At most `GUIDING` trials: the best fill a quarter, and an even sample the rest. Crashes are left out."""
+        """At most `GUIDING` trials: the best fill a quarter, and an even sample the rest."""
         count, best = len(self._usable), GUIDING // 4
         places = list(range(min(count, GUIDING)))
         if count > GUIDING:

@@ -54,7 +54,7 @@ def merits(search: SearchState, random: np.random.Generator) -> Merits:
 
 
 def final_merits(trials: Sequence[Trial], model: ModelSearch, weights: np.ndarray | float = 1.0) -> list[float]:
-    """A pruned trial counts as far as it came, and a diverged one as the worst."""
+    """A pruned or failed trial counts as far as it came, and a diverged one as the worst."""
     return merits_of([None if trial.state == "diverged" else trial.best for trial in trials], model, weights)
 
 

@@ -31,7 +31,7 @@ WITHOUT_NOTES = (TPESampler, GPSampler, RandomSampler)
 def asked(search: SearchState, seed: int) -> Params:
     """The next point of `tpe`, `random`, or the sampler that is named as MODULE:NAME."""
     name, model = search.settings.sampler, search.model
-    trials = [] if name == "random" else search.history.guiding()
+    trials = [] if name == "random" else [trial for trial in search.history.guiding() if trial.state != "failed"]
     try:
         with warnings.catch_warnings(action="ignore"):  # of what is experimental, or goes in Optuna 6
             sampler = _tpe(model.trials, seed) if name in ("tpe", "random") else _named(name, seed)

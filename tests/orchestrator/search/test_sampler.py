@@ -102,6 +102,13 @@ def test_the_search_learns_to_stay_clear_of_divergence(sampler):
     assert (late[:, 0] > 0.6).mean() <= 2 / 3 * 0.4
 
 
+def test_the_search_does_not_keep_exploring_where_trials_fail():
+    def outcome(number, x, y):
+        return trial(number, state="failed") if x > 0.6 else near(0.3, 0.5)(number, x, y)
+
+    assert (np.concatenate([search(outcome, 16, seed)[8:] for seed in range(3)])[:, 0] > 0.6).mean() < 0.25
+
+
 def test_tpe_prefers_settings_that_need_no_rescue():
     def outcome(number, x, y):
         return trial(number, [y], restarts=[RESTART], work=14) if x > 0.5 else trial(number, [y])
@@ -179,18 +186,6 @@ def test_the_first_trial_has_the_recipes_values_or_else_the_middle():
     sgld = {"steps": {"min": 1, "max": 40}, "step_size": {"min": 4, "max": 8}}
     first = propose(record_for({"method": "jem", "recipe": "jem++", "lr": MODEL["lr"], "sgld": sgld}), [])
     assert first == {"lr": 0.1, "sgld.steps": 10, "sgld.step_size": 6}
-
-
-def test_the_search_leans_toward_fewer_sampler_steps(monkeypatch):
-    model = MODEL | {"sgld": MODEL["sgld"] | {"steps": {"min": 1, "max": 100}}}
-
-    def steps():
-        searches = (searched(near(0.5, 0.5), 8, seed, model=model) for seed in range(4))
-        return sum(one.params["sgld.steps"] for trials in searches for one in trials[1:])
-
-    thrifty = steps()
-    monkeypatch.setattr("orchestrator.search.bayesian.THRIFT", 0)
-    assert thrifty < 0.75 * steps()
 
 
 def test_a_running_trial_guides_once_it_has_reached_a_rung():
