@@ -18,7 +18,7 @@ LABELS = {
     "random": "Random search",
     "stock": "TPE with ASHA",
     "optuna_gp": "Optuna's Gaussian process",
-    "former_default": "jemsweep 0.1.0",
+    "former_default": "jemsweep with tpe",
     "good_pilot": "jemsweep after a good pilot",
 }
 
@@ -48,16 +48,21 @@ class Progress:
         return np.array(list(map(self.needed, np.random.default_rng(0).integers(count, size=(RESAMPLES, count)))))
 
     def figures_beside(self, ours: "Progress") -> dict[str, Any]:
-        compute, quality = self.compute.mean(axis=1), self.quality.mean(axis=1)
         by_trials = {
-            trials: {"compute": round(compute[row], 2), "held_out": round(quality[row], 4)}
+            trials: {"compute": _spread(self.compute[row]), "held_out": _spread(self.quality[row])}
             for row, trials in enumerate(self.budgets)
         }
         found = {"compute": round(self.needed(), 2), "over_jemsweep": ratio([self], [ours]), "by_trials": by_trials}
-        if (best := quality.max()) >= self.target:
+        if (best := self.quality.mean(axis=1).max()) >= self.target:
             return {"reached": True} | found
         at_its_best = ratio([replace(self, target=best)], [replace(ours, target=best)])
         return {"reached": False, "at_its_best": at_its_best} | found
+
+
+def _spread(values: np.ndarray) -> dict[str, float]:
+    """Over the seeds: the mean, and where nine in ten lie."""
+    low, high = np.quantile(values, [0.05, 0.95]).round(4)
+    return {"mean": values.mean().round(4), "low": low, "high": high}
 
 
 def random_search(table: Table) -> Progress:

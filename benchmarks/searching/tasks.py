@@ -1,5 +1,10 @@
-"""The small tasks on which JEM trainings were recorded. Each is a sweep, so that it can also be run live."""
+"""The small tasks on which JEM trainings were recorded. Each is a sweep, so that it can also be run live:
 
+python -m benchmarks.searching.tasks mnist > mnist.yaml
+"""
+
+import json
+import sys
 from typing import Any
 
 METRICS = ("auroc", "ood/auroc", "ece")
@@ -40,3 +45,6 @@ TASKS = {
     "mnist": _mnist(10),
     "mnist-pilot": _mnist(8, epoch_steps=8),
 }
+
+if __name__ == "__main__":
+    print(json.dumps(TASKS[sys.argv[1]]))
