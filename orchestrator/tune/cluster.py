@@ -25,7 +25,7 @@ from orchestrator.tracking.notify import webhook
 from orchestrator.tune import internals, resources, versions
 from orchestrator.tune.actor import PreemptibleWorker
 from orchestrator.tune.adapters import DriverCallback, DriverScheduler, DriverSearcher
-from orchestrator.tune.process import LocalSetup
+from orchestrator.tune.process import LocalSetup, called
 from orchestrator.tune.resources import Needs
 from orchestrator.tune.shipping import JOB_MARK, copy_own_code
 from orchestrator.tune.slots import Slots
@@ -71,12 +71,12 @@ class Cluster:
 
     def call(self, function: Callable[[], T], needs: Needs) -> T:
         """Calls a function in a process of its own, with a trial's share of a machine."""
-        task: Any = ray.remote(num_cpus=needs["CPU"], num_gpus=needs["GPU"], max_calls=1, max_retries=0)(_called)
+        task: Any = ray.remote(num_cpus=needs["CPU"], num_gpus=needs["GPU"], max_calls=1, max_retries=0)(called)
         return _result(task.remote(function, self.local), None)
 
     def on_each_node(self, function: Callable[[], T]) -> dict[str, T | JemsweepError]:
         """A function's result or error on each live node, by the node's name."""
-        task: Any = ray.remote(num_cpus=0, max_retries=0)(_called)
+        task: Any = ray.remote(num_cpus=0, max_retries=0)(called)
         asked = {
             f"{node['NodeManagerHostname']} ({node['NodeID'][:6]})": task.options(
                 scheduling_strategy=NodeAffinitySchedulingStrategy(node["NodeID"], soft=False)
@@ -206,12 +206,6 @@ def _not_joined(error: Exception) -> JemsweepError:
         f"The cluster at RAY_ADDRESS runs Ray {its_ray} on Python {its_python}, and this machine Ray {own_ray} "
         f"on Python {python}. {install} `pip install ray=={its_ray}`. Or use `jemsweep submit`, which needs no match."
     )
-
-
-def _called(function: Callable[[], T], local: LocalSetup | None) -> T:
-    if local:
-        local.apply()
-    return function()
 
 
 def _result(answer: Any, seconds: float | None) -> Any:

@@ -3,11 +3,15 @@
 import logging
 import os
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from logging.handlers import BufferingHandler
-from typing import Any, TextIO
+from typing import TYPE_CHECKING, Any, TextIO, TypeVar
 
-from orchestrator.worker.protocol import JobUpdate
+if TYPE_CHECKING:
+    from orchestrator.worker.protocol import JobUpdate
+
+T = TypeVar("T")
 
 MAX_CHARACTERS = 20_000  # from one stream in one update, so that a print in a loop cannot swamp the log
 
@@ -22,6 +26,13 @@ class LocalSetup:
     def apply(self) -> None:
         os.environ["HOME"] = self.home
         sys.path += [folder for folder in self.path if folder not in sys.path]
+
+
+def called(function: Callable[[], T], local: LocalSetup | None) -> T:
+    """Every node runs this at each start of a sweep, so this module imports nothing that takes time."""
+    if local:
+        local.apply()
+    return function()
 
 
 class Tee:
@@ -54,7 +65,7 @@ class CapturedOutput:
             logging.getLogger(package).addHandler(self.warnings)
         sys.stdout, sys.stderr = self.streams = Tee(sys.stdout), Tee(sys.stderr)
 
-    def added_to(self, update: JobUpdate) -> JobUpdate:
+    def added_to(self, update: "JobUpdate") -> "JobUpdate":
         """The update, with all that has been collected since the last one."""
         notes = [record.getMessage() for record in self.warnings.buffer]
         self.warnings.flush()
