@@ -103,7 +103,7 @@ class Storm(threading.Thread):
         say(f"{self.struck.total():3}. race of {race}")
         wait_until(lambda: len(race.met) == 2, 5)  # so that the two can meet before the next fault
         if race.is_spared:
-            wait_until(lambda: len(race.met) == 2 and all(one.status is not None for one in race.commands), 20)
+            wait_until(lambda: len(race.met) == 2 and all(one.status is not None for one in race.commands), 30)
 
     def _draw(self) -> Fault:
         """From a shuffled deck, so that a long run has every kind."""

@@ -140,8 +140,8 @@ class Race:
 
     @property
     def is_spared(self) -> bool:
-        """A short race would often end at the first outage, so the next fault waits for some of them."""
-        return not DRIVING & set(self.pair) and self.state == "finished"
+        """Whether the next fault waits for its commands. Many a race would otherwise end at the first outage."""
+        return self.pair in ALWAYS or (not DRIVING & set(self.pair) and self.state == "finished")
 
     @property
     def pulled(self) -> Path:
