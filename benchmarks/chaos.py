@@ -33,13 +33,14 @@ from benchmarks.faults.bugs import BUGS
 from benchmarks.faults.kinds import FAULTS, TIMEOUTS, Fault
 from benchmarks.faults.lab import NAME, SHARE, Lab
 from benchmarks.faults.people import People
-from benchmarks.faults.races import pairs, wait_until
+from benchmarks.faults.races import ALWAYS, pairs, wait_until
 from orchestrator.records import lease
 from trainables.errors import JemsweepError
 
 TRIALS = 4  # of the JEM, at first
 PAUSE_PER_FAULT = 0.0007  # seconds in each forward pass, with which the sweep lasts about as long as its faults
 RACES = 5  # the second fault is a race, and so is one in this many from there on
+SPARED = 2 / 3  # of the races are decided before the next fault strikes, since an outage refuses both commands
 BURST = 8  # faults, at most
 STUCK = 400.0  # seconds with no fault and no progress, after which the sweep counts as hung
 
@@ -101,9 +102,9 @@ class Storm(threading.Thread):
         self.struck["_".join(["race", *race.pair])] += 1
         self.last = max(self.last, time.monotonic())
         say(f"{self.struck.total():3}. race of {race}")
-        wait_until(lambda: len(race.met) == 2, 5)  # so that the two can meet before the next fault
-        if race.is_spared:
-            wait_until(lambda: len(race.met) == 2 and all(one.status is not None for one in race.commands), 30)
+        if race.pair in ALWAYS or self.random.random() < SPARED:
+            with suppress(JemsweepError):  # the store is away
+                wait_until(lambda: race.is_decided, 30)
 
     def _draw(self) -> Fault:
         """From a shuffled deck, so that a long run has every kind."""

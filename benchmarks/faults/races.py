@@ -139,9 +139,11 @@ class Race:
         return f"{' and '.join(self.pair)} on {self.records.name}"
 
     @property
-    def is_spared(self) -> bool:
-        """Whether the next fault waits for its commands. Many a race would otherwise end at the first outage."""
-        return self.pair in ALWAYS or (not DRIVING & set(self.pair) and self.state == "finished")
+    def is_decided(self) -> bool:
+        """Whether the two have met, and at most one goes on, as the sweep's driver."""
+        left = [command for command in list(self.met) if command.status is None]
+        holder = lease.live_holder(self.records) if len(left) == 1 else None
+        return len(self.met) == 2 and (not left or bool(holder and holder.task == lease.DRIVE))
 
     @property
     def pulled(self) -> Path:
