@@ -87,8 +87,10 @@ def report(
     as_json: AsJson = False,
 ) -> None:
     """Write the report as one HTML file, also while the sweep runs."""
+    from orchestrator.records.lease import begun_sweep
+
     records = records_of(name, store)
-    records.read_sweep()  # refuses an unknown name
+    begun_sweep(records)  # refuses an unknown name
     out = out or Path(f"{name}.html")
     check_writable(out)
 

@@ -74,7 +74,7 @@ def read_log(
 ) -> Iterator[str]:
     """The log's lines, or one trial's. With `follow`, new ones keep coming for as long as a driver lives."""
     look: Look = Watcher(records, warn).look if follow else call
-    look(records.read_sweep)  # refuses an unknown name
+    look(lambda: lease.driver_or_starter(records) or records.read_sweep())  # refuses an unknown name
     lines = _lines(records, follow, look)
     if trial is None:
         return lines
@@ -96,7 +96,8 @@ def _lines(records: Records, follow: bool, look: Look) -> Iterator[str]:
 
 def _pieces_from(records: Records, first: str) -> tuple[bool, dict[str, list[str]]]:
     """Whether a driver lives, and the lines by their keys. A driver that was lost gets a last piece, which says so."""
-    drivers = lease.holders(records)  # first, so that the last lines of one that ends meanwhile are not missed
+    # The leases come first, so that the last lines of a driver that ends meanwhile are not missed.
+    drivers = [one for one in lease.holders(records) if one.drives_or_starts]
     driven = bool(drivers) and drivers[-1].alive
     pieces = {}
     for key in records.store.keys(records.key("logs")):
@@ -104,7 +105,7 @@ def _pieces_from(records: Records, first: str) -> tuple[bool, dict[str, list[str
             pieces[key] = (records.store.read(key) or b"").decode(errors="replace").splitlines()
     for driver in drivers[:-1] if driven else drivers:
         key = records.key("logs", f"{driver.number:06}-lost")
-        if key >= first and not driver.released and driver.task in (lease.START, lease.DRIVE):
+        if key >= first and not driver.released and driver.task != lease.SUBMIT:
             pieces[key] = [_loss(records, driver, is_last=driver is drivers[-1])]
     return driven, pieces
 

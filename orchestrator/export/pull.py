@@ -11,6 +11,7 @@ from orchestrator.export.folder import move_in, one_at_a_time, replaced_by, stag
 from orchestrator.export.selection import Selection
 from orchestrator.inputs.backbones import add_backbone
 from orchestrator.records.checkpoints import Checkpoints, DamagedCheckpoint
+from orchestrator.records.lease import begun_sweep
 from orchestrator.records.storage import Records
 from orchestrator.records.sweep import SweepRecord
 from orchestrator.records.trial import Tested, Trial
@@ -45,7 +46,7 @@ def pull_models(
 
     With `fit`, a trial for which the sweep has fitted no detectors and no calibration gets them now.
     """
-    choice, record = Selection(model, trial, by, ensemble), records.read_sweep()
+    choice, record = Selection(model, trial, by, ensemble), begun_sweep(records)
     if to.exists() and not to.is_dir():
         raise InputError(f"{to} is a file. --to names a folder.")
 

@@ -21,6 +21,7 @@ import psutil
 from orchestrator.migrations.leases import migrate_lease
 from orchestrator.records.origin import user_name
 from orchestrator.records.storage import Records
+from orchestrator.records.sweep import SweepRecord
 from orchestrator.store.base import Outage, StoreError
 from trainables.errors import JemsweepError
 from trainables.settings.parsing import from_json, to_json
@@ -66,6 +67,10 @@ class Holder:
         return self.task in (START, SUBMIT)
 
     @property
+    def drives_or_starts(self) -> bool:
+        return self.task == DRIVE or self.is_starting
+
+    @property
     def who(self) -> str:
         return f"process {self.pid} on {self.host}" + (f", for {self.user}" if self.user else "")
 
@@ -100,7 +105,7 @@ def live_holder(records: Records) -> Holder | None:
 def driver_or_starter(records: Records) -> Holder | None:
     """The living holder, if it is one that follows orders."""
     last = live_holder(records)
-    return last if last and (last.task == DRIVE or last.is_starting) else None
+    return last if last and last.drives_or_starts else None
 
 
 def seconds_run(records: Records) -> float:
@@ -162,6 +167,14 @@ def refuse_if_held(records: Records, say: Callable[[str], None] | None = None) -
         advice = f" Follow it with `jemsweep status {name}`, or end it with `jemsweep stop {name}`."
         raise JemsweepError(f"The sweep {name!r} is being {last.task} by {last.who}.{advice * (last.task != DELETE)}")
     return last
+
+
+def begun_sweep(records: Records) -> SweepRecord:
+    """The sweep's record. During its first start there is none yet, and the error names who is starting it."""
+    if record := records.find_sweep():
+        return record
+    refuse_if_held(records)
+    return records.read_sweep()
 
 
 class Lease:
@@ -268,16 +281,16 @@ class Lease:
         """False if another has come since `last`."""
         store, ticket = self.records.store, self.submitted.ticket if self.submitted else uuid4().hex
         self.number = 1 + (last.number if last else _last_number_used(self.records))
-        self._key = _key(self.records, self.number, LEASE)
+        self.key = _key(self.records, self.number, LEASE)
         self._fences = bool(last and not last.released and not self.submitted)
         user = self.submitted.user if self.submitted else user_name()
         self.holder = replace(Holder.this_process(self.number, self.expiry), task=self.task, user=user, ticket=ticket)
-        if not store.create(self._key, to_json(self.holder)):
+        if not store.create(self.key, to_json(self.holder)):
             return False
         # Leases are also removed, so a free number does not prove that it is the next one.
         if _numbers(_listing(self.records))[-2:] == ([last.number, self.number] if last else [self.number]):
             return True
-        store.delete(self._key)
+        store.delete(self.key)
         return False
 
     def _renew(self) -> None:
@@ -297,7 +310,7 @@ class Lease:
                     order(self.records, self.number, what)
                 if released and self.task != DRIVE and not self._fences:
                     drop_orders(self.records, self.number)
-                    self.records.store.delete(self._key)
+                    self.records.store.delete(self.key)
                 else:
                     self._beat(released)
 
@@ -308,7 +321,7 @@ class Lease:
         now, me = time.time(), replace(self.holder, task=self.task, tracks_to=self.tracks_to, released=released)
         if me != self.holder or now - me.heartbeat >= self.expiry / BEATS:
             me = replace(me, heartbeat=now, began=me.began if me.task == self.holder.task else now)
-            self.records.store.write(self._key, to_json(me))
+            self.records.store.write(self.key, to_json(me))
             self.holder = me
 
 

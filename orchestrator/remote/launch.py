@@ -26,6 +26,7 @@ from orchestrator.sweep.begin import Start, take_up
 from orchestrator.sweep.code_changes import checked_code, with_moved_code
 from orchestrator.sweep.continue_training import continue_training
 from orchestrator.sweep.create import check_same_sweep
+from orchestrator.sweep.recovery import refuse_orphans
 from orchestrator.sweep.run import run_sweep
 from orchestrator.sweep.starting import starting
 from search_spaces.schema import SweepConfig
@@ -48,7 +49,10 @@ def run(
     start = Start(address=address, verbose=verbose, accept_code=accept_code)
     sweep = sweep_for(source, overrides, store)
     with _starting(Records(store, sweep.name), sweep, start, listener) as held:
-        return _launch(sweep_for(source, overrides, store), held, listener, start)
+        sweep = sweep_for(source, overrides, store)
+        if sweep.name != held.records.name:
+            raise InputError(f"{source} was given the name {sweep.name!r} during the start. Repeat the command.")
+        return _launch(sweep, held, listener, start)
 
 
 def resume(
@@ -59,7 +63,7 @@ def resume(
     verbose: bool = False,
     accept_code: bool = False,
 ) -> Summary:
-    record = _record_of(records)
+    record = lease.begun_sweep(records)
     start = Start(
         address=address or record.address, retry_failed=retry_failed, verbose=verbose, accept_code=accept_code
     )
@@ -75,7 +79,7 @@ def finish(
     accept_code: bool = False,
 ) -> Summary:
     """Ends a sweep with what it has. `winners` are trials that overrule the search's choice."""
-    record = _record_of(records)
+    record = lease.begun_sweep(records)
     start = Start(address=address or record.address, winners=tuple(winners), accept_code=accept_code)
     if winners:
         checked_code(with_moved_code(record.sweep, record), record, accept_code)
@@ -106,17 +110,11 @@ def train(
     verbose: bool = False,
 ) -> Summary:
     """Trains a model's winner or any other trial on, as the sweep `new`."""
-    record, start = records.read_sweep(), Start(address=address, verbose=verbose)
+    record, start = lease.begun_sweep(records), Start(address=address, verbose=verbose)
     with _starting(Records(records.store, new), record.sweep, start, listener) as held:
         sweep, inputs = continue_training(records, model, new, overrides, trial, listener.say)
         warn_if_changed(sweep.references, record.code, f"the sweep {records.name}")
         return _launch(sweep, held, listener, start, inputs)
-
-
-def _record_of(records: Records) -> SweepRecord:
-    if not records.find_sweep():
-        lease.refuse_if_held(records)  # a first start has not written it yet
-    return records.read_sweep()
 
 
 def _starting(records: Records, sweep: SweepConfig, start: Start, listener: Listener) -> AbstractContextManager[Lease]:
@@ -125,21 +123,24 @@ def _starting(records: Records, sweep: SweepConfig, start: Start, listener: List
 
 
 def _launch(sweep: SweepConfig, held: Lease, listener: Listener, start: Start, inputs: Inputs | None = None) -> Summary:
-    sweep = with_moved_code(sweep, held.records.find_sweep())
-    inputs = inputs or _if_paths_are_gone(held.records, sweep)
+    started = held.records.find_sweep()
+    sweep = with_moved_code(sweep, started)
+    if started:
+        check_same_sweep(started, sweep)
+        inputs = inputs or _if_paths_are_gone(held.records, sweep, started)
+    else:
+        refuse_orphans(held.records)
     if held.task == lease.START:
         return run_sweep(sweep, held, listener, replace(start, address=None), inputs)
     job = submit(sweep, held, start, listener.say, inputs)
     return {"name": sweep.name, "address": start.address, "job": job}
 
 
-def _if_paths_are_gone(records: Records, sweep: SweepConfig) -> Inputs | None:
+def _if_paths_are_gone(records: Records, sweep: SweepConfig, started: SweepRecord) -> Inputs | None:
     """The inputs of a started sweep whose files are not all on this machine, from the store's copy."""
     gone = [path for path in local_paths(sweep) if not Path(path).exists()]
-    started = records.find_sweep() if gone else None
-    if not started:
+    if not gone:
         return None
-    check_same_sweep(started, sweep)
     inputs = reachable_inputs(records, sweep)
     new = [path for path in local_paths(sweep) if path not in local_paths(started.sweep)]
     if inputs.staged and new:  # the store's copy would be used in its place

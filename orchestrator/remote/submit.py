@@ -1,8 +1,8 @@
 """The user's side of a job on a cluster. `__main__` is the cluster's side."""
 
 import os
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, nullcontext
+from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import asdict, replace
 from functools import partial
 from typing import Any
@@ -19,15 +19,14 @@ from orchestrator.store.base import Store
 from orchestrator.store.folder import FolderStore
 from orchestrator.sweep.begin import Start
 from orchestrator.sweep.code_changes import checked_code
-from orchestrator.sweep.create import check_same_sweep, record_for
+from orchestrator.sweep.create import record_for
 from orchestrator.sweep.gather import gathered
 from orchestrator.sweep.pilots import from_pilots
-from orchestrator.sweep.recovery import refuse_orphans
 from orchestrator.tracking.location import without_secrets
 from orchestrator.tracking.notify import webhook
 from orchestrator.tune.jobs_api import Jobs
 from orchestrator.tune.versions import extras_of
-from search_spaces.schema import SweepConfig, SweepFile
+from search_spaces.schema import SweepConfig
 
 
 def submit(
@@ -40,14 +39,13 @@ def submit(
     assert start.address
     records = lease.records
     started = records.find_sweep()
-    check_same_sweep(started, sweep)
-    if not started:
-        refuse_orphans(records)
     checked_code(sweep, started, start.accept_code)
     from_pilots(records, sweep, started)
     jobs = Jobs(start.address, say)
     start = replace(start, address=jobs.address, origin=Origin.here(sweep.file.code))
     request = _sweep_request(records, sweep, inputs, say, lease.check)
+    probe = lease.key if isinstance(records.store, FolderStore) else None  # which stays after Ctrl-C, as the job does
+    request |= _common_request("run", records.store, probe)
     request |= {"start": asdict(start), "lease": asdict(lease.holder)}
 
     def has_begun() -> bool:
@@ -56,10 +54,8 @@ def submit(
         record = records.find_sweep() if is_ours else None
         return bool(record and record.state == "running")
 
-    with (
-        sealed(records, webhook(sweep.file.notify)) as seal,
-        _started("run", sweep.name, jobs, records.store, request | {"notify": seal}, sweep.file) as job,
-    ):
+    with sealed(records, webhook(sweep.file.notify)) as seal:
+        job = jobs.start(sweep.name, request | {"notify": seal}, sweep.file)
         try:
             say(f"Submitted as the Ray job {job}. Waiting for its driver to begin; Ctrl-C leaves it to that.")
             jobs.result(job, unless=partial(Watcher(records, say).look, has_begun))
@@ -77,17 +73,15 @@ def ask(action: str, jobs: Jobs, store: Store, sweep: SweepConfig | None = None)
             records = held.enter_context(scratch_records(store, sweep.name))
             renamed = SweepConfig.parse(sweep.document | {"name": records.name})
             request = _sweep_request(records, renamed, None, jobs.say)
-        return jobs.result(held.enter_context(_started(action, action, jobs, store, request, file)))
+        probe = held.enter_context(store.probe()) if isinstance(store, FolderStore) else None
+        return jobs.result(jobs.start(action, _common_request(action, store, probe) | request, file))
 
 
-@contextmanager
-def _started(action: str, name: str, jobs: Jobs, store: Store, request: dict, file: SweepFile | None) -> Iterator[str]:
-    """Gives the job's id. A folder of the same name on the cluster need not be the same, so it holds a probe."""
+def _common_request(action: str, store: Store, probe: str | None) -> dict[str, Any]:
+    """A folder of the same name on the cluster need not be the same, so the job looks for the key `probe` in it."""
     tracking = os.environ.get("MLFLOW_TRACKING_URI", "")
     server = without_secrets(tracking) if tracking.startswith(("http:", "https:")) else None
-    with store.probe() if isinstance(store, FolderStore) else nullcontext() as probe:
-        common = {"action": action, "store": store.address(), "probe": probe, "tracking": server}
-        yield jobs.start(name, common | request, file)
+    return {"action": action, "store": store.address(), "probe": probe, "tracking": server}
 
 
 def _sweep_request(

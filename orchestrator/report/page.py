@@ -5,6 +5,7 @@ import json
 from collections.abc import Callable, Collection
 from pathlib import Path
 
+from orchestrator.records.lease import begun_sweep
 from orchestrator.records.storage import Records
 from orchestrator.records.sweep import SweepRecord
 from orchestrator.records.trial import Trial
@@ -60,7 +61,7 @@ def write_report(
 ) -> list[Path]:
     """Writes the page to `out`, and its CSV files or all the files for a paper into `tables`. Returns those files."""
     goal = goal_of(sensitivity, specificity)
-    results = Results(records, record := records.read_sweep(), records.read_trials().values(), goal)
+    results = Results(records, record := begun_sweep(records), records.read_trials().values(), goal)
     records.read_again(record)
     if results.damage:
         warn(" ".join(results.damage))

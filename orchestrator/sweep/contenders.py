@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
+from orchestrator.records.lease import begun_sweep
 from orchestrator.records.storage import Records
 from orchestrator.records.trial import Trial
 from orchestrator.report.comparison import ModelComparison
@@ -89,7 +90,7 @@ def contenders(store: Store, given: str, positive: str | None = None) -> list[Tr
     """`SWEEP` gives each model's winner, `SWEEP/MODEL` one of them, and `SWEEP/TRIAL` that trial alone."""
     sweep, _, name = given.strip("/").partition("/")
     records = Records(store, sweep)
-    record, trials = records.read_sweep(), records.read_trials()
+    record, trials = begun_sweep(records), records.read_trials()
     if positive:
         record = replace(record, positive=positive_of(record.classes, record.multilabel, positive))
     results = Results(records, record, trials.values())

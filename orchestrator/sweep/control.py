@@ -6,12 +6,13 @@ from dataclasses import replace
 from functools import partial
 
 from orchestrator.records import lease
-from orchestrator.records.lease import AMEND, DELETE, DRIVE, HALT, STOP, Lease
+from orchestrator.records.lease import AMEND, DELETE, DRIVE, HALT, STOP, SUBMIT, Lease
 from orchestrator.records.storage import TOMBSTONE, DamagedRecord, Records
 from orchestrator.records.trial import check_known
 from orchestrator.records.uploads import holds_only_uploads
 from orchestrator.records.watching import Watcher
 from orchestrator.search.summary import SUMMARY
+from trainables.errors import InputError
 from trainables.settings.parsing import to_json
 
 
@@ -41,6 +42,11 @@ def stop(records: Records, say: Callable[[str], None] = lambda line: None) -> st
     while order_and_wait(records, STOP):
         pass
     with Lease(records, task=AMEND) as held:
+        if last and last.task == SUBMIT and not records.find_sweep():
+            raise InputError(
+                f"The sweep {records.name!r} has not begun, and no job that was submitted for it will. "
+                f"`jemsweep delete {records.name}` removes any data that was uploaded."
+            )
         record = records.read_sweep()
         if record.state != "running":
             return record.state
@@ -54,7 +60,7 @@ def stop(records: Records, say: Callable[[str], None] = lambda line: None) -> st
 
 def halt(records: Records, trial_id: str) -> bool:
     """Ends one trial for good, with the epochs that it has. False if it had ended already."""
-    record, trials = records.read_sweep(), records.read_trials()
+    record, trials = lease.begun_sweep(records), records.read_trials()
     check_known(trial_id, trials)
     if trials[trial_id].ended:
         return False

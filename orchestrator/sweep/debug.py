@@ -12,6 +12,7 @@ from orchestrator.inputs.features import with_features
 from orchestrator.inputs.loading import Inputs, find_code
 from orchestrator.inputs.staging import on_this_machine, reachable_inputs
 from orchestrator.records.checkpoints import Checkpoints, DamagedCheckpoint
+from orchestrator.records.lease import begun_sweep
 from orchestrator.records.storage import Records
 from orchestrator.records.sweep import SweepRecord
 from orchestrator.records.trial import Trial, WeightsFile, check_known
@@ -56,7 +57,7 @@ def debug_trial(
     records: Records, trial_id: str, say: Callable[[str], None], epochs: int | None = None, from_start: bool = False
 ) -> dict[str, Any]:
     """Returns what `debug --json` prints. An error in the training is raised as it is, with its traceback."""
-    record = records.read_sweep()
+    record = begun_sweep(records)
     check_known(trial_id, records.store.folders(records.key("trials")))
     trial = records.read_trial(trial_id)
     job = trial_job(records, record, trial, WorkItem.of("train", trial), lease=0)

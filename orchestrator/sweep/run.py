@@ -22,10 +22,9 @@ from orchestrator.store.base import with_retries
 from orchestrator.store.folder import FolderStore
 from orchestrator.sweep.begin import Start, begin, take_up
 from orchestrator.sweep.code_changes import checked_code, code_of, refuse_changed_code
-from orchestrator.sweep.create import check_same_sweep, record_for
+from orchestrator.sweep.create import record_for
 from orchestrator.sweep.finalize import finalize
 from orchestrator.sweep.gather import gathered
-from orchestrator.sweep.recovery import refuse_orphans
 from orchestrator.sweep.starting import drop_unused_uploads
 from orchestrator.tracking.location import Location
 from orchestrator.tracking.notify import VARIABLE, Notifier, webhook
@@ -40,12 +39,8 @@ def run_sweep(
 ) -> Summary:
     """Returns the sweep's status once it has ended or stopped. `lease` is that of its start, and is released."""
     records = lease.records
-    started = records.find_sweep()
-    check_same_sweep(started, sweep)
-    if not started:
-        refuse_orphans(records)
     Location.of(records.store).check(sweep)
-    code = checked_code(sweep, started, start.accept_code)
+    code = checked_code(sweep, records.find_sweep(), start.accept_code)
     notifier = Notifier(sweep.file.notify, sweep.name, listener.say)
     try:
         summary = _drive(lease, sweep, SweepLog(listener), start, inputs, notifier, code)

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from orchestrator.privacy import stay_private
-from orchestrator.records.lease import AMEND, DELETE, Holder, Lease, live_holder
+from orchestrator.records.lease import AMEND, DELETE, Holder, Lease, begun_sweep, live_holder
 from orchestrator.records.storage import Records, sweep_names
 from orchestrator.records.sweep import SweepRecord
 from orchestrator.records.trial import Trial
@@ -24,7 +24,7 @@ def sync_sweep(records: Records, restore: bool = True) -> int | None:
 
     It waits for any other sync of the sweep. With `restore`, the runs and models that a user has deleted come back.
     """
-    record, location = records.read_sweep(), Location.of(records.store)
+    record, location = begun_sweep(records), Location.of(records.store)
     if (driver := live_holder(records)) and driver.tracks_to == location.name:
         return None
     location.check(record.sweep)

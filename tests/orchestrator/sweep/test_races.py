@@ -109,8 +109,10 @@ def before(monkeypatch, owner, name, action):
 def test_while_a_job_is_pending_all_others_are_told_who_holds_the_sweep(ours, head, jemsweep, posts):
     def others():
         staged = contents(ours)
-        for line in (f"submit theirs.yaml {THERE}", "run theirs.yaml", "resume tiny", "finish tiny", "delete tiny -y"):
+        starts = f"submit theirs.yaml {THERE}", "run theirs.yaml", "resume tiny", "finish tiny", "train tiny --as more"
+        for line in (*starts, "delete tiny -y", "pull tiny --to best", "sync tiny", "report tiny"):
             assert f"is being submitted {HOLDER}" in jemsweep(line, 1)
+        assert jemsweep("logs tiny") == ""
         assert (contents(ours), posts, jemsweep("status tiny --json")["state"]) == (staged, [], "starting")
 
     head.pending = others
@@ -133,19 +135,29 @@ def test_a_submit_that_the_cluster_refuses_leaves_nothing(ours, head, jemsweep):
     assert not ours.store.root.exists()
 
 
-@pytest.mark.parametrize("deleted", [False, True])
-def test_a_job_that_was_left_pending_begins_unless_another_has_come_between(ours, head, jemsweep, monkeypatch, deleted):
+@pytest.mark.parametrize("then", [None, "stop", "delete"])
+def test_a_job_that_was_left_pending_begins_unless_another_has_come_between(ours, head, jemsweep, monkeypatch, then):
     head.pending = Mock(side_effect=KeyboardInterrupt)
     jemsweep(f"submit ours.yaml {THERE}", 130)
-    request = head.request | {"probe": None}
     monkeypatch.setattr(lease.Holder, "alive", property(lambda one: one.task != lease.SUBMIT and not one.released))
-    if deleted:
+    if then == "stop":
+        assert "no job that was submitted for it will" in jemsweep("stop tiny", 2)
+        with pytest.raises(JemsweepError, match="since this job was submitted"):
+            job.answer(head.request)
+    elif then == "delete":
         jemsweep("delete tiny -y")
         with pytest.raises(JemsweepError, match="since this job was submitted"):
-            job.answer(request)
+            job.answer(head.request | {"probe": None})  # as on S3
         assert ours.store.folders() == []
     else:
-        assert job.answer(request) == "stopped"
+        assert job.answer(head.request) == "stopped"
+
+
+def test_a_file_that_is_renamed_during_the_start_is_not_run_under_its_old_name(ours, jemsweep, monkeypatch):
+    other = to_yaml(sweep_on("theirs").document | {"name": "other"})
+    before(monkeypatch, launch, "starting", lambda: Path("ours.yaml").write_text(other))
+    assert "was given the name 'other'" in jemsweep("run ours.yaml", 2)
+    assert ours.store.folders() == []
 
 
 @pytest.mark.parametrize(
@@ -176,6 +188,14 @@ def test_a_sweep_that_is_deleted_during_a_start_does_not_come_back(stored, jemsw
     before(monkeypatch, launch, "starting", lambda: control.delete(stored))
     assert "There is no sweep" in jemsweep(line, 2)
     assert stored.store.folders() == []
+
+
+def test_no_sweep_is_begun_over_the_trials_of_one_whose_record_is_gone(ours, stored, head, jemsweep):
+    stored.store.delete("tiny/sweep.json")
+    whole = contents(stored)
+    for line in ("run theirs.yaml", f"submit theirs.yaml {THERE}"):
+        assert "there are trials beside it" in jemsweep(line, 1)
+    assert contents(stored) == whole
 
 
 def test_resume_keeps_a_change_that_another_has_just_made(stored, jemsweep, monkeypatch):
@@ -216,6 +236,7 @@ def test_an_amendment_is_waited_for_and_a_deletion_takes_no_orders(stored, jemsw
     with Lease(stored, task=DELETE):
         for line in ("stop tiny", "resume tiny", "delete tiny -y"):
             assert f"is being deleted {HOLDER}" in jemsweep(line, 1)
+        assert jemsweep("logs tiny --follow").endswith("The sweep is finished.\n")
     with ThreadPoolExecutor(1) as pool, Lease(stored, task=AMEND):
         stopping = pool.submit(control.stop, stored)
         with pytest.raises(TimeoutError):
