@@ -69,9 +69,14 @@ def _from_preset(preset: str, overrides: Sequence[str], stored: SweepConfig | No
                 return sweep
         return _from_stored(stored, overrides)
     sweep = _preset_with(preset, overrides, started)
-    if before := started(sweep.name):  # it keeps its repeats, so that a finished sweep does not train again unasked
-        return _preset_with(preset, [f"search.repeats={before.file.search.repeats}", *overrides], started)
-    return sweep
+    if not (before := started(sweep.name)):
+        return sweep
+    # It keeps its repeats and its rungs, whatever the preset has now. So a finished sweep does not train again unasked.
+    search = before.file.search
+    kept = [f"search.repeats={search.repeats}"]
+    if sweep.file.search.halving and search.halving and search.halving.after:
+        kept.append(f"search.halving.after={search.halving.after}")
+    return _preset_with(preset, [*kept, *overrides], started)
 
 
 def _preset_with(preset: str, overrides: Sequence[str], started: Started) -> SweepConfig:

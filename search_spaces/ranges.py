@@ -121,6 +121,8 @@ class Space:
             kind, ranges = Jem, {RECIPE: ranges[RECIPE]} | ranges  # first, since it decides what the others do
         space = cls(kind, fixed, ranges, tries, recipes)
         space._pairwise.extend(space._parse_pairwise(where))
+        for key, value in space.usual.items():
+            space.settings(space.first | {key: value}, where)
         for key, span in ranges.items():
             if isinstance(span, Interval) and span.log and (space.step(key) or 1) > 1:
                 raise InputError(f"{where}.{key} goes in steps of {space.step(key)}, so it cannot be a log range.")
@@ -233,9 +235,13 @@ class Space:
             theirs = dict(flattened(values))
             alike = {name: sum(theirs.get(k) == v for k, v in ours.items()) for name, ours in self._by_recipe.items()}
             params[RECIPE] = max(self.ranges[RECIPE].limits, key=alike.__getitem__)
-        for key in self.ranges:
+        base = self.first | params
+        for key, span in self.ranges.items():
             with suppress(KeyError, TypeError):
                 params[key] = reduce(getitem, key.split("."), values)
+            if isinstance(params.get(key), dict | tuple):  # a section or a list, which a range has in short forms
+                meant = (one for one in span.limits if self.settings(base | {key: one}).at(key) == settings.at(key))
+                params[key] = next(meant, params[key])
         return params
 
     @cached_property
@@ -254,11 +260,6 @@ class Space:
     def point_of(self, settings: Training) -> Params | None:
         """The point of these ranges that gives exactly these settings, or None if they lie outside the space."""
         point = self.values_of(settings)
-        for key, span in self.ranges.items():
-            if isinstance(span, Choice) and isinstance(point.get(key), dict):  # a section, listed by its short forms
-                wanted = settings.at(key)
-                same_section = (one for one in span.values if self.settings(self.first | {key: one}).at(key) == wanted)
-                point[key] = next(same_section, point[key])
         with suppress(InputError):
             if self.holds(self.canonical(point)) and repr(self.settings(point)) == repr(settings):  # true is not 1
                 return self.canonical(point)

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from search_spaces.documents import same
 from search_spaces.ranges import Choice, Interval, Params, Space
 
 
@@ -27,16 +28,16 @@ class Cube:
         return [_share(span, params.get(key, self.space.middle[key])) for key, span in self.space.ranges.items()]
 
     def places(self, points: Sequence[Params]) -> np.ndarray:
-        """A row for each point."""
-        spans = self.space.ranges.values()
+        """A row for each point. A pilot's value that is not in a list lies equally far from all that are."""
+        spans = self.space.ranges
         shares = np.reshape([self.shares(point) for point in points], (len(points), len(spans)))
         sides = [
-            np.eye(len(span.limits))[(column * len(span.limits)).astype(int)]
+            np.transpose([[same(point.get(key), listed) for point in points] for listed in span.values])
             if isinstance(span, Choice) and not span.is_ordered
             else column[:, None]
-            for span, column in zip(spans, shares.T, strict=True)
+            for (key, span), column in zip(spans.items(), shares.T, strict=True)
         ]
-        return np.hstack(sides)
+        return np.hstack(sides, dtype=float)
 
     def _value(self, key: str, share: float) -> Any:
         span = self.space.ranges[key]

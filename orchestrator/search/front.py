@@ -10,6 +10,9 @@ from trainables.training.progress import Epoch
 Point = tuple[float, ...]  # higher is better in each place
 
 AT_ONCE = 2000  # points that are added to a front, since the memory for that grows with their square
+# The least range against which a shortfall is measured. Otherwise a thousandth of ECE, which is mere noise, could count
+# for as much as a tenth of AUROC.
+LEAST_RANGE = 0.2
 
 
 def point_of(objective: Objective, epoch: Epoch) -> Point:
@@ -37,11 +40,8 @@ def undominated(points: Set[Point]) -> set[Point]:
 
 def shortfalls(points: Sequence[Point], others: Iterable[Point] = ()) -> list[Point]:
     """How far each point lies behind the best in each place, as a share of the range there. `others` widen that."""
-    spans = [(max(values), max(values) - min(values)) for values in zip(*points, *others, strict=True)]
-    return [
-        tuple((best - value) / width if width else 0.0 for value, (best, width) in zip(point, spans, strict=True))
-        for point in points
-    ]
+    spans = [(max(row), max(max(row) - min(row), LEAST_RANGE)) for row in zip(*points, *others, strict=True)]
+    return [tuple((best - value) / width for value, (best, width) in zip(one, spans, strict=True)) for one in points]
 
 
 class Front:

@@ -31,7 +31,9 @@ class History:
     def rank(self, trial: Trial) -> None:
         """The part of `put` that `guiding` needs. It takes a trial from outside the space too."""
         self.trials[trial.number] = trial
-        says_nothing = trial.given_up and not trial.best
+        # One that was scored anew has no best epoch if it lacks a metric, which is no fault of its settings.
+        was_rescored = trial.kept is not None and trial.state in ("finished", "pruned")
+        says_nothing = not trial.best and (trial.given_up or was_rescored)
         self._usable.put(trial.number, None if says_nothing else trial.standing)
 
     def position(self, params: Params) -> Position:

@@ -12,7 +12,6 @@ from orchestrator.search.bayesian import most_promising
 from orchestrator.search.cube import Cube
 from orchestrator.search.history import History
 from orchestrator.search.state import SearchState
-from search_spaces import designs
 from search_spaces.ranges import Choice, Params, Space, overlaid
 from trainables.seeds import derive
 from trainables.settings.references import is_reference
@@ -24,7 +23,7 @@ def next_params(search: SearchState) -> Params:
     if points is None:
         params = _proposed(search) if search.model.space.ranges else {}
     elif search.waiting:
-        params = designs.changes_in_turn(search.model.space)[0]  # the middle of every range
+        params = search.model.space.middle
     else:
         params = next(point for point in points if point is not None)
     return overlaid(params, search.waiting[0]) if search.waiting else params

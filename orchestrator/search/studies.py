@@ -4,6 +4,7 @@ import inspect
 import math
 import warnings
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -36,7 +37,8 @@ def asked(search: SearchState, seed: int) -> Params:
         with warnings.catch_warnings(action="ignore"):  # of what is experimental, or goes in Optuna 6
             sampler = _tpe(model.trials, seed) if name in ("tpe", "random") else _named(name, seed)
             study = _study(search.history, trials, sampler, model.objective if model.pareto else None)
-            found = study.ask(_distributions(model.space)).params
+            study.ask(_distributions(model.space))
+            found = study.get_trials(deepcopy=False)[-1].params  # as stored, so that NumPy's numbers are Python's
     except InputError:
         raise
     except Exception as error:  # the user's sampler may raise anything
@@ -104,7 +106,8 @@ def _study(
             if constrained:
                 again.set_constraint("require", unmet)
             if trial.ended:
-                study.tell(again, outcome["values"])
+                with suppress(RuntimeError):  # a sampler that has tried every point asks in vain for the study to stop
+                    study.tell(again, outcome["values"])
     return study
 
 

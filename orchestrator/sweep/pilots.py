@@ -49,7 +49,7 @@ def guiding(space: Space, pilot: SweepRecord, model: str, trials: Iterable[Trial
         if trial.model == model and trial.searched and trial.ended:
             history.rank(trial)
     ranked = history.guiding()
-    points = [space.values_of(pilot.settings_of(trial)) for trial in ranked]
+    points = [space.canonical(space.values_of(pilot.settings_of(trial))) for trial in ranked]
     merits = final_merits(ranked, pilot.sweep.models[model])
     return tuple(map(PilotTrial, points, merits)) if len(set(map(repr, points))) > 1 else ()
 

@@ -133,6 +133,13 @@ def test_a_preset_repeats_its_winners_unless_its_stored_sweep_did_not(name, tmp_
     assert load_sweep("xray", [*typed, "search.repeats=2"], stored.get).file.search.repeats == 2
 
 
+def test_a_stored_sweep_keeps_its_rungs_when_its_preset_has_others():
+    stored = {"mine": load_sweep("demo", ["name=mine", "search.halving.after=3"])}
+    assert load_sweep("demo", ["name=mine"], stored.get).file.search.halving.after == 3
+    assert load_sweep("demo", ["name=mine", "search.halving.after=5"], stored.get).file.search.halving.after == 5
+    assert load_sweep("demo", ["name=mine", "search.halving=false"], stored.get).file.search.halving is False
+
+
 def test_an_unknown_name_is_answered_with_the_nearest_preset_or_stored_sweep():
     with pytest.raises(InputError, match=r"no sweep file or preset 'pilto'.*Did you mean 'pilot'"):
         load_sweep("pilto", stored_names=lambda: ["pilot"])

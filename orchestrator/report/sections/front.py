@@ -15,7 +15,7 @@ from orchestrator.report.results import Results
 from orchestrator.report.settings import settings_of
 from orchestrator.report.words import counted, listed
 from orchestrator.search import ranking
-from orchestrator.search.front import point_of, shortfalls
+from orchestrator.search.front import LEAST_RANGE, point_of, shortfalls
 from orchestrator.search.noise import spread_of_repeats, standard_error
 
 MOST_PANELS = 10  # for a model: each pair of five metrics
@@ -30,8 +30,9 @@ def front(results: Results) -> Iterator[Block]:
         return
     yield Text(
         "A trial is on the front if no other is as good in every metric and better in one. Its shortfall in a metric "
-        "is how far it lies behind the front’s best, as a share of the front’s range. The most balanced trial is the "
-        "one whose worst shortfall is least. All figures are of each trial’s best epoch, on validation data."
+        f"is how far it lies behind the front’s best, as a share of the front’s range, or of {LEAST_RANGE} if that is "
+        "more. The most balanced trial is the one whose worst shortfall is least. All figures are of each trial’s "
+        "best epoch, on validation data."
     )
     for one in drawn:
         yield Plots(f"front-{one.model}", one.plots(), one.title(), one.note())

@@ -41,7 +41,7 @@ def outcome(trials, **search):
 
 
 # The first has the best sum, the third is the most balanced, and the last is dominated.
-FOUR = [at(0, 0.90, 0.95, 0.05), at(1, 0.94, 0.55, 0.01), at(2, 0.925, 0.8, 0.03), at(3, 0.92, 0.79, 0.04)]
+FOUR = [at(0, 0.72, 0.95, 0.05), at(1, 0.94, 0.45, 0.01), at(2, 0.85, 0.7, 0.03), at(3, 0.84, 0.69, 0.04)]
 
 
 def test_the_most_balanced_trial_of_the_front_wins():
@@ -51,9 +51,14 @@ def test_the_most_balanced_trial_of_the_front_wins():
     assert outcome([*FOUR, at(4, 1, 1, 0, state="pruned")]) == ([4], 4)
 
 
+def test_a_metric_with_a_narrow_range_has_little_say():
+    assert outcome([at(0, 0.55, 0.9, 0.005), at(1, 0.62, 0.9, 0.05), at(2, 0.8, 0.9, 0.1)]) == ([0, 1, 2], 2)
+    assert outcome([at(0, 0.9, 0.9, 0.022), at(1, 0.8, 0.9, 0.021), at(2, 0.7, 0.9, 0.02)]) == ([0, 1, 2], 0)
+
+
 def test_ties_go_to_the_shortfalls_sum_then_to_the_metrics_sum_and_then_to_the_id():
-    assert outcome([at(0, 0.9, 0.9, 0.02), at(1, 0.91, 0.6, 0.01)]) == ([0, 1], 1)
-    assert outcome([at(0, 0.91, 0.6, 0.01), at(1, 0.9, 0.9, 0.01), at(2, 0.9, 0.9, 0.01)]) == ([0, 1, 2], 1)
+    assert outcome([at(0, 0.6, 0.95, 0.02), at(1, 0.9, 0.55, 0.01)]) == ([0, 1], 1)
+    assert outcome([at(0, 0.9, 0.55, 0.01), at(1, 0.6, 0.95, 0.01), at(2, 0.6, 0.95, 0.01)]) == ([0, 1, 2], 1)
 
 
 @pytest.mark.parametrize("flaw", [{"stalled": True}, {"unmet": 0.1}])
@@ -64,10 +69,10 @@ def test_a_flawed_trial_displaces_no_sound_one_and_does_not_stretch_the_scale(fl
 
 
 def test_finalists_come_from_the_front_and_their_mean_metrics_decide():
-    trials = [*FOUR, at(2, 0.89, 0.8, 0.03, repeat=1), at(1, 0.94, 0.85, 0.01, repeat=1)]
+    trials = [*FOUR, at(2, 0.71, 0.7, 0.03, repeat=1), at(1, 0.94, 0.95, 0.01, repeat=1)]
     record = record_of(finalists=2, repeats=1)
     assert outcome(trials, finalists=2, repeats=1) == ([0, 1, 2], 1)
-    assert "over 2 trainings each are jem-001 0.6250, jem-002 0.8125" in str(verdicts(record, trials))
+    assert "over 2 trainings each are jem-001 0.5000, jem-002 0.7273" in str(verdicts(record, trials))
     far_outside = [*trials[:-2], at(2, 0.1, 0.8, 0.03, repeat=1), trials[-1]]
     assert max(ranking.finalists(record, "jem", far_outside)[-1].shortfalls) == 1
     assert len(ranking.finalists(record_of(finalists=4), "jem", FOUR)) == 3
@@ -90,7 +95,7 @@ def test_the_noise_is_the_repeats_spread_or_what_the_number_of_images_gives():
     errors = [standard_error(record_of(), at(0, 0.5, 0.5, 0.1).best.metrics, name) for name in METRICS]
     # An AUROC of 0.5 has the variance (n + m + 1) / 12nm.
     assert errors == pytest.approx([(401 / 12 / 200**2) ** 0.5, (451 / 12 / 400 / 50) ** 0.5, 0.3 / 20])
-    trials = [*FOUR, at(0, 0.92, 0.95, 0.05, repeat=1), at(0, 0.94, 0.95, 0.05, repeat=2)]
+    trials = [*FOUR, at(0, 0.74, 0.95, 0.05, repeat=1), at(0, 0.76, 0.95, 0.05, repeat=2)]
     assert spread_of_repeats(METRICS, FOUR, trials) == pytest.approx(dict(zip(METRICS, (0.02, 0, 0), strict=True)))
     said = " ".join(verdicts(record_of(), [at(0, 0.9, 0.9, 0.021), at(1, 0.95, 0.6, 0.02)]))
     assert said.count("within the noise") == said.count("range in val/ece is within the noise") == 1

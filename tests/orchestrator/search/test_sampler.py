@@ -7,6 +7,8 @@ import numpy as np
 import optuna
 import pytest
 
+from orchestrator.search.cube import Cube
+from orchestrator.search.history import History
 from orchestrator.search.ranking import ranked
 from orchestrator.search.sampler import next_params, try_out_sampler
 from orchestrator.search.state import SearchState
@@ -24,6 +26,11 @@ QMC = "optuna.samplers:QMCSampler"
 
 def small_population(seed):
     return optuna.samplers.NSGAIISampler(population_size=5, seed=seed)
+
+
+class WithNumPy(optuna.samplers.RandomSampler):
+    def sample_independent(self, *arguments):
+        return np.array(super().sample_independent(*arguments))[()]
 
 
 def record_for(model=MODEL, seed=0, **search):
@@ -151,6 +158,7 @@ def test_a_long_search_still_knows_its_best_and_where_it_diverged(sampler):
     ("ranges", "size"),
     [
         ({"batch_size": {"values": [8, 12]}}, 2),
+        ({"optimizer": {"values": ["adam", "sgd"]}}, 2),
         ({"network": {"name": "wrn", "depth": {"min": 10, "max": 22}, "norm": {"values": ["none", "batch"]}}}, 6),
         ({"sgld": {"steps": {"min": 1, "max": 4, "log": True}, "clip": {"values": [None, 0.1]}}}, 8),
     ],
@@ -197,6 +205,13 @@ def test_a_running_trial_guides_once_it_has_reached_a_rung():
     assert next_x([4, 3, 2, 1]) < 0.3 < 0.7 < next_x([1, 2, 3, 4])
 
 
+def test_a_trial_that_lacks_a_later_objectives_metric_does_not_count_as_diverged():
+    history = History(record_for().sweep.models["jem"].space)
+    for number, state in enumerate(["finished", "diverged"]):
+        history.rank(trial(number, [None], state=state, kept=10))
+    assert [one.state for one in history.guiding()] == ["diverged"]
+
+
 def pilot_of(outcome):
     """Thirty random trials, at a smaller size."""
     record = record_for(MODEL | {"data": {"size": 4}})
@@ -211,6 +226,16 @@ def test_a_pilots_diverged_trials_are_not_tried_again():
     pilots = pilot_of(outcome)
     first = np.concatenate([search(outcome, 2, seed, 2, pilots=pilots) for seed in range(12)])
     assert (first[:, 0] > 0.5).mean() < 0.25
+
+
+def test_a_pilots_listed_sections_and_idle_settings_are_those_of_this_search():
+    model = {"method": "jem", "network": {"values": ["wrn-10-2", "convnet"]}, "scores": {"values": [[], ["knn"]]}}
+    record = record_for(model | {"optimizer": {"values": ["adam", "sgd"]}, "momentum": {"min": 0.5, "max": 0.9}})
+    space = record.sweep.models["jem"].space
+    points = [{"network": name, "scores": ["knn"], "optimizer": "adam"} for name in ("wrn-10-2", "convnet", "wrn-16-1")]
+    pilot = guiding(space, record, "jem", [trial(n, [n], params=point) for n, point in enumerate(points)])
+    assert [one.params for one in pilot[:2]] == [point | {"momentum": 0.7} for point in points[:2]]
+    assert Cube(space).places([one.params for one in pilot])[:, :2].tolist() == [[1, 0], [0, 1], [0, 0]]
 
 
 def test_a_misleading_pilot_is_left_aside():
@@ -242,6 +267,20 @@ def test_a_named_sampler_that_keeps_notes_in_its_study_finds_them_again(monkeypa
     monkeypatch.setattr("orchestrator.search.studies.imported", lambda reference: small_population)
     genetic = search(near(0, 0), 20, 0, sampler="own:small_population")
     assert len(set(genetic[:, 0])) < 20  # children have their parents' values
+
+
+@pytest.mark.parametrize("sampler", [WithNumPy, optuna.samplers.BruteForceSampler])
+def test_a_named_sampler_may_give_numpys_numbers_or_run_out_of_points(sampler, monkeypatch):
+    monkeypatch.setattr("orchestrator.search.studies.imported", lambda reference: sampler)
+    record, trials = record_for({"method": "jem", "warmup": {"min": 1, "max": 2}}, sampler="own:Sampler"), []
+    for number in range(3):
+        trials.append(trial(number, [number], params=propose(record, trials)))
+    assert {repr(one.params["warmup"]) for one in trials} == {"1", "2"}
+
+
+def test_a_first_value_that_does_not_fit_its_setting_is_refused():
+    with pytest.raises(InputError, match=r"models\.jem\.warmup should be a valid integer"):
+        tiny_sweep(models={"jem": {"method": "jem", "warmup": {"min": 1, "max": 9, "usual": 2.5}}})
 
 
 @pytest.mark.parametrize(
