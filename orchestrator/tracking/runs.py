@@ -54,8 +54,6 @@ class Runs:
         self.held: dict[str, Run] = {}  # each trial's run, as last written
         self._found: dict[str, list[Run]] = {}  # all the runs of each trial that has not been written yet
         for run in runs_of(client, self.experiment, record.id):
-            if run.data.metrics:
-                migrate_run(run.data.tags, record.classes, record.multilabel)
             self._found.setdefault(run.data.tags.get("trial", ""), []).append(run)
 
     def update(self, record: SweepRecord) -> None:
@@ -121,8 +119,9 @@ class Runs:
         run, *others = replacing.best_first(found, trial.mlflow_run_id)
         if is_deleted(run) and self.restore:
             self.client.restore_run(run.info.run_id)
-            self._found[trial.id] = [self.client.get_run(run.info.run_id)]
-            return self._only_run(trial, tags)
+            run = self.client.get_run(run.info.run_id)
+        if run.data.metrics:
+            migrate_run(run.data.tags, self.record.classes, self.record.multilabel)
         for other in others:
             if not is_deleted(other):
                 replacing.merge_tags(self.client, other, run, ours=tags)

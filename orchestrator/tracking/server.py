@@ -10,6 +10,7 @@ import time
 from collections.abc import Callable
 from contextlib import closing
 
+from orchestrator.records.storage import sweep_names
 from orchestrator.store.base import Store
 from orchestrator.tracking.failures import damaged, explained
 from orchestrator.tracking.location import Location
@@ -23,7 +24,8 @@ def serve(store: Store, port: int, say: Callable[[str], None], warn: Callable[[s
     if location.is_server:
         experiments(store)  # which raises if it does not answer
         sync_store(store, warn)
-        say(f"MLFLOW_TRACKING_URI names a server, which has the pages: {location.name}")
+        say("MLFLOW_TRACKING_URI names a server, which has the pages.")
+        say(_links(store, location.name) if location.uri.startswith("http") else location.name)
         return
     _check_port(port)
     _check_database(location)
@@ -31,9 +33,7 @@ def serve(store: Store, port: int, say: Callable[[str], None], warn: Callable[[s
     if not location.exists:
         raise InputError(f"There is no MLflow database in {location.folder}. Run a sweep first, or give its --store.")
     _check_port(port)  # again, since a sync takes time
-    address, shown = f"http://127.0.0.1:{port}", experiments(store)
-    from orchestrator.tracking.view import links  # only now, when MLflow's calls home are switched off
-
+    links = _links(store, f"http://127.0.0.1:{port}")
     environment = os.environ | {
         "MLFLOW_BACKEND_STORE_URI": location.uri,  # not an argument, where others could read a password
         "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",  # a dozen processes, for features that are not used here
@@ -51,8 +51,7 @@ def serve(store: Store, port: int, say: Callable[[str], None], warn: Callable[[s
             while server.poll() is None and not _answers(port):
                 time.sleep(0.3)
             if server.poll() is None:
-                for line in links(address, shown):
-                    say(line)
+                say(links)
             if server.wait():
                 raise JemsweepError("MLflow's server failed; its messages are above.")
         finally:
@@ -60,9 +59,18 @@ def serve(store: Store, port: int, say: Callable[[str], None], warn: Callable[[s
                 os.killpg(server.pid, signal.SIGTERM)  # the group made above: MLflow leaves its own child running
 
 
+def _links(store: Store, server: str) -> str:
+    found = experiments(store)
+    from orchestrator.tracking.view import links  # only now, when MLflow's calls home are switched off
+
+    return "\n".join(links(server.rstrip("/"), found, sweep_names(store)))
+
+
 def _check_port(port: int) -> None:
-    if _answers(port):
-        raise InputError(f"Port {port} is in use. Choose another with --port.")
+    try:
+        socket.create_server(("127.0.0.1", port)).close()
+    except OSError:
+        raise InputError(f"Port {port} is in use, or not open to you. Choose another with --port.") from None
 
 
 def _check_database(location: Location) -> None:

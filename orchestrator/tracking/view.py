@@ -1,7 +1,7 @@
 """Saved views of the runs' table and charts. MLflow's own shows no metric until a person picks the columns."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from itertools import islice
 from typing import Any
 
@@ -52,13 +52,15 @@ def saved_views(record: SweepRecord) -> dict[str, str]:
     }
 
 
-def links(server: str, experiments: Sequence[Experiment]) -> list[str]:
-    """A line with a link to the trials of each sweep. The server's bare address would lead to a page about traces."""
+def links(server: str, experiments: Sequence[Experiment], sweeps: Collection[str]) -> list[str]:
+    """A link to the trials of each of these sweeps. The server's bare address would lead to a page about traces."""
     pages, mode, lines = f"{server}/#/experiments", "workflowType=machine_learning", []
     for experiment in experiments:
         page = f"{pages}/{experiment.experiment_id}/runs?{mode}"
-        keys = [tag.removeprefix(PREFIX) for tag in experiment.tags if tag.startswith(PREFIX + TRIALS)]
-        lines += [f"{key.partition('-')[2] or experiment.name}: {page}&viewStateShareKey={key}" for key in keys]
+        for sweep in sweeps:
+            key = TRIALS if sweep == experiment.name else f"{TRIALS}-{sweep}"
+            if PREFIX + key in experiment.tags:
+                lines.append(f"{sweep}: {page}&viewStateShareKey={key}")
     return [*lines, RELOADING] if lines else [f"{pages}?{mode}"]
 
 

@@ -13,7 +13,7 @@ import pytest
 
 from orchestrator.records.lease import DELETE, Lease
 from orchestrator.records.storage import Records
-from orchestrator.tracking import runs, turns
+from orchestrator.tracking import runs, server, turns
 from orchestrator.tracking.connection import connect
 from orchestrator.tracking.experiments import experiment_of
 from orchestrator.tracking.location import Location, without_secrets
@@ -131,7 +131,8 @@ def test_a_former_winner_keeps_only_what_was_typed_into_its_description(typed, k
 
 
 def test_ui_checks_the_port_and_the_whole_database_before_it_syncs(records, client, jemsweep):
-    with socket.create_server(("127.0.0.1", 0)) as taken:
+    with socket.socket() as taken:
+        taken.bind(("127.0.0.1", 0))  # by a server that does not listen yet
         assert "is in use" in jemsweep(f"ui --port {taken.getsockname()[1]}", 2)
     assert client.get_experiment_by_name("tiny") is None
 
@@ -142,6 +143,14 @@ def test_ui_checks_the_port_and_the_whole_database_before_it_syncs(records, clie
         file.seek((page - 1) * size)
         file.write(b"\xff" * size)
     assert "is damaged, so move it away" in jemsweep(f"ui --port {free_port()}", 1)
+
+
+def test_ui_links_to_the_trials_of_the_stores_sweeps_and_of_no_deleted_one(records, client):
+    sync_sweep(records)
+    link = "tiny: http://lab/#/experiments/1/runs?workflowType=machine_learning&viewStateShareKey=jemsweep"
+    assert server._links(records.store, "http://lab/").splitlines()[0] == link
+    records.store.erase("tiny")
+    assert server._links(records.store, "http://lab") == "http://lab/#/experiments?workflowType=machine_learning"
 
 
 @pytest.mark.parametrize(
@@ -156,12 +165,12 @@ def test_a_servers_failure_is_put_in_plain_words_without_secrets(records, jemswe
                 self.end_headers()
                 self.wfile.write(b"<p>hunter2</p>")
 
-    with HTTPServer(("127.0.0.1", 0), Answers) as server:
-        Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
-        monkeypatch.setenv("MLFLOW_TRACKING_URI", url := f"http://127.0.0.1:{server.server_port}")
+    with HTTPServer(("127.0.0.1", 0), Answers) as broken:
+        Thread(target=broken.serve_forever, args=[0.01], daemon=True).start()
+        monkeypatch.setenv("MLFLOW_TRACKING_URI", url := f"http://127.0.0.1:{broken.server_port}")
         monkeypatch.setenv("MLFLOW_TRACKING_TOKEN", "hunter2")
         said = jemsweep("sync tiny", 1)
-        server.shutdown()
+        broken.shutdown()
     assert f"MLflow at {url} {words}" in said
     assert "hunter2" not in said
 
