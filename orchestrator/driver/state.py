@@ -58,7 +58,7 @@ class DriverState:
         self.trials[trial.id] = trial
         self.scheduler.put(trial)
         self._stale = True
-        self._put(self.records.trial_key(trial.id), lambda: to_json(trial))
+        self._put(self.records.trial_key(trial.id), lambda: to_json(trial, indent=1 if trial.ended else None))
 
     def write_sweep(self, record: SweepRecord) -> None:
         self.record = record

@@ -111,7 +111,7 @@ class Checkpoints:
         manifest = CheckpointManifest(hashes=hashes, progress=progress, kept=kept)
         for file in hashes:
             self.records.store.upload(self.key(name, file), folder / file)
-        self.records.store.write(self.key(name, CHECKPOINT_MANIFEST), to_json(manifest))
+        self.records.store.write(self.key(name, CHECKPOINT_MANIFEST), to_json(manifest, indent=None))
         return manifest
 
     def tidy(self, newest: str, stay: Iterable[WeightsFile]) -> None:

@@ -180,6 +180,8 @@ class FolderStore(Store):
     def _make_folders(self, key: str) -> None:
         """Makes them one by one, and never an anchor or what holds it, since the store may vanish at any moment."""
         self._check_anchors()
+        if (self.root / key).parent.is_dir():
+            return
         if not self.anchors:
             private_folder(self.root)
         for folder in reversed(Path(key).parents[:-1]):

@@ -15,7 +15,7 @@ from orchestrator.tracking.failures import explained
 from orchestrator.tracking.location import UPLOADING, Location, quiet_client
 
 ROUND = 5.0  # seconds between two looks at what is new
-RUNNING_ROUND = 30.0  # seconds between two writes of the trials that still train, so that quick epochs share a request
+RUNNING_ROUND = 30.0  # seconds for which the news of a trial that still trains may wait, so a short one is written once
 PATIENCE = 60.0  # seconds without progress, at the end of a sweep
 
 
@@ -47,7 +47,7 @@ class Tracker:
         self._written: dict[str, Entry] = {}
         self._run_ids: dict[str, str] = {}
         self._writes, self._failing, self._complete = 0, False, location is None
-        self._running_due = 0.0  # when the trials that still train are next written, in monotonic seconds
+        self._due: dict[str, float] = {}  # when each trial that still trains is next written, in monotonic seconds
         self._closing = threading.Event()
         self._thread = threading.Thread(target=self._keep_up, args=[location], name="mlflow", daemon=True)
         if location:
@@ -113,22 +113,25 @@ class Tracker:
         self._writes += 1  # another's work counts as progress
         return self.lease.still_held()
 
+    def _is_due(self, trial: Trial) -> bool:
+        now = time.monotonic()
+        return trial.state != "running" or self._due.setdefault(trial.id, now + RUNNING_ROUND) <= now
+
     def _write(self, runs: Any, turn: Any, last_round: bool) -> None:
         from orchestrator.tracking.winners import attach
 
         wanted = self._wanted
         if last_round:
             runs.update(self.record)
-        elif time.monotonic() < self._running_due:
-            wanted = [entry for entry in wanted if entry.trial.state != "running"]
-        elif wanted:
-            self._running_due = time.monotonic() + RUNNING_ROUND
+        elif self._written:  # the first runs appear at once
+            wanted = [entry for entry in wanted if self._is_due(entry.trial)]
         for entry in wanted:
             is_final_winner = last_round and entry.trial.id in entry.winners
             if is_final_winner or self._written.get(entry.trial.id) != entry:
                 turn.confirm()
                 self._run_ids[entry.trial.id] = runs.write(*entry)
                 self._written[entry.trial.id] = entry
+                self._due.pop(entry.trial.id, None)
                 self._writes += 1
         for trial, winners, _ in wanted:
             if last_round and trial.id in winners:

@@ -9,7 +9,7 @@ Their ports have no password, so they send only tensors and JSON. torch's calls 
 import json
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import torch
@@ -74,11 +74,11 @@ class Team:
         """The sender's value. The others read its JSON as a `kind`, which is the type of their own value by default."""
         if not self.connected:
             return value
-        if self.rank != sender:
-            from trainables.settings.parsing import parse  # here, so that a lone worker needs nothing but torch
+        from trainables.settings.parsing import parse, to_json  # here, so that a lone worker needs nothing but torch
 
+        if self.rank != sender:
             return parse(kind or type(value), json.loads(self.receive(sender)))
-        content = json.dumps(value, default=asdict).encode()
+        content = to_json(value, indent=None)
         for rank in range(self.size):
             if rank != sender:
                 self.send(content, rank)

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Mapping
-from dataclasses import asdict, fields, is_dataclass
+from dataclasses import fields, is_dataclass
 from functools import cache
 from typing import Any, TypeVar
 
@@ -56,8 +56,14 @@ def parse_training(raw: Mapping[str, Any], where: str = "") -> Training:
     return parse(method_settings(raw, where), raw, where)
 
 
-def to_json(record: Any) -> bytes:
-    return json.dumps(asdict(record), indent=1).encode()
+def to_json(record: Any, indent: int | None = 1) -> bytes:
+    """It is several times quicker with no `indent`."""
+    return json.dumps(record, indent=indent, default=_fields_of).encode()
+
+
+def _fields_of(record: Any) -> dict[str, Any]:
+    """Unlike `asdict`, it copies nothing."""
+    return {field.name: getattr(record, field.name) for field in fields(record)}
 
 
 def from_json(kind: type[T], stored: bytes, source: object, migrate: Callable[[Any], None] | None = None) -> T:
