@@ -74,9 +74,9 @@ def trainer(model: Model, noise: float) -> Any:
     return Trainer(settings, digits(), device=torch.device("cpu"), checkpointer=NoCheckpointer())
 
 
-def note_epoch(folder: Path, moment: float) -> None:
+def note_epoch(folder: Path) -> None:
     with (folder / "epochs.txt").open("a") as file:
-        print(moment, file=file)
+        print(time.time(), file=file)
 
 
 def noted_epochs(folder: Path) -> list[float]:
@@ -90,8 +90,8 @@ def stored_epochs(folder: Path) -> list[float]:
 
 def bare(model: Model, folder: Path) -> None:
     while True:
-        for epoch in trainer(model, 0.01).run():
-            note_epoch(folder, epoch.time)
+        for _ in trainer(model, 0.01).run():
+            note_epoch(folder)
 
 
 def stock(model: Model, trials: int, folder: Path) -> None:
@@ -112,7 +112,7 @@ def stock(model: Model, trials: int, folder: Path) -> None:
 
         training = trainer(model, config["noise"])
         for epoch in training.run():
-            note_epoch(folder, epoch.time)
+            note_epoch(folder)
             with TemporaryDirectory() as saved:
                 torch.save(training.method.state(), Path(saved, "state.pt"))
                 tune.report(epoch.metrics, checkpoint=tune.Checkpoint.from_directory(saved))
@@ -200,10 +200,12 @@ def run_in_turns(sweep: Arm, loop: Arm, trials: int) -> tuple[float, float]:
     """Runs the sweep to its end. Returns the moments between which every core was at its later trials."""
     first, last = CORES * EPOCHS, (trials - CORES // 2) * EPOCHS - CORES  # counts of ended epochs
     try:
-        while len(loop.epochs()) < 2 * CORES:
+        while loop.runs and len(loop.epochs()) < 2 * CORES:
             sweep.take_turn()
             loop.take_turn()
         while sweep.runs:
+            if not loop.runs:
+                sys.exit("The bare loop has failed.")
             sweep.take_turn()
             if first - 2 * CORES <= len(sweep.epochs()) < last:
                 loop.take_turn()
@@ -211,8 +213,8 @@ def run_in_turns(sweep: Arm, loop: Arm, trials: int) -> tuple[float, float]:
         for arm in (sweep, loop):
             arm.each(psutil.Process.kill)
     moments = sorted(sweep.epochs())
-    if len(moments) < trials * EPOCHS:
-        sys.exit(f"The sweep ended after {len(moments)} of its {trials * EPOCHS} epochs.")
+    if len(moments) != trials * EPOCHS:  # it has failed, or a rescue has changed the work
+        sys.exit(f"The sweep ran {len(moments)} epochs, and not {trials * EPOCHS}.")
     return moments[first], moments[last]
 
 

@@ -6,6 +6,7 @@ import subprocess
 import sys
 from contextlib import suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import psutil
 import pytest
@@ -35,15 +36,21 @@ def on_oldest():
 @pytest.fixture
 def head(on_oldest, tmp_path_factory, monkeypatch):
     """The ports of a cluster of one node, which wants a token."""
+    monkeypatch.setenv("RAY_AUTH_MODE", "token")
     monkeypatch.setenv("RAY_AUTH_TOKEN", "for-this-test")
     home, port, dashboard = tmp_path_factory.mktemp("head"), free_port(), free_port()
     (home / "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    own = {"HOME": str(home), "PATH": path, "PIP_NO_INDEX": "1", "RAY_AUTH_MODE": "token", "PYTHONUNBUFFERED": "1"}
+    own = {"HOME": str(home), "PATH": path, "PIP_NO_INDEX": "1", "PYTHONUNBUFFERED": "1"}
     options = f"--head --block --num-cpus=1 --object-store-memory={2**27} --port={port} --dashboard-port={dashboard}"
     options += " --min-worker-port=0 --max-worker-port=0 --dashboard-agent-listen-port=0"  # any that are free
     command = [sys.executable, "-m", "ray.scripts.scripts", "start", *options.split()]
-    with psutil.Popen(command, env=os.environ | on_oldest | own, stdout=subprocess.PIPE, text=True) as node:
+    with (
+        TemporaryDirectory(dir="/tmp", ignore_cleanup_errors=True) as short,  # or it becomes the machine's usual Ray
+        psutil.Popen(
+            [*command, f"--temp-dir={short}"], env=os.environ | on_oldest | own, stdout=subprocess.PIPE, text=True
+        ) as node,
+    ):
         try:
             assert any("Ray runtime started" in line for line in node.stdout)
             yield port, dashboard
