@@ -74,7 +74,7 @@ class Storm(threading.Thread):
         super().__init__(daemon=True)
         self.lab, self.history, self.count, self.random = lab, history, count, Random(seed)
         self.people = People(lab, pairs(len(range(1, count, RACES)), seed), self.random, say)
-        self.has_blown_over = False
+        self.has_blown_over = self.has_settled = False
         self.struck: Counter[str] = Counter()
         self.last = time.monotonic()
         self._deck: list[Fault] = []
@@ -96,6 +96,7 @@ class Storm(threading.Thread):
         self.people.wait()
         self.has_blown_over = True
         self.people.settle()
+        self.has_settled = True
 
     def _race(self) -> None:
         race = self.people.start_next()
@@ -141,16 +142,15 @@ def see_through(lab: Lab, history: checks.History, storm: Storm, pause: Path) ->
         if time.monotonic() - max(progressed, storm.last) > STUCK:
             yield f"hung: nothing was stored for {STUCK:.0f} s"
             return
-        assert storm.is_alive() or storm.has_blown_over, "a fault could not be made"
+        assert storm.is_alive() or storm.has_settled, "a fault could not be made, or a race not be judged"
         if storm.struck.total() == storm.count:
             pause.unlink(missing_ok=True)
-        if closing:
-            if closing.status is not None and not storm.is_alive():
-                return
-            storm.last = time.monotonic() if closing.status is not None else storm.last
-            continue
+        if closing and closing.status is not None:
+            storm.join()
+            assert storm.has_settled, "a race could not be judged"
+            return
         with suppress(JemsweepError):  # the store is away, and the user waits for it
-            if _needs_a_driver(lab):
+            if not closing and _needs_a_driver(lab):
                 record = lab.records.read_sweep()
                 if record.state != "finished":
                     lab.start_driver("resume", NAME, "--retry-failed")
@@ -159,6 +159,9 @@ def see_through(lab: Lab, history: checks.History, storm: Storm, pause: Path) ->
                 elif storm.has_blown_over and not lab.live_drivers():
                     # As the last driver advises if MLflow was down, or if it was killed with the lease in hand.
                     closing = lab.start_driver("resume", NAME, "--retry-failed")
+                else:
+                    progressed = time.monotonic()  # only the races are left, which watch their own progress
+                    continue
                 say(f"     driver {len(lab.drivers) - 1} takes up a sweep that is {record.state}")
 
 

@@ -78,7 +78,7 @@ class People:
         if race.state == "running":
             race.start_a_driver()
         self._note(race.run())
-        if not wait_until(lambda: all(job.status.is_terminal() for job in lab.jobs_of(race.records))):
+        if not race.comes_to(lambda: all(job.status.is_terminal() for job in lab.jobs_of(race.records))):
             self._note(iter([f"hung: a job of {race}"]))
         for job in lab.jobs_of(race.records):
             race.jobs[job.submission_id] = job.status.value

@@ -13,6 +13,7 @@ from uuid import uuid4
 
 import numpy as np
 
+from benchmarks.faults.checks import History
 from benchmarks.faults.commands import Command
 from benchmarks.faults.desk import Desk
 from benchmarks.faults.kinds import TIMEOUTS
@@ -29,7 +30,7 @@ BRINGING = {"submit", "run"}  # settings and data of their own
 DRIVING = BRINGING | {"resume", "finish"}
 HARMLESS = {"stop", "sync", "ui", "pull"}  # which the long sweep can take
 ALWAYS = [("submit", "submit"), ("resume", "resume"), ("sync", "sync")]
-PATIENCE = 400.0  # seconds, after which a command or a job counts as hung
+PATIENCE = 400.0  # seconds without progress, after which a command or a job counts as hung
 
 
 class Person(NamedTuple):
@@ -174,8 +175,19 @@ class Race:
         delay = self.random.choice([0, 1, longest]) * self.random.random()
         wait_until(lambda: self.commands[-1].status is not None, delay)
         self._join(second, seat=2)
-        if not ended(*self.commands):
+        if not self.comes_to(lambda: all(command.status is not None for command in self.commands)):
             yield f"hung: {self}"
+
+    def comes_to(self, condition: Callable[[], object]) -> bool:
+        """Waits for as long as the sweep's trials get on."""
+        history, work = History(self.records), None
+        while history.work != work:
+            history.look()
+            work = history.work
+            if wait_until(condition):
+                return True
+            history.look()
+        return False
 
     def start(self, *words: str) -> Command:
         return self.desk.start(self.records, *words)
