@@ -104,6 +104,7 @@ class Storm(threading.Thread):
         self.last = max(self.last, time.monotonic())
         say(f"{self.struck.total():3}. race of {race}")
         if race.pair in ALWAYS or self.random.random() < SPARED:
+            wait_until(self.lab.is_reachable)
             with suppress(JemsweepError):  # the store is away
                 wait_until(lambda: race.is_decided, 30)
 

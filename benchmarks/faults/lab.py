@@ -68,6 +68,10 @@ class Lab:
         """In a store of its own."""
         return Records(open_store(f"{self._stores}/{name}"), name)
 
+    def is_reachable(self) -> bool:
+        """Whether no fault stands between the commands and S3 or MLflow."""
+        return not self.s3_rules and not self.mlflow_rules
+
     def start_driver(self, *words: str) -> Command:
         self.drivers.append(self.desk.start(self.records, *words))
         return self.drivers[-1]

@@ -73,7 +73,7 @@ class People:
         """It begins while the store and MLflow answer, since otherwise both would be refused before they met."""
         lab = self.lab
         race.set_up(self._originals.get(race.state))
-        wait_until(lambda: not lab.s3_rules and not lab.mlflow_rules)
+        wait_until(lab.is_reachable)
         began = time.time()
         if race.state == "running":
             race.start_a_driver()
