@@ -1,7 +1,7 @@
 """How much compute does the search need, beside random search and Optuna as it comes?
 
-    python benchmarks/search.py --json                             # on the task that was kept back
-    python benchmarks/search.py --task digits pneumonia cifar10    # on those with which the search was designed
+    python benchmarks/search.py --json                                 # on the task that was kept back
+    python benchmarks/search.py --task digits pneumonia cifar10 mnist  # on those with which the search was designed
     python benchmarks/search.py --plot search.png
 
 It replays searches on tables of real JEM trainings, which `searching/record.py` made. Each proposal is moved to the
@@ -35,12 +35,12 @@ from benchmarks.searching.table import Table, held_out
 from benchmarks.searching.tasks import TASKS
 from orchestrator.records.trial import Trial
 
-KEPT_BACK = "mnist"
+KEPT_BACK = "animals"
 BUDGETS = (4, 6, 9, 13, 19, 28, 42, 64, 96, 140)
 IN_FLIGHT = (1, 4, 16)
 USUAL_IN_FLIGHT = 4  # the only number with which jemsweep's variants and pilots are replayed
 PILOT_TRIALS = 24
-OTHER_DATA = {"mnist": "cifar10", "cifar10": "pneumonia", "pneumonia": "digits", "digits": "pneumonia"}
+OTHER_DATA = {"digits": "pneumonia"} | dict.fromkeys((KEPT_BACK, "pneumonia", "cifar10", "mnist"), "digits")
 SLOW = {"optuna_gp": 4}  # these get only one seed in so many
 
 table_of = cache(Table)
@@ -64,7 +64,6 @@ def searchers(task: str, in_flight: int) -> dict[str, Callable[[Setup], Searcher
     if in_flight == USUAL_IN_FLIGHT:
         smaller = f"{task}-pilot" if f"{task}-pilot" in TASKS else task
         found["former_default"] = partial(Jemsweep, sampler="tpe", halving={"after": 2})
-        found["no_halving"] = partial(Jemsweep, halving=False)
         found["other_pilot"] = partial(with_pilot, task=OTHER_DATA[task])
         found["bad_pilot"] = partial(with_pilot, task=smaller, misleads=True)
         if smaller != task:

@@ -27,9 +27,14 @@ ObjectiveKey = dict[str, float] | str | tuple[str, ...]
 class Halving(Settings):
     """When the scheduler stops the weaker trials."""
 
-    # Epochs before a trial may be stopped. If left out, a fifth of its epochs, and at least 2
+    # Epochs before a trial may be stopped. If left out, a fifth of them, and slow starters are spared
     after: int | None = number(None, ge=1, le=1_000_000)
     factor: int = number(2, ge=2, le=1000)  # One in this many goes on at each rung; rungs lie this many times apart
+
+    @property
+    def leaders(self) -> int:
+        """How many of the best finished trials must all have been ahead of a trial, for it to be stopped."""
+        return 0 if self.after else 3
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -27,7 +27,7 @@ from trainables.seeds import derive
 from trainables.training.progress import Epoch
 from trainables.training.trainer import Trainer
 
-REPEATED = 24  # one setting in this many is trained with several seeds
+REPEATED = 48  # one setting in this many is trained with several seeds
 SEEDS = 4
 
 

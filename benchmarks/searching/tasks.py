@@ -37,12 +37,20 @@ def _mnist(size: int, **more: Any) -> dict[str, Any]:
     return _sweep(data, {"classes": ["8", "9"]}, "informed-averaged", **more)
 
 
+def _animals(size: int, **more: Any) -> dict[str, Any]:
+    """CIFAR-10's deer, dogs, frogs and horses, which the task `cifar10` lacks. Aeroplanes and cars are foreign."""
+    data = {"path": "cifar10.npz", "size": size, "classes": ["4", "5", "6", "7"], "split": {"val": 0.04}}
+    return _sweep(data, {"classes": ["0", "1"], "limit": 1600}, "plain", **more)
+
+
 TASKS = {
     "digits": _sweep({"path": "builtin:digits", "split": {"val": 0.2, "test": 0.4}}, {"classes": ["8", "9"]}, "plain"),
     "pneumonia": _sweep(PNEUMONIA, {"path": "nih14", "limit": 1500}, "hybrid"),
     "cifar10": _cifar(12),
     "cifar10-pilot": _cifar(8, epoch_steps=8),
     "mnist": _mnist(10),
+    "animals": _animals(8),
+    "animals-pilot": _animals(6, epoch_steps=8),
     "mnist-pilot": _mnist(8, epoch_steps=8),
 }
 

@@ -3,10 +3,12 @@
 import math
 from bisect import bisect_left
 from itertools import count, takewhile
+from statistics import fmean
 from typing import Literal
 
 from orchestrator.records.trial import NO_EPOCH, Trial
 from orchestrator.search.front import Point, dominates, point_of
+from orchestrator.search.standings import Standings
 from search_spaces.schema import Halving, ModelSearch
 
 PEERS = 64  # the latest trials at a rung, with which one is compared. So a long search is as quick as a short one
@@ -37,8 +39,13 @@ class Rungs:
     def __init__(self, halving: Halving | Literal[False], model: ModelSearch) -> None:
         self.halving, self.model = halving, model
         self._at: dict[int, list[tuple[int, Showing]]] = {rung: [] for rung in rungs(halving, model.space.epochs)}
+        self._finished: dict[int, Trial] = {}
+        self._standings = Standings()  # of those
 
     def put(self, trial: Trial) -> None:
+        if trial.state == "finished" and trial.best:
+            self._finished[trial.number] = trial
+            self._standings.put(trial.number, trial.standing)
         for rung, reached in self._at.items():  # in the order of their numbers
             place = bisect_left(reached, (trial.number,))
             was_there = place < len(reached) and reached[place][0] == trial.number
@@ -54,18 +61,30 @@ class Rungs:
             return False
         self.put(trial)
         own = self._showing(trial, epoch)
+        if self._is_spared(own, epoch, self.halving.leaders):
+            return False
         peers = [own, *(showing for number, showing in self._at[epoch][-PEERS:] if number != trial.number)]
         own_losses, *losses = [sum(_beats(other, one) for other in peers) for one in peers]
         places = math.ceil(len(peers) / self.halving.factor)  # how many trials may go on past this rung
         return len(peers) > 2 and sum(theirs < own_losses for theirs in losses) >= places
 
+    def _is_spared(self, own: Showing, rung: int, count: int) -> bool:
+        """Where the best trials began slowly, a slow beginning says nothing. So it is not held against the others."""
+        if len(self._standings) < count:
+            return True
+        leaders = (self._finished[self._standings[place]] for place in range(count))
+        return not all(_beats(self._showing(leader, rung), own) for leader in leaders)
+
     def _showing(self, trial: Trial, rung: int) -> Showing:
-        best = trial.best_after(rung)
-        health, score = best.standing if best else NO_EPOCH
-        if not self.model.pareto:
-            return health, (score,)
-        is_scored = best and best.metrics.keys() >= self.model.objective.keys()
-        return (health, point_of(self.model.objective, best)) if best and is_scored else (NO_EPOCH[0], ())
+        """The mean of its last two epochs, so that a lucky one counts for little. In plain halving, its best."""
+        best, objective = trial.best_after(rung), self.model.objective
+        if not best or (self.model.pareto and not best.metrics.keys() >= objective.keys()):
+            return NO_EPOCH[0], ()
+        scored = (one for one in trial.epochs if not one.undone and one.score is not None)
+        last = [one for one in scored if rung - 1 <= one.number <= rung]
+        epochs = last if last and self.halving and self.halving.leaders else [best]
+        points = [point_of(objective, one) if self.model.pareto else one.standing[1:] for one in epochs]
+        return best.standing[0], tuple(map(fmean, zip(*points, strict=True)))
 
 
 def _beats(one: Showing, other: Showing) -> bool:

@@ -201,9 +201,10 @@ def _searched_epochs(sweep: SweepConfig, trials: int, epochs: int) -> float:
     for rung in rungs(halving, epochs):
         total += running * (rung - done)
         done = rung
-        # The first two trials at a rung always pass, and the nth passes if it is in the best share of n.
-        later = sum(math.ceil(n / halving.factor) / n for n in range(3, round(running) + 1))
-        running = min(running, 2) + later
+        # The first trials always pass. The nth passes if it is in the best share of n, or level with a leader.
+        first, count = max(2, halving.leaders), halving.leaders + 1
+        shares = (math.ceil(n / halving.factor) / n for n in range(first + 1, round(running) + 1))
+        running = min(running, first) + sum(1 - (1 - share**count) / count for share in shares)
     return total + running * (epochs - done)
 
 

@@ -127,6 +127,20 @@ def test_halving(scores, peers, pruned):
     assert not should_prune(trial(0, scores, state="running"), peers, False, len(scores))
 
 
+def test_halving_spares_a_slow_start_if_a_leader_had_one():
+    def is_pruned(scores, finished):
+        quick = [trial(number, [0.8, 0.8], state="pruned") for number in range(10, 16)]
+        peers = [*quick, *(trial(number, curve) for number, curve in enumerate(finished, 1))]
+        return should_prune(trial(0, scores, state="running"), peers, Halving(), 2)
+
+    steady, slow = [0.7, 0.7, 0.9], [0.2, 0.2, 0.95]
+    assert is_pruned([0.3, 0.3], [steady] * 3)
+    assert is_pruned([0.99, 0.1], [steady] * 3)  # one lucky epoch
+    assert not is_pruned([0.3, 0.3], [steady] * 2)  # too few have finished to tell
+    assert not is_pruned([0.3, 0.3], [steady, steady, steady, slow])
+    assert is_pruned([0.1, 0.1], [steady, steady, steady, slow])
+
+
 def test_the_rungs_keep_their_place_in_the_schedule():
     assert [rungs(Halving(), epochs) for epochs in (2, 3, 10, 200)] == [[], [2], [2, 4, 8], [40, 80, 160]]
     assert rungs(Halving(after=1, factor=3), 27) == [1, 3, 9]
@@ -141,8 +155,8 @@ def test_halving_under_a_list_of_metrics_stops_only_what_others_dominate():
         return one
 
     peers = [at(1, 0.9, 0.1), at(2, 0.95, 0.2), at(3, 0.88, 0.11)]
-    assert not should_prune(at(0, 0.5, 0.05), peers, Halving(), 2, model)  # the worst sum, but the best ECE
-    assert should_prune(at(0, 0.87, 0.12), peers, Halving(), 2, model)
+    assert not should_prune(at(0, 0.5, 0.05), peers, Halving(after=2), 2, model)  # the worst sum, but the best ECE
+    assert should_prune(at(0, 0.87, 0.12), peers, Halving(after=2), 2, model)
 
 
 def test_halving_does_not_count_epochs_that_were_done_again():
