@@ -141,7 +141,8 @@ def test_halving_stops_poor_trials(drive, folder):
         "warmup": 0,
         "lr": {"min": 1e-6, "max": 1e-2, "log": True},
     }
-    seen = drive(tiny_sweep(models={"cnn": model}, search=ONE | {"trials": 8, "halving": {"after": 1}}), folder)
+    search = {"trials": 8, "sampler": "random", "halving": {"after": 1}}
+    seen = drive(tiny_sweep(models={"cnn": model}, search=ONE | search), folder)
     assert {line["epoch"] for line in seen["trials"] if line["state"] == "pruned"} in ({1}, {2}, {1, 2})
 
 
