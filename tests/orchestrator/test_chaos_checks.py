@@ -28,7 +28,9 @@ CAUGHT_AS = {
 
 @pytest.mark.parametrize("bug", [None, *(bug.__name__ for bug in (*IN_WORKERS, *IN_DRIVERS))])
 def test_each_planted_bug_is_caught_as_what_it_is(drive, sweeps, monkeypatch, bug):
-    sweep = tiny_sweep(models={"cnn": tiny_document()["models"]["cnn"] | {"epochs": 4}}, search={"trials": 3})
+    # The last trial meets the bug. It must win, since only a winner keeps all its checkpoints.
+    cnn = tiny_document()["models"]["cnn"] | {"epochs": 4, "try": [{"lr": lr} for lr in (0.001, 0.0012, 0.01)]}
+    sweep = tiny_sweep(models={"cnn": cnn}, search={"trials": 3, "objective": "val/loss"})
     records = Records(sweeps, sweep.name)
     history, tracked = checks.History(records), bug in (None, "forget_the_runs")
 
