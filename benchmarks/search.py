@@ -36,7 +36,7 @@ from benchmarks.searching.tasks import TASKS
 from orchestrator.records.trial import Trial
 
 KEPT_BACK = "animals"
-BUDGETS = (4, 6, 9, 13, 19, 28, 42, 64, 96, 140)
+BUDGETS = (4, 6, 9, 13, 19, 28, 42, 64, 96)
 IN_FLIGHT = (1, 4, 16)
 USUAL_IN_FLIGHT = 4  # the only number with which jemsweep's variants and pilots are replayed
 PILOT_TRIALS = 24
@@ -76,7 +76,8 @@ def progress_of(task: str, in_flight: int, name: str, seeds: int, target: float)
     table, make = table_of(task), searchers(task, in_flight)[name]
     picks: list[list[Any]] = [[] for _ in range(max(2, seeds // SLOW.get(name, 1)))]
     compute, quality = [], []
-    for trials in (budget for budget in BUDGETS if budget <= table.most_trials):
+    budgets = [*(budget for budget in BUDGETS if budget < table.most_trials), table.most_trials]
+    for trials in budgets:
         with threadpool_limits(1):
             setups = [Setup(table, seed, trials, in_flight) for seed in range(len(picks))]
             outcomes = [replay(make, setup, earlier) for setup, earlier in zip(setups, picks, strict=True)]
@@ -86,7 +87,7 @@ def progress_of(task: str, in_flight: int, name: str, seeds: int, target: float)
         quality.append([held_out(outcome.winner) for outcome in outcomes])
         if sum(np.mean(quality, axis=1) >= target) == 2:
             break
-    return Progress(BUDGETS[: len(compute)], np.array(compute), np.array(quality), target)
+    return Progress(budgets[: len(compute)], np.array(compute), np.array(quality), target)
 
 
 def measured(task: str, seeds: int, only: list[str], workers: ProcessPoolExecutor) -> dict[int, dict[str, Progress]]:

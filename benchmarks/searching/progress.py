@@ -18,7 +18,7 @@ LABELS = {
     "random": "Random search",
     "stock": "TPE with ASHA",
     "optuna_gp": "Optuna's Gaussian process",
-    "former_default": "jemsweep with tpe",
+    "former_default": "jemsweep's former default",
     "good_pilot": "jemsweep after a good pilot",
 }
 
@@ -89,7 +89,7 @@ def draw(found: dict[int, dict[str, Progress]], file: Path) -> None:
     """A panel for each number in flight. The bands are one standard error to each side."""
     from matplotlib.figure import Figure
 
-    figure = Figure(figsize=(10, 3.8), layout="constrained")
+    figure = Figure(figsize=(10, 4.2), layout="constrained")
     lines = {}
     for axes, (count, searches) in zip(figure.subplots(1, len(found), sharey=True), found.items(), strict=True):
         for colour, (name, label) in enumerate(LABELS.items()):
@@ -101,6 +101,7 @@ def draw(found: dict[int, dict[str, Progress]], file: Path) -> None:
         axes.axhline(searches["random"].target, color="grey", linestyle=":")
         axes.set(title=f"{count} in flight", xscale="log", xlabel="compute, in whole trainings", xlim=(2, 70))
         axes.set_xticks([2, 5, 10, 20, 50], ["2", "5", "10", "20", "50"])
+        axes.minorticks_off()
     figure.axes[0].set_ylabel("the winner's held-out objective")
-    figure.legend(lines.values(), lines, loc="outside lower center", ncols=len(lines), frameon=False, fontsize=9)
+    figure.legend(lines.values(), lines, loc="outside lower center", ncols=3, frameon=False, fontsize=9)
     figure.savefig(file, dpi=100)
