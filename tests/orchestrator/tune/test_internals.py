@@ -24,10 +24,11 @@ os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
 with connect() as cluster:
     assert str(cluster).startswith("1 CPUs")
     assert cluster.call(int, {"CPU": 1, "GPU": 0}) == 0
-    words = [word for child in psutil.Process().children() for word in child.cmdline()]
+    living = [child for child in psutil.Process().children() if child.status() != psutil.STATUS_ZOMBIE]
+    words = [word for child in living for word in child.cmdline()]
     (session,) = {word.partition("=")[2] for word in words if word.startswith("--session_dir=")}
     assert os.stat(session).st_mode & 0o777 == 0o700
-    print(*(word for child in psutil.Process().children() for word in child.cmdline()[:3]))
+    print(*(word for child in living for word in child.cmdline()[:3]))
 """
 
 
