@@ -50,10 +50,11 @@ def _proposed(search: SearchState) -> Params:
 
         drawn = asked(search, seed)
     random = Random(derive(*place, "untried"))
-    untried = _nearest_untried(drawn, search.history, random)
+    if untried := _nearest_untried(drawn, search.history, random):
+        return untried
     # Once every point of a small space has been tried, the drawn one is tried again with another seed.
     anywhere = Cube(space).point([random.random() for _ in space.ranges])
-    return untried or (drawn if search.history.trial_at(anywhere) else anywhere)
+    return drawn if search.history.trial_at(anywhere) else anywhere
 
 
 def _nearest_untried(drawn: Params, history: History, random: Random) -> Params | None:
