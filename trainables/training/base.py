@@ -25,6 +25,7 @@ from trainables.methods.registry import method_of, with_jem_keys
 from trainables.methods.team import Team
 from trainables.settings import Training
 from trainables.training import recovery
+from trainables.training.allocator import keep_freed_memory
 from trainables.training.checkpointer import Checkpointer, TemporaryCheckpointer
 from trainables.training.distributed import collected, dealt
 from trainables.training.divergence import RECENT, Alarm, DivergenceMonitor
@@ -68,6 +69,7 @@ class BaseTrainer(ABC):
         """
         if settings.starts_trained and not first_weights:
             raise ValueError("These settings need first_weights, from `pretrained_weights` or `init_weights`.")
+        keep_freed_memory()
         self.team = team or Team()
         self.first_weights = first_weights or {}
         self.proposed = with_architecture(with_jem_keys(settings), self.first_weights)

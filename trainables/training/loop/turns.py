@@ -1,16 +1,11 @@
 """Runs a function that was written to run to its end as if it were a generator. Imports no torch."""
 
-import ctypes
 import os
-import platform
 import threading
 from collections.abc import Callable
 from queue import SimpleQueue
 
 LAST_WORDS = 60.0  # seconds for which a function that is told to end is waited for
-# glibc's M_TRIM_THRESHOLD, M_TOP_PAD and M_MMAP_THRESHOLD, in bytes. Without them it hands a thread's freed tensors
-# back to the system at every step, and taking those pages again costs a small network a tenth of its time.
-MALLOC_OPTIONS = {-1: 128 * 2**20, -2: 64 * 2**20, -3: 32 * 2**20}
 
 
 class Abandoned(BaseException):
@@ -21,8 +16,6 @@ class Turns:
     """The function has a thread of its own, but only one of the two ever runs."""
 
     def __init__(self, function: Callable[[], object]) -> None:
-        for option, size in MALLOC_OPTIONS.items() if platform.libc_ver()[0] == "glibc" else ():
-            ctypes.CDLL(None).mallopt(option, size)
         self.ended = False
         self._abandoned = False
         self._process = os.getpid()
