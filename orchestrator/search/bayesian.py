@@ -4,9 +4,11 @@ Optuna's own Gaussian process does not serve. It ignores pruned and running tria
 """
 
 from collections.abc import Sequence
+from functools import cache
 
 import numpy as np
 from scipy.special import expit, logit, ndtr, ndtri
+from threadpoolctl import ThreadpoolController
 
 from orchestrator.records.sweep import PilotTrial
 from orchestrator.search.cube import Cube
@@ -37,10 +39,17 @@ def most_promising(search: SearchState, random: np.random.Generator) -> Params:
     leader = known.trials[np.argmax(known.ended)].params if known.ended else {}
     points = _candidates(cube, leader, random)
     points = [point for point in points if not search.history.trial_at(point)] or points
-    belief = _belief(cube, [*points, leader or points[0]], known, pilot, random)
+    with _thread_pools().limit(limits=1):  # more gain nothing here, and then spin on the trials' cores
+        belief = _belief(cube, [*points, leader or points[0]], known, pilot, random)
     # The leader's own merit is partly luck, so it is what the belief expects there that has to be beaten.
     aim = (belief.mean[-1] if leader else 0) + AMBITION * (1 - len(known.ended) / GUIDING)
     return points[_expected_improvement(belief, aim)[:-1].argmax()]
+
+
+@cache
+def _thread_pools() -> ThreadpoolController:
+    """Those of NumPy's and SciPy's linear algebra. Finding them takes longer than a proposal does."""
+    return ThreadpoolController().select(user_api="blas")
 
 
 def _candidates(cube: Cube, best: Params, random: np.random.Generator) -> list[Params]:

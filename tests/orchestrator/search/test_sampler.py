@@ -6,6 +6,7 @@ from itertools import product
 import numpy as np
 import optuna
 import pytest
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from orchestrator.search.cube import Cube
 from orchestrator.search.history import History
@@ -295,3 +296,14 @@ def test_a_first_value_that_does_not_fit_its_setting_is_refused():
 def test_a_sampler_that_cannot_propose_is_refused_before_any_training(sampler, said):
     with pytest.raises(InputError, match=said):
         try_out_sampler(record_for(sampler=sampler))
+
+
+def test_a_proposal_takes_one_thread_and_leaves_the_others_as_they_were(monkeypatch):
+    def threads():
+        return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+
+    seen, cholesky = set(), np.linalg.cholesky
+    monkeypatch.setattr(np.linalg, "cholesky", lambda matrix: seen.update(threads()) or cholesky(matrix))
+    with threadpool_limits(2, "blas"):
+        searched(lambda number, *_: trial(number, [0.5 + number / 10]), 3, seed=0)
+        assert (seen, threads()) == ({1}, {2})
