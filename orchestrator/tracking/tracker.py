@@ -15,7 +15,9 @@ from orchestrator.tracking.failures import explained
 from orchestrator.tracking.location import UPLOADING, Location, quiet_client
 
 ROUND = 5.0  # seconds between two looks at what is new
-RUNNING_ROUND = 30.0  # seconds for which the news of a trial that still trains may wait, so a short one is written once
+RUNNING_ROUND = (
+    30.0  # seconds for which the news of a trial that has not ended may wait, so a short one is written once
+)
 PATIENCE = 60.0  # seconds without progress, at the end of a sweep
 
 
@@ -47,7 +49,7 @@ class Tracker:
         self._written: dict[str, Entry] = {}
         self._run_ids: dict[str, str] = {}
         self._writes, self._failing, self._complete = 0, False, location is None
-        self._due: dict[str, float] = {}  # when each trial that still trains is next written, in monotonic seconds
+        self._due: dict[str, float] = {}  # when each trial that has not ended is next written, in monotonic seconds
         self._closing = threading.Event()
         self._thread = threading.Thread(target=self._keep_up, args=[location], name="mlflow", daemon=True)
         if location:
@@ -115,7 +117,7 @@ class Tracker:
 
     def _is_due(self, trial: Trial) -> bool:
         now = time.monotonic()
-        return trial.state != "running" or self._due.setdefault(trial.id, now + RUNNING_ROUND) <= now
+        return trial.ended or self._due.setdefault(trial.id, now + RUNNING_ROUND) <= now
 
     def _write(self, runs: Any, turn: Any, last_round: bool) -> None:
         from orchestrator.tracking.winners import attach

@@ -128,11 +128,12 @@ def test_a_dead_server_is_said_once_without_its_password(records, monkeypatch):
     assert tracker.run_ids() == {}
 
 
-def test_a_trial_that_trains_waits_for_its_turn_and_one_that_has_ended_does_not(records, monkeypatch):
+@pytest.mark.parametrize("state", ["pending", "running"])
+def test_a_trial_waits_for_its_turn_until_it_has_ended(records, monkeypatch, state):
     monkeypatch.setattr("orchestrator.tracking.tracker.ROUND", 0.05)
     monkeypatch.setattr("orchestrator.tracking.tracker.RUNNING_ROUND", 3600)
     ended = replace(records.read_trials()["jem-000"], tested=None)
-    first, second, third = (replace(ended, number=number, state="running") for number in range(3))
+    first, second, third = (replace(ended, number=number, state=state) for number in range(3))
     with Lease(records) as lease:
         tracker = Tracker(Location.of(records.store), records, records.read_sweep(), pytest.fail, lease)
         tracker.publish([first], [])
