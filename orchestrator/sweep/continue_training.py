@@ -79,7 +79,7 @@ def _chosen(parent: Records, record: SweepRecord, model: str | None, trial: str 
     name = trial or model or (models[0] if len(models) == 1 else "")
     if not trial and name not in models:
         raise InputError(f"--model must name one of the sweep's models. {suggestion(name, models)}")
-    chosen = trial_named(parent, record, name)
+    chosen = trial_named(parent, record, parent.read_trials(), name)
     if not chosen.searched:
         raise InputError(
             f"{chosen.id} is a {chosen.kind}, which had validation patients of its own. "

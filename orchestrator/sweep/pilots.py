@@ -1,6 +1,6 @@
 """`start_from`: the earlier sweep's trial whose settings a model tries first, and the search that guides its own."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 
 from orchestrator.records.storage import Records
@@ -30,12 +30,12 @@ def from_pilots(
             pilot_name, wanted = source.split("/")
             pilot = Records(records.store, pilot_name)
             try:
-                record = pilot.read_sweep()
-                trial = trial_named(pilot, record, wanted)
+                record, trials = pilot.read_sweep(), pilot.read_trials()
+                trial = trial_named(pilot, record, trials, wanted)
             except InputError as error:
                 raise InputError(f"models.{name}.start_from: {error}") from None
             starts[name], remarks = _start(model.space, record.effective_settings_of(trial), trial)
-            pilots[name] = guiding(model.space, record, trial.model, pilot.read_trials().values())
+            pilots[name] = guiding(model.space, record, trial.model, trials.values())
             if pilots[name] and sweep.file.search.sampler == "gp":
                 remarks.append(f"{len(pilots[name])} trials of that search guide the rest.")
             say(" ".join([f"{name} first tries the settings of {pilot_name}/{trial.id}.", *remarks]))
@@ -54,9 +54,9 @@ def guiding(space: Space, pilot: SweepRecord, model: str, trials: Iterable[Trial
     return tuple(map(PilotTrial, points, merits)) if len(set(map(repr, points))) > 1 else ()
 
 
-def trial_named(records: Records, record: SweepRecord, name: str) -> Trial:
+def trial_named(records: Records, record: SweepRecord, trials: Mapping[str, Trial], name: str) -> Trial:
     """A trial by its id, or a model's winner by the model's name."""
-    trials, models = records.read_trials(), record.sweep.models
+    models = record.sweep.models
     if name in models:
         winner = ranking.winners(record, trials.values()).get(name)
         if not winner:
