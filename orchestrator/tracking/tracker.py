@@ -15,9 +15,7 @@ from orchestrator.tracking.failures import explained
 from orchestrator.tracking.location import UPLOADING, Location, quiet_client
 
 ROUND = 5.0  # seconds between two looks at what is new
-RUNNING_ROUND = (
-    30.0  # seconds for which the news of a trial that has not ended may wait, so a short one is written once
-)
+RUNNING_ROUND = 30.0  # seconds for which the news of an unfinished trial may wait, so a short one is written once
 PATIENCE = 60.0  # seconds without progress, at the end of a sweep
 
 
