@@ -82,7 +82,7 @@ class Allocation:
     listener: socket.socket | None = None  # the first worker's, at that port
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, repr=False)  # or Tune would spell each one out, for debug lines that it drops
 class JobUpdate:
     """What a worker sends the driver about its job. An empty one says only that the worker is alive."""
 
