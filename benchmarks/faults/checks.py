@@ -104,7 +104,7 @@ def mlflow_runs(records: Records, uri: str) -> Iterator[str]:
 
 def checkpoints(records: Records) -> Iterator[str]:
     """Every stored file has its hash, and each trial has its best weights. A winner has all that it needs to go on."""
-    winners = records.read_sweep().winners.values()
+    winners = _ever_winners(records)
     for trial in records.read_trials().values():
         stored = Checkpoints(records, trial.id)
         keys, names = set(records.store.keys(stored.key())), stored.names()
@@ -128,7 +128,7 @@ def leftovers(records: Records) -> Iterator[str]:
     last = lease.holder(records)
     if last and not last.released:
         yield f"lease left: number {last.number} was not released"
-    winners, wanted = records.read_sweep().winners.values(), []
+    winners, wanted = _ever_winners(records), []
     for trial in records.read_trials().values():
         stored = Checkpoints(records, trial.id)
         best = [trial.weights.checkpoint] if trial.weights else []
@@ -145,6 +145,12 @@ def remains(records: Records, uri: str) -> Iterator[str]:
         yield f"the store has {some(keys)}"
     if runs := runs_in(records, uri):
         yield f"MLflow has {len(runs)} runs"
+
+
+def _ever_winners(records: Records) -> set[str]:
+    """Also those of an earlier ending, before the sweep was given more trials. Only a winner meets the test data."""
+    tested = {trial.id for trial in records.read_trials().values() if trial.searched and trial.tests}
+    return tested | set(records.read_sweep().winners.values())
 
 
 def _all_keys(records: Records) -> list[str]:
