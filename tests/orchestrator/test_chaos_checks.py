@@ -5,6 +5,7 @@ import pytest
 from benchmarks.faults import checks
 from benchmarks.faults.bugs import BUGS, IN_DRIVERS, IN_WORKERS
 from benchmarks.faults.undisturbed import same_weights
+from orchestrator.records.checkpoints import Checkpoints
 from orchestrator.records.lease import STOP
 from orchestrator.records.storage import Records
 from orchestrator.tracking.location import Location
@@ -57,3 +58,16 @@ def test_each_planted_bug_is_caught_as_what_it_is(drive, sweeps, monkeypatch, bu
         sync_sweep(records)
         found += checks.mlflow_runs(records, Location.of(sweeps).uri)
     assert {violation.partition(":")[0] for violation in found} == CAUGHT_AS[bug], found
+
+
+def test_a_former_winner_keeps_its_checkpoints_and_must(drive, sweeps):
+    cnn = tiny_document()["models"]["cnn"] | {"epochs": 4}
+    records = Records(sweeps, "tiny")
+    for number, rates in enumerate([[0.001], [0.001, 0.01]]):
+        model = cnn | {"try": [{"lr": lr} for lr in rates]}
+        drive(tiny_sweep(models={"cnn": model}, search={"trials": len(rates), "objective": "val/loss"}), sweeps)
+        assert records.read_sweep().winners == {"cnn": f"cnn-00{number}"}
+    assert [*checks.checkpoints(records), *checks.leftovers(records)] == []
+
+    Checkpoints(records, "cnn-000").shrink(records.read_trials()["cnn-000"].weights)
+    assert {violation.partition(":")[0] for violation in checks.checkpoints(records)} == {"damaged checkpoint"}
