@@ -4,7 +4,6 @@ Only the named command's module is imported, and it imports what it needs as it 
 `audit` needs neither a store nor torch.
 """
 
-import gc
 import logging
 import sys
 from functools import cache
@@ -31,9 +30,6 @@ COMMANDS = {
     **dict.fromkeys(("sample", "explain"), "picturing"),
     "audit": "audit",
 }
-# New objects between two garbage collections. At Python's own number, each row that MLflow writes outlives a few, and
-# that brings on full ones, which walk through all that the libraries have imported.
-YOUNG_OBJECTS = 50_000
 
 app = typer.Typer(
     help="Sweep classifiers against joint energy-based models, and learn which one can be trusted.",
@@ -59,7 +55,6 @@ def _options(version: Annotated[bool, typer.Option("--version", help="Show the v
 
 def main() -> None:
     """Exit status: 0 done, 1 failed, 2 bad input, 130 interrupted."""
-    gc.set_threshold(YOUNG_OBJECTS)
     for package in ("trainables", "orchestrator"):
         logging.getLogger(package).addHandler(logging.StreamHandler())
     if isinstance(sys.stdout, TextIOWrapper):

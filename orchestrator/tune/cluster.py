@@ -1,5 +1,6 @@
 """A private Ray on loopback, or the cluster at `RAY_ADDRESS`, and what each trial takes of it."""
 
+import gc
 import logging
 import os
 import re
@@ -48,6 +49,18 @@ TUNE_SWITCHES = {
     "RAY_CHDIR_TO_TRIAL_DIR": "0",
 }
 NODE_PATIENCE = 120.0  # seconds for a node to answer, which may first have to install packages
+YOUNG_OBJECTS = 50_000  # new ones between two garbage collections, while the driver runs
+
+
+@contextmanager
+def _collecting_seldom() -> Iterator[None]:
+    """Otherwise the rows that MLflow writes outlive a few collections, and bring on full ones of half a second."""
+    before = gc.get_threshold()
+    gc.set_threshold(YOUNG_OBJECTS)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*before)
 
 
 @dataclass(frozen=True)
@@ -101,6 +114,7 @@ class Cluster:
                 if isinstance(answer, InputError):  # a node that is merely going away refuses nothing
                     raise InputError(f"On the node {node}: {answer}")
 
+    @_collecting_seldom()
     def run(self, driver: Driver, inputs: Inputs, needs: Mapping[str, Needs], code: OwnCode) -> None:
         """Runs the driver's jobs until it has no more. Every worker imports this `code`, however late it starts."""
         if not self.local:
