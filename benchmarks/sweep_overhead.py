@@ -96,6 +96,7 @@ def bare(model: Model, folder: Path) -> None:
 
 def stock(model: Model, trials: int, folder: Path) -> None:
     os.chdir(folder)  # where MLflow leaves its artifacts
+    os.environ["RAY_AIR_NEW_OUTPUT"] = "0"  # or a banner would come before the JSON
     stay_private(open_store(str(folder)))
     import ray
     from ray import tune
